@@ -1,0 +1,45 @@
+"""The tables through which higher layers plug their array types and NumPy's names into the ops."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+#: An ndarray, a NumPy scalar, or an instance of a type in `ARRAY_TYPES`.
+Array: TypeAlias = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class GradientLostError(TypeError):
+    """A traced array went where its gradient cannot follow."""
+
+
+class ArrayType(NamedTuple):
+    """`apply(op, inputs, params)` runs an op. Of several types in one call, the outermost is asked."""
+
+    apply: Callable[..., Any]
+    nesting: int
+
+
+class Container(NamedTuple):
+    """`split(x)` gives the children of `x`; `join(x, children)` gives its like with other children."""
+
+    split: Callable[[Any], Any]
+    join: Callable[[Any, list[Any]], Any]
+
+
+ARRAY_TYPES: dict[type, ArrayType] = {}
+#: What `grad` looks inside for arrays, beside tuples, lists and dicts.
+CONTAINERS: dict[type, Container] = {}
+#: For a NumPy function or ufunc, its differentiable equal.
+NUMPY_RULES: dict[Any, Callable[..., Any]] = {}
+#: The same for ufuncs of `scipy.special`, by name, since importing it costs 0.2 s.
+SCIPY_RULES: dict[str, Callable[..., Any]] = {}
+
+
+def implements(*numpy_functions: Any) -> Callable[[Function], Function]:
+    """Declare what these NumPy functions do when an argument is traced."""
+
+    def register(rule: Function) -> Function:
+        NUMPY_RULES.update(dict.fromkeys(numpy_functions, rule))
+        return rule
+
+    return register

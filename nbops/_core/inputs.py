@@ -1,0 +1,94 @@
+"""From what users hold to what ops and kernels take."""
+
+import operator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError
+
+PYTHON_SCALARS = (float, int, complex, bool)
+_FLOAT64 = np.dtype(np.float64)
+_INT64_MAX = np.iinfo(np.int64).max
+
+
+def as_array(x: Any, name: str) -> Array:
+    """`x` as a plain ndarray, unless it is of a type that ops dispatch on. `name` is for errors."""
+    if type(x) is np.ndarray or type(x) in ARRAY_TYPES:
+        return x
+    try:
+        array = np.asarray(x)
+    except GradientLostError:
+        array = NUMPY_RULES[np.array](x)
+    if _holds_masked_array(x, array.ndim):
+        raise TypeError(f"{name} is or holds a masked array, whose mask would be lost; pass .filled(value)")
+    return array
+
+
+def as_operand(x: Any, name: str) -> Array:
+    """As `as_array`, but a Python scalar stays one, so that it does not widen a float32 beside it."""
+    return x if type(x) in PYTHON_SCALARS else as_array(x, name)
+
+
+def _holds_masked_array(x: Any, ndim: int) -> bool:
+    if isinstance(x, list | tuple):
+        return ndim > 1 and any(_holds_masked_array(row, ndim - 1) for row in x)
+    return isinstance(x, np.ma.MaskedArray)
+
+
+def as_integer(x: Any, name: str, minimum: int | None = None) -> int:
+    """A size, count or axis given as a Python or NumPy integer."""
+    try:
+        value = operator.index(x)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {x!r}") from None
+    if minimum is not None and value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    if abs(value) > _INT64_MAX:
+        raise ValueError(f"{name} is too large: {value}")
+    return value
+
+
+def dtype_of(x: Array) -> Any:
+    """What `np.result_type` needs of an operand: its dtype, or a Python scalar itself."""
+    return x if type(x) in PYTHON_SCALARS else x.dtype
+
+
+def shape_of(x: Array) -> tuple[int, ...]:
+    return getattr(x, "shape", ())
+
+
+def real_result_type(function: str, *operands: Array) -> np.dtype:
+    """The dtype of a real function's result: NumPy's promotion, with float64 for integers."""
+    kinds = [x if type(x) in PYTHON_SCALARS else x.dtype for x in operands]
+    for kind in kinds:
+        if type(kind) is complex or (isinstance(kind, np.dtype) and kind.char not in "dfelqLQiIhHbB?"):
+            raise TypeError(f"{function} takes real numbers of at most 64 bits, not {np.result_type(kind)}")
+    dtype = np.result_type(*kinds)
+    return dtype if dtype.kind == "f" else _FLOAT64
+
+
+def kernel_input(x: Any, dtype: DTypeLike | None = None) -> np.ndarray:
+    """`x` in the one form that kernels are compiled for: C order, aligned, native and writable.
+
+    It is a copy only where the layout or dtype demands one, so the kernel must not write to it.
+    """
+    if dtype is None and not x.dtype.isnative:
+        dtype = x.dtype.newbyteorder("=")
+    array = np.asarray(x, dtype, order="C")
+    flags = array.flags
+    if flags.behaved:
+        return array
+    if not flags.aligned or array.dtype.kind not in "biufc":
+        return array.copy()
+    # Numba would compile again for a read-only array, and pandas hands out nothing else.
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, keep_alive=array))
+
+
+def unrepeated(x: np.ndarray, axes: int | None = None) -> np.ndarray:
+    """A view of `x` with length 1 along each axis, of the first `axes`, that it was broadcast along."""
+    strides = x.strides[:axes]
+    return x[tuple(slice(None if stride else 1) for stride in strides)] if 0 in strides else x

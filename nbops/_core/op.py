@@ -1,0 +1,80 @@
+"""The record that declares an op. The tape, the array types and the generic tests all read it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from nbops._core.dispatch import ARRAY_TYPES, Array
+
+#: For each input of an op, whether its gradient is needed.
+Wanted = tuple[bool, ...]
+#: For each input of an op, its gradient; None stands for zero or for not wanted.
+Gradients = tuple[Array | None, ...]
+
+
+class Spec(NamedTuple):
+    """All of an array but its elements."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Op:
+    """A primitive, called as `op(*inputs, **params)`. Only inputs may be traced or of a foreign type.
+
+    Attributes
+    ----------
+    cpu
+        Computes an array, or a tuple of them, from NumPy inputs, which it leaves unchanged.
+    adjoint
+        `adjoint(g, out, wanted, *inputs, **params)` gives `Gradients`, computed with ops, so that it
+        can itself be differentiated. With several results, `g` is a tuple in which an unused one has
+        None. The caller sums each gradient to its input's shape and casts it to its dtype; one that
+        lacks axes is broadcast. None declares results that are constant almost everywhere.
+    result
+        `result(*inputs, **params)` gives the `Spec` of the result, or a tuple of them, from the
+        inputs' shapes and dtypes alone. None where `cpu` is one call into NumPy or SciPy, and where
+        the shape depends on the data.
+    family
+        How the op treats axes.
+    reads
+        The values that the adjoint needs. The tape keeps only the shape and dtype of the others.
+    """
+
+    name: str
+    cpu: Callable[..., Any]
+    adjoint: Callable[..., Gradients] | None
+    result: Callable[..., Any] | None = None
+    family: Literal["elementwise", "reduction", "batched", "segmented", "other"] = "other"
+    reads: Literal["both", "inputs", "output", "neither"] = "both"
+
+    def __post_init__(self) -> None:
+        if OPS.setdefault(self.name, self) is not self:
+            raise ValueError(f"there is already an op named {self.name}")
+
+    def __call__(self, *inputs: Any, **params: Any) -> Any:
+        chosen = None
+        for x in inputs:
+            kind = ARRAY_TYPES.get(type(x))
+            if kind is not None and (chosen is None or kind.nesting > chosen.nesting):
+                chosen = kind
+        return self.cpu(*inputs, **params) if chosen is None else chosen.apply(self, inputs, params)
+
+
+OPS: dict[str, Op] = {}
+
+
+def no_further_derivative(what: str) -> Callable[..., Gradients]:
+    """The adjoint of an op that computes the highest derivative that is supported."""
+
+    def adjoint(*args: Any, **params: Any) -> Gradients:
+        raise NotImplementedError(f"nbops has no {what}")
+
+    return adjoint
+
+
+#: An array's values, cut off from every tape, to check or to choose a method by. Not a copy.
+untraced = Op("untraced", lambda x: x, None, family="elementwise")

@@ -1,0 +1,43 @@
+"""The reduction family: a kernel sees (outer, reduced, inner), whatever the axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from nbops._core.dispatch import Array
+
+Axes = tuple[int, ...]
+Shape = tuple[int, ...]
+
+
+def reduction_axes(axis: Any, ndim: int) -> Axes:
+    """NumPy's `axis` argument as sorted, non-negative axes."""
+    if axis is None:
+        return tuple(range(ndim))
+    if ndim == 0 and not isinstance(axis, tuple) and axis in (0, -1):
+        return ()  # as NumPy's reductions allow on a scalar
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = False) -> Shape:
+    return tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes)
+
+
+def with_axes(reduced: Array, shape: Shape, axes: Axes) -> Array:
+    """The result of a reduction, or its cotangent, shaped to broadcast against the input."""
+    return reduced.reshape(reduced_shape(shape, axes, keepdims=True))
+
+
+def fold_axes(x: np.ndarray, axes: Axes) -> np.ndarray:
+    """`x` as (outer, reduced, inner); (outer, inner) holds the kept axes in order.
+
+    This is a view of a C-ordered array whose reduced axes are neighbours, and else a copy.
+    """
+    first = axes[0] if axes else x.ndim
+    if axes != tuple(range(first, first + len(axes))):
+        first = x.ndim - len(axes)
+        x = np.moveaxis(x, axes, range(first, x.ndim))
+    last = first + len(axes)
+    return x.reshape(math.prod(x.shape[:first]), math.prod(x.shape[first:last]), math.prod(x.shape[last:]))

@@ -1,0 +1,37 @@
+"""The product of a cotangent and a partial derivative, in which a zero cotangent wins."""
+
+import numpy as np
+
+from nbops._core.dispatch import Array
+from nbops._core.op import Gradients, Op, Wanted
+
+# Below this size count_nonzero's cheap call beats the SIMD comparison.
+_SMALL = 1024
+
+
+def has_zero(g: Array) -> bool:
+    if type(g) is np.ndarray and g.size > _SMALL:
+        return bool((g == 0).any())
+    return np.count_nonzero(g) != getattr(g, "size", 1)
+
+
+def _scale(g: Array, partial: Array, either: bool = False) -> Array:
+    product = g * partial
+    if has_zero(g):
+        product = np.where(g == 0, 0, product)
+    return np.where(partial == 0, 0, product) if either and has_zero(partial) else product
+
+
+def _scale_adjoint(
+    h: Array, out: Array, wanted: Wanted, g: Array, partial: Array, either: bool = False
+) -> Gradients:
+    # Still linear in g. Masking by where(g == 0) would make the Hessian of a square 0 at its root.
+    return (
+        scale(h, partial, either=either) if wanted[0] else None,
+        scale(h, g, either=True) if wanted[1] else None,
+    )
+
+
+#: `scale(g, partial)` is g · partial, but exactly 0 where g is 0, even if the partial is infinite or NaN.
+#: With `either=True`, a zero partial wins too: for one that stands for "not selected".
+scale = Op("scale", _scale, _scale_adjoint, family="elementwise", reads="inputs")

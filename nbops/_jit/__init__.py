@@ -1,0 +1,21 @@
+"""How loops become machine code and run on every core. The SIMD vocabulary is in `simd`."""
+
+from nbops._jit.compile import helper, inline, kernel
+from nbops._jit.lanewise import Arrays, Loop, lanewise, load_operands, store_results
+from nbops._jit.members import locate
+from nbops._jit.threads import get_num_threads, run_chunks, set_num_threads
+
+__all__ = [
+    "Arrays",
+    "Loop",
+    "get_num_threads",
+    "helper",
+    "inline",
+    "kernel",
+    "lanewise",
+    "load_operands",
+    "locate",
+    "run_chunks",
+    "set_num_threads",
+    "store_results",
+]
