@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from nbops.linalg._toeplitz import circulant, toeplitz
+
+__all__ = ["circulant", "toeplitz"]
