@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from nbops._array.repeat import repeat
+
+__all__ = ["repeat"]

@@ -1,0 +1,26 @@
+"""From what users pass as indices to what the loops take."""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, as_array, kernel_input
+
+_INT64_MAX = np.iinfo(np.int64).max
+
+
+def as_indices(x: Any, name: str) -> Array:
+    """`x` as an array of integers. An empty list counts as one, though NumPy makes it float."""
+    array = as_array(x, name)
+    if array.dtype.kind in "iu":
+        return array
+    if array.size == 0:
+        return np.empty(array.shape, np.int64)
+    raise TypeError(f"{name} must hold integers of at most 64 bits, not {array.dtype}")
+
+
+def index_input(indices: np.ndarray) -> np.ndarray:
+    """`indices` as int32 or int64. A uint64 that is too large stays too large, and does not turn negative."""
+    if indices.dtype.kind == "u" and indices.itemsize == 8:
+        indices = np.minimum(indices, _INT64_MAX)
+    return kernel_input(indices, np.int32 if np.can_cast(indices.dtype, np.int32) else np.int64)

@@ -1,0 +1,77 @@
+"""The mask of the valid positions in padded sequences."""
+
+import functools
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from nbops._array.raw import NS_PER_BYTE, byte_rows
+from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, untraced
+from nbops._jit import run_chunks, simd
+from nbops.indexing._cast import checked_cast
+from nbops.indexing._cpu.mask import fill_mask
+
+_INT64 = np.dtype(np.int64)
+
+
+def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLike = bool) -> Array:
+    """The mask `out[..., j] = j < lengths[...]`.
+
+    Parameters
+    ----------
+    lengths
+        Whole numbers, in an array of any shape. A negative length masks nothing in.
+    maxlen
+        The length of the new last axis; by default the greatest of `lengths`.
+    dtype
+        A boolean or numeric dtype.
+
+    Examples
+    --------
+    >>> sequence_mask([1, 3, 0], dtype=int)
+    array([[1, 0, 0],
+           [1, 1, 1],
+           [0, 0, 0]])
+    """
+    array, dtype = as_array(lengths, "lengths"), np.dtype(dtype)
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"lengths must hold whole numbers, not {array.dtype}")
+    if dtype.kind not in "biufc":
+        raise TypeError(f"dtype must be boolean or numeric, not {dtype}")
+    if maxlen is None:
+        array = _whole(untraced(array))
+        maxlen = array.max(initial=0)
+    return _sequence_mask(array, maxlen=as_integer(maxlen, "maxlen", minimum=0), dtype=dtype)
+
+
+def _whole(lengths: np.ndarray) -> np.ndarray:
+    return lengths if lengths.dtype == _INT64 else np.asarray(checked_cast(lengths, _INT64, name="lengths"))
+
+
+@functools.cache
+def _register_of_ones(dtype: np.dtype) -> np.ndarray:
+    return np.ones(simd.REGISTER_BYTES // dtype.itemsize, dtype).view(np.uint8)
+
+
+def _sequence_mask_cpu(lengths: np.ndarray, maxlen: int, dtype: np.dtype) -> np.ndarray:
+    if simd.REGISTER_BYTES % dtype.itemsize:
+        return _sequence_mask_cpu(lengths, maxlen, np.dtype(bool)).astype(dtype)
+    flat = kernel_input(_whole(lengths)).ravel()
+    try:
+        out = np.empty((*lengths.shape, maxlen), dtype)
+    except ValueError as error:
+        raise ValueError(f"a mask for {flat.size} lengths with maxlen {maxlen} is too large") from error
+    if out.size:
+        size, one = maxlen * dtype.itemsize, _register_of_ones(dtype)
+        run_chunks(
+            fill_mask, flat.size, 1 + NS_PER_BYTE * size, flat, dtype.itemsize, one, byte_rows(out, size)
+        )
+    return out
+
+
+_sequence_mask = Op(
+    "sequence_mask",
+    _sequence_mask_cpu,
+    None,
+    lambda lengths, maxlen, dtype: Spec((*lengths.shape, maxlen), dtype),
+)

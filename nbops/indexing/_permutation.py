@@ -1,0 +1,63 @@
+"""The inverse of a permutation."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import Array, Op, Spec
+from nbops._jit import run_chunks
+from nbops.indexing._cpu.permutation import invert, invert_rows
+from nbops.indexing._integers import as_indices, index_input
+
+# A longer row outgrows the L2 cache, and is worth sharing among threads.
+_LONGEST_ROW_FOR_ONE_THREAD = 2**18
+
+
+def invert_permutation(perm: ArrayLike) -> Array:
+    """The permutation that undoes `perm`, along the last axis: `out[..., perm[..., i]] = i`.
+
+    The result has the dtype of `perm`. A row that does not hold each of 0 to n - 1 once raises
+    `ValueError`.
+
+    Examples
+    --------
+    >>> invert_permutation([[2, 0, 1], [0, 2, 1]])
+    array([[1, 2, 0],
+           [0, 2, 1]])
+    """
+    array = as_indices(perm, "perm")
+    if array.ndim == 0:
+        raise ValueError(f"perm must have at least one axis, but is the scalar {array}")
+    return _invert_permutation(array)
+
+
+def _invert_cpu(perm: np.ndarray) -> np.ndarray:
+    flat, length = index_input(perm).ravel(), perm.shape[-1]
+    out = np.empty_like(flat)
+    if length > _LONGEST_ROW_FOR_ONE_THREAD:
+        out.fill(-1)
+        valid = all(run_chunks(invert, flat.size, 2, flat, length, out)) and out.min(initial=0) >= 0
+    else:
+        valid = not length or all(run_chunks(invert_rows, flat.size // length, length, flat, length, out))
+    if not valid:
+        raise _not_a_permutation(perm)
+    return out.reshape(perm.shape).astype(perm.dtype.newbyteorder("="), copy=False)
+
+
+def _not_a_permutation(perm: np.ndarray) -> ValueError:
+    length, ordered = perm.shape[-1], np.sort(perm)
+    wrong = (ordered < 0) | (ordered >= length)
+    fault = f"holds {{}}, which is outside 0 to {length - 1}"
+    if not wrong.any():
+        wrong, fault = ordered[..., 1:] == ordered[..., :-1], "holds {} more than once"
+    index = np.unravel_index(wrong.argmax(), wrong.shape)
+    row = f"perm[{', '.join(map(str, index[:-1]))}]" if perm.ndim > 1 else "perm"
+    return ValueError(f"{row} is not a permutation: it {fault.format(ordered[index])}")
+
+
+_invert_permutation = Op(
+    "invert_permutation",
+    _invert_cpu,
+    None,
+    lambda perm: Spec(perm.shape, perm.dtype.newbyteorder("=")),
+    family="batched",
+)
