@@ -1,0 +1,72 @@
+"""Square tiles transposed in registers: how neighbouring rows become the lanes of vectors, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from nbops._jit.simd.lanes import Lanes, Value, shuffle, word
+from nbops._jit.simd.memory import emit_load, emit_store
+
+
+def emit_transpose(builder: Any, rows: Sequence[Any]) -> list[Any]:
+    """The columns of a square of LLVM vectors. Round b exchanges bit b of the row and lane numbers."""
+    rows, width = list(rows), len(rows)
+    for bit in (1 << b for b in range(width.bit_length() - 1)):
+        low = [width + lane - bit if lane & bit else lane for lane in range(width)]
+        for i in (i for i in range(width) if not i & bit):
+            pair = rows[i], rows[i + bit]
+            rows[i] = shuffle(builder, *pair, low)
+            rows[i + bit] = shuffle(builder, *pair, [lane + bit for lane in low])
+    return rows
+
+
+def _emit_copy_transposed(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    kinds, intp = signature.args, types.intp
+    target, source, like, kind = args[0], args[3], args[6], kinds[6]
+    to, target_step, at, source_step, *counts = (
+        context.cast(builder, args[i], kinds[i], intp) for i in (1, 2, 4, 5, *range(7, len(args)))
+    )
+    rows, columns = counts[:1], counts[1:]
+
+    def starts(first: Any, step: Any, limit: list[Any]) -> list[Any]:
+        numbers = [first.type(i) for i in range(kind.width)]
+        for last in (builder.sub(count, count.type(1)) for count in limit):
+            numbers = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in numbers]
+        return [builder.add(first, builder.mul(i, step)) for i in numbers]
+
+    loading = kind(kinds[3], intp, kind, *[intp] * len(columns))
+    tile = [
+        emit_load(context, builder, loading, (source, start, like, *columns))
+        for start in starts(at, source_step, rows)
+    ]
+    storing = types.none(kinds[0], intp, kind, *[intp] * len(rows))
+    # Backwards, so that the last column overwrites the surplus ones, which share its place.
+    for start, column in reversed([*zip(starts(to, target_step, columns), emit_transpose(builder, tile))]):
+        emit_store(context, builder, storing, (target, start, column, *rows))
+    return context.get_dummy_value()
+
+
+def _copy_type(*kinds: Any) -> Any:
+    fits = len(kinds) in (7, 9) and isinstance(kinds[6], Lanes) and kinds[6].width.bit_count() == 1
+    return types.none if fits and kinds[0].mutable and kinds[0].layout == kinds[3].layout == "C" else None
+
+
+@word(_copy_type, _emit_copy_transposed)
+def copy_transposed(
+    target: np.ndarray,
+    to: int,
+    target_step: int,
+    source: np.ndarray,
+    at: int,
+    source_step: int,
+    like: Value,
+    rows: int = 1,
+    columns: int = 1,
+) -> None:
+    """`target[to + j·target_step + i] = source[at + i·source_step + j]` for i and j below `like`'s width.
+
+    With `rows` and `columns`, both at least 1, only i < rows and j < columns are touched.
+    """
+    target.flat[to] = source.flat[at]
