@@ -72,6 +72,15 @@ FITS = [
         lambda z: (2 * mp.atanh(z**0.5) / z**0.5 - 2) / z, lambda s: s / 9, (10, 0)),
     Fit("SINC", "sin(π r) / (π r) in z = r² for |r| ≤ 1 / 2",
         lambda z: mp.sincpi(z**0.5), lambda s: s / 4, (8, 0)),
+    Fit("EXP", "expm1(r) / r for |r| ≤ log(2) / 2",
+        lambda r: mp.expm1(r) / r, lambda s: 0.694 * (s - 0.5), (10, 0)),
+    Fit("EXP2_SINGLE", "(2^r - 1) / r for |r| ≤ 1 / 2",
+        lambda r: (2**r - 1) / r, lambda s: s - 0.5, (5, 0)),
+    Fit("ATANH_SINGLE", "2 atanh(s) / s in z = s² for |s| ≤ 1 / 3",
+        lambda z: 2 * mp.atanh(z**0.5) / z**0.5, lambda s: s / 9, (4, 0)),
+    Fit("ERF_SINGLE", "erf(x) / x in z = x² for |x| ≤ 4",
+        lambda z: mp.erf(z**0.5) / z**0.5, lambda s: 16 * s, (5, 6)),
+    Fit("ERFCX_SINGLE", "exp(x²) erfc(x) for 0 ≤ x ≤ 11", erfcx, lambda s: 11 * s / (4 - 3 * s), (4, 5)),
     Fit("ERFCX", "exp(x²) erfc(x) for x ≥ 0", erfcx, half_line, (10, 11)),
     Fit("MILLS_EXCESS", "φ(x) / Φ(-x) - x for x ≥ 0",
         lambda x: mp.npdf(x) / mp.ncdf(-x) - x, half_line, (10, 11)),
@@ -82,7 +91,7 @@ FITS = [
     Fit("NDTRI_TAIL", "|ndtri(p)| in r = √w - 2.5 for 6.25 ≤ w ≤ 25",
         lambda r: normal_quantile((r + 2.5) ** 2), lambda s: 2.5 * s, (9, 9)),
     Fit("NDTRI_FAR_TAIL", "|ndtri(p)| in r = √w - 5 for 25 ≤ w ≤ 750",
-        lambda r: normal_quantile((r + 5) ** 2), lambda s: 5 * 5.5**s - 5, (9, 8)),
+        lambda r: normal_quantile((r + 5) ** 2), lambda s: 5 * 5.5**s - 5, (9, 9)),
 ]
 # fmt: on
 
@@ -141,4 +150,6 @@ if __name__ == "__main__":
     print('"""Written by tools/special_fit.py. Highest powers come first; a rational function is P / Q."""\n')
     print("# fmt: off\n# The positive root of ψ(1 + t), as a sum of two numbers")
     print(assignment("DIGAMMA_ROOT", [DIGAMMA_ROOT, DIGAMMA_ROOT - float(DIGAMMA_ROOT)]))
+    print("# B(2j) / (2j)! for j = 10, 9, ..., 1")
+    print(assignment("EULER_MACLAURIN", [mp.bernoulli(k) / mp.factorial(k) for k in range(20, 0, -2)]))
     print(*map(source, FITS), sep="\n")

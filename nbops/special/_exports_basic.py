@@ -1,1 +1,21 @@
-__all__: list[str] = []
+from nbops.special._error_function import erf, erfc, log_ndtr, ndtr, ndtri
+from nbops.special._gamma import betaln, digamma, gammaln, polygamma
+from nbops.special._logistic import expit, log_expit, logit
+from nbops.special._xlogy import xlog1py, xlogy
+
+__all__ = [
+    "betaln",
+    "digamma",
+    "erf",
+    "erfc",
+    "expit",
+    "gammaln",
+    "log_expit",
+    "log_ndtr",
+    "logit",
+    "ndtr",
+    "ndtri",
+    "polygamma",
+    "xlog1py",
+    "xlogy",
+]

@@ -5,6 +5,7 @@ import math
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, any_lane, muladd, smaller, where
 from nbops.special._cpu import coefficients as fit
+from nbops.special._cpu.decay import decay
 from nbops.special._cpu.rational import Coefficients, rational
 
 # Beyond this a fit that decays as 1 / x does so exactly; well beyond it, its powers would overflow.
@@ -36,8 +37,18 @@ def gaussian(x: Value, rate: float) -> Value:
     x = smaller(_UNDERFLOWN, abs(x))
     scaled = -rate * x
     exponent = scaled * x
-    result = simd.exp(exponent)
+    result = decay(exponent, x)
     return muladd(result, simd.fma(scaled, x, -exponent), result)
+
+
+@inline
+def erf_slope(x: Value) -> Value:
+    return 2 / math.sqrt(math.pi) * gaussian(x, 1.0)
+
+
+@inline
+def normal_density(x: Value) -> Value:
+    return 1 / math.sqrt(2 * math.pi) * gaussian(x, 0.5)
 
 
 @inline
@@ -80,13 +91,18 @@ def _mills_excess(x: Value) -> Value:
 
 
 @inline
-def log_ndtr_derivatives(x: Value) -> tuple[Value, Value]:
-    """r = φ(x) / Φ(x) and r' = -r (x + r). On the left x + r would cancel, so the fit is of that sum."""
-    excess, density = _mills_excess(abs(x)), gaussian(x, 0.5) / math.sqrt(2 * math.pi)
-    left = abs(x) + excess
-    slope = where(x > 0.0, density / (1.0 - density / left), left)
-    factor = where(x > 0.0, smaller(_UNDERFLOWN, x) + slope, excess)
-    return slope, where(x < -_ASYMPTOTIC, -1.0, -slope * factor)
+def log_ndtr_slope(x: Value) -> Value:
+    """r = φ(x) / Φ(x)"""
+    mirror, density = abs(x) + _mills_excess(abs(x)), normal_density(x)
+    return where(x > 0.0, density / (1.0 - density / mirror), mirror)
+
+
+@inline
+def log_ndtr_curvature(x: Value) -> Value:
+    """r' = -r (x + r). On the left x + r would cancel, which is why the fit is of that sum."""
+    slope = log_ndtr_slope(x)
+    factor = where(x > 0.0, smaller(_UNDERFLOWN, x) + slope, _mills_excess(abs(x)))
+    return where(x < -_ASYMPTOTIC, -1.0, -slope * factor)
 
 
 @inline

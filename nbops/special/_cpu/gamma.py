@@ -29,6 +29,11 @@ def log1pmx(x: Value) -> Value:
 
 
 @inline
+def log1pmx_slope(x: Value) -> Value:
+    return where(x == math.inf, -1.0, -x / (1.0 + x))
+
+
+@inline
 def stirling_series(u: Value) -> Value:
     """δ(1 / u) for 1 / u ≥ `STIRLING_FROM`: cheaper than `stirling_error`."""
     return u * polynomial(u * u, fit.STIRLING_SERIES)

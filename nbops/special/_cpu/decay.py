@@ -1,0 +1,39 @@
+"""exp of a number that is not positive, in float64 lanes, at two thirds of the cost of `simd.exp`.
+
+`like` has the precision that the result will be rounded to: for float32, half the terms are enough.
+"""
+
+import math
+
+from nbops._jit import inline, simd
+from nbops._jit.simd import Value, by_precision, muladd, polynomial
+from nbops.special._cpu import coefficients as fit
+
+#: `lifted_exp` is this much too large. So it is never subnormal, and needs one scaling, not two.
+LIFT = 2.0**256
+# exp of this is 0 in float64 even when summed 2**64 times, and normal when lifted.
+_LOWEST = -800.0
+# Adding this rounds to an integer k, and leaves the exponent field of LIFT · 2**k in the low bits.
+_ROUNDER = 1.5 * 2.0**52 + 1023 + 256
+# log 2 in two parts, the first so short that its product with k is exact.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+
+
+@inline
+def lifted_exp(x: Value, like: Value) -> Value:
+    """LIFT · exp(x) for x ≤ 0 or NaN."""
+    x = simd.larger(_LOWEST, x)
+    shifted = muladd(x, 1 / math.log(2), _ROUNDER)
+    minus_k = _ROUNDER - shifted
+    if by_precision(like, True, False):
+        r = muladd(x, 1 / math.log(2), minus_k)
+    else:
+        r = muladd(minus_k, _LN2_LOW, muladd(minus_k, _LN2_HIGH, x))
+    series = polynomial(r, by_precision(like, fit.EXP2_SINGLE, fit.EXP))
+    return muladd(r, series, 1.0) * simd.from_bits(simd.to_bits(shifted) << 52)
+
+
+@inline
+def decay(x: Value, like: Value) -> Value:
+    """exp(x) for x ≤ 0 or NaN."""
+    return lifted_exp(x, like) * (1 / LIFT)

@@ -1,0 +1,24 @@
+"""Products in which a zero `x` wins against any `y` but NaN."""
+
+from nbops._jit import inline, simd
+from nbops._jit.simd import Value, where
+
+
+@inline
+def _unless_zero(x: Value, y: Value, result: Value) -> Value:
+    return where((x == 0.0) & (y == y), 0.0, result)
+
+
+@inline
+def xlogy(x: Value, y: Value) -> Value:
+    return _unless_zero(x, y, x * simd.log(y))
+
+
+@inline
+def xlog1py(x: Value, y: Value) -> Value:
+    return _unless_zero(x, y, x * simd.log1p(y))
+
+
+@inline
+def xdivy(x: Value, y: Value) -> Value:
+    return _unless_zero(x, y, x / y)

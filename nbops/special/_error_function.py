@@ -1,0 +1,81 @@
+"""The error function, and the distribution function of the standard normal with its log and inverse."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from nbops._core import SCIPY_RULES, Array, apply_elementwise, as_operand, scale
+from nbops.special._cpu import error_function as double
+from nbops.special._cpu import error_function_single as single
+from nbops.special._lanewise import loop_of, unary
+
+
+def erf(x: ArrayLike, out: Any = None) -> Array:
+    """The error function: 2 / √π times the integral of exp(-t²) from 0 to `x`."""
+    return apply_elementwise(_erf, as_operand(x, "x"), out=out)
+
+
+def erfc(x: ArrayLike, out: Any = None) -> Array:
+    """1 - erf(x), accurate until it underflows.
+
+    Examples
+    --------
+    >>> erfc([0, 20])
+    array([1.00000000e+000, 5.39586561e-176])
+    """
+    return apply_elementwise(_erfc, as_operand(x, "x"), out=out)
+
+
+def ndtr(x: ArrayLike, out: Any = None) -> Array:
+    """Φ(x): the probability that a standard normal variable is at most `x`."""
+    return apply_elementwise(_ndtr, as_operand(x, "x"), out=out)
+
+
+def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
+    """log Φ(x), accurate also where Φ underflows or rounds to 1, as are its first two derivatives.
+
+    Examples
+    --------
+    >>> log_ndtr([-100, 10])
+    array([-5.00552421e+03, -7.61985302e-24])
+    """
+    return apply_elementwise(_log_ndtr, as_operand(x, "x"), out=out)
+
+
+def ndtri(p: ArrayLike, out: Any = None) -> Array:
+    """The inverse of `ndtr`: the standard normal's quantile. It is NaN outside [0, 1].
+
+    Examples
+    --------
+    >>> ndtri([0, 0.5, 0.975]).round(6)
+    array([    -inf, 0.      , 1.959964])
+    """
+    return apply_elementwise(_ndtri, as_operand(p, "p"), out=out)
+
+
+def _log_ndtr_third_derivative(x: Array, curvature: Array) -> Array:
+    # From r' = -r (x + r).
+    slope = _log_ndtr_slope(x)
+    return -scale(curvature, x + slope) - scale(1 + curvature, slope)
+
+
+_erf = unary("erf", loop_of(double.erf, single.erf), lambda x, _: _erf_slope(x), 1.2, "inputs")
+_erfc = unary("erfc", loop_of(double.erfc, single.erfc), lambda x, _: -_erf_slope(x), 1.5, "inputs")
+_ndtr = unary("ndtr", loop_of(double.ndtr, single.ndtr), lambda x, _: _normal_density(x), 1.5, "inputs")
+_log_ndtr = unary("log_ndtr", loop_of(double.log_ndtr), lambda x, _: _log_ndtr_slope(x), 3, "inputs")
+_ndtri = unary("ndtri", loop_of(double.ndtri), lambda p, _: _ndtri_slope(p), 2, "inputs")
+
+# In `scale`, a density of 0 wins against an infinite x.
+_erf_slope = unary("erf_slope", loop_of(double.erf_slope), lambda x, y: -2 * scale(y, x), 1, "both")
+_normal_density = unary(
+    "normal_density", loop_of(double.normal_density), lambda x, y: -scale(y, x), 1, "both"
+)
+_log_ndtr_slope = unary(
+    "log_ndtr_slope", loop_of(double.log_ndtr_slope), lambda x, _: _log_ndtr_curvature(x), 2, "inputs"
+)
+_log_ndtr_curvature = unary(
+    "log_ndtr_curvature", loop_of(double.log_ndtr_curvature), _log_ndtr_third_derivative, 2, "both"
+)
+_ndtri_slope = unary("ndtri_slope", loop_of(double.ndtri_slope), lambda p, y: _ndtri(p) * y * y, 3, "both")
+
+SCIPY_RULES.update(erf=erf, erfc=erfc, ndtr=ndtr, log_ndtr=log_ndtr, ndtri=ndtri)

@@ -1,0 +1,34 @@
+"""From a function in the SIMD vocabulary and its derivative to an elementwise op."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nbops._core import Array, Gradients, Op, Wanted, elementwise, scale
+from nbops._jit import Arrays, Loop, lanewise
+
+Formula = Callable[..., Any]
+
+# Polynomials are chains of dependent steps; four registers in flight keep the multipliers busy.
+_REGISTERS = 4
+
+
+def loop_of(function: Formula, single: Formula | None = None, registers: int = _REGISTERS) -> Loop:
+    """`function` takes float64. float32 is widened for it, unless there is a `single` to take that."""
+    wide = lanewise(function, registers, double=True)
+    if single is None:
+        return wide
+    narrow = lanewise(single, registers // 2)
+
+    def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
+        (narrow if outputs[0].itemsize == 4 else wide)(start, stop, inputs, outputs)
+
+    return loop
+
+
+def unary(name: str, loop: Loop, slope: Callable[[Array, Array], Array], cost_ns: float, reads: Any) -> Op:
+    """The op whose derivative at x is `slope(x, result)`."""
+
+    def adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
+        return (scale(g, slope(x, out)),)
+
+    return elementwise(name, loop, adjoint, cost_ns=cost_ns, reads=reads)

@@ -1,0 +1,51 @@
+"""The logistic function, its log and its inverse."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import SCIPY_RULES, Array, apply_elementwise, as_operand
+from nbops.special._cpu import logistic
+from nbops.special._lanewise import loop_of, unary
+
+
+def expit(x: ArrayLike, out: Any = None) -> Array:
+    """The logistic function 1 / (1 + exp(-x)). Its derivatives are accurate also where it rounds to 1."""
+    return apply_elementwise(_expit, as_operand(x, "x"), out=out)
+
+
+def log_expit(x: ArrayLike, out: Any = None) -> Array:
+    """log(expit(x)), accurate in both tails. The softplus function is `-log_expit(-x)`.
+
+    Examples
+    --------
+    >>> log_expit([-1000, 50])
+    array([-1.00000000e+03, -1.92874985e-22])
+    """
+    return apply_elementwise(_log_expit, as_operand(x, "x"), out=out)
+
+
+def logit(p: ArrayLike, out: Any = None) -> Array:
+    """log(p / (1 - p)), the inverse of `expit`. It is NaN outside [0, 1].
+
+    Examples
+    --------
+    >>> logit([0, 0.5, 0.75]).round(6)
+    array([    -inf, 0.      , 1.098612])
+    """
+    return apply_elementwise(_logit, as_operand(p, "p"), out=out)
+
+
+def _either_precision(function: Any) -> Any:
+    return loop_of(function, single=function)
+
+
+_expit = unary("expit", _either_precision(logistic.expit), lambda x, _: _expit_slope(x), 0.8, "inputs")
+_expit_slope = unary(
+    "expit_slope", _either_precision(logistic.expit_slope), lambda x, y: y * np.tanh(-0.5 * x), 0.8, "both"
+)
+_log_expit = unary("log_expit", _either_precision(logistic.log_expit), lambda x, _: _expit(-x), 1.2, "inputs")
+_logit = unary("logit", loop_of(logistic.logit), lambda p, _: 1 / (p * (1 - p)), 1.5, "inputs")
+
+SCIPY_RULES.update(expit=expit, log_expit=log_expit, logit=logit)

@@ -1,0 +1,59 @@
+"""x times a logarithm, with 0 · log 0 = 0."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import (
+    SCIPY_RULES,
+    Array,
+    Gradients,
+    Wanted,
+    apply_elementwise,
+    as_operand,
+    chain_rule,
+    elementwise,
+)
+from nbops.special._cpu import xlogy as products
+from nbops.special._lanewise import loop_of
+
+
+def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
+    """x · log(y). Where `x` is 0 and `y` is not NaN, it is 0, and so is its derivative in `y`.
+
+    Examples
+    --------
+    >>> xlogy([0, 2], [0, 3]).round(6)
+    array([0.      , 2.197225])
+    """
+    return apply_elementwise(_xlogy, as_operand(x, "x"), as_operand(y, "y"), out=out)
+
+
+def xlog1py(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
+    """x · log1p(y). Where `x` is 0 and `y` is not NaN, it is 0, and so is its derivative in `y`."""
+    return apply_elementwise(_xlog1py, as_operand(x, "x"), as_operand(y, "y"), out=out)
+
+
+def _xlogy_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
+    return np.log(y) if wanted[0] else None, _xdivy(x, y) if wanted[1] else None
+
+
+def _xlog1py_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
+    return np.log1p(y) if wanted[0] else None, _xdivy(x, 1 + y) if wanted[1] else None
+
+
+def _xdivy_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
+    return np.divide(1, y) if wanted[0] else None, -_xdivy(out, y) if wanted[1] else None
+
+
+_xlogy = elementwise(
+    "xlogy", loop_of(products.xlogy), chain_rule(_xlogy_partials), cost_ns=1.2, reads="inputs"
+)
+_xlog1py = elementwise(
+    "xlog1py", loop_of(products.xlog1py), chain_rule(_xlog1py_partials), cost_ns=1.2, reads="inputs"
+)
+# Not `where(x == 0, 0, x / y)`, whose derivative in x would be 0 there.
+_xdivy = elementwise("xdivy", loop_of(products.xdivy), chain_rule(_xdivy_partials), cost_ns=0.7)
+
+SCIPY_RULES.update(xlogy=xlogy, xlog1py=xlog1py)
