@@ -144,7 +144,7 @@ def _sum_runs_cpu(x: np.ndarray, counts: Any, axis: int, length: int) -> np.ndar
     shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
     if x.size == 0 or x.dtype.char not in "fdFD":
         out = np.zeros(shape, np.promote_types(x.dtype, np.float64))
-        np.add.at(out, (slice(None),) * axis + (np.arange(length).repeat(runs.counts),), x)
+        np.add.at(out.swapaxes(0, axis), np.arange(length).repeat(runs.counts), x.swapaxes(0, axis))
         return out.astype(x.dtype)
     x, inner = kernel_input(x), math.prod(shape[axis + 1 :])
     out = np.empty(shape, x.dtype)

@@ -1,0 +1,188 @@
+"""gather_nd and scatter_nd: each is the other's adjoint."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer
+from nbops._jit import run_chunks
+from nbops.indexing._cpu.gather import flatten
+from nbops.indexing._integers import as_indices, index_input
+from nbops.indexing._segmented import sum_rows
+
+# Positions are made and used this many at a time, so that they stay in the L2 cache.
+_PIECE = 32768
+
+
+def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Array:
+    """The elements or slices of `params` at index tuples: `out[i] = params[*indices[i]]`.
+
+    Parameters
+    ----------
+    params
+        An array of any dtype.
+    indices
+        Integers, with one index tuple along the last axis. A negative index counts from the end, and
+        one that is out of range raises `IndexError`.
+    batch_dims
+        The number of leading axes that the two share: `out[b, i] = params[b, *indices[b, i]]`.
+
+    Returns
+    -------
+    An array of shape `indices.shape[:-1] + params.shape[batch_dims + indices.shape[-1]:]`.
+
+    Examples
+    --------
+    >>> gather_nd([[1, 2], [3, 4]], [[0, 1], [-1, 0]])
+    array([2, 3])
+    >>> gather_nd([[1, 2], [3, 4]], [[1], [0]], batch_dims=1)
+    array([2, 3])
+    """
+    x, tuples = as_array(params, "params"), as_indices(indices, "indices")
+    batch_dims = as_integer(batch_dims, "batch_dims", minimum=0)
+    _gathered_shape(x.shape, tuples.shape, batch_dims)
+    return _gather_nd(x, tuples, batch_dims=batch_dims)
+
+
+def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: Any) -> Array:
+    """Zeros of the given shape, with `updates[i]` added at each index tuple `indices[i]`.
+
+    Duplicates add up, as accurately as in `segment_sum` but in the dtype of `updates`.
+
+    Parameters
+    ----------
+    indices
+        As in `gather_nd`.
+    updates
+        Numbers that broadcast to the shape `indices.shape[:-1] + shape[indices.shape[-1]:]`.
+    shape
+        The shape of the result.
+
+    Examples
+    --------
+    >>> scatter_nd([[0], [-1], [0]], [1.0, 2.0, 3.0], (4,))
+    array([4., 0., 0., 2.])
+    """
+    tuples, x = as_indices(indices, "indices"), as_array(updates, "updates")
+    lengths = shape if np.iterable(shape) else (shape,)
+    shape = tuple(as_integer(length, "each length in shape", minimum=0) for length in lengths)
+    if x.dtype.kind not in "biufcmO":
+        raise TypeError(f"updates must hold numbers, not {x.dtype}")
+    if math.prod(filter(None, shape)) * x.dtype.itemsize > np.iinfo(np.intp).max:
+        raise ValueError(f"shape {shape} is too large")
+    needed = _gathered_shape(shape, tuples.shape, 0)
+    if x.shape != needed:
+        try:
+            x = np.broadcast_to(x, needed)
+        except ValueError:
+            raise ValueError(f"updates has shape {x.shape}, but these indices need {needed}") from None
+    return _scatter_nd(x, tuples, shape=shape, batch_dims=0)
+
+
+def _gathered_shape(shape: Shape, indices: Shape, batch_dims: int) -> Shape:
+    if len(indices) <= batch_dims:
+        raise ValueError(
+            f"indices has shape {indices}, which leaves no axis for the tuples after {batch_dims} batch axes"
+        )
+    if batch_dims + indices[-1] > len(shape):
+        raise IndexError(
+            f"indices has tuples of {indices[-1]} after {batch_dims} batch axes: too many for shape {shape}"
+        )
+    if shape[:batch_dims] != indices[:batch_dims]:
+        raise ValueError(
+            f"the first {batch_dims} axes of params, {shape}, and of indices, {indices}, must agree"
+        )
+    return indices[:-1] + shape[batch_dims + indices[-1] :]
+
+
+class _Positions:
+    """The index tuples as positions among the `rows` slices of an array of the given shape."""
+
+    def __init__(self, shape: Shape, indices: np.ndarray, batch_dims: int) -> None:
+        self.indices, self.batch_dims, self.axes = indices, batch_dims, batch_dims + indices.shape[-1]
+        self.rows, self.inner = math.prod(shape[: self.axes]), math.prod(shape[self.axes :])
+        self.count, self.per_batch = math.prod(indices.shape[:-1]), math.prod(indices.shape[batch_dims:-1])
+        self.lengths = np.array(shape[batch_dims : self.axes], np.int64)
+        self.flat = index_input(indices).ravel()
+
+    def between(self, start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty(stop - start, np.int64) if out is None else out[start:stop]
+        if start < stop and not flatten(start, stop, self.flat, self.lengths, self.per_batch, out):
+            raise self._out_of_range()
+        return out
+
+    def all(self) -> np.ndarray:
+        out = np.empty(self.count, np.int64)
+        run_chunks(self.between, self.count, 0.5 + 0.5 * self.lengths.size, out)
+        return out
+
+    def _out_of_range(self) -> IndexError:
+        tuples = self.flat.reshape(self.indices.shape)
+        at = np.unravel_index(((tuples < -self.lengths) | (tuples >= self.lengths)).argmax(), tuples.shape)
+        return IndexError(
+            f"indices[{', '.join(map(str, at))}] = {self.indices[at]} is out of range "
+            f"for axis {self.batch_dims + at[-1]}, of length {self.lengths[at[-1]]}"
+        )
+
+
+def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
+    positions = _Positions(x.shape, indices, batch_dims)
+    shape = indices.shape[:-1] + x.shape[positions.axes :]
+    if 0 < positions.count < positions.rows and not (x.flags.c_contiguous and x.flags.aligned):
+        # To reshape would copy more than is gathered.
+        return x[np.unravel_index(positions.all(), x.shape[: positions.axes])].reshape(shape)[()]
+    if positions.count == 0:
+        return np.empty(shape, x.dtype)
+    table = x.reshape(positions.rows, positions.inner)
+    if positions.count <= _PIECE and positions.count * positions.inner <= 8 * _PIECE:
+        return table.take(positions.between(0, positions.count), axis=0).reshape(shape)[()]
+    table, out = np.require(table, requirements="CA"), np.empty((positions.count, positions.inner), x.dtype)
+
+    def take(start: int, stop: int) -> None:
+        for begin in range(start, stop, _PIECE):
+            end = min(stop, begin + _PIECE)
+            # In its default mode, take would write to a copy of `out`.
+            table.take(positions.between(begin, end), axis=0, out=out[begin:end], mode="clip")
+
+    run_chunks(take, positions.count, 0 if x.dtype.hasobject else 2 + 0.06 * x.itemsize * positions.inner)
+    return out.reshape(shape)[()]
+
+
+def _scatter_cpu(x: np.ndarray, indices: np.ndarray, shape: Shape, batch_dims: int) -> np.ndarray:
+    positions = _Positions(shape, indices, batch_dims)
+    updates = x.reshape(positions.count, positions.inner)
+    return sum_rows(updates, positions.all(), positions.rows, _native(x.dtype)).reshape(shape)
+
+
+def _native(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _gather_adjoint(
+    g: Array, out: Array, wanted: Wanted, x: Array, indices: Array, batch_dims: int
+) -> Gradients:
+    return _scatter_nd(g, indices, shape=x.shape, batch_dims=batch_dims), None
+
+
+def _scatter_adjoint(
+    g: Array, out: Array, wanted: Wanted, x: Array, indices: Array, shape: Shape, batch_dims: int
+) -> Gradients:
+    return _gather_nd(g, indices, batch_dims=batch_dims), None
+
+
+_gather_nd = Op(
+    "gather_nd",
+    _gather_cpu,
+    _gather_adjoint,
+    lambda x, indices, batch_dims: Spec(_gathered_shape(x.shape, indices.shape, batch_dims), x.dtype),
+    reads="inputs",
+)
+_scatter_nd = Op(
+    "scatter_nd",
+    _scatter_cpu,
+    _scatter_adjoint,
+    lambda x, indices, shape, batch_dims: Spec(shape, _native(x.dtype)),
+    reads="inputs",
+)

@@ -1,0 +1,166 @@
+"""The segmented family: dtypes, scratch memory and threads around the loops that reduce by id.
+
+Each function takes the data as a matrix, and checked ids from `index_input`, one for each row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._core import kernel_input
+from nbops._jit import get_num_threads, run_chunks
+from nbops.indexing._cpu import segment as loops
+
+_FLOAT64 = np.dtype(np.float64)
+_NO_TALLY = np.zeros(0, np.int64)
+# Rows are shared out only if each part has this much work, and this many rows for each segment.
+_PART_NS = 130_000
+_PART_ROWS_PER_SEGMENT = 8
+_MOST_PARTS = 16
+# Scratch memory for all threads, beside a tenth of the result; and a state that stays in the L2 cache.
+_SCRATCH_BYTES = 12_000_000
+_CACHED_BYTES = 500_000
+# The time to read an id and pass over its row.
+_SKIP_NS = 0.25
+# As many terms as NumPy's pairwise summation adds one after another; two float32 terms round only once.
+_MOST_UNCORRECTED = {"d": 16, "f": 2}
+
+
+def sum_rows(
+    x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype, mean: bool = False
+) -> np.ndarray:
+    """The sum or the mean of each segment, in the native `dtype`."""
+    if dtype.char in "FD":
+        real = np.finfo(dtype).dtype
+        return sum_rows(kernel_input(x, dtype).view(real), ids, segments, real, mean).view(dtype)
+    if dtype.char == "e":
+        with np.errstate(over="ignore"):
+            return sum_rows(x, ids, segments, _FLOAT64, mean).astype(dtype)
+    if dtype.kind == "b":
+        return extreme_rows(x, ids, segments, largest=True)
+    if dtype.kind not in "iu" and dtype.char not in "fd":
+        return _sum_by_numpy(x, ids, segments, dtype, mean)
+    x, shape = kernel_input(x, dtype), (segments, x.shape[1])
+    if dtype.kind != "f" or (not mean and _is_sparse(ids, shape, dtype)):
+        return _reduce(loops.EXACT_SUM, x, ids, np.zeros(shape, dtype), in_place=True)
+    method = loops.COMPENSATED_MEAN if dtype.char == "d" else loops.WIDE_MEAN
+    return _reduce(method, x, ids, np.empty(shape, dtype), counted=mean)
+
+
+def extreme_rows(x: np.ndarray, ids: np.ndarray, segments: int, largest: bool) -> np.ndarray:
+    dtype = x.dtype.newbyteorder("=")
+    if dtype.kind in "iu":
+        identity: Any = np.iinfo(dtype).min if largest else np.iinfo(dtype).max
+    else:
+        identity = not largest if dtype.kind == "b" else -np.inf if largest else np.inf
+    work = np.dtype({"?": np.uint8, "e": np.float32}.get(dtype.char, dtype))
+    out = np.full((segments, x.shape[1]), identity, work)
+    if dtype.char == "g":
+        with np.errstate(invalid="ignore"):
+            (np.maximum if largest else np.minimum).at(out, ids[ids >= 0], x[ids >= 0])
+        return out
+    method = loops.MAX if largest else loops.MIN
+    return _reduce(method, kernel_input(x, work), ids, out, in_place=True).astype(dtype, copy=False)
+
+
+def logsumexp_rows(x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype) -> np.ndarray:
+    x = kernel_input(x, np.promote_types(dtype, np.float32))
+    greatest = extreme_rows(x, ids, segments, largest=True)
+    return _reduce(loops.LOGSUMEXP, x, ids, greatest).astype(dtype, copy=False)
+
+
+def _sum_by_numpy(x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype, mean: bool) -> np.ndarray:
+    out, kept = np.zeros((segments, x.shape[1]), dtype), ids >= 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        np.add.at(out, ids[kept], x[kept])
+        return out / np.bincount(ids[kept], minlength=segments)[:, None] if mean else out
+
+
+def _is_sparse(ids: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> bool:
+    """Whether a large result has so few terms in each sum that they can be added where they land."""
+    segments, most = shape[0], _MOST_UNCORRECTED[dtype.char]
+    is_likely = 4 * ids.size <= most * segments and 16 * segments * shape[1] > _CACHED_BYTES
+    return is_likely and not loops.is_crowded(ids, np.zeros(segments, np.uint8), most)
+
+
+def _reduce(
+    method: loops.Method,
+    x: np.ndarray,
+    ids: np.ndarray,
+    out: np.ndarray,
+    in_place: bool = False,
+    counted: bool = False,
+) -> np.ndarray:
+    """Fill `out`. With `in_place`, it holds the identity and is fit to be the state."""
+    if out.size == 0:
+        return out
+    (rows, inner), segments = x.shape, len(out)
+    cost_ns = rows * (1 + inner * (1.5 if method is loops.LOGSUMEXP else 0.3))
+    state_bytes = out.nbytes if in_place else 8 * method.planes * out.size
+    parts = min(
+        cost_ns // _PART_NS, rows // (_PART_ROWS_PER_SEGMENT * segments), _SCRATCH_BYTES // state_bytes
+    )
+    if parts >= 2:
+        _share_rows(method, x, ids, out, in_place, counted, int(min(parts, _MOST_PARTS)), cost_ns)
+        return out
+    cost_ns += 0 if in_place else 0.5 * out.size
+    if cost_ns < 2 * _PART_NS:
+        _reduce_ranges(0, 1, segments, method, x, ids, out, in_place, counted)
+        return out
+    # Each range of segments reads all the ids. Where the ranges are cut changes no bit of the result.
+    threads = get_num_threads()
+    for_cache = min(state_bytes // _CACHED_BYTES, int(cost_ns / (4 * _SKIP_NS * rows + 1)))
+    for_memory = 0 if in_place else state_bytes * threads // (_SCRATCH_BYTES + out.nbytes // 10) + 1
+    size = -(-segments // (-(-max(1, for_cache, for_memory) // threads) * threads))
+    ranges = -(-segments // size)
+    run_chunks(_reduce_ranges, ranges, cost_ns / ranges, size, method, x, ids, out, in_place, counted)
+    return out
+
+
+def _reduce_ranges(
+    start: int,
+    stop: int,
+    size: int,
+    method: loops.Method,
+    x: Any,
+    ids: Any,
+    out: Any,
+    in_place: bool,
+    counted: bool,
+) -> None:
+    for first in range(start * size, stop * size, size):
+        piece = out[first : first + size]
+        shape = (len(piece), method.planes, piece.shape[1])
+        state = piece.reshape(shape) if in_place else np.zeros(shape)
+        tally = np.zeros(len(piece), np.int64) if counted else _NO_TALLY
+        method.accumulate(0, len(x), x, ids, first, state, tally, piece)
+        if not in_place:
+            method.finish(state[None], tally, piece)
+
+
+def _share_rows(
+    method: loops.Method,
+    x: Any,
+    ids: Any,
+    out: Any,
+    in_place: bool,
+    counted: bool,
+    parts: int,
+    cost_ns: float,
+) -> None:
+    """For few segments: each part of the rows has a state of its own, and these are merged in order."""
+    size = -(-len(x) // (parts * loops.GROUP)) * loops.GROUP
+    shape = (len(out), method.planes, out.shape[1])
+
+    def accumulate(start: int, stop: int) -> None:
+        for part in range(start, stop):
+            # The thread's own allocations: neighbouring small states would share cache lines.
+            state = out.reshape(shape).copy() if in_place else np.zeros(shape)
+            tally = np.zeros(len(out), np.int64) if counted else _NO_TALLY
+            method.accumulate(part * size, min(len(x), (part + 1) * size), x, ids, 0, state, tally, out)
+            states[part], tallies[part] = state, tally
+
+    states = np.empty((parts, *shape), out.dtype if in_place else _FLOAT64)
+    tallies = np.empty((parts, len(out) if counted else 0), np.int64)
+    run_chunks(accumulate, parts, cost_ns / parts)
+    method.finish(states, tallies.sum(axis=0), out)
