@@ -1,0 +1,101 @@
+"""Fourier transforms, with NumPy's signatures and SciPy's faster forward.
+
+The DFT matrix is symmetric, so a transform is its own adjoint under JAX's convention.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from nbops._array.protocols import deliver
+from nbops._array.subscript import with_items
+from nbops._core import Array, Gradients, Op, Shape, Wanted, as_array, as_integer, implements
+
+# The scaling that a transform has under a norm is its inverse's under this one.
+_DUAL_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+def _transform(x: np.ndarray, *, name: str, s: Shape, axes: Shape, norm: str) -> np.ndarray:
+    import scipy.fft
+
+    return getattr(scipy.fft, name)(x, s, axes, norm)
+
+
+def _adjoint(
+    g: Array, out: Array, wanted: Wanted, x: Array, *, name: str, s: Shape, axes: Shape, norm: str
+) -> Gradients:
+    if name == "irfftn":
+        # A frequency counts twice if its mirror image is left out.
+        counts = np.where(2 * np.arange(s[-1] // 2 + 1) % s[-1] == 0, 1, 2).astype(g.dtype)
+        spectrum = _fourier(g, name="rfftn", s=s, axes=axes, norm=_DUAL_NORM[norm])
+        gradient = np.conj(spectrum) * counts.reshape(-1, *[1] * (g.ndim - 1 - axes[-1]))
+    else:
+        # For rfftn, `s` pads the cotangent with zeros for the frequencies that were left out.
+        gradient = _fourier(g, name=name.removeprefix("r"), s=s, axes=axes, norm=norm)
+    if gradient.shape == x.shape:
+        return (gradient,)
+    used = tuple(slice(min(lengths)) for lengths in zip(x.shape, gradient.shape))
+    return (with_items(np.zeros(x.shape, gradient.dtype), gradient[used], index=used),)
+
+
+_fourier = Op("fourier", _transform, _adjoint, reads="neither")
+
+
+def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:
+    def transform(
+        a: Any, s: Any = None, axes: Any = default_axes, norm: Any = None, out: Any = None
+    ) -> Array:
+        a = as_array(a, "a")
+        if axes is None:
+            axes = range(-(a.ndim if s is None else len(s)), 0)
+        axes = normalize_axis_tuple(axes, a.ndim)
+        if s is not None and len(s) != len(axes):
+            raise ValueError(f"s={s} and axes={axes} have different lengths")
+        if name == "rfftn" and a.dtype.kind == "c":
+            raise TypeError(f"a real transform takes real numbers, not {a.dtype}")
+        lengths = [
+            a.shape[axis] if n in (None, -1) else n
+            for axis, n in zip(axes, [None] * len(axes) if s is None else s)
+        ]
+        if name == "irfftn" and (s is None or s[-1] is None):
+            lengths[-1] = 2 * (lengths[-1] - 1)
+        s = tuple(as_integer(n, "the number of FFT data points", minimum=1) for n in lengths)
+        return deliver(_fourier(a, name=name, s=s, axes=axes, norm=norm or "backward"), out)
+
+    return transform
+
+
+def _along_one_axis(several: Callable[..., Array]) -> Callable[..., Array]:
+    def transform(a: Any, n: Any = None, axis: int = -1, norm: Any = None, out: Any = None) -> Array:
+        return several(a, [None if n is None else as_integer(n, "n", minimum=1)], [axis], norm, out)
+
+    return transform
+
+
+def _declare(name: str) -> tuple[Callable[..., Array], Callable[..., Array]]:
+    implements(getattr(np.fft, name + "2"))(_along_axes(name + "n", (-2, -1)))
+    several = implements(getattr(np.fft, name + "n"))(_along_axes(name + "n"))
+    return implements(getattr(np.fft, name))(_along_one_axis(several)), several
+
+
+fft, fftn = _declare("fft")
+ifft, ifftn = _declare("ifft")
+rfft, rfftn = _declare("rfft")
+irfft, irfftn = _declare("irfft")
+
+
+def _shifting(direction: int) -> Callable[..., Array]:
+    def shift(x: Any, axes: Any = None) -> Array:
+        x = as_array(x, "x")
+        axes = (
+            tuple(range(x.ndim)) if axes is None else normalize_axis_tuple(axes, x.ndim, allow_duplicate=True)
+        )
+        return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
+
+    return shift
+
+
+implements(np.fft.fftshift)(_shifting(1))
+implements(np.fft.ifftshift)(_shifting(-1))

@@ -1,0 +1,106 @@
+"""The matrix product, on which the other products and their adjoints are built."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbops._array import _product
+from nbops._core import (
+    ARRAY_TYPES,
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    as_array,
+    batch_shape,
+    implements,
+)
+
+#: For the left and the right operand, whether it is a cotangent, whose zeros beat inf and NaN.
+Strong = tuple[bool, bool]
+
+
+def _result(a: Array, b: Array, strong: Strong = (False, False)) -> Spec:
+    batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
+    return Spec((*batch, a.shape[-2], b.shape[-1]), np.result_type(a.dtype, b.dtype))
+
+
+def _multiply(a: np.ndarray, b: np.ndarray, strong: Strong = (False, False)) -> np.ndarray:
+    if not any(strong):
+        return _product.matmul(a, b)
+    # NumPy does not hand a broadcast matrix, such as the cotangent of a sum, to BLAS.
+    a, b = (x.copy() if 0 in x.strides[-2:] and x.ndim == 2 else x for x in (a, b))
+    product = _product.matmul(a, b)
+    if not np.isnan(product).any():
+        return product
+    # Rare, so it may cost three more products: redo the sums in which every inf or NaN met a winning zero.
+    finite_a, finite_b = np.isfinite(a), np.isfinite(b)
+    live_a, live_b = (a != 0) | (not strong[0]), (b != 0) | (not strong[1])
+    spoiled = (~finite_a).astype("f4") @ live_b.astype("f4") + live_a.astype("f4") @ (~finite_b).astype("f4")
+    return np.where(spoiled > 0, product, _product.matmul(np.where(finite_a, a, 0), np.where(finite_b, b, 0)))
+
+
+def _adjoint(
+    g: Array, out: Array, wanted: Wanted, a: Array, b: Array, strong: Strong = (False, False)
+) -> Gradients:
+    return (
+        _summed_product(g, b.mT, a.shape, (True, strong[1])) if wanted[0] else None,
+        _summed_product(a.mT, g, b.shape, (strong[0], True)) if wanted[1] else None,
+    )
+
+
+def _summed_product(left: Array, right: Array, shape: Shape, strong: Strong) -> Array:
+    """`left @ right` summed to `shape`. The batch axes to sum over join the inner axis, so that a
+    matrix shared by a batch needs no gradient for each member."""
+    axes = max(left.ndim, right.ndim) - 2
+    left_batch, right_batch, kept = (
+        (1,) * (axes + 2 - len(s)) + s[:-2] for s in (left.shape, right.shape, shape)
+    )
+    summed = [i for i in range(axes) if kept[i] == 1 and left_batch[i] != 1]
+    if not summed:
+        return product(left, right, strong=strong)
+
+    def folded(x: Array, batch: Shape) -> Array:
+        """(batch, inner, outer) with the summed axes inside `inner`."""
+        inner = math.prod(batch[i] for i in summed) * x.shape[-2]
+        moved = np.moveaxis(x.reshape(batch + x.shape[-2:]), summed, range(axes - len(summed), axes))
+        return moved.reshape((*(1 if i in summed else n for i, n in enumerate(batch)), inner, x.shape[-1]))
+
+    return product(folded(left.mT, left_batch).mT, folded(right, right_batch), strong=strong)
+
+
+#: `a @ b` for operands of at least two axes.
+product = Op("matmul", _multiply, _adjoint, _result, "batched", reads="inputs")
+
+
+@implements(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
+    """The matrix product, as `numpy.matmul`, with a kernel of our own for batches of small matrices.
+
+    A broadcast operand is never copied.
+
+    Examples
+    --------
+    >>> matmul(np.ones((1000, 2, 3)), [1, 2, 3]).shape
+    (1000, 2)
+    """
+    if args or kwargs or not (_is_ours(x1) and _is_ours(x2)):
+        return np.matmul(x1, x2, *args, **kwargs)
+    a, b = as_array(x1, "x1"), as_array(x2, "x2")
+    if a.ndim > 1 and b.ndim > 1 and a.shape[-1] == b.shape[-2]:
+        return product(a, b)
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+        raise ValueError(f"matmul cannot multiply the shapes {a.shape} and {b.shape}")
+    if a.ndim == b.ndim == 1:
+        return product(a[None], b[:, None])[0, 0]
+    return product(a[None], b)[..., 0, :] if a.ndim == 1 else product(a, b[:, None])[..., 0]
+
+
+def _is_ours(x: Any) -> bool:
+    """False for what has a `numpy.matmul` of its own: subclasses, pandas objects, ragged arrays."""
+    if type(x) in ARRAY_TYPES:
+        return None not in x.shape
+    return type(x) is np.ndarray or not hasattr(x, "__array_ufunc__")

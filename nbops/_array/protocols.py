@@ -1,0 +1,143 @@
+"""What a call of a NumPy function or ufunc does when an argument is traced."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import (
+    ARRAY_TYPES,
+    NUMPY_RULES,
+    SCIPY_RULES,
+    Array,
+    GradientLostError,
+    as_array,
+    as_operand,
+    dtype_of,
+    shape_of,
+    untraced,
+)
+
+_REDUCTIONS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
+    (np.add, "reduce"): np.sum,
+    (np.multiply, "reduce"): np.prod,
+    (np.minimum, "reduce"): np.min,
+    (np.maximum, "reduce"): np.max,
+    (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
+}
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    rule = NUMPY_RULES.get(function)
+    if rule is None:
+        raise _no_adjoint(f"{function.__module__}.{function.__name__}")
+    return rule(*args, **kwargs)
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if (ufunc, method) in _REDUCTIONS:
+        (out,) = kwargs.pop("out", (None,))
+        return deliver(NUMPY_RULES[_REDUCTIONS[ufunc, method]](*inputs, **{"axis": 0} | kwargs), out)
+    if (ufunc, method) == (np.add, "at"):
+        return NUMPY_RULES[np.add.at](*inputs)
+    rule = NUMPY_RULES.get(ufunc) or SCIPY_RULES.get(ufunc.__name__)
+    if rule is None or method not in ("__call__", "outer"):
+        raise _no_adjoint(f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
+    operands = [as_operand(x, "an operand") for x in inputs]
+    if method == "outer":
+        left, right = (as_array(x, "an operand") for x in operands)
+        operands = [left[(..., *[None] * right.ndim)], right]
+    return _with_options(ufunc, rule, operands, **kwargs) if kwargs else rule(*operands)
+
+
+def _with_options(
+    ufunc: np.ufunc,
+    rule: Callable[..., Any],
+    operands: list[Array],
+    out: tuple[Any, ...] | None = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    order: Any = "K",
+    subok: bool = True,
+    **others: Any,
+) -> Any:
+    if others and ufunc is not np.vecdot:
+        raise GradientLostError(f"{ufunc.__name__} of a traced array does not take {', '.join(others)}")
+    if dtype is not None and np.dtype(dtype) != bool:
+        for x in operands:
+            _check_cast(np.result_type(dtype_of(x), dtype), dtype, casting)
+        operands = [as_array(x, "an operand").astype(dtype) for x in operands]
+    if where is True:
+        results = rule(*operands, **others)
+    else:
+        # As in NumPy, the elements that are left out raise no warning.
+        results = rule(
+            *[np.where(where, x, 1) if shape_of(x) or type(x) in ARRAY_TYPES else x for x in operands]
+        )
+    delivered = []
+    for result, target in zip(results if ufunc.nout > 1 else [results], out or [None] * ufunc.nout):
+        if where is not True:
+            result = np.where(where, result, np.zeros((), result.dtype) if target is None else target)
+        if target is not None:
+            _check_cast(result.dtype, target.dtype, casting)
+            result = np.broadcast_to(result, target.shape)
+        delivered.append(deliver(result, target))
+    return tuple(delivered) if ufunc.nout > 1 else delivered[0]
+
+
+def deliver(result: Array, out: Any) -> Array:
+    """`result`, written into a function's `out` argument if there is one."""
+    if out is None:
+        return result
+    if type(out) not in ARRAY_TYPES and type(result) in ARRAY_TYPES:
+        raise GradientLostError(
+            "a plain array cannot hold a traced result, so += and out= would lose the gradient; "
+            "write a = a + b, or make the target with np.zeros_like of a traced array"
+        )
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+    out[...] = result
+    return out
+
+
+def _check_cast(source: Any, target: Any, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"cannot cast {np.dtype(source)} to {np.dtype(target)} under the rule {casting!r}")
+
+
+def _no_adjoint(name: str) -> GradientLostError:
+    return GradientLostError(
+        f"nbops has no adjoint for {name}, so it would lose the gradient of a traced array; "
+        "give it one with nbops.custom_vjp, or pass nbops.stop_gradient(x)"
+    )
+
+
+def _on_plain_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    def plain(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(plain, x))
+        return untraced(x) if type(x) in ARRAY_TYPES else x
+
+    def rule(*args: Any, **kwargs: Any) -> Any:
+        out = kwargs.pop("out", None)
+        return deliver(function(*plain(args), **{name: plain(x) for name, x in kwargs.items()}), out)
+
+    return rule
+
+
+#: Functions whose results are booleans, integers or types: there is no gradient to lose.
+QUERIES: tuple[Any, ...] = (
+    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+    *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not, np.all, np.any),
+    *(np.isnan, np.isinf, np.isfinite, np.isposinf, np.isneginf, np.signbit, np.isin),
+    *(np.isreal, np.iscomplex, np.isrealobj, np.iscomplexobj),
+    *(np.isclose, np.allclose, np.array_equal, np.array_equiv),
+    *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort),
+    *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.searchsorted, np.digitize),
+    *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.linalg.matrix_rank),
+    *(np.shape, np.ndim, np.size, np.result_type, np.shares_memory, np.may_share_memory),
+    *(np.array_str, np.array_repr, np.array2string),
+)
+NUMPY_RULES.update({function: _on_plain_values(function) for function in QUERIES})

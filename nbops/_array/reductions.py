@@ -1,0 +1,198 @@
+"""Sums, products, moments and extrema along axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._array.arithmetic import squared_magnitude
+from nbops._array.piecewise import is_extremum
+from nbops._array.protocols import deliver
+from nbops._array.ufunc_ops import or_one
+from nbops._core import (
+    NUMPY_RULES,
+    Array,
+    Axes,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    as_operand,
+    implements,
+    reduced_shape,
+    reduction_axes,
+    scale,
+    untraced,
+    with_axes,
+)
+
+
+def _count(shape: tuple[int, ...], axes: Axes) -> int:
+    return math.prod(shape[axis] for axis in axes)
+
+
+def _sum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
+    return (np.broadcast_to(with_axes(g, x.shape, axis), x.shape),)
+
+
+def _mean_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
+    return _sum_adjoint(g / np.float64(_count(x.shape, axis)), out, wanted, x, axis=axis)
+
+
+def _prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
+    # The product of the others, without dividing: right at zeros, and where the whole underflows.
+    rows = _as_rows(x, axis)
+    others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
+    others = others.reshape(rows.shape[:-1] + tuple(x.shape[i] for i in axis))
+    return (scale(with_axes(g, x.shape, axis), np.moveaxis(others, range(-len(axis), 0), axis)),)
+
+
+def _as_rows(x: Array, axes: Axes) -> Array:
+    """`x` with the reduced axes merged into one last axis."""
+    return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(
+        (*reduced_shape(x.shape, axes), _count(x.shape, axes))
+    )
+
+
+def _products_before(rows: Array) -> Array:
+    return np.cumprod(np.concatenate([np.ones(rows[..., :1].shape, rows.dtype), rows[..., :-1]], -1), -1)
+
+
+def _extremum_adjoint(
+    g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, where: Any = True, **options: Any
+) -> Gradients:
+    chosen = is_extremum(x, with_axes(out, x.shape, axis)) & where
+    return (np.where(chosen, with_axes(g, x.shape, axis) / chosen.sum(axis, keepdims=True), 0),)
+
+
+def _root_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, power: float) -> Gradients:
+    return (scale(g, out / (power * or_one(x)), either=True),)
+
+
+_sum = Op("sum", np.add.reduce, _sum_adjoint, family="reduction", reads="neither")
+_mean = Op("mean", np.mean, _mean_adjoint, family="reduction", reads="neither")
+_prod = Op("prod", np.multiply.reduce, _prod_adjoint, family="reduction", reads="inputs")
+_min = Op("min", np.minimum.reduce, _extremum_adjoint, family="reduction")
+_max = Op("max", np.maximum.reduce, _extremum_adjoint, family="reduction")
+#: The root of a sum of powers. At 0, the tip of a cone, the gradient is 0, as that of abs is.
+root = Op("root", lambda x, power: x ** (1 / power), _root_adjoint, family="elementwise")
+
+
+def _masked(a: Array, where: Any, identity: int) -> Array:
+    return a if where is True else np.where(np.broadcast_to(where, a.shape), a, identity)
+
+
+def _accumulating(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
+    def rule(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Array:
+        a = _masked(as_array(a, "a"), where, ufunc.identity)
+        total = op(a, axis=reduction_axes(axis, a.ndim), dtype=dtype, keepdims=keepdims)
+        if initial is not None:
+            total = ufunc(total, as_array(initial, "initial").astype(total.dtype))
+        return deliver(total, out)
+
+    return rule
+
+
+def _choosing(op: Op, ufunc: np.ufunc, identity: float) -> Callable[..., Any]:
+    def rule(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Array:
+        a = as_array(a, "a")
+        options = {
+            "axis": reduction_axes(axis, a.ndim),
+            "keepdims": keepdims,
+            "where": np.asarray(where) if where is not True else True,
+        }
+        if initial is None:
+            return deliver(op(a, **options), out)
+        return deliver(
+            ufunc(op(a, initial=identity, **options), as_array(initial, "initial").astype(a.dtype)), out
+        )
+
+    return rule
+
+
+NUMPY_RULES.update({np.sum: _accumulating(_sum, np.add), np.prod: _accumulating(_prod, np.multiply)})
+implements(np.min, np.amin)(_choosing(_min, np.minimum, math.inf))
+implements(np.max, np.amax)(_choosing(_max, np.maximum, -math.inf))
+
+
+def _counted(a: Array, axes: Axes, keepdims: bool, where: Any) -> Any:
+    return (
+        np.intp(_count(a.shape, axes))
+        if where is True
+        else np.broadcast_to(where, a.shape).sum(axes, keepdims=keepdims)
+    )
+
+
+@implements(np.mean)
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    a = as_array(a, "a")
+    axes = reduction_axes(axis, a.ndim)
+    if where is True:
+        return deliver(_mean(a, axis=axes, dtype=dtype, keepdims=keepdims), out)
+    total = np.sum(a, axes, dtype, keepdims=keepdims, where=where)
+    return deliver((total / _counted(a, axes, keepdims, where)).astype(total.dtype), out)
+
+
+@implements(np.var)
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Array:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    a = as_array(a, "a")
+    axes = reduction_axes(axis, a.ndim)
+    centre = np.mean(a, axes, dtype, keepdims=True, where=where) if mean is None else as_operand(mean, "mean")
+    total = np.sum(squared_magnitude(a - centre), axes, dtype, keepdims=keepdims, where=where)
+    freedom = np.maximum(_counted(a, axes, keepdims, where) - (correction or ddof), 0)
+    return deliver((total / freedom).astype(total.dtype), out)
+
+
+@implements(np.std)
+def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any) -> Array:
+    return deliver(root(var(a, axis, dtype, None, *args, **kwargs), power=2), out)
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
+    a = as_array(a, "a")
+    return deliver(np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims), out)
+
+
+@implements(np.median)
+def median(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Array:
+    a = as_array(a, "a")
+    axes = reduction_axes(axis, a.ndim)
+    rows, count = np.sort(_as_rows(a, axes)), _count(a.shape, axes)
+    middle = np.where(
+        np.isnan(untraced(rows)).any(-1), np.nan, mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
+    )
+    return deliver(middle.reshape(reduced_shape(a.shape, axes, keepdims))[()], out)

@@ -1,0 +1,36 @@
+"""Functions that pick elements: NumPy picks the positions, and indexing carries the gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._array.protocols import deliver
+from nbops._array.shapes import along, flat_if_no_axis
+from nbops._core import Array, as_array, implements, untraced
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
+    a, axis = flat_if_no_axis(as_array(a, "a"), axis)
+    positions = np.take(np.arange(a.shape[axis]), indices, mode=mode)
+    return deliver(a[along(axis, np.asarray(positions))], out)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
+    arr = as_array(arr, "arr")
+    return arr.ravel()[np.take_along_axis(np.arange(arr.size).reshape(arr.shape), indices, axis)]
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+    arr, axis = flat_if_no_axis(as_array(arr, "arr"), axis)
+    return arr[along(axis, np.delete(np.arange(arr.shape[axis]), obj))]
+
+
+@implements(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: bool | None = None) -> Array:
+    a = as_array(a, "a")
+    np.sort(np.empty((0,) * a.ndim, a.dtype), axis, kind, order, stable=stable)  # only to raise as NumPy does
+    # Stable whatever was asked for, so that the gradients of equal elements do not depend on the machine.
+    return take_along_axis(a, np.argsort(untraced(a), axis, stable=True), axis)

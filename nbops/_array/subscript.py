@@ -1,0 +1,105 @@
+"""Reading, writing and adding at an index. Each one's adjoint is made of the others."""
+
+import math
+from types import EllipsisType, NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbops._core import ARRAY_TYPES, Array, Gradients, Op, Shape, Wanted, as_array, as_operand, implements
+
+Index = tuple[Any, ...]
+_BASIC = frozenset((int, slice, NoneType, EllipsisType))
+
+
+class Patch(NamedTuple):
+    """A gradient that is zero but at an index without repeats. The tape adds it in place."""
+
+    at: Index
+    values: np.ndarray
+
+    def dense(self, shape: Shape) -> np.ndarray:
+        return _added_at(self.values, index=self.at, shape=shape)
+
+
+def as_index(index: Any) -> Index:
+    """A tuple of integers, slices, None, ... and ndarrays, which a later change to a list cannot alter."""
+    if type(index) in _BASIC:
+        return (index,)
+    return tuple(map(_index_part, index if isinstance(index, tuple) else (index,)))
+
+
+def _index_part(part: Any) -> Any:
+    if type(part) in _BASIC:
+        return part
+    if type(part) in ARRAY_TYPES:
+        raise IndexError(f"arrays used as indices must be of integer or boolean type, not {part.dtype}")
+    if isinstance(part, np.integer):
+        return int(part)
+    array = as_array(part, "the index")
+    return array.astype(np.intp) if array.size == 0 and not hasattr(part, "dtype") else array
+
+
+def _may_repeat(index: Index) -> bool:
+    return any(type(part) is np.ndarray and part.dtype != bool for part in index)
+
+
+def _items(x: Array, *, index: Index) -> Array:
+    return x[index]
+
+
+def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Index) -> Gradients:
+    if type(g) in ARRAY_TYPES or _may_repeat(index):
+        return (added_at(g, index=index, shape=x.shape),)
+    return (Patch(index, g),)
+
+
+def _added_at(values: Array, *, index: Index, shape: Shape) -> np.ndarray:
+    if not _may_repeat(index):
+        total = np.zeros(shape, values.dtype)
+        total[index] = values
+        return total
+    size = math.prod(shape)
+    positions = np.arange(size).reshape(shape)[index].ravel()
+    total = np.zeros(size, np.promote_types(values.dtype, np.float64))
+    # On flat arrays of one dtype, add.at takes its fast path.
+    np.add.at(total, positions, values.astype(total.dtype, copy=False).ravel())
+    return total.astype(values.dtype, copy=False).reshape(shape)
+
+
+def _added_at_adjoint(
+    g: Array, out: Array, wanted: Wanted, values: Array, *, index: Index, shape: Shape
+) -> Gradients:
+    return (g[index],)
+
+
+def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
+    changed = np.array(x)
+    changed[index] = values
+    return changed
+
+
+def _with_items_adjoint(
+    g: Array, out: Array, wanted: Wanted, x: Array, values: Array, *, index: Index
+) -> Gradients:
+    of_values = g[index] if wanted[1] else None
+    if of_values is not None and _may_repeat(index):
+        # Of several values written to one place, only the last counts.
+        turns = np.arange(of_values.size).reshape(of_values.shape)
+        last = _with_items(np.zeros(g.shape, np.intp), turns, index=index)[index]
+        of_values = np.where(last == turns, of_values, 0)
+    return with_items(g, 0, index=index) if wanted[0] else None, of_values
+
+
+#: `x[index]`
+items = Op("getitem", _items, _items_adjoint, reads="neither")
+#: Zeros of `shape`, with `values` added at `index`.
+added_at = Op("added_at", _added_at, _added_at_adjoint, reads="neither")
+#: A copy of `x` after `x[index] = values`.
+with_items = Op("setitem", _with_items, _with_items_adjoint, reads="neither")
+
+
+@implements(np.add.at)
+def add_at(a: Array, indices: Any, b: Any) -> None:
+    index, selected = as_index(indices), np.broadcast_to(0, a.shape)[as_index(indices)]
+    a += added_at(np.broadcast_to(as_operand(b, "b"), selected.shape), index=index, shape=a.shape)

@@ -1,0 +1,38 @@
+"""How one of NumPy's ufuncs becomes an op: the forward is NumPy's, and only the adjoint is ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, scale
+
+Adjoint = Callable[..., Gradients]
+
+
+def adjoint_of(*ufuncs: np.ufunc, reads: Any) -> Callable[[Adjoint], Adjoint]:
+    def declare(adjoint: Adjoint) -> Adjoint:
+        for ufunc in ufuncs:
+            NUMPY_RULES[ufunc] = Op(ufunc.__name__, ufunc, adjoint, family="elementwise", reads=reads)
+        return adjoint
+
+    return declare
+
+
+def declare_slope(ufunc: np.ufunc, slope: Callable[[Array], Array], reads: str) -> None:
+    """Declare a ufunc of one argument by its derivative, as a function of the input or of the output."""
+    from_output = reads == "output"
+
+    @adjoint_of(ufunc, reads=reads)
+    def adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
+        return (scale(g, slope(out if from_output else x)),)
+
+
+def no_gradient(g: Array, out: Array, wanted: Wanted, *inputs: Array, **params: Any) -> Gradients:
+    """The adjoint of a step function. Its result stays traced, so that it can be written to."""
+    return (None,) * len(inputs)
+
+
+def or_one(x: Array) -> Array:
+    """A divisor for a quotient that is to be 0 where `x` and the dividend are."""
+    return np.where(x == 0, 1, x)

@@ -1,0 +1,55 @@
+"""Writes to a traced array, which show in its views and its base as they would in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._array.subscript import as_index, with_items
+from nbops._core import Array, as_operand
+from nbops.autodiff.box import Box, raw, snapshot
+
+
+def assign(target: Any, index: Any, value: Any) -> None:
+    """`target[index] = value`."""
+    if type(raw(target)) is not np.ndarray:
+        raise TypeError("a traced scalar does not support item assignment")
+    index, value = as_index(index), as_operand(value, "the assigned value")
+    if target.source is None:
+        replace(target, with_items(target, value, index=index))
+        return
+    root, where = target.source[0], _positions_in_root(target)[index]
+    flat = with_items(snapshot(root).reshape(-1), value, index=(where,))
+    # Whether a later reshape is a view depends on the layout, so that has to stay.
+    replace(root, with_items(root, flat.reshape(root.shape), index=(...,)))
+
+
+def replace(root: Any, content: Array) -> None:
+    """Give a box that is no view new content, and make its views again from that."""
+    _take_over(root, content)
+    living = [view for reference in root.views or () if (view := reference()) is not None]
+    # Parents come before their views, and detached copies keep the new results off the list.
+    root.views = [reference for reference in root.views or () if reference() is not None]
+    for view in living:
+        _, parent, op, params = view.source
+        _take_over(view, op(snapshot(parent), **params))
+
+
+def _take_over(box: Box, content: Box) -> None:
+    box.value, box.tape, box.key = content.value, content.tape, content.key
+
+
+def _positions_in_root(view: Any) -> np.ndarray:
+    """For each element of a view, its flat index in the root: the same ops, on the indices."""
+    root, steps = view.source[0], []
+    while view.source is not None:
+        _, parent, op, params = view.source
+        if op.name in ("broadcast_to", "diagonal"):
+            raise ValueError(f"assignment destination is read-only: it comes from {op.name}")
+        if view.dtype != parent.dtype:
+            raise ValueError(f"cannot write to the .{op.name} view of a traced array; assign complex values")
+        steps.append((op, params))
+        view = parent
+    positions = np.arange(root.size).reshape(root.shape)
+    for op, params in reversed(steps):
+        positions = op(positions, **params)
+    return positions

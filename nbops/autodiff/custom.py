@@ -1,0 +1,110 @@
+"""A user's own adjoint for a function."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, GradientLostError, Gradients, Spec, Wanted, as_array
+from nbops.autodiff.box import Box, carries_gradient, innermost, snapshot
+from nbops.autodiff.reverse import checked_cotangent
+from nbops.autodiff.tape import Tape, new_key
+from nbops.autodiff.traced import Traced
+from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
+
+
+class custom_vjp:
+    """Give a function a hand-written adjoint, as `jax.custom_vjp` does.
+
+    After `f.defvjp(forward, backward)`, a differentiated call runs `forward(*args)` on plain arrays. It
+    returns `(out, saved)`. Then `backward(saved, g)` returns a tuple with a gradient for each argument,
+    or None for zero. Second derivatives differentiate both, so they need functions that can be traced.
+
+    Parameters
+    ----------
+    nondiff_argnums
+        The positions of arguments that have no gradient. `backward` gets them first, before `saved`.
+
+    Examples
+    --------
+    >>> import nbops
+    >>> clipped = custom_vjp(lambda x: x)
+    >>> clipped.defvjp(lambda x: (x, None), lambda saved, g: (np.clip(g, -1, 1),))
+    >>> nbops.grad(lambda x: 5 * clipped(x))(2.0)
+    np.float64(1.0)
+    """
+
+    def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        functools.update_wrapper(self, f)
+        self._f, self._name = f, getattr(f, "__name__", "the function")
+        self._constant_positions = sorted(nondiff_argnums)
+        self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
+        """Set the two halves of the rule."""
+        self._rules = forward, backward
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        first = innermost(leaves((args, kwargs)))
+        if first is None:
+            return self._f(*args, **kwargs)
+        if self._rules is None:
+            raise TypeError(f"{self._name} has no rule to differentiate it by; call its defvjp first")
+        bound = inspect.signature(self._f).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise TypeError(
+                f"custom_vjp needs positional arguments, but {list(bound.kwargs)} are keyword-only"
+            )
+        return self._record(first.tape, bound.args, *self._rules)
+
+    def _record(
+        self, tape: Tape, args: tuple[Any, ...], forward: Callable[..., Any], backward: Callable[..., Any]
+    ) -> Any:
+        constants = [args[i] for i in self._constant_positions]
+        variables = tuple(x for i, x in enumerate(args) if i not in self._constant_positions)
+        if any(isinstance(leaf, Box) for leaf in leaves(constants)):
+            raise GradientLostError(
+                f"a traced array was passed to {self._name} in one of its nondiff_argnums"
+            )
+
+        def is_ours(leaf: Any) -> bool:
+            return isinstance(leaf, Box) and leaf.tape is tape
+
+        pair = forward(*map_leaves(lambda x: x.value.copy("K") if is_ours(x) else x, args))
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"the forward rule of {self._name} must return the pair (out, saved)")
+        if any(isinstance(leaf, Box) and leaf.tape.level >= tape.level for leaf in leaves(pair)):
+            raise GradientLostError(f"{self._name} closes over a traced array; pass it as an argument")
+        out, saved = pair[0], map_leaves(snapshot, pair[1])
+        results = [_own(as_array(leaf, "the result")) for leaf in leaves(out)]
+        keys = [leaf.key if is_ours(leaf) else None for leaf in leaves(variables)]
+        specs = [Spec(leaf.shape, leaf.dtype) if is_ours(leaf) else None for leaf in leaves(variables)]
+
+        def adjoint(gs: tuple[Array | None, ...], ys: Any, wanted: Wanted, *specs: Any) -> Gradients:
+            filled = [np.zeros(y.shape, y.dtype)[()] if g is None else g.copy() for g, y in zip(gs, ys)]
+            name = f"what the backward rule of {self._name} returns"
+            gradients = matching_leaves(
+                variables, backward(*constants, saved, with_leaves(out, filled)), name
+            )
+            return tuple(
+                None if spec is None or gradient is None else checked_cotangent(gradient, spec, name)
+                for gradient, spec in zip(gradients, specs)
+            )
+
+        out_keys = tuple(new_key() for _ in results)
+        tape.steps.append(
+            (adjoint, out_keys, results, keys, tuple(key is not None for key in keys), specs, {})
+        )
+        boxed = [
+            Traced(y, tape, key) if carries_gradient(y, self._name) else y
+            for y, key in zip(results, out_keys)
+        ]
+        return with_leaves(out, boxed)
+
+
+def _own(result: Array) -> Array:
+    """A result that no buffer of the rule's can change afterwards."""
+    return result.copy("K") if result.ndim else result[()]

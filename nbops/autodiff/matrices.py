@@ -1,0 +1,89 @@
+"""Jacobians and Hessians, a row or a column at a time."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, GradientLostError
+from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp
+from nbops.autodiff.tree import leaves, map_leaves, with_leaves
+
+
+def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """A function that gives the Jacobian of a real-valued `f`, of shape `out.shape + argument.shape`.
+
+    For nested results and arguments, each leaf of the result holds a tree like the argument. It takes
+    about as many passes as the smaller of the two has elements. See `grad` for the parameters.
+
+    Examples
+    --------
+    >>> jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+
+    @functools.wraps(f, updated=())
+    def jacobian_of_f(*args: Any, **kwargs: Any) -> Any:
+        of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
+        out, pullback, *aux = vjp(of_chosen, chosen, has_aux=has_aux)
+        if any(y.dtype.kind == "c" for y in leaves(out)):
+            raise TypeError("jacobian needs real results; return the real and imaginary parts, or use vjp")
+        (argument,) = pullback(None)
+        blocks = _blocks(lambda g: pullback(g)[0], out, argument)
+        matrix = with_leaves(out, [with_leaves(argument, row) for row in blocks])
+        return (matrix, *aux) if has_aux else matrix
+
+    return jacobian_of_f
+
+
+def hessian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """A function that gives the second derivatives of `f`, of shape `out.shape + 2 * argument.shape`.
+
+    See `grad` for the parameters.
+    """
+    return jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)
+
+
+def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:
+    """The Hessian of the scalar function `f` at `x` times `v`, at the cost of a few gradients.
+
+    `v` and the result have the structure of `x`.
+    """
+    return vjp(grad(f), x)[1](v)[0]
+
+
+def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
+    """The Jacobian's block for each leaf of the result and each leaf of the argument."""
+    ys, xs = leaves(out), leaves(argument)
+    if sum(x.size for x in xs) + 1 < sum(y.size for y in ys) and all(x.dtype.kind == "f" for x in xs):
+        # The pullback is linear, so its own pullback is the Jacobian from the right. A custom rule
+        # that cannot be traced has no such transpose, and its Jacobian is taken by rows.
+        with contextlib.suppress(GradientLostError, NotImplementedError):
+            _, push = vjp(pull, map_leaves(lambda y: np.zeros(y.shape, np.result_type(y.dtype, 0.0)), out))
+            columns = _on_unit_vectors(lambda v: push(v)[0], argument, ys)
+            return [
+                [
+                    np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
+                    for x, column in zip(xs, columns)
+                ]
+                for i, y in enumerate(ys)
+            ]
+    rows = _on_unit_vectors(pull, out, xs)
+    return [[block.reshape(y.shape + x.shape)[()] for x, block in zip(xs, row)] for y, row in zip(ys, rows)]
+
+
+def _on_unit_vectors(linear: Callable[[Any], Any], domain: Any, images: list[Array]) -> list[list[Array]]:
+    """For each leaf of `domain` and of the image: the images of that leaf's unit vectors, stacked."""
+    zeros, stacks = [np.zeros(x.shape, x.dtype) for x in leaves(domain)], []
+    for i, zero in enumerate(zeros):
+        results = []
+        for position in range(zero.size):
+            unit = zero.copy()
+            unit.flat[position] = 1
+            results.append(leaves(linear(with_leaves(domain, [*zeros[:i], unit, *zeros[i + 1 :]]))))
+        empty = [np.zeros((0, *image.shape), image.dtype) for image in images]
+        stacks.append([np.stack(parts) for parts in zip(*results)] if results else empty)
+    return stacks

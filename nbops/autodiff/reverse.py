@@ -1,0 +1,199 @@
+"""Reverse mode: `vjp`, and the gradients that are one call of it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbops._array.cotangent import fit_cotangent
+from nbops._core import Array, GradientLostError, Spec, as_array, as_integer, untraced
+from nbops.autodiff.box import Box, escaped, snapshot
+from nbops.autodiff.tape import Key, Tape, new_key
+from nbops.autodiff.traced import Traced
+from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
+
+Argnums = int | Sequence[int]
+
+
+def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """Evaluate `f(*args)`, and return it with a function that multiplies by its Jacobian from the left.
+
+    Parameters
+    ----------
+    f
+        Takes and returns arrays, or nested tuples, lists and dicts of them.
+    has_aux
+        `f` returns `(out, aux)`, and `aux` is passed on without being differentiated.
+
+    Returns
+    -------
+    out, pullback[, aux]
+        `pullback(g)`, for a `g` shaped like `out`, gives a tuple with one gradient for each argument.
+        It may be called many times, and holds the saved arrays until it is dropped.
+
+    Examples
+    --------
+    >>> out, pullback = vjp(lambda x, y: x * y, np.array([1.0, 2.0]), 3.0)
+    >>> pullback(np.ones(2))
+    (array([3., 3.]), np.float64(3.0))
+    """
+    tape = Tape()
+    values = [_argument(leaf) for leaf in leaves(args)]
+    arguments = [(new_key(), Spec(x.shape, x.dtype)) for x in values]
+    try:
+        out = f(*with_leaves(args, [Traced(x, tape, key) for x, (key, _) in zip(values, arguments)]))
+    finally:
+        tape.recording = False
+    if has_aux:
+        out, aux = split_aux(out)
+    results = [_result(leaf, tape) for leaf in leaves(out)]
+    out = with_leaves(out, [_detached(value) for _, value in results])
+    seeds = [(key, Spec(value.shape, value.dtype)) for key, value in results]
+    # Only the structures are kept, so that the caller may change or drop the originals.
+    out_structure, structure = map_leaves(_same, out), map_leaves(_same, args)
+
+    def pullback(g: Any) -> tuple[Any, ...]:
+        cotangents: dict[Key, Array] = {}
+        for (key, spec), part in zip(seeds, matching_leaves(out_structure, g, "the cotangent")):
+            if part is not None and key is not None:
+                part = checked_cotangent(part, spec, "the cotangent")
+                cotangents[key] = cotangents[key] + part if key in cotangents else part
+        found = tape.pull(cotangents)
+        return with_leaves(structure, [_gradient(found.get(key), spec) for key, spec in arguments])
+
+    return (out, pullback, map_leaves(functools.partial(_aux, tape), aux)) if has_aux else (out, pullback)
+
+
+def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """A function that gives `(f(*args), gradient)`, or `((value, aux), gradient)` with `has_aux`.
+
+    It can go straight into `scipy.optimize.minimize(..., jac=True)`. See `grad` for the parameters.
+    """
+
+    @functools.wraps(f, updated=())
+    def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
+        value, pullback, *aux = vjp(of_chosen, chosen, has_aux=has_aux)
+        if getattr(value, "shape", None) != () or value.dtype.kind == "c":
+            found = (
+                f"{value.dtype} of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+            )
+            raise TypeError(
+                f"grad needs a function that returns a real scalar, not {found}; see vjp and jacobian"
+            )
+        return (value, *aux) if has_aux else value, pullback(value.dtype.type(1))[0]
+
+    return value_and_gradient
+
+
+def grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """A function that gives the gradient of `f`, which returns a real scalar.
+
+    Parameters
+    ----------
+    argnums
+        The position of the argument to differentiate by, or several, which give a tuple of gradients.
+        It is an array or nested tuples, lists and dicts of arrays, and its gradient has that structure.
+        The other arguments reach `f` as they are.
+    has_aux
+        `f` returns `(value, aux)`, and the new function `(gradient, aux)`.
+
+    Examples
+    --------
+    >>> grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+    array([2., 4.])
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, found = both(*args, **kwargs)
+        return (found, value[1]) if has_aux else found
+
+    return gradient
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, which may be nested, with plain arrays in place of traced ones. No gradient flows through it."""
+    return map_leaves(lambda leaf: untraced(leaf).copy() if isinstance(leaf, Box) else leaf, x)
+
+
+def choose_arguments(
+    f: Callable[..., Any], argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Callable[[Any], Any], Any]:
+    """`f` as a function of one argument, which holds those that `argnums` names; and its value."""
+    several = isinstance(argnums, Sequence)
+    positions = [as_integer(i, "argnums") for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    if not all(-len(args) <= i < len(args) for i in positions):
+        raise TypeError(f"argnums={argnums} needs more than the {len(args)} positional arguments given")
+    if len({i % len(args) for i in positions}) != len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice")
+
+    def of_chosen(chosen: Any) -> Any:
+        merged = list(args)
+        for i, value in zip(positions, chosen if several else [chosen]):
+            merged[i] = value
+        return f(*merged, **kwargs)
+
+    return of_chosen, tuple(args[i] for i in positions) if several else args[positions[0]]
+
+
+def split_aux(out: Any) -> tuple[Any, Any]:
+    if not isinstance(out, tuple | list) or len(out) != 2:
+        raise TypeError(f"with has_aux=True the function must return a pair, not a {type(out).__name__}")
+    return out[0], out[1]
+
+
+def checked_cotangent(g: Any, spec: Spec, name: str) -> Array:
+    g = as_array(g, name)
+    if g.shape != spec.shape:
+        raise ValueError(f"{name} must have shape {spec.shape}, not {g.shape}")
+    if not np.can_cast(g.dtype, spec.dtype, "same_kind"):
+        raise TypeError(f"{name} must have dtype {spec.dtype}, not {g.dtype}")
+    return fit_cotangent(g, spec)
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def _argument(leaf: Any) -> Array:
+    x = as_array(leaf, "an argument")
+    if x.dtype.kind not in "fc":
+        found = f"dtype {x.dtype}" if x.dtype.kind != "O" or x.ndim else f"a {type(leaf).__name__}"
+        raise TypeError(f"only floating-point arguments can be differentiated by, not {found}")
+    if type(x) is not np.ndarray:
+        return snapshot(x)
+    x = np.array(x, x.dtype.newbyteorder("="))
+    return x if x.ndim or isinstance(leaf, np.ndarray) else x[()]
+
+
+def _result(leaf: Any, tape: Tape) -> tuple[Key | None, Array]:
+    if not isinstance(leaf, Box):
+        value = as_array(leaf, "the result")
+        if value.dtype.kind not in "fciub":
+            raise GradientLostError(
+                f"the function must return numbers or arrays, not a {type(leaf).__name__}"
+            )
+        return None, value if value.ndim else value[()]
+    if leaf.tape is tape:
+        return leaf.key, leaf.value
+    if leaf.tape.level > tape.level or not leaf.tape.recording:
+        raise escaped()
+    return None, leaf
+
+
+def _detached(value: Array) -> Array:
+    """The caller's to write to, with no effect on what the tape saved."""
+    return value.copy("K") if type(value) is np.ndarray or value.ndim else snapshot(value)
+
+
+def _aux(tape: Tape, leaf: Any) -> Any:
+    return _detached(leaf.value) if isinstance(leaf, Box) and leaf.tape is tape else leaf
+
+
+def _gradient(found: Array | None, spec: Spec) -> Array:
+    """A fresh array: a cotangent may be a broadcast view, or the same array for two arguments."""
+    gradient = np.zeros(spec.shape, spec.dtype) if found is None else found.copy()
+    return gradient if spec.shape else gradient[()]

@@ -1,0 +1,218 @@
+"""The array that a differentiated function sees: ndarray's interface on a box."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nbops._array.protocols import call_function, call_ufunc
+from nbops._array.subscript import as_index, items
+from nbops._core import (
+    ARRAY_TYPES,
+    NUMPY_RULES,
+    PYTHON_SCALARS,
+    Array,
+    ArrayType,
+    GradientLostError,
+    as_array,
+    untraced,
+)
+from nbops.autodiff.assignment import assign, replace
+from nbops.autodiff.box import Box, raw, record
+
+_NESTING = 10
+_PLAIN_OPERANDS = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
+
+
+def _defers_to(kind: type) -> bool:
+    """Whether `kind` wraps traced arrays, or wants to handle the operator itself."""
+    if kind in ARRAY_TYPES:
+        return ARRAY_TYPES[kind].nesting > _NESTING
+    return getattr(kind, "__array_ufunc__", True) is None
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    rule = NUMPY_RULES[ufunc]
+
+    def method(self: "Traced", other: Any) -> Any:
+        if type(other) is not Traced and type(other) not in _PLAIN_OPERANDS:
+            if _defers_to(type(other)):
+                return NotImplemented
+            other = as_array(other, "an operand")
+        return rule(other, self) if reflected else rule(self, other)
+
+    return method
+
+
+def _in_place(forward: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: "Traced", other: Any) -> Any:
+        result = forward(self, other)
+        if type(result) is not Traced or type(raw(self)) is not np.ndarray:
+            return result
+        if result.shape != self.shape:
+            raise ValueError(f"a result of shape {result.shape} does not fit in place of shape {self.shape}")
+        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"a result of dtype {result.dtype} does not fit in place of dtype {self.dtype}")
+        if self.source is None and result.dtype == self.dtype and result.ndim == 1:
+            replace(self, result)
+        else:
+            self[...] = result
+        return self
+
+    return method
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
+    return _operator(ufunc), _operator(ufunc, reflected=True), _in_place(_operator(ufunc))
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def method(self: "Traced", other: Any) -> Any:
+        if type(other) is not Traced and _defers_to(type(other)):
+            return NotImplemented
+        plain = other is None or type(other) in _PLAIN_OPERANDS
+        return compare(untraced(self), other if plain else untraced(as_array(other, "an operand")))
+
+    return method
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    def method(self: "Traced", *args: Any, **kwargs: Any) -> Any:
+        return function(self, *args, **kwargs)
+
+    return method
+
+
+def _refusal(conversion: str) -> Callable[..., NoReturn]:
+    def method(self: "Traced", *args: Any, **kwargs: Any) -> NoReturn:
+        raise GradientLostError(
+            f"{conversion} would lose the gradient of a traced array. Use the functions of nbops.numpy and "
+            "nbops.special; write into np.zeros_like(a traced array); use df.to_numpy() @ x for a DataFrame; "
+            "or call nbops.stop_gradient if the gradient is not wanted"
+        )
+
+    return method
+
+
+class Traced(Box):
+    """An array whose every use is recorded, so that a gradient can flow back to it."""
+
+    __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
+    # Above those of masked arrays and of every pandas object, so that they defer to us.
+    __array_priority__ = __pandas_priority__ = 10_000
+
+    shape = property(operator.attrgetter("value.shape"))
+    dtype = property(operator.attrgetter("value.dtype"))
+    ndim = property(operator.attrgetter("value.ndim"))
+    size = property(operator.attrgetter("value.size"))
+    itemsize = property(operator.attrgetter("value.itemsize"))
+    nbytes = property(operator.attrgetter("value.nbytes"))
+    T = property(np.transpose)
+    mT = property(np.matrix_transpose)
+    real = property(np.real)
+    imag = property(np.imag)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        for x in inputs:
+            if type(x) is not Traced and type(x) not in _PLAIN_OPERANDS and _defers_to(type(x)):
+                return NotImplemented
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+        return NotImplemented if any(map(_defers_to, kinds)) else call_function(function, args, kwargs)
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, reflected=True)
+    __neg__, __pos__, __abs__ = (_method(NUMPY_RULES[f]) for f in (np.negative, np.positive, np.absolute))
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
+    __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))
+
+    __array__ = _refusal("conversion to a plain array")
+    __float__ = __complex__ = item = tolist = _refusal("conversion to a Python number")
+    __reduce_ex__ = tobytes = _refusal("conversion to bytes")
+
+    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
+    min, max, cumsum, cumprod, round = map(_method, (np.min, np.max, np.cumsum, np.cumprod, np.round))
+    ravel, squeeze, swapaxes, diagonal = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.diagonal))
+    take, repeat, dot, trace, searchsorted = map(
+        _method, (np.take, np.repeat, np.dot, np.trace, np.searchsorted)
+    )
+    conj = conjugate = _method(np.conjugate)
+
+    def __getitem__(self, index: Any) -> Array:
+        return items(self, index=as_index(index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        assign(self, index, value)
+
+    def __len__(self) -> int:
+        return len(raw(self))
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return raw(value) in untraced(self)
+
+    def __bool__(self) -> bool:
+        return bool(untraced(self))
+
+    def __int__(self) -> int:
+        return int(untraced(self))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(untraced(self)) if digits is None else np.round(self, digits)
+
+    def __repr__(self) -> str:
+        return f"Traced({raw(self)!r})"
+
+    def __format__(self, spec: str) -> str:
+        return format(raw(self), spec)
+
+    def __copy__(self) -> Array:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy("K")
+
+    def copy(self, order: Any = "C") -> Array:
+        return self.astype(self.dtype, order)
+
+    def astype(
+        self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Array:
+        if not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"cannot cast {self.dtype} to {np.dtype(dtype)} under the rule {casting!r}")
+        return NUMPY_RULES[np.astype](self, dtype, copy=copy, order=order)
+
+    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> Array:
+        return NUMPY_RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self, *axes: Any) -> Array:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: Any = "C") -> Array:
+        return self.ravel(order).copy()
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Array:
+        return np.clip(self, min, max, out)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.sort(self, *args, **kwargs)
+
+
+ARRAY_TYPES[Traced] = ArrayType(record, _NESTING)

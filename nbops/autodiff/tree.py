@@ -1,0 +1,73 @@
+"""Nested tuples, lists, dicts and registered containers, as a flat list of leaves and back."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from nbops._core import CONTAINERS
+
+
+def _children(node: Any) -> list[Any] | None:
+    if type(node) in CONTAINERS:
+        return list(CONTAINERS[type(node)].split(node))
+    if isinstance(node, dict):
+        return list(node.values())
+    return list(node) if isinstance(node, tuple | list) else [] if node is None else None
+
+
+def leaves(tree: Any) -> list[Any]:
+    children = _children(tree)
+    return [tree] if children is None else [leaf for child in children for leaf in leaves(child)]
+
+
+def with_leaves(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """A tree of the same structure that holds `new_leaves`."""
+    return _rebuild(tree, iter(new_leaves))
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    return with_leaves(tree, map(function, leaves(tree)))
+
+
+def _rebuild(node: Any, supply: Iterator[Any]) -> Any:
+    children = _children(node)
+    if children is None:
+        return next(supply)
+    children = [_rebuild(child, supply) for child in children]
+    if type(node) in CONTAINERS:
+        return CONTAINERS[type(node)].join(node, children)
+    if isinstance(node, dict):
+        rebuilt = copy.copy(node)
+        rebuilt.update(zip(node, children))
+        return rebuilt
+    if node is None:
+        return None
+    return node._make(children) if hasattr(node, "_make") else type(node)(children)
+
+
+def matching_leaves(tree: Any, other: Any, name: str) -> list[Any]:
+    """What `other` holds where `tree` has a leaf: there, a list is an array. None fills a branch."""
+    children = _children(tree)
+    if children is None:
+        return [other]
+    if other is None:
+        return [None] * len(leaves(tree))
+    if isinstance(tree, dict):
+        counterparts = (
+            [other[key] for key in tree] if isinstance(other, dict) and other.keys() == tree.keys() else None
+        )
+    elif type(tree) in CONTAINERS:
+        counterparts = _children(other) if type(other) is type(tree) else None
+    else:
+        counterparts = list(other) if isinstance(other, tuple | list) else None
+    if counterparts is None or len(counterparts) != len(children):
+        raise TypeError(f"{name} must have the structure {_outline(tree)}, not {_outline(other)}")
+    return [leaf for pair in zip(children, counterparts) for leaf in matching_leaves(*pair, name)]
+
+
+def _outline(tree: Any) -> str:
+    if type(tree) in CONTAINERS:
+        return type(tree).__name__
+    if isinstance(tree, dict):
+        return "{" + ", ".join(f"{key!r}: {_outline(value)}" for key, value in tree.items()) + "}"
+    return "(" + ", ".join(map(_outline, tree)) + ")" if isinstance(tree, tuple | list) else "*"

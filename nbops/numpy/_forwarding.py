@@ -1,0 +1,37 @@
+"""NumPy's functions, extended to the traced arguments that NumPy does not dispatch on."""
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from nbops._core import NUMPY_RULES, GradientLostError
+
+
+def forwarded(library: ModuleType, namespace: dict[str, Any], name: str) -> Any:
+    """A module's `__getattr__`: NumPy's attribute, kept in `namespace` for the next look-up."""
+    if name.startswith("__") and name != "__version__":
+        raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+    found = getattr(library, name)
+    if callable(found) and not isinstance(found, np.ufunc) and found in NUMPY_RULES:
+        found = _accepting_traced(found)
+        found.__module__, found.__qualname__ = namespace["__name__"], name
+    return namespace.setdefault(name, found)
+
+
+def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy does not look inside lists, nor at the arguments of `array` or `full`: it converts them,
+    and a traced array refuses. So a call with no gradient in play pays for no search."""
+    rule = NUMPY_RULES[function]
+
+    @functools.wraps(function, updated=())
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except GradientLostError:
+            pass
+        return rule(*args, **kwargs)
+
+    return forward

@@ -1,0 +1,101 @@
+"""Random numbers from explicit keys: the same key gives the same draw.
+
+The draws come from NumPy's generators, and a `numpy.random.Generator` is accepted wherever a key is.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from nbops._core import Array, as_array, as_integer, as_operand, real_result_type, shape_of, untraced
+
+__all__ = ["bernoulli", "key", "normal", "split", "uniform"]
+
+Key = ArrayLike | np.random.Generator
+Shape = int | Sequence[int]
+
+# 128 bits, so that keys do not collide however often they are split.
+_KEY_WORDS = 4
+
+
+def key(seed: int) -> np.ndarray:
+    """The key for a non-negative integer: an array of four uint32, which can be stored like any other.
+
+    Examples
+    --------
+    >>> bool(normal(key(0)) == normal(key(0)))
+    True
+    """
+    if operator.index(seed) < 0:
+        raise ValueError(f"seed must not be negative, but is {seed}")
+    return np.random.SeedSequence(operator.index(seed)).generate_state(_KEY_WORDS)
+
+
+def split(key: Key, n: int = 2) -> np.ndarray:
+    """`n` new keys, one in each row, whose draws are independent of each other's and of `key`'s."""
+    shape = (as_integer(n, "n", minimum=0), _KEY_WORDS)
+    return _generator(key, stream=1).integers(2**32, size=shape, dtype=np.uint32)
+
+
+def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
+    """Draws from the standard normal distribution."""
+    dtype = _float_dtype(dtype)
+    drawn = np.promote_types(dtype, np.float32)
+    return _generator(key).standard_normal(_as_shape(shape), drawn).astype(dtype, copy=False)[()]
+
+
+def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any = 0, maxval: Any = 1) -> Array:
+    """Draws from [minval, maxval). The bounds broadcast with `shape`, and are differentiable."""
+    dtype = _float_dtype(dtype)
+    bounds = as_array(minval, "minval"), as_array(maxval, "maxval")
+    real_result_type("uniform", *bounds)
+    low, high = (bound.astype(dtype) for bound in bounds)
+    if not np.all(np.isfinite(low) & np.isfinite(high) & (low <= high)):
+        raise ValueError(f"minval and maxval must be finite and in order, not {minval} and {maxval}")
+    shape = np.broadcast_shapes(_as_shape(shape), low.shape, high.shape)
+    fraction = _generator(key).random(shape, np.promote_types(dtype, np.float32))
+    # Unlike low + fraction * (high - low), this cannot overflow.
+    draws = (low * (1 - fraction) + high * fraction).astype(dtype)
+    # Rounding can reach maxval, or leave the interval. The correction does not enter the gradient.
+    inside = np.clip(untraced(draws), untraced(low), np.nextafter(untraced(high), untraced(low)))
+    return draws + (inside - untraced(draws))
+
+
+def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
+    """Booleans that are true with probability `mean`, which broadcasts to `shape`."""
+    mean = untraced(as_operand(mean, "mean"))
+    real_result_type("bernoulli", mean)
+    if not np.all((mean >= 0) & (mean <= 1)):
+        raise ValueError(f"mean must be from 0 to 1, not {mean}")
+    shape = shape_of(mean) if shape is None else _as_shape(shape)
+    if np.broadcast_shapes(shape, shape_of(mean)) != shape:
+        raise ValueError(f"mean has shape {shape_of(mean)}, which does not broadcast to {shape}")
+    return (_generator(key).random(shape) < mean)[()]
+
+
+def _generator(key: Key, stream: int = 0) -> np.random.Generator:
+    """The generator for a key. Splitting has a stream of its own, so new keys are unrelated to draws."""
+    if isinstance(key, np.random.Generator):
+        return key
+    words = as_array(key, "key")
+    if (
+        words.shape != (_KEY_WORDS,)
+        or words.dtype.kind not in "iu"
+        or (words.astype(np.uint32) != words).any()
+    ):
+        raise TypeError(f"key must come from nbops.random.key or split, or be a NumPy Generator, not {key!r}")
+    seeds = np.random.SeedSequence(words.astype(np.uint32), spawn_key=(stream,))
+    return np.random.Generator(np.random.PCG64(seeds))
+
+
+def _as_shape(shape: Any) -> tuple[int, ...]:
+    return tuple(as_integer(n, "shape", minimum=0) for n in (shape if np.iterable(shape) else [shape]))
+
+
+def _float_dtype(dtype: DTypeLike) -> np.dtype:
+    if np.dtype(dtype).char not in "efd":
+        raise TypeError(f"dtype must be float16, float32 or float64, not {np.dtype(dtype)}")
+    return np.dtype(dtype)
