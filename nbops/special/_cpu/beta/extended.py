@@ -1,0 +1,82 @@
+"""More digits and more range than a float64 has: sums of two floats, and powers of two kept apart."""
+
+import math
+
+import numpy as np
+
+from nbops._jit import inline, simd
+from nbops._jit.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
+from nbops.special._cpu.beta.coefficients import ATANH
+
+TINIEST = 5e-324
+LARGEST = 1.7976931348623157e308
+LN2 = math.log(2)
+# The first part is so short that its product with any exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+# Below e to this power nothing that we multiply by brings a number back into range.
+_LOWEST_EXPONENT = -4000.0
+
+
+@inline
+def two_sum(x: Value, y: Value) -> tuple[Value, Value]:
+    """x + y, and what its rounding lost."""
+    total = x + y
+    part = total - x
+    return total, (x - (total - part)) + (y - part)
+
+
+@inline
+def swapped(mask: Value, x: Value, y: Value) -> tuple[Value, Value]:
+    return where(mask, y, x), where(mask, x, y)
+
+
+@inline
+def split(x: Value) -> tuple[Value, Value]:
+    """m from 1 to 2 and an integer k with x = m · 2**k, for a positive x that may be subnormal."""
+    small = x < 1.0
+    bits = to_bits(where(small, x * 2.0**64, x))
+    k = (bits >> 52) - 1023
+    return from_bits(bits - (k << 52)), where(small, k - 64, k)
+
+
+@inline
+def ldexp(x: Value, k: Value) -> Value:
+    """x · 2**k, for any integer k."""
+    k = simd.smaller(4000, simd.larger(-4000, k))
+    quarter = k >> 2
+    factor = from_bits((quarter + 1023) << 52)
+    return x * factor * factor * factor * from_bits((quarter + (k & 3) + 1023) << 52)
+
+
+@inline
+def split_exp(high: Value, low: Value) -> tuple[Value, Value]:
+    """m near 1 and an integer k with exp(high + low) = m · 2**k."""
+    in_range = high + low > _LOWEST_EXPONENT
+    high, low = where(in_range, high, _LOWEST_EXPONENT), where(in_range, low, 0.0)
+    k = simd.rint((high + low) * (1 / LN2))
+    return simd.exp(muladd(k, -_LN2_HIGH, high) + muladd(k, -_LN2_LOW, low)), simd.convert(k, np.int64)
+
+
+@inline
+def log_ratio(
+    top: Value, top_low: Value, twos: Value, bottom: Value, gap: Value, gap_low: Value
+) -> tuple[Value, Value]:
+    """log(2**twos · (top + top_low) / bottom) in two parts, to about 1e-18 of itself.
+
+    Near 1 the ratio is taken from `gap + gap_low`, which is its numerator less its denominator.
+    """
+    # The ratio is 2**k times a number from 2/3 to 3/2, whose log is 2 atanh(s).
+    k = (to_bits(top) - to_bits(bottom) + 2**51) >> 52
+    nearby = from_bits(to_bits(bottom) + (k << 52))
+    k = simd.convert(k + twos, top)
+    gap, gap_low = where(k == 0.0, gap, top - nearby), where(k == 0.0, gap_low, top_low)
+    total = muladd(2.0, nearby, gap)
+    total_low = (gap - muladd(-2.0, nearby, total)) + gap_low
+    reciprocal = 1.0 / total
+    s = gap * reciprocal
+    s_low = muladd(-s, total_low, fma(-s, total, gap) + gap_low) * reciprocal
+    z = s * s
+    rest = muladd(z, muladd(s, polynomial(z, ATANH), s_low), s_low)
+    whole = k * _LN2_HIGH
+    high = muladd(2.0, s, whole)
+    return high, muladd(2.0, rest, muladd(k, _LN2_LOW, muladd(2.0, s, whole - high)))

@@ -1,0 +1,143 @@
+"""The regularised incomplete beta function: both tails, their logs, and two orders of derivatives."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import (
+    SCIPY_RULES,
+    Array,
+    Gradients,
+    Wanted,
+    apply_elementwise,
+    as_operand,
+    elementwise,
+    no_further_derivative,
+    scale,
+    untraced,
+)
+from nbops.special._cpu.beta.loops import LOG, MIRRORED, UPPER, gradient_loop, hessian_loop, value_loop
+
+
+def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
+    """The regularised incomplete beta function I_x(a, b): the cdf of the beta distribution.
+
+    Parameters
+    ----------
+    a, b
+        The shapes, from 0 to inf.
+    x
+        The upper limit of the integral, from 0 to 1.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        NaN outside the domain, and where both shapes are 0 or both are inf. It is differentiable twice
+        in all three arguments.
+
+    Examples
+    --------
+    >>> betainc(2, 3, [0, 0.5, 1])
+    array([0.    , 0.6875, 1.    ])
+    """
+    return apply_elementwise(_value, *operands(a, b, x, "x"), 0, out=out)
+
+
+def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
+    """1 - I_x(a, b), accurate also where it is tiny. See `betainc`.
+
+    Examples
+    --------
+    >>> print(f"{betaincc(1, 100, 0.9):.6g}")
+    1e-100
+    """
+    return apply_elementwise(_value, *operands(a, b, x, "x"), UPPER, out=out)
+
+
+def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
+    """log I_x(a, b), accurate also where I underflows or rounds to 1. See `betainc`.
+
+    Examples
+    --------
+    >>> print(f"{log_betainc(2000, 1, 0.5):.6f}")
+    -1386.294361
+    """
+    return apply_elementwise(_value, *operands(a, b, x, "x"), LOG, out=out)
+
+
+def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
+    """log(1 - I_x(a, b)), accurate also where 1 - I underflows or rounds to 1. See `betainc`."""
+    return apply_elementwise(_value, *operands(a, b, x, "x"), UPPER | LOG, out=out)
+
+
+def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, Array, Array, Array]:
+    """I_x(a, b) and its derivatives in a, b and x, element by element and in one pass.
+
+    The derivatives can be differentiated once more. See `betainc`.
+
+    Examples
+    --------
+    >>> value, d_da, d_db, d_dx = betainc_partials(2, 3, 0.5)
+    >>> print(f"{value:.4f} {d_da:.4f} {d_db:.4f} {d_dx:.4f}")
+    0.6875 -0.1953 0.1541 1.5000
+    """
+    return partials(*operands(a, b, x, "x"), 0)
+
+
+def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool) -> Array:
+    """Either tail or its log, for a caller who has y = 1 - x more accurately than by subtraction.
+
+    The smaller of x and y is taken as exact, and gets the whole gradient.
+    """
+    return _value(a, b, *nearer_end(x, y, UPPER * upper + LOG * log))
+
+
+def nearer_end(x: Array, y: Array, form: Array) -> tuple[Array, Array]:
+    """The smaller of x and y, and the form under which the ops take it."""
+    mirrored = untraced(y) < untraced(x)
+    if np.ndim(mirrored) == 0:
+        return (y, form + MIRRORED) if mirrored else (x, form)
+    return np.where(mirrored, y, x), mirrored * np.int8(MIRRORED) + np.int8(form)
+
+
+def operands(a: ArrayLike, b: ArrayLike, third: ArrayLike, name: str) -> tuple[Array, Array, Array]:
+    return as_operand(a, "a"), as_operand(b, "b"), as_operand(third, name)
+
+
+def contract(cotangents: Gradients, slopes: tuple[Array, ...]) -> Array | None:
+    """The sum of each cotangent that there is, times its slope."""
+    terms = [scale(g, slope) for g, slope in zip(cotangents, slopes) if g is not None]
+    return sum(terms[1:], terms[0]) if terms else None
+
+
+def _value_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
+    return _partials_adjoint((g, None, None, None), partials(*inputs), wanted, *inputs)
+
+
+def _partials_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inputs: Array) -> Gradients:
+    rows = [(slope,) for slope in out[1:]]
+    if any(cotangent is not None for cotangent in g[1:]):
+        aa, ab, bb, ax, bx, xx = _hessian(*inputs)
+        rows = [row + more for row, more in zip(rows, [(aa, ab, ax), (ab, bb, bx), (ax, bx, xx)])]
+    return (*(contract(g, row) if want else None for want, row in zip(wanted, rows)), None)
+
+
+# Each takes a, b, x and a form. A Python int or an int8 form leaves the result's dtype to the others.
+_value = elementwise("betainc", value_loop, _value_adjoint, cost_ns=20, only_double=True, reads="inputs")
+partials = elementwise(
+    "betainc_partials", gradient_loop, _partials_adjoint, cost_ns=50, results=4, only_double=True
+)
+_hessian = elementwise(
+    "betainc_hessian",
+    hessian_loop,
+    no_further_derivative("third derivative of the incomplete beta function"),
+    cost_ns=150,
+    results=6,
+    only_double=True,
+    reads="neither",
+)
+
+SCIPY_RULES.update(betainc=betainc, betaincc=betaincc)
