@@ -22,6 +22,14 @@ def emit_transpose(builder: Any, rows: Sequence[Any]) -> list[Any]:
     return rows
 
 
+def row_starts(builder: Any, first: Any, step: Any, height: int, *rows: Any) -> list[Any]:
+    """Where the rows of a tile start. With `rows`, those from that one on start where the last does."""
+    numbers = [first.type(i) for i in range(1, height)]
+    for last in (builder.sub(count, count.type(1)) for count in rows):
+        numbers = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in numbers]
+    return [first, *(builder.add(first, builder.mul(i, step)) for i in numbers)]
+
+
 def _emit_copy_transposed(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
     kinds, intp = signature.args, types.intp
     target, source, like, kind = args[0], args[3], args[6], kinds[6]
@@ -30,20 +38,15 @@ def _emit_copy_transposed(context: Any, builder: Any, signature: Any, args: Sequ
     )
     rows, columns = counts[:1], counts[1:]
 
-    def starts(first: Any, step: Any, limit: list[Any]) -> list[Any]:
-        numbers = [first.type(i) for i in range(kind.width)]
-        for last in (builder.sub(count, count.type(1)) for count in limit):
-            numbers = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in numbers]
-        return [builder.add(first, builder.mul(i, step)) for i in numbers]
-
     loading = kind(kinds[3], intp, kind, *[intp] * len(columns))
     tile = [
         emit_load(context, builder, loading, (source, start, like, *columns))
-        for start in starts(at, source_step, rows)
+        for start in row_starts(builder, at, source_step, kind.width, *rows)
     ]
     storing = types.none(kinds[0], intp, kind, *[intp] * len(rows))
+    starts = row_starts(builder, to, target_step, kind.width, *columns)
     # Backwards, so that the last column overwrites the surplus ones, which share its place.
-    for start, column in reversed([*zip(starts(to, target_step, columns), emit_transpose(builder, tile))]):
+    for start, column in reversed([*zip(starts, emit_transpose(builder, tile))]):
         emit_store(context, builder, storing, (target, start, column, *rows))
     return context.get_dummy_value()
 

@@ -1,0 +1,96 @@
+"""Cholesky factors, and solves with them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from nbops._array.matmul import matmul
+from nbops._core import Array, Gradients, Op, Spec, Wanted, implements
+from nbops.linalg import _dense_backend as backend
+from nbops.linalg._cpu import plan
+from nbops.linalg._dense_adjoints import harmless, hermitian, unused
+from nbops.linalg._dense_checks import as_columns, as_matrix, raises_on_singular, which_matrix, working_dtype
+from nbops.linalg._triangular import CHECK_BOTH, sweep
+
+_HERMITIAN = plan.TRANSPOSED | plan.CONJUGATED
+
+
+def _result(a: Array, **params: Any) -> Spec:
+    return Spec(a.shape, working_dtype("cholesky", a))
+
+
+def _cpu(a: np.ndarray, *, upper: bool, strict: bool) -> np.ndarray:
+    factor, status = backend.cholesky(a, working_dtype("cholesky", a), upper)
+    if strict and status != plan.NO_FAILURE:
+        raise LinAlgError(f"Matrix is not positive definite: {which_matrix(status, a.shape[:-2])}")
+    return factor
+
+
+def _lower_half(x: Array) -> Array:
+    """Φ: the lower triangle, with half of the diagonal."""
+    return np.tril(x) * (1 - np.eye(x.shape[-1], dtype=np.finfo(x.dtype).dtype) / 2)
+
+
+def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, *, upper: bool, strict: bool) -> Gradients:
+    """dL = L Φ(L⁻¹ dA L⁻ᴴ), so with S = L⁻ᵀ Φ(Lᵀ L̄) conj(L)⁻¹ the triangle that was read gets Φ(S + Sᴴ)."""
+    g, factor = (np.tril(x.mT if upper else x) for x in (g, factor))
+    factor = harmless(factor, unused(g, (-2, -1)))
+    half = sweep(factor, _lower_half(matmul(factor.mT, g)), how=plan.LOWER | plan.TRANSPOSED)
+    s = sweep(factor, half.mT, how=plan.LOWER | _HERMITIAN).mT
+    ga = _lower_half(s + hermitian(s))
+    return (ga.mT if upper else ga,)
+
+
+_cholesky = Op("cholesky", _cpu, _adjoint, _result, "batched", reads="output")
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise") -> Array:
+    """The lower triangular L with `a = L @ conj(L).mT`, as in `numpy.linalg.cholesky`.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+        Hermitian and positive definite. Only the lower triangle is read, so the upper one's gradient is 0.
+    upper : bool
+        Read the upper triangle, and give `conj(L).mT`.
+    on_singular : {"raise", "nan"}
+        For a member that is not positive definite: raise `LinAlgError` with its batch index, or give NaN.
+
+    Examples
+    --------
+    >>> cholesky([[4, 2], [2, 10]])
+    array([[2., 0.],
+           [1., 3.]])
+    """
+    return _cholesky(as_matrix("cholesky", a, "a"), upper=bool(upper), strict=raises_on_singular(on_singular))
+
+
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    """Solve `a @ x = b` from the Cholesky factor of `a`, as `scipy.linalg.cho_solve` does.
+
+    Parameters
+    ----------
+    c_and_lower : ((..., n, n) array_like, bool)
+        The factor, and whether it is in the lower triangle. The other triangle is not used.
+    b : (n,) or (..., n, k) array_like
+    overwrite_b : bool
+        Ignored.
+    check_finite : bool
+        Raise `ValueError` for an inf or a NaN.
+
+    Examples
+    --------
+    >>> cho_solve((cholesky([[4, 2], [2, 10]]), True), [8, 22])
+    array([1., 2.])
+    """
+    factor, lower = c_and_lower
+    c = as_matrix("cho_solve", factor, "c")
+    columns, is_vector = as_columns("cho_solve", c, b)
+    how, then = (plan.LOWER, plan.LOWER | _HERMITIAN) if lower else (plan.UPPER | _HERMITIAN, plan.UPPER)
+    x = sweep(c, columns, how=how, then=then, options=CHECK_BOTH if check_finite else 0, function="cho_solve")
+    return x[..., 0] if is_vector else x

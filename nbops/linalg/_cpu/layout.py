@@ -1,0 +1,42 @@
+"""What the dense kernels need to know of how matrices lie in their scratch space, `work`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+#: A matrix in a flat array: (start, step from one row to the next, rows, columns).
+Block = tuple[int, int, int, int]
+
+
+class Layout(NamedTuple):
+    """Kernels work on a group of g members at once: element (i, j) of member l is at i·step + j·g + l.
+
+    Both layouts do the same arithmetic in the same order, so they give the same bits.
+
+    Attributes
+    ----------
+    group
+        `group(work)` is g.
+    fetch
+        `fetch(work, index)` is one element of each member.
+    read, write
+        `read(work, block, source, steps, first, count, whole)` fills `block` from `count` members of a
+        batch. `whole` is the member: its start is the column at which `block` begins in it.
+        `write(work, block, target, first, count, whole)` is the inverse.
+    swap
+        `swap(work, block, swaps, k, lowest)` exchanges rows k and `swaps[k·g + l]`, which is k or at
+        least `lowest`.
+    decompose
+        `decompose(work, block, swaps)` is LU with partial pivoting, of a block that starts at 0. Sizes
+        are compared by their bits, so that a NaN is the largest. Multipliers are true quotients: a
+        reciprocal overflows for a tiny pivot, and leaves a residue of two equal rows.
+    tiled
+        Whether a pack runs along a row, so that products can be summed in tiles.
+    """
+
+    group: Callable[..., int]
+    fetch: Callable[..., Any]
+    read: Callable[..., None]
+    write: Callable[..., None]
+    swap: Callable[..., None]
+    decompose: Callable[..., None]
+    tiled: bool

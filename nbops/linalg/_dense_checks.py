@@ -1,0 +1,67 @@
+"""The checks and the errors that the dense functions share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from nbops._core import Array, Shape, as_array
+from nbops.linalg._cpu import plan
+
+_NATIVE = {char: np.dtype(char) for char in "fdFD"} | dict.fromkeys("?bBhHiIlLqQ", np.dtype("d"))
+
+
+def as_matrix(function: str, a: Any, name: str, square: bool = True) -> Array:
+    """LinAlgError is what NumPy raises here, and a ValueError, which is what SciPy does."""
+    a = as_array(a, name)
+    shape = a.shape
+    if len(shape) < 2 or (square and shape[-1] != shape[-2]):
+        wanted = "(..., n, n)" if square else "(..., m, n)"
+        raise LinAlgError(f"{function} needs {name} to have shape {wanted}, not {shape}")
+    return a
+
+
+def as_columns(function: str, a: Array, b: Any) -> tuple[Array, bool]:
+    """The right side as matrices, and whether it was a vector."""
+    b = as_array(b, "b")
+    shape, n = b.shape, a.shape[-1]
+    if not shape or shape[-min(len(shape), 2)] != n:
+        hint = "; solvevec takes a batch of vectors" if shape[-1:] == (n,) else ""
+        raise ValueError(
+            f"{function} needs b to have shape ({n},) or (..., {n}, k) beside a matrix of shape {a.shape}, "
+            f"not {shape}{hint}"
+        )
+    return (b[:, None], True) if len(shape) == 1 else (b, False)
+
+
+def working_dtype(function: str, *arrays: Array) -> np.dtype:
+    """As in NumPy's linalg, an integer or a boolean counts as a float64."""
+    dtype = None
+    for array in arrays:
+        own = _NATIVE.get(array.dtype.char)
+        if own is None:
+            raise TypeError(
+                f"{function} takes float32, float64, complex and integer arrays, not {array.dtype}"
+            )
+        dtype = own if dtype is None or dtype is own else np.promote_types(dtype, own)
+    assert dtype is not None
+    return dtype
+
+
+def raises_on_singular(on_singular: str) -> bool:
+    if on_singular not in ("raise", "nan"):
+        raise ValueError(f"on_singular must be 'raise' or 'nan', not {on_singular!r}")
+    return on_singular == "raise"
+
+
+def which_matrix(status: int, batch: Shape) -> str:
+    index = tuple(map(int, np.unravel_index(status, batch)))
+    return f"the matrix at batch index {index[0] if len(index) == 1 else index}" if batch else "the matrix"
+
+
+def check_finiteness(function: str, status: int, **arrays: np.ndarray) -> None:
+    """The kernel only says that it met an inf or a NaN; this finds out where."""
+    if status == plan.NOT_FINITE:
+        name, x = next((name, x) for name, x in arrays.items() if not np.isfinite(x).all())
+        index = tuple(map(int, np.unravel_index(np.isfinite(x).argmin(), x.shape)))
+        raise ValueError(f"{function}: {name} must not contain infs or NaNs, but has {x[index]} at {index}")

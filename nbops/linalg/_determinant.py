@@ -1,0 +1,98 @@
+"""Determinants and their logarithms."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, scale
+from nbops.linalg import _dense_backend as backend
+from nbops.linalg._cofactors import cofactors
+from nbops.linalg._dense_checks import as_matrix, working_dtype
+from nbops.linalg._solve import factors_to_keep, inverse
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _det_result(a: Array, *factors: Array) -> Spec:
+    return Spec(a.shape[:-2], working_dtype("det", a))
+
+
+def _det_cpu(a: np.ndarray, *factors: np.ndarray) -> Array:
+    matrices, pivots = factors or (a, None)
+    return backend.determinant(matrices, pivots, working_dtype("det", a), False)
+
+
+def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array) -> Gradients:
+    return scale(g[..., None, None], cofactors(a, *factors)), None, None
+
+
+_det = Op("det", _det_cpu, _det_adjoint, _det_result, "batched", reads="inputs")
+
+
+@implements(np.linalg.det)
+def det(a: ArrayLike) -> Array:
+    """The determinant of each matrix, as in `numpy.linalg.det`.
+
+    It overflows only if the result does. Its first and second derivatives hold at singular matrices too.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+
+    Examples
+    --------
+    >>> det([[[1, 3], [2, 4]], [[1, 2], [2, 4]]])
+    array([-2.,  0.])
+    """
+    a = as_matrix("det", a, "a")
+    return _det(a, *factors_to_keep("det", a))
+
+
+def _slogdet_result(a: Array, *factors: Array) -> tuple[Spec, Spec]:
+    dtype = working_dtype("slogdet", a)
+    return Spec(a.shape[:-2], dtype), Spec(a.shape[:-2], np.finfo(dtype).dtype)
+
+
+def _slogdet_cpu(a: np.ndarray, *factors: np.ndarray) -> tuple[Array, Array]:
+    matrices, pivots = factors or (a, None)
+    return backend.determinant(matrices, pivots, working_dtype("slogdet", a), True)
+
+
+def _slogdet_adjoint(
+    g: Any, out: tuple[Array, Array], wanted: Wanted, a: Array, *factors: Array
+) -> Gradients:
+    """The logarithm is the real part of log det, whose gradient is A⁻ᵀ; the sign is exp(i Im log det)."""
+    g_sign, weight = g
+    if g_sign is not None and a.dtype.kind == "c":
+        turn = 1j * np.imag(scale(g_sign, out[0]))
+        weight = turn if weight is None else weight + turn
+    return None if weight is None else scale(weight[..., None, None], inverse(a, *factors).mT), None, None
+
+
+_slogdet = Op("slogdet", _slogdet_cpu, _slogdet_adjoint, _slogdet_result, "batched")
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    """The sign and the logarithm of the size of each determinant, as in `numpy.linalg.slogdet`.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+
+    Returns
+    -------
+    sign, logabsdet : (...) ndarray
+        0 and -inf for a singular matrix. A complex sign has size 1.
+
+    Examples
+    --------
+    >>> slogdet([[[0, 1], [1, 0]], [[1, 2], [2, 4]]])
+    SlogdetResult(sign=array([-1.,  0.]), logabsdet=array([  0., -inf]))
+    """
+    a = as_matrix("slogdet", a, "a")
+    return SlogdetResult(*_slogdet(a, *factors_to_keep("slogdet", a)))

@@ -1,0 +1,235 @@
+"""Square systems and inverses, through LU factors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from nbops._array.matmul import matmul
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, implements, untraced
+from nbops.linalg import _dense_backend as backend
+from nbops.linalg._cpu import plan
+from nbops.linalg._dense_adjoints import cleared, conjugate, harmless, summed_outer, take_rows, unused
+from nbops.linalg._dense_checks import (
+    as_columns,
+    as_matrix,
+    check_finiteness,
+    raises_on_singular,
+    which_matrix,
+    working_dtype,
+)
+from nbops.linalg._lu import decompose, row_order
+from nbops.linalg._triangular import solution_spec, transposition
+
+_L, _U = plan.LOWER | plan.UNIT, plan.UPPER
+
+
+def _sweeps(trans: int) -> tuple[int, int]:
+    return (_U | trans, _L | trans) if trans & plan.TRANSPOSED else (_L | trans, _U | trans)
+
+
+def factors_to_keep(function: str, a: Array, *others: Array) -> tuple[Array, ...]:
+    """The LU factors and pivots of `a`, if an adjoint may want them; or else (), and no one stores them.
+
+    An op takes them beside `a` as constants: its adjoint gives the whole gradient to `a`.
+    """
+    if type(a) is np.ndarray and all(type(x) is np.ndarray for x in others):
+        return ()
+    return decompose(untraced(a).astype(working_dtype(function, a, *others), copy=False), function=function)
+
+
+def _solved(
+    a: np.ndarray, b: Any, factors: tuple[Any, ...], batch: Shape, dtype: np.dtype, trans: int, strict: bool
+) -> np.ndarray:
+    options = plan.SINGULAR_IS_NAN | (plan.PIVOTED if factors else plan.DECOMPOSE)
+    matrices, pivots = factors or (a, None)
+    x, status = backend.solve(matrices, pivots, b, batch, dtype, options, _sweeps(trans))
+    if strict and status != plan.NO_FAILURE:
+        raise LinAlgError(f"Singular matrix: {which_matrix(status, batch)} has a pivot that is exactly zero")
+    return x
+
+
+def _solve_result(a: Array, b: Array, *factors: Array, **params: Any) -> Spec:
+    return solution_spec("solve", a, b)
+
+
+def _solve_cpu(a: np.ndarray, b: np.ndarray, *factors: Array, trans: int = 0, strict: bool = False) -> Array:
+    shape, dtype = solution_spec("solve", a, b)
+    return _solved(a, b, factors, shape[:-2], dtype, trans, strict)
+
+
+def _solve_adjoint(
+    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *factors: Array, trans: int = 0, **_: Any
+) -> Gradients:
+    """b̄ = A⁻ᵀ x̄ and Ā = -b̄ xᵀ."""
+    idle, ga = unused(g, -2), None
+    gb = cleared(_solve(a, g, *factors, trans=trans ^ plan.TRANSPOSED), idle)
+    if wanted[0]:
+        x = cleared(x, idle)
+        ga = summed_outer(*((x, -gb) if trans else (-gb, x)), a.shape[:-2])
+    return ga, gb, *[None] * len(factors)
+
+
+_solve = Op("solve", _solve_cpu, _solve_adjoint, _solve_result, "batched")
+
+
+@implements(np.linalg.solve)
+def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
+    """Solve `a @ x = b`, as `numpy.linalg.solve` does. A matrix that the batch shares is factored once.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+    b : (n,) or (..., n, k) array_like
+        A vector only if it has one axis; `solvevec` takes a batch of them.
+    on_singular : {"raise", "nan"}
+        For a member with an exactly zero pivot: raise `LinAlgError` with its batch index, or give NaN.
+
+    Examples
+    --------
+    >>> solve([[[2, 0], [0, 4]], [[1, 2], [2, 4]]], [2, 8], on_singular="nan")
+    array([[ 1.,  2.],
+           [nan, nan]])
+    """
+    a = as_matrix("solve", a, "a")
+    columns, is_vector = as_columns("solve", a, b)
+    x = _solve(a, columns, *factors_to_keep("solve", a, columns), strict=raises_on_singular(on_singular))
+    return x[..., 0] if is_vector else x
+
+
+def solvevec(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
+    """Solve `a @ x = b` for a batch of vectors.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+    b : (..., n) array_like
+    on_singular : {"raise", "nan"}
+        As in `solve`.
+
+    Examples
+    --------
+    >>> solvevec([[2, 0], [0, 4]], [[2, 8], [4, 4]])
+    array([[1., 2.],
+           [2., 1.]])
+    """
+    matrices, vectors = as_matrix("solvevec", a, "a"), as_array(b, "b")
+    n, shapes = matrices.shape[-1], (matrices.shape, vectors.shape)
+    if vectors.shape[-1:] != (n,):
+        raise ValueError(
+            f"solvevec needs b to have shape (..., {n}) beside a of {shapes[0]}, not {shapes[1]}"
+        )
+    batch_shape("solvevec", shapes, (2, 1))
+    factors = factors_to_keep("solvevec", matrices, vectors)
+    return _solve(matrices, vectors[..., None], *factors, strict=raises_on_singular(on_singular))[..., 0]
+
+
+def _inverse_result(a: Array, *factors: Array, **params: Any) -> Spec:
+    return Spec(a.shape, working_dtype("inv", a))
+
+
+def _inverse_cpu(a: np.ndarray, *factors: Array, strict: bool = False) -> np.ndarray:
+    return _solved(a, None, factors, a.shape[:-2], working_dtype("inv", a), 0, strict)
+
+
+def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
+    x = cleared(x, unused(g, (-2, -1))).mT
+    return -matmul(matmul(x, g), x), *[None] * len(factors)
+
+
+#: `inverse(a, *factors)` is NaN for a singular member.
+inverse = Op("inv", _inverse_cpu, _inverse_adjoint, _inverse_result, "batched", reads="output")
+
+
+@implements(np.linalg.inv)
+def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
+    """The inverse of each matrix, as in `numpy.linalg.inv`.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+    on_singular : {"raise", "nan"}
+        As in `solve`.
+    """
+    return inverse(as_matrix("inv", a, "a"), strict=raises_on_singular(on_singular))
+
+
+def _lu_solve_result(lu: Array, pivots: Array, b: Array, **params: Any) -> Spec:
+    batch = batch_shape("lu_solve", (lu.shape, pivots.shape, b.shape), (2, 1, 2))
+    return Spec(batch + b.shape[-2:], working_dtype("lu_solve", lu, b))
+
+
+def _lu_solve_cpu(
+    lu: np.ndarray, pivots: np.ndarray, b: np.ndarray, *, trans: int, options: int = 0
+) -> Array:
+    (shape, dtype), n = _lu_solve_result(lu, pivots, b), lu.shape[-1]
+    # As an unsigned number, a negative pivot is huge.
+    unsigned = pivots.view(np.uint32) if pivots.dtype == np.int32 else pivots.astype(np.uint64)
+    if pivots.size and unsigned.max() >= n:
+        index = tuple(map(int, np.unravel_index(np.argmax(unsigned >= n), pivots.shape)))
+        raise ValueError(f"piv must be from 0 to {n - 1}, but has {pivots[index]} at {index}")
+    x, status = backend.solve(lu, pivots, b, shape[:-2], dtype, options | plan.PIVOTED, _sweeps(trans))
+    check_finiteness("lu_solve", status, b=b)
+    return x
+
+
+def _lu_solve_adjoint(
+    g: Array, x: Array, wanted: Wanted, lu: Array, pivots: Array, b: Array, *, trans: int, **_: Any
+) -> Gradients:
+    """Ā = -u vᵀ as for `solve`, and P A = L U gives L̄ = -(P u)(U v)ᵀ and Ū = -(Lᵀ P u) vᵀ."""
+    idle = unused(g, -2)
+    gb = cleared(_lu_solve(lu, pivots, g, trans=trans ^ plan.TRANSPOSED), idle)
+    if not wanted[0]:
+        return None, None, gb
+    u, v = (cleared(x, idle), gb) if trans & plan.TRANSPOSED else (gb, cleared(x, idle))
+    u, batch = -take_rows(u, row_order(pivots, rows=lu.shape[-1])), lu.shape[:-2]
+    lu = conjugate(lu) if trans & plan.CONJUGATED else lu
+    lu = harmless(lu, None if idle is None else idle.all(axis=-1, keepdims=True))
+    gl = summed_outer(u, matmul(np.triu(lu), v), batch)
+    gu = summed_outer(u + matmul(np.tril(lu, -1).mT, u), v, batch)
+    packed = np.tril(gl, -1) + np.triu(gu)
+    return conjugate(packed) if trans & plan.CONJUGATED else packed, None, gb
+
+
+_lu_solve = Op("lu_solve", _lu_solve_cpu, _lu_solve_adjoint, _lu_solve_result, "batched")
+
+
+def lu_solve(
+    lu_and_piv: tuple[ArrayLike, ArrayLike],
+    b: ArrayLike,
+    trans: int = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Array:
+    """Solve `a @ x = b` from `lu_factor(a)`, as `scipy.linalg.lu_solve` does.
+
+    Parameters
+    ----------
+    lu_and_piv : ((..., n, n) array_like, (..., n) array_like of integers)
+        What `lu_factor` gives. The `perm` of `lu_packed` is another thing, and gives a wrong answer.
+    b : (n,) or (..., n, k) array_like
+    trans : {0, 1, 2}
+        Solve with `a`, its transpose or its conjugate transpose.
+    overwrite_b : bool
+        Ignored.
+    check_finite : bool
+        Raise `ValueError` for an inf or a NaN in `b`.
+
+    Examples
+    --------
+    >>> from nbops.linalg import lu_factor
+    >>> lu_solve(lu_factor([[1, 3], [2, 4]]), [7, 10])
+    array([1., 2.])
+    """
+    lu, pivots = as_matrix("lu_solve", lu_and_piv[0], "lu"), as_array(lu_and_piv[1], "piv")
+    if pivots.dtype.kind not in "iu" and pivots.size:
+        raise TypeError(f"piv must hold integers, not {pivots.dtype}")
+    if pivots.shape[-1:] != lu.shape[-1:]:
+        raise ValueError(
+            f"piv must have shape (..., {lu.shape[-1]}) beside lu of {lu.shape}, not {pivots.shape}"
+        )
+    columns, is_vector = as_columns("lu_solve", lu, b)
+    options = plan.CHECK_RIGHT_SIDE if check_finite else 0
+    x = _lu_solve(lu, pivots, columns, trans=transposition(trans), options=options)
+    return x[..., 0] if is_vector else x
