@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, apply_elementwise, as_operand, scale
+from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand, scale
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
 from nbops.special._lanewise import loop_of, unary
@@ -59,23 +59,25 @@ def _log_ndtr_third_derivative(x: Array, curvature: Array) -> Array:
     return -scale(curvature, x + slope) - scale(1 + curvature, slope)
 
 
-_erf = unary("erf", loop_of(double.erf, single.erf), lambda x, _: _erf_slope(x), 1.2, "inputs")
-_erfc = unary("erfc", loop_of(double.erfc, single.erfc), lambda x, _: -_erf_slope(x), 1.5, "inputs")
-_ndtr = unary("ndtr", loop_of(double.ndtr, single.ndtr), lambda x, _: _normal_density(x), 1.5, "inputs")
-_log_ndtr = unary("log_ndtr", loop_of(double.log_ndtr), lambda x, _: _log_ndtr_slope(x), 3, "inputs")
-_ndtri = unary("ndtri", loop_of(double.ndtri), lambda p, _: _ndtri_slope(p), 2, "inputs")
+_erf: Op = unary("erf", loop_of(double.erf, single.erf), lambda x, _: _erf_slope(x), 1.2, "inputs")
+_erfc: Op = unary("erfc", loop_of(double.erfc, single.erfc), lambda x, _: -_erf_slope(x), 1.5, "inputs")
+_ndtr: Op = unary("ndtr", loop_of(double.ndtr, single.ndtr), lambda x, _: _normal_density(x), 1.5, "inputs")
+_log_ndtr: Op = unary("log_ndtr", loop_of(double.log_ndtr), lambda x, _: _log_ndtr_slope(x), 3, "inputs")
+_ndtri: Op = unary("ndtri", loop_of(double.ndtri), lambda p, _: _ndtri_slope(p), 2, "inputs")
 
 # In `scale`, a density of 0 wins against an infinite x.
-_erf_slope = unary("erf_slope", loop_of(double.erf_slope), lambda x, y: -2 * scale(y, x), 1, "both")
-_normal_density = unary(
+_erf_slope: Op = unary("erf_slope", loop_of(double.erf_slope), lambda x, y: -2 * scale(y, x), 1, "both")
+_normal_density: Op = unary(
     "normal_density", loop_of(double.normal_density), lambda x, y: -scale(y, x), 1, "both"
 )
-_log_ndtr_slope = unary(
+_log_ndtr_slope: Op = unary(
     "log_ndtr_slope", loop_of(double.log_ndtr_slope), lambda x, _: _log_ndtr_curvature(x), 2, "inputs"
 )
-_log_ndtr_curvature = unary(
+_log_ndtr_curvature: Op = unary(
     "log_ndtr_curvature", loop_of(double.log_ndtr_curvature), _log_ndtr_third_derivative, 2, "both"
 )
-_ndtri_slope = unary("ndtri_slope", loop_of(double.ndtri_slope), lambda p, y: _ndtri(p) * y * y, 3, "both")
+_ndtri_slope: Op = unary(
+    "ndtri_slope", loop_of(double.ndtri_slope), lambda p, y: _ndtri(p) * y * y, 3, "both"
+)
 
 SCIPY_RULES.update(erf=erf, erfc=erfc, ndtr=ndtr, log_ndtr=log_ndtr, ndtri=ndtri)

@@ -1,6 +1,8 @@
 from nbops.special._error_function import erf, erfc, log_ndtr, ndtr, ndtri
 from nbops.special._gamma import betaln, digamma, gammaln, polygamma
 from nbops.special._logistic import expit, log_expit, logit
+from nbops.special._logsumexp import logsumexp
+from nbops.special._softmax import log_softmax, softmax
 from nbops.special._xlogy import xlog1py, xlogy
 
 __all__ = [
@@ -12,10 +14,13 @@ __all__ = [
     "gammaln",
     "log_expit",
     "log_ndtr",
+    "log_softmax",
     "logit",
+    "logsumexp",
     "ndtr",
     "ndtri",
     "polygamma",
+    "softmax",
     "xlog1py",
     "xlogy",
 ]

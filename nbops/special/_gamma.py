@@ -9,6 +9,7 @@ from nbops._core import (
     SCIPY_RULES,
     Array,
     Gradients,
+    Op,
     Wanted,
     apply_elementwise,
     as_operand,
@@ -101,15 +102,15 @@ def _trigamma_difference_partials(out: Array, wanted: Wanted, a: Array, b: Array
     return at_sum - polygamma(2, a) if wanted[0] else None, at_sum
 
 
-def _large(name: str, function: Any, partials: Any, cost_ns: float) -> Any:
+def _large(name: str, function: Any, partials: Any, cost_ns: float) -> Op:
     """An op of two inputs whose loop is long enough to be compiled for float64 alone."""
     loop = loop_of(function, registers=2)
     return elementwise(name, loop, chain_rule(partials), cost_ns=cost_ns, only_double=True, reads="inputs")
 
 
-_gammaln = unary("gammaln", loop_of(reflection.gammaln), lambda x, _: _digamma(x), 2, "inputs")
-_digamma = unary("digamma", loop_of(reflection.digamma), lambda x, _: _trigamma(x), 2, "inputs")
-_trigamma = unary("trigamma", loop_of(reflection.trigamma), lambda x, _: polygamma(2, x), 1.5, "inputs")
+_gammaln: Op = unary("gammaln", loop_of(reflection.gammaln), lambda x, _: _digamma(x), 2, "inputs")
+_digamma: Op = unary("digamma", loop_of(reflection.digamma), lambda x, _: _trigamma(x), 2, "inputs")
+_trigamma: Op = unary("trigamma", loop_of(reflection.trigamma), lambda x, _: polygamma(2, x), 1.5, "inputs")
 _polygamma = _large("polygamma", any_order.polygamma, _polygamma_partials, 12)
 _betaln = _large("betaln", log_beta.betaln, _betaln_partials, 8)
 #: ψ(a + b) - ψ(a), accurate however small b is beside a.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, apply_elementwise, as_operand
+from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand
 from nbops.special._cpu import logistic
 from nbops.special._lanewise import loop_of, unary
 
@@ -41,11 +41,13 @@ def _either_precision(function: Any) -> Any:
     return loop_of(function, single=function)
 
 
-_expit = unary("expit", _either_precision(logistic.expit), lambda x, _: _expit_slope(x), 0.8, "inputs")
-_expit_slope = unary(
+_expit: Op = unary("expit", _either_precision(logistic.expit), lambda x, _: _expit_slope(x), 0.8, "inputs")
+_expit_slope: Op = unary(
     "expit_slope", _either_precision(logistic.expit_slope), lambda x, y: y * np.tanh(-0.5 * x), 0.8, "both"
 )
-_log_expit = unary("log_expit", _either_precision(logistic.log_expit), lambda x, _: _expit(-x), 1.2, "inputs")
-_logit = unary("logit", loop_of(logistic.logit), lambda p, _: 1 / (p * (1 - p)), 1.5, "inputs")
+_log_expit: Op = unary(
+    "log_expit", _either_precision(logistic.log_expit), lambda x, _: _expit(-x), 1.2, "inputs"
+)
+_logit: Op = unary("logit", loop_of(logistic.logit), lambda p, _: 1 / (p * (1 - p)), 1.5, "inputs")
 
 SCIPY_RULES.update(expit=expit, log_expit=log_expit, logit=logit)

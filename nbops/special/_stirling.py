@@ -1,17 +1,17 @@
 """Ops for log-probabilities in saddle-point form, whose large terms are cancelled on paper."""
 
-from nbops._core import elementwise, no_further_derivative
+from nbops._core import Op, elementwise, no_further_derivative
 from nbops.special._cpu import gamma
 from nbops.special._lanewise import loop_of, unary
 
 #: δ(x) = gammaln(x) - (x - 1/2) log x + x - log √(2π), for x ≥ 0.
-stirling_error = unary(
+stirling_error: Op = unary(
     "stirling_error", loop_of(gamma.stirling_error), lambda x, _: _stirling_slope(x), 2, "inputs"
 )
-_stirling_slope = unary(
+_stirling_slope: Op = unary(
     "stirling_slope", loop_of(gamma.stirling_slope), lambda x, _: _stirling_curvature(x), 2, "inputs"
 )
-_stirling_curvature = elementwise(
+_stirling_curvature: Op = elementwise(
     "stirling_curvature",
     loop_of(gamma.stirling_curvature),
     no_further_derivative("third derivative of Stirling's error"),
@@ -20,8 +20,8 @@ _stirling_curvature = elementwise(
 )
 
 #: log1p(x) - x, for x ≥ -1.
-log1pmx = unary("log1pmx", loop_of(gamma.log1pmx), lambda x, _: _log1pmx_slope(x), 1.5, "inputs")
+log1pmx: Op = unary("log1pmx", loop_of(gamma.log1pmx), lambda x, _: _log1pmx_slope(x), 1.5, "inputs")
 # The quotient rule would find the derivative of -x / (1 + x) as a difference, which cancels for large x.
-_log1pmx_slope = unary(
+_log1pmx_slope: Op = unary(
     "log1pmx_slope", loop_of(gamma.log1pmx_slope), lambda x, _: -1 / (1 + x) / (1 + x), 0.7, "inputs"
 )

@@ -1,0 +1,61 @@
+from asv_bench.peers import Peer
+
+
+def named(module, name):
+    return Peer(module, lambda library, *args: getattr(library, name)(*args))
+
+
+def everywhere(name, torch=None, tensorflow=None):
+    """The function of this name in SciPy and JAX, and under the given names in the others."""
+    peers = [named("scipy.special", name), named("jax.scipy.special", name)]
+    peers += [named("torch.special", torch)] if torch else []
+    return peers + ([named("tensorflow.math", tensorflow)] if tensorflow else [])
+
+
+def normalising(name):
+    peers = [named(module, name) for module in ("scipy.special", "jax.nn", "torch")]
+    return [*peers, named("tensorflow.nn", name)]
+
+
+def pullback(name):
+    def in_torch(torch, x, g):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(getattr(torch, name)(x, 1), x, g)[0]
+
+    return [
+        Peer("torch", in_torch),
+        Peer("jax", lambda jax, x, g: jax.vjp(getattr(jax.nn, name), x)[1](g)[0]),
+    ]
+
+
+def weighted(library, a, b):
+    return library.logsumexp(a, axis=1, b=b, keepdims=True, return_sign=True)
+
+
+PEERS = {
+    "gammaln": everywhere("gammaln", "gammaln", "lgamma"),
+    "digamma": everywhere("digamma", "digamma", "digamma"),
+    "polygamma": everywhere("polygamma", "polygamma"),
+    "betaln": everywhere("betaln"),
+    "erf": everywhere("erf", "erf", "erf"),
+    "erfc": everywhere("erfc", "erfc", "erfc"),
+    "ndtr": everywhere("ndtr", "ndtr"),
+    "log_ndtr": everywhere("log_ndtr", "log_ndtr"),
+    "ndtri": everywhere("ndtri", "ndtri", "ndtri"),
+    "expit": everywhere("expit", "expit", "sigmoid"),
+    "log_expit": [
+        named("scipy.special", "log_expit"),
+        named("jax.nn", "log_sigmoid"),
+        named("torch.nn.functional", "logsigmoid"),
+        named("tensorflow.math", "log_sigmoid"),
+    ],
+    "logit": everywhere("logit", "logit"),
+    "xlogy": everywhere("xlogy", "xlogy", "xlogy"),
+    "xlog1py": everywhere("xlog1py", "xlog1py", "xlog1py"),
+    "logsumexp": everywhere("logsumexp", "logsumexp", "reduce_logsumexp"),
+    "logsumexp with weights": [Peer("scipy.special", weighted), Peer("jax.scipy.special", weighted)],
+    "softmax": normalising("softmax"),
+    "log_softmax": normalising("log_softmax"),
+    "softmax gradient": pullback("softmax"),
+    "log_softmax gradient": pullback("log_softmax"),
+}

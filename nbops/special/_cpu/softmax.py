@@ -1,0 +1,138 @@
+"""logsumexp, softmax and log_softmax of slices in panels.
+
+A slice's summary is (peak, ties, rest), with Σ exp(x) = exp(peak) · (ties + rest). The elements equal to
+the peak are counted apart, so that a tiny rest survives in log1p, and an infinite peak does no harm.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from nbops._jit import inline, simd
+from nbops._jit.simd import Value, load, store, where
+from nbops.special._cpu.decay import LIFT, decay, lifted_exp
+from nbops.special._cpu.panels import WIDTH, vector
+from nbops.special._cpu.slicewise import Panels, Summary, slicewise, summing
+
+
+def merge_peaks(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary:
+    """One summary from those of blocks, which lie along the last axis."""
+    highest = peak.max(-1, keepdims=True)
+    top = peak == highest
+    rest = np.where(top, rest, np.exp(peak - highest) * (ties + rest))
+    return highest[:, 0], np.where(top, ties, 0).sum(-1), rest.sum(-1)
+
+
+@inline
+def _peak(panels: Panels) -> Value:
+    """A NaN is passed over here, and spoils the rest later."""
+    peak = simd.splat(-math.inf, vector())
+    for k in range(0, panels.size, WIDTH):
+        peak = simd.larger(load(panels.first, k, peak), peak)
+    return simd.splat(simd.max_lanes(peak), peak) if panels.along else peak
+
+
+@inline
+def _share(panels: Panels, k: int, peak: Value, like: Value) -> tuple[Value, Value]:
+    """Which lanes are at the peak, and LIFT · exp(x - peak) for the others."""
+    x = load(panels.first, k, peak)
+    return x == peak, lifted_exp(x - peak, like)
+
+
+def _summariser(keeps_shares: bool, in_double: bool) -> Callable[..., Summary]:
+    @inline
+    def terms(panels: Panels, k: int, peak: Value, like: Value) -> Summary:
+        top, share = _share(panels, k, peak, 0.0) if in_double else _share(panels, k, peak, like)
+        if keeps_shares:
+            store(panels.first, k, where(top, LIFT, share))
+        return where(top, 1.0, vector()), where(top, 0.0, share), vector()
+
+    sums = summing(terms)
+
+    @inline
+    def summarise(panels: Panels, like: Value) -> Summary:
+        peak = _peak(panels)
+        ties, rest, _ = sums(panels, peak, like)
+        return peak, ties, rest * (1 / LIFT)
+
+    return summarise
+
+
+@inline
+def _log_total(summary: Summary) -> Value:
+    return simd.log1p(summary[1] - 1.0 + summary[2])
+
+
+@inline
+def _finish_logsumexp(summary: Summary) -> tuple[Value]:
+    return (summary[0] + _log_total(summary),)
+
+
+@inline
+def _finish_log_softmax(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
+    log_total = _log_total(summary)
+    for k in range(0, panels.size, WIDTH):
+        store(panels.first, k, load(panels.first, k, log_total) - summary[0] - log_total)
+
+
+@inline
+def _normalise(panels: Panels, peak: Value, factor: Value, like: Value, fresh: bool) -> None:
+    for k in range(0, panels.size, WIDTH):
+        if fresh:
+            share = load(panels.first, k, peak)
+        else:
+            top, share = _share(panels, k, peak, like)
+            share = where(top, LIFT, share)
+        store(panels.first, k, share * factor)
+
+
+@inline
+def _finish_softmax(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
+    peak, ties, rest = summary
+    _normalise(panels, peak, where(abs(peak) == math.inf, math.nan, 1 / LIFT / (ties + rest)), like, fresh)
+
+
+@inline
+def _finish_logsumexp_slope(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
+    peak, ties, rest = summary
+    _normalise(panels, peak, where(peak == -math.inf, 0.0, 1 / LIFT) / (ties + rest), like, fresh)
+
+
+@inline
+def _weighted_terms(panels: Panels, k: int, peak: Value, like: Value) -> Summary:
+    x, weight = load(panels.first, k, peak), load(panels.last, k, peak)
+    return where(x == peak, weight, 0.0), where(x == peak, 0.0, weight * decay(x - peak, 0.0)), vector()
+
+
+_weighted_sums = summing(_weighted_terms)
+
+
+@inline
+def _summarise_weighted(panels: Panels, like: Value) -> Summary:
+    for k in range(0, panels.size, WIDTH):
+        ignored = load(panels.last, k, vector()) == 0.0
+        store(panels.first, k, where(ignored, -math.inf, load(panels.first, k, vector())))
+    peak = _peak(panels)
+    ties, rest, _ = _weighted_sums(panels, peak, like)
+    return peak, ties, rest
+
+
+@inline
+def _finish_weighted(summary: Summary) -> tuple[Value, Value]:
+    peak, ties, rest = summary
+    total = ties + rest
+    sign = simd.copysign(1.0, total)
+    size = peak + where(abs(total) > 0.5, _log_total((peak, sign * ties, sign * rest)), simd.log(abs(total)))
+    return size, where(size > -math.inf, sign, where(size == size, 0.0, size))
+
+
+_MASKED = (-math.inf,)
+_summarise_keeping_shares = _summariser(keeps_shares=True, in_double=False)
+
+# The peak and the log may cancel, as for log-probabilities: float32 needs the full series here too.
+logsumexp = slicewise(_summariser(False, in_double=True), _finish_logsumexp, _MASKED, reduces=True)
+weighted_logsumexp = slicewise(_summarise_weighted, _finish_weighted, (-math.inf, 0.0), reduces=True)
+log_softmax = slicewise(_summariser(False, in_double=False), _finish_log_softmax, _MASKED, reduces=False)
+softmax = slicewise(_summarise_keeping_shares, _finish_softmax, _MASKED, reduces=False)
+logsumexp_slope = slicewise(_summarise_keeping_shares, _finish_logsumexp_slope, _MASKED, reduces=False)

@@ -1,0 +1,133 @@
+"""softmax and its log."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import (
+    Array,
+    Axes,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    as_array,
+    real_result_type,
+    reduction_axes,
+    scale,
+    untraced,
+)
+from nbops.special._cpu import softmax as forward
+from nbops.special._cpu import softmax_pullback as backward
+from nbops.special._slicewise import Slicewise
+
+
+def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
+    """exp(x) / Σ exp(x), without overflow.
+
+    Parameters
+    ----------
+    x
+        Real numbers. An element of -inf is masked: its result and its gradient are 0. A slice that is all
+        masked, or holds inf or NaN, gives NaN.
+    axis
+        The axes to normalise over. As in SciPy, the default is all of them.
+
+    Examples
+    --------
+    >>> softmax([[1000, 1000], [0, -np.inf]], axis=1)
+    array([[0.5, 0.5],
+           [1. , 0. ]])
+    """
+    x = as_array(x, "x")
+    return _softmax(x, axes=reduction_axes(axis, x.ndim))
+
+
+def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
+    """log(softmax(x, axis)), accurate also where that underflows or rounds to 1.
+
+    Examples
+    --------
+    >>> log_softmax([0, -50, -np.inf])
+    array([-1.92874985e-22, -5.00000000e+01,            -inf])
+    """
+    x = as_array(x, "x")
+    return _log_softmax(x, axes=reduction_axes(axis, x.ndim))
+
+
+def _declare(name: str, function: Slicewise, adjoint: Any, reads: Any) -> Op:
+    """An op whose result has the shape of its last input."""
+
+    def result(*inputs: Array, axes: Axes) -> Spec:
+        return Spec(inputs[-1].shape, real_result_type(name, inputs[-1]))
+
+    def cpu(*inputs: Array, axes: Axes) -> Array:
+        out = function(inputs, *result(*inputs, axes=axes), axes)
+        return out if out.ndim else out[()]
+
+    return Op(name, cpu, adjoint, result, "other", reads)
+
+
+def _softmax_adjoint(g: Array, p: Array, wanted: Wanted, x: Array, axes: Axes) -> Gradients:
+    return (_softmax_pullback(g, p, axes=axes),)
+
+
+def _log_softmax_adjoint(g: Array, log_p: Array, wanted: Wanted, x: Array, axes: Axes) -> Gradients:
+    return (_log_softmax_pullback(g, log_p, axes=axes),)
+
+
+def _mean(g: Array, p: Array, axes: Axes) -> Array:
+    return np.sum(scale(g, p, either=True), axes, keepdims=True)
+
+
+def _centred(g: Array, p: Array, axes: Axes) -> Array:
+    """g - Σ p g. It is measured from the element with p > 1/2, if any, where it would cancel."""
+    g = g - np.sum(np.where(untraced(p) > 0.5, g, 0), axes, keepdims=True)
+    return g - _mean(g, p, axes)
+
+
+def _softmax_pullback_adjoint(
+    h: Array, _: Array, wanted: Wanted, g: Array, p: Array, axes: Axes
+) -> Gradients:
+    # Of p · (g - Σ p g), which is symmetric as a map of g.
+    by_g = _softmax_pullback(h, p, axes=axes) if wanted[0] else None
+    if not wanted[1]:
+        return by_g, None
+    # What reaches p goes on through this pullback, which ignores a constant. That frees a form that does
+    # not cancel.
+    return by_g, scale(_centred(h, p, axes), _centred(g, p, axes), either=True)
+
+
+def _log_softmax_pullback_adjoint(
+    h: Array, _: Array, wanted: Wanted, g: Array, log_p: Array, axes: Axes
+) -> Gradients:
+    # Of g - p · Σ g, where masked elements are constants.
+    h, p = np.where(log_p == -np.inf, 0, h), np.exp(log_p)
+    centred = _centred(h, p, axes)
+    if not wanted[1]:
+        return centred, None
+    # Likewise, this pullback ignores a multiple of p.
+    return centred, -scale(scale(centred, p, either=True), np.sum(g, axes, keepdims=True), either=True)
+
+
+_softmax = _declare("softmax", Slicewise(forward.softmax, forward.merge_peaks, 1), _softmax_adjoint, "output")
+#: As softmax, but elements of inf share the whole, and a slice that is all masked gives zeros.
+logsumexp_slope = _declare(
+    "logsumexp_slope", Slicewise(forward.logsumexp_slope, forward.merge_peaks, 1), _softmax_adjoint, "output"
+)
+_log_softmax = _declare(
+    "log_softmax", Slicewise(forward.log_softmax, forward.merge_peaks, 1), _log_softmax_adjoint, "output"
+)
+_softmax_pullback: Op = _declare(
+    "softmax_pullback",
+    Slicewise(backward.softmax_pullback, backward.merge_sums, 0.8),
+    _softmax_pullback_adjoint,
+    "inputs",
+)
+_log_softmax_pullback: Op = _declare(
+    "log_softmax_pullback",
+    Slicewise(backward.log_softmax_pullback, backward.merge_sums, 1.3),
+    _log_softmax_pullback_adjoint,
+    "inputs",
+)

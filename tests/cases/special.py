@@ -1,0 +1,161 @@
+from functools import partial
+
+import numpy as np
+import scipy.special as sp
+
+import nbops
+from nbops import special
+from nbops.special import _stirling
+from tests.cases import Case, Workload
+
+MILLION = 1_000_000
+
+
+def uniform(low, high):
+    return lambda rng, n: rng.uniform(low, high, n)
+
+
+def normal(rng, n):
+    return 3 * rng.normal(size=n)
+
+
+def positive(rng, n):
+    return 10 * abs(rng.normal(size=n))
+
+
+def elementwise(name, *draws, timed=None):
+    def make(rng, n):
+        return tuple(draw(rng, (n, 3)) for draw in draws)
+
+    def workload(label, size, dtype, target=None):
+        return Workload(label, lambda rng: tuple(d(rng, size).astype(dtype) for d in timed or draws), target)
+
+    workloads = (
+        workload("1e6", MILLION, np.float64, 1),
+        workload("1e6 float32", MILLION, np.float32, 1),
+        workload("1e4", 10_000, np.float64),
+    )
+    wrt = tuple(range(len(draws)))
+    return Case(
+        name, getattr(special, name), getattr(sp, name), make, wrt, threaded=200_000, workloads=workloads
+    )
+
+
+def along_axes(name):
+    function, oracle = getattr(special, name), getattr(sp, name)
+
+    def workload(shape, axis, dtype=np.float64):
+        label = f"{'×'.join(map(str, shape))}, axis {axis}" + " float32" * (dtype is np.float32)
+        return Workload(label, lambda rng: (normal(rng, shape).astype(dtype), axis), 1)
+
+    workloads = (
+        workload((MILLION,), 0),
+        workload((16_000, 64), 1),
+        workload((16_000, 64), 1, np.float32),
+        workload((250_000, 4), 1),
+        workload((100_000, 10), 1),
+        workload((1000, 1000), 1),
+        workload((1000, 1000), 1, np.float32),
+        workload((1000, 1000), 0),
+        workload((10, 100_000), 0),
+    )
+
+    def case(label, shape, axis, threaded, workloads=()):
+        def make(rng, n):
+            return rng.normal(size=shape(n)), axis
+
+        return Case(name + label, function, oracle, make, (0,), threaded=threaded, workloads=workloads)
+
+    return [
+        case("", lambda n: (n, 5), 1, 100_000, workloads),
+        case(" of columns", lambda n: (4, n), 0, 100_000),
+        case(" of two axes apart", lambda n: (2, n, 3), (0, 2), None),
+        Case(
+            f"{name} of all",
+            function,
+            oracle,
+            lambda rng, n: (rng.normal(size=n + 1),),
+            (0,),
+            threaded=500_000,
+        ),
+    ]
+
+
+def gradient_case(name):
+    def function(x, g):
+        return nbops.vjp(partial(getattr(special, name), axis=1), x)[1](g)[0]
+
+    def oracle(x, g):
+        p = sp.softmax(x, 1)
+        return (
+            p * (g - (p * g).sum(1, keepdims=True)) if name == "softmax" else g - p * g.sum(1, keepdims=True)
+        )
+
+    def make(rng, n, width=5):
+        return rng.normal(size=(n, width)), rng.normal(size=(n, width))
+
+    workloads = (Workload("16000×64", lambda rng: make(rng, 16_000, 64)),)
+    return Case(f"{name} gradient", function, oracle, make, threaded=100_000, workloads=workloads)
+
+
+def weighted(function):
+    return lambda a, b: function(a, axis=1, b=b, keepdims=True, return_sign=True)
+
+
+CASES = [
+    elementwise("gammaln", uniform(0.3, 14), timed=[positive]),
+    elementwise("digamma", uniform(0.5, 14), timed=[positive]),
+    elementwise("betaln", uniform(0.5, 20), uniform(0.5, 12), timed=[positive, positive]),
+    *(elementwise(name, uniform(-3, 3), timed=[normal]) for name in ("erf", "erfc", "ndtr", "log_ndtr")),
+    *(elementwise(name, normal) for name in ("expit", "log_expit")),
+    *(elementwise(name, uniform(0.1, 0.9), timed=[uniform(0, 1)]) for name in ("ndtri", "logit")),
+    *(elementwise(name, normal, uniform(0.5, 4)) for name in ("xlogy", "xlog1py")),
+    Case(
+        "polygamma",
+        special.polygamma,
+        sp.polygamma,
+        lambda rng, n: (np.arange(3), rng.uniform(1, 5, (n, 3))),
+        (1,),
+        dtypes=(np.float64,),
+        threaded=20_000,
+        workloads=tuple(
+            Workload(f"order {n}, 1e6", lambda rng, n=n: (n, positive(rng, MILLION)), 1) for n in (1, 2, 5)
+        ),
+    ),
+    Case(
+        "polygamma of one order",
+        partial(special.polygamma, 2),
+        partial(sp.polygamma, 2),
+        lambda rng, n: (rng.uniform(1, 5, n),),
+        (0,),
+    ),
+    *along_axes("logsumexp"),
+    *along_axes("softmax"),
+    *along_axes("log_softmax"),
+    gradient_case("softmax"),
+    gradient_case("log_softmax"),
+    Case(
+        "logsumexp with weights",
+        weighted(special.logsumexp),
+        weighted(sp.logsumexp),
+        lambda rng, n: (rng.uniform(0, 1, (n, 4)), np.array([-4.0, 0.5, -2, 0.3])),
+        (0, 1),
+        threaded=100_000,
+        workloads=(Workload("16000×64", lambda rng: (normal(rng, (16_000, 64)), rng.random(64)), 1),),
+    ),
+    Case(
+        "stirling_error",
+        _stirling.stirling_error,
+        lambda x: sp.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2,
+        lambda rng, n: (rng.uniform(0.3, 1.5, n),),
+        (0,),
+        tolerance=64,  # the oracle cancels
+    ),
+    Case(
+        "log1pmx",
+        _stirling.log1pmx,
+        lambda x: np.log1p(x) - x,
+        lambda rng, n: (rng.uniform(0.5, 3, n),),
+        (0,),
+    ),
+]
