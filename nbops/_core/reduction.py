@@ -16,6 +16,8 @@ def reduction_axes(axis: Any, ndim: int) -> Axes:
     """NumPy's `axis` argument as sorted, non-negative axes."""
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     if ndim == 0 and not isinstance(axis, tuple) and axis in (0, -1):
         return ()  # as NumPy's reductions allow on a scalar
     return tuple(sorted(normalize_axis_tuple(axis, ndim)))
@@ -41,3 +43,19 @@ def fold_axes(x: np.ndarray, axes: Axes) -> np.ndarray:
         x = np.moveaxis(x, axes, range(first, x.ndim))
     last = first + len(axes)
     return x.reshape(math.prod(x.shape[:first]), math.prod(x.shape[first:last]), math.prod(x.shape[last:]))
+
+
+def alternate_axes(shape: Shape, axes: Axes) -> Shape | None:
+    """A C-ordered shape as (reduced, kept, reduced, kept), or None if its axes alternate more often.
+
+    The third length is 1 only if nothing is reduced.
+    """
+    lengths, slot = [1, 1, 1, 1], 3
+    for axis in reversed(range(len(shape))):
+        if shape[axis] != 1:
+            if (axis in axes) != (slot % 2 == 0):
+                slot -= 1
+            if slot < 0:
+                return None
+            lengths[slot] *= shape[axis]
+    return tuple(lengths)

@@ -5,6 +5,7 @@ from nbops.indexing._gather import gather_nd, scatter_nd
 from nbops.indexing._mask import sequence_mask
 from nbops.indexing._permutation import invert_permutation
 from nbops.indexing._segment import segment_logsumexp, segment_max, segment_mean, segment_min, segment_sum
+from nbops.indexing._top_k import top_k
 
 __all__ = [
     "cast_exact",
@@ -17,4 +18,5 @@ __all__ = [
     "segment_min",
     "segment_sum",
     "sequence_mask",
+    "top_k",
 ]

@@ -9,14 +9,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nbops._array._cpu.summation import add_exactly, corrected
 from nbops._jit import inline, kernel, simd
 from nbops._jit.simd import Value
-from nbops._jit.simd.lanes import word
+from nbops.indexing._cpu.lane_bits import lane_bits, next_lane
 
 #: Ids are looked at in groups of this many, so a range of rows starts at a multiple of it.
 GROUP = 16
@@ -30,16 +27,6 @@ class Method(NamedTuple):
     planes: int
     accumulate: Callable[..., None]
     finish: Callable[..., None]
-
-
-def _emit_lane_bits(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.zext(builder.bitcast(args[0], ir.IntType(GROUP)), ir.IntType(64))
-
-
-@word(lambda mask: types.int64, _emit_lane_bits)
-def _lane_bits(mask: Value) -> int:
-    """A group's mask as an integer, with lane 0 in the lowest bit."""
-    return int(mask)
 
 
 @kernel
@@ -77,7 +64,7 @@ def _method(planes: int, add: Any, fold: Any, final: Any, exponential: bool = Fa
     def accumulate(
         start: int, stop: int, x: Any, ids: Any, first: int, state: Any, tally: Any, shift: Any
     ) -> None:
-        """Add the rows whose segment `state` holds, from `first` on. A `tally` that is not empty counts them."""
+        """Add the rows whose segment `state` holds, from `first` on. A `tally`, unless empty, counts them."""
         scalar, vector = state.dtype.type(0), simd.registers(state, 1)
         inner, width = state.shape[2], simd.width(vector)
         whole = inner - inner % width
@@ -85,7 +72,7 @@ def _method(planes: int, add: Any, fold: Any, final: Any, exponential: bool = Fa
             like = simd.zeros(np.int64, GROUP)
             segments = simd.load(ids, group, like, stop - group) - first
             ours = (simd.convert(segments, np.uint64) < len(state)) & (simd.iota(like) < stop - group)
-            pending, segment = _lane_bits(ours), simd.lane(segments, 0)
+            pending, segment = lane_bits(ours), simd.lane(segments, 0)
             if inner == 1 and not exponential and simd.all_lanes(ours & (segments == segment)):
                 # Sorted ids would make each addition wait for the one before it.
                 update(state, shift, segment, 0, fold(simd.load(x, group, simd.zeros(state, GROUP))), 1)
@@ -94,12 +81,12 @@ def _method(planes: int, add: Any, fold: Any, final: Any, exponential: bool = Fa
                 continue
             if inner == 1 and not tally.size:
                 while pending:
-                    row = group + trailing_zeros(pending)
-                    pending &= pending - 1
+                    lane, pending = next_lane(pending)
+                    row = group + lane
                     update(state, shift, simd.load(ids, row, 0) - first, 0, simd.load(x, row, scalar), 1)
             while pending:
-                row = group + trailing_zeros(pending)
-                pending &= pending - 1
+                lane, pending = next_lane(pending)
+                row = group + lane
                 segment, at = simd.load(ids, row, 0) - first, row * inner
                 if tally.size:
                     simd.store(tally, segment, simd.load(tally, segment, 0) + 1)

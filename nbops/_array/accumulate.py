@@ -1,0 +1,171 @@
+"""Any axes, layout and number of threads around the loops of a `Reducer`."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nbops._array._cpu.accumulate import Reducer
+from nbops._core import Axes, Shape, kernel_input, reduced_shape
+from nbops._core.reduction import alternate_axes
+from nbops._jit import run_chunks
+
+_FLOAT64 = np.dtype(np.float64)
+_NOTHING = {np.dtype(dtype): np.empty(0, dtype) for dtype in "fd"}
+# The results of a tile, and the most columns in one: their states stay in the L2 cache.
+_TILE_RESULTS = 8192
+_TILE_COLUMNS = 4096
+# With fewer tiles than this, threads share each tile instead, cutting long slices into parts.
+_FEWEST_SHARED_TILES = 4
+_PART_ELEMENTS = 2**18
+_PART_ROWS = 64
+_MOST_PARTS = 16
+# Rows that fill their last vector badly are taken several at a time, up to a multiple of any vector.
+_NARROW_COLUMNS = 48
+_MOST_LANES = 16
+_NS_PER_ELEMENT = 0.2
+_NS_PER_RESULT = 2
+# NumPy's inner loops are SIMD too, but each takes it 10 to 20 ns to start. We win where it starts enough
+# of them to pay for our Python, or where threads come in.
+_FEWEST_ELEMENTS = 4096
+_FEWEST_INNER_LOOPS = 1000
+_FEWEST_THREADED_ELEMENTS = 1_500_000
+
+
+class Pass(NamedTuple):
+    """One reading of the array. The result of a first pass is the operand of the second."""
+
+    reducer: Reducer
+    variant: bool = False
+    number: float = 0.0
+
+
+class _Plan(NamedTuple):
+    """How to cut up the work. It follows from the shape alone, so threads change no bit."""
+
+    shape: Shape  # (sheets, outer, length, inner)
+    kept: Shape
+    rows: int
+    columns: int
+    tiles: int
+    parts: int
+    rows_as_one: int
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(shape: Shape, axes: Axes, shared: bool) -> _Plan | None:
+    folded = alternate_axes(shape, axes)
+    if folded is None:
+        return None
+    sheets, outer, length, inner = folded
+    columns = -(-inner // -(-inner // _TILE_COLUMNS))
+    rows = min(outer, _TILE_RESULTS // inner) if columns == inner else 1
+    tiles, parts = -(-outer // rows) * -(-inner // columns), 1
+    if tiles < _FEWEST_SHARED_TILES:
+        by_size = sheets * length * columns // _PART_ELEMENTS
+        parts = max(1, min(by_size, max(sheets, length) // _PART_ROWS, _MOST_PARTS // rows))
+    rows_as_one = _MOST_LANES // math.gcd(_MOST_LANES, inner)
+    if shared or not 1 < inner < _NARROW_COLUMNS or length < 8 * rows_as_one * parts:
+        rows_as_one = 1
+    return _Plan(folded, reduced_shape(shape, axes, True), rows, columns, tiles, parts, rows_as_one)
+
+
+def _memory_order(x: np.ndarray) -> list[int]:
+    return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+
+
+def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
+    """Whether one call of a ufunc's `reduce`, which copies nothing, is about as fast as `accumulate`."""
+    if x.size < _FEWEST_ELEMENTS:
+        return True
+    if not x.flags.c_contiguous:
+        order = _memory_order(x)
+        x, axes = x.transpose(order), tuple(map(order.index, axes))
+    plan = _plan(x.shape, axes, False)
+    if plan is None or not (x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative):
+        return True
+    _, _, length, inner = plan.shape
+    inner_loops = x.size // (length if inner == 1 else inner)
+    return length == 1 or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
+
+
+def accumulate(
+    passes: tuple[Pass, ...], x: np.ndarray, axes: Axes, dtype: np.dtype, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Reduce a non-empty float32 or float64 array, keeping its axes.
+
+    `weights` has the dtype of `x`, and its shape or else length 1 along every axis that is kept. Returns
+    the result, the second result of a weighted reduction, and whether a slice is one to warn about.
+    """
+    shared = weights is not None and weights.shape != x.shape
+    plan = _plan(x.shape, axes, shared) if x.flags.c_contiguous else None
+    if plan is not None:
+        return _run(passes, plan, kernel_input(x), dtype, weights, shared)
+    order = _memory_order(x)
+    for _ in range(2):
+        plan = _plan(tuple(x.shape[i] for i in order), tuple(map(order.index, axes)), shared)
+        if plan is not None:
+            break
+        order.sort(key=axes.__contains__)
+    assert plan is not None
+    weights = None if weights is None else weights.transpose(order)
+    out, second, flagged = _run(passes, plan, kernel_input(x.transpose(order)), dtype, weights, shared)
+    back = [order.index(axis) for axis in range(x.ndim)]
+    return out.transpose(back), second if weights is None else second.transpose(back), flagged
+
+
+def _run(
+    passes: tuple[Pass, ...],
+    plan: _Plan,
+    x: np.ndarray,
+    dtype: np.dtype,
+    weights: np.ndarray | None,
+    shared: bool,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    out = np.empty(plan.kept, dtype)
+    if weights is None:
+        second, other = _NOTHING[dtype], _NOTHING[x.dtype]
+    else:
+        second, other = np.empty(plan.kept, dtype), kernel_input(weights, x.dtype).ravel()
+    arguments = (passes, plan, x.reshape(plan.shape), other, shared, out.ravel(), second.ravel())
+    if plan.tiles < _FEWEST_SHARED_TILES:
+        return out, second, _run_tiles(0, plan.tiles, _NS_PER_ELEMENT, *arguments)
+    cost_ns = len(passes) * (_NS_PER_ELEMENT * x.size + _NS_PER_RESULT * out.size) / plan.tiles
+    return out, second, any(run_chunks(_run_tiles, plan.tiles, cost_ns, 0, *arguments))
+
+
+def _run_tiles(
+    start: int,
+    stop: int,
+    ns_per_element: float,
+    passes: tuple[Pass, ...],
+    plan: _Plan,
+    x: np.ndarray,
+    weights: np.ndarray,
+    shared: bool,
+    out: np.ndarray,
+    second: np.ndarray,
+) -> bool:
+    """A cost of 0 keeps each tile on this thread."""
+    (sheets, outer, length, inner), _, most_rows, most_columns, _, parts, rows_as_one = plan
+    flagged = False
+    for tile in range(start, stop):
+        band, strip = divmod(tile, -(-inner // most_columns))
+        row, column = band * most_rows, strip * most_columns
+        rows, columns = min(most_rows, outer - row), min(most_columns, inner - column)
+        cost_ns, other = ns_per_element * sheets * length * columns / parts, weights
+        for left, (reducer, variant, number) in enumerate(passes, 1 - len(passes)):
+            states = np.empty(
+                (reducer.planes, rows, parts, rows_as_one * columns), _FLOAT64 if reducer.wide else x.dtype
+            )
+            loop = reducer.along_rows if inner == 1 else reducer.down_columns
+            run_chunks(loop, rows * parts, cost_ns, x, row, column, other, shared, states)
+            if left:
+                other = np.empty(rows * columns)
+                reducer.finish(states, columns, variant, number, other, other, 0)
+                if rows_as_one > 1:
+                    other = other.reshape(rows, columns).repeat(rows_as_one, axis=0).ravel()
+            else:
+                flagged |= reducer.finish(states, columns, variant, number, out, second, row * inner + column)
+    return flagged

@@ -1,0 +1,149 @@
+"""The mean and the weighted mean, accurate along every axis."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
+
+from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
+from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
+from nbops._array.raw import is_foreign
+from nbops._core import (
+    Array,
+    Axes,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    as_array,
+    implements,
+    reduced_shape,
+    scale,
+    with_axes,
+)
+
+_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+_WEIGHTED = (Pass(WEIGHTED_MEAN),)
+
+
+@implements(np.average)
+def average(
+    a: ArrayLike,
+    axis: Any = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: Any = _UNSET,
+) -> Array:
+    """The weighted mean Σ a·weights / Σ weights, as `numpy.average`; differentiable in both.
+
+    Parameters
+    ----------
+    weights
+        Of the shape of `a`, or of the lengths of `a` along `axis`. Weights that add up to 0 raise
+        `ZeroDivisionError`.
+    returned
+        Whether to give the pair of the mean and the sum of the weights.
+
+    Examples
+    --------
+    >>> average([[1, 2], [3, 4]], axis=1, weights=[3, 1], returned=True)
+    (array([1.25, 3.25]), array([4., 4.]))
+    """
+    if is_foreign(a) or is_foreign(weights):
+        return np.average(a, axis, weights, returned, keepdims=keepdims)  # type: ignore[call-overload]
+    x, keepdims = as_array(a, "a"), keepdims is not _UNSET and bool(keepdims)
+    listed = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
+    axes = tuple(range(x.ndim) if listed is None else sorted(listed))
+    if weights is not None:
+        pair = _weighted_average(
+            x, _aligned(as_array(weights, "weights"), x, listed), axes=axes, keepdims=keepdims
+        )
+        return pair if returned else pair[0]
+    mean = _average(x, axes=axes, keepdims=keepdims)
+    if not returned:
+        return mean
+    return mean, np.full(np.shape(mean), _count(x, axes), getattr(mean, "dtype", object))[()]
+
+
+def _aligned(weights: Array, x: Array, axes: Axes | None) -> Array:
+    """The weights, shaped to broadcast against `x`."""
+    if weights.shape == x.shape:
+        return weights
+    if axes is None:
+        raise TypeError(f"axis must be given, since a has shape {x.shape} and weights {weights.shape}")
+    if weights.shape != tuple(x.shape[axis] for axis in axes):
+        raise ValueError(
+            f"weights has shape {weights.shape}, which is not that of a, {x.shape}, along {axes}"
+        )
+    if len(axes) > 1:
+        weights = weights.transpose(sorted(range(len(axes)), key=axes.__getitem__))
+    return weights.reshape([length if axis in axes else 1 for axis, length in enumerate(x.shape)])
+
+
+def _count(x: Array, axes: Axes) -> int:
+    return math.prod([x.shape[axis] for axis in axes])
+
+
+def _shaped(out: np.ndarray, axes: Axes, keepdims: bool) -> Any:
+    return (out if keepdims else out.squeeze(axes))[()]
+
+
+def _average_cpu(x: np.ndarray, axes: Axes, keepdims: bool) -> Any:
+    # NumPy sums pairwise only along the axis that is contiguous, and float32 only in float32.
+    is_pairwise = x.dtype.char == "d" and x.flags.forc and _is_innermost(x, axes)
+    if x.dtype.char not in "fd" or x.size == 0 or (is_pairwise and numpy_keeps_up(x, axes)):
+        return x.mean(axes, keepdims=keepdims)
+    out, _, _ = accumulate((Pass(MEAN, False, float(_count(x, axes))),), x, axes, np.dtype(x.dtype.char))
+    return _shaped(out, axes, keepdims)
+
+
+def _is_innermost(x: np.ndarray, axes: Axes) -> bool:
+    first = x.ndim - len(axes) if x.flags.c_contiguous else 0
+    return axes == tuple(range(first, first + len(axes)))
+
+
+def _weighted_dtype(x: Array, weights: Array) -> np.dtype:
+    return np.result_type(x.dtype, weights.dtype, *["f8"] * (x.dtype.kind in "biu"))
+
+
+def _weighted_cpu(x: np.ndarray, weights: np.ndarray, axes: Axes, keepdims: bool) -> Any:
+    dtype = _weighted_dtype(x, weights)
+    if dtype.char not in "fd" or x.size == 0:
+        return np.average(x, axes, np.broadcast_to(weights, x.shape), returned=True, keepdims=keepdims)  # type: ignore[call-overload]
+    mean, total, has_zero = accumulate(_WEIGHTED, x.astype(dtype, copy=False), axes, dtype, weights)
+    if has_zero:
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    return _shaped(mean, axes, keepdims), _shaped(total, axes, keepdims)
+
+
+def _average_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, axes: Axes, keepdims: bool) -> Gradients:
+    return (np.broadcast_to(with_axes(g, x.shape, axes) / max(_count(x, axes), 1), x.shape),)
+
+
+def _weighted_adjoint(
+    g: Any, out: Any, wanted: Wanted, x: Array, weights: Array, axes: Axes, keepdims: bool
+) -> Gradients:
+    by_mean, by_total, mean, total = (y if y is None else with_axes(y, x.shape, axes) for y in (*g, *out))
+    if by_mean is None:
+        return None, np.broadcast_to(by_total, x.shape)
+    rate = scale(by_mean, 1 / total)
+    for_weights = None
+    if wanted[1]:
+        for_weights = scale(rate, x - mean) if by_total is None else scale(rate, x - mean) + by_total
+    return scale(rate, weights) if wanted[0] else None, for_weights
+
+
+def _average_result(x: Array, axes: Axes, keepdims: bool) -> Spec:
+    return Spec(reduced_shape(x.shape, axes, keepdims), _weighted_dtype(x, x))
+
+
+def _weighted_result(x: Array, weights: Array, axes: Axes, keepdims: bool) -> tuple[Spec, Spec]:
+    spec = Spec(reduced_shape(x.shape, axes, keepdims), _weighted_dtype(x, weights))
+    return spec, spec
+
+
+_average = Op("average", _average_cpu, _average_adjoint, _average_result, "reduction", "neither")
+_weighted_average = Op("weighted_average", _weighted_cpu, _weighted_adjoint, _weighted_result, "reduction")

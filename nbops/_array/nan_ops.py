@@ -1,0 +1,170 @@
+"""The ops of the reductions that skip NaN.
+
+Each is called as `op(x, axes=..., keepdims=...)`, with NumPy's other keywords only if the user gave them.
+An `initial` value, or the `mean` of a variance, is a second input. Whatever the loops do not cover is
+NumPy's to compute; the adjoints cover it all.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
+from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
+from nbops._core import Array, Axes, Gradients, Op, Spec, Wanted, reduced_shape, scale, untraced, with_axes
+
+
+def warn(message: str) -> None:
+    """A RuntimeWarning from the line that called into nbops."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "nbops":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+def _nan_op(
+    function: Callable[..., Any],
+    passes: Callable[..., tuple[Pass, ...]],
+    adjoint: Callable[..., Gradients],
+    warning: str = "",
+    second_input: str = "initial",
+    reads: Any = "both",
+) -> Op:
+    """`passes(ddof)` says what the loops are to do in place of NumPy's `function`."""
+    is_extremum = function in (np.nanmin, np.nanmax)
+
+    def cpu(x: np.ndarray, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Any:
+        dtype = given.get("dtype", x.dtype)
+        is_covered = x.dtype.char in "fd" and dtype.char in "fd" and dtype.itemsize >= x.itemsize
+        if (
+            second
+            or "where" in given
+            or not (is_covered and x.size)
+            or (is_extremum and numpy_keeps_up(x, axes))
+        ):
+            return function(x, axes, keepdims=keepdims, **given, **dict(zip([second_input], second)))
+        out, _, flagged = accumulate(passes(given.get("ddof", 0.0)), x, axes, np.dtype(dtype.char))
+        if flagged:
+            warn(warning)
+        return out if keepdims and x.ndim else out.squeeze(axes)[()]
+
+    def result(x: Array, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Spec:
+        example = function(
+            np.ones((1, 1), x.dtype), 0, **{key: given[key] for key in given.keys() & {"dtype"}}
+        )
+        return Spec(reduced_shape(x.shape, axes, keepdims), example.dtype)
+
+    def adjoint_where_kept(
+        g: Array,
+        out: Array,
+        wanted: Wanted,
+        x: Array,
+        *second: Array,
+        axes: Axes,
+        keepdims: bool,
+        **given: Any,
+    ) -> Gradients:
+        values = untraced(x)
+        kept = (values == values) & given.get("where", True)
+        out = with_axes(out, x.shape, axes) if reads == "both" else None
+        gradient, *rest = adjoint(
+            with_axes(g, x.shape, axes), out, x, kept, axes, given.get("ddof", 0), *second
+        )
+        return (np.where(kept, gradient, 0), *rest)
+
+    return Op(function.__name__, cpu, adjoint_where_kept, result, "reduction", reads)
+
+
+def _count(mask: Array, axes: Axes) -> Array:
+    return np.sum(mask, axes, keepdims=True)
+
+
+def _divide(g: Array, count: Array) -> Array:
+    return (g / count).astype(g.dtype)
+
+
+def _sum_adjoint(
+    g: Array, out: None, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
+) -> Gradients:
+    return (g,) * (1 + len(initial))
+
+
+def _mean_adjoint(g: Array, out: None, x: Array, kept: Array, axes: Axes, ddof: float) -> Gradients:
+    return (_divide(g, np.maximum(_count(kept, axes), 1)),)
+
+
+def _variance_adjoint(
+    g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *mean: Array
+) -> Gradients:
+    count = _count(kept, axes)
+    if mean:
+        (centre,) = mean
+    else:
+        total = nansum(np.where(kept, x, 0), axes=axes, keepdims=True, dtype=np.promote_types(x.dtype, "f8"))
+        centre = _divide(total, np.maximum(count, 1))
+    deviation = np.where(kept, x - centre, 0)
+    slope = np.conj(deviation) if deviation.dtype.kind == "c" else deviation
+    gradient = scale(scale(g, np.where(count > ddof, 2 / (count - ddof), np.nan)), slope)
+    return (gradient, -np.where(kept, gradient, 0)) if mean else (gradient,)
+
+
+def _deviation_adjoint(g: Array, out: Array, *rest: Any) -> Gradients:
+    # Equal elements are a kink, as 0 is for abs, and get 0 as it does.
+    is_flat = untraced(out) == 0
+    return _variance_adjoint(scale(g, np.where(is_flat, 0, 0.5 / np.where(is_flat, 1, out))), out, *rest)
+
+
+def _extremum_adjoint(
+    g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
+) -> Gradients:
+    chosen = [kept & (x == out), *(y == out for y in initial)]
+    share = _divide(g, np.maximum(sum(chosen[1:], _count(chosen[0], axes)), 1))
+    return tuple(np.where(mask, share, 0) for mask in chosen)
+
+
+def _product_adjoint(
+    g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
+) -> Gradients:
+    factors, size = np.where(kept, x, 1), abs(untraced(out))
+    if not initial and np.all((size >= np.finfo(size.dtype).tiny) & (size < np.inf)):
+        return (scale(g, out / factors),)
+    gradient = scale(g, _products_of_others(factors, axes) * (initial[0] if initial else 1))
+    return (gradient, scale(g, nanprod(factors, axes=axes, keepdims=True))) if initial else (gradient,)
+
+
+def _products_of_others(x: Array, axes: Axes) -> Array:
+    """For each element, the product of the rest of its slice: without a division, so zeros do no harm."""
+    last = tuple(range(x.ndim - len(axes), x.ndim))
+    moved = np.moveaxis(x, axes, last)
+    if x.size == 0:
+        return x
+    rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], -1)
+    one = np.ones((*rows.shape[:-1], 1), x.dtype)
+    before = np.cumprod(np.concatenate([one, rows[..., :-1]], axis=-1), axis=-1)
+    after = np.cumprod(np.concatenate([one, rows[..., :0:-1]], axis=-1), axis=-1)
+    return np.moveaxis((before * after[..., ::-1]).reshape(moved.shape), last, axes)
+
+
+def _one_pass(*args: Any) -> Callable[[float], tuple[Pass, ...]]:
+    passes = (Pass(*args),)
+    return lambda ddof: passes
+
+
+def _two_passes(root: bool) -> Callable[[float], tuple[Pass, ...]]:
+    """The mean first: a sum of squares less a squared sum would cancel."""
+    return lambda ddof: (Pass(NANSUM, True), Pass(NANVAR, root, float(ddof)))
+
+
+_NO_FREEDOM, _ALL_NAN = "Degrees of freedom <= 0 for slice.", "All-NaN slice encountered"
+
+nansum = _nan_op(np.nansum, _one_pass(NANSUM), _sum_adjoint, reads="inputs")
+nanprod = _nan_op(np.nanprod, _one_pass(NANPROD), _product_adjoint)
+nanmean = _nan_op(np.nanmean, _one_pass(NANSUM, True), _mean_adjoint, "Mean of empty slice", reads="inputs")
+nanvar = _nan_op(np.nanvar, _two_passes(False), _variance_adjoint, _NO_FREEDOM, "mean", reads="inputs")
+nanstd = _nan_op(np.nanstd, _two_passes(True), _deviation_adjoint, _NO_FREEDOM, "mean")
+nanmin = _nan_op(np.nanmin, _one_pass(NANMIN), _extremum_adjoint, _ALL_NAN)
+nanmax = _nan_op(np.nanmax, _one_pass(NANMIN, True), _extremum_adjoint, _ALL_NAN)

@@ -1,0 +1,189 @@
+"""The reductions that skip NaN, with NumPy's signatures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from nbops._array import nan_ops
+from nbops._array.raw import is_foreign
+from nbops._core import ARRAY_TYPES, Array, GradientLostError, Op, as_array, implements, reduction_axes
+
+#: NumPy's own mark of a keyword that was not given; wrappers of its functions pass it on.
+_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+
+
+@implements(np.nansum)
+def nansum(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: Any = _UNSET,
+    initial: Any = _UNSET,
+    where: Any = _UNSET,
+) -> Array:
+    """The sum of the elements that are not NaN, as `numpy.nansum`.
+
+    It is at least as accurate as pairwise summation along every axis, and float32 adds up in float64.
+
+    Examples
+    --------
+    >>> nansum([[1, np.nan], [2, 3]], axis=0)
+    array([3., 3.])
+    """
+    return _reduce(nan_ops.nansum, a, axis, out, keepdims, dtype=dtype, initial=initial, where=where)
+
+
+@implements(np.nanprod)
+def nanprod(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: Any = _UNSET,
+    initial: Any = _UNSET,
+    where: Any = _UNSET,
+) -> Array:
+    """The product of the elements that are not NaN, as `numpy.nanprod`.
+
+    It overflows or underflows only if the result does, whatever the order of the factors.
+    """
+    return _reduce(nan_ops.nanprod, a, axis, out, keepdims, dtype=dtype, initial=initial, where=where)
+
+
+@implements(np.nanmean)
+def nanmean(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: Any = _UNSET,
+    *,
+    where: Any = _UNSET,
+) -> Array:
+    """The mean of the elements that are not NaN, as `numpy.nanmean`, and as accurate as `nansum`.
+
+    Examples
+    --------
+    >>> nanmean([[1, np.nan], [2, 3]], axis=1)
+    array([1. , 2.5])
+    """
+    return _reduce(nan_ops.nanmean, a, axis, out, keepdims, dtype=dtype, where=where)
+
+
+@implements(np.nanvar)
+def nanvar(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: Any = _UNSET,
+    *,
+    where: Any = _UNSET,
+    mean: Any = _UNSET,
+    correction: Any = _UNSET,
+) -> Array:
+    """The variance of the elements that are not NaN, as `numpy.nanvar`: from two passes, in float64."""
+    return _reduce(
+        nan_ops.nanvar,
+        a,
+        axis,
+        out,
+        keepdims,
+        dtype=dtype,
+        ddof=_ddof(ddof, correction),
+        where=where,
+        mean=mean,
+    )
+
+
+@implements(np.nanstd)
+def nanstd(
+    a: ArrayLike,
+    axis: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: Any = _UNSET,
+    *,
+    where: Any = _UNSET,
+    mean: Any = _UNSET,
+    correction: Any = _UNSET,
+) -> Array:
+    """The square root of `nanvar`, as `numpy.nanstd`. Where it is 0, so is its gradient."""
+    return _reduce(
+        nan_ops.nanstd,
+        a,
+        axis,
+        out,
+        keepdims,
+        dtype=dtype,
+        ddof=_ddof(ddof, correction),
+        where=where,
+        mean=mean,
+    )
+
+
+@implements(np.nanmin)
+def nanmin(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = _UNSET,
+    initial: Any = _UNSET,
+    where: Any = _UNSET,
+) -> Array:
+    """The least element that is not NaN, as `numpy.nanmin`. Ties share the gradient equally."""
+    return _reduce(nan_ops.nanmin, a, axis, out, keepdims, initial=initial, where=where)
+
+
+@implements(np.nanmax)
+def nanmax(
+    a: ArrayLike,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = _UNSET,
+    initial: Any = _UNSET,
+    where: Any = _UNSET,
+) -> Array:
+    """The greatest element that is not NaN, as `numpy.nanmax`. Ties share the gradient equally."""
+    return _reduce(nan_ops.nanmax, a, axis, out, keepdims, initial=initial, where=where)
+
+
+def _ddof(ddof: Any, correction: Any) -> Any:
+    if correction is not _UNSET and ddof != 0:
+        raise ValueError(f"ddof ({ddof}) and correction ({correction}) cannot both be given")
+    ddof = ddof if correction is _UNSET else correction
+    return _UNSET if type(ddof) is int and ddof == 0 else ddof
+
+
+def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = None, **keywords: Any) -> Array:
+    given = {key: value for key, value in keywords.items() if value is not _UNSET}
+    if dtype is not None:
+        given["dtype"] = np.dtype(dtype)
+    if is_foreign(a):
+        return getattr(np, op.name)(a, axis, out=out, keepdims=keepdims, **given)
+    x = as_array(a, "a")
+    if out is not None and not any(type(y) in ARRAY_TYPES for y in (x, out, *given.values())):
+        # The dtype of `out` takes part in NumPy's choice of a loop.
+        return getattr(np, op.name)(x, axis, out=out, keepdims=keepdims, **given)
+    if isinstance(axis, bool | list):
+        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
+    second = [given.pop(key) for key in ("initial", "mean") if key in given] if given else ()
+    result = op(
+        x,
+        *second,
+        axes=reduction_axes(axis, x.ndim),
+        keepdims=keepdims is not _UNSET and bool(keepdims),
+        **given,
+    )
+    if out is None:
+        return result
+    if type(out) not in ARRAY_TYPES:
+        raise GradientLostError(f"out is a plain array, which cannot hold this result of {op.name}")
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result of {op.name} has shape {result.shape}")
+    out[...] = result
+    return out
