@@ -1,8 +1,77 @@
-"""The matrix product of plain arrays."""
+"""The matrix product of plain arrays: our kernel for batches of small matrices, and else NumPy's BLAS."""
+
+import math
 
 import numpy as np
 
+from nbops._array._cpu.matmul import multiply
+from nbops._core import Shape, batch_shape, members, unrepeated
+from nbops._jit import run_chunks
+from nbops._jit.simd.packs import PACK_BYTES
+
+# NumPy takes about 40 ns for each member, and our call 8 µs in all.
+_FEWEST_MEMBERS = 200
+# From here on OpenBLAS has threads of its own, and a strip of b no longer stays in the L1 cache.
+_LONGEST_SIDE = 64
+# A tile of a thin product is mostly padding: up to so many multiplications of packs, it is still faster.
+_MOST_PADDED_WORK = 256
+# An operand in another layout has to be copied for the kernel; NumPy reads a larger one in place.
+_MOST_BYTES_TO_COPY = 1 << 22
+
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """`np.matmul` of operands that have at least two axes."""
-    return np.matmul(a, b)
+    """`np.matmul` of operands that have at least two axes, and whose inner ones agree."""
+    if a.ndim == b.ndim == 2:
+        return np.matmul(a, b)
+    batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
+    count, (m, depth), n = math.prod(batch), a.shape[-2:], b.shape[-1]
+    if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD" or not count * m * depth * n:
+        return np.matmul(a, b)
+    if count >= _FEWEST_MEMBERS and max(m, depth, n) <= _LONGEST_SIDE:
+        dtype = np.result_type(a.dtype, b.dtype)
+        lanes = PACK_BYTES // np.finfo(dtype).dtype.itemsize
+        work = max(m, 4) * depth * -(-n // lanes)
+        if (work <= _MOST_PADDED_WORK or min(m, n) >= 4) and _is_readable(a) and _is_readable(b):
+            return _by_kernel(a, b, batch, dtype, lanes, work)
+    if n == 1 and m > 1:
+        return _by_blas(b.mT, a.mT, batch).mT
+    return _by_blas(a, b, batch)
+
+
+def _is_transposed(x: np.ndarray) -> bool:
+    return x.strides[-2] == x.itemsize and x.strides[-1] > x.itemsize and 1 not in x.shape[-2:]
+
+
+def _is_readable(x: np.ndarray) -> bool:
+    x = unrepeated(x, x.ndim - 2)
+    return x.nbytes <= _MOST_BYTES_TO_COPY or (x.mT if _is_transposed(x) else x).flags.c_contiguous
+
+
+def _by_kernel(
+    a: np.ndarray, b: np.ndarray, batch: Shape, dtype: np.dtype, lanes: int, work: int
+) -> np.ndarray:
+    (m, depth), n = a.shape[-2:], b.shape[-1]
+    out, operands = np.empty((math.prod(batch), m, n), dtype), []
+    for x in (a, b):
+        transposed = _is_transposed(x)
+        operands += [*members(x.mT if transposed else x, 2, batch, dtype), transposed]
+
+    def loop(start: int, stop: int) -> None:
+        multiply(start, stop, np.empty((depth + lanes + 1) * lanes, dtype), *operands, out)
+
+    run_chunks(loop, len(out), (5 + 0.4 * work) * (4 if dtype.kind == "c" else 1))
+    return out.reshape(*batch, m, n)
+
+
+def _by_blas(a: np.ndarray, b: np.ndarray, batch: Shape) -> np.ndarray:
+    """Members that share `b` become the rows of one product, where a view can do that."""
+    (m, depth), n = a.shape[-2:], b.shape[-1]
+    if b.size == depth * n and a.flags.c_contiguous:
+        return np.matmul(a.reshape(-1, depth), b.reshape(depth, n)).reshape(*batch, m, n)
+    a, b = (x.reshape((1,) * (len(batch) + 2 - x.ndim) + x.shape) for x in (a, b))
+    shared = [axis for axis, extent in enumerate(batch) if b.shape[axis] < extent]
+    if m > 1 or not shared:
+        return np.matmul(a, b)
+    axis, out = max(shared, key=batch.__getitem__), np.empty((*batch, m, n), np.result_type(a.dtype, b.dtype))
+    np.matmul(a.swapaxes(axis, -2), b, out=out.swapaxes(axis, -2))
+    return out

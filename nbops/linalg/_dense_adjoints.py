@@ -4,11 +4,9 @@ A singular or NaN member whose cotangent is 0 must add 0. Masking all that has a
 break second derivatives, so only what is also not finite is cleared: it has no derivative to lose.
 """
 
-import math
-
 import numpy as np
 
-from nbops._array.matmul import matmul
+from nbops._array.matmul import _summed_product
 from nbops._core import Array, Shape, has_zero, untraced
 
 
@@ -18,12 +16,12 @@ def unused(g: Array, axis: int | tuple[int, ...]) -> Array | None:
     return np.all(g == 0, axis=axis, keepdims=True) if has_zero(g) else None
 
 
-def cleared(x: Array, idle: Array | None, fill: Array = 0) -> Array:
-    """`x`, with `fill` for each inf and NaN where `idle`."""
+def cleared(x: Array, idle: Array | None) -> Array:
+    """`x`, with 0 for each inf and NaN where `idle`."""
     if idle is None:
         return x
     spoiled = idle & ~np.isfinite(untraced(x))
-    return np.where(spoiled, fill, x) if spoiled.any() else x
+    return np.where(spoiled, 0, x) if spoiled.any() else x
 
 
 def harmless(factors: Array, idle: Array | None) -> Array:
@@ -40,16 +38,11 @@ def harmless(factors: Array, idle: Array | None) -> Array:
     )
 
 
-def summed_outer(u: Array, v: Array, batch: Shape) -> Array:
-    """`u @ v.mT`, summed over the batch axes that `batch` lacks, as one product with no large temporary."""
-    full = u.shape[:-2]
-    own = (1,) * (len(full) - len(batch)) + batch
-    shared = [axis for axis, extent in enumerate(full) if own[axis] != extent]
-    if shared:
-        order = (*(axis for axis in range(len(full) + 1) if axis not in shared), *shared, len(full) + 1)
-        shape = (*batch, u.shape[-2], math.prod(full[axis] for axis in shared) * u.shape[-1])
-        u, v = (np.transpose(x, order).reshape(shape) for x in (u, v))
-    return matmul(u, v.mT)
+def outer_gradient(gb: Array, x: Array, shape: Shape, transposed: bool) -> Array:
+    """-b̄ xᵀ, or its transpose, summed to `shape`: what the matrix of a solve gets."""
+    if transposed:
+        return _summed_product(x, -gb.mT, shape, (False, True))
+    return _summed_product(-gb, x.mT, shape, (True, False))
 
 
 def triangle(x: Array, lower: bool, strict: bool = False) -> Array:

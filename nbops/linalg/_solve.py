@@ -6,11 +6,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from nbops._array.matmul import matmul
+from nbops._array.matmul import product
 from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, implements, untraced
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
-from nbops.linalg._dense_adjoints import cleared, conjugate, harmless, summed_outer, take_rows, unused
+from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, take_rows, unused
 from nbops.linalg._dense_checks import (
     as_columns,
     as_matrix,
@@ -63,11 +63,8 @@ def _solve_adjoint(
     g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *factors: Array, trans: int = 0, **_: Any
 ) -> Gradients:
     """b̄ = A⁻ᵀ x̄ and Ā = -b̄ xᵀ."""
-    idle, ga = unused(g, -2), None
-    gb = cleared(_solve(a, g, *factors, trans=trans ^ plan.TRANSPOSED), idle)
-    if wanted[0]:
-        x = cleared(x, idle)
-        ga = summed_outer(*((x, -gb) if trans else (-gb, x)), a.shape[:-2])
+    gb = cleared(_solve(a, g, *factors, trans=trans ^ plan.TRANSPOSED), unused(g, -2))
+    ga = outer_gradient(gb, x, a.shape, bool(trans)) if wanted[0] else None
     return ga, gb, *[None] * len(factors)
 
 
@@ -134,8 +131,9 @@ def _inverse_cpu(a: np.ndarray, *factors: Array, strict: bool = False) -> np.nda
 
 
 def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
-    x = cleared(x, unused(g, (-2, -1))).mT
-    return -matmul(matmul(x, g), x), *[None] * len(factors)
+    return product(product(x.mT, -g, strong=(False, True)), x.mT, strong=(True, False)), *[None] * len(
+        factors
+    )
 
 
 #: `inverse(a, *factors)` is NaN for a singular member.
@@ -178,16 +176,25 @@ def _lu_solve_adjoint(
     g: Array, x: Array, wanted: Wanted, lu: Array, pivots: Array, b: Array, *, trans: int, **_: Any
 ) -> Gradients:
     """Ā = -u vᵀ as for `solve`, and P A = L U gives L̄ = -(P u)(U v)ᵀ and Ū = -(Lᵀ P u) vᵀ."""
-    idle = unused(g, -2)
-    gb = cleared(_lu_solve(lu, pivots, g, trans=trans ^ plan.TRANSPOSED), idle)
+    gb = cleared(_lu_solve(lu, pivots, g, trans=trans ^ plan.TRANSPOSED), unused(g, -2))
     if not wanted[0]:
         return None, None, gb
-    u, v = (cleared(x, idle), gb) if trans & plan.TRANSPOSED else (gb, cleared(x, idle))
-    u, batch = -take_rows(u, row_order(pivots, rows=lu.shape[-1])), lu.shape[:-2]
+    order, transposed = row_order(pivots, rows=lu.shape[-1]), bool(trans & plan.TRANSPOSED)
     lu = conjugate(lu) if trans & plan.CONJUGATED else lu
-    lu = harmless(lu, None if idle is None else idle.all(axis=-1, keepdims=True))
-    gl = summed_outer(u, matmul(np.triu(lu), v), batch)
-    gu = summed_outer(u + matmul(np.tril(lu, -1).mT, u), v, batch)
+
+    def times_upper(v: Array, is_cotangent: bool) -> Array:
+        return product(np.triu(lu), v, strong=(False, is_cotangent))
+
+    def times_lower(u: Array, is_cotangent: bool) -> Array:
+        return u + product(np.tril(lu, -1).mT, u, strong=(False, is_cotangent))
+
+    if transposed:
+        u = take_rows(x, order)
+        for_lower, for_upper = (times_upper(gb, True), u), (gb, times_lower(u, False))
+    else:
+        u = take_rows(gb, order)
+        for_lower, for_upper = (u, times_upper(x, False)), (times_lower(u, True), x)
+    gl, gu = (outer_gradient(*pair, lu.shape, transposed) for pair in (for_lower, for_upper))
     packed = np.tril(gl, -1) + np.triu(gu)
     return conjugate(packed) if trans & plan.CONJUGATED else packed, None, gb
 

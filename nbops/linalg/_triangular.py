@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nbops._core import Array, Gradients, Op, Spec, Wanted, batch_shape
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
-from nbops.linalg._dense_adjoints import cleared, conjugate, summed_outer, triangle, unused
+from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, triangle, unused
 from nbops.linalg._dense_checks import as_columns, as_matrix, check_finiteness, which_matrix, working_dtype
 
 _TRANS = {0: 0, 1: plan.TRANSPOSED, 2: plan.TRANSPOSED | plan.CONJUGATED}
@@ -54,12 +54,10 @@ def _cpu(
 
 def _sweep_adjoint(g: Array, x: Array, wanted: bool, a: Array, how: int) -> tuple[Array, Array]:
     """For M x = b, with M what the sweep makes of `a`: b̄ = M⁻ᵀ x̄ and M̄ = -b̄ xᵀ."""
-    idle = unused(g, -2)
-    gb = cleared(sweep(a, g, how=how ^ plan.TRANSPOSED), idle)
+    gb = cleared(sweep(a, g, how=how ^ plan.TRANSPOSED), unused(g, -2))
     if not wanted:
         return None, gb
-    x = cleared(x, idle)
-    ga = summed_outer(*((x, -gb) if how & plan.TRANSPOSED else (-gb, x)), a.shape[:-2])
+    ga = outer_gradient(gb, x, a.shape, bool(how & plan.TRANSPOSED))
     ga = triangle(ga, lower=bool(how & plan.LOWER), strict=bool(how & plan.UNIT))
     return conjugate(ga) if how & plan.CONJUGATED else ga, gb
 

@@ -1,0 +1,63 @@
+"""Products of small matrices, for which a call into BLAS costs more than the arithmetic."""
+
+import numpy as np
+
+from nbops._jit import inline, kernel, locate
+from nbops._jit.simd import Value, packs, tiles
+
+
+@inline
+def _strip(
+    like: Value,
+    a: np.ndarray,
+    left: tuple[int, ...],
+    b: np.ndarray,
+    right: tuple[int, int],
+    out: np.ndarray,
+    to: tuple[int, ...],
+) -> None:
+    """One pack's width of a product, a tile `like` at a time."""
+    (a_at, row_step, column_step, depth), (b_at, b_step), (at, step, rows, columns) = left, right, to
+    for i in range(0, rows, len(like)):
+        tile = like
+        for k in range(depth):
+            pack = packs.load(b, b_at + k * b_step, columns)
+            tile = tiles.add_outer(
+                tile, a, a_at + i * row_step + k * column_step, row_step, rows - i, pack, False
+            )
+        tiles.store(tile, out, at + i * step, step, rows - i, columns)
+
+
+@kernel
+def multiply(
+    start: int,
+    stop: int,
+    space: np.ndarray,
+    a: np.ndarray,
+    a_steps: np.ndarray,
+    a_is_transposed: bool,
+    b: np.ndarray,
+    b_steps: np.ndarray,
+    b_is_transposed: bool,
+    out: np.ndarray,
+) -> None:
+    """A transposed `b` is turned round in `space`, a strip at a time."""
+    (_, m, n), depth = out.shape, a.shape[1 if a_is_transposed else 2]
+    row_step, column_step = (1, m) if a_is_transposed else (depth, 1)
+    work, width = packs.aligned(space), packs.pack_width(space)
+    left_side, right_side, result = packs.flat(a), packs.flat(b), packs.flat(out)
+    source = work if b_is_transposed else right_side
+    for member in range(start, stop):
+        left = locate(a_steps, member) * m * depth, row_step, column_step, depth
+        b_at = locate(b_steps, member) * depth * n
+        for j in range(0, n, width):
+            right, to = (0, width) if b_is_transposed else (b_at + j, n), (member * m * n + j, n, m, n - j)
+            for k in range(0, depth if b_is_transposed else 0, width):
+                tile = tiles.load(
+                    tiles.square(work), right_side, b_at + j * depth + k, depth, n - j, depth - k
+                )
+                tiles.store(tiles.transposed(tile), work, k * width, width, width)
+            if m <= len(tiles.short(work)):
+                _strip(tiles.short(work), left_side, left, source, right, result, to)
+            else:
+                _strip(tiles.accumulator(work), left_side, left, source, right, result, to)
