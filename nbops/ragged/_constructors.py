@@ -1,0 +1,212 @@
+"""Ragged arrays from nested lists, from flat values with a description of their rows, and from ranges."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from nbops._core import ARRAY_TYPES, Array, as_array, as_integer, as_operand, dtype_of, shape_of, untraced
+from nbops.indexing._cast import checked_cast
+from nbops.ragged._join import end_to_end
+from nbops.ragged._ragged import Ragged, as_items, assemble, nest
+from nbops.ragged._rows import INT64, Rows, as_splits_dtype, as_vector, check_sorted, grouped
+from nbops.ragged._take import take
+
+# NumPy's limit. It also ends the descent into a list that holds itself.
+_MOST_AXES = 64
+
+
+def constant(
+    lists: Any,
+    dtype: DTypeLike | None = None,
+    ragged_rank: int | None = None,
+    row_splits_dtype: DTypeLike = np.int64,
+) -> Any:
+    """A ragged array from nested lists, tuples or arrays, all of whose scalars lie at one depth.
+
+    Parameters
+    ----------
+    dtype
+        By default what NumPy would choose for the scalars.
+    ragged_rank
+        The number of ragged axes after the first; the rest must be uniform. By default all are
+        ragged, so a flat list gives a dense array.
+    row_splits_dtype
+        int32 or int64.
+
+    Examples
+    --------
+    >>> constant([[1, 2], [], [3]]).shape
+    (3, None)
+    >>> constant([[[1, 2], [3, 4]], []], ragged_rank=1).shape
+    (2, None, 2)
+    """
+    splits_dtype = as_splits_dtype(row_splits_dtype)
+    wanted = None if ragged_rank is None else as_integer(ragged_rank, "ragged_rank", 0)
+    if (wanted or 0) >= _MOST_AXES:
+        raise ValueError(f"ragged_rank must be less than {_MOST_AXES}, not {wanted}")
+    if not _is_row(lists):
+        raise TypeError(f"lists must be a list, a tuple or an array, not {lists!r}")
+    partitions: list[Rows] = []
+    items, fewest = lists, 1 if wanted is None else wanted
+    while len(partitions) != wanted and (_holds_rows(items) if len(items) else len(partitions) < fewest):
+        partitions.append(Rows.from_lengths(np.fromiter(map(len, items), INT64, len(items)), splits_dtype))
+        if len(partitions) == _MOST_AXES:
+            raise ValueError(f"lists is nested more than {_MOST_AXES} deep")
+        items = _items_of(items)
+    if wanted is not None and len(partitions) < wanted:
+        raise ValueError(f"ragged_rank is {wanted}, but lists has only {len(partitions) + 1} axes")
+    if dtype is not None and isinstance(items, list | tuple) and not any(map(_is_array, items)):
+        items = np.array(items, dtype)  # straight from Python's numbers, which may not fit any other dtype
+    values = as_array(items, "lists")
+    return assemble(values if dtype is None else values.astype(dtype, copy=False), partitions)
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray) or type(x) in ARRAY_TYPES
+
+
+def _is_row(x: Any) -> bool:
+    return hasattr(x, "__len__") and not isinstance(x, str | bytes | dict | set) and getattr(x, "ndim", 1) > 0
+
+
+def _holds_rows(items: Any) -> bool:
+    if _is_array(items) and items.dtype != object:
+        return items.ndim > 1
+    # One of each type tells, except for arrays, which may be 0-d.
+    samples = {type(item): item for item in items}.values()
+    kinds = set(map(_is_row, items if any(map(_is_array, samples)) else samples))
+    if len(kinds) > 1:
+        scalar = next(item for item in items if not _is_row(item))
+        raise ValueError(f"lists must have all its scalars at one depth, but has {scalar!r} beside a list")
+    return kinds.pop()
+
+
+def _items_of(rows: Any) -> Any:
+    """The items of all the rows. Vectors are joined whole, which is faster and keeps their dtype."""
+    if _is_array(rows) and rows.ndim > 1 and not isinstance(rows, Ragged):
+        return rows.reshape(math.prod(rows.shape[:2]), *rows.shape[2:])
+    arrays: list[Any] = [row for row in rows if not isinstance(row, list | tuple) or row]
+    if arrays and all(map(_is_array, arrays)) and len({array.shape[1:] for array in arrays}) == 1:
+        return end_to_end([as_array(array, "lists") for array in arrays])
+    return list(itertools.chain.from_iterable(rows))
+
+
+def from_row_splits(values: Any, row_splits: ArrayLike) -> Ragged:
+    """The array whose row i is `values[row_splits[i]:row_splits[i + 1]]`. See `Ragged`."""
+    return Ragged(values, row_splits)
+
+
+def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
+    """`values`, which are not copied, cut into rows of these lengths.
+
+    Examples
+    --------
+    >>> from_row_lengths([9, 8, 7], [2, 0, 1])
+    Ragged([[9, 8], [], [7]], dtype=int64)
+    """
+    items, rows = as_items(values, "values"), Rows.from_lengths(*as_vector(lengths, "lengths"))
+    if rows.total != len(items):
+        raise ValueError(f"lengths add up to {rows.total}, but there are {len(items)} values")
+    return nest(items, rows)
+
+
+def from_row_ids(values: Any, row_ids: ArrayLike, nrows: int | None = None) -> Ragged:
+    """The array in whose row `row_ids[i]` lies `values[i]`. The ids are sorted; else see `group_by`.
+
+    `nrows` allows for empty rows at the end.
+
+    Examples
+    --------
+    >>> from_row_ids([9, 8, 7], [0, 0, 2], nrows=4)
+    Ragged([[9, 8], [], [7], []], dtype=int64)
+    """
+    items, (ids, dtype) = as_items(values, "values"), as_vector(row_ids, "row_ids")
+    if len(ids) != len(items):
+        raise ValueError(f"there are {len(ids)} row_ids, but {len(items)} values")
+    check_sorted(ids, "row_ids")
+    needed = int(ids[-1]) + 1 if len(ids) else 0
+    lengths = np.zeros(needed if nrows is None else as_integer(nrows, "nrows", needed), INT64)
+    lengths[:needed] = np.bincount(ids)
+    return nest(items, Rows.from_lengths(lengths, dtype))
+
+
+def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
+    """The distinct keys, sorted, and for each a row of its values in their original order.
+
+    Keys may be of any dtype that sorts; NaNs form one group. Each row of 2-D keys is one key.
+
+    Examples
+    --------
+    >>> keys, groups = group_by([1, 2, 3], ["b", "a", "b"])
+    >>> keys.tolist(), groups.to_list()
+    (['a', 'b'], [[2], [1, 3]])
+    """
+    items, labels = as_items(values, "values"), np.asarray(untraced(as_items(keys, "keys")))
+    if len(labels) != len(items):
+        raise ValueError(f"there are {len(labels)} keys, but {len(items)} values")
+    distinct, ids = np.unique(labels, return_inverse=True, axis=None if labels.ndim == 1 else 0)
+    order, rows = grouped(ids.reshape(-1), len(distinct))
+    return distinct, nest(take(items, order), rows)
+
+
+def range(
+    starts: ArrayLike,
+    limits: ArrayLike | None = None,
+    deltas: ArrayLike = 1,
+    row_splits_dtype: DTypeLike = np.int64,
+) -> Ragged:
+    """The array whose row i is `numpy.arange(starts[i], limits[i], deltas[i])`.
+
+    The three are scalars or vectors, and broadcast. Without `limits`, the rows run from 0 to `starts`.
+
+    Examples
+    --------
+    >>> range([3, 0, 2])
+    Ragged([[0, 1, 2], [], [0, 1]], dtype=int64)
+    """
+    given = {"starts": 0 if limits is None else starts, "limits": starts if limits is None else limits}
+    operands = {name: _range_operand(x, name) for name, x in (given | {"deltas": deltas}).items()}
+    dtype = np.result_type(*map(dtype_of, operands.values()))
+    if dtype.kind not in "iuf":
+        raise TypeError(f"starts, limits and deltas must be integers or floats, not {dtype}")
+    shapes = [shape_of(x) for x in operands.values()]
+    if max(map(len, shapes)) > 1 or len(set(shapes) - {(), (1,)}) > 1:
+        raise ValueError(f"starts, limits and deltas must be scalars or vectors of one length, not {shapes}")
+    first, limit, step = (
+        np.broadcast_to(_widened(x, name, dtype), np.broadcast_shapes((1,), *shapes))
+        for name, x in operands.items()
+    )
+    rows = Rows.from_lengths(_range_lengths(untraced(first), untraced(limit), untraced(step)))
+    rows = Rows(rows.splits, as_splits_dtype(row_splits_dtype, rows.total))
+    return nest((rows.spread(first) + rows.positions() * rows.spread(step)).astype(dtype, copy=False), rows)
+
+
+def _range_operand(x: Any, name: str) -> Array:
+    return np.zeros(0, INT64) if isinstance(x, list | tuple) and not x else as_operand(x, name)
+
+
+def _widened(x: Array, name: str, dtype: np.dtype) -> Array:
+    array = as_array(x, name)
+    return array.astype(np.float64) if dtype.kind == "f" else checked_cast(array, INT64, name=name)
+
+
+def _range_lengths(starts: np.ndarray, limits: np.ndarray, deltas: np.ndarray) -> np.ndarray:
+    if not deltas.all():
+        raise ValueError(f"deltas[{np.argmin(deltas != 0)}] is 0")
+    low, high = np.where(deltas > 0, starts, limits), np.where(deltas > 0, limits, starts)
+    with np.errstate(all="ignore"):
+        if deltas.dtype.kind == "f":
+            lengths = np.where(np.isfinite(deltas), np.ceil(np.maximum(high - low, 0) / abs(deltas)), np.nan)
+        else:  # a difference that overflows int64 is still right as a uint64
+            lengths = np.where(
+                high > low, (high - low - 1).view(np.uint64) // abs(deltas).view(np.uint64) + 1, 0
+            )
+    if not (lengths < 2**62).all():
+        i = np.argmin(lengths < 2**62)
+        raise ValueError(
+            f"the range from {starts[i]} to {limits[i]} in steps of {deltas[i]} has no usable length"
+        )
+    return lengths.astype(INT64)

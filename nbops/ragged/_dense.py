@@ -1,0 +1,229 @@
+"""Padding a ragged array to a dense one, and the way back."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbops._core import Array, Shape, as_array, as_integer, untraced
+from nbops.indexing._cast import checked_cast
+from nbops.ragged._ragged import Ragged, assemble, parts
+from nbops.ragged._rows import Rows, as_int64, as_splits_dtype
+from nbops.ragged._runs import Runs, take_runs
+
+_NUMBER_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+def to_dense(
+    x: Any,
+    default_value: Any = None,
+    shape: Sequence[int | None] | None = None,
+    side: Literal["right", "left"] = "right",
+) -> Array:
+    """A ragged array with its rows padded to one length. A dense array is returned unchanged.
+
+    Parameters
+    ----------
+    default_value
+        The padding, zero or the empty string by default. It broadcasts to the inner shape, and has a
+        gradient of its own. The result keeps the dtype of `x`, unless the padding is of a higher kind,
+        such as NaN among integers, or is a longer string.
+    shape
+        The result's shape, with None for an axis that keeps its bounding length. An axis that is too
+        long is cut at its end.
+    side
+        "left" pads the ragged axes in front.
+
+    Examples
+    --------
+    >>> to_dense(Ragged([9, 8, 7, 6], [0, 3, 3, 4]), -1, shape=(None, 2), side="left")
+    array([[ 9,  8],
+           [-1, -1],
+           [-1,  6]])
+    """
+    if side not in ("right", "left"):
+        raise ValueError(f"side must be 'right' or 'left', not {side!r}")
+    if not isinstance(x, Ragged):
+        return as_array(x, "x")
+    (flat, partitions), target = parts(x), _target_shape(x, shape)
+    outer, inner = target[: len(partitions) + 1], target[len(partitions) + 1 :]
+    flat, fill = with_default(flat, default_value)
+    fill = fit_default(fill, inner, flat.shape[1:])
+    if math.prod(filter(None, target)) * max(flat.dtype.itemsize, 1) > sys.maxsize:
+        raise ValueError(f"a dense array of shape {target} is too large")
+    if 0 in target:
+        return flat.reshape(-1)[:0].reshape(target)
+    runs = Runs.placed(*_layout(partitions, outer, side == "left"), math.prod(outer))
+    return take_runs(_resize_items(flat, inner, fill), runs, fill).reshape(target)
+
+
+def _target_shape(x: Ragged, shape: Any) -> Shape:
+    bounds = x.bounding_shape()
+    if shape is None:
+        return bounds
+    if not hasattr(shape, "__len__") or len(shape) != x.ndim:
+        raise ValueError(f"shape must have an entry for each of the {x.ndim} axes, but is {shape!r}")
+    return tuple(
+        bound if length is None else as_integer(length, f"shape[{i}]", 0)
+        for i, (length, bound) in enumerate(zip(shape, bounds))
+    )
+
+
+def with_default(values: Array, default_value: Any) -> tuple[Array, Array]:
+    """Dense values and their default, in one dtype."""
+    dtype = values.dtype
+    if default_value is None:
+        return values, np.zeros((), dtype)
+    if dtype.kind == "O":
+        return values, np.asarray(default_value, object)
+    fill = as_array(default_value, "default_value")
+    kinds = dtype.kind + fill.dtype.kind
+    if kinds in ("iO", "uO", "ii", "iu", "ui", "uu"):
+        return values, np.asarray(checked_cast(fill, dtype, name="default_value"))
+    if all(kind in _NUMBER_KINDS for kind in kinds):
+        if _NUMBER_KINDS[kinds[1]] > _NUMBER_KINDS[kinds[0]]:
+            dtype = np.result_type(dtype, fill.dtype.type(0).item())
+    elif kinds in ("UU", "SS", "MM", "mm"):
+        dtype = np.promote_types(dtype, fill.dtype)
+    elif dtype.kind == "V":
+        fill = np.asarray(default_value, dtype)
+    elif kinds not in ("TT", "TU", "UT", "SU", "MU", "MO", "mU", "mO", "mi"):
+        raise TypeError(f"default_value {default_value!r} cannot stand among values of dtype {dtype}")
+    elif dtype.kind in "SU":
+        dtype = np.promote_types(dtype, np.asarray(fill.tolist(), dtype.kind).dtype)
+    return values.astype(dtype, copy=False), fill.astype(dtype, copy=False)
+
+
+def fit_default(fill: Array, inner: Shape, uncut: Shape | None = None) -> Array:
+    """The default as it broadcasts to `inner`: less any further axes of length 1, and cut like the items."""
+    given, extra = fill.shape, fill.ndim - len(inner)
+    if extra > 0 and math.prod(given[:extra]) == 1:
+        fill = fill.reshape(given[extra:])
+    for axis in range(-min(fill.ndim, len(inner)), 0):
+        if uncut is not None and fill.shape[axis] == uncut[axis] > inner[axis]:
+            fill = fill[(..., slice(inner[axis]), *[slice(None)] * (-1 - axis))]
+    if fill.ndim > len(inner) or any(n not in (1, m) for n, m in zip(fill.shape[::-1], inner[::-1])):
+        raise ValueError(
+            f"default_value has shape {given}, which does not broadcast to the inner shape {inner}"
+        )
+    return fill
+
+
+def _resize_items(flat: Array, inner: Shape, fill: Array) -> Array:
+    if flat.shape[1:] == inner:
+        return flat
+    flat = flat[(slice(None), *map(slice, inner))]
+    whole = np.broadcast_to(fill, (len(flat), *inner))
+    for axis in range(1, flat.ndim):
+        if flat.shape[axis] < whole.shape[axis]:
+            region = [
+                slice(flat.shape[i], None) if i == axis else slice(flat.shape[i]) for i in range(flat.ndim)
+            ]
+            flat = np.concatenate([flat, whole[tuple(region)]], axis)
+    return flat
+
+
+def _layout(
+    partitions: Sequence[Rows], shape: Shape, left: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each innermost row that is kept: the range of its kept items, and their place when padded."""
+    count = min(partitions[0].count, shape[0])
+    kept: Any = slice(count)
+    places = np.arange(count)
+    for depth, (rows, width) in enumerate(zip(partitions, shape[1:]), 1):
+        starts, stops = rows.starts[kept], rows.splits[1:][kept]
+        if rows.longest > width:
+            stops = np.minimum(stops, starts + width)
+        places *= width
+        if left and rows.uniform is None:
+            places += width - (stops - starts)
+        if depth < len(partitions):
+            items = Rows.from_lengths(stops - starts)
+            kept, places = items.positions(starts), items.positions(places)
+    return starts, stops, places
+
+
+def from_dense(
+    x: Any,
+    lengths: Any = None,
+    padding: Any = None,
+    ragged_rank: int = 1,
+    row_splits_dtype: DTypeLike = np.int64,
+) -> Ragged:
+    """A dense array without its padding. A `Ragged` is returned unchanged.
+
+    Parameters
+    ----------
+    lengths
+        Row i keeps `x[i][:lengths[i]]`; a negative length counts as 0. With more ragged axes, these
+        are the lengths on the innermost; or give a tuple with a vector for each ragged axis.
+    padding
+        Instead of `lengths`: items equal to this are dropped from the end of each innermost row. It
+        broadcasts to the inner shape, and may be NaN.
+    ragged_rank
+        How many axes after the first become ragged.
+    row_splits_dtype
+        int32 or int64.
+
+    Examples
+    --------
+    >>> from_dense([[5, 0, 7, 0], [0, 0, 0, 0]], padding=0)
+    Ragged([[5, 0, 7], []], dtype=int64)
+    """
+    if lengths is not None and padding is not None:
+        raise ValueError("give lengths or padding, not both")
+    if isinstance(x, Ragged):
+        return x
+    dense, rank = as_array(x, "x"), as_integer(ragged_rank, "ragged_rank", 1)
+    per_axis: Any = None
+    if isinstance(lengths, tuple) and lengths and np.ndim(lengths[0]) > 0:
+        if rank not in (1, len(lengths)):
+            raise ValueError(f"ragged_rank is {rank}, but lengths is a tuple of {len(lengths)}")
+        per_axis, rank = lengths, len(lengths)
+    if dense.ndim <= rank:
+        raise ValueError(
+            f"x must have more than {rank} axes for that ragged_rank, but has shape {dense.shape}"
+        )
+    outer, inner = dense.shape[: rank + 1], dense.shape[rank + 1 :]
+    if padding is not None:
+        lengths = _unpadded_lengths(untraced(dense), rank, padding)
+    if per_axis is None:
+        if lengths is not None and np.shape(lengths) == outer[:-1]:
+            lengths = as_int64(lengths, "lengths").reshape(-1)
+        per_axis = (*[None] * (rank - 1), lengths)
+    partitions = _partitions(per_axis, outer, row_splits_dtype)
+    flat = dense.reshape(math.prod(outer), *inner)
+    if partitions[-1].total < len(flat):
+        places = _layout(partitions, outer, left=False)[2]
+        flat = take_runs(flat, Runs.filling(partitions[-1], places, ordered=True))
+    return assemble(flat, partitions)
+
+
+def _partitions(per_axis: Sequence[Any], outer: Shape, dtype: DTypeLike) -> list[Rows]:
+    partitions, count = [], outer[0]
+    for given, width in zip(per_axis, outer[1:]):
+        lengths = np.full(count, width) if given is None else as_int64(given, "lengths")
+        if lengths.shape != (count,):
+            raise ValueError(
+                f"lengths must have one entry for each of {count} rows, not the shape {lengths.shape}"
+            )
+        rows = Rows.from_lengths(lengths.clip(0, width))
+        partitions.append(Rows(rows.splits, as_splits_dtype(dtype, rows.total)))
+        count = rows.total
+    return partitions
+
+
+def _unpadded_lengths(dense: np.ndarray, axis: int, padding: Any) -> np.ndarray:
+    dense, fill = with_default(dense, untraced(padding))
+    fill = fit_default(fill, dense.shape[axis + 1 :])
+    differs = dense != fill
+    if np.any(fill != fill):
+        differs &= (dense == dense) | (fill == fill)
+    if differs.ndim > axis + 1:
+        differs = differs.any(axis=tuple(range(axis + 1, dense.ndim)))
+    # The first true entry from the back, with one more in front of the row in case there is none.
+    backwards = np.concatenate([differs[..., ::-1], np.ones((*differs.shape[:-1], 1), bool)], axis=-1)
+    return differs.shape[-1] - backwards.argmax(axis=-1)

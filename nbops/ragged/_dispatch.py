@@ -1,0 +1,222 @@
+"""What NumPy's functions, nbops's ops and `grad` do with a `Ragged`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from nbops._core import ARRAY_TYPES, CONTAINERS, Array, ArrayType, Container, Op, as_array, untraced
+from nbops.ragged import _along as along
+from nbops.ragged._broadcast import broadcast_to, map_flat
+from nbops.ragged._join import concatenate
+from nbops.ragged._ragged import Ragged, parts
+from nbops.ragged._row_reductions import row_extreme, row_mean, row_prod, row_sum, row_var
+from nbops.ragged._row_softmax import row_log_softmax, row_logsumexp, row_softmax
+from nbops.ragged._select import gather
+from nbops.ragged._take import expand_dims
+
+# Above the traced array's: a Ragged holds traced values, never the reverse.
+_NESTING = 20
+_ADVICE = "apply it to .flat_values, to .to_dense() or to each row"
+_ROW_MAXIMUM, _ROW_MINIMUM = partial(row_extreme, largest=True), partial(row_extreme, largest=False)
+
+
+def _apply_op(op: Op, inputs: Sequence[Array], params: dict[str, Any]) -> Any:
+    if op.family == "elementwise":
+        return map_flat(op, *inputs, **params)
+    if op.name not in ("softmax", "log_softmax", "logsumexp") or len(inputs) > 1:
+        raise TypeError(f"{op.name} does not take a Ragged; {_ADVICE}")
+
+    def dense(x: Array, axis: Any) -> Array:
+        options = {"keepdims": False} if "keepdims" in params else {}
+        return op(x, axes=axis if isinstance(axis, tuple) else (axis,), **options)
+
+    if op.name == "logsumexp":
+        return along.reduce(dense, row_logsumexp, inputs[0], params["axes"], params["keepdims"])
+    return along.transform(
+        dense, row_softmax if op.name == "softmax" else row_log_softmax, inputs[0], params["axes"]
+    )
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    if method == "reduce" and ufunc in _UFUNC_REDUCTIONS:
+        return _UFUNC_REDUCTIONS[ufunc](*inputs, **{"axis": 0} | options)
+    if method != "__call__" or (ufunc.signature and ufunc is not np.matmul):
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        raise TypeError(f"{name} does not take a Ragged; {_ADVICE}")
+    for option in ("out", "where"):
+        if option in options:
+            raise TypeError(
+                f"{ufunc.__name__} of a Ragged does not take {option}=, since a Ragged is immutable"
+            )
+    return _matmul(*inputs, **options) if ufunc is np.matmul else map_flat(ufunc, *inputs, **options)
+
+
+def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if function not in _FUNCTIONS:
+        raise TypeError(f"{function.__module__}.{function.__name__} does not take a Ragged; {_ADVICE}")
+    return _FUNCTIONS[function](*args, **kwargs)
+
+
+def _matmul(r: Any, w: Any) -> Ragged:
+    if not isinstance(r, Ragged) or isinstance(w, Ragged):
+        raise TypeError(f"in a matrix product only the left side may be a Ragged; {_ADVICE}")
+    flat, weights = r.flat_values, as_array(w, "the right side")
+    if flat.ndim == 1 or weights.ndim not in (1, 2) or len(weights) != flat.shape[-1]:
+        raise ValueError(
+            f"r @ w needs a uniform last axis, and a vector or matrix with as many rows; "
+            f"the shapes are {r.shape} and {weights.shape}"
+        )
+    return r.with_flat_values(flat @ weights)
+
+
+def _refuse(out: Any) -> None:
+    if out is not None:
+        raise TypeError("a function of a Ragged does not take out=")
+
+
+def _in_dtype(a: Array, dtype: Any) -> Array:
+    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
+
+
+def _accumulation(dense: Callable[..., Any], by_row: Op) -> Callable[..., Any]:
+    def function(
+        a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    ) -> Array:
+        _refuse(out)
+        return _in_dtype(along.reduce(dense, by_row, _in_dtype(a, dtype), axis, keepdims), dtype)
+
+    return function
+
+
+def _extreme(
+    dense: Callable[..., Any], by_row: Callable[..., Any], truth: bool = False
+) -> Callable[..., Any]:
+    def function(a: Ragged, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
+        _refuse(out)
+        return along.reduce(dense, by_row, _in_dtype(untraced(a), bool) if truth else a, axis, keepdims)
+
+    return function
+
+
+def _arg_extreme(
+    largest: bool, a: Ragged, axis: Any = None, out: Any = None, *, keepdims: bool = False
+) -> Array:
+    _refuse(out)
+    return along.arg_extreme(a, axis, keepdims, largest)
+
+
+def _var(
+    a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+) -> Array:
+    _refuse(out)
+    components: Any = (np.real(a), np.imag(a)) if a.dtype.kind == "c" else (_in_dtype(a, dtype),)
+    first, *rest = (along.reduce(np.var, row_var, x, axis, keepdims, ddof=ddof) for x in components)
+    return _in_dtype(sum(rest, first), dtype)
+
+
+def _cumsum(a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    _refuse(out)
+    return _in_dtype(along.cumsum(_in_dtype(a, dtype), axis), dtype)
+
+
+def _sorting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Sorts along a ragged axis are stable, which satisfies every `kind`."""
+    return lambda a, axis=-1, kind=None, *, stable=None: function(a, axis)
+
+
+def _where(condition: Any, *choices: Any) -> Ragged:
+    if len(choices) != 2:
+        raise TypeError(
+            "where of a Ragged needs the two arrays to choose from; see nbops.ragged.boolean_mask"
+        )
+    return map_flat(np.where, condition, *choices)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Ragged:
+    bounds = {"min": min if a_min is None else a_min, "max": max if a_max is None else a_max}
+    given = {name: bound for name, bound in bounds.items() if bound is not None}
+    return map_flat(lambda x, *limits: np.clip(x, **dict(zip(given, limits))), a, *given.values())
+
+
+def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, *args, **kwargs: a.with_flat_values(function(a.flat_values, *args, **kwargs))
+
+
+def _expand_dims(a: Any, axis: Any) -> Array:
+    for position in sorted(normalize_axis_tuple(axis, a.ndim + np.size(axis))):
+        a = expand_dims(a, position)
+    return a
+
+
+def _stack(arrays: Sequence[Any], axis: int = 0) -> Array:
+    return concatenate([_expand_dims(as_array(x, "each array"), axis) for x in arrays], axis)
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Array:
+    return gather(parts(as_array(a, "a"))[0].reshape(-1) if axis is None else a, indices, axis)
+
+
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if not (isinstance(a1, Ragged) and isinstance(a2, Ragged) and a1.shape == a2.shape):
+        return False
+    same_rows = all(rows.same_as(other) for rows, other in zip(parts(a1)[1], parts(a2)[1]))
+    return same_rows and np.array_equal(untraced(a1.flat_values), untraced(a2.flat_values), equal_nan)
+
+
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Ragged:
+    return map_flat(np.isclose, a, b, rtol=rtol, atol=atol, equal_nan=equal_nan)
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.sum: _accumulation(np.sum, row_sum),
+    np.prod: _accumulation(np.prod, row_prod),
+    np.mean: _accumulation(np.mean, row_mean),
+    np.var: _var,
+    np.std: lambda *args, **kwargs: np.sqrt(_var(*args, **kwargs)),
+    **dict.fromkeys((np.max, np.amax), _extreme(np.max, _ROW_MAXIMUM)),
+    **dict.fromkeys((np.min, np.amin), _extreme(np.min, _ROW_MINIMUM)),
+    np.any: _extreme(np.any, _ROW_MAXIMUM, truth=True),
+    np.all: _extreme(np.all, _ROW_MINIMUM, truth=True),
+    np.argmax: partial(_arg_extreme, True),
+    np.argmin: partial(_arg_extreme, False),
+    np.cumsum: _cumsum,
+    np.sort: _sorting(along.sort),
+    np.argsort: _sorting(along.argsort),
+    np.where: _where,
+    np.clip: _clip,
+    np.concatenate: concatenate,
+    np.stack: _stack,
+    np.expand_dims: _expand_dims,
+    np.broadcast_to: lambda array, shape: broadcast_to(array, shape),
+    np.take: _take,
+    np.dot: _matmul,
+    np.array_equal: _array_equal,
+    np.isclose: _isclose,
+    np.allclose: lambda *args, **kwargs: bool(np.all(_isclose(*args, **kwargs))),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a: a.size,
+    np.iscomplexobj: lambda x: x.dtype.kind == "c",
+    np.result_type: lambda *operands: np.result_type(*(parts(x)[0] for x in operands)),
+    **{
+        function: _on_values(function)
+        for function in (
+            *(np.astype, np.copy, np.real, np.imag, np.angle, np.round, np.around, np.nan_to_num, np.sinc),
+            *(np.zeros_like, np.ones_like, np.full_like, np.isposinf, np.isneginf),
+        )
+    },
+}
+_UFUNC_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+    np.logical_or: np.any,
+    np.logical_and: np.all,
+}
+
+ARRAY_TYPES[Ragged] = ArrayType(_apply_op, _NESTING)
+CONTAINERS[Ragged] = Container(lambda r: [r.flat_values], lambda r, children: r.with_flat_values(*children))

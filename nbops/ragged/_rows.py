@@ -1,0 +1,159 @@
+"""One ragged axis: how a sequence of items is cut into rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbops._array.repeat import repeat
+from nbops._core import Array, kernel_input
+from nbops.indexing._integers import as_indices, index_input
+from nbops.ragged._cpu.folds import PIECE
+from nbops.ragged._cpu.order import counting_order
+
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+_INT32_MAX, _INT64_MAX = 2**31 - 1, 2**63 - 1
+
+
+class Rows:
+    """Splits that start at 0 and never decrease. Nothing writes to them, and users see them read-only.
+
+    They are int64 whatever `dtype` they are shown in, so offsets cannot overflow and kernels compile
+    once. `uniform` is the length of every row of an axis that is not ragged but lies outside one that is.
+    """
+
+    def __init__(self, splits: np.ndarray, dtype: np.dtype = INT64, uniform: int | None = None) -> None:
+        self.splits, self.uniform = splits, uniform
+        self.count, self.total = len(splits) - 1, int(splits[-1])
+        self.dtype = dtype if self.total <= _INT32_MAX else INT64
+
+    @classmethod
+    def from_lengths(cls, lengths: np.ndarray, dtype: np.dtype = INT64, uniform: int | None = None) -> "Rows":
+        """Rows of these lengths, none of which is negative."""
+        splits = np.zeros(len(lengths) + 1, INT64)
+        np.cumsum(lengths, out=splits[1:])
+        if splits.min() < 0:  # the first sum to overflow wraps to a negative number
+            raise ValueError(f"the row lengths add up to {sum(lengths.tolist())}, which is too large")
+        return cls(splits, dtype, uniform)
+
+    @classmethod
+    def of_length(cls, length: int, count: int, dtype: np.dtype = INT64) -> "Rows":
+        """A uniform axis."""
+        if length * count > _INT64_MAX:
+            raise ValueError(f"{count} rows of length {length} are too many items")
+        return cls(np.arange(count + 1, dtype=INT64) * length, dtype, length)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.splits[:-1]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.splits[1:] - self.splits[:-1]
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max(initial=self.uniform or 0))
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """The splits for users. A view of a read-only buffer cannot be made writable again."""
+        return np.frombuffer(self.splits.astype(self.dtype, copy=False).data.toreadonly(), self.dtype)
+
+    @cached_property
+    def pieces(self) -> tuple["Rows", "Rows"]:
+        """The rows cut into pieces of at most `PIECE` items, and the rows that those pieces make up."""
+        groups = Rows.from_lengths(-(-self.lengths // PIECE))
+        return Rows(np.append(groups.positions(self.starts, PIECE), self.total)), groups
+
+    def spread(self, per_row: Array) -> Array:
+        """Each row's entry, repeated for each of its items."""
+        return repeat(per_row, self.lengths, axis=0)
+
+    def row_ids(self) -> np.ndarray:
+        return self.spread(np.arange(self.count))
+
+    def positions(self, starts: Any = 0, step: int = 1) -> np.ndarray:
+        """For item j of row i, `starts[i] + j * step`."""
+        positions = self.spread(starts - self.starts * step)
+        positions += np.arange(self.total) if step == 1 else np.arange(self.total) * step
+        return positions
+
+    def same_as(self, other: "Rows") -> bool:
+        return self is other or (self.total == other.total and np.array_equal(self.splits, other.splits))
+
+
+def check_same_rows(first: Rows, second: Rows, what: str) -> None:
+    if first.count != second.count:
+        raise ValueError(f"{what} must have the same number of rows, not {first.count} and {second.count}")
+    if not first.same_as(second):
+        i = np.argmax(first.lengths != second.lengths)
+        lengths = f"{first.lengths[i]} in one and {second.lengths[i]} in the other"
+        raise ValueError(f"{what} must have rows of the same lengths, but row {i} has length {lengths}")
+
+
+def merged(partitions: Sequence[Rows]) -> Rows:
+    """Neighbouring axes as one, whose rows hold the items of the innermost."""
+    if len(partitions) == 1:
+        return partitions[0]
+    splits = partitions[0].splits
+    for rows in partitions[1:]:
+        splits = rows.splits[splits]
+    return Rows(splits, common_dtype(partitions))
+
+
+def common_dtype(partitions: Sequence[Rows]) -> np.dtype:
+    """int32 if every ragged axis has it."""
+    return INT32 if {rows.dtype for rows in partitions if rows.uniform is None} == {INT32} else INT64
+
+
+def grouped(ids: np.ndarray, count: int) -> tuple[np.ndarray, Rows]:
+    """The stable order that brings items with one id together, and the `count` rows that they form."""
+    rows = Rows.from_lengths(np.bincount(ids, minlength=count))
+    order = np.empty(len(ids), INT64)
+    counting_order(ids, rows.starts.copy(), order)
+    return order, rows
+
+
+def as_integers(x: Any, name: str) -> np.ndarray:
+    """Lengths, splits or indices as a plain integer array."""
+    array = as_indices(x, name)
+    if type(array) is not np.ndarray:
+        raise TypeError(f"{name} must be a dense array of integers, not a {type(x).__name__}")
+    return array
+
+
+def as_int64(x: Any, name: str) -> np.ndarray:
+    """Integers for a kernel, not always a copy. One too large for int64 stays out of any range."""
+    return kernel_input(index_input(as_integers(x, name)), INT64)
+
+
+def as_vector(x: Any, name: str) -> tuple[np.ndarray, np.dtype]:
+    """A private int64 copy of non-negative integers, and the dtype of the splits that they ask for."""
+    given = as_integers(x, name)
+    if given.ndim != 1:
+        raise ValueError(f"{name} must have one axis, not the shape {given.shape}")
+    vector = given.astype(INT64)
+    if vector.min(initial=0) < 0:
+        i = int(np.argmax(vector < 0))
+        raise ValueError(f"{name}[{i}] is {given[i]}, but must be from 0 to 2**63 - 1")
+    return vector, INT32 if given.dtype.str[1:] == "i4" else INT64
+
+
+def check_sorted(vector: np.ndarray, name: str) -> None:
+    falls = vector[1:] < vector[:-1]
+    if falls.any():
+        i = int(falls.argmax()) + 1
+        raise ValueError(f"{name} must never decrease, but {name}[{i}] is {vector[i]}, after {vector[i - 1]}")
+
+
+def as_splits_dtype(dtype: DTypeLike, total: int = 0) -> np.dtype:
+    """The argument `row_splits_dtype`, for an array with `total` items."""
+    chosen = np.dtype(dtype)
+    if chosen not in (INT32, INT64):
+        raise TypeError(f"row_splits_dtype must be int32 or int64, not {chosen}")
+    if chosen == INT32 and total > _INT32_MAX:
+        raise ValueError(f"row_splits_dtype is int32, which cannot count {total} items")
+    return chosen
