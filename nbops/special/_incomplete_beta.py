@@ -17,6 +17,7 @@ from nbops._core import (
     scale,
     untraced,
 )
+from nbops.autodiff.traced import Traced
 from nbops.special._cpu.beta.loops import LOG, MIRRORED, UPPER, gradient_loop, hessian_loop, value_loop
 
 
@@ -43,7 +44,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     >>> betainc(2, 3, [0, 0.5, 1])
     array([0.    , 0.6875, 1.    ])
     """
-    return apply_elementwise(_value, *operands(a, b, x, "x"), 0, out=out)
+    return _tail(*operands(a, b, x, "x"), 0, out=out)
 
 
 def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
@@ -54,7 +55,7 @@ def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array
     >>> print(f"{betaincc(1, 100, 0.9):.6g}")
     1e-100
     """
-    return apply_elementwise(_value, *operands(a, b, x, "x"), UPPER, out=out)
+    return _tail(*operands(a, b, x, "x"), UPPER, out=out)
 
 
 def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
@@ -65,12 +66,12 @@ def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Ar
     >>> print(f"{log_betainc(2000, 1, 0.5):.6f}")
     -1386.294361
     """
-    return apply_elementwise(_value, *operands(a, b, x, "x"), LOG, out=out)
+    return _tail(*operands(a, b, x, "x"), LOG, out=out)
 
 
 def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """log(1 - I_x(a, b)), accurate also where 1 - I underflows or rounds to 1. See `betainc`."""
-    return apply_elementwise(_value, *operands(a, b, x, "x"), UPPER | LOG, out=out)
+    return _tail(*operands(a, b, x, "x"), UPPER | LOG, out=out)
 
 
 def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, Array, Array, Array]:
@@ -92,15 +93,16 @@ def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool)
 
     The smaller of x and y is taken as exact, and gets the whole gradient.
     """
-    return _value(a, b, *nearer_end(x, y, UPPER * upper + LOG * log))
+    return _tail(a, b, *nearer_end(x, y, UPPER * upper + LOG * log))
 
 
-def nearer_end(x: Array, y: Array, form: Array) -> tuple[Array, Array]:
+def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Array]:
     """The smaller of x and y, and the form under which the ops take it."""
     mirrored = untraced(y) < untraced(x)
     if np.ndim(mirrored) == 0:
         return (y, form + MIRRORED) if mirrored else (x, form)
-    return np.where(mirrored, y, x), mirrored * np.int8(MIRRORED) + np.int8(form)
+    nearer = np.where(mirrored, y, x)
+    return nearer, np.where(mirrored, nearer.dtype.type(form + MIRRORED), nearer.dtype.type(form))
 
 
 def operands(a: ArrayLike, b: ArrayLike, third: ArrayLike, name: str) -> tuple[Array, Array, Array]:
@@ -111,6 +113,13 @@ def contract(cotangents: Gradients, slopes: tuple[Array, ...]) -> Array | None:
     """The sum of each cotangent that there is, times its slope."""
     terms = [scale(g, slope) for g, slope in zip(cotangents, slopes) if g is not None]
     return sum(terms[1:], terms[0]) if terms else None
+
+
+def _tail(a: Array, b: Array, x: Array, form: Array, out: Any = None) -> Array:
+    if out is None and Traced in (type(a), type(b), type(x)):
+        # One pass gives the same value and the derivatives that the tape is going to ask for.
+        return partials(a, b, x, form)[0]
+    return apply_elementwise(_value, a, b, x, form, out=out)
 
 
 def _value_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
@@ -125,11 +134,9 @@ def _partials_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inp
     return (*(contract(g, row) if want else None for want, row in zip(wanted, rows)), None)
 
 
-# Each takes a, b, x and a form. A Python int or an int8 form leaves the result's dtype to the others.
-_value = elementwise("betainc", value_loop, _value_adjoint, cost_ns=20, only_double=True, reads="inputs")
-partials = elementwise(
-    "betainc_partials", gradient_loop, _partials_adjoint, cost_ns=50, results=4, only_double=True
-)
+# Each takes a, b, x and a form. The form is a Python int or has the dtype of x, so it widens no result.
+_value = elementwise("betainc", value_loop, _value_adjoint, cost_ns=20, reads="inputs")
+partials = elementwise("betainc_partials", gradient_loop, _partials_adjoint, cost_ns=50, results=4)
 _hessian = elementwise(
     "betainc_hessian",
     hessian_loop,

@@ -12,7 +12,7 @@ from nbops._jit import Arrays, inline, kernel, load_operands, simd, store_result
 from nbops._jit.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
 from nbops.special._cpu.beta.extended import LN2, split, swapped
-from nbops.special._cpu.beta.tail import tail_at
+from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, tail_at
 from nbops.special._cpu.error_function import ndtri
 
 # A point is a key: the bits of x up to 1/2, then those of 1/2 plus the floats between y and 1/2.
@@ -80,7 +80,7 @@ def _solve(shapes: Shapes, p: Value) -> Value:
     below, above, active, steps = simd.splat(0, key), simd.splat(_ONE, key), p > 0.0, 0
     while any_lane(active):
         x, y = _point(key)
-        tail = tail_at(shapes, smaller(x, y), key > _HALF, False, simd.splat(0.0, p))
+        tail = tail_at(shapes, smaller(x, y), key > _HALF, DOUBLE_TOLERANCE, False, simd.splat(0.0, p))
         # The misfit is the log of a ratio. A difference of logs would lose digits where p is tiny.
         target, twos = split(where(tail.upper, 1.0 - p, p))
         misfit = muladd(simd.convert(tail.factor_twos - twos, p), LN2, tail.exponent)

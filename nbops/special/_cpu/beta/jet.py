@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
 from nbops._jit.simd.arithmetic import muladd, polynomial, where
-from nbops._jit.simd.lanes import Lanes, Value, call_llvm, coerce, declare_typing, word
+from nbops._jit.simd.lanes import Lanes, Value, call_llvm, coerce, declare_typing, shaped_like, word
 
 Powers = tuple[int, int]
 #: The IR of each coefficient. One that is absent is 0, and costs nothing.
@@ -217,15 +217,28 @@ def primal(x: Value) -> Value:
     return x
 
 
-def _emit_magnitude(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    terms = _Algebra(context, builder, signature.args[0]).read(args[0], signature.args[0]).values()
-    return functools.reduce(builder.fadd, [call_llvm(builder, "fabs", x.type, [x], [x.type]) for x in terms])
+def _emit_slopes_exceed(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    _, *slopes = _Algebra(context, builder, signature.args[0]).read(args[0], signature.args[0]).values()
+    if not slopes:
+        return context.get_constant_null(signature.return_type)
+    sizes = [call_llvm(builder, "fabs", x.type, [x], [x.type]) for x in slopes]
+    return builder.fcmp_ordered(">", functools.reduce(builder.fadd, sizes), args[1])
 
 
-@word(_base, _emit_magnitude)
-def magnitude(x: Value) -> Value:
-    """The sum of the coefficients' sizes. A series has converged only once its derivatives have."""
-    return abs(x)
+@word(lambda x, bound: shaped_like(bound, types.boolean), _emit_slopes_exceed)
+def slopes_exceed(x: Value, bound: Value) -> Value:
+    """Whether the coefficients other than the constant term add up to more than `bound` in size."""
+    return False
+
+
+def _with_primal(algebra: _Algebra, x: Terms, value: Terms) -> Terms:
+    return x | value
+
+
+@word(lambda x, value: x, _arithmetic(_with_primal))
+def with_primal(x: Value, value: Value) -> Value:
+    """`x` with another constant term."""
+    return value
 
 
 def _logarithm(algebra: _Algebra, x: Terms, value: Terms) -> Terms:

@@ -15,7 +15,7 @@ from nbops.special._cpu.beta.density import Shapes, prepare_shapes
 from nbops.special._cpu.beta.extended import LARGEST, TINIEST
 from nbops.special._cpu.beta.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.beta.results import Request, gradient, hessian, value
-from nbops.special._cpu.beta.tail import tail_at
+from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, SINGLE_TOLERANCE, tail_at
 
 #: The upper tail; its log; the third input is 1 - x.
 UPPER, LOG, MIRRORED = 1, 2, 4
@@ -31,6 +31,7 @@ def _sweep(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -
         """Fill the outputs. If `pending` has room, list stray elements of a rare regime there instead."""
         like = simd.registers(np.float64, 2)
         zero, count = jet.zero(like, order), 0
+        tolerance = simd.by_precision(outputs[0], SINGLE_TOLERANCE, DOUBLE_TOLERANCE)
         shapes = Shapes(like, like, like, like, zero)
         for i in range(start, stop, simd.width(like)):
             a, b, x, form = load_operands(inputs, i, like, stop - i)
@@ -44,7 +45,7 @@ def _sweep(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -
             if not all_lanes((finite_a == shapes.a) & (finite_b == shapes.b)):
                 shapes = prepare_shapes(finite_a, finite_b, zero)
             may_defer = len(pending) > 0 and i + simd.width(like) <= stop
-            tail = tail_at(shapes, where(t > 0.0, t, 0.25), request.mirrored, may_defer, zero)
+            tail = tail_at(shapes, where(t > 0.0, t, 0.25), request.mirrored, tolerance, may_defer, zero)
             results = finish(shapes, tail, request)
             if not all_lanes((finite_a == a) & (finite_b == b) & (t > 0.0)):
                 results = limits(results, a, b, request)
@@ -65,7 +66,7 @@ def _in_two_passes(sweep: Callable[..., int]) -> Loop:
     def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
         pending = np.empty(stop - start, np.intp) if stop - start >= _SHORTEST_TWO_PASS else _NO_ROOM
         if count := sweep(start, stop, inputs, outputs, pending):
-            strays, results = pending[:count], tuple(np.empty(count) for _ in outputs)
+            strays, results = pending[:count], tuple(np.empty(count, y.dtype) for y in outputs)
             sweep(0, count, tuple(x if x.size == 1 else x[strays] for x in inputs), results, _NO_ROOM)
             for output, result in zip(outputs, results):
                 output[strays] = result

@@ -1,8 +1,11 @@
 """Three ways to a tail at x ≤ (a + 1) / (a + b + 2). Each runs on plain values and on jets in a and b.
 
 `offset` is λ = ay - bx, which the caller has without cancellation, and `zero` is a jet of the order wanted.
-A lane that is not `active`, or has converged, stays as it is while its neighbours go on.
+A lane that is not `active`, or has converged, stays as it is while its neighbours go on. So does a value
+while its derivatives go on, as they must where an integer b ends the value's series and not theirs.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +15,8 @@ from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.coefficients import ATANH, DECAY, NODES, STIRLING, STIRLING_SHIFT, WEIGHTS
 from nbops.special._cpu.beta.density import relative_step
 
-# A quarter of an ulp: at the slowest convergence, all that is left is about five times the last term.
-_TOLERANCE = 2.0**-54
+# Derivatives need less than the last digit, so they take no more terms than the value as a rule.
+_SLOPE_TOLERANCE = 2.0**-47
 # Twice what any point needs in the region that `tail` gives to a method.
 _MOST_TERMS = 250
 _EXPONENT_BITS = 0x7FF << 52
@@ -21,9 +24,32 @@ _RULE = np.array([NODES, WEIGHTS])
 _STIRLING = np.array(STIRLING)
 
 
+class _Level(NamedTuple):
+    """The factors of level n of the continued fraction. Those that grow with a are in its unit."""
+
+    n: float
+    p: Value  # a + 2n + 1
+    a: Value  # a + n
+    cx: Value  # (a + b + n - 1) x
+    bx: Value  # (b - n) x
+    middle: Value  # a + 2n - 1 + (b - n) x
+    head: Value  # λ + 1 + n (1 + y)
+    product: Value  # (a + n)(a + 2n - 1)
+
+
+@inline
+def _next_level(level: _Level, steps: tuple[Value, ...]) -> tuple[_Level, Value, Value]:
+    """The level after this one, and its α and β."""
+    unit, xu, x, growth_unit, growth = steps
+    n, p, a, cx, bx = level.n + 1.0, level.p + 2.0 * unit, level.a + unit, level.cx + xu, level.bx - x
+    middle, head, product = level.middle + growth_unit, level.head + growth, a * level.p
+    alpha, beta = (n * p * level.product) * (cx * bx), muladd(product, head, n * p * middle)
+    return _Level(n, p, a, cx, bx, middle, head, product), alpha, beta
+
+
 @inline
 def continued_fraction(
-    a: Value, b: Value, x: Value, y: Value, offset: Value, active: Value, zero: Value
+    a: Value, b: Value, x: Value, y: Value, offset: Value, active: Value, tolerance: float, zero: Value
 ) -> tuple[Value, Value]:
     """r / min(a, 1) and r - λ, where r = g / I_x(a, b) = β₁ + α₂ / (β₂ + α₃ / (β₃ + ...)).
 
@@ -31,36 +57,45 @@ def continued_fraction(
 
         βₙ₊₁ = n + wₙ / pₙ + (a + n)(λ + 1 + n(1 + y)) / pₙ₊₁,   αₙ₊₁ = (a + n - 1)(a + b + n - 1) x wₙ / pₙ².
 
-    Each level is multiplied by pₙ pₙ₊₁, which leaves one division, and the differences of the
-    convergents are summed, which keeps the rounding of a hundred levels to that of a few.
+    Each level is multiplied by pₙ pₙ₊₁, so that it is a product of factors that are linear in n. Levels go
+    in pairs, for one division. The differences of the convergents are summed, which keeps the rounding
+    of a hundred levels to that of a few.
     """
     # All that grows with a is in this unit: a power of two, and small enough that no level overflows.
     unit = 0.0625 / simd.from_bits(simd.to_bits(a + 1.0) & _EXPONENT_BITS)
     step_a, step_b = a * relative_step(a), b * relative_step(b)
     au, xu = jet.expansion(zero, a * unit, step_a * unit, None), x * unit
     jet_b = jet.expansion(zero, b, None, step_b)
-    cxu = muladd(au, x, jet_b * x * unit)
+    bx, cxu = (jet_b - 1.0) * x, muladd(au, x, jet_b * x * unit)
     head, growth = jet.expansion(zero, offset + 1.0, step_a * y, -step_b * x), 1.0 + y
 
-    before, here, after = au - unit, au + unit, muladd(3.0, unit, au)
-    over_first, shifted, w = 1.0 / here, here, (jet_b - 1.0) * x
-    ratio = 1.0 / muladd(shifted * here, head + growth, after * muladd(w, unit, here))
-    total = term = after * cxu * w * ratio
-    smallest, n = _TOLERANCE * abs(jet.primal(head + total)), 2.0
-    active &= jet.magnitude(term) > smallest
-    while any_lane(active) and n < _MOST_TERMS:
-        before, here, after = here, after, muladd(2.0 * n + 1.0, unit, au)
-        w = (jet_b - n) * x * n
-        alpha = (shifted * before) * (muladd(n - 1.0, xu, cxu) * after) * w
-        shifted = muladd(n, unit, au)
-        beta = muladd(shifted * here, muladd(n, growth, head), after * muladd(w, unit, n * here))
-        carried = alpha * ratio
-        ratio = 1.0 / (beta + carried)
-        term *= -carried * ratio
-        total = where(active, total + term, total)
-        active &= jet.magnitude(term) > smallest
-        n += 1.0
+    first = au + unit
+    level = _Level(
+        1.0, first + 2.0 * unit, first, cxu, bx, muladd(bx, unit, first), head + growth, first * first
+    )
+    steps = (unit, xu, x, growth * unit, growth)
+    ratio = 1.0 / muladd(level.product, level.head, level.p * level.middle)
+    total = level.p * cxu * bx * ratio
+    carried, value = ratio * total, jet.primal(total)
+    size = abs(jet.primal(head) + value)
+    bound, slope_bound = tolerance * size, max(tolerance, _SLOPE_TOLERANCE) * size
+    unsettled = active & (abs(value) > bound)
+    active = unsettled | (active & jet.slopes_exceed(total, slope_bound))
+    while any_lane(active) and level.n < _MOST_TERMS:
+        level, alpha, beta = _next_level(level, steps)
+        level, next_alpha, next_beta = _next_level(level, steps)
+        denominator = muladd(alpha, ratio, beta)
+        reciprocal = 1.0 / muladd(next_beta, denominator, next_alpha)
+        common = alpha * carried * reciprocal
+        ratio, carried = denominator * reciprocal, common * (next_alpha * reciprocal)
+        total = where(active, muladd(-common, next_beta, total), total)
+        value = where(unsettled, muladd(-jet.primal(common), jet.primal(next_beta), value), value)
+        # `carried` is the last difference times the ratio of the last two denominators, about 1 / β.
+        last = carried * jet.primal(next_beta)
+        unsettled &= abs(jet.primal(last)) > bound
+        active = unsettled | (active & jet.slopes_exceed(last, slope_bound))
 
+    total, over_first = jet.with_primal(total, value), 1.0 / first
     a_over_first = jet.expansion(zero, simd.larger(a, 1.0), simd.larger(a, 1.0) * relative_step(a), None)
     rate = a_over_first * unit * over_first * (head + total)
     return rate, jet.primal(muladd(au, total, cxu) * over_first)
@@ -86,7 +121,9 @@ def _stirling_secant(z: Value, a: Value) -> Value:
 
 
 @inline
-def small_shape_series(a: Value, b: Value, x: Value, log_x: Value, active: Value, zero: Value) -> Value:
+def small_shape_series(
+    a: Value, b: Value, x: Value, log_x: Value, active: Value, tolerance: float, zero: Value
+) -> Value:
     """(1 - I_x(a, b)) · min(b, 1) / a, for a < 1/2 and an I above 0.6. `log_x` is as in `Density`.
 
     I = x**a / (a B(a, b)) · (1 + a Σ), where Σ is the sum of (1 - b)ₙ xⁿ / (n! (a + n)) over n ≥ 1.
@@ -96,12 +133,16 @@ def small_shape_series(a: Value, b: Value, x: Value, log_x: Value, active: Value
     jet_a, jet_b = jet.expansion(zero, a, a, None), jet.expansion(zero, b, None, b * part_b)
     term = (1.0 - jet_b) * x
     total, n = term / (jet_a + 1.0), 2.0
+    value, unsettled = jet.primal(total), active
     while any_lane(active) and n < _MOST_TERMS:
         term *= (n - jet_b) * x * (1.0 / n)
-        total = where(active, total + term / (jet_a + n), total)
-        active &= jet.magnitude(term) > _TOLERANCE
+        part = term / (jet_a + n)
+        total, value = where(active, total + part, total), where(unsettled, value + jet.primal(part), value)
+        unsettled &= abs(jet.primal(term)) > tolerance
+        active = unsettled | (active & jet.slopes_exceed(term, simd.splat(tolerance, x)))
         n += 1.0
 
+    total = jet.with_primal(total, value)
     big_b = jet_b + 1.0
     over_b = 1.0 / big_b
     log_cx = jet.logarithm((big_b + jet_a) / (jet_a + 1.0), log_x - simd.log1p(1.0 / (a + b + 1.0)))

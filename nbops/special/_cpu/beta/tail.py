@@ -13,6 +13,9 @@ from nbops.special._cpu.beta.density import Shapes, density_at
 from nbops.special._cpu.beta.extended import split, split_exp, swapped
 from nbops.special._cpu.beta.methods import central_quadrature, continued_fraction, small_shape_series
 
+# The last term that is added, relative to the sum. At the slowest convergence five times as much is left,
+# and a complement magnifies that by up to 12.
+DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 2.0**-54, 2.0**-31
 # From this shape on, the tail is at most 0.92 all the way to the switch between the sides.
 SMALL_SHAPE = 0.5
 # The series takes over where an estimate of -log I is below this: I is then 0.65 to 0.85 at the border.
@@ -48,7 +51,9 @@ class Tail(NamedTuple):
 
 
 @inline
-def tail_at(shapes: Shapes, t: Value, mirrored: Value, may_defer: bool, zero: Value) -> Tail:
+def tail_at(
+    shapes: Shapes, t: Value, mirrored: Value, tolerance: float, may_defer: bool, zero: Value
+) -> Tail:
     """The tail at x = t, or where `mirrored` at y = t, for 0 < t ≤ 1/2.
 
     With `may_defer`, a few lanes that need another method than their neighbours are left pending.
@@ -67,7 +72,7 @@ def tail_at(shapes: Shapes, t: Value, mirrored: Value, may_defer: bool, zero: Va
     rare = small | central
     defer = may_defer and 2 * simd.count_lanes(rare) <= simd.width(t)
 
-    rate, excess = continued_fraction(a, b, x, y, offset, ~rare, zero)
+    rate, excess = continued_fraction(a, b, x, y, offset, ~rare, tolerance, zero)
     if any_lane(central) and not defer:
         rate = where(central, central_quadrature(a, b, x, y, offset, zero), rate)
         excess = where(central, jet.primal(rate) - offset, excess)
@@ -78,7 +83,7 @@ def tail_at(shapes: Shapes, t: Value, mirrored: Value, may_defer: bool, zero: Va
     exponent += exponent_low
 
     if any_lane(small) and not defer:
-        complement = small_shape_series(a, b, x, log_x, small, zero)
+        complement = small_shape_series(a, b, x, log_x, small, tolerance, zero)
         complement_slopes = jet.transposed(upper, jet.logarithm(complement, 0.0))
         rate_slopes = where(small, density.slopes - complement_slopes, rate_slopes)
         factor = where(small, jet.primal(complement), factor)
