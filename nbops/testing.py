@@ -42,7 +42,8 @@ def check_grads(
     point = tuple(args)
     for derivative in range(1, order + 1):
         out, pullback = vjp(f, *point)
-        _check_pullback(f, point, out, pullback, rng, rtol, derivative)
+        with np.errstate(all="ignore"):  # a step may leave the domain; a smaller one is then tried
+            _check_pullback(f, point, out, pullback, rng, rtol, derivative)
         # The next order checks the pullback in its cotangent too, which is how Hessians use it.
         f, point = _pulled_back(f), (point, map_leaves(lambda y: _direction(rng, y), out))
 
@@ -67,45 +68,48 @@ def _check_pullback(
     derivative: int,
 ) -> None:
     xs = [as_array(x, "an argument") for x in leaves(point)]
-    ys = {i: y for i, y in enumerate(leaves(out)) if y.dtype.kind in "fc"}
-    if not xs or not ys:
-        raise ValueError("there is nothing to check: f needs a floating-point argument and result")
-    weights = {i: _direction(rng, y) * np.isfinite(y) for i, y in ys.items()}
-    zeros = [np.zeros_like(y) for y in leaves(out)]
-    gradients = {
-        i: leaves(pullback(with_leaves(out, [*zeros[:i], w, *zeros[i + 1 :]]))) for i, w in weights.items()
+    weights = {
+        i: _direction(rng, y) * np.isfinite(y) for i, y in enumerate(leaves(out)) if y.dtype.kind in "fc"
     }
-    eps = max(float(np.finfo(array.dtype).eps) for array in (*xs, *ys.values()))
+    if not xs or not weights:
+        raise ValueError("there is nothing to check: f needs a floating-point argument and result")
+    unused = [None] * len(leaves(out))
+    gradients = {i: leaves(pullback(with_leaves(out, _replaced(unused, i, w)))) for i, w in weights.items()}
+    eps = max(float(np.finfo(array.dtype).eps) for array in (*xs, *weights.values()))
     tolerance = rtol if rtol is not None else 1e-7 if eps < 1e-10 else 2e-3
+    usual_step = eps**0.2  # balances the rounding against the error of a fourth-order formula
 
     for j, x in enumerate(xs):
-        v, failures = _direction(rng, x) * np.isfinite(x), dict.fromkeys(ys, "")
-        for factor in _STEP_FACTORS:
-            step = factor * eps**0.2
-            moved = [
-                leaves(f(*with_leaves(point, [*xs[:j], (x + k * step * v).astype(x.dtype), *xs[j + 1 :]])))
-                for k in (-2, -1, 1, 2)
-            ]
+        v, failures = _direction(rng, x) * np.isfinite(x), dict.fromkeys(weights, "")
+        for step in (factor * usual_step for factor in _STEP_FACTORS):
+            # f gets copies, since it may write to its arguments.
+            nearby = (_replaced(xs, j, x + k * step * v) for k in (-2, -1, 1, 2))
+            values = [leaves(f(*with_leaves(point, (z.copy()[()] for z in near)))) for near in nearby]
             for i in list(failures):
-                terms = [
-                    np.where(weights[i] != 0, values[i], 0) * (weights[i] + np.float64(0)) for values in moved
-                ]
-                numeric = np.sum(8 * (terms[2] - terms[1]) - (terms[3] - terms[0])).real / (12 * step)
-                products = gradients[i][j] * (v + np.float64(0))
-                noise = _NOISE * eps * np.linalg.norm(terms[1].ravel()) / (max(factor, 1) * eps**0.2)
-                if (
-                    abs(products.sum().real - numeric)
-                    <= tolerance * np.linalg.norm(products.ravel()) + noise
-                    < np.inf
-                ):
+                far_below, below, above, far_above = (_weighted(value[i], weights[i]) for value in values)
+                numeric = np.sum(8 * (above - below) - (far_above - far_below)) / (12 * step)
+                terms = _weighted(gradients[i][j], v)
+                noise = _NOISE * eps * _length(below) / max(step, usual_step)
+                if abs(terms.sum() - numeric) <= tolerance * _length(terms) + noise < np.inf:
                     del failures[i]
                 elif not failures[i]:
-                    failures[i] = (
-                        f"{products.sum().real:.10g} by the adjoint, {numeric:.10g} by finite differences"
-                    )
+                    failures[i] = f"{terms.sum():.10g} by the adjoint, {numeric:.10g} by finite differences"
             if not failures:
                 break
         for i, figures in failures.items():
             raise AssertionError(
                 f"derivative {derivative} of result leaf {i} in argument leaf {j} is {figures}"
             )
+
+
+def _replaced(items: list[Any], position: int, item: Any) -> list[Any]:
+    return [*items[:position], item, *items[position + 1 :]]
+
+
+def _weighted(values: Any, weights: np.ndarray) -> np.ndarray:
+    """The terms of the real inner product, in double precision. A weight of 0 hides inf and NaN."""
+    return (np.where(weights != 0, values, 0) * (weights + np.float64(0))).real
+
+
+def _length(terms: np.ndarray) -> float:
+    return np.hypot.reduce(terms.ravel(), initial=0)

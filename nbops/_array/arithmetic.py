@@ -11,7 +11,7 @@ from nbops._core import PYTHON_SCALARS, Array, Gradients, Op, Wanted, as_array, 
 
 @adjoint_of(np.add, np.positive, reads="neither")
 def _add_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
-    return g, g
+    return (g,) * len(inputs)
 
 
 @adjoint_of(np.subtract, reads="neither")

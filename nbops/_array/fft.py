@@ -50,21 +50,35 @@ def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:
         a = as_array(a, "a")
         if axes is None:
             axes = range(-(a.ndim if s is None else len(s)), 0)
-        axes = normalize_axis_tuple(axes, a.ndim)
-        if s is not None and len(s) != len(axes):
-            raise ValueError(f"s={s} and axes={axes} have different lengths")
+        axes = normalize_axis_tuple(axes, a.ndim, allow_duplicate=True)
+        if not axes and "r" not in name:
+            return deliver(a, out)
+        s, norm = _lengths(name, a.shape, s, axes), norm or "backward"
+        if norm not in _DUAL_NORM:
+            raise ValueError(f'norm must be "backward", "ortho" or "forward", not {norm!r}')
         if name == "rfftn" and a.dtype.kind == "c":
             raise TypeError(f"a real transform takes real numbers, not {a.dtype}")
-        lengths = [
-            a.shape[axis] if n in (None, -1) else n
-            for axis, n in zip(axes, [None] * len(axes) if s is None else s)
-        ]
-        if name == "irfftn" and (s is None or s[-1] is None):
-            lengths[-1] = 2 * (lengths[-1] - 1)
-        s = tuple(as_integer(n, "the number of FFT data points", minimum=1) for n in lengths)
-        return deliver(_fourier(a, name=name, s=s, axes=axes, norm=norm or "backward"), out)
+        if len(set(axes)) == len(axes):
+            return deliver(_fourier(a, name=name, s=s, axes=axes, norm=norm), out)
+        # SciPy refuses a repeated axis. NumPy transforms it again: last axis first, but for irfftn.
+        steps = list(zip([name.replace("r", "")] * (len(axes) - 1) + [name], s, axes))
+        for step, n, axis in steps if name == "irfftn" else steps[::-1]:
+            a = _fourier(a, name=step, s=(n,), axes=(axis,), norm=norm)
+        return deliver(a, out)
 
     return transform
+
+
+def _lengths(name: str, shape: Shape, s: Any, axes: Shape) -> Shape:
+    s = [None] * len(axes) if s is None else s
+    if len(s) != len(axes):
+        raise ValueError(f"s={s} and axes={axes} have different lengths")
+    if not axes:
+        raise IndexError("a real transform needs an axis")
+    lengths = [shape[axis] if n in (None, -1) else n for axis, n in zip(axes, s)]
+    if name == "irfftn" and s[-1] is None:
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    return tuple(as_integer(n, "the number of FFT data points", minimum=1) for n in lengths)
 
 
 def _along_one_axis(several: Callable[..., Array]) -> Callable[..., Array]:

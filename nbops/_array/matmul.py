@@ -87,7 +87,7 @@ def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
     >>> matmul(np.ones((1000, 2, 3)), [1, 2, 3]).shape
     (1000, 2)
     """
-    if args or kwargs or not (_is_ours(x1) and _is_ours(x2)):
+    if args or kwargs or not _are_ours(x1, x2):
         return np.matmul(x1, x2, *args, **kwargs)
     a, b = as_array(x1, "x1"), as_array(x2, "x2")
     if a.ndim > 1 and b.ndim > 1 and a.shape[-1] == b.shape[-2]:
@@ -99,8 +99,10 @@ def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
     return product(a[None], b)[..., 0, :] if a.ndim == 1 else product(a, b[:, None])[..., 0]
 
 
-def _is_ours(x: Any) -> bool:
-    """False for what has a `numpy.matmul` of its own: subclasses, pandas objects, ragged arrays."""
-    if type(x) in ARRAY_TYPES:
-        return None not in x.shape
-    return type(x) is np.ndarray or not hasattr(x, "__array_ufunc__")
+def _are_ours(x1: Any, x2: Any) -> bool:
+    """False where `numpy.matmul` has more to do: ragged arrays, untraced subclasses and pandas objects."""
+    if type(x1) is type(x2) is np.ndarray:
+        return True
+    if wrapped := [x for x in (x1, x2) if type(x) in ARRAY_TYPES]:
+        return all(None not in x.shape for x in wrapped)
+    return all(type(x) is np.ndarray or not hasattr(x, "__array_ufunc__") for x in (x1, x2))

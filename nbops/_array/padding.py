@@ -19,7 +19,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         pad_width = [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)]
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     # NumPy's own checks of the mode, the widths and the keywords' names, on a small array.
-    np.pad(np.ones(np.minimum(x.shape, 1)), np.minimum(widths, 1), mode, **dict.fromkeys(kwargs, 1))
+    np.pad(np.ones([min(n, 1) for n in x.shape]), np.minimum(pad_width, 1), mode, **dict.fromkeys(kwargs, 1))
     (option,) = kwargs.values() or [None]
     options = (
         [(None, None)] * x.ndim if option is None else np.broadcast_to(as_array(option, mode), (x.ndim, 2))

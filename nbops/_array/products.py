@@ -63,17 +63,26 @@ def kron(a: Any, b: Any) -> Array:
     return blocks.reshape([m * n for m, n in pairs])
 
 
+def _with_core_axes(function: str, *operands: tuple[Any, int]) -> list[Array]:
+    arrays = [as_array(x, "an operand") for x, _ in operands]
+    if any(x.ndim < ndim for x, (_, ndim) in zip(arrays, operands)):
+        raise ValueError(f"{function} cannot multiply the shapes {arrays[0].shape} and {arrays[1].shape}")
+    return arrays
+
+
 @implements(np.matvec)
-def matvec(x1: Array, x2: Array) -> Array:
-    return matmul(x1, x2[..., None])[..., 0]
+def matvec(x1: Any, x2: Any) -> Array:
+    matrices, vectors = _with_core_axes("matvec", (x1, 2), (x2, 1))
+    return matmul(matrices, vectors[..., None])[..., 0]
 
 
 @implements(np.vecmat)
-def vecmat(x1: Array, x2: Array) -> Array:
-    return matmul(conjugated(x1)[..., None, :], x2)[..., 0, :]
+def vecmat(x1: Any, x2: Any) -> Array:
+    vectors, matrices = _with_core_axes("vecmat", (x1, 1), (x2, 2))
+    return matmul(conjugated(vectors)[..., None, :], matrices)[..., 0, :]
 
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
-    x1, x2 = (np.moveaxis(as_array(x, "an operand"), axis, -1) for x in (x1, x2))
+    x1, x2 = (np.moveaxis(x, axis, -1) for x in _with_core_axes("vecdot", (x1, 1), (x2, 1)))
     return vecmat(x1, x2[..., None])[..., 0][()]

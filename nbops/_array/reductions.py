@@ -131,6 +131,11 @@ implements(np.min, np.amin)(_choosing(_min, np.minimum, math.inf))
 implements(np.max, np.amax)(_choosing(_max, np.maximum, -math.inf))
 
 
+def _moment_axes(axis: Any, ndim: int) -> Axes:
+    """Unlike `sum`, NumPy's statistics refuse axis 0 of a scalar."""
+    return reduction_axes(axis if axis is None or isinstance(axis, tuple) else (axis,), ndim)
+
+
 def _counted(a: Array, axes: Axes, keepdims: bool, where: Any) -> Any:
     return (
         np.intp(_count(a.shape, axes))
@@ -144,7 +149,7 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
     a = as_array(a, "a")
-    axes = reduction_axes(axis, a.ndim)
+    axes = _moment_axes(axis, a.ndim)
     if where is True:
         return deliver(_mean(a, axis=axes, dtype=dtype, keepdims=keepdims), out)
     total = np.sum(a, axes, dtype, keepdims=keepdims, where=where)
@@ -167,7 +172,7 @@ def var(
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     a = as_array(a, "a")
-    axes = reduction_axes(axis, a.ndim)
+    axes = _moment_axes(axis, a.ndim)
     centre = np.mean(a, axes, dtype, keepdims=True, where=where) if mean is None else as_operand(mean, "mean")
     total = np.sum(squared_magnitude(a - centre), axes, dtype, keepdims=keepdims, where=where)
     freedom = np.maximum(_counted(a, axes, keepdims, where) - (correction or ddof), 0)
@@ -190,7 +195,7 @@ def median(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
     a = as_array(a, "a")
-    axes = reduction_axes(axis, a.ndim)
+    axes = _moment_axes(axis, a.ndim)
     rows, count = np.sort(_as_rows(a, axes)), _count(a.shape, axes)
     middle = np.where(
         np.isnan(untraced(rows)).any(-1), np.nan, mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES, Array
+from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType
 
 #: For each input of an op, whether its gradient is needed.
 Wanted = tuple[bool, ...]
@@ -65,12 +65,19 @@ class Op:
             raise ValueError(f"there is already an op named {self.name}")
 
     def __call__(self, *inputs: Any, **params: Any) -> Any:
-        chosen = None
         for x in inputs:
-            kind = ARRAY_TYPES.get(type(x))
-            if kind is not None and (chosen is None or kind.nesting > chosen.nesting):
-                chosen = kind
-        return self.cpu(*inputs, **params) if chosen is None else chosen.apply(self, inputs, params)
+            if type(x) in ARRAY_TYPES:
+                return _outermost(inputs).apply(self, inputs, params)
+        return self.cpu(*inputs, **params) if params else self.cpu(*inputs)
+
+
+def _outermost(inputs: tuple[Any, ...]) -> ArrayType:
+    chosen: Any = None
+    for x in inputs:
+        kind = ARRAY_TYPES.get(type(x))
+        if kind is not None and (chosen is None or kind.nesting > chosen.nesting):
+            chosen = kind
+    return chosen
 
 
 OPS: dict[str, Op] = {}

@@ -1,5 +1,7 @@
 """The product of a cotangent and a partial derivative, in which a zero cotangent wins."""
 
+import math
+
 import numpy as np
 
 from nbops._core.dispatch import Array
@@ -17,7 +19,7 @@ def has_zero(g: Array) -> bool:
 
 def _scale(g: Array, partial: Array, either: bool = False) -> Array:
     product = g * partial
-    if has_zero(g):
+    if not (type(partial) is float and math.isfinite(partial)) and has_zero(g):
         product = np.where(g == 0, 0, product)
     return np.where(partial == 0, 0, product) if either and has_zero(partial) else product
 

@@ -35,7 +35,7 @@ def replace(root: Any, content: Array) -> None:
 
 
 def _take_over(box: Box, content: Box) -> None:
-    box.value, box.tape, box.key = content.value, content.tape, content.key
+    box.value, box.tape, box.key, box.light = content.value, content.tape, content.key, content.light
 
 
 def _positions_in_root(view: Any) -> np.ndarray:

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, GradientLostError, Op, Spec, unrepeated
+from nbops._core import Array, GradientLostError, Op, Spec, Wanted, unrepeated
 from nbops.autodiff.tape import Key, Tape, new_key
 
-# A saved array of more elements than this is worth a look at whether its memory can be let go.
-LARGE = 256
+# Keeping an array of up to this many elements costs about as much memory as the step itself.
+LARGE = 128
 # A view keeps its whole base alive, so it is saved as a copy if the base is this many times larger.
 _SPARSE_VIEW = 8
+_NO_PARAMS: dict[str, Any] = {}
 
 
 class Box:
@@ -21,10 +22,12 @@ class Box:
     a view has a `source`, and its root lists it in `views`, so that a write can reach them all.
     """
 
-    __slots__ = ("__weakref__", "key", "source", "tape", "value", "views")
+    __slots__ = ("__weakref__", "key", "light", "source", "tape", "value", "views")
 
     def __init__(self, value: Array, tape: Tape, key: Key) -> None:
         self.value, self.tape, self.key = value, tape, key
+        # A light value is small and holds no other array alive, so a step saves it without a thought.
+        self.light = type(value) is not type(self) and value.size <= LARGE and value.base is None
         self.source: tuple[Self, Self, Op, dict[str, Any]] | None = None  # root, parent, op, params
         self.views: list[weakref.ref[Self]] | None = None
 
@@ -73,52 +76,44 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
     box, tape = type(first), first.tape
     if op.adjoint is None:
         return op(*[x.value if type(x) is box and x.tape is tape else x for x in inputs], **params)
-    reads_inputs = op.reads in ("both", "inputs")
+    reads_inputs, reads_output = op.reads in ("both", "inputs"), op.reads in ("both", "output")
     values, saved, keys, wanted = [], [], [], []
-    nested = False
     for x in inputs:
-        traced = type(x) is box and x.tape is tape
-        wanted.append(traced)
-        if traced:
-            keys.append(x.key)
-            x = x.value
-        else:
-            keys.append(None)
-            if reads_inputs and type(x) is not float:
-                x = snapshot(x)
-        values.append(x)
-        if type(x) is np.ndarray:
-            saved.append(x if x.size <= LARGE and x.base is None else _to_save(x, reads_inputs))
-        elif type(x) is box:
-            nested = True
-            saved.append(x if reads_inputs else Spec(x.shape, x.dtype))
-        else:
-            saved.append(x)
+        ours = type(x) is box and x.tape is tape
+        value = x.value if ours else snapshot(x) if reads_inputs else x
+        values.append(value)
+        saved.append(value if ours and x.light else _to_save(value, reads_inputs))
+        keys.append(x.key if ours else None)
+        wanted.append(ours)
     if params:
         params = {name: snapshot(value) for name, value in params.items()}
-    out = op(*values, **params) if nested else op.cpu(*values, **params)
+    out = op(*values, **params)
 
-    reads_output = op.reads in ("both", "output")
     if type(out) is tuple:
         out_keys = tuple(new_key() for _ in out)
-        kept = tuple(part if reads_output else Spec(part.shape, part.dtype) for part in out)
+        kept = tuple(_to_save(y, reads_output) for y in out)
         tape.steps.append((op.adjoint, out_keys, kept, keys, tuple(wanted), saved, params))
+        # A plain result is the caller's to write to, and the adjoint may read it.
         return tuple(
-            box(y, tape, key) if carries_gradient(y, op.name) else np.copy(y)[()]
-            for y, key in zip(out, out_keys)
+            box(y, tape, key) if carries_gradient(y, op.name) else y.copy() for y, key in zip(out, out_keys)
         )
-    if out.dtype.kind != "f" and not carries_gradient(out, op.name):
+    if not carries_gradient(out, op.name):
         return out
     result = box(out, tape, new_key())
-    kept = (
-        out
-        if reads_output or (out.size <= LARGE and not nested and out.base is None)
-        else Spec(out.shape, out.dtype)
-    )
+    kept = out if result.light else _to_save(out, reads_output)
     tape.steps.append((op.adjoint, result.key, kept, keys, tuple(wanted), saved, params))
-    if len(inputs) == 1 and (nested or out.base is not None or out is values[0]):
+    if len(inputs) == 1 and (not result.light or out is values[0]):
         _link_if_view(result, first, op, params)
     return result
+
+
+def record_light(op: Any, first: Box, keys: Any, wanted: Wanted, values: Any) -> Box:
+    """`record` for a ufunc on light boxes of one tape and Python floats, at a third of the cost."""
+    if not first.tape.recording:
+        raise escaped()
+    out, key = op.cpu(*values), new_key()
+    first.tape.steps.append((op.adjoint, key, out, keys, wanted, values, _NO_PARAMS))
+    return type(first)(out, first.tape, key)
 
 
 def carries_gradient(result: Array, function: str) -> bool:
@@ -127,10 +122,11 @@ def carries_gradient(result: Array, function: str) -> bool:
     return result.dtype.kind in "fc"
 
 
-def _to_save(x: np.ndarray, read: bool) -> Any:
+def _to_save(x: Any, read: bool) -> Any:
     if not read:
-        return Spec(x.shape, x.dtype)
-    return snapshot(x) if type(x.base) is np.ndarray and x.size * _SPARSE_VIEW < x.base.size else x
+        return Spec(x.shape, x.dtype) if hasattr(x, "dtype") else x
+    sparse_view = type(x) is np.ndarray and type(x.base) is np.ndarray and x.size * _SPARSE_VIEW < x.base.size
+    return snapshot(x) if sparse_view else x
 
 
 def _link_if_view(result: Box, parent: Box, op: Op, params: dict[str, Any]) -> None:

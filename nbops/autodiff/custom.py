@@ -52,13 +52,13 @@ class custom_vjp:
             return self._f(*args, **kwargs)
         if self._rules is None:
             raise TypeError(f"{self._name} has no rule to differentiate it by; call its defvjp first")
-        bound = inspect.signature(self._f).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs:
-            raise TypeError(
-                f"custom_vjp needs positional arguments, but {list(bound.kwargs)} are keyword-only"
-            )
-        return self._record(first.tape, bound.args, *self._rules)
+        if kwargs or inspect.isfunction(self._f):
+            bound = inspect.signature(self._f).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if refused := sorted(bound.kwargs.keys() & kwargs):
+                raise TypeError(f"custom_vjp needs positional arguments, but {refused} are keyword-only")
+            args = bound.args
+        return self._record(first.tape, args, *self._rules)
 
     def _record(
         self, tape: Tape, args: tuple[Any, ...], forward: Callable[..., Any], backward: Callable[..., Any]

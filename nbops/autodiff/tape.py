@@ -1,7 +1,7 @@
 """The list of steps that a function took, and the walk back along it."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from nbops._core import Array, Gradients, Wanted
 #: Names a value on a tape. Steps refer to one another only by key, so no chain is too long to free.
 Key = int
 #: adjoint, keys of the results, results, keys of the inputs (None for a constant), wanted, inputs, params
-Step = tuple[Callable[..., Gradients], Any, Any, list[Key | None], Wanted, list[Any], dict[str, Any]]
+Step = tuple[Callable[..., Gradients], Any, Any, Sequence[Any], Wanted, Sequence[Any], dict[str, Any]]
 
 new_key = itertools.count().__next__
 
@@ -31,7 +31,7 @@ class Tape:
     def pull(self, cotangents: dict[Key, Array]) -> dict[Key, Array]:
         """Turn the cotangents of some results into those of the arguments, in place."""
         patched: dict[Key, np.ndarray] = {}
-        take = cotangents.pop
+        take, ndarray = cotangents.pop, np.ndarray
         # A partial that a zero cotangent cancels may well be inf or NaN on the way.
         with np.errstate(all="ignore"):
             for adjoint, out_key, out, keys, wanted, inputs, params in reversed(self.steps):
@@ -44,17 +44,18 @@ class Tape:
                     continue
                 if patched:
                     patched.pop(out_key, None)
-                for key, x, gradient in zip(keys, inputs, adjoint(g, out, wanted, *inputs, **params)):
-                    if key is None or gradient is None:
+                for i, gradient in enumerate(adjoint(g, out, wanted, *inputs, **params)):
+                    if gradient is None or not wanted[i]:
                         continue
-                    if type(gradient) is Patch:
-                        _add_patch(cotangents, patched, key, gradient, x)
-                        continue
+                    key, x = keys[i], inputs[i]
                     if (
-                        type(gradient) is not np.ndarray
+                        type(gradient) is not ndarray
                         or gradient.shape != x.shape
                         or gradient.dtype is not x.dtype
                     ):
+                        if type(gradient) is Patch:
+                            _add_patch(cotangents, patched, key, gradient, x)
+                            continue
                         gradient = fit_cotangent(gradient, x)
                     cotangents[key] = cotangents[key] + gradient if key in cotangents else gradient
         return cotangents

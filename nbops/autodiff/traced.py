@@ -15,11 +15,12 @@ from nbops._core import (
     Array,
     ArrayType,
     GradientLostError,
+    Op,
     as_array,
     untraced,
 )
 from nbops.autodiff.assignment import assign, replace
-from nbops.autodiff.box import Box, raw, record
+from nbops.autodiff.box import Box, raw, record, record_light
 
 _NESTING = 10
 _PLAIN_OPERANDS = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
@@ -36,6 +37,14 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     rule = NUMPY_RULES[ufunc]
 
     def method(self: "Traced", other: Any) -> Any:
+        if self.light and type(rule) is Op:
+            if type(other) is Traced and other.light and other.tape is self.tape:
+                x, y = (other, self) if reflected else (self, other)
+                return record_light(rule, self, (x.key, y.key), (True, True), (x.value, y.value))
+            if type(other) is float or type(other) is int:
+                if reflected:
+                    return record_light(rule, self, (None, self.key), (False, True), (other, self.value))
+                return record_light(rule, self, (self.key, None), (True, False), (self.value, other))
         if type(other) is not Traced and type(other) not in _PLAIN_OPERANDS:
             if _defers_to(type(other)):
                 return NotImplemented
@@ -115,6 +124,9 @@ class Traced(Box):
     imag = property(np.imag)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        rule = NUMPY_RULES.get(ufunc)
+        if self.light and type(rule) is Op and ufunc.nin == 1 and method == "__call__" and not kwargs:
+            return record_light(rule, self, (self.key,), (True,), (self.value,))
         for x in inputs:
             if type(x) is not Traced and type(x) not in _PLAIN_OPERANDS and _defers_to(type(x)):
                 return NotImplemented

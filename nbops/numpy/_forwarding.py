@@ -12,7 +12,7 @@ from nbops._core import NUMPY_RULES, GradientLostError
 
 def forwarded(library: ModuleType, namespace: dict[str, Any], name: str) -> Any:
     """A module's `__getattr__`: NumPy's attribute, kept in `namespace` for the next look-up."""
-    if name.startswith("__") and name != "__version__":
+    if name.startswith("__") and name not in np.__all__:
         raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
     found = getattr(library, name)
     if callable(found) and not isinstance(found, np.ufunc) and found in NUMPY_RULES:

@@ -1,0 +1,148 @@
+"""Whatever would lose a gradient raises; what is masked gets exactly 0."""
+
+import math
+import pickle
+
+import numpy
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nbops.numpy as np
+from nbops import grad, hessian
+
+X = numpy.array([1.0, 2.0, 3.0])
+
+
+def write_slice(x):
+    numpy.zeros(3)[:] = x
+
+
+def write_element(x):
+    numpy.zeros(3)[0] = x[0]
+
+
+def add_in_place(x):
+    total = numpy.zeros(3)
+    total += x
+
+
+@pytest.mark.parametrize(
+    ("f", "cause"),
+    [
+        (numpy.asarray, "plain array"),
+        (lambda x: numpy.array([x[0], x[1]]), "plain array"),
+        (lambda x: numpy.full(3, x[0]), "plain array"),
+        (lambda x: np.exp([x[0], x[1]]), "plain array"),
+        (scipy.special.logsumexp, "plain array"),
+        (lambda x: float(x[0]), "Python number"),
+        (lambda x: math.exp(x[0]), "Python number"),
+        (lambda x: x[0].item(), "Python number"),
+        (lambda x: x.tolist(), "Python number"),
+        (pickle.dumps, "bytes"),
+        (lambda x: x.astype(str), "dtype"),
+        (lambda x: x * X.astype(object), "dtype object"),
+        (write_slice, "plain array"),
+        (write_element, "Python number"),
+        (add_in_place, r"\+= and out="),
+        (lambda x: np.sum(x, out=numpy.zeros(())), "out="),
+        (np.unique, "numpy.unique"),
+        (scipy.special.j0, "j0"),
+        (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
+        (lambda x: x * numpy.ma.masked_less(X, 2), "masked"),
+        (lambda x: numpy.ma.masked_less(X, 2) * x, "masked|plain array"),
+    ],
+)
+def test_the_cause_is_named(f, cause):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        grad(f)(X)
+    # NumPy words a failed assignment itself, and gives ours as the cause.
+    with pytest.raises(TypeError, match=cause):
+        raise caught.value.__cause__ or caught.value
+
+
+def test_an_escaped_array_is_refused():
+    kept = []
+    grad(lambda x: kept.append(x) or x)(1.0)
+    for use in (lambda: kept[0] * 2.0, lambda: np.sum(kept[0]), lambda: grad(lambda x: kept[0])(1.0)):
+        with pytest.raises(TypeError, match="outside the function"):
+            use()
+
+
+def test_queries_give_plain_results():
+    def f(x):
+        answers = [
+            x > 1,
+            np.isnan(x),
+            x.argmax(),
+            np.argsort(x),
+            np.logical_and(x, x),
+            np.allclose(x, x),
+            x == "a",
+        ]
+        assert all(isinstance(answer, numpy.ndarray | numpy.generic | bool) for answer in answers)
+        assert (len(x), f"{x[0]:.1f}", int(x[1]), 3 in x, x.astype(int).tolist()) == (
+            3,
+            "1.0",
+            2,
+            True,
+            [1, 2, 3],
+        )
+        first, _, _ = x
+        return first
+
+    assert_array_equal(grad(f)(X), [1, 0, 0])
+
+
+DATA = numpy.array([[1.0, 2.0], [numpy.nan, numpy.inf]])
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "expected"),
+    [
+        (lambda x: np.where(x > 0, np.sqrt(x), 0).sum(), [-1.0, 0.0, 4.0], [0, 0, 0.25]),
+        (lambda x: np.log(x)[1], [0.0, 2.0], [0, 0.5]),
+        (lambda x: (1 / x)[x != 0].sum(), [0.0, 2.0], [0, -0.25]),
+        (lambda x: np.sqrt(np.maximum(x, 0)).sum(), [-1.0, 4.0], [0, 0.25]),
+        (lambda x: (DATA * x)[0].sum(), [1.0, 1.0], [1, 2]),
+        (lambda x: (DATA @ x)[0], [1.0, 1.0], [1, 2]),
+        (lambda x: np.einsum("ij,j", DATA, x)[0], [1.0, 1.0], [1, 2]),
+        (lambda x: (DATA @ x)[1], [1.0, 1.0], [numpy.nan, numpy.inf]),
+        (lambda x: np.cumprod(x)[1], [2.0, 3.0, numpy.inf, numpy.nan], [3, 2, 0, 0]),
+        (np.prod, [2.0, 0.0, 3.0], [0, 6, 0]),
+        (np.max, [3.0, 1.0, 3.0], [0.5, 0, 0.5]),
+        (np.min, [3.0, numpy.nan], [0, 1]),
+        (lambda x: np.maximum(x[0], x[1]), [1.0, 1.0], [0.5, 0.5]),
+        (np.linalg.norm, [0.0, 0.0], [0, 0]),
+        (np.std, [2.0, 2.0], [0, 0]),
+        (lambda x: x[0] ** x[1], [0.0, 2.0], [0, 0]),
+        (lambda x: np.sum(x[0] ** np.arange(3, dtype="u1")), [0.0], [1]),
+        (lambda x: np.logaddexp(*x), [-numpy.inf, 0.0], [0, 1]),
+        (lambda x: np.logaddexp(*x), [1e300, 1e300], [0.5, 0.5]),
+        (lambda x: np.tanh(x).sum(), [30.0, 1e3], [4 * math.exp(-60), 0]),
+    ],
+)
+def test_gradients_at_edges(f, x, expected):
+    with numpy.errstate(all="ignore"):
+        assert_allclose(grad(f)(numpy.array(x)), expected, rtol=1e-14)
+
+
+def test_hessians_where_a_cotangent_is_zero():
+    assert_array_equal(hessian(lambda x: np.sum((x * x - X * X) ** 2))(X), numpy.diag(8 * X * X))
+    assert_array_equal(hessian(np.prod)(numpy.array([0.0, 0.0, 3.0])), [[0, 3, 0], [3, 0, 0], [0, 0, 0]])
+    assert_allclose(hessian(lambda x: x[0] ** x[1])(numpy.array([2.0, 0.0]))[0], [0, 0.5])
+    with numpy.errstate(all="ignore"):
+        found = hessian(lambda x: np.where(x > 0, np.log(x), 0).sum() + (DATA @ x)[0] ** 2)(
+            numpy.array([0.0, 2.0])
+        )
+    assert_array_equal(found, [[2, 4], [4, 7.75]])
+
+
+def test_an_unsupported_order_raises():
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        hessian(lambda a: np.linalg.norm(a, "nuc"))(numpy.eye(2))
+
+
+def test_float32_gradients_add_up_in_float64():
+    weights = numpy.full((2_000_000, 2), 0.1, "f4")
+    assert_allclose(grad(lambda x: np.sum(weights * x))(numpy.ones(2, "f4")), 200_000, rtol=1e-6)
