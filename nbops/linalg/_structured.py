@@ -1,0 +1,148 @@
+"""The solve and the log-determinant, differentiated once for every structure of matrix.
+
+A structure is a matrix A that is linear in a few arrays, its parameters. It supplies the forward work,
+and says how a gradient in A falls on the parameters.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, has_zero, scale
+from nbops.linalg._dense_checks import which_matrix, working_dtype
+
+
+def as_columns(function: str, x: Any, name: str, shape: Shape) -> tuple[Array, bool]:
+    """`x` as matrices to the right of a batch of this shape, and whether it was one vector."""
+    x = as_array(x, name)
+    if not x.ndim or x.shape[max(x.ndim - 2, 0)] != shape[-1]:
+        raise ValueError(
+            f"{function} needs {name} of shape ({shape[-1]},) or (..., {shape[-1]}, k) "
+            f"for matrices of shape {shape}, not {x.shape}"
+        )
+    if x.ndim > 2 and len(shape) > 2:
+        batch_shape(function, (shape, x.shape), (2, 2))
+    return (x[:, None], True) if x.ndim == 1 else (x, False)
+
+
+def solve_op(
+    name: str,
+    vectors: int,
+    solve: Callable[..., tuple[np.ndarray, np.ndarray]],
+    solve_transposed: Callable[..., Array],
+    project: Callable[..., Gradients],
+) -> Op:
+    """The op `(b, *parameters, lenient=False)` that solves A x = b for matrices b.
+
+    Since dx = A⁻¹ (db - dA x), the gradient in b is y = A⁻ᵀ g and that in A is -y xᵀ. With `lenient`, as
+    for a cotangent, a singular member gives NaN and not an error, and a zero column always gives zeros.
+
+    Parameters
+    ----------
+    vectors
+        How many parameters there are, each a batch of vectors. Any later inputs are constants: factors.
+    solve
+        `solve(b, *parameters, spec)` gives x, of that `Spec`, and a mask of the singular members.
+    solve_transposed
+        `solve_transposed(g, *parameters)` gives A⁻ᵀ g by a lenient op.
+    project
+        `project(y, x, wanted)` gives the gradient of sum(y * (A @ x)) in each parameter.
+    """
+
+    def result(b: Array, *parameters: Array, lenient: bool = False) -> Spec:
+        arrays = (b, *parameters[:vectors])
+        batch = batch_shape(name, [x.shape for x in arrays], (2,) + (1,) * vectors)
+        return Spec(batch + b.shape[-2:], working_dtype(name, *arrays))
+
+    def cpu(b: np.ndarray, *parameters: np.ndarray, lenient: bool = False) -> np.ndarray:
+        spec = result(b, *parameters)
+        if 0 in spec.shape:
+            return np.empty(*spec)
+        x, singular = solve(b, *parameters, spec)
+        if np.count_nonzero(singular):
+            singular = np.broadcast_to(singular, spec.shape[:-2])
+            if not lenient:
+                culprit = which_matrix(int(singular.argmax()), singular.shape)
+                raise np.linalg.LinAlgError(f"Singular matrix: {culprit} has a pivot that is zero")
+            x[singular] = np.nan
+        if lenient and has_zero(b):
+            np.copyto(x, 0, where=~b.any(axis=-2, keepdims=True))
+        return x
+
+    def adjoint(
+        g: Array, x: Array, wanted: Wanted, b: Array, *parameters: Array, lenient: bool = False
+    ) -> Gradients:
+        y = solve_transposed(g, *parameters)
+        return (y, *project(-y, x, wanted[1:])) if any(wanted[1:]) else (y, *[None] * len(parameters))
+
+    return Op(name, cpu, adjoint, result, "batched")
+
+
+def slogdet_op(
+    name: str,
+    vectors: int,
+    slogdet: Callable[..., tuple[np.ndarray, np.ndarray]],
+    project_inverse: Callable[..., Gradients],
+) -> Op:
+    """The op `(*parameters)` that gives the sign and the logarithm of the modulus of det A.
+
+    `slogdet(*parameters)` does the forward work for a matrix that is not empty.
+    `project_inverse(*parameters)` gives the gradient of log det A: A⁻ᵀ, as it falls on the parameters.
+    """
+
+    def result(*parameters: Array) -> tuple[Spec, Spec]:
+        batch = batch_shape(name, [x.shape for x in parameters[:vectors]], (1,) * vectors)
+        dtype = working_dtype(name, *parameters[:vectors])
+        return Spec(batch, dtype), Spec(batch, np.finfo(dtype).dtype)
+
+    def is_empty(parameters: tuple[Array, ...]) -> bool:
+        return 0 in result(*parameters)[0].shape or not any(x.size for x in parameters)
+
+    def cpu(*parameters: np.ndarray) -> tuple[np.ndarray, ...]:
+        values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
+        return tuple(np.full(shape, x, dtype)[()] for x, (shape, dtype) in zip(values, result(*parameters)))
+
+    def adjoint(
+        g: tuple[Array, Array], out: tuple[Array, Array], wanted: Wanted, *parameters: Array
+    ) -> Gradients:
+        g_sign, g_log = g
+        if g_sign is not None and out[0].dtype.kind == "c":
+            # log det A = logabsdet + iθ, and the sign is exp(iθ).
+            turning = 1j * np.imag(scale(g_sign, out[0]))
+            g_log = turning if g_log is None else g_log + turning
+        if g_log is None or is_empty(parameters):
+            return (None,) * len(parameters)
+        slopes = zip(wanted, project_inverse(*parameters))
+        return tuple(scale(np.expand_dims(g_log, -1), slope) if want else None for want, slope in slopes)
+
+    return Op(name, cpu, adjoint, result, "batched")
+
+
+def slogdet_of_pivots(pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sign and the log of the modulus of the product along the last axis, in double precision."""
+    pivots = np.ascontiguousarray(pivots, np.promote_types(pivots.dtype, np.float64))
+    with np.errstate(all="ignore"):
+        sign, logarithm = np.sign(np.sign(pivots).prod(axis=-1)), np.log(abs(pivots)).sum(axis=-1)
+    # What follows a zero pivot is NaN.
+    singular = ~pivots.all(axis=-1)
+    return np.where(singular, 0, sign), np.where(singular, -np.inf, logarithm)
+
+
+def row_products(y: Array, x: Array) -> Array:
+    """The diagonal of y xᵀ, for a cotangent y."""
+    products = scale(y, x)
+    return products[..., 0] if products.shape[-1] == 1 else np.sum(products, axis=-1)
+
+
+def shifted(x: Array, places: int, axis: int = -1) -> Array:
+    """`x` moved later along the last axis or the one before it, with zeros coming in."""
+    n, rest = x.shape[axis], (slice(None),) * (-1 - axis)
+    return padded(x[(..., slice(max(n - places, 0)), *rest)], min(places, n), 0, axis)
+
+
+def padded(x: Array, before: int, after: int, axis: int = -1) -> Array:
+    """`x` between zeros along a negative axis."""
+    shapes = ((*x.shape[:axis], count, *x.shape[x.ndim + axis + 1 :]) for count in (before, after))
+    first, last = (np.zeros(shape, x.dtype) for shape in shapes)
+    return np.concatenate((first, x, last), axis)

@@ -1,0 +1,186 @@
+"""Which method solves a Toeplitz system or finds its determinant, on plain arrays.
+
+Levinson's recursion goes first. Its answer is refined and its residual measured; a member that fails goes
+to elimination with pivoting, which for a large matrix runs in O(n) memory. Each function here takes
+diagonals of shape (members, 2n - 1), and right sides as rows, (members, k, n).
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from nbops._jit import run_chunks
+from nbops.linalg._cauchy import cauchy_solve
+from nbops.linalg._determinant import slogdet
+from nbops.linalg._levinson import levinson_factors, levinson_solver
+from nbops.linalg._solve import solve
+from nbops.linalg._structured import slogdet_of_pivots
+from nbops.linalg._toeplitz import spread_diagonals
+from nbops.linalg._toeplitz_product import transforms
+
+#: Up to this order, dense LU is faster than the transforms that would check Levinson's answer.
+SMALL = 32
+# Up to this order, it is faster than pivoting in O(n) memory.
+_MEDIUM = 256
+# Up to this order (128 MB), it decides whether a matrix that is singular to working precision is exactly so.
+_LARGE = 4096
+_EPS = np.finfo(np.float64).eps
+# A step that is kept halves the error at least. At a condition number of 1e15, it took five.
+_MOST_STEPS = 12
+# The numbers in one piece of work: enough to hide Python's overhead, few enough for the L2 cache.
+_PIECE = 2**14
+
+
+def in_pieces(work: Callable[[slice], None], count: int, size: int, cost_ns: float) -> None:
+    """Call `work` on slices of `range(count)`, on several threads. An item has `size` numbers."""
+    grain = max(1, _PIECE // size)
+
+    def run(start: int, stop: int) -> None:
+        # A breakdown leaves inf and NaN, which the residual finds.
+        with np.errstate(all="ignore"):
+            for first in range(start, stop, grain):
+                work(slice(first, min(stop, first + grain)))
+
+    run_chunks(run, count, cost_ns, grain=grain)
+
+
+def factor(diagonals: np.ndarray) -> np.ndarray:
+    """What `solve_rows` and `determinants` share, for n > SMALL: Levinson's vectors and pivots."""
+    return levinson_factors(_normalised(diagonals)[0])
+
+
+def solve_rows(diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The solutions, and which members are singular."""
+    n = rows.shape[-1]
+    if n <= SMALL:
+        return _solve_dense(diagonals, rows)
+    (diagonals, unit), (rows, row_units) = _normalised(diagonals), _normalised(rows)
+    x, errors, singular = np.empty_like(rows), np.empty(rows.shape[:2]), np.zeros(len(rows), bool)
+    measure, solver = _residuals(diagonals), levinson_solver(factors.astype(rows.dtype, copy=False))
+
+    def attempt(some: slice) -> None:
+        x[:, some], errors[:, some] = _refined(solver, measure, rows[:, some])
+
+    in_pieces(attempt, rows.shape[1], len(rows) * n, 100 * len(rows) * n)
+    valid = np.isfinite(diagonals).all(axis=-1)[:, None] & np.isfinite(rows).all(axis=-1)
+    x[~valid] = np.nan
+    failed = valid & ~(errors <= _tolerance(n))
+    for member in np.flatnonzero(failed.any(axis=-1)):
+        x[member, failed[member]], singular[member] = _solve_pivoted(
+            diagonals[member], rows[member, failed[member]]
+        )
+    return x * (row_units / unit[:, None]), singular
+
+
+def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The signs and the logarithms. Levinson's pivots are trusted if the two vectors leave no residual."""
+    n = (diagonals.shape[-1] + 1) // 2
+    if n <= SMALL:
+        return _slogdet_dense(diagonals)
+    diagonals, unit = _normalised(diagonals)
+    sides = np.zeros_like(factors[:, :2])
+    sides[:, 0, 0] = sides[:, 1, -1] = factors[:, 2, -1]
+    _, errors = _residuals(diagonals)(factors[:, :2], sides)
+    sign, logarithm = slogdet_of_pivots(factors[:, 2])
+    valid = np.isfinite(diagonals).all(axis=-1)
+    sign[~valid] = logarithm[~valid] = np.nan
+    for member in np.flatnonzero(valid & ~(errors.max(axis=-1) <= _tolerance(n))):
+        sign[member], logarithm[member] = _slogdet_pivoted(diagonals[member])
+    return sign, logarithm + n * np.log(unit[:, 0])
+
+
+def _tolerance(n: int) -> float:
+    """The backward error that is accepted. Refinement reaches about 1 eps; LAPACK's grows like this."""
+    return n**0.5 * _EPS
+
+
+def _normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each vector in double precision, over a power of two that brings it near 1; and that power."""
+    exponents = np.frexp(abs(vectors).max(axis=-1, keepdims=True))[1]
+    units = np.ldexp(1.0, exponents.clip(-1022, 1022))
+    return vectors * (1 / units), units
+
+
+def _residuals(diagonals: np.ndarray) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """What gives b - T x and the normwise backward error, from x and b."""
+    n, sizes = (diagonals.shape[-1] + 1) // 2, abs(diagonals)
+    transform, inverse = transforms(2 * n - 1, diagonals.dtype)
+    spectrum = transform(diagonals[:, None, ::-1])
+    # The first row's sum or the last one's is at least half of the largest.
+    norm = np.maximum(sizes[:, :n].sum(axis=-1), sizes[:, n - 1 :].sum(axis=-1))[:, None]
+
+    def measure(x: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        residual = b - inverse(spectrum * transform(x))[..., n - 1 : 2 * n - 1]
+        size = norm * abs(x).max(axis=-1) + abs(b).max(axis=-1)
+        return residual, abs(residual).max(axis=-1) / np.where(size == 0, 1, size)
+
+    return measure
+
+
+def _refined(
+    solver: Callable[..., np.ndarray], measure: Callable, b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The solutions after iterative refinement, and their backward errors. Each stops by itself."""
+    x = solver(b)
+    residual, errors = measure(x, b)
+    active = errors > _EPS
+    for _ in range(_MOST_STEPS):
+        if not active.any():
+            break
+        trial = x + solver(residual)
+        residual, reached = measure(trial, b)
+        active &= reached < errors / 2
+        x[active], errors[active] = trial[active], reached[active]
+        active &= errors > _EPS
+    return x, errors
+
+
+def _solve_pivoted(diagonals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, bool]:
+    n = rows.shape[-1]
+    if n > _MEDIUM:
+        solver = partial(_solve_in_linear_memory, diagonals)
+        x, errors = _refined(solver, _residuals(diagonals[None]), rows[None])
+        solved = bool((errors <= _tolerance(n)).all())
+        if solved or n > _LARGE:
+            return x[0], not solved
+    x, singular = _solve_dense(diagonals[None], rows[None])
+    return x[0], singular[0]
+
+
+def _solve_in_linear_memory(diagonals: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    x, pivots = cauchy_solve(diagonals, rows[0])
+    return x[None] if _are_significant(pivots) else np.full_like(rows, np.nan)
+
+
+def _slogdet_pivoted(diagonals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n = (len(diagonals) + 1) // 2
+    if n > _MEDIUM:
+        _, pivots = cauchy_solve(diagonals, np.empty((0, n)))
+        significant = _are_significant(pivots)
+        if significant or n > _LARGE:
+            sign, logarithm = slogdet_of_pivots(pivots if significant else np.zeros(1))
+            return sign if diagonals.dtype.kind == "c" else np.sign(sign.real), logarithm
+    return _slogdet_dense(diagonals)
+
+
+def _are_significant(pivots: np.ndarray) -> bool:
+    """The transform leaves rounding errors where an exactly singular matrix has a zero pivot."""
+    return bool(abs(pivots).min() > _EPS * abs(pivots).max())
+
+
+def _written_out(diagonals: np.ndarray) -> np.ndarray:
+    n = (diagonals.shape[-1] + 1) // 2
+    return spread_diagonals(diagonals, rows=n, columns=n)
+
+
+def _slogdet_dense(diagonals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return slogdet(_written_out(diagonals))
+
+
+def _solve_dense(diagonals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    x, singular = solve(_written_out(diagonals), rows.mT, on_singular="nan").mT, np.zeros(len(rows), bool)
+    doubtful = np.isnan(x[:, 0, 0])
+    if np.count_nonzero(doubtful):
+        singular[doubtful] = _slogdet_dense(diagonals[doubtful])[0] == 0
+    return x, singular

@@ -1,0 +1,87 @@
+"""Products with Toeplitz matrices, which are convolutions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nbops._array import fft
+from nbops._array.matmul import product
+from nbops._core import Array, Shape, untraced
+from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._structured import as_columns
+from nbops.linalg._toeplitz import column_and_row, join_diagonals, spread_diagonals
+
+# Up to so many elements in all, the written-out matrices fit in the L2 cache and beat three transforms.
+_FEW_ELEMENTS = 2**14
+
+
+def matmul_toeplitz(c_or_cr: Any, x: Any, check_finite: bool = False, workers: int | None = None) -> Array:
+    """`toeplitz(c, r) @ x`, by FFT, in O((m + n) log(m + n)) time for each column.
+
+    Parameters
+    ----------
+    c_or_cr : array_like, or a tuple of two
+        The first column, shape (..., m), or it and the first row, shape (..., n), as for `toeplitz`.
+    x : array_like, shape (n,) or (..., n, k)
+    check_finite : bool
+        Whether inf and NaN raise `ValueError`.
+    workers : int, optional
+        The number of threads for `scipy.fft`.
+
+    Examples
+    --------
+    >>> matmul_toeplitz(([1, 2, 3], [1, 0]), [1, 10])
+    array([ 1., 12., 23.])
+    """
+    diagonals, x, is_vector, shape = toeplitz_arguments("matmul_toeplitz", c_or_cr, x, "x", check_finite)
+    if workers is None:
+        y = toeplitz_product(diagonals, x, shape[-2])
+    else:
+        from scipy.fft import set_workers
+
+        with set_workers(workers):
+            y = toeplitz_product(diagonals, x, shape[-2])
+    return y[..., 0] if is_vector else y
+
+
+def toeplitz_arguments(
+    function: str, c_or_cr: Any, x: Any, name: str, check_finite: bool
+) -> tuple[Array, Array, bool, Shape]:
+    """From SciPy's arguments: the diagonals, `x` as matrices, whether it was a vector, and T's shape."""
+    if isinstance(c_or_cr, tuple) and len(c_or_cr) != 2:
+        raise ValueError(
+            f"a tuple for c_or_cr must be (c, r), not {len(c_or_cr)} items; pass c alone as a list"
+        )
+    c, r = column_and_row(*c_or_cr) if isinstance(c_or_cr, tuple) else column_and_row(c_or_cr, None)
+    diagonals = join_diagonals(function, c, r)
+    shape = (*diagonals.shape[:-1], c.shape[-1], r.shape[-1])
+    x, is_vector = as_columns(function, x, name, shape)
+    working_dtype(function, diagonals, x)
+    if check_finite:
+        for label, array in (("c", c), ("r", r), (name, x)):
+            if not np.isfinite(untraced(array)).all():
+                raise ValueError(f"{label} must not contain infs or NaNs")
+    return diagonals, x, is_vector, shape
+
+
+def toeplitz_product(diagonals: Array, x: Array, rows: int) -> Array:
+    dtype, columns = working_dtype("matmul_toeplitz", diagonals, x), x.shape[-2]
+    diagonals, x = diagonals.astype(dtype, copy=False), x.astype(dtype, copy=False)
+    if diagonals.size * min(rows, columns) <= _FEW_ELEMENTS:
+        return product(spread_diagonals(diagonals, rows=rows, columns=columns), x)
+    # What wraps round in so short a transform lands among the terms that are dropped.
+    transform, inverse = transforms(rows + columns - 1, dtype)
+    terms = inverse(transform(diagonals[..., None, ::-1]) * transform(x.mT))
+    return terms[..., columns - 1 : columns - 1 + rows].mT.copy()
+
+
+def transforms(length: int, dtype: np.dtype) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+    """The FFT along the last axis, padded to a fast length of at least `length`, and its inverse."""
+    from scipy.fft import next_fast_len
+
+    is_real = dtype.kind != "c"
+    # Lengths with no factor above 5, which SciPy picks for real data, are the faster for complex too.
+    n = next_fast_len(length, real=True)
+    return partial(fft.rfft if is_real else fft.fft, n=n), partial(fft.irfft if is_real else fft.ifft, n=n)

@@ -1,0 +1,171 @@
+"""Toeplitz systems and determinants, and their gradients, in O(n²) time and O(n) memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, scale, unrepeated, untraced
+from nbops.linalg import _toeplitz_methods as methods
+from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._structured import padded, slogdet_op, solve_op
+from nbops.linalg._toeplitz_product import toeplitz_arguments, transforms
+
+
+def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
+    """Solve `toeplitz(c, r) @ x = b` in O(n²) time and O(n) memory, as accurately as with pivoting.
+
+    Levinson's recursion is followed by iterative refinement. If the residual stays large, as after a zero
+    leading minor, elimination with pivoting takes over. A matrix that a batch shares is factored once.
+
+    Parameters
+    ----------
+    c_or_cr : array_like, or a tuple of two
+        The first column, shape (..., n), or it and the first row, as for `toeplitz`.
+    b : array_like, shape (n,) or (..., n, k)
+    check_finite : bool
+        Whether inf and NaN raise `ValueError`. Otherwise they give NaN in the solutions that they touch.
+
+    Raises
+    ------
+    LinAlgError
+        If a matrix is singular.
+
+    Examples
+    --------
+    >>> solve_toeplitz([0, 1, 0.5], [1, 2, 3])
+    array([ 3. ,  1.5, -1. ])
+    """
+    diagonals, b, is_vector, shape = toeplitz_arguments("solve_toeplitz", c_or_cr, b, "b", check_finite)
+    if shape[-2] != shape[-1]:
+        raise ValueError(f"solve_toeplitz needs c and r of one length, not {shape[-2]} and {shape[-1]}")
+    x = toeplitz_solve(b, diagonals, toeplitz_factors(diagonals))
+    return x[..., 0] if is_vector else x
+
+
+def _order(diagonals: Array) -> int:
+    return (diagonals.shape[-1] + 1) // 2
+
+
+def _member_cost_ns(n: int) -> float:
+    return 0.2 * n * n + 100 * n
+
+
+def _factors_result(diagonals: Array) -> Spec:
+    n, dtype = _order(diagonals), np.promote_types(working_dtype("solve_toeplitz", diagonals), np.float64)
+    return Spec((*diagonals.shape[:-1], 3, n if n > methods.SMALL else 0), dtype)
+
+
+def _factors_cpu(diagonals: np.ndarray) -> np.ndarray:
+    distinct, n = unrepeated(diagonals, diagonals.ndim - 1), _order(diagonals)
+    out = np.empty(*_factors_result(distinct))
+    if out.size:
+        source, target = distinct.reshape(-1, 2 * n - 1), out.reshape(-1, 3, n)
+
+        def factor(some: slice) -> None:
+            target[some] = methods.factor(source[some].astype(out.dtype, copy=False))
+
+        methods.in_pieces(factor, len(source), n, _member_cost_ns(n))
+    return out if distinct is diagonals else np.broadcast_to(out, _factors_result(diagonals).shape)
+
+
+#: The O(n²) part of the work, which solves, the determinant and their adjoints share. It is a constant:
+#: the ops that take it are differentiated in the diagonals.
+toeplitz_factors = Op("toeplitz_factors", _factors_cpu, None, _factors_result, "batched")
+
+
+def _distinct(diagonals: np.ndarray, factors: np.ndarray) -> tuple[Shape, np.ndarray, np.ndarray]:
+    """The batch shape without the axes along which a matrix is repeated, and the members, along one axis."""
+    diagonals = unrepeated(diagonals, diagonals.ndim - 1)
+    own, count = diagonals.shape[:-1], math.prod(diagonals.shape[:-1])
+    factors = factors[tuple(map(slice, own))]
+    return own, diagonals.reshape(count, -1), factors.reshape(count, *factors.shape[-2:])
+
+
+def _solve_cpu(
+    b: np.ndarray, diagonals: np.ndarray, factors: np.ndarray, spec: Spec
+) -> tuple[np.ndarray, np.ndarray]:
+    own, diagonals, factors = _distinct(diagonals, factors)
+    axes, n = len(spec.shape) - 2, spec.shape[-2]
+    # The batch axes along which a matrix is shared join the columns.
+    lengths = (1,) * (axes - len(own)) + own
+    order = (*sorted(range(axes), key=lambda axis: lengths[axis] == 1), axes + 1, axes)
+    arranged = (b if b.shape == spec.shape else np.broadcast_to(b, spec.shape)).transpose(order)
+    rows = arranged.reshape(len(diagonals), -1, n)
+    x, singular = np.empty(rows.shape, spec.dtype), np.empty(len(rows), bool)
+
+    def solve(some: slice) -> None:
+        matrices, sides = (array[some].astype(spec.dtype, copy=False) for array in (diagonals, rows))
+        x[some], singular[some] = methods.solve_rows(matrices, factors[some], sides)
+
+    methods.in_pieces(solve, len(rows), rows[0].size, 100 * rows[0].size)
+    restored = x.reshape(arranged.shape).transpose(sorted(range(axes + 2), key=order.__getitem__))
+    return np.ascontiguousarray(restored), singular.reshape(own)
+
+
+def _solve_transposed(g: Array, diagonals: Array, factors: Array) -> Array:
+    """Reversing both its rows and its columns transposes a Toeplitz matrix."""
+    return toeplitz_solve(g[..., ::-1, :], diagonals, factors, lenient=True)[..., ::-1, :]
+
+
+def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
+    """The sums of the diagonals of y xᵀ, which are a correlation."""
+    length = 2 * x.shape[-2] - 1
+    if not x.size:
+        return None, None
+    transform, inverse = transforms(length, x.dtype)
+    return inverse(np.sum(scale(transform(y.mT[..., ::-1]), transform(x.mT)), axis=-2))[..., :length], None
+
+
+#: `toeplitz_solve(b, diagonals, factors)`
+toeplitz_solve: Op = solve_op("solve_toeplitz", 1, _solve_cpu, _solve_transposed, _project)
+
+
+def _slogdet_cpu(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    own, diagonals, factors = _distinct(diagonals, factors)
+    sign, logarithm, n = np.empty(len(factors), factors.dtype), np.empty(len(factors)), _order(diagonals)
+    dtype = working_dtype("slogdet", diagonals)
+
+    def determine(some: slice) -> None:
+        sign[some], logarithm[some] = methods.determinants(
+            diagonals[some].astype(dtype, copy=False), factors[some]
+        )
+
+    methods.in_pieces(determine, len(factors), n, 50 * n)
+    return sign.reshape(own), logarithm.reshape(own)
+
+
+def _project_inverse(diagonals: Array, factors: Array) -> Gradients:
+    """The sums of the diagonals of T⁻ᵀ, from two solves, whatever T's leading minors.
+
+    Let T x = e₀, and let T y be the column that would follow T's last, whose first element is free. Then
+
+        T⁻¹ = L(x) U(1, -y[n-1], ..., -y[1]) + L(y) U(0, x[n-1], ..., x[1]),
+
+    with L and U triangular Toeplitz. Read x and y as polynomials, with y[n] = -1: the sums along the
+    diagonals are the coefficients of y x' - x y'.
+    """
+    n, dtype = _order(diagonals), diagonals.dtype
+    unit, following = np.eye(1, n, dtype=dtype)[0], padded(diagonals[..., : n - 1 : -1], 1, 0)
+
+    def solutions(matrix: Array, second: Array) -> tuple[Array, Array]:
+        sides = np.stack((np.broadcast_to(unit, second.shape), second), axis=-1)
+        both = toeplitz_solve(sides, matrix, factors, lenient=True)
+        return both[..., 0], both[..., 1]
+
+    # The free element adds a multiple of x to y, which cancels, and with it the digits that x is larger
+    # by. So a first pass finds the element that leaves the least of x in y.
+    x, y = solutions(untraced(diagonals), untraced(following))
+    largest = np.argmax(abs(x), axis=-1, keepdims=True)
+    free = -np.take_along_axis(y / np.where(x == 0, 1, x), largest, axis=-1)
+    x, y = solutions(diagonals, following + free * unit)
+    x, y = padded(x, 0, 1), padded(y, 0, 1) - np.eye(1, n + 1, n, dtype)[0]
+    # Degrees are counted from the middle, which changes nothing but halves the terms that cancel.
+    degrees = (np.arange(n + 1) - n / 2).astype(dtype)
+    transform, inverse = transforms(2 * n, dtype)
+    spectrum = transform(y) * transform(degrees * x) - transform(x) * transform(degrees * y)
+    return inverse(spectrum)[..., 1 : 2 * n], None
+
+
+#: `toeplitz_slogdet(diagonals, factors)`
+toeplitz_slogdet = slogdet_op("toeplitz_slogdet", 1, _slogdet_cpu, _project_inverse)

@@ -1,0 +1,175 @@
+"""Tridiagonal systems and determinants, with partial pivoting."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, members, unrepeated
+from nbops._jit import run_chunks
+from nbops._jit.simd.packs import PACK_BYTES
+from nbops.linalg._cpu import tridiagonal as loops
+from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._structured import (
+    as_columns,
+    padded,
+    row_products,
+    shifted,
+    slogdet_of_pivots,
+    slogdet_op,
+    solve_op,
+)
+
+# Longer systems than fit in this much scratch space are eliminated twice, a block at a time.
+_SCRATCH_BYTES = 2**22
+# Lanes cost the same however few are in use: about as much as this many systems solved one by one.
+_FEWEST_IN_LANES = 3
+_ROW_NS = 3
+
+
+def solve_tridiagonal(lower: Any, diag: Any, upper: Any, b: Any) -> Array:
+    """Solve A x = b for a tridiagonal A, by elimination with partial pivoting.
+
+    Batch axes broadcast. Systems, and the columns of a right side, are solved several at once in SIMD lanes.
+
+    Parameters
+    ----------
+    lower, upper : array_like, shape (..., n - 1)
+        The diagonals below and above the main one.
+    diag : array_like, shape (..., n)
+    b : array_like, shape (n,) or (..., n, k)
+        For a batch of vectors, pass `b[..., None]`.
+
+    Raises
+    ------
+    LinAlgError
+        If a pivot is exactly zero.
+
+    Examples
+    --------
+    >>> solve_tridiagonal([1, 1], [0, 0, 2], [2, 1], [4, 4, 8])
+    array([1., 2., 3.])
+    """
+    *bands, shape = as_bands("solve_tridiagonal", lower, diag, upper)
+    b, is_vector = as_columns("solve_tridiagonal", b, "b", shape)
+    x = tridiagonal_solve(b, *bands)
+    return x[..., 0] if is_vector else x
+
+
+def as_bands(function: str, lower: Any, diag: Any, upper: Any) -> tuple[Array, Array, Array, Shape]:
+    """The three diagonals, checked, and the shape of the matrices."""
+    lower, diag, upper = as_array(lower, "lower"), as_array(diag, "diag"), as_array(upper, "upper")
+    shapes = lower.shape, diag.shape, upper.shape
+    if () in shapes or not lower.shape[-1] == upper.shape[-1] == max(diag.shape[-1] - 1, 0):
+        raise ValueError(
+            f"{function} needs lower, diag and upper of shapes (..., n - 1), (..., n) and (..., n - 1), "
+            f"not {lower.shape}, {diag.shape} and {upper.shape}"
+        )
+    return lower, diag, upper, batch_shape(function, shapes, (1, 1, 1)) + diag.shape[-1:] * 2
+
+
+def _eliminate(
+    b: np.ndarray, lower: np.ndarray, diag: np.ndarray, upper: np.ndarray, spec: Spec, pivots: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    batch, (n, k), dtype = spec.shape[:-2], spec.shape[-2:], spec.dtype
+    count = math.prod(batch)
+    out, singular = np.empty((count, n, k), dtype), np.zeros(count, bool)
+    arrays, steps = zip(
+        *[members(x, 1, batch, dtype) for x in (lower, diag, upper)], members(b, 2, batch, dtype)
+    )
+    arrays = (*arrays[:3], arrays[3].reshape(-1, n * k))
+    in_lanes = count * k >= _FEWEST_IN_LANES
+    loop = loops.solve_in_lanes if in_lanes else loops.solve_one_by_one
+    width = PACK_BYTES // out.real.itemsize if in_lanes else 1
+    block = min(n, _SCRATCH_BYTES // (4 * width * out.itemsize))
+
+    def solve(start: int, stop: int) -> None:
+        space = np.empty(loops.scratch_rows(n, block) * width, dtype)
+        loop(start, stop, arrays, steps, out, singular, space, block, pivots)
+
+    run_chunks(solve, count * k, _ROW_NS * n, grain=width)
+    return out.reshape(spec.shape), singular.reshape(batch)
+
+
+def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
+    return (
+        row_products(y[..., 1:, :], x[..., :-1, :]) if wanted[0] else None,
+        row_products(y, x) if wanted[1] else None,
+        row_products(y[..., :-1, :], x[..., 1:, :]) if wanted[2] else None,
+    )
+
+
+#: `tridiagonal_solve(b, lower, diag, upper)`
+tridiagonal_solve: Op = solve_op(
+    "solve_tridiagonal",
+    3,
+    _eliminate,
+    lambda g, lower, diag, upper: tridiagonal_solve(g, upper, diag, lower, lenient=True),
+    _project,
+)
+
+
+def _pivots_result(*bands: Array) -> Spec:
+    batch = batch_shape("slogdet", [x.shape for x in bands], (1, 1, 1))
+    return Spec(batch + bands[1].shape[-1:], working_dtype("slogdet", *bands))
+
+
+def _pivots_cpu(*bands: np.ndarray) -> np.ndarray:
+    lower, diag, upper = (unrepeated(x, x.ndim - 1) for x in bands)
+    shape, dtype = _pivots_result(lower, diag, upper)
+    pivots, _ = _eliminate(diag[..., None], lower, diag, upper, Spec((*shape, 1), dtype), pivots=True)
+    return np.broadcast_to(pivots[..., 0], _pivots_result(*bands).shape)
+
+
+#: The pivots, negated where rows were exchanged, as constants.
+_pivots = Op("tridiagonal_pivots", _pivots_cpu, None, _pivots_result, "batched")
+
+
+def _recur_cpu(b: np.ndarray, near: np.ndarray, far: np.ndarray, spec: Spec) -> tuple[np.ndarray, Array]:
+    batch, n = spec.shape[:-2], spec.shape[-2]
+    arrays, steps = zip(*[members(x, 1, batch, spec.dtype) for x in (b[..., 0], near, far)])
+    out = np.empty((math.prod(batch), n), spec.dtype)
+    run_chunks(loops.recur, len(out), _ROW_NS * n, arrays, steps, out)
+    return out.reshape(spec.shape), np.False_
+
+
+def _recur_transposed(g: Array, near: Array, far: Array) -> Array:
+    backwards = _recur(g[..., ::-1, :], shifted(near[..., ::-1], 1), shifted(far[..., ::-1], 2), lenient=True)
+    return backwards[..., ::-1, :]
+
+
+#: `_recur(b, near, far)` is x with x[i] = near[i] x[i - 1] + far[i] x[i - 2] + b[i], for one column b.
+_recur: Op = solve_op(
+    "linear_recurrence",
+    2,
+    _recur_cpu,
+    _recur_transposed,
+    lambda y, x, wanted: tuple(-row_products(y, shifted(x, places, -2)) for places in (1, 2)),
+)
+
+
+def _project_inverse(lower: Array, diag: Array, upper: Array) -> Gradients:
+    """The three middle diagonals of A⁻ᵀ, in O(n) and with no division by a minor, which may be zero.
+
+    Leading minors obey θ[i + 1] = diag[i] θ[i] - lower[i - 1] upper[i - 1] θ[i - 1], and trailing ones the
+    transposed recurrence. A cofactor is a product of one of each. Dividing step i by any constant changes
+    no ratio, and dividing it by its pivot keeps θ within 1.
+    """
+    pivots = _pivots(lower, diag, upper)
+    below, above = lower / pivots[..., :-1], upper / pivots[..., 1:]
+    near, far = padded(diag / pivots, 1, 0), padded(-below * above, 2, 0)
+    first = np.eye(near.shape[-1], 1, dtype=pivots.dtype)
+    leading = _recur(first, near, far)[..., 0]
+    trailing = _recur_transposed(first[::-1], near, far)[..., 0] / leading[..., -1:]
+    across = -leading[..., :-2] * trailing[..., 2:]
+    return (
+        across * above / pivots[..., :-1],
+        leading[..., :-1] * trailing[..., 1:] / pivots,
+        across * below / pivots[..., 1:],
+    )
+
+
+#: `tridiagonal_slogdet(lower, diag, upper)`
+tridiagonal_slogdet = slogdet_op(
+    "tridiagonal_slogdet", 3, lambda *bands: slogdet_of_pivots(_pivots(*bands)), _project_inverse
+)

@@ -1,0 +1,25 @@
+"""Batches of structured matrices that multiply, solve and give determinants without being written out."""
+
+from nbops.operators._base import LinearOperator
+from nbops.operators._circulant import Circulant
+from nbops.operators._covariance import exponential_power_kernel
+from nbops.operators._dense import Dense
+from nbops.operators._diagonal import Diagonal
+from nbops.operators._permutation import Permutation
+from nbops.operators._toeplitz import Toeplitz
+from nbops.operators._tridiagonal import Tridiagonal
+
+__all__ = [
+    "Circulant",
+    "Dense",
+    "Diagonal",
+    "LinearOperator",
+    "Permutation",
+    "Toeplitz",
+    "Tridiagonal",
+    "exponential_power_kernel",
+]
+
+# Pickles name a class by its module, and must outlive any move of the private ones.
+for _class in (Circulant, Dense, Diagonal, LinearOperator, Permutation, Toeplitz, Tridiagonal):
+    _class.__module__ = __name__

@@ -1,0 +1,204 @@
+"""What all operators share: checks, vectors, adjoints, broadcasting and SciPy's interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, Self
+
+import numpy as np
+
+from nbops._core import Array, Shape, as_array, batch_shape, unrepeated
+from nbops.linalg._bands import as_shape
+from nbops.linalg._dense_adjoints import conjugate
+from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._determinant import SlogdetResult
+from nbops.linalg._structured import as_columns
+
+
+class LinearOperator(ABC):
+    """A batch of matrices, held as the few arrays that define them.
+
+    Every method is differentiable in those arrays and in its argument, and batch axes broadcast.
+    """
+
+    # Makes `array @ operator` come here.
+    __array_ufunc__ = None
+    __pandas_priority__ = 20_000
+
+    def __init__(
+        self, parameters: tuple[Array, ...], core_ndim: int, matrix_shape: Shape, dtype: np.dtype
+    ) -> None:
+        """Each parameter has batch axes, and then `core_ndim` axes of its own."""
+        self._parameters, self._core_ndim, self._dtype = parameters, core_ndim, dtype
+        shapes = [x.shape for x in parameters]
+        self._shape = batch_shape(type(self).__name__, shapes, [core_ndim] * len(shapes)) + matrix_shape
+        self._remembered: dict[Hashable, Array] = {}
+
+    @property
+    def shape(self) -> Shape:
+        """The batch shape, then the numbers of rows and of columns."""
+        return self._shape
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self._shape[:-2]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._dtype
+
+    @property
+    @abstractmethod
+    def T(self) -> Self:
+        """The transpose of each member, as an operator of the same kind."""
+
+    @property
+    def H(self) -> Self:
+        """The conjugate transpose of each member."""
+        return self.T._conjugate() if self.dtype.kind == "c" else self.T
+
+    @abstractmethod
+    def to_dense(self) -> Array:
+        """The matrices, written out in a new array."""
+
+    def matmul(self, x: Any, adjoint: bool = False, adjoint_arg: bool = False) -> Array:
+        """`self @ x`, for `x` of shape (n,) or (..., n, k).
+
+        `adjoint` and `adjoint_arg` first take the conjugate transpose of the operator and of `x`.
+        """
+        operator, x = self.H if adjoint else self, self._as_argument(x, "x")
+        if adjoint_arg:
+            x = conjugate(x.mT if x.ndim > 1 else x)
+        x, is_vector = as_columns("matmul", x, "x", operator.shape)
+        y = operator._matmul(x)
+        return y[..., 0] if is_vector else y
+
+    def matvec(self, x: Any) -> Array:
+        """The product with a batch of vectors, of shape (..., n)."""
+        return self._matmul(self._as_vectors("matvec", x, "x"))[..., 0]
+
+    def solve(self, b: Any) -> Array:
+        """The x with `self @ x = b`, for `b` of shape (n,) or (..., n, k).
+
+        A singular member raises `LinAlgError`, which names its batch index.
+        """
+        self._require_square("solve")
+        b, is_vector = as_columns("solve", self._as_argument(b, "b"), "b", self.shape)
+        x = self._solve(b)
+        return x[..., 0] if is_vector else x
+
+    def solvevec(self, b: Any) -> Array:
+        """`solve` for a batch of vectors, of shape (..., n)."""
+        self._require_square("solvevec")
+        return self._solve(self._as_vectors("solvevec", b, "b"))[..., 0]
+
+    def slogdet(self) -> SlogdetResult:
+        """`(sign, logabsdet)` of each determinant: 0 and -inf for a singular member."""
+        self._require_square("slogdet")
+        return SlogdetResult(*self._slogdet())
+
+    def diagonal(self) -> Array:
+        """The main diagonals, of shape (..., n), in a new array."""
+        return np.broadcast_to(self._diagonal(), (*self.batch_shape, min(self.shape[-2:]))).copy()
+
+    def trace(self) -> Array:
+        return np.sum(self.diagonal(), axis=-1)
+
+    def broadcast_to(self, batch_shape: Shape | int) -> Self:
+        """This operator with a larger batch, at no cost in memory."""
+        batch = as_shape(batch_shape, "batch_shape")
+        own = (1,) * (len(batch) - len(self.batch_shape)) + self.batch_shape
+        if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own, batch)):
+            raise ValueError(f"cannot broadcast the batch shape {self.batch_shape} to batch_shape={batch}")
+        return self._with(
+            *(np.broadcast_to(x, batch + x.shape[-self._core_ndim :]) for x in self._parameters)
+        )
+
+    def to_scipy(self) -> Any:
+        """An unbatched operator as a `scipy.sparse.linalg.LinearOperator`, for its iterative methods."""
+        from scipy.sparse.linalg import LinearOperator
+
+        if self.batch_shape:
+            raise ValueError(f"to_scipy needs one matrix, but the batch shape is {self.batch_shape}")
+        forward, adjoint = self.matmul, self.H.matmul
+        return LinearOperator(self.shape, forward, adjoint, matmat=forward, rmatmat=adjoint, dtype=self.dtype)
+
+    def __matmul__(self, x: Any) -> Array:
+        return self.matmul(x)
+
+    def __rmatmul__(self, x: Any) -> Array:
+        x = self._as_argument(x, "x")
+        if x.shape[-1:] != self.shape[-2:-1]:
+            raise ValueError(f"matmul cannot multiply the shapes {x.shape} and {self.shape}")
+        return self.T.matmul(x) if x.ndim == 1 else self.T.matmul(x.mT).mT
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        raise TypeError(
+            f"a {type(self).__name__} operator is not an array; call its methods, or pass .to_dense()"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._parameters
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} operator of shape {self.shape} and dtype {self.dtype}>"
+
+    @abstractmethod
+    def _matmul(self, x: Array) -> Array:
+        """The product with matrices whose shape has been checked."""
+
+    @abstractmethod
+    def _solve(self, b: Array) -> Array: ...
+
+    @abstractmethod
+    def _slogdet(self) -> tuple[Array, Array]: ...
+
+    @abstractmethod
+    def _diagonal(self) -> Array:
+        """What broadcasts to the main diagonals."""
+
+    def _conjugate(self) -> Self:
+        return self._with(*map(conjugate, self._parameters))
+
+    def _with(self, *parameters: Array) -> Self:
+        """An operator like this one, from parameters that need no checks."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        LinearOperator.__init__(other, parameters, self._core_ndim, self.shape[-2:], self.dtype)
+        return other
+
+    def _once(self, key: Hashable, compute: Callable[[], Array]) -> Array:
+        """`compute()`, remembered. Only for operators that own their parameters, which then never change."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
+
+    def _require_square(self, method: str) -> None:
+        if self.shape[-2] != self.shape[-1]:
+            raise np.linalg.LinAlgError(f"{method} needs square matrices, not the shape {self.shape}")
+
+    def _as_argument(self, x: Any, name: str) -> Array:
+        x = as_array(x, name)
+        return x.astype(working_dtype(type(self).__name__, self, x), copy=False)
+
+    def _as_vectors(self, method: str, x: Any, name: str) -> Array:
+        x = self._as_argument(x, name)
+        if x.shape[-1:] != self.shape[-1:]:
+            raise ValueError(
+                f"{method} needs {name} of shape (..., {self.shape[-1]}) for matrices of shape {self.shape}, "
+                f"not {x.shape}"
+            )
+        batch_shape(method, (self.shape, x.shape), (2, 1))
+        return x[..., None]
+
+
+def as_parameter(operator: str, x: Any, name: str, core_ndim: int = 1) -> Array:
+    """`x` as floats or complex numbers, with at least `core_ndim` axes."""
+    x = as_array(x, name)
+    if x.ndim < core_ndim:
+        raise ValueError(f"{operator} needs {name} with at least {core_ndim} axes, not of shape {x.shape}")
+    return x.astype(working_dtype(operator, x), copy=False)
+
+
+def owned(x: Array) -> Array:
+    """A copy that the caller's later writes do not reach. A broadcast view stays one."""
+    return np.broadcast_to(unrepeated(x).copy(), x.shape) if isinstance(x, np.ndarray) else x.copy()

@@ -1,0 +1,42 @@
+"""A matrix with no structure, behind the same interface."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nbops._core import Array
+from nbops.linalg import matmul, slogdet, solve
+from nbops.operators._base import LinearOperator, as_parameter
+
+
+class Dense(LinearOperator):
+    """The matrices `a`, of shape (..., m, n), which are not copied.
+
+    Examples
+    --------
+    >>> Dense([[1, 3], [2, 4]]).solve([7, 10])
+    array([1., 2.])
+    """
+
+    def __init__(self, a: Any) -> None:
+        a = as_parameter("Dense", a, "a", 2)
+        super().__init__((a,), 2, a.shape[-2:], a.dtype)
+
+    @property
+    def T(self) -> Self:
+        return type(self)(self._parameters[0].mT)
+
+    def to_dense(self) -> Array:
+        return self._parameters[0].copy()
+
+    def _matmul(self, x: Array) -> Array:
+        return matmul(*self._parameters, x)
+
+    def _solve(self, b: Array) -> Array:
+        return solve(self._parameters[0], b)
+
+    def _slogdet(self) -> tuple[Array, Array]:
+        return slogdet(*self._parameters)
+
+    def _diagonal(self) -> Array:
+        return np.diagonal(self._parameters[0], 0, -2, -1)

@@ -1,0 +1,74 @@
+"""Matrices that reorder rows."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbops._core import Array, Spec, as_array, batch_shape, kernel_input
+from nbops._jit import run_chunks
+from nbops.indexing import invert_permutation
+from nbops.linalg._cpu.parity import permutation_signs
+from nbops.linalg._dense_adjoints import take_rows
+from nbops.linalg._dense_checks import working_dtype
+from nbops.operators._base import LinearOperator, owned
+
+_ELEMENT_NS = 5
+
+
+class Permutation(LinearOperator):
+    """The matrices P with `(P @ x)[i] = x[perm[i]]`. The operator keeps a copy of `perm`.
+
+    Parameters
+    ----------
+    perm : array_like of integers, shape (..., n)
+        Each of 0 to n - 1, once.
+    dtype : data-type
+        That of the matrix, which takes part in the promotion of results.
+
+    Examples
+    --------
+    >>> Permutation([2, 0, 1]) @ [10, 20, 30]
+    array([30., 10., 20.])
+    """
+
+    def __init__(self, perm: Any, dtype: DTypeLike = float) -> None:
+        inverse = invert_permutation(perm)
+        perm, dtype = owned(as_array(perm, "perm").astype(inverse.dtype, copy=False)), np.dtype(dtype)
+        super().__init__(
+            (perm, inverse), 1, perm.shape[-1:] * 2, working_dtype("Permutation", Spec((), dtype))
+        )
+
+    @property
+    def T(self) -> Self:
+        return self._with(*self._parameters[::-1])
+
+    def to_dense(self) -> np.ndarray:
+        out = np.zeros(self.shape, self.dtype)
+        np.put_along_axis(out, self._parameters[0][..., None], 1, axis=-1)
+        return out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._parameters[0], self.dtype)
+
+    def _matmul(self, x: Array) -> Array:
+        perm = self._parameters[0]
+        if perm.ndim == 1:
+            return np.take(x, perm, axis=-2)
+        batch = batch_shape("matmul", (perm.shape, x.shape), (1, 2))
+        return take_rows(np.broadcast_to(x, batch + x.shape[-2:]), perm)
+
+    def _solve(self, b: Array) -> Array:
+        return self.T._matmul(b)
+
+    def _slogdet(self) -> tuple[Array, Array]:
+        count, n = math.prod(self.batch_shape), self.shape[-1]
+        perms, signs = kernel_input(self._parameters[0], np.int64).reshape(count, n), np.empty(count, np.int8)
+        run_chunks(permutation_signs, count, _ELEMENT_NS * n, perms, signs)
+        return signs.astype(self.dtype).reshape(self.batch_shape)[()], np.zeros(
+            self.batch_shape, np.finfo(self.dtype).dtype
+        )[()]
+
+    def _diagonal(self) -> np.ndarray:
+        return (self._parameters[0] == np.arange(self.shape[-1])).astype(self.dtype)

@@ -1,0 +1,76 @@
+"""Tridiagonal matrices."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nbops._array.subscript import with_items
+from nbops._core import Array, as_array
+from nbops.linalg._dense_checks import as_matrix, working_dtype
+from nbops.linalg._structured import padded
+from nbops.linalg._tridiagonal import as_bands, tridiagonal_slogdet, tridiagonal_solve
+from nbops.operators._base import LinearOperator
+
+
+class Tridiagonal(LinearOperator):
+    """The matrices with these three diagonals, which are not copied. Every method takes O(n) time.
+
+    Parameters
+    ----------
+    lower, upper : array_like, shape (..., n - 1)
+    diag : array_like, shape (..., n)
+
+    Examples
+    --------
+    >>> Tridiagonal([1, 2], [3, 4, 5], [6, 7]).to_dense()
+    array([[3., 6., 0.],
+           [1., 4., 7.],
+           [0., 2., 5.]])
+    """
+
+    def __init__(self, lower: Any, diag: Any, upper: Any) -> None:
+        *bands, shape = as_bands("Tridiagonal", lower, diag, upper)
+        dtype = working_dtype("Tridiagonal", *bands)
+        super().__init__(tuple(x.astype(dtype, copy=False) for x in bands), 1, shape[-2:], dtype)
+
+    @classmethod
+    def from_compact(cls, d: Any) -> Self:
+        """From `d` of shape (..., 3, n): the upper, main and lower diagonals, each under its row's number.
+
+        So `d[..., 0, -1]` and `d[..., 2, 0]` are not used.
+        """
+        d = as_array(d, "d")
+        if d.shape[-2:-1] != (3,):
+            raise ValueError(f"Tridiagonal.from_compact needs d of shape (..., 3, n), not {d.shape}")
+        return cls(d[..., 2, 1:], d[..., 1, :], d[..., 0, :-1])
+
+    @classmethod
+    def from_dense(cls, a: Any) -> Self:
+        """From the three middle diagonals of `a`, of shape (..., n, n). The rest of `a` is not read."""
+        a = as_matrix("Tridiagonal.from_dense", a, "a")
+        return cls(*(np.diagonal(a, offset, -2, -1).copy() for offset in (-1, 0, 1)))
+
+    @property
+    def T(self) -> Self:
+        return self._with(*self._parameters[::-1])
+
+    def to_dense(self) -> Array:
+        values = np.concatenate(self.broadcast_to(self.batch_shape)._parameters, axis=-1)
+        i = np.arange(self.shape[-1])
+        rows, columns = np.concatenate((i[1:], i, i[:-1])), np.concatenate((i[:-1], i, i[1:]))
+        return with_items(np.zeros(self.shape, self.dtype), values, index=(..., rows, columns))
+
+    def _matmul(self, x: Array) -> Array:
+        lower, diag, upper = (band[..., None] for band in self._parameters)
+        edge = min(1, self.shape[-1])
+        below, above = padded(lower * x[..., :-1, :], edge, 0, -2), padded(upper * x[..., 1:, :], 0, edge, -2)
+        return below + diag * x + above
+
+    def _solve(self, b: Array) -> Array:
+        return tridiagonal_solve(b, *self._parameters)
+
+    def _slogdet(self) -> tuple[Array, Array]:
+        return tridiagonal_slogdet(*self._parameters)
+
+    def _diagonal(self) -> Array:
+        return self._parameters[1]

@@ -1,0 +1,122 @@
+"""Each operator's product, solve and determinant beside its dense twin. `tests/operators` goes further."""
+
+import numpy as np
+
+import nbops
+from nbops import operators
+from tests.cases import INEXACT, Case, Workload
+from tests.cases.structured import bands, covariance, decaying, dense_toeplitz, dense_tridiagonal
+
+
+def dense_circulant(kernel, ndim=1):
+    grid = kernel.shape[-ndim:]
+    points = np.indices(grid).reshape(ndim, np.prod(grid))
+    return kernel[(..., *((i[:, None] - i) % max(n, 1) for i, n in zip(points, grid)))]
+
+
+def dense_diagonal(d):
+    return d[..., None] * np.eye(d.shape[-1])
+
+
+def dense_permutation(perm):
+    return np.eye(perm.shape[-1])[perm]
+
+
+def operator_case(name, build, twin, parameters, wrt, threaded=None):
+    def function(b, *args):
+        operator = build(*args)
+        return operator @ b, operator.solve(b), *operator.slogdet()
+
+    def oracle(b, *args):
+        a = twin(*args)
+        return a @ b, np.linalg.solve(a, b), *np.linalg.slogdet(a)
+
+    def make(rng, n):
+        args = parameters(rng, n)
+        return rng.normal(size=(build(*args).shape[-1], 2)), *args
+
+    return Case(name, function, oracle, make, (0, *wrt), dtypes=INEXACT, tolerance=64, threaded=threaded)
+
+
+def log_likelihood(operator, y):
+    return -0.5 * (y @ operator.solve(y) + operator.slogdet().logabsdet + len(y) * np.log(2 * np.pi))
+
+
+def toeplitz_likelihood(col, y):
+    return nbops.value_and_grad(lambda col: log_likelihood(operators.Toeplitz(col), y))(np.asarray(col))
+
+
+def dense_likelihood(col, y):
+    a = dense_toeplitz(col)
+    inverse = np.linalg.inv(a)
+    x = inverse @ y
+    slope = (np.outer(x, x) - inverse) / 2
+    gradient = np.array([np.trace(slope, lag) * (2 if lag else 1) for lag in range(len(y))])
+    return -0.5 * (y @ x + np.linalg.slogdet(a)[1] + len(y) * np.log(2 * np.pi)), gradient
+
+
+def periodic_covariance(grid, scales, power, inflation):
+    offsets = np.meshgrid(*(np.fft.fftfreq(n, (n - 1) / n) for n in grid), indexing="ij")
+    kernel = (1 - inflation) * np.exp(-sum(abs(t / s) ** power for t, s in zip(offsets, scales)) / power)
+    kernel.flat[0] += inflation
+    return kernel
+
+
+CASES = [
+    operator_case(
+        "Toeplitz",
+        operators.Toeplitz,
+        dense_toeplitz,
+        lambda rng, n: (decaying(rng, 2, 12 * n), decaying(rng, 12 * n)),
+        (1, 2),
+    ),
+    operator_case(
+        "Circulant", operators.Circulant, dense_circulant, lambda rng, n: (decaying(rng, 2, n),), (1,)
+    ),
+    operator_case(
+        "Tridiagonal",
+        operators.Tridiagonal,
+        dense_tridiagonal,
+        lambda rng, n: bands(rng, n, (n,), (), (n,)),
+        (1, 2, 3),
+        threaded=400,
+    ),
+    operator_case(
+        "Diagonal", operators.Diagonal, dense_diagonal, lambda rng, n: (rng.uniform(-3, -2, (2, n)),), (1,)
+    ),
+    operator_case(
+        "Dense",
+        operators.Dense,
+        lambda a: a,
+        lambda rng, n: (dense_toeplitz(decaying(rng, 2, n), decaying(rng, n)),),
+        (1,),
+    ),
+    Case(
+        "Permutation",
+        lambda perm, x: operators.Permutation(perm, x.dtype if hasattr(x, "dtype") else float) @ x,
+        lambda perm, x: dense_permutation(perm) @ x,
+        lambda rng, n: (rng.random((2, n)).argsort(), rng.normal(size=(3, 1, n, 2))),
+        wrt=(1,),
+        dtypes=INEXACT,
+    ),
+    Case(
+        "exponential_power_kernel",
+        operators.exponential_power_kernel,
+        periodic_covariance,
+        lambda rng, n: ((n + 2, 4), rng.uniform(0.3, 0.6, 2), np.array(1.5), np.array(0.1)),
+        wrt=(1, 2, 3),
+    ),
+    Case(
+        "Toeplitz log-likelihood and gradient",
+        toeplitz_likelihood,
+        dense_likelihood,
+        lambda rng, n: (decaying(rng, 12 * n), rng.normal(size=12 * n)),
+        dtypes=(np.float64,),
+        tolerance=64,
+        empty=False,
+        workloads=(
+            Workload("4096", lambda rng: (covariance(4096), rng.normal(size=4096)), 20),
+            Workload("1001", lambda rng: (covariance(1001), rng.normal(size=1001))),
+        ),
+    ),
+]
