@@ -1,0 +1,56 @@
+"""Small operations on arrays that may be traced."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import PYTHON_SCALARS, Array, shape_of, untraced
+
+
+def in_double(x: Array) -> Array:
+    """`x` as float64. A plain 0-d array becomes a NumPy scalar, whose arithmetic is ten times as fast."""
+    if type(x) in PYTHON_SCALARS:
+        return np.float64(x)
+    x = x if x.dtype == np.float64 else x.astype(np.float64)
+    return x[()] if type(x) is np.ndarray and not x.ndim else x
+
+
+def is_traced(x: Array) -> bool:
+    return untraced(x) is not x
+
+
+def everywhere(mask: Any) -> bool:
+    return bool(mask.all() if type(mask) is np.ndarray else mask)
+
+
+def anywhere(mask: Any) -> bool:
+    return bool(mask.any() if type(mask) is np.ndarray else mask)
+
+
+def overlaid(result: Array, mask: Any, replacement: Array) -> Array:
+    """`np.where(mask, replacement, result)` for a mask that is seldom true."""
+    return np.where(mask, replacement, result) if anywhere(mask) else result
+
+
+def patched(result: Array, mask: Any, function: Callable[..., Array], *operands: Array) -> Array:
+    """`result`, but `function(*operands)` where `mask` is true. The function sees those elements alone."""
+    if not anywhere(mask):
+        return result
+    shape = np.broadcast_shapes(shape_of(result), shape_of(mask), *map(shape_of, operands))
+    mask = np.broadcast_to(mask, shape or (1,))
+    places = np.cumsum(mask).reshape(mask.shape) - 1
+    if not places.size:
+        return np.broadcast_to(result, shape) + 0.0
+    patch = function(*chosen(mask, *operands))
+    return np.where(mask, patch[places] if shape_of(patch) else patch, result).reshape(shape)
+
+
+def chosen(mask: np.ndarray, *operands: Array) -> list[Array]:
+    """The elements of each operand at which `mask` is true. A scalar stays one, and its work is done once."""
+    return [np.broadcast_to(x, mask.shape)[mask] if shape_of(x) else in_double(x) for x in operands]
+
+
+def quotient(top: Array, bottom: Array) -> Array:
+    """top / bottom, with 0 / 0 = 0: the slope of a term such as k · log(x), which is absent for k = 0."""
+    return top / overlaid(bottom, (top == 0) & (bottom == 0), 1.0)

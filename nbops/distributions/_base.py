@@ -1,0 +1,217 @@
+"""What every distribution offers, and the handling of arguments that they share."""
+
+import abc
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import (
+    PYTHON_SCALARS,
+    Array,
+    GradientLostError,
+    Shape,
+    as_operand,
+    real_result_type,
+    shape_of,
+    untraced,
+)
+from nbops.distributions._arrays import in_double, is_traced
+from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, Domain, require
+from nbops.indexing._cast import checked_cast
+from nbops.random import _as_shape, _generator
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+class Distribution(abc.ABC):
+    """A batch of distributions of one family. It refers to its parameters, and does not copy them.
+
+    A subclass's private methods take the value, if there is one, and then the parameters in the order in
+    which they were given to `__init__`.
+    """
+
+    _DOMAINS: ClassVar[dict[str, Domain]]
+    _DISCRETE: ClassVar[bool]
+    #: The trailing axes of a parameter that belong to one distribution.
+    _PARAMETER_AXES: ClassVar[int] = 0
+
+    def __init__(self, validate_args: bool, **parameters: Any) -> None:
+        self._parameters = {name: as_operand(x, name) for name, x in parameters.items()}
+        self._validate_args = bool(validate_args)
+        self._typed: list[Array] = []
+        batches = {}
+        for name, x in self._parameters.items():
+            is_count = self._domain(name) is TRIALS
+            if is_count and is_traced(x):
+                raise TypeError(f"{name} is a count, and has no gradient; pass nbops.stop_gradient({name})")
+            self._typed += _for_promotion(x, name, is_count)
+            batches[name] = shape_of(x)[: len(shape_of(x)) - self._PARAMETER_AXES]
+        self._batch_shape = self._broadcast(batches)
+        if self._validate_args:
+            self._check_parameters()
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The shape of the batch of distributions: that of the parameters, broadcast."""
+        return self._batch_shape
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        """The log of the probability, or of the density, at `value`; -inf outside the support."""
+        return self._at_value(self._log_prob, value)
+
+    def prob(self, value: ArrayLike) -> Array:
+        """The probability, or the density, at `value`."""
+        return self._at_value(self._prob, value)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        """P(X ≤ value)."""
+        return self._at_value(self._tail, value, upper=False, log=False)
+
+    def sf(self, value: ArrayLike) -> Array:
+        """P(X > value), with the digits that `1 - cdf(value)` loses."""
+        return self._at_value(self._tail, value, upper=True, log=False)
+
+    def log_cdf(self, value: ArrayLike) -> Array:
+        """log P(X ≤ value), also where the probability underflows."""
+        return self._at_value(self._tail, value, upper=False, log=True)
+
+    def log_sf(self, value: ArrayLike) -> Array:
+        """log P(X > value), also where the probability underflows. "c or more" is `log_sf(c - 1)`."""
+        return self._at_value(self._tail, value, upper=True, log=True)
+
+    def quantile(self, p: ArrayLike) -> Array:
+        """The least value whose `cdf` is at least `p`, as a float. 0 and 1 give the ends of the support."""
+        level = as_operand(p, "p")
+        dtype = self._result_dtype(_for_promotion(level, "p", False), p=level)
+        if self._validate_args:
+            require(PROBABILITY.contains(level), level, "p", PROBABILITY.description)
+        return self._evaluate(self._quantile, dtype, (level, PROBABILITY), precision=dtype)
+
+    def mean(self) -> Array:
+        """The mean of each distribution in the batch."""
+        return self._evaluate(self._mean, self._result_dtype([]))
+
+    def variance(self) -> Array:
+        """The variance of each distribution in the batch."""
+        return self._evaluate(self._variance, self._result_dtype([]))
+
+    def entropy(self) -> Array:
+        """The entropy of each distribution in the batch, in nats."""
+        return self._evaluate(self._entropy, self._result_dtype([]))
+
+    def sample(self, key: Any, shape: int | Shape = ()) -> Array:
+        """Independent draws, with the shape `shape + batch_shape`; int64 from a discrete distribution.
+
+        `key` is from `nbops.random`, or a `numpy.random.Generator`. A bad parameter raises `ValueError`.
+        """
+        size = _as_shape(shape) + self._batch_shape
+        if not self._DISCRETE and any(map(is_traced, self._parameters.values())):
+            raise GradientLostError(
+                "sample has no gradient: pass the parameters through nbops.stop_gradient, "
+                "or take the quantile of uniform draws"
+            )
+        self._check_parameters()
+        with np.errstate(all="ignore"):
+            draws = self._draw(_generator(key), size, *self._plain_parameters())
+            return np.asarray(draws, np.int64 if self._DISCRETE else self._result_dtype([]))[()]
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={value!r}" for name, value in self._arguments().items())
+        return f"{type(self).__name__}({listed})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._arguments()), ()
+
+    def _domain(self, name: str) -> Domain:
+        return self._DOMAINS[name]
+
+    def _arguments(self) -> dict[str, Any]:
+        return self._parameters | ({"validate_args": True} if self._validate_args else {})
+
+    def _plain_parameters(self) -> list[Any]:
+        return [in_double(untraced(x)) for x in self._parameters.values()]
+
+    def _broadcast(self, shapes: dict[str, Shape]) -> Shape:
+        distinct = set(shapes.values()) - {()}
+        try:
+            return np.broadcast_shapes(*distinct) if len(distinct) > 1 else max(distinct, default=())
+        except ValueError:
+            listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
+            raise ValueError(f"{type(self).__name__} cannot broadcast {listed}") from None
+
+    def _result_dtype(self, typed: list[Array], **argument: Array) -> np.dtype:
+        """The dtype of a result, once the method's argument is known to fit the batch."""
+        for name, x in argument.items():
+            if self._batch_shape and shape_of(x):
+                self._broadcast({name: x.shape, "a batch": self._batch_shape})
+        typed = typed + self._typed
+        return real_result_type(type(self).__name__, *typed) if typed else _FLOAT64
+
+    def _at_value(self, method: Callable[..., Array], value: Any, **options: Any) -> Array:
+        value, dtype = self._value(value)
+        return self._evaluate(method, dtype, (value, NUMBER), **options)
+
+    def _value(self, value: Any, past_the_end: int = 0) -> tuple[Array, np.dtype]:
+        """A method's argument, checked, and the dtype of its result."""
+        value = as_operand(value, "value")
+        dtype = self._result_dtype(_for_promotion(value, "value", self._DISCRETE), value=value)
+        value = untraced(value) if self._DISCRETE else value
+        if self._validate_args:
+            if self._DISCRETE:
+                _check_count(value, "value")
+            low, high = self._support(*self._plain_parameters())
+            ends = f", from {low:g} to {high + past_the_end:.17g}" if np.ndim(high) == 0 else ""
+            require((value >= low) & (value <= high + past_the_end), value, "value", "in the support" + ends)
+        return value, dtype
+
+    def _check_parameters(self) -> None:
+        for name, x in self._parameters.items():
+            domain, x = self._domain(name), untraced(x)
+            if domain is TRIALS:
+                _check_count(x, name)
+            require(domain.contains(in_double(x)), x, name, domain.description)
+
+    def _evaluate(
+        self, method: Callable[..., Array], dtype: np.dtype, *arguments: tuple[Array, Domain], **options: Any
+    ) -> Array:
+        with np.errstate(all="ignore"):
+            return as_result(self._call(method, *arguments, **options), dtype)
+
+    @abc.abstractmethod
+    def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
+        """Call a private method with the arguments and the parameters, and give its result the full shape."""
+
+    _support: Callable[..., tuple[Any, Any]]
+    _log_prob: Callable[..., Array]
+    _prob: Callable[..., Array]
+    _tail: Callable[..., Array]
+    _quantile: Callable[..., Array]
+    _mean: Callable[..., Array]
+    _variance: Callable[..., Array]
+    _entropy: Callable[..., Array]
+    _draw: Callable[..., Array]
+
+
+def as_result(x: Array, dtype: np.dtype) -> Array:
+    x = x if x.dtype == dtype else x.astype(dtype)
+    return x[()] if type(x) is np.ndarray and not x.ndim else x
+
+
+def parameter(name: str) -> Any:
+    """A read-only attribute for a parameter."""
+    return property(lambda self: self._parameters[name], doc=f"`{name}`, as it was given.")
+
+
+def _for_promotion(x: Array, name: str, is_count: bool) -> list[Array]:
+    """`[x]` if it has a say in the dtype of results: Python scalars and integer counts have none."""
+    if type(x) in PYTHON_SCALARS and type(x) is not complex:
+        return []
+    real_result_type(name, x)
+    return [] if is_count and x.dtype.kind != "f" else [x]
+
+
+def _check_count(x: Array, name: str) -> None:
+    checked_cast(np.asarray(x, np.float64 if type(x) is int else None), np.dtype(np.int64), True, name)

@@ -1,0 +1,111 @@
+"""The Bernoulli distribution."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import Array, Gradients, Op, Shape, Wanted, elementwise, scale
+from nbops._jit import lanewise
+from nbops.distributions._arrays import overlaid
+from nbops.distributions._base import as_result
+from nbops.distributions._chance import Trials
+from nbops.distributions._cpu import bernoulli as loops
+from nbops.special import expit
+
+
+class Bernoulli(Trials):
+    """1 for a success, and 0 for a failure.
+
+    Parameters
+    ----------
+    probs : array_like
+        The probability of success.
+    logits : array_like
+        The log of the odds of success, which may be infinite. Give either `probs` or `logits`.
+    validate_args : bool
+        Raise `ValueError` for a bad parameter or value.
+
+    Examples
+    --------
+    >>> Bernoulli(logits=[-800.0, float("inf")]).log_prob(1)
+    array([-800.,    0.])
+    """
+
+    def __init__(
+        self, probs: ArrayLike | None = None, logits: ArrayLike | None = None, *, validate_args: bool = False
+    ) -> None:
+        super().__init__(validate_args, probs, logits)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        """The log of the probability of `value`; -inf for anything but 0 and 1."""
+        # The kernel does its own checks, in the same pass, and works in float32 too.
+        k, dtype = self._value(value)
+        if dtype != np.float64 and type(k) is np.ndarray and k.dtype.kind in "iu":
+            k = np.clip(k, -1, 2).astype(dtype)
+        return as_result(self._log_prob_inside(k, *self._parameters.values()), dtype)
+
+    def _support(self, chance: Array) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def _log_prob_inside(self, k: Array, chance: Array) -> Array:
+        return (_from_logits if self._from_logits else _from_probs)(k, chance)
+
+    def _prob_inside(self, k: Array, chance: Array) -> Array:
+        return np.where(k == 1, *self._shares(chance))
+
+    def _tail_inside(self, k: Array, chance: Array, upper: bool, log: bool) -> Array:
+        return (self._log_prob_inside if log else self._prob_inside)(k + upper, chance)
+
+    def _mean(self, chance: Array) -> Array:
+        return self._shares(chance)[0]
+
+    def _variance(self, chance: Array) -> Array:
+        return np.multiply(*self._shares(chance))
+
+    def _entropy(self, chance: Array) -> Array:
+        total = 0.0
+        for k, share in zip((1.0, 0.0), self._shares(chance)):
+            log_share = self._log_prob_inside(k, chance)
+            total = total - share * overlaid(log_share, log_share == -np.inf, 0.0)
+        return total
+
+    def _draw(self, generator: np.random.Generator, size: Shape, chance: Array) -> Array:
+        return generator.random(size) < self._mean(chance)
+
+
+def _fused(
+    name: str, forward: Callable[..., Any], backward: Callable[..., Any], curvature: Callable[..., Array]
+) -> Op:
+    """A log-probability `forward(k, chance)`, whose adjoint is the one kernel `backward(g, k, chance)`."""
+
+    def second_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, k: Array, chance: Array) -> Gradients:
+        bend = np.where((k == 0) | (k == 1), curvature(k, chance), 0) if wanted[2] else None
+        return (
+            gradient(h, k, chance) if wanted[0] else None,
+            None,
+            scale(scale(h, g, either=True), bend) if wanted[2] else None,
+        )
+
+    def adjoint(g: Array, out: Array, wanted: Wanted, k: Array, chance: Array) -> Gradients:
+        return None, gradient(g, k, chance)
+
+    gradient = elementwise(
+        f"{name}_gradient", lanewise(backward), second_adjoint, cost_ns=1.5, reads="inputs"
+    )
+    return elementwise(name, lanewise(forward), adjoint, cost_ns=2, reads="inputs")
+
+
+_from_logits = _fused(
+    "bernoulli_logits_log_prob",
+    loops.log_prob_from_logit,
+    loops.adjoint_from_logit,
+    lambda k, logits: -expit(logits) * expit(-logits),
+)
+_from_probs = _fused(
+    "bernoulli_probs_log_prob",
+    loops.log_prob_from_prob,
+    loops.adjoint_from_prob,
+    lambda k, p: -1 / np.where(k == 0, 1 - p, p) ** 2,
+)

@@ -1,0 +1,87 @@
+"""The beta distribution."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import Array, Gradients, Shape, Wanted
+from nbops.distributions._arrays import is_traced, patched, quotient
+from nbops.distributions._base import parameter
+from nbops.distributions._calculus import log_density_op, logit_beta_entropy, shares
+from nbops.distributions._cpu import log_densities
+from nbops.distributions._domains import POSITIVE
+from nbops.distributions._scalar import POWER_VISIBLE, Continuous
+from nbops.special import betaincinv, betaln
+from nbops.special._gamma import digamma_difference
+from nbops.special._incomplete_beta import beta_tail
+
+
+class Beta(Continuous):
+    """On [0, 1], with a density proportional to x^(a - 1) (1 - x)^(b - 1).
+
+    Parameters
+    ----------
+    a, b : array_like
+        The positive shapes.
+    validate_args : bool
+        Raise `ValueError` for a bad parameter or value.
+
+    Examples
+    --------
+    >>> Beta(1, 8).prob([0.0, 0.5, 1.0]).round(12)
+    array([8.    , 0.0625, 0.    ])
+    """
+
+    _DOMAINS: ClassVar = {"a": POSITIVE, "b": POSITIVE}
+
+    a, b = parameter("a"), parameter("b")
+
+    def __init__(self, a: ArrayLike, b: ArrayLike, *, validate_args: bool = False) -> None:
+        super().__init__(validate_args, a=a, b=b)
+
+    def _support(self, a: Array, b: Array) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def _log_prob_inside(self, x: Array, a: Array, b: Array) -> Array:
+        return _log_prob(x, a, b)
+
+    def _prob_inside(self, x: Array, a: Array, b: Array) -> Array:
+        def by_powers(x: Array, a: Array, b: Array) -> Array:
+            return x ** (a - 1) * (1 - x) ** (b - 1) * np.exp(-betaln(a, b))
+
+        result = np.exp(_log_prob(x, a, b))
+        vanishes = is_traced(x) and (result == 0) & (
+            (x == 0) & (a <= POWER_VISIBLE) | (x == 1) & (b <= POWER_VISIBLE)
+        )
+        return patched(result, vanishes, by_powers, x, a, b)
+
+    def _tail_inside(self, x: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
+        return beta_tail(a, b, x, 1 - x, upper=upper, log=log)
+
+    def _quantile_inside(self, p: Array, a: Array, b: Array, precision: np.dtype) -> Array:
+        return betaincinv(a, b, p)
+
+    def _mean(self, a: Array, b: Array) -> Array:
+        return shares(a, b)[0]
+
+    def _variance(self, a: Array, b: Array) -> Array:
+        return np.multiply(*shares(a, b)) / (a + b + 1)
+
+    def _entropy(self, a: Array, b: Array) -> Array:
+        # The logit's entropy, plus the mean of log x + log(1 - x).
+        return logit_beta_entropy(a, b) - digamma_difference(a, b) - digamma_difference(b, a)
+
+    def _draw(self, generator: np.random.Generator, size: Shape, a: Array, b: Array) -> Array:
+        return generator.beta(a, b, size)
+
+
+def _partials(wanted: Wanted, x: Array, a: Array, b: Array) -> Gradients:
+    return (
+        quotient(a - 1, x) - quotient(b - 1, 1 - x) if wanted[0] else None,
+        np.log(x) + digamma_difference(a, b) if wanted[1] else None,
+        np.log1p(-x) + digamma_difference(b, a) if wanted[2] else None,
+    )
+
+
+_log_prob = log_density_op("beta", log_densities.beta, _partials)

@@ -1,0 +1,32 @@
+"""What Bernoulli and Binomial share: a chance of success, given as a probability or as a logit."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nbops._core import Array
+from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, one_of
+from nbops.distributions._scalar import Discrete
+from nbops.special import expit, logit
+
+
+class Trials(Discrete):
+    _DOMAINS: ClassVar = {"n": TRIALS, "probs": PROBABILITY, "logits": NUMBER}
+
+    def __init__(self, validate_args: bool, probs: Any, logits: Any, **others: Any) -> None:
+        self._from_logits = logits is not None
+        super().__init__(validate_args, **others, **one_of(type(self).__name__, probs=probs, logits=logits))
+
+    @property
+    def probs(self) -> Array:
+        """The probability of success."""
+        return expit(self._parameters["logits"]) if self._from_logits else self._parameters["probs"]
+
+    @property
+    def logits(self) -> Array:
+        """The log of the odds of success."""
+        return self._parameters["logits"] if self._from_logits else logit(self._parameters["probs"])
+
+    def _shares(self, chance: Array) -> tuple[Array, Array]:
+        """The probabilities of success and of failure."""
+        return (expit(chance), expit(-chance)) if self._from_logits else (np.positive(chance), 1 - chance)

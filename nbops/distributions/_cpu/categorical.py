@@ -1,0 +1,242 @@
+"""Loops over the classes of categorical distributions.
+
+A table has a row for each distribution and a column for each class. Values, results and cotangents have
+the same rows, and a column for each value, so that the work on a row's classes is done once. Values are
+floats: each is checked or clamped here before it becomes an index. Arithmetic is in float64.
+"""
+
+import math
+
+import numpy as np
+
+from nbops._jit import inline, kernel, simd
+from nbops._jit.simd import Value, load, store, where
+from nbops.special._cpu.decay import decay
+
+_LANES = simd.REGISTER_BYTES // 8
+# With more values than this to a row, one scalar pass over its classes beats a vector pass for each value.
+_FEW_VALUES = 32
+
+
+@inline
+def _add(total: Value, lost: Value, term: Value) -> tuple[Value, Value]:
+    """Knuth's two-sum: `lost` collects the rounding errors of `total`."""
+    grown = total + term
+    taken = grown - total
+    return grown, lost + ((total - (grown - taken)) + (term - taken))
+
+
+@inline
+def _logits_at(logits: np.ndarray, index: int, count: int) -> Value:
+    zero = simd.zeros(np.float64, _LANES)
+    if count >= _LANES:
+        return load(logits, index, zero)
+    return where(simd.iota(zero) < count, load(logits, index, zero, count), -math.inf)
+
+
+@inline
+def _softmax_parts(logits: np.ndarray, row: int, weights: np.ndarray) -> tuple[float, float]:
+    """The row's greatest logit, and the sum of exp(logit - greatest) less that class's own 1.
+
+    The exponentials are left in `weights`, unless it is empty. Infinite logits share all the mass.
+    """
+    classes, zero = logits.shape[1], simd.zeros(np.float64, _LANES)
+    greatest = zero - math.inf
+    for j in range(0, classes, _LANES):
+        greatest = simd.larger(_logits_at(logits, row * classes + j, classes - j), greatest)
+    top = simd.max_lanes(greatest)
+    top = top if top > -math.inf else math.nan
+    total, lost, ties = zero, zero, -1
+    for j in range(0, classes, _LANES):
+        x = _logits_at(logits, row * classes + j, classes - j)
+        weight = decay(x - top, zero)
+        total, lost = _add(total, lost, where(x == top, 0.0, weight))
+        ties += simd.count_lanes(x == top)
+        if len(weights):
+            store(weights, j, where(x == top, 1.0, weight))
+    return top, simd.sum_lanes(total + lost) + ties
+
+
+@inline
+def _scratch(classes: int) -> np.ndarray:
+    """Room for a row in whole vectors."""
+    return np.empty(classes + _LANES)
+
+
+@inline
+def _is_class(k: float, classes: int) -> bool:
+    return (k >= 0) & (k < classes) & (simd.floor(k) == k)
+
+
+@kernel
+def log_prob(start: int, stop: int, logits: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    classes, repeats, no_weights = logits.shape[1], values.shape[1], np.empty(0)
+    for row in range(start, stop):
+        top, rest = _softmax_parts(logits, row, no_weights)
+        log_total = simd.log1p(rest)
+        for i in range(row * repeats, (row + 1) * repeats):
+            k = load(values, i, 0.0)
+            shifted = -math.inf if k == k else k
+            if _is_class(k, classes):
+                x = load(logits, row * classes + int(k), 0.0)
+                shifted = 0.0 if x == top else x - top
+            store(out, i, shifted - log_total)
+
+
+@kernel
+def log_prob_adjoint(
+    start: int, stop: int, g: np.ndarray, logits: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    """Each value adds g · (one_hot(value) - softmax(logits)) to its row."""
+    classes, repeats, zero = logits.shape[1], values.shape[1], simd.zeros(np.float64, _LANES)
+    weights, hits = _scratch(classes), np.zeros(classes + _LANES)
+    for row in range(start, stop):
+        top, rest = _softmax_parts(logits, row, weights)
+        # 1 - softmax would cancel for a class with most of the mass, so its cotangents are kept apart.
+        dominant, on_dominant, on_others = -1, 0.0, 0.0
+        for i in range(row * repeats, (row + 1) * repeats):
+            k, cotangent = load(values, i, 0.0), load(g, i, 0.0)
+            if _is_class(k, classes):
+                if rest < 1 and load(logits, row * classes + int(k), 0.0) == top:
+                    dominant, on_dominant = int(k), on_dominant + cotangent
+                else:
+                    store(hits, int(k), load(hits, int(k), 0.0) + cotangent)
+                    on_others += cotangent
+        pulled = on_dominant + on_others
+        factor = pulled / (1 + rest)
+        for j in range(0, classes, _LANES):
+            pull = where(pulled == 0, zero, load(weights, j, zero) * factor)
+            store(out, row * classes + j, load(hits, j, zero) - pull, classes - j)
+            store(hits, j, zero)
+        if dominant >= 0:
+            store(out, row * classes + dominant, (on_dominant * rest - on_others) / (1 + rest))
+
+
+@inline
+def _classes_below(edge: float, classes: int) -> int:
+    return int(simd.smaller(simd.larger(edge, 0.0), float(classes)))
+
+
+@inline
+def _side_sums(
+    table: np.ndarray,
+    first: int,
+    classes: int,
+    edges: np.ndarray,
+    row: int,
+    upper: bool,
+    least: float,
+    running: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For each edge in a row, the sum of the entries below it, or with `upper` of the others.
+
+    An entry under `least` counts as NaN. Both methods add in one order, so their bits agree.
+    """
+    repeats, zero = edges.shape[1], simd.zeros(np.float64, _LANES)
+
+    def grown(total: Value, lost: Value, done: int, count: int) -> tuple[Value, Value]:
+        x = load(table, first + (classes - done - count if upper else done), zero, count)
+        return _add(total, lost, where(x < least, math.nan, x))
+
+    if repeats > _FEW_VALUES:
+        total, lost = zero, zero
+        for done in range(0, classes + 1, _LANES):
+            for count in range(min(_LANES, classes + 1 - done)):
+                more, more_lost = grown(total, lost, done, count)
+                store(running, done + count, simd.sum_lanes(more + more_lost))
+            if done + _LANES <= classes:
+                total, lost = grown(total, lost, done, _LANES)
+    for i in range(row * repeats, (row + 1) * repeats):
+        edge = load(edges, i, 0.0)
+        wanted = classes - _classes_below(edge, classes) if upper else _classes_below(edge, classes)
+        if repeats > _FEW_VALUES:
+            result = load(running, wanted, 0.0)
+        else:
+            total, lost, done = zero, zero, 0
+            while done + _LANES < wanted:
+                total, lost = grown(total, lost, done, _LANES)
+                done += _LANES
+            total, lost = grown(total, lost, done, wanted - done)
+            result = simd.sum_lanes(total + lost)
+        store(out, i, result if edge == edge else edge)
+
+
+@kernel
+def partial_sums(
+    start: int, stop: int, table: np.ndarray, edges: np.ndarray, upper: bool, least: float, out: np.ndarray
+) -> None:
+    classes = table.shape[1]
+    running = _scratch(classes if edges.shape[1] > _FEW_VALUES else 0)
+    for row in range(start, stop):
+        _side_sums(table, row * classes, classes, edges, row, upper, least, running, out)
+
+
+@kernel
+def split_softmax(
+    start: int, stop: int, logits: np.ndarray, edges: np.ndarray, below: np.ndarray, above: np.ndarray
+) -> None:
+    """The mass on each side of each edge."""
+    classes, repeats = logits.shape[1], edges.shape[1]
+    weights, running = _scratch(classes), _scratch(classes)
+    for row in range(start, stop):
+        _softmax_parts(logits, row, weights)
+        for upper in (False, True):
+            _side_sums(weights, 0, classes, edges, row, upper, 0.0, running, above if upper else below)
+        for i in range(row * repeats, (row + 1) * repeats):
+            low, high = load(below, i, 0.0), load(above, i, 0.0)
+            store(below, i, low / (low + high))
+            store(above, i, high / (low + high))
+
+
+@kernel
+def spread(
+    start: int,
+    stop: int,
+    below: np.ndarray,
+    above: np.ndarray,
+    edges: np.ndarray,
+    logits: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each edge adds `below` to the classes below it and `above` to the others.
+
+    Unless `logits` is empty, each row is then multiplied by its softmax.
+    """
+    classes, repeats, zero = out.shape[1], edges.shape[1], simd.zeros(np.float64, _LANES)
+    weights, from_right, from_left = _scratch(classes), _scratch(classes), _scratch(classes)
+    for row in range(start, stop):
+        reciprocal = 1 / (1 + _softmax_parts(logits, row, weights)[1]) if logits.size else 1.0
+        if repeats > _FEW_VALUES:
+            from_right[:], from_left[:] = 0.0, 0.0
+            for r in range(repeats):
+                count = _classes_below(edges[row, r], classes)
+                from_right[count] += below[row, r]
+                from_left[count] += above[row, r]
+            for j in range(1, classes):
+                from_right[classes - j] += from_right[classes - j + 1]
+                from_left[j] += from_left[j - 1]
+        for j in range(0, classes, _LANES):
+            total = zero
+            if repeats > _FEW_VALUES:
+                total = load(from_right, j + 1, zero) + load(from_left, j, zero)
+            else:
+                for i in range(row * repeats, (row + 1) * repeats):
+                    is_below = simd.iota(zero) + j < load(edges, i, 0.0)
+                    total += where(is_below, load(below, i, 0.0), load(above, i, 0.0))
+            if logits.size:
+                total = where(total == 0, 0.0, total * (load(weights, j, zero) * reciprocal))
+            store(out, row * classes + j, total, classes - j)
+
+
+@kernel
+def first_reaching(start: int, stop: int, cdf: np.ndarray, levels: np.ndarray, out: np.ndarray) -> None:
+    """The first class whose cdf is at least each level, or else the last class."""
+    for row in range(start, stop):
+        for r in range(levels.shape[1]):
+            low, count = 0, cdf.shape[1]
+            while count > 1:
+                half = count >> 1
+                low += half * (load(cdf, row * cdf.shape[1] + low + half - 1, 0.0) < levels[row, r])
+                count -= half
+            out[row, r] = low

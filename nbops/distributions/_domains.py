@@ -1,0 +1,46 @@
+"""Where parameters and values may lie, and what happens when they do not."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbops._core import Array, untraced
+from nbops.distributions._arrays import everywhere
+
+
+class Domain(NamedTuple):
+    """`contains(x)` gives a mask. `stand_in` is a member, computed on in the place of what is not."""
+
+    description: str
+    contains: Callable[[Any], Any]
+    stand_in: float = 1.0
+
+
+NUMBER = Domain("a number", lambda x: x == x)
+FINITE = Domain("finite", lambda x: abs(x) < math.inf)
+POSITIVE = Domain("positive and finite", lambda x: (x > 0) & (x < math.inf))
+POSITIVE_OR_INFINITE = Domain("positive", lambda x: x > 0)
+NONNEGATIVE = Domain("finite and not negative", lambda x: (x >= 0) & (x < math.inf))
+PROBABILITY = Domain("from 0 to 1", lambda x: (x >= 0) & (x <= 1), 0.5)
+# Past 2**53 a float64 cannot tell one count from the next.
+TRIALS = Domain("a whole number from 0 to 2**53", lambda x: (x >= 0) & (x <= 2.0**53) & (np.floor(x) == x))
+
+
+def require(holds: Any, x: Array, name: str, description: str) -> None:
+    """Raise a `ValueError` that names the first element of `x` at which `holds` is false."""
+    if not everywhere(holds):
+        holds, x = np.broadcast_arrays(holds, untraced(x))
+        index = tuple(map(int, np.unravel_index(np.argmin(holds), holds.shape)))
+        place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
+        raise ValueError(f"{name} must be {description}, not {x[index]}{place}")
+
+
+def one_of(owner: str, **alternatives: Any) -> dict[str, Any]:
+    """The one of two ways to give a parameter that was taken."""
+    given = {name: value for name, value in alternatives.items() if value is not None}
+    if len(given) != 1:
+        got = "both" if given else "neither"
+        raise ValueError(f"{owner} takes exactly one of {' and '.join(alternatives)}, but got {got}")
+    return given

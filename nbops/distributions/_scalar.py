@@ -1,0 +1,141 @@
+"""Distributions with scalar parameters: bad parameters and the ends of the support, handled once.
+
+A subclass's formulas see float64 arguments, all valid, and values inside the support.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale, shape_of, untraced
+from nbops.autodiff import vjp
+from nbops.distributions._arrays import anywhere, everywhere, in_double, overlaid
+from nbops.distributions._base import Distribution
+from nbops.distributions._domains import Domain
+from nbops.distributions._search import first_count_reaching
+
+_LARGEST = sys.float_info.max
+# Stands for an infinite shape. Results differ from the limit's by at most value**4 / shape.
+_NEARLY_INFINITE = 1e100
+#: A density like x^(a - 1) is 0 at 0, where exp(log_prob) has no derivatives. Up to this a, they matter.
+POWER_VISIBLE = 3
+
+
+def finite_shape(shape: Array) -> Array:
+    return overlaid(shape, shape == np.inf, _NEARLY_INFINITE)
+
+
+class _Scalar(Distribution):
+    #: A point at which the formulas are harmless. It takes the place of a value outside the support.
+    _INSIDE: float
+    _log_prob_inside: Callable[..., Array]
+    _tail_inside: Callable[..., Array]
+    _quantile_inside: Callable[..., Array]
+    _outside: Callable[..., Any]
+    _beyond: Callable[..., tuple[Any, Any]]
+
+    def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
+        operands, faults = [], []
+        for x, domain in (*arguments, *((x, self._domain(name)) for name, x in self._parameters.items())):
+            x = in_double(x)
+            if not everywhere(valid := domain.contains(x)):
+                faults.append((x, valid))
+                x = np.where(valid, x, domain.stand_in)
+            operands.append(x)
+        result = method(*operands, **options)
+        for x, valid in faults:
+            # A product, so that the gradient is NaN too.
+            result = np.where(valid, result, np.nan * x * result)
+        if not arguments and shape_of(result) != self._batch_shape:
+            result = result + np.zeros(self._batch_shape)
+        return result
+
+    def _prob_inside(self, value: Array, *parameters: Array) -> Array:
+        return np.exp(self._log_prob_inside(value, *parameters))
+
+    def _density(
+        self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
+    ) -> Array:
+        outside = self._outside(value, *self._support(*parameters))
+        if not anywhere(outside):
+            return formula(value, *parameters)
+        return np.where(outside, elsewhere, formula(np.where(outside, self._INSIDE, value), *parameters))
+
+    def _log_prob(self, value: Array, *parameters: Array) -> Array:
+        return self._density(self._log_prob_inside, -np.inf, value, *parameters)
+
+    def _prob(self, value: Array, *parameters: Array) -> Array:
+        return self._density(self._prob_inside, 0.0, value, *parameters)
+
+    def _tail(self, value: Array, *parameters: Array, upper: bool, log: bool) -> Array:
+        value = np.floor(value) if self._DISCRETE else value
+        below, above = self._beyond(value, *self._support(*parameters))
+        mass = self._tail_inside(
+            overlaid(value, below | above, self._INSIDE), *parameters, upper=upper, log=log
+        )
+        empty, full = (above, below) if upper else (below, above)
+        return overlaid(overlaid(mass, empty, -np.inf if log else 0.0), full, 0.0 if log else 1.0)
+
+    def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
+        low, high = self._support(*parameters)
+        found = self._quantile_inside(overlaid(p, (p == 0) | (p == 1), 0.5), *parameters, precision=precision)
+        return overlaid(overlaid(found, p == 0, low), p == 1, high)
+
+
+class Continuous(_Scalar):
+    _DISCRETE = False
+    _INSIDE = 0.5
+
+    def _beyond(self, x: Array, low: float, high: float) -> tuple[Any, Any]:
+        return x < max(low, -_LARGEST), x > min(high, _LARGEST)
+
+    def _outside(self, x: Array, low: float, high: float) -> Any:
+        below, above = self._beyond(x, low, high)
+        return below | above
+
+
+class Discrete(_Scalar):
+    """On the whole numbers from 0."""
+
+    _DISCRETE = True
+    _INSIDE = 0.0
+
+    def _beyond(self, k: Array, low: float, high: Array) -> tuple[Any, Any]:
+        return k < low, k >= high
+
+    def _outside(self, k: Array, low: float, high: Array) -> Any:
+        return (k < low) | (k > high) | (k - np.floor(k) != 0)
+
+    def _quantile_inside(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
+        def cdf(k: Array, *parameters: Array) -> Array:
+            # Rounded as `cdf` rounds it, so that quantile(cdf(k)) is k.
+            return self._tail_inside(k, *parameters, upper=False, log=False).astype(precision)
+
+        plain = tuple(map(untraced, parameters))
+        moments = self._mean(*plain), self._variance(*plain)
+        return first_count_reaching(cdf, untraced(p), *moments, self._support(*plain)[1], *plain)
+
+
+def implicit_quantile(
+    name: str, solve: Callable[..., Array], log_cdf: Callable[..., Array], log_prob: Callable[..., Array]
+) -> Op:
+    """The op `solve(p, *shapes)`, differentiated through log_cdf(x, *shapes) = log p."""
+
+    def adjoint(g: Array, x: Array, wanted: Wanted, p: Array, *shapes: Array) -> Gradients:
+        log_density = log_prob(x, *shapes)
+        gradients = [scale(g, np.exp(-log_density)) if wanted[0] else None]
+        for i, want in enumerate(wanted[1:]):
+            gradients.append(None)
+            if want:
+                _, pullback = vjp(
+                    lambda shape, i=i: log_cdf(x, *shapes[:i], shape, *shapes[i + 1 :]), shapes[i]
+                )
+                (gradients[-1],) = pullback(scale(g, -np.exp(np.log(p) - log_density)))
+        return tuple(gradients)
+
+    def result(*inputs: Array) -> Spec:
+        return Spec(broadcast_shape(name, inputs), np.dtype(np.float64))
+
+    return Op(f"{name}_quantile", solve, adjoint, result, "elementwise")
