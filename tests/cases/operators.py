@@ -39,7 +39,7 @@ def operator_case(name, build, twin, parameters, wrt, threaded=None):
 
 
 def log_likelihood(operator, y):
-    return -0.5 * (y @ operator.solve(y) + operator.slogdet().logabsdet + len(y) * np.log(2 * np.pi))
+    return -0.5 * (operator.solve(y) @ y + operator.slogdet().logabsdet + len(y) * np.log(2 * np.pi))
 
 
 def toeplitz_likelihood(col, y):
