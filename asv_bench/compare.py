@@ -95,17 +95,23 @@ def table_row(case, workload, timings):
         target,
         f"{gap:.0e}",
     )
-    return "| " + " | ".join(cells) + " |"
+    return list(cells)
 
 
 def compare(pattern="", libraries=None, targets_only=False):
-    print("| Work | nbops, ms | Peers, ms | Ratio | Target | Difference |\n|---|---|---|---|---|---|")
+    """A target is for the fastest of all the peers, so it is left out beside only a few of them."""
+
+    def show(cells):
+        print("| " + " | ".join(cells[:4] + cells[5:] if libraries else cells) + " |", flush=True)
+
+    show(["Work", "nbops, ms", "Peers, ms", "Ratio", "Target", "Difference"])
+    show(["---"] * 6)
     peers = all_peers()
     for case in all_cases():
         for workload in case.workloads:
             if re.search(pattern, f"{case.name}, {workload.label}") and (workload.target or not targets_only):
                 chosen = [peer for peer in peers[case.name] if not libraries or peer.library in libraries]
-                print(table_row(case, workload, measure(case, workload, chosen)), flush=True)
+                show(table_row(case, workload, measure(case, workload, chosen)))
 
 
 if __name__ == "__main__":

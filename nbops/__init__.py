@@ -1,7 +1,7 @@
 """Fast, accurate and differentiable numerical ops on NumPy arrays."""
 
-# Imported here so that NumPy's and SciPy's own functions find their adjoints.
-from nbops import linalg, random, special, testing
+from nbops import distributions, indexing, linalg, operators, ragged, random, special, testing
+from nbops._config import precompile, show_config
 from nbops._jit import get_num_threads, set_num_threads
 from nbops._version import __version__
 from nbops.autodiff import custom_vjp, grad, hessian, hvp, jacobian, stop_gradient, value_and_grad, vjp
@@ -9,14 +9,20 @@ from nbops.autodiff import custom_vjp, grad, hessian, hvp, jacobian, stop_gradie
 __all__ = [
     "__version__",
     "custom_vjp",
+    "distributions",
     "get_num_threads",
     "grad",
     "hessian",
     "hvp",
+    "indexing",
     "jacobian",
     "linalg",
+    "operators",
+    "precompile",
+    "ragged",
     "random",
     "set_num_threads",
+    "show_config",
     "special",
     "stop_gradient",
     "testing",

@@ -15,8 +15,9 @@ from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """A function that gives the Jacobian of a real-valued `f`, of shape `out.shape + argument.shape`.
 
-    For nested results and arguments, each leaf of the result holds a tree like the argument. It takes
-    about as many passes as the smaller of the two has elements. See `grad` for the parameters.
+    For nested results and arguments, each leaf of the result holds a tree like the argument; a `Ragged`
+    counts as its `flat_values`. It takes about as many passes as the smaller of the two has elements.
+    See `grad` for the parameters.
 
     Examples
     --------
@@ -33,7 +34,7 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
             raise TypeError("jacobian needs real results; return the real and imaginary parts, or use vjp")
         (argument,) = pullback(None)
         blocks = _blocks(lambda g: pullback(g)[0], out, argument)
-        matrix = with_leaves(out, [with_leaves(argument, row) for row in blocks])
+        matrix = with_leaves(out, [with_leaves(argument, row, bare=True) for row in blocks], bare=True)
         return (matrix, *aux) if has_aux else matrix
 
     return jacobian_of_f

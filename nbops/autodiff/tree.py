@@ -20,22 +20,25 @@ def leaves(tree: Any) -> list[Any]:
     return [tree] if children is None else [leaf for child in children for leaf in leaves(child)]
 
 
-def with_leaves(tree: Any, new_leaves: Iterable[Any]) -> Any:
-    """A tree of the same structure that holds `new_leaves`."""
-    return _rebuild(tree, iter(new_leaves))
+def with_leaves(tree: Any, new_leaves: Iterable[Any], bare: bool = False) -> Any:
+    """A tree of the same structure that holds `new_leaves`.
+
+    With `bare`, a registered container gives way to its child, which may then have any shape.
+    """
+    return _rebuild(tree, iter(new_leaves), bare)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return with_leaves(tree, map(function, leaves(tree)))
 
 
-def _rebuild(node: Any, supply: Iterator[Any]) -> Any:
+def _rebuild(node: Any, supply: Iterator[Any], bare: bool) -> Any:
     children = _children(node)
     if children is None:
         return next(supply)
-    children = [_rebuild(child, supply) for child in children]
+    children = [_rebuild(child, supply, bare) for child in children]
     if type(node) in CONTAINERS:
-        return CONTAINERS[type(node)].join(node, children)
+        return children[0] if bare else CONTAINERS[type(node)].join(node, children)
     if isinstance(node, dict):
         rebuilt = copy.copy(node)
         rebuilt.update(zip(node, children))

@@ -1,9 +1,10 @@
-"""`numpy.linalg`, differentiable."""
+"""`numpy.linalg`, differentiable. The names imported below have kernels of our own."""
 
 from functools import partial as _partial
 
 import numpy as _numpy
 
+from nbops.linalg import cholesky, det, inv, slogdet, solve  # noqa: F401
 from nbops.numpy._forwarding import forwarded as _forwarded
 
 __all__ = list(_numpy.linalg.__all__)
