@@ -20,7 +20,9 @@ def test_the_top_coded_regression():
     assert errors[[0, -1]] == pytest.approx([0.02486, 0.01615], abs=5e-6)
     n = np.exp(-theta[-1])
     peer = scipy.stats.nbinom(n, n / (n + np.exp(regressors @ theta[:-1])))
-    assert np.where(visits < 10, peer.logpmf(visits), peer.logsf(9)).sum() == pytest.approx(log_likelihood, rel=1e-12)
+    assert np.where(visits < 10, peer.logpmf(visits), peer.logsf(9)).sum() == pytest.approx(
+        log_likelihood, rel=1e-12
+    )
 
 
 def test_the_errors_that_the_demo_prints_are_small():
@@ -35,7 +37,13 @@ def test_every_workload_has_peers():
 def test_a_peer_with_another_result_does_not_set_the_ratio():
     ours = np.array([1.0, np.nan, np.inf])
     assert compare.difference(ours, ours.copy()) == 0
-    assert [compare.difference(ours, other) for other in ([2, np.nan, np.inf], [1, 1, np.inf], [1])] == [1, np.inf, np.inf]
+    assert [
+        compare.difference(ours, np.array(other)) for other in ([2, np.nan, np.inf], [1, 1, np.inf], [1])
+    ] == [
+        1,
+        np.inf,
+        np.inf,
+    ]
     timings = {"nbops": compare.Timing(1), "wrong": compare.Timing(2, 0.5), "right": compare.Timing(3)}
     row = compare.table_row(Case("f", None, None, None), Workload("w", None, 4), timings)
     assert row[3:5] == ["3.00", "4 missed"]

@@ -23,11 +23,16 @@ FENCE = re.compile(r"^```.*$", re.MULTILINE)
 def run(name, text, namespace):
     example = doctest.DocTestParser().get_doctest(text, {"np": np, "nbops": nbops} | namespace, name, name, 0)
     report = []
-    doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS).run(example, out=report.append)
+    doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS).run(
+        example, out=report.append
+    )
     assert not report, "".join(report)
 
 
-@pytest.mark.parametrize("name", [name for name in MODULES if ">>>" in Path(importlib.import_module(name).__file__).read_text("utf-8")])
+@pytest.mark.parametrize(
+    "name",
+    [name for name in MODULES if ">>>" in Path(importlib.import_module(name).__file__).read_text("utf-8")],
+)
 def test_docstrings(name):
     module = importlib.import_module(name)
     # Read from the source, since a class that is published under its package's name is not found by doctest.

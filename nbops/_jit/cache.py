@@ -38,7 +38,7 @@ class KernelCache:
     def __init__(self, name: str, modules: set[str]) -> None:
         self._name = name
         # Read at import: a file edited later is no longer the code that this process compiles.
-        self._sources = [_fingerprint(module) for module in sorted(modules)]
+        self._sources = [_fingerprint(module) for module in sorted(modules, key=str)]
 
     @property
     def cache_path(self) -> str:
