@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, apply_elementwise, elementwise, scale
+from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, apply_elementwise, elementwise, scale, untraced
 from nbops._jit import Arrays
 from nbops.special._cpu.beta.inverse import inverse_loop
-from nbops.special._cpu.beta.loops import UPPER
+from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER
 from nbops.special._incomplete_beta import contract, nearer_end, operands, partials
 
 
@@ -61,15 +61,24 @@ def _root_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradi
 def _both_ends_adjoint(
     g: Gradients, out: tuple[Array, Array], wanted: Wanted, a: Array, b: Array, p: Array, form: int
 ) -> Gradients:
-    """T(a, b, x) = p stays true, so dx = (dp - T_a da - T_b db) / T_x."""
+    """log T(a, b, x) = log p stays true, so dx = (dp / p - L_a da - L_b db) / L_x, where L = log T.
+
+    L is taken as a function of x's mantissa, so that the second derivative of this quotient stays in
+    range however small p and x are. At p = 0, T stands in for L.
+    """
     y, x = out
-    _, by_a, by_b, by_nearer = partials(a, b, *nearer_end(x, y, form))
-    by_p, g_x = np.where(y < x, -1 / by_nearer, 1 / by_nearer), contract(g, (-1, 1))
+    nearer, mirrored_form = nearer_end(x, y, form)
+    inner, dtype = untraced(p) > 0, nearer.dtype
+    twos = np.minimum(-np.frexp(untraced(nearer))[1], -np.finfo(dtype).minexp)
+    unit = np.ldexp(dtype.type(1), -twos)
+    full_form = np.asarray(mirrored_form + LOG * inner + DOUBLED * twos, dtype)
+    _, by_a, by_b, by_mantissa = partials(a, b, nearer / unit, full_form)
+    by_log, g_x = np.where(y < x, -unit, unit) / by_mantissa, contract(g, (-1, 1))
     # At p = 0 or 1 the root stays at its end whatever the shapes, although the density may vanish there.
     return (
-        scale(g_x, scale(-by_a, by_p)) if wanted[0] else None,
-        scale(g_x, scale(-by_b, by_p)) if wanted[1] else None,
-        scale(g_x, by_p) if wanted[2] else None,
+        scale(g_x, scale(-by_a, by_log)) if wanted[0] else None,
+        scale(g_x, scale(-by_b, by_log)) if wanted[1] else None,
+        scale(g_x, by_log / np.where(inner, p, 1)) if wanted[2] else None,
         None,
     )
 

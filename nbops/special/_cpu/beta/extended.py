@@ -14,7 +14,7 @@ LN2 = math.log(2)
 # The first part is so short that its product with any exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Below e to this power nothing that we multiply by brings a number back into range.
-_LOWEST_EXPONENT = -4000.0
+LOWEST_EXPONENT = -4000.0
 
 
 @inline
@@ -51,8 +51,8 @@ def ldexp(x: Value, k: Value) -> Value:
 @inline
 def split_exp(high: Value, low: Value) -> tuple[Value, Value]:
     """m near 1 and an integer k with exp(high + low) = m · 2**k."""
-    in_range = high + low > _LOWEST_EXPONENT
-    high, low = where(in_range, high, _LOWEST_EXPONENT), where(in_range, low, 0.0)
+    in_range = high + low > LOWEST_EXPONENT
+    high, low = where(in_range, high, LOWEST_EXPONENT), where(in_range, low, 0.0)
     k = simd.rint((high + low) * (1 / LN2))
     return simd.exp(muladd(k, -_LN2_HIGH, high) + muladd(k, -_LN2_LOW, low)), simd.convert(k, np.int64)
 

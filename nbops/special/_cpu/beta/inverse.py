@@ -11,8 +11,8 @@ import numpy as np
 from nbops._jit import Arrays, inline, kernel, load_operands, simd, store_results
 from nbops._jit.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
-from nbops.special._cpu.beta.extended import LN2, split, swapped
-from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, tail_at
+from nbops.special._cpu.beta.extended import LN2, LOWEST_EXPONENT, split, swapped
+from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, LANES, tail_at
 from nbops.special._cpu.error_function import ndtri
 
 # A point is a key: the bits of x up to 1/2, then those of 1/2 plus the floats between y and 1/2.
@@ -82,9 +82,9 @@ def _solve(shapes: Shapes, p: Value) -> Value:
         x, y = _point(key)
         tail = tail_at(shapes, smaller(x, y), key > _HALF, DOUBLE_TOLERANCE, False, simd.splat(0.0, p))
         # The misfit is the log of a ratio. A difference of logs would lose digits where p is tiny.
-        target, twos = split(where(tail.upper, 1.0 - p, p))
-        misfit = muladd(simd.convert(tail.factor_twos - twos, p), LN2, tail.exponent)
-        misfit += simd.log(tail.factor / target)
+        (target, target_twos), (mantissa, twos) = split(where(tail.upper, 1.0 - p, p)), split(tail.mantissa)
+        misfit = muladd(simd.convert(tail.twos + twos - target_twos, p), LN2, simd.log(mantissa / target))
+        misfit += smaller(tail.exponent - LOWEST_EXPONENT, 0.0)
         rate = tail.rate * tail.rate_unit
         newton = misfit / rate
         # Where the fitted exponential levels off short of the target, go a few times Newton's step.
@@ -113,7 +113,7 @@ def _solve(shapes: Shapes, p: Value) -> Value:
 @kernel
 def inverse_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
     """From a, b, p and whether p is the upper tail, y = 1 - x and then x."""
-    like = simd.registers(np.float64, 2)
+    like = simd.zeros(np.float64, LANES)
     for i in range(start, stop, simd.width(like)):
         a, b, p, upper = load_operands(inputs, i, like, stop - i)
         valid = (a > 0.0) & (b > 0.0) & (p >= 0.0) & (p <= 1.0)
@@ -124,6 +124,10 @@ def inverse_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None
         shapes = prepare_shapes(where(regular, a, 1.0), where(regular, b, 1.0), like)
         x, y = _point(_solve(shapes, where(regular, p, 0.5)))
         if not all_lanes(regular):
-            limit = where(valid & (p == 0.0), 0.0, math.nan)
+            # At an infinite shape SciPy has an inner quantile only where the other shape is 1.
+            inner = where(
+                (a == 1.0) & (b == math.inf), 0.0, where((b == 1.0) & (a == math.inf), 1.0, math.nan)
+            )
+            limit = where(valid, where(p == 0.0, 0.0, inner), math.nan)
             x, y = where(regular, x, limit), where(regular, y, 1.0 - limit)
         store_results(outputs, i, swapped(mirrored, y, x), stop - i)

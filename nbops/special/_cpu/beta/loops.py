@@ -8,37 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from nbops._jit import Arrays, Loop, kernel, load_operands, simd, store_results
-from nbops._jit.simd import all_lanes, where
+from nbops._jit import Arrays, Loop, inline, kernel, load_operands, simd, store_results
+from nbops._jit.simd import Value, all_lanes, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
-from nbops.special._cpu.beta.extended import LARGEST, TINIEST
+from nbops.special._cpu.beta.extended import LARGEST, TINIEST, ldexp
 from nbops.special._cpu.beta.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.beta.results import Request, gradient, hessian, value
-from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, SINGLE_TOLERANCE, tail_at
+from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, LANES, SINGLE_TOLERANCE, tail_at
 
-#: The upper tail; its log; the third input is 1 - x.
-UPPER, LOG, MIRRORED = 1, 2, 4
+#: The upper tail; its log; the third input is 1 - x; it has been doubled (this flag may count many times).
+UPPER, LOG, MIRRORED, DOUBLED = 1, 2, 4, 8
 
 # A second pass costs a few calls into NumPy, which a shorter run of elements would not earn back.
 _SHORTEST_TWO_PASS = 2048
 _NO_ROOM = np.empty(0, np.intp)
 
 
+@inline
+def _request(x: Value, flags: Value) -> Request:
+    by_y, doublings = (flags & MIRRORED) != 0, flags >> 3
+    if simd.any_lane(doublings != 0):
+        x = ldexp(x, -doublings)
+    t, upper, log = where(x > 0.5, 1.0 - x, x), (flags & UPPER) != 0, (flags & LOG) != 0
+    return Request(t, by_y ^ (x > 0.5), upper, log, by_y, doublings)
+
+
 def _sweep(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Callable[..., int]:
     @kernel
     def sweep(start: int, stop: int, inputs: Arrays, outputs: Arrays, pending: np.ndarray) -> int:
         """Fill the outputs. If `pending` has room, list stray elements of a rare regime there instead."""
-        like = simd.registers(np.float64, 2)
+        like = simd.zeros(np.float64, LANES)
         zero, count = jet.zero(like, order), 0
         tolerance = simd.by_precision(outputs[0], SINGLE_TOLERANCE, DOUBLE_TOLERANCE)
         shapes = Shapes(like, like, like, like, zero)
         for i in range(start, stop, simd.width(like)):
             a, b, x, form = load_operands(inputs, i, like, stop - i)
-            flags, t = simd.convert(form, np.int64), where(x > 0.5, 1.0 - x, x)
-            by_y = (flags & MIRRORED) != 0
-            request = Request(t, by_y ^ (x > 0.5), (flags & UPPER) != 0, (flags & LOG) != 0, by_y)
-
+            request = _request(x, simd.convert(form, np.int64))
+            t = request.t
             finite_a = simd.smaller(simd.larger(a, TINIEST), LARGEST)
             finite_b = simd.smaller(simd.larger(b, TINIEST), LARGEST)
             # Shapes that are constant, or broadcast along the last axis, do their share of the work once.

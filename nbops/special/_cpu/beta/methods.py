@@ -17,8 +17,13 @@ from nbops.special._cpu.beta.density import relative_step
 
 # Derivatives need less than the last digit, so they take no more terms than the value as a rule.
 _SLOPE_TOLERANCE = 2.0**-47
+# The longer the fraction runs, the more it leaves after its last term: from a tenth of that term at level
+# 15 to five times at level 90. The bound on the term shrinks to match, by this for each pair of levels.
+_TIGHTENING = 0.93
 # Twice what any point needs in the region that `tail` gives to a method.
 _MOST_TERMS = 250
+# Its reciprocal is still normal. The log of the tail does not notice, and the slope in x overflows anyway.
+_LARGEST_HEAD = 2.0**1022
 _EXPONENT_BITS = 0x7FF << 52
 _RULE = np.array([NODES, WEIGHTS])
 _STIRLING = np.array(STIRLING)
@@ -51,7 +56,7 @@ def _next_level(level: _Level, steps: tuple[Value, ...]) -> tuple[_Level, Value,
 def continued_fraction(
     a: Value, b: Value, x: Value, y: Value, offset: Value, active: Value, tolerance: float, zero: Value
 ) -> tuple[Value, Value]:
-    """r / min(a, 1) and r - λ, where r = g / I_x(a, b) = β₁ + α₂ / (β₂ + α₃ / (β₃ + ...)).
+    """min(a, 1) / r and r - λ, where r = g / I_x(a, b) = β₁ + α₂ / (β₂ + α₃ / (β₃ + ...)).
 
     This is DiDonato and Morris's form (ACM TOMS 708), with pₙ = a + 2n - 1 and wₙ = n(b - n)x:
 
@@ -62,12 +67,13 @@ def continued_fraction(
     of a hundred levels to that of a few.
     """
     # All that grows with a is in this unit: a power of two, and small enough that no level overflows.
-    unit = 0.0625 / simd.from_bits(simd.to_bits(a + 1.0) & _EXPONENT_BITS)
+    unit = 2.0**-5 * simd.from_bits(~simd.to_bits(a + 1.0) & _EXPONENT_BITS)
     step_a, step_b = a * relative_step(a), b * relative_step(b)
     au, xu = jet.expansion(zero, a * unit, step_a * unit, None), x * unit
     jet_b = jet.expansion(zero, b, None, step_b)
     bx, cxu = (jet_b - 1.0) * x, muladd(au, x, jet_b * x * unit)
-    head, growth = jet.expansion(zero, offset + 1.0, step_a * y, -step_b * x), 1.0 + y
+    head = jet.expansion(zero, simd.smaller(offset + 1.0, _LARGEST_HEAD), step_a * y, -step_b * x)
+    growth = 1.0 + y
 
     first = au + unit
     level = _Level(
@@ -92,13 +98,13 @@ def continued_fraction(
         value = where(unsettled, muladd(-jet.primal(common), jet.primal(next_beta), value), value)
         # `carried` is the last difference times the ratio of the last two denominators, about 1 / β.
         last = carried * jet.primal(next_beta)
+        bound *= _TIGHTENING
         unsettled &= abs(jet.primal(last)) > bound
         active = unsettled | (active & jet.slopes_exceed(last, slope_bound))
 
-    total, over_first = jet.with_primal(total, value), 1.0 / first
-    a_over_first = jet.expansion(zero, simd.larger(a, 1.0), simd.larger(a, 1.0) * relative_step(a), None)
-    rate = a_over_first * unit * over_first * (head + total)
-    return rate, jet.primal(muladd(au, total, cxu) * over_first)
+    total, large_a = jet.with_primal(total, value), simd.larger(a, 1.0)
+    span = first / (jet.expansion(zero, large_a, large_a * relative_step(a), None) * unit * (head + total))
+    return span, jet.primal(muladd(au, total, cxu) / first)
 
 
 @inline
@@ -167,9 +173,9 @@ def _log1p_remainder(u: Value) -> Value:
 
 @inline
 def central_quadrature(a: Value, b: Value, x: Value, y: Value, offset: Value, zero: Value) -> Value:
-    """r = g / I_x(a, b), for large shapes within a few standard deviations of the mean.
+    """1 / r = I_x(a, b) / g, for large shapes within a few standard deviations of the mean.
 
-    1 / r is the integral of (1 - yt)**(a - 1) (1 + xt)**(b - 1) over t > 0, nearly half a Gaussian.
+    It is the integral of (1 - yt)**(a - 1) (1 + xt)**(b - 1) over t > 0, nearly half a Gaussian.
     """
     width, total = 1.0 / simd.sqrt(a * y * y + b * x * x), zero
     step_a, step_b, tilt = a * relative_step(a), b * relative_step(b), offset + (x - y)
@@ -179,4 +185,4 @@ def central_quadrature(a: Value, b: Value, x: Value, y: Value, offset: Value, ze
         power = muladd(a - 1.0, left, muladd(b - 1.0, right, -tilt * t))
         slopes = jet.expansion(zero, 0.0, step_a * (left - y * t), step_b * (right + x * t))
         total += jet.exponential(slopes, _RULE[1, k] * simd.exp(power))
-    return 1.0 / (total * width)
+    return total * width

@@ -13,7 +13,7 @@ from nbops.special._cpu.beta.tail import Tail
 class Request(NamedTuple):
     """The upper or the lower tail, or its log, at x = t or, where `mirrored`, at y = t.
 
-    Derivatives are by x, or by y where `by_y`.
+    Derivatives are by x · 2**doublings, or likewise by y where `by_y`.
     """
 
     t: Value
@@ -21,6 +21,7 @@ class Request(NamedTuple):
     upper: Value
     log: Value
     by_y: Value
+    doublings: Value
 
 
 @inline
@@ -64,7 +65,7 @@ def _slope_in_x(tail: Tail, request: Request) -> tuple[Value, Value]:
         split(request.t),
     )
     slope = rate * unit / (t * (1.0 - request.t))
-    return where(tail.upper ^ request.by_y, -slope, slope), rate_twos + unit_twos - t_twos
+    return where(tail.upper ^ request.by_y, -slope, slope), rate_twos + unit_twos - t_twos - request.doublings
 
 
 @inline
@@ -116,5 +117,8 @@ def hessian(shapes: Shapes, tail: Tail, request: Request) -> tuple[Value, ...]:
         ldexp(weight * over_b * over_b * muladd(outer * db, db, 2.0 * half_dbb), twos + b_twos + b_twos),
         ldexp(dx * over_a * dax, x_twos + a_twos),
         ldexp(dx * over_b * dbx, x_twos + b_twos),
-        ldexp(dx * over_t / (1.0 - request.t) * where(request.by_y, -dxx, dxx), x_twos + t_twos),
+        ldexp(
+            dx * over_t / (1.0 - request.t) * where(request.by_y, -dxx, dxx),
+            x_twos + t_twos - request.doublings,
+        ),
     )

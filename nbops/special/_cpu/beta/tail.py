@@ -13,9 +13,12 @@ from nbops.special._cpu.beta.density import Shapes, density_at
 from nbops.special._cpu.beta.extended import split, split_exp, swapped
 from nbops.special._cpu.beta.methods import central_quadrature, continued_fraction, small_shape_series
 
-# The last term that is added, relative to the sum. At the slowest convergence five times as much is left,
+# A vector runs until its slowest lane has converged. Sixteen lanes were no faster on an idle AVX-512 core,
+# and a fifth slower on a shared one.
+LANES = 8
+# The size, relative to the sum, of the last term that a method adds. What is left is ten times smaller,
 # and a complement magnifies that by up to 12.
-DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 2.0**-54, 2.0**-31
+DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 2.0**-50, 2.0**-28
 # From this shape on, the tail is at most 0.92 all the way to the switch between the sides.
 SMALL_SHAPE = 0.5
 # The series takes over where an estimate of -log I is below this: I is then 0.65 to 0.85 at the border.
@@ -72,13 +75,12 @@ def tail_at(
     rare = small | central
     defer = may_defer and 2 * simd.count_lanes(rare) <= simd.width(t)
 
-    rate, excess = continued_fraction(a, b, x, y, offset, ~rare, tolerance, zero)
+    span, excess = continued_fraction(a, b, x, y, offset, ~rare, tolerance, zero)
     if any_lane(central) and not defer:
-        rate = where(central, central_quadrature(a, b, x, y, offset, zero), rate)
-        excess = where(central, jet.primal(rate) - offset, excess)
-    rate_slopes = jet.transposed(upper, jet.logarithm(rate, 0.0))
-    rate_value, rate_unit = jet.primal(rate), simd.smaller(a, 1.0)
-    factor = shapes.factor / rate_value
+        span = where(central, central_quadrature(a, b, x, y, offset, zero), span)
+        excess = where(central, 1.0 / jet.primal(span) - offset, excess)
+    factor, rate_slopes = shapes.factor * jet.primal(span), -jet.transposed(upper, jet.logarithm(span, 0.0))
+    rate, rate_unit = 1.0 / jet.primal(span), simd.smaller(a, 1.0)
     power, twos = split_exp(exponent, exponent_low)
     exponent += exponent_low
 
@@ -87,9 +89,9 @@ def tail_at(
         complement_slopes = jet.transposed(upper, jet.logarithm(complement, 0.0))
         rate_slopes = where(small, density.slopes - complement_slopes, rate_slopes)
         factor = where(small, jet.primal(complement), factor)
-        rate_value = where(small, shapes.factor * power * simd.two_to(twos, t) / factor, rate_value)
+        rate = where(small, shapes.factor * power * simd.two_to(twos, t) / factor, rate)
         rate_unit = where(small, simd.smaller(b, 1.0), rate_unit)
-        excess = where(small, rate_value * rate_unit + offset, excess)
+        excess = where(small, rate * rate_unit + offset, excess)
         power, twos, exponent = where(small, 1.0, power), where(small, 0, twos), where(small, 0.0, exponent)
         upper ^= small
 
@@ -103,7 +105,7 @@ def tail_at(
         exponent,
         factor,
         factor_twos,
-        rate_value,
+        rate,
         rate_unit,
         excess,
         density.slopes,

@@ -1,0 +1,99 @@
+"""The errors of betainc in nbops and its installed peers: a table by regime, and maps over (a, b).
+
+python -m asv_bench.accuracy [--picture out/betainc_errors.png] [--libraries SciPy] [--hunt POINTS]
+
+The maps and the hunt compute their references with python-flint; the table's are stored.
+"""
+
+import argparse
+import contextlib
+import importlib
+from pathlib import Path
+
+import numpy as np
+
+from asv_bench.peers.betainc import PEERS
+from nbops import special
+from tests.special.betainc_errors import MEASURES, load_table, point, scaled_error
+
+# The map has a cell for each decade of each shape, and in each the worst error at these distances from the
+# middle of the mass, in standard deviations of logit x.
+DECADES = np.arange(-20, 17)
+DISTANCES = (-3.0, -0.4, 1.0)
+
+
+def entrants(libraries):
+    """betainc of nbops and of each peer that is installed, by name."""
+    found = {"nbops": special.betainc}
+    for peer in PEERS["betainc"]:
+        if not libraries or peer.library in libraries:
+            with contextlib.suppress(ModuleNotFoundError):
+                importlib.import_module(peer.module)
+                found[peer.library] = lambda *args, peer=peer: np.asarray(peer.calls(args)[0]())
+    return found
+
+
+def errors_of(function, rows):
+    return scaled_error(function(*map(np.ascontiguousarray, point(rows))), rows, upper=False)
+
+
+def print_table(functions):
+    print("| Regime | " + " | ".join(functions) + " |\n" + "|---" * (len(functions) + 1) + "|")
+    for regime, rows in load_table().items():
+        # A value that rounds to 0 or 1 is right in every library, and would only flatter the median.
+        telling = rows["tail"] > np.where(rows["upper"], 1e-16, 0)
+        errors = [errors_of(function, rows) for function in functions.values()]
+        cells = [f"{np.median(e[telling]):.0e} / {e.max():.0e}".replace("0e+00", "0") for e in errors]
+        print(f"| {regime} | " + " | ".join(cells).replace("inf", "NaN") + " |", flush=True)
+
+
+def draw_maps(functions, path):
+    from matplotlib.colors import LogNorm
+    from matplotlib.figure import Figure
+
+    from tools.betainc_reference import references
+    from tools.betainc_tables import from_switch
+
+    b, a, z = np.meshgrid(10.0**DECADES, 10.0**DECADES, DISTANCES, indexing="ij")
+    x = from_switch(a, b, z * np.sqrt(1 / (a + 1) + 1 / (b + 1)))
+    rows = references(a.ravel(), b.ravel(), x.ravel())
+    figure = Figure((2.6 * len(functions) + 0.9, 3), layout="constrained")
+    (panels,) = figure.subplots(1, len(functions), sharey=True, squeeze=False)
+    for panel, (library, function) in zip(panels, functions.items()):
+        worst = np.clip(errors_of(function, rows).reshape(a.shape).max(axis=-1), 1e-16, 1)
+        image = panel.pcolormesh(DECADES, DECADES, worst, norm=LogNorm(1e-16, 1), cmap="magma_r")
+        panel.set(title=library, xlabel="log₁₀ a", aspect="equal")
+    panels[0].set_ylabel("log₁₀ b")
+    figure.colorbar(image, ax=panels, label="worst relative error", shrink=0.8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=90)
+    print(f"\nThe maps are in {path}")
+
+
+def hunt(points, seed):
+    """The worst of fresh random points in each regime, as a fraction of each budget."""
+    from tools.betainc_tables import REGIMES, sample
+
+    for regime in REGIMES:
+        rows = sample(regime, np.random.default_rng(seed), points)
+        print(regime)
+        for name, measure in MEASURES.items():
+            errors = measure(rows)
+            print(f"  {name:9} {errors.max():6.3f} at {rows[errors.argmax()].item()[:3]}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--picture", type=Path, default="out/betainc_errors.png", help="where the maps go")
+    parser.add_argument("--libraries", nargs="+", help="only these peers")
+    parser.add_argument(
+        "--hunt", type=int, metavar="POINTS", help="instead, try so many new points per regime"
+    )
+    parser.add_argument("--seed", type=int, default=1, help="for the hunt")
+    options = parser.parse_args()
+    if options.hunt:
+        hunt(options.hunt, options.seed)
+    else:
+        chosen = entrants(options.libraries)
+        print_table(chosen)
+        draw_maps(chosen, options.picture)
