@@ -32,7 +32,12 @@ class Fit(NamedTuple):
 def stirling_error(x, order=0):
     if order == 0:
         return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
-    return mp.psi(order - 1, x) - (mp.log(x) - 1 / (2 * x) if order == 1 else 1 / x + 1 / (2 * x * x))
+    leading = (mp.log(x) - 1 / (2 * x), 1 / x + 1 / (2 * x**2), -1 / x**2 - 1 / x**3)
+    return mp.psi(order - 1, x) - leading[order - 1]
+
+
+def atanh_remainder(z):
+    return (2 * mp.atanh(z**0.5) / z**0.5 - 2) / z
 
 
 def erfcx(x):
@@ -68,16 +73,17 @@ FITS = [
         lambda u: stirling_error(1 / u, 1) / u**2, lambda s: s / (3 - 2 * s), (9, 10)),
     Fit("STIRLING_CURVATURE", "x³ δ''(x) in u = 1 / x for x ≥ 1",
         lambda u: stirling_error(1 / u, 2) / u**3, lambda s: s / (3 - 2 * s), (9, 10)),
+    Fit("STIRLING_THIRD", "x⁴ δ'''(x) in u = 1 / x for x ≥ 1",
+        lambda u: stirling_error(1 / u, 3) / u**4, lambda s: s / (3 - 2 * s), (9, 10)),
     Fit("ATANH", "(2 atanh(s) / s - 2) / z in z = s² for |s| ≤ 1 / 3",
-        lambda z: (2 * mp.atanh(z**0.5) / z**0.5 - 2) / z, lambda s: s / 9, (10, 0)),
+        atanh_remainder, lambda s: s / 9, (10, 0)),
     Fit("SINC", "sin(π r) / (π r) in z = r² for |r| ≤ 1 / 2",
         lambda z: mp.sincpi(z**0.5), lambda s: s / 4, (8, 0)),
     Fit("EXP", "expm1(r) / r for |r| ≤ log(2) / 2",
         lambda r: mp.expm1(r) / r, lambda s: 0.694 * (s - 0.5), (10, 0)),
     Fit("EXP2_SINGLE", "(2^r - 1) / r for |r| ≤ 1 / 2",
         lambda r: (2**r - 1) / r, lambda s: s - 0.5, (5, 0)),
-    Fit("ATANH_SINGLE", "2 atanh(s) / s in z = s² for |s| ≤ 1 / 3",
-        lambda z: 2 * mp.atanh(z**0.5) / z**0.5, lambda s: s / 9, (4, 0)),
+    Fit("ATANH_SINGLE", "the same as ATANH", atanh_remainder, lambda s: s / 9, (3, 0), lambda z: z / 3),
     Fit("ERF_SINGLE", "erf(x) / x in z = x² for |x| ≤ 4",
         lambda z: mp.erf(z**0.5) / z**0.5, lambda s: 16 * s, (5, 6)),
     Fit("ERFCX_SINGLE", "exp(x²) erfc(x) for 0 ≤ x ≤ 11", erfcx, lambda s: 11 * s / (4 - 3 * s), (4, 5)),

@@ -10,9 +10,7 @@ import numpy as np
 from nbops._core import Array, Gradients, Op, Wanted, chain_rule, elementwise
 from nbops._jit import lanewise
 from nbops.distributions._cpu import digamma_gap as gap
-from nbops.special._stirling import _stirling_curvature as stirling_curvature
-from nbops.special._stirling import _stirling_slope as stirling_slope
-from nbops.special._stirling import log1pmx, stirling_error
+from nbops.special._stirling import log1pmx, stirling_curvature, stirling_error, stirling_slope
 
 
 def log_density_op(name: str, function: Callable[..., Any], partials: Callable[..., Gradients]) -> Op:

@@ -25,6 +25,11 @@ def loop_of(function: Formula, single: Formula | None = None, registers: int = _
     return loop
 
 
+def native_loop(function: Formula) -> Loop:
+    """For a `function` that is accurate enough in the precision of its arguments."""
+    return lanewise(function, _REGISTERS)
+
+
 def unary(name: str, loop: Loop, slope: Callable[[Array, Array], Array], cost_ns: float, reads: Any) -> Op:
     """The op whose derivative at x is `slope(x, result)`."""
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand
 from nbops.special._cpu import logistic
-from nbops.special._lanewise import loop_of, unary
+from nbops.special._lanewise import loop_of, native_loop, unary
 
 
 def expit(x: ArrayLike, out: Any = None) -> Array:
@@ -41,13 +41,16 @@ def _either_precision(function: Any) -> Any:
     return loop_of(function, single=function)
 
 
-_expit: Op = unary("expit", _either_precision(logistic.expit), lambda x, _: _expit_slope(x), 0.8, "inputs")
+_expit: Op = unary("expit", native_loop(logistic.expit), lambda x, _: _expit_slope(x), 0.8, "inputs")
 _expit_slope: Op = unary(
     "expit_slope", _either_precision(logistic.expit_slope), lambda x, y: y * np.tanh(-0.5 * x), 0.8, "both"
 )
 _log_expit: Op = unary(
     "log_expit", _either_precision(logistic.log_expit), lambda x, _: _expit(-x), 1.2, "inputs"
 )
-_logit: Op = unary("logit", loop_of(logistic.logit), lambda p, _: 1 / (p * (1 - p)), 1.5, "inputs")
+_logit: Op = unary("logit", native_loop(logistic.logit), lambda p, _: _logit_slope(p), 1, "inputs")
+_logit_slope: Op = unary(
+    "logit_slope", native_loop(logistic.logit_slope), lambda p, y: (2 * p - 1) * y * y, 0.5, "both"
+)
 
 SCIPY_RULES.update(expit=expit, log_expit=log_expit, logit=logit)

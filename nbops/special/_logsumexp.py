@@ -1,8 +1,5 @@
 """The log of a sum of exponentials."""
 
-import math
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +8,6 @@ from nbops._core import (
     Axes,
     Gradients,
     Op,
-    Shape,
     Spec,
     Wanted,
     as_array,
@@ -62,7 +58,7 @@ def logsumexp(
     (np.float64(0.0), np.float64(-1.0))
     """
     operands = [as_array(a, "a")] if b is None else [as_operand(a, "a"), as_operand(b, "b")]
-    shape = broadcast_shape("logsumexp", operands)
+    shape = operands[0].shape if b is None else broadcast_shape("logsumexp", operands)
     if not shape:  # SciPy takes a scalar for a vector
         dtype = real_result_type("logsumexp", *operands)
         operands, shape = [as_array(x, "a").astype(dtype).reshape(1) for x in operands], (1,)
@@ -78,7 +74,7 @@ def logsumexp(
 
 
 def _sign_of_positive_sum(size: Array) -> Array:
-    return np.sign(np.exp(np.where(np.isfinite(size), 0, size)))
+    return np.where(np.isnan(size), size, size > -np.inf)[()]
 
 
 def _result(*operands: Array, axes: Axes, keepdims: bool) -> Spec:
@@ -86,12 +82,15 @@ def _result(*operands: Array, axes: Axes, keepdims: bool) -> Spec:
     return Spec(shape, real_result_type("logsumexp", *operands))
 
 
-def _reduce(function: Slicewise, operands: tuple[Array, ...], axes: Axes, keepdims: bool) -> tuple[Any, ...]:
-    shape: Shape = broadcast_shape("logsumexp", operands)
-    dtype, reduced = real_result_type("logsumexp", *operands), reduced_shape(shape, axes, keepdims)
-    if math.prod(shape) == 0:
-        return np.full(reduced, -np.inf, dtype)[()], np.zeros(reduced, dtype)[()]
-    return tuple(function(operands, shape, dtype, axes).reshape(-1, *reduced))
+def _reduce(function: Slicewise, operands: tuple[Array, ...], axes: Axes, keepdims: bool) -> np.ndarray:
+    """The logs of the sums' sizes and, if there are weights, their signs: stacked."""
+    shape, dtype = broadcast_shape("logsumexp", operands), real_result_type("logsumexp", *operands)
+    if 0 in shape:
+        return np.stack(
+            [np.full(reduced_shape(shape, axes, keepdims), empty, dtype) for empty in (-np.inf, 0)]
+        )
+    results = function(operands, shape, dtype, axes)
+    return results.reshape(-1, *reduced_shape(shape, axes, keepdims)) if keepdims else results
 
 
 def _adjoint(g: Array, out: Array, wanted: Wanted, a: Array, axes: Axes, keepdims: bool) -> Gradients:
@@ -108,7 +107,7 @@ def _weighted_adjoint(
     # exp(a - size) would magnify the rounding of a large size, so what that lost is found again.
     shifted = a - np.where(np.isfinite(size), size, 0)
     excess = _weighted_logsumexp(shifted, b, axes=axes, keepdims=True)[0]
-    by_b = np.where(shifted == -np.inf, 0, sign * np.exp(shifted - excess))
+    by_b = np.where(shifted == -np.inf, 0, np.copysign(1, sign) * np.exp(shifted - excess))
     cotangent = with_axes(g[0], shape, axes)
     return (
         scale(cotangent, scale(b, by_b, either=True), either=True) if wanted[0] else None,
@@ -126,7 +125,7 @@ _logsumexp = Op(
 )
 _weighted_logsumexp: Op = Op(
     "weighted_logsumexp",
-    lambda a, b, axes, keepdims: _reduce(_WEIGHTED, (a, b), axes, keepdims),
+    lambda a, b, axes, keepdims: tuple(_reduce(_WEIGHTED, (a, b), axes, keepdims)),
     _weighted_adjoint,
     lambda a, b, axes, keepdims: (_result(a, b, axes=axes, keepdims=keepdims),) * 2,
     "reduction",

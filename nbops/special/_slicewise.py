@@ -1,5 +1,6 @@
 """Axes, layouts, dtypes and threads around a `slicewise` loop."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,13 +9,19 @@ import numpy as np
 from nbops._core import Axes, Shape, fold_axes, kernel_input, reduced_shape, unrepeated
 from nbops._jit import run_chunks
 from nbops.special._cpu.panels import WIDTH, Strides
-from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE
+from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE, Plan
+
+Strided = tuple[np.ndarray, Strides]
 
 # Elements in a panel: the most for which a slice stays whole, in the L2 cache; and those of a block.
 _LARGEST_PANEL = 1 << 16
 _BLOCK_PANEL = 1 << 13
-# From this length on, folding the lanes of one slice costs less than transposing several.
-_ALONG_FROM = 3 * WIDTH
+# From about this length on, folding the lanes of one slice was timed to cost less than transposing several.
+_ALONG_FROM = 12 * WIDTH
+# Room to pad a panel to whole vectors, and to align it.
+_SLACK = WIDTH + 8
+# What a panel costs beside its elements, counted in elements.
+_PANEL_OVERHEAD = 40
 _NO_SUMMARIES = np.empty(0)
 
 
@@ -28,64 +35,85 @@ class Slicewise(NamedTuple):
     merge: Callable[..., Any]
     cost_ns: float
     results: int = 0
+    resumes: bool = False
 
     def __call__(self, operands: Sequence[Any], shape: Shape, dtype: np.dtype, axes: Axes) -> np.ndarray:
         """The result for operands that broadcast to `shape`. Reduced ones are stacked on a new first axis."""
         if dtype.itemsize == 2:
             with np.errstate(over="ignore", under="ignore"):
                 return self(operands, shape, np.dtype(np.float64), axes).astype(dtype)
-        operands = [x if getattr(x, "shape", None) == shape else np.broadcast_to(x, shape) for x in operands]
-        order = _memory_order(operands, axes)
+        order = _better_order(operands, len(shape), axes)
         if order is None:
-            folded = [fold_axes(np.asarray(x), axes) for x in operands]
-            out = np.empty((self.results, *reduced_shape(shape, axes)) if self.results else shape, dtype)
+            folded, reduced = _shapes(shape, axes)
+            out = np.empty((self.results, *reduced) if self.results else shape, dtype)
             if out.size:
-                self._run(folded, out.ravel())
+                self._run([_strided(x, shape, folded, dtype) for x in operands], folded, out.ravel())
             return out
-        moved = [x.transpose(order) for x in operands]
+        moved = [np.broadcast_to(x, shape).transpose(order) for x in operands]
         out = self(moved, moved[0].shape, dtype, tuple(i for i, axis in enumerate(order) if axis in axes))
         if self.results:
             order = [-1, *(axis for axis in order if axis not in axes)]
         return out.transpose(np.argsort(order))
 
-    def _run(self, folded: list[np.ndarray], out: np.ndarray) -> None:
-        outer, length, inner = folded[0].shape
-        slices = outer * inner
-        along = slices == 1 or (length >= _ALONG_FROM and inner < WIDTH // 4)
-        lanes = 1 if along else WIDTH
-        groups = -(-slices // lanes)
-        operands, strides = zip(*[_strided(x, out.dtype) for x in folded])
-
-        def run(phase: int, block: int, blocks: int, summaries: np.ndarray) -> None:
-            plan, cost_ns = (outer, length, inner, block, along, phase), self.cost_ns * (block * lanes + 40)
-            run_chunks(self.loop, groups * blocks, cost_ns, operands, strides, out, summaries, plan)
-
-        if length * lanes <= _LARGEST_PANEL:
-            run(WHOLE, length, 1, _NO_SUMMARIES)
+    def _run(self, operands: list[Strided], folded: Shape, out: np.ndarray) -> None:
+        outer, length, inner = folded
+        along = length >= _ALONG_FROM and inner < WIDTH // 4
+        if length * (1 if along else WIDTH) <= _LARGEST_PANEL:
+            self._pass(operands, out, _NO_SUMMARIES, (outer, length, inner, length, along, WHOLE), 1)
             return
-        block = _BLOCK_PANEL // lanes
-        blocks = -(-length // block)
-        summaries = np.empty((blocks, 3, slices))
-        run(SUMMARISE, block, blocks, summaries.ravel())
+        block = _BLOCK_PANEL if along else _BLOCK_PANEL // WIDTH
+        blocks, plan = -(-length // block), (outer, length, inner, block, along)
+        summaries = np.empty((blocks, 3, outer * inner))
+        self._pass(operands, out, summaries.ravel(), (*plan, SUMMARISE), blocks)
         with np.errstate(all="ignore"):
             # Blocks go last, since NumPy sums pairwise only along the fastest axis.
-            merged = np.concatenate(self.merge(*np.ascontiguousarray(summaries.transpose(1, 2, 0))))
-        run(FINISH, 1 if self.results else block, 1 if self.results else blocks, merged)
+            by_slice = summaries.transpose(1, 2, 0)
+            by_slice[0], by_slice[1], by_slice[2] = self.merge(*by_slice.copy())
+        if self.resumes:
+            operands = [(out, (length * inner, inner, 1))]
+        self._pass(operands, out, summaries.ravel(), (*plan, FINISH), 1 if self.results else blocks)
+
+    def _pass(
+        self, operands: list[Strided], out: np.ndarray, summaries: np.ndarray, plan: Plan, blocks: int
+    ) -> None:
+        outer, _, inner, block, along, _ = plan
+        lanes = 1 if along else WIDTH
+        arrays, strides = zip(*operands)
+
+        def chunk(start: int, stop: int) -> None:
+            scratch = tuple([np.empty(block * lanes + _SLACK) for _ in arrays])
+            self.loop(start, stop, scratch, arrays, strides, out, summaries, plan)
+
+        run_chunks(
+            chunk, blocks * -(-outer * inner // lanes), self.cost_ns * (block * lanes + _PANEL_OVERHEAD)
+        )
 
 
-def _memory_order(operands: list[Any], axes: Axes) -> list[int] | None:
-    """An order of the axes in which the reduced ones are neighbours, and if possible a Fortran-ordered
-    operand needs no copy; None if the present one will do."""
-    ndim = operands[0].ndim
+def _better_order(operands: Sequence[Any], ndim: int, axes: Axes) -> list[int] | None:
+    """An order of the axes that makes the reduced ones neighbours, or that saves copying Fortran arrays."""
     if axes and axes[-1] - axes[0] >= len(axes):
         return [*(axis for axis in range(ndim) if axis not in axes), *axes]
-    if any(x.flags.fnc for x in operands) and not any(x.flags.c_contiguous for x in operands):
-        return list(range(ndim))[::-1]
+    if ndim > 1:
+        full = [x.flags for x in operands if getattr(x, "ndim", 0) == ndim]
+        if any(flags.fnc for flags in full) and not any(flags.c_contiguous for flags in full):
+            return list(range(ndim))[::-1]
     return None
 
 
-def _strided(folded: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, Strides]:
-    """The distinct elements, flat, and the strides that give the array back."""
-    distinct = kernel_input(unrepeated(folded), dtype)
-    outer, length, inner = distinct.shape
-    return distinct.ravel(), (length * inner * (outer > 1), inner * (length > 1), int(inner > 1))
+@functools.lru_cache(maxsize=256)
+def _shapes(shape: Shape, axes: Axes) -> tuple[Shape, Shape]:
+    """(outer, length, inner), and the shape that is left by reducing."""
+    return fold_axes(np.broadcast_to(False, shape), axes).shape, reduced_shape(shape, axes)
+
+
+def _strided(x: Any, shape: Shape, folded: Shape, dtype: np.dtype) -> Strided:
+    """The distinct elements of an operand, flat, and the strides at which they fill `folded`."""
+    if type(x) is not np.ndarray or x.shape != shape or 0 in x.strides:
+        x = unrepeated(np.broadcast_to(x, shape).reshape(folded))
+        folded = x.shape
+    outer, length, inner = folded
+    return kernel_input(x, dtype).ravel(), (
+        length * inner * (outer > 1),
+        inner * (length > 1),
+        int(inner > 1),
+    )

@@ -63,7 +63,7 @@ def _declare(name: str, function: Slicewise, adjoint: Any, reads: Any) -> Op:
         return Spec(inputs[-1].shape, real_result_type(name, inputs[-1]))
 
     def cpu(*inputs: Array, axes: Axes) -> Array:
-        out = function(inputs, *result(*inputs, axes=axes), axes)
+        out = function(inputs, inputs[-1].shape, real_result_type(name, inputs[-1]), axes)
         return out if out.ndim else out[()]
 
     return Op(name, cpu, adjoint, result, "other", reads)
@@ -111,10 +111,15 @@ def _log_softmax_pullback_adjoint(
     return centred, -scale(scale(centred, p, either=True), np.sum(g, axes, keepdims=True), either=True)
 
 
-_softmax = _declare("softmax", Slicewise(forward.softmax, forward.merge_peaks, 1), _softmax_adjoint, "output")
+_softmax = _declare(
+    "softmax", Slicewise(forward.softmax, forward.merge_shares, 1, resumes=True), _softmax_adjoint, "output"
+)
 #: As softmax, but elements of inf share the whole, and a slice that is all masked gives zeros.
 logsumexp_slope = _declare(
-    "logsumexp_slope", Slicewise(forward.logsumexp_slope, forward.merge_peaks, 1), _softmax_adjoint, "output"
+    "logsumexp_slope",
+    Slicewise(forward.logsumexp_slope, forward.merge_shares, 1, resumes=True),
+    _softmax_adjoint,
+    "output",
 )
 _log_softmax = _declare(
     "log_softmax", Slicewise(forward.log_softmax, forward.merge_peaks, 1), _log_softmax_adjoint, "output"

@@ -6,15 +6,18 @@ from nbops.special._lanewise import loop_of, unary
 
 #: δ(x) = gammaln(x) - (x - 1/2) log x + x - log √(2π), for x ≥ 0.
 stirling_error: Op = unary(
-    "stirling_error", loop_of(gamma.stirling_error), lambda x, _: _stirling_slope(x), 2, "inputs"
+    "stirling_error", loop_of(gamma.stirling_error), lambda x, _: stirling_slope(x), 2, "inputs"
 )
-_stirling_slope: Op = unary(
-    "stirling_slope", loop_of(gamma.stirling_slope), lambda x, _: _stirling_curvature(x), 2, "inputs"
+stirling_slope: Op = unary(
+    "stirling_slope", loop_of(gamma.stirling_slope), lambda x, _: stirling_curvature(x), 2, "inputs"
 )
-_stirling_curvature: Op = elementwise(
-    "stirling_curvature",
-    loop_of(gamma.stirling_curvature),
-    no_further_derivative("third derivative of Stirling's error"),
+stirling_curvature: Op = unary(
+    "stirling_curvature", loop_of(gamma.stirling_curvature), lambda x, _: _third_derivative(x), 1.5, "inputs"
+)
+_third_derivative: Op = elementwise(
+    "stirling_third_derivative",
+    loop_of(gamma.stirling_third_derivative),
+    no_further_derivative("fourth derivative of Stirling's error"),
     cost_ns=1.5,
     reads="neither",
 )

@@ -16,7 +16,7 @@ from nbops._core import (
     elementwise,
 )
 from nbops.special._cpu import xlogy as products
-from nbops.special._lanewise import loop_of
+from nbops.special._lanewise import loop_of, native_loop
 
 
 def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
@@ -48,12 +48,12 @@ def _xdivy_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients
 
 
 _xlogy = elementwise(
-    "xlogy", loop_of(products.xlogy), chain_rule(_xlogy_partials), cost_ns=1.2, reads="inputs"
+    "xlogy", native_loop(products.xlogy), chain_rule(_xlogy_partials), cost_ns=1.2, reads="inputs"
 )
 _xlog1py = elementwise(
     "xlog1py", loop_of(products.xlog1py), chain_rule(_xlog1py_partials), cost_ns=1.2, reads="inputs"
 )
 # Not `where(x == 0, 0, x / y)`, whose derivative in x would be 0 there.
-_xdivy = elementwise("xdivy", loop_of(products.xdivy), chain_rule(_xdivy_partials), cost_ns=0.7)
+_xdivy = elementwise("xdivy", native_loop(products.xdivy), chain_rule(_xdivy_partials), cost_ns=0.7)
 
 SCIPY_RULES.update(xlogy=xlogy, xlog1py=xlog1py)

@@ -5,6 +5,7 @@ import scipy.special as sp
 
 import nbops
 from nbops import special
+from nbops._core import as_array
 from nbops.special import _stirling
 from tests.cases import Case, Workload
 
@@ -69,7 +70,7 @@ def along_axes(name):
     return [
         case("", lambda n: (n, 5), 1, 100_000, workloads),
         case(" of columns", lambda n: (4, n), 0, 100_000),
-        case(" of two axes apart", lambda n: (2, n, 3), (0, 2), None),
+        case(" of two axes apart", lambda n: (2, n + 1, 3), (0, 2), None),
         Case(
             f"{name} of all",
             function,
@@ -83,7 +84,7 @@ def along_axes(name):
 
 def gradient_case(name):
     def function(x, g):
-        return nbops.vjp(partial(getattr(special, name), axis=1), x)[1](g)[0]
+        return nbops.vjp(partial(getattr(special, name), axis=1), np.asarray(x))[1](np.asarray(g))[0]
 
     def oracle(x, g):
         p = sp.softmax(x, 1)
@@ -145,15 +146,22 @@ CASES = [
     ),
     Case(
         "stirling_error",
-        _stirling.stirling_error,
+        lambda x: _stirling.stirling_error(as_array(x, "x")),
         lambda x: sp.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2,
         lambda rng, n: (rng.uniform(0.3, 1.5, n),),
         (0,),
         tolerance=64,  # the oracle cancels
     ),
     Case(
+        "stirling_slope",
+        lambda x: _stirling.stirling_slope(as_array(x, "x")),
+        lambda x: sp.digamma(x) - np.log(x) + 0.5 / x,
+        lambda rng, n: (rng.uniform(0.3, 1.5, n),),
+        (0,),
+    ),
+    Case(
         "log1pmx",
-        _stirling.log1pmx,
+        lambda x: _stirling.log1pmx(as_array(x, "x")),
         lambda x: np.log1p(x) - x,
         lambda rng, n: (rng.uniform(0.5, 3, n),),
         (0,),

@@ -9,9 +9,9 @@ from nbops._jit import inline, simd
 from nbops._jit.simd import Value, by_precision, muladd, polynomial
 from nbops.special._cpu import coefficients as fit
 
-#: `lifted_exp` is this much too large. So it is never subnormal, and needs one scaling, not two.
+#: `lifted_exp` is this much too large. So it is never subnormal, and a shift can make its exponent.
 LIFT = 2.0**256
-# exp of this is 0 in float64 even when summed 2**64 times, and normal when lifted.
+# exp of this is 0 in float64 even when summed 2**64 times, yet normal when lifted.
 _LOWEST = -800.0
 # Adding this rounds to an integer k, and leaves the exponent field of LIFT · 2**k in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023 + 256

@@ -89,6 +89,14 @@ def stirling_curvature(x: Value) -> Value:
 
 
 @inline
+def stirling_third_derivative(x: Value) -> Value:
+    u = 1.0 / _raised(x)
+    result = u * u * (u * u * rational(u, fit.STIRLING_THIRD_P, fit.STIRLING_THIRD_Q))
+    step = u / abs(x)
+    return where(x < 1.0, result - muladd(x, 2.0, 1.0) * step * step * step, result)
+
+
+@inline
 def log_gamma(x: Value) -> Value:
     # Both roots are exact factors: t (t - 1) is x (x - 1) or (x - 1) (x - 2).
     small, large = x < 1.0, x >= STIRLING_FROM

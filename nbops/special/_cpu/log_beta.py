@@ -16,17 +16,15 @@ def _ordered(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 @inline
-def _by_stirling(large: Value, small: Value) -> Value:
+def _by_stirling(large: Value, small: Value, log_gamma_small: Value) -> Value:
     """The huge terms of lgamma(large) and lgamma(large + small) are cancelled on paper."""
     ratio, log_large = small / large, simd.log(large)
     growth = simd.log1p(ratio)
     errors = stirling_series(1.0 / large) - stirling_series(1.0 / (large + small))
-    both_large, own = small >= STIRLING_FROM, small
+    both_large, own = small >= STIRLING_FROM, muladd(small, 1.0 - log_large, log_gamma_small)
     if any_lane(both_large):
         rest = muladd(log_large, -0.5, stirling_series(1.0 / small) + LOG_SQRT_2PI)
-        own = muladd(small - 0.5, simd.log(ratio), rest)
-    if not all_lanes(both_large):
-        own = where(both_large, own, muladd(small, 1.0 - log_large, log_gamma(small)))
+        own = where(both_large, muladd(small - 0.5, simd.log(ratio), rest), own)
     result = own - muladd(large - 0.5, growth, muladd(small, growth, -errors))
     return where((large == math.inf) & (small < large), -math.inf, result)
 
@@ -36,10 +34,11 @@ def log_beta(a: Value, b: Value) -> Value:
     """log B(a, b) for a, b > 0."""
     large, small = _ordered(a, b)
     moderate, result = large < STIRLING_FROM, large
+    own = small if all_lanes(small >= STIRLING_FROM) else log_gamma(small)
     if any_lane(moderate):
-        result = log_gamma(large) - log_gamma(large + small) + log_gamma(small)
+        result = log_gamma(large) - log_gamma(large + small) + own
     if not all_lanes(moderate):
-        result = where(moderate, result, _by_stirling(large, small))
+        result = where(moderate, result, _by_stirling(large, small, own))
     return result
 
 

@@ -14,12 +14,15 @@ from nbops._jit import inline, simd
 from nbops._jit.simd import Value
 from nbops._jit.simd.transpose import copy_transposed
 
+_LINE = 8  # float64 elements in a cache line
 _TILE = simd.REGISTER_BYTES // 8
 #: The lanes of a panel's vectors: two registers, which hide latency without padding short slices much.
 WIDTH = 2 * _TILE
 
 #: In elements, for (outer, length, inner); 0 on an axis that is broadcast.
 Strides = tuple[int, int, int]
+#: Roughly where a part lies: an array, the first index, and the step for each vector of a panel.
+Stream = tuple[np.ndarray, int, int]
 
 
 class Part(NamedTuple):
@@ -44,11 +47,32 @@ def panel_size(length: int, along: bool) -> int:
 
 
 @inline
-def new_panel(size: int) -> np.ndarray:
-    """Aligned to a cache line, since a vector that straddles two takes twice as long to move."""
-    memory = np.empty(size + 8)
-    skip = -np.intp(memory.ctypes.data) % 64 // 8
-    return memory[skip : skip + size]
+def _position(part: Part) -> tuple[int, int]:
+    return divmod(part.first, part.inner) if part.inner > 1 else (part.first, 0)
+
+
+@inline
+def stream(array: np.ndarray, strides: Strides, part: Part) -> Stream:
+    row, column = _position(part)
+    origin = row * strides[0] + part.begin * strides[1] + column * strides[2]
+    return array, origin, max(strides[1], WIDTH)
+
+
+@inline
+def prefetch(stream: Stream, k: int) -> None:
+    """Ask for the memory that goes with vector `k` of a panel."""
+    array, origin, pitch = stream
+    for end in range(_LINE, WIDTH + _LINE, _LINE):
+        simd.prefetch(array, origin + k // WIDTH * pitch + end - 1)
+
+
+@inline
+def pad(panel: np.ndarray, part: Part, padding: float) -> None:
+    """Fill the lanes that `fetch` will not, with a number that adds nothing."""
+    size = panel_size(part.length, part.along)
+    if part.slices < WIDTH:
+        for k in range(size - WIDTH if part.along else 0, size, WIDTH):
+            simd.store(panel, k, simd.splat(padding, vector()))
 
 
 def _mover(fetches: bool) -> Callable[[np.ndarray, Strides, np.ndarray, Part], None]:
@@ -84,8 +108,7 @@ def _mover(fetches: bool) -> Callable[[np.ndarray, Strides, np.ndarray, Part], N
 
     @inline
     def move_part(array: np.ndarray, strides: Strides, panel: np.ndarray, part: Part) -> None:
-        row, column = divmod(part.first, part.inner) if part.inner > 1 else (part.first, 0)
-        step, lane = strides[1], 0
+        (row, column), step, lane = _position(part), strides[1], 0
         while lane < part.slices:
             at = row * strides[0] + part.begin * step + column * strides[2]
             run = min(part.slices - lane, part.inner - column) if strides[2] == 1 else 1
@@ -101,9 +124,6 @@ def _mover(fetches: bool) -> Callable[[np.ndarray, Strides, np.ndarray, Part], N
             else:
                 for k in range(part.length):
                     move_run(array, at + k * step, panel, k * WIDTH + lane, run)
-                    # For the next panel: the hardware does not follow strides this long.
-                    simd.prefetch(array, at + k * step + WIDTH + _TILE - 1)
-                    simd.prefetch(array, at + k * step + WIDTH + WIDTH - 1)
             lane, column = lane + run, column + run
             if column == part.inner:
                 row, column = row + 1, 0
@@ -111,15 +131,5 @@ def _mover(fetches: bool) -> Callable[[np.ndarray, Strides, np.ndarray, Part], N
     return move_part
 
 
-_copy_in = _mover(fetches=True)
+fetch = _mover(fetches=True)
 emit = _mover(fetches=False)
-
-
-@inline
-def fetch(array: np.ndarray, strides: Strides, panel: np.ndarray, part: Part, padding: float) -> None:
-    """Copy a part into the panel. Lanes that it does not fill hold `padding`, which must add nothing."""
-    size = panel_size(part.length, part.along)
-    if part.slices < WIDTH:
-        for k in range(size - WIDTH if part.along else 0, size, WIDTH):
-            simd.store(panel, k, simd.splat(padding, vector()))
-    _copy_in(array, strides, panel, part)

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, load, store, where
-from nbops.special._cpu.decay import LIFT, decay, lifted_exp
+from nbops.special._cpu.decay import decay
 from nbops.special._cpu.panels import WIDTH, vector
 from nbops.special._cpu.slicewise import Panels, Summary, slicewise, summing
 
@@ -21,7 +21,13 @@ def merge_peaks(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary
     highest = peak.max(-1, keepdims=True)
     top = peak == highest
     rest = np.where(top, rest, np.exp(peak - highest) * (ties + rest))
-    return highest[:, 0], np.where(top, ties, 0).sum(-1), rest.sum(-1)
+    return highest, (top * ties).sum(-1, keepdims=True), rest.sum(-1, keepdims=True)
+
+
+def merge_shares(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary:
+    """As `merge_peaks`, but in units of each block's own peak, like the shares that it has parked."""
+    highest, ties, rest = merge_peaks(peak, ties, rest)
+    return highest, 0.0, (ties + rest) * np.where(peak == highest, 1, np.exp(highest - peak))
 
 
 @inline
@@ -33,19 +39,13 @@ def _peak(panels: Panels) -> Value:
     return simd.splat(simd.max_lanes(peak), peak) if panels.along else peak
 
 
-@inline
-def _share(panels: Panels, k: int, peak: Value, like: Value) -> tuple[Value, Value]:
-    """Which lanes are at the peak, and LIFT · exp(x - peak) for the others."""
-    x = load(panels.first, k, peak)
-    return x == peak, lifted_exp(x - peak, like)
-
-
 def _summariser(keeps_shares: bool, in_double: bool) -> Callable[..., Summary]:
     @inline
     def terms(panels: Panels, k: int, peak: Value, like: Value) -> Summary:
-        top, share = _share(panels, k, peak, 0.0) if in_double else _share(panels, k, peak, like)
+        x = load(panels.first, k, peak)
+        top, share = x == peak, decay(x - peak, 0.0) if in_double else decay(x - peak, like)
         if keeps_shares:
-            store(panels.first, k, where(top, LIFT, share))
+            store(panels.first, k, where(top, 1.0, share))
         return where(top, 1.0, vector()), where(top, 0.0, share), vector()
 
     sums = summing(terms)
@@ -54,7 +54,7 @@ def _summariser(keeps_shares: bool, in_double: bool) -> Callable[..., Summary]:
     def summarise(panels: Panels, like: Value) -> Summary:
         peak = _peak(panels)
         ties, rest, _ = sums(panels, peak, like)
-        return peak, ties, rest * (1 / LIFT)
+        return peak, ties, rest
 
     return summarise
 
@@ -77,26 +77,21 @@ def _finish_log_softmax(panels: Panels, summary: Summary, like: Value, fresh: bo
 
 
 @inline
-def _normalise(panels: Panels, peak: Value, factor: Value, like: Value, fresh: bool) -> None:
+def _multiply(panels: Panels, factor: Value) -> None:
     for k in range(0, panels.size, WIDTH):
-        if fresh:
-            share = load(panels.first, k, peak)
-        else:
-            top, share = _share(panels, k, peak, like)
-            share = where(top, LIFT, share)
-        store(panels.first, k, share * factor)
+        store(panels.first, k, load(panels.first, k, factor) * factor)
 
 
 @inline
 def _finish_softmax(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
     peak, ties, rest = summary
-    _normalise(panels, peak, where(abs(peak) == math.inf, math.nan, 1 / LIFT / (ties + rest)), like, fresh)
+    _multiply(panels, where(abs(peak) == math.inf, math.nan, 1.0) / (ties + rest))
 
 
 @inline
 def _finish_logsumexp_slope(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
     peak, ties, rest = summary
-    _normalise(panels, peak, where(peak == -math.inf, 0.0, 1 / LIFT) / (ties + rest), like, fresh)
+    _multiply(panels, where(peak == -math.inf, 0.0, 1.0) / (ties + rest))
 
 
 @inline
@@ -131,8 +126,8 @@ _MASKED = (-math.inf,)
 _summarise_keeping_shares = _summariser(keeps_shares=True, in_double=False)
 
 # The peak and the log may cancel, as for log-probabilities: float32 needs the full series here too.
-logsumexp = slicewise(_summariser(False, in_double=True), _finish_logsumexp, _MASKED, reduces=True)
-weighted_logsumexp = slicewise(_summarise_weighted, _finish_weighted, (-math.inf, 0.0), reduces=True)
-log_softmax = slicewise(_summariser(False, in_double=False), _finish_log_softmax, _MASKED, reduces=False)
-softmax = slicewise(_summarise_keeping_shares, _finish_softmax, _MASKED, reduces=False)
-logsumexp_slope = slicewise(_summarise_keeping_shares, _finish_logsumexp_slope, _MASKED, reduces=False)
+logsumexp = slicewise(_summariser(False, in_double=True), _finish_logsumexp, _MASKED, "reduce")
+weighted_logsumexp = slicewise(_summarise_weighted, _finish_weighted, (-math.inf, 0.0), "reduce")
+log_softmax = slicewise(_summariser(False, in_double=False), _finish_log_softmax, _MASKED, "map")
+softmax = slicewise(_summarise_keeping_shares, _finish_softmax, _MASKED, "resume")
+logsumexp_slope = slicewise(_summarise_keeping_shares, _finish_logsumexp_slope, _MASKED, "resume")

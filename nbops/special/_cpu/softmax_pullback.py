@@ -17,7 +17,7 @@ from nbops.special._cpu.slicewise import Panels, Summary, slicewise, summing
 
 def merge_sums(*sums: np.ndarray) -> Summary:
     """One summary from those of blocks, which lie along the last axis."""
-    a, b, c = (blocks.sum(-1) for blocks in sums)
+    a, b, c = (blocks.sum(-1, keepdims=True) for blocks in sums)
     return a, b, c
 
 
@@ -93,5 +93,5 @@ def _finish_log_softmax(panels: Panels, summary: Summary, like: Value, fresh: bo
         store(panels.first, k, where(p < 0.0, 0.0, result))
 
 
-softmax_pullback = slicewise(_summarise_softmax, _finish_softmax, (0.0, 0.0), reduces=False)
-log_softmax_pullback = slicewise(_summarise_log_softmax, _finish_log_softmax, (0.0, -math.inf), reduces=False)
+softmax_pullback = slicewise(_summarise_softmax, _finish_softmax, (0.0, 0.0), "map")
+log_softmax_pullback = slicewise(_summarise_log_softmax, _finish_log_softmax, (0.0, -math.inf), "map")

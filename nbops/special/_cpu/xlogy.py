@@ -6,7 +6,7 @@ from nbops._jit.simd import Value, where
 
 @inline
 def _unless_zero(x: Value, y: Value, result: Value) -> Value:
-    return where((x == 0.0) & (y == y), 0.0, result)
+    return where((x == 0.0) & (y == y), simd.splat(0.0, x), result)
 
 
 @inline

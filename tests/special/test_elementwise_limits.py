@@ -1,0 +1,129 @@
+"""Limits, poles, dtypes, `out=` and dispatch of the elementwise functions."""
+
+import numpy as np
+import pytest
+import scipy.special as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nbops
+from nbops import special
+
+inf, nan = np.inf, np.nan
+UNARY = ["gammaln", "digamma", "erf", "erfc", "ndtr", "log_ndtr", "ndtri", "expit", "log_expit", "logit"]
+BINARY = ["betaln", "xlogy", "xlog1py"]
+EDGES = np.array([-inf, -3, -2.5, -1, -0.5, -0.0, 0, 0.5, 1, 2, 3, inf, nan])
+EXTREMES = np.array([-1.7e308, -1e20, -1e-300, 1e-300, 1e20, 1e300, 1.7e308])
+
+
+def arguments(name, x):
+    return (x, x[::-1]) if name in BINARY else (x,)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", UNARY + BINARY)
+def test_limits_are_scipys(name, dtype):
+    args = (EDGES[:, None], EDGES) if name in BINARY else (EDGES,)
+    got = getattr(special, name)(*(x.astype(dtype) for x in args))
+    assert_allclose(got, getattr(sp, name)(*args), rtol=400 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_extreme_arguments(name):
+    assert_allclose(getattr(special, name)(EXTREMES), getattr(sp, name)(EXTREMES), rtol=1e-14)
+
+
+def test_exact_values():
+    assert_array_equal(special.gammaln([1, 2]), 0)
+    assert special.betaln(1, 1) == 0
+    assert (special.erfc(0), special.ndtr(0), special.expit(0)) == (1, 0.5, 0.5)
+    assert (special.ndtri(0.5), special.logit(0.5)) == (0, 0)
+    for dtype in (np.float32, np.float64):
+        assert_array_equal(special.erf(np.array([-inf, -6, 6, 1e30], dtype)), [-1, -1, 1, 1])
+        assert np.signbit(special.erf(dtype(-0.0)))
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 3, 4, -1, 1.5, nan])
+def test_polygamma_limits_are_scipys(n):
+    with np.errstate(invalid="ignore"):
+        expected = sp.polygamma(n, EDGES)
+    assert_allclose(special.polygamma(n, EDGES), expected, rtol=1e-12)
+    assert_array_equal(special.polygamma([n], EDGES), special.polygamma(n, EDGES))
+
+
+def test_polygamma_of_huge_order_or_argument_ends_at_once():
+    assert_array_equal(special.polygamma(1e300, [1e-300, 1, 1e299, 1e301, inf]), [-inf, -inf, -inf, 0, 0])
+    assert_array_equal(special.polygamma([2, 3, inf], -1e300), [-inf, inf, nan])
+    assert_allclose(special.polygamma(2, -1e12 - 0.5), -1e-24, rtol=1e-11)
+
+
+def test_polygamma_keeps_float32_for_a_scalar_order_and_has_no_derivative_in_it():
+    assert special.polygamma(np.int64(3), np.float32([1, 2])).dtype == np.float32
+    with pytest.raises(TypeError, match="order n"):
+        nbops.grad(special.polygamma)(2.0, 1.0)
+
+
+@pytest.mark.parametrize("name", [*UNARY, *BINARY, "polygamma"])
+def test_a_result_does_not_depend_on_its_neighbours(name):
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.r_[EDGES, EXTREMES, rng.normal(size=40) * 9, rng.random(20) ** 9])
+    args = (rng.integers(0, 9, x.size), x) if name == "polygamma" else arguments(name, x)
+    function = getattr(special, name)
+    assert_array_equal(function(*args), [function(*point) for point in zip(*args)])
+
+
+@pytest.mark.parametrize("name", UNARY + BINARY)
+def test_out_dtypes_and_scalars(name):
+    function, args = getattr(special, name), arguments(name, np.linspace(0.1, 0.9, 7))
+    out = np.empty(7)
+    assert function(*args, out=out) is out
+    assert_array_equal(out, function(*args))
+    assert function(*(x.astype(np.float16) for x in args)).dtype == np.float16
+    assert type(function(*[1] * len(args))) is np.float64
+    with pytest.raises(TypeError, match=f"{name} takes real numbers"):
+        function(*(x + 1j for x in args))
+
+
+@pytest.mark.parametrize("name", [*UNARY, *BINARY, "psi"])
+def test_scipys_ufuncs_are_differentiable(name):
+    def gradient(function):
+        return nbops.grad(lambda x: function(*arguments(name, x)).sum())(np.array([0.2, 0.7]))
+
+    assert_array_equal(
+        gradient(getattr(sp, name)), gradient(getattr(special, name.replace("psi", "digamma")))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "first", "second"),
+    [
+        ("erf", [-inf, inf], [0, 0], [0, 0]),
+        ("ndtr", [-inf, inf], [0, 0], [0, 0]),
+        ("log_ndtr", [-inf, inf], [inf, 0], [-1, 0]),
+        ("ndtri", [0, 1], [inf, inf], [-inf, inf]),
+        ("expit", [-inf, inf], [0, 0], [0, 0]),
+        ("log_expit", [-inf, 0, inf], [1, 0.5, 0], [0, -0.25, 0]),
+        ("logit", [0, 1], [inf, inf], [-inf, inf]),
+        ("gammaln", [0, inf], [-inf, inf], [inf, 0]),
+    ],
+)
+def test_derivatives_at_the_ends(name, x, first, second):
+    slope = nbops.grad(getattr(special, name))
+    assert [slope(float(end)) for end in x] == first
+    assert [nbops.grad(slope)(float(end)) for end in x] == second
+
+
+@pytest.mark.parametrize(("function", "pole"), [(special.xlogy, 0.0), (special.xlog1py, -1.0)])
+def test_derivatives_of_products_at_zero(function, pole):
+    assert nbops.grad(function, 1)(0.0, pole) == 0
+    assert nbops.grad(nbops.grad(function, 1), 0)(0.0, pole + 4) == 0.25
+    assert nbops.grad(function, 1)(1.0, pole) == inf
+
+
+def test_xlogy_derivatives_do_not_overflow_on_the_way():
+    assert_allclose(nbops.grad(nbops.grad(special.xlogy, 1), 1)(1e-200, 1e-200), -1e200, rtol=1e-15)
+
+
+def test_third_derivatives():
+    x = np.array([0.3, 0.6])
+    for name in UNARY + BINARY:
+        nbops.testing.check_grads(getattr(special, name), arguments(name, x), order=3)
