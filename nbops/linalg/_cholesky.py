@@ -18,11 +18,11 @@ _HERMITIAN = plan.TRANSPOSED | plan.CONJUGATED
 
 
 def _result(a: Array, **params: Any) -> Spec:
-    return Spec(a.shape, working_dtype("cholesky", a))
+    return Spec(a.shape, working_dtype("cholesky", a.dtype))
 
 
 def _cpu(a: np.ndarray, *, upper: bool, strict: bool) -> np.ndarray:
-    factor, status = backend.cholesky(a, working_dtype("cholesky", a), upper)
+    factor, status = backend.cholesky(a, working_dtype("cholesky", a.dtype), upper)
     if strict and status != plan.NO_FAILURE:
         raise LinAlgError(f"Matrix is not positive definite: {which_matrix(status, a.shape[:-2])}")
     return factor

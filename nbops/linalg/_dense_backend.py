@@ -1,6 +1,7 @@
 """Which code factors or solves a batch of plain arrays: one of the two layouts of our kernels, or LAPACK.
 
-Shapes and pivots have been checked. Each function's last result is a status, as `plan` describes.
+Shapes and pivots have been checked. A status is as `plan` describes. No choice here depends on the
+number of threads.
 """
 
 import functools
@@ -12,29 +13,56 @@ import numpy as np
 
 from nbops._core import Shape, kernel_input, members, unrepeated
 from nbops._jit import run_chunks
-from nbops._jit.simd.packs import PACK_BYTES
+from nbops._jit.simd.packs import PACK_BYTES, is_widened
 from nbops.linalg import _lapack
 from nbops.linalg._cpu import dense, plan
+from nbops.linalg._cpu.across import ACROSS
+from nbops.linalg._cpu.along import ALONG
+from nbops.linalg._cpu.dense_cholesky import cholesky_kernel
 
-# The limits below are on the bytes of one matrix's row, or column if that is longer. They are where the
-# curves of asv_bench/linalg_curves.py cross, on two Zen 4 cores.
-_MOST_ACROSS = 24
-_MOST_ALONG = 384
-_MOST_ALONG_ALONE = 128
+# The largest orders for each method: where their times crossed on two Zen 4 cores, in every dtype.
+_MOST_ACROSS = 26
+_MOST_ACROSS_IN_EMPTY_LANES = 8
+_MOST_ALONG = 640
+# LAPACK has threads inside a matrix and we only between matrices, so it wins sooner for a lone one.
+_MOST_ALONG_ALONE = 384
+# Right sides that are solved together: enough to hide latency, and few enough to stay in the cache.
 _STRIP = 64
-_MOST_RIGHT_SIDE_ACROSS = 1024
+# From so many members for each distinct matrix, one call of LAPACK with all their right sides is faster.
+_FEWEST_SHARERS = 64
 
-_NO_PIVOTS = np.empty((1, 0), np.int32), np.zeros((1, 2), np.int64)
+_INT32 = np.dtype(np.int32)
+_IN_ORDER = np.array([[1, 1]], np.int64)
+_NO_PIVOTS = np.empty((1, 0), _INT32), _IN_ORDER
+_NO_LOGS = {char: np.empty(0, char.lower()) for char in "fdFD"}
+
+
+class _Kernels(NamedTuple):
+    factor: Callable[..., int]
+    solve: Callable[..., int]
+    sweeps: Callable[..., int]
+    cholesky: Callable[..., int]
+
+
+_ACROSS, _ALONG = (
+    _Kernels(
+        dense.factor_kernel(layout),
+        dense.solve_kernel(layout),
+        dense.sweep_kernel(layout),
+        cholesky_kernel(layout),
+    )
+    for layout in (ACROSS, ALONG)
+)
 
 
 class _Route(NamedTuple):
-    """How our kernels take matrices of one shape."""
+    """How our kernels take a batch of one shape. Lengths are in elements, and times for one member."""
 
-    kernels: dense.Kernels
+    kernels: _Kernels
+    members: int
     group: int
     step: int
-    strip: int
-    strip_step: int
+    strips: tuple[int, int]
     scratch: int
     read_ns: float
     factor_ns: float
@@ -42,134 +70,140 @@ class _Route(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _route(m: int, n: int, width: int, dtype: np.dtype) -> _Route:
-    """`width` is the number of right sides."""
-    parts = 2 if dtype.kind == "c" else 1
+def _route(batch: Shape, m: int, n: int, width: int, dtype: np.dtype) -> _Route | None:
+    """For `width` right sides; None stands for LAPACK."""
+    count, parts = math.prod(batch), 2 if dtype.kind == "c" else 1
+    most = _MOST_ALONG if count > 1 else _MOST_ALONG_ALONE
+    if m * n > most**2 or (n > _STRIP and n * width > 4 * most**2):
+        return None
     lanes = PACK_BYTES * parts // dtype.itemsize
-    if max(m, n) <= _MOST_ACROSS and n * width <= _MOST_RIGHT_SIDE_ACROSS:
-        kernels, group, strip, padded = dense.ACROSS_KERNELS, lanes, width, width
-        step, strip_step = n * lanes, width * lanes
+    group = lanes << is_widened(parts == 2)
+    if (
+        max(m, n) <= (_MOST_ACROSS if count >= group else _MOST_ACROSS_IN_EMPTY_LANES)
+        and width <= _STRIP // 2
+    ):
+        kernels, strip, padded, step, strip_step = _ACROSS, width, width, n * group, width * group
     else:
-        kernels, group, strip, padded = dense.ALONG_KERNELS, 1, min(width, _STRIP), width + lanes
+        kernels, group, strip, padded = _ALONG, 1, min(width, _STRIP), width + lanes
         # An odd number of packs, so that the rows of a column fall into all the sets of a cache.
         step, strip_step = ((-(-columns // lanes) | 1) * lanes for columns in (n, strip))
     # A transposition may run a square past the end, and alignment takes a pack.
-    scratch = m * (step + strip_step) + lanes * (lanes + 1)
-    product_ns = 0.5 * parts**2 / lanes
-    costs = 0.6 * parts * m * (n + width), product_ns * m * n * min(m, n) / 3, product_ns * n * n * padded / 2
-    return _Route(kernels, group, step, strip, strip_step, scratch, *costs)
+    scratch, product_ns = m * (step + strip_step) + lanes * (group + 1), 0.5 * parts**2 / lanes
+    times = 0.8 * parts * m * (n + width), product_ns * m * n * min(m, n) / 3, product_ns * n * n * padded / 2
+    return _Route(kernels, count, group, step, (strip, strip_step), scratch, *times)
 
 
-def _run(kernel: Callable[..., int], route: _Route, count: int, cost_ns: float, *args: Any) -> int:
+def _members(x: np.ndarray, core_ndim: int, batch: Shape, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """`members`, in a third of the time for a lone matrix that is ready for a kernel."""
+    if not batch and x.dtype is dtype and x.flags.carray:
+        return x[None], _IN_ORDER
+    return members(x, core_ndim, batch, dtype)
+
+
+def _pivot_members(pivots: np.ndarray | None, batch: Shape) -> tuple[np.ndarray, np.ndarray]:
+    return _NO_PIVOTS if pivots is None else _members(pivots, 1, batch, _INT32)
+
+
+def _run_chunk(start: int, stop: int, kernel: Callable[..., int], route: _Route, args: Any) -> int:
+    space, swaps = np.empty(route.scratch, args[0].dtype), np.empty(args[0].shape[1] * route.group, _INT32)
+    return kernel(start, stop, space, swaps, route.step, *args)
+
+
+def _run(kernel: Callable[..., int], route: _Route, cost_ns: float, *args: Any) -> int:
     """`args` start with the matrices."""
-    dtype, swaps = args[0].dtype, args[0].shape[1] * route.group
-
-    def loop(start: int, stop: int) -> int:
-        return kernel(
-            start, stop, np.empty(route.scratch, dtype), np.empty(swaps, np.int32), route.step, *args
-        )
-
-    return min(run_chunks(loop, count, route.read_ns + cost_ns, grain=route.group))
-
-
-def _is_large(m: int, n: int, count: int) -> bool:
-    """LAPACK has threads inside one matrix, and we between matrices; so it wins sooner for a lone one."""
-    return m * n > (_MOST_ALONG if count > 1 else _MOST_ALONG_ALONE) ** 2
+    if route.members == 1:
+        return _run_chunk(0, 1, kernel, route, args)
+    return min(
+        run_chunks(_run_chunk, route.members, route.read_ns + cost_ns, kernel, route, args, grain=route.group)
+    )
 
 
 def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """The packed LU factors, and LAPACK's pivots from 0."""
+    """The packed LU factors, LAPACK's pivots counted from 0, and a status."""
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    count = math.prod(batch)
-    if count and _is_large(m, n, count):
+    route = _route(batch, m, n, 0, dtype)
+    if route is None:
         return _lapack.factor(a, dtype, options)
-    lu, pivots = np.empty(a.shape, dtype), np.empty((*batch, min(m, n)), np.int32)
+    lu, pivots = np.empty(a.shape, dtype), np.empty((*batch, min(m, n)), _INT32)
     if not lu.size:
         return lu, pivots, plan.NO_FAILURE
-    route, flat = _route(m, n, 0, dtype), lu.ravel()
-    outputs = pivots.reshape(count, -1), _NO_PIVOTS[1], flat, flat, _no_logs(dtype)
-    options |= plan.DECOMPOSE | plan.KEEP_FACTORS
-    operands = members(a, 2, batch, dtype)
-    return lu, pivots, _run(route.kernels.factor, route, count, route.factor_ns, *operands, *outputs, options)
-
-
-@functools.cache
-def _no_logs(dtype: np.dtype) -> np.ndarray:
-    return np.empty(0, np.finfo(dtype).dtype)
+    operands = *_members(a, 2, batch, dtype), pivots.reshape(route.members, -1), _IN_ORDER
+    outputs = lu.ravel(), _NO_LOGS[dtype.char]
+    return (
+        lu,
+        pivots,
+        _run(route.kernels.factor, route, route.factor_ns, *operands, *outputs, options | plan.DECOMPOSE),
+    )
 
 
 def determinant(a: np.ndarray, pivots: np.ndarray | None, dtype: np.dtype, logarithm: bool) -> Any:
     """The determinant, or its sign and logarithm, of `a`; with `pivots`, `a` holds the LU factors."""
-    batch, n = a.shape[:-2], a.shape[-1]
-    count = math.prod(batch)
+    batch, n, logs = a.shape[:-2], a.shape[-1], _NO_LOGS[dtype.char]
+    route = _route(batch, n, n, 0, dtype)
     if not a.size:
-        values, logs = np.ones(batch, dtype), np.zeros(batch, _no_logs(dtype).dtype)
-    elif _is_large(n, n, count):
+        values, logs = np.ones(batch, dtype), np.zeros(batch, logs.dtype)
+    elif route is None:
         values, logs = _lapack.determinant(a, pivots, dtype, logarithm)
     else:
-        values, logs, route = np.empty(batch, dtype), _no_logs(dtype), _route(n, n, 0, dtype)
-        options = plan.DETERMINANT | (plan.DECOMPOSE if pivots is None else plan.PIVOTED)
+        values, options = np.empty(batch, dtype), plan.DETERMINANT | (plan.DECOMPOSE if pivots is None else 0)
         if logarithm:
             logs, options = np.empty(batch, logs.dtype), options | plan.LOGARITHM
-        operands = *members(a, 2, batch, dtype), *_pivot_members(pivots, batch)
-        outputs = (values.ravel(),) * 2 + (logs.ravel(),)
-        _run(route.kernels.factor, route, count, route.factor_ns, *operands, *outputs, options)
+        operands = *_members(a, 2, batch, dtype), *_pivot_members(pivots, batch)
+        _run(route.kernels.factor, route, route.factor_ns, *operands, values.ravel(), logs.ravel(), options)
     return (values[()], logs[()]) if logarithm else values[()]
-
-
-def _pivot_members(pivots: np.ndarray | None, batch: Shape) -> tuple[np.ndarray, np.ndarray]:
-    return _NO_PIVOTS if pivots is None else members(pivots, 1, batch, np.int32)
 
 
 def solve(
     a: np.ndarray,
     pivots: np.ndarray | None,
-    b: np.ndarray | None,
+    b: np.ndarray,
     batch: Shape,
     dtype: np.dtype,
     options: int,
     sweeps: tuple[int, int],
 ) -> tuple[np.ndarray, int]:
-    """Apply the sweeps to `b`, or to the identity if it is None. The status counts along `batch`."""
-    n, count = a.shape[-1], math.prod(batch)
-    width = n if b is None else b.shape[-1]
-    if not n * count * width:
+    """Apply the sweeps to `b`. The status counts along `batch`."""
+    n, width = b.shape[-2:]
+    if not n or not width or 0 in batch:
         return np.empty((*batch, n, width), dtype), plan.NO_FAILURE
-    matrices, steps = members(a, 2, batch, dtype) if n <= _MOST_ALONG_ALONE else (None, None)
-    distinct = math.prod(unrepeated(a, a.ndim - 2).shape[:-2]) if matrices is None else len(matrices)
-    if distinct < count and options & plan.DECOMPOSE:
-        a, pivots, _ = factor(unrepeated(a, a.ndim - 2), dtype, 0)
-        return solve(a, pivots, b, batch, dtype, options ^ plan.DECOMPOSE | plan.PIVOTED, sweeps)
-    if _is_large(n, max(n, width // 8), count) or (n > _MOST_ACROSS and distinct * 8 < count):
+    route = _route(batch, n, n, width, dtype)
+    if route is not None and route.members > 1:
+        a = unrepeated(a, a.ndim - 2)
+        sharers = route.members * n * n // a.size
+        if sharers > 1 and options & plan.DECOMPOSE:
+            a, pivots, _ = factor(a, dtype, 0)
+            options ^= plan.DECOMPOSE
+        if sharers >= _FEWEST_SHARERS and n > _MOST_ACROSS and width < 4:
+            route = None
+    if route is None:
         return _lapack.solve(a, pivots, b, batch, dtype, options, sweeps)
-    if matrices is None:
-        matrices, steps = members(a, 2, batch, dtype)
-    out, route = np.empty((*batch, n, width), dtype), _route(n, n, width, dtype)
-    right_side = (matrices, steps) if b is None else members(b, 2, batch, dtype)
-    todo = (options | (plan.INVERT if b is None else 0), *sweeps, width, route.strip, route.strip_step)
-    cost_ns = 2 * route.sweep_ns + (route.factor_ns if options & plan.DECOMPOSE else 0)
-    operands = matrices, steps, *_pivot_members(pivots, batch), *right_side
-    return out, _run(route.kernels.solve, route, count, cost_ns, *operands, out.ravel(), todo)
+    out, cost_ns = np.empty((*batch, n, width), dtype), 2 * route.sweep_ns
+    args = *_members(a, 2, batch, dtype), *_members(b, 2, batch, dtype), out.ravel(), *route.strips
+    if options & plan.DECOMPOSE:
+        return out, _run(route.kernels.solve, route, route.factor_ns + cost_ns, *args)
+    return out, _run(
+        route.kernels.sweeps, route, cost_ns, *args, *_pivot_members(pivots, batch), options, *sweeps
+    )
 
 
 def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, int]:
-    """The factor; all NaN for a member that is not positive definite."""
+    """The factor, which is all NaN for a member that is not positive definite, and a status."""
     batch, n = a.shape[:-2], a.shape[-1]
-    count = math.prod(batch)
-    if count and _is_large(n, n, count):
+    route = _route(batch, n, n, 0, dtype)
+    if route is None:
         return _lapack.cholesky(a, dtype, upper)
     out = np.empty(a.shape, dtype)
     if not out.size:
         return out, plan.NO_FAILURE
-    route, operands = _route(n, n, 0, dtype), members(a, 2, batch, dtype)
-    return out, _run(route.kernels.cholesky, route, count, route.factor_ns / 2, *operands, out.ravel(), upper)
+    operands = _members(a, 2, batch, dtype)
+    return out, _run(route.kernels.cholesky, route, route.factor_ns / 2, *operands, out.ravel(), upper)
 
 
-def permutations(pivots: np.ndarray, m: int) -> np.ndarray:
-    """The order of m rows after LAPACK's exchanges."""
-    out = np.empty((*pivots.shape[:-1], m), np.int32)
+def permutations(pivots: np.ndarray, m: int, inverse: bool) -> np.ndarray:
+    """The order of m rows after LAPACK's exchanges, or the order that undoes them."""
+    out = np.empty((*pivots.shape[:-1], m), _INT32)
     if out.size:
         count = out.size // m
-        listed = kernel_input(pivots, np.int32).reshape(count, pivots.shape[-1])
-        run_chunks(dense.permutations, count, 2 * m, listed, out.reshape(count, m))
+        listed = kernel_input(pivots, _INT32).reshape(count, pivots.shape[-1])
+        run_chunks(dense.permutations, count, 2 * m, listed, out.reshape(count, m), inverse)
     return out

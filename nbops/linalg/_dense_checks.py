@@ -1,14 +1,15 @@
 """The checks and the errors that the dense functions share."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from nbops._core import Array, Shape, as_array
+from nbops._core import Array, Shape, Spec, as_array, batch_shape
 from nbops.linalg._cpu import plan
 
-_NATIVE = {char: np.dtype(char) for char in "fdFD"} | dict.fromkeys("?bBhHiIlLqQ", np.dtype("d"))
+_NATIVE = {char: char for char in "fdFD"} | dict.fromkeys("?bBhHiIlLqQ", "d")
 
 
 def as_matrix(function: str, a: Any, name: str, square: bool = True) -> Array:
@@ -34,18 +35,25 @@ def as_columns(function: str, a: Array, b: Any) -> tuple[Array, bool]:
     return (b[:, None], True) if len(shape) == 1 else (b, False)
 
 
-def working_dtype(function: str, *arrays: Array) -> np.dtype:
+@functools.lru_cache(maxsize=256)
+def working_dtype(function: str, *dtypes: np.dtype) -> np.dtype:
     """As in NumPy's linalg, an integer or a boolean counts as a float64."""
-    dtype = None
-    for array in arrays:
-        own = _NATIVE.get(array.dtype.char)
-        if own is None:
-            raise TypeError(
-                f"{function} takes float32, float64, complex and integer arrays, not {array.dtype}"
-            )
-        dtype = own if dtype is None or dtype is own else np.promote_types(dtype, own)
-    assert dtype is not None
-    return dtype
+    for dtype in dtypes:
+        if dtype.char not in _NATIVE:
+            raise TypeError(f"{function} takes float32, float64, complex and integer arrays, not {dtype}")
+    return np.result_type(*(_NATIVE[dtype.char] for dtype in dtypes))
+
+
+def solution_spec(function: str, a: Array, b: Array, *pivots: Array) -> Spec:
+    return _solution_spec(function, a.dtype, b.dtype, a.shape, b.shape, pivots[0].shape if pivots else None)
+
+
+@functools.lru_cache(maxsize=256)
+def _solution_spec(
+    function: str, a_dtype: Any, b_dtype: Any, a: Shape, b: Shape, pivots: Shape | None
+) -> Spec:
+    batch = batch_shape(function, (a, b) if pivots is None else (a, b, pivots), (2, 2, 1))
+    return Spec(batch + b[-2:], working_dtype(function, a_dtype, b_dtype))
 
 
 def raises_on_singular(on_singular: str) -> bool:

@@ -18,12 +18,12 @@ class SlogdetResult(NamedTuple):
 
 
 def _det_result(a: Array, *factors: Array) -> Spec:
-    return Spec(a.shape[:-2], working_dtype("det", a))
+    return Spec(a.shape[:-2], working_dtype("det", a.dtype))
 
 
 def _det_cpu(a: np.ndarray, *factors: np.ndarray) -> Array:
     matrices, pivots = factors or (a, None)
-    return backend.determinant(matrices, pivots, working_dtype("det", a), False)
+    return backend.determinant(matrices, pivots, working_dtype("det", a.dtype), False)
 
 
 def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array) -> Gradients:
@@ -53,13 +53,13 @@ def det(a: ArrayLike) -> Array:
 
 
 def _slogdet_result(a: Array, *factors: Array) -> tuple[Spec, Spec]:
-    dtype = working_dtype("slogdet", a)
+    dtype = working_dtype("slogdet", a.dtype)
     return Spec(a.shape[:-2], dtype), Spec(a.shape[:-2], np.finfo(dtype).dtype)
 
 
 def _slogdet_cpu(a: np.ndarray, *factors: np.ndarray) -> tuple[Array, Array]:
     matrices, pivots = factors or (a, None)
-    return backend.determinant(matrices, pivots, working_dtype("slogdet", a), True)
+    return backend.determinant(matrices, pivots, working_dtype("slogdet", a.dtype), True)
 
 
 def _slogdet_adjoint(

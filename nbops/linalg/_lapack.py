@@ -75,7 +75,7 @@ def _solve_one(a: np.ndarray, pivots: np.ndarray | None, x: np.ndarray, sweeps: 
 def solve(
     a: np.ndarray,
     pivots: np.ndarray | None,
-    b: np.ndarray | None,
+    b: np.ndarray,
     batch: Shape,
     dtype: np.dtype,
     options: int,
@@ -83,7 +83,6 @@ def solve(
 ) -> tuple[np.ndarray, int]:
     """One call for each distinct matrix: the right sides that share it become its columns."""
     a, n = unrepeated(a, a.ndim - 2), a.shape[-1]
-    b = np.eye(n, dtype=dtype) if b is None else b
     checked = ((plan.CHECK_MATRIX, a), (plan.CHECK_RIGHT_SIDE, b))
     if any(options & flag and not np.isfinite(operand).all() for flag, operand in checked):
         return b, plan.NOT_FINITE

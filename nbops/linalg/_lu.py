@@ -1,5 +1,6 @@
 """LU factors with partial pivoting, in three forms."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -15,11 +16,12 @@ from nbops.linalg._dense_checks import as_matrix, check_finiteness, which_matrix
 from nbops.linalg._triangular import sweep
 
 _INT32 = np.dtype(np.int32)
+# Making the masks of L and U takes longer than factoring a matrix of up to so many rows.
+_MOST_ROWS_CACHED = 32
 
 
 def _order_cpu(pivots: np.ndarray, *, rows: int, inverse: bool = False) -> np.ndarray:
-    order = backend.permutations(pivots, rows)
-    return np.argsort(order, axis=-1).astype(_INT32) if inverse else order
+    return backend.permutations(pivots, rows, inverse)
 
 
 def _order_result(pivots: Array, *, rows: int, inverse: bool = False) -> Spec:
@@ -31,11 +33,13 @@ row_order = Op("lu_row_order", _order_cpu, None, _order_result, "batched")
 
 
 def _result(a: Array, *, function: str, **params: Any) -> tuple[Spec, Spec]:
-    return Spec(a.shape, working_dtype(function, a)), Spec((*a.shape[:-2], min(a.shape[-2:])), _INT32)
+    return Spec(a.shape, working_dtype(function, a.dtype)), Spec((*a.shape[:-2], min(a.shape[-2:])), _INT32)
 
 
 def _cpu(a: np.ndarray, *, function: str, check: bool = False, warn: bool = False) -> tuple[np.ndarray, ...]:
-    packed, pivots, status = backend.factor(a, working_dtype(function, a), plan.CHECK_MATRIX if check else 0)
+    packed, pivots, status = backend.factor(
+        a, working_dtype(function, a.dtype), plan.CHECK_MATRIX if check else 0
+    )
     check_finiteness(function, status, a=a)
     if warn and status != plan.NO_FAILURE:
         from scipy.linalg import LinAlgWarning
@@ -140,6 +144,13 @@ def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, A
     return packed, order if index_dtype == _INT32 else order.astype(index_dtype)
 
 
+def _masks(m: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.tri(m, k, -1, bool), np.eye(m, k, dtype=bool)
+
+
+_small_masks = functools.lru_cache(maxsize=32)(_masks)
+
+
 def lu(
     a: ArrayLike,
     permute_l: bool = False,
@@ -171,10 +182,11 @@ def lu(
     a = as_matrix("lu", a, "a", square=False)
     (m, n), (packed, pivots) = a.shape[-2:], decompose(a, function="lu", check=bool(check_finite))
     k, order = min(m, n), row_order(pivots, rows=m, inverse=True)
-    lower = np.where(np.tri(m, k, -1, bool), packed[..., :k], np.eye(m, k, dtype=packed.dtype))
-    upper = np.triu(packed[..., :k, :])
+    below, identity = (_small_masks if m <= _MOST_ROWS_CACHED else _masks)(m, k)
+    lower = np.where(below, packed[..., :k], identity)
+    upper = np.triu(packed[..., :k, :]) if m != n else np.where(below, False, packed)
     if permute_l:
         return take_rows(lower, order), upper
     if p_indices:
         return order, lower, upper
-    return (order[..., None] == np.arange(m)).astype(np.finfo(packed.dtype).dtype), lower, upper
+    return (order[..., None] == np.arange(m)).astype(packed.dtype.char.lower()), lower, upper

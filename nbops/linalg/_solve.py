@@ -16,12 +16,14 @@ from nbops.linalg._dense_checks import (
     as_matrix,
     check_finiteness,
     raises_on_singular,
+    solution_spec,
     which_matrix,
     working_dtype,
 )
 from nbops.linalg._lu import decompose, row_order
-from nbops.linalg._triangular import solution_spec, transposition
+from nbops.linalg._triangular import transposition
 
+_INT32 = np.dtype(np.int32)
 _L, _U = plan.LOWER | plan.UNIT, plan.UPPER
 
 
@@ -29,20 +31,27 @@ def _sweeps(trans: int) -> tuple[int, int]:
     return (_U | trans, _L | trans) if trans & plan.TRANSPOSED else (_L | trans, _U | trans)
 
 
-def factors_to_keep(function: str, a: Array, *others: Array) -> tuple[Array, ...]:
+def factors_to_keep(function: str, a: Array, b: Array | None = None) -> tuple[Array, ...]:
     """The LU factors and pivots of `a`, if an adjoint may want them; or else (), and no one stores them.
 
     An op takes them beside `a` as constants: its adjoint gives the whole gradient to `a`.
     """
-    if type(a) is np.ndarray and all(type(x) is np.ndarray for x in others):
+    if type(a) is np.ndarray and (b is None or type(b) is np.ndarray):
         return ()
-    return decompose(untraced(a).astype(working_dtype(function, a, *others), copy=False), function=function)
+    dtype = working_dtype(function, a.dtype, (a if b is None else b).dtype)
+    return decompose(untraced(a).astype(dtype, copy=False), function=function)
 
 
 def _solved(
-    a: np.ndarray, b: Any, factors: tuple[Any, ...], batch: Shape, dtype: np.dtype, trans: int, strict: bool
+    a: np.ndarray,
+    b: np.ndarray,
+    factors: tuple[Any, ...],
+    batch: Shape,
+    dtype: np.dtype,
+    trans: int,
+    strict: bool,
 ) -> np.ndarray:
-    options = plan.SINGULAR_IS_NAN | (plan.PIVOTED if factors else plan.DECOMPOSE)
+    options = plan.SINGULAR_IS_NAN | (0 if factors else plan.DECOMPOSE)
     matrices, pivots = factors or (a, None)
     x, status = backend.solve(matrices, pivots, b, batch, dtype, options, _sweeps(trans))
     if strict and status != plan.NO_FAILURE:
@@ -117,17 +126,19 @@ def solvevec(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array
         raise ValueError(
             f"solvevec needs b to have shape (..., {n}) beside a of {shapes[0]}, not {shapes[1]}"
         )
-    batch_shape("solvevec", shapes, (2, 1))
+    if shapes[0][:-1] != shapes[1]:
+        batch_shape("solvevec", shapes, (2, 1))
     factors = factors_to_keep("solvevec", matrices, vectors)
     return _solve(matrices, vectors[..., None], *factors, strict=raises_on_singular(on_singular))[..., 0]
 
 
 def _inverse_result(a: Array, *factors: Array, **params: Any) -> Spec:
-    return Spec(a.shape, working_dtype("inv", a))
+    return Spec(a.shape, working_dtype("inv", a.dtype))
 
 
 def _inverse_cpu(a: np.ndarray, *factors: Array, strict: bool = False) -> np.ndarray:
-    return _solved(a, None, factors, a.shape[:-2], working_dtype("inv", a), 0, strict)
+    dtype, n = working_dtype("inv", a.dtype), a.shape[-1]
+    return _solved(a, np.eye(n, dtype=dtype), factors, a.shape[:-2], dtype, 0, strict)
 
 
 def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
@@ -154,20 +165,19 @@ def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
 
 
 def _lu_solve_result(lu: Array, pivots: Array, b: Array, **params: Any) -> Spec:
-    batch = batch_shape("lu_solve", (lu.shape, pivots.shape, b.shape), (2, 1, 2))
-    return Spec(batch + b.shape[-2:], working_dtype("lu_solve", lu, b))
+    return solution_spec("lu_solve", lu, b, pivots)
 
 
 def _lu_solve_cpu(
     lu: np.ndarray, pivots: np.ndarray, b: np.ndarray, *, trans: int, options: int = 0
 ) -> Array:
-    (shape, dtype), n = _lu_solve_result(lu, pivots, b), lu.shape[-1]
+    (shape, dtype), n = solution_spec("lu_solve", lu, b, pivots), lu.shape[-1]
     # As an unsigned number, a negative pivot is huge.
-    unsigned = pivots.view(np.uint32) if pivots.dtype == np.int32 else pivots.astype(np.uint64)
-    if pivots.size and unsigned.max() >= n:
+    unsigned = pivots.view(np.uint32) if pivots.dtype is _INT32 else pivots.astype(np.uint64)
+    if pivots.size and unsigned.item(unsigned.argmax()) >= n:
         index = tuple(map(int, np.unravel_index(np.argmax(unsigned >= n), pivots.shape)))
         raise ValueError(f"piv must be from 0 to {n - 1}, but has {pivots[index]} at {index}")
-    x, status = backend.solve(lu, pivots, b, shape[:-2], dtype, options | plan.PIVOTED, _sweeps(trans))
+    x, status = backend.solve(lu, pivots, b, shape[:-2], dtype, options, _sweeps(trans))
     check_finiteness("lu_solve", status, b=b)
     return x
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, batch_shape
+from nbops._core import Array, Gradients, Op, Spec, Wanted
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, triangle, unused
-from nbops.linalg._dense_checks import as_columns, as_matrix, check_finiteness, which_matrix, working_dtype
+from nbops.linalg._dense_checks import as_columns, as_matrix, check_finiteness, solution_spec, which_matrix
 
 _TRANS = {0: 0, 1: plan.TRANSPOSED, 2: plan.TRANSPOSED | plan.CONJUGATED}
 _TRANS_LETTERS = {"N": 0, "T": 1, "C": 2}
@@ -23,11 +23,6 @@ def transposition(trans: Any) -> int:
         return _TRANS[_TRANS_LETTERS.get(trans, trans)]
     except (KeyError, TypeError):
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}") from None
-
-
-def solution_spec(function: str, a: Array, b: Array) -> Spec:
-    batch = batch_shape(function, (a.shape, b.shape), (2, 2))
-    return Spec(batch + b.shape[-2:], working_dtype(function, a, b))
 
 
 def _result(a: Array, b: Array, *, function: str = "solve_triangular", **params: Any) -> Spec:

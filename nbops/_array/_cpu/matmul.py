@@ -4,6 +4,7 @@ import numpy as np
 
 from nbops._jit import inline, kernel, locate
 from nbops._jit.simd import Value, packs, tiles
+from nbops._jit.simd.rolled import rolled
 
 
 @inline
@@ -18,9 +19,9 @@ def _strip(
 ) -> None:
     """One pack's width of a product, a tile `like` at a time."""
     (a_at, row_step, column_step, depth), (b_at, b_step), (at, step, rows, columns) = left, right, to
-    for i in range(0, rows, len(like)):
+    for i in rolled(0, rows, len(like)):
         tile = like
-        for k in range(depth):
+        for k in rolled(0, depth):
             pack = packs.load(b, b_at + k * b_step, columns)
             tile = tiles.add_outer(
                 tile, a, a_at + i * row_step + k * column_step, row_step, rows - i, pack, False
@@ -47,12 +48,12 @@ def multiply(
     work, width = packs.aligned(space), packs.pack_width(space)
     left_side, right_side, result = packs.flat(a), packs.flat(b), packs.flat(out)
     source = work if b_is_transposed else right_side
-    for member in range(start, stop):
+    for member in rolled(start, stop):
         left = locate(a_steps, member) * m * depth, row_step, column_step, depth
         b_at = locate(b_steps, member) * depth * n
-        for j in range(0, n, width):
+        for j in rolled(0, n, width):
             right, to = (0, width) if b_is_transposed else (b_at + j, n), (member * m * n + j, n, m, n - j)
-            for k in range(0, depth if b_is_transposed else 0, width):
+            for k in rolled(0, depth if b_is_transposed else 0, width):
                 tile = tiles.load(
                     tiles.square(work), right_side, b_at + j * depth + k, depth, n - j, depth - k
                 )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.extending import models, register_model
 
 from nbops._jit.simd.lanes import (
     REGISTER_BYTES,
@@ -29,6 +30,21 @@ PACK_BYTES = 64
 Parts = list[Any]
 
 
+class _WideArray(types.Array):
+    """An array whose packs are twice as wide."""
+
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(dtype, 1, "C", name=f"wide_array({dtype})")
+
+
+register_model(_WideArray)(models.ArrayModel)
+
+
+def is_widened(is_complex: bool) -> bool:
+    """Whether `wide` changes anything: it does where a pack would be a single register."""
+    return REGISTER_BYTES == PACK_BYTES and not is_complex
+
+
 def part_type(kind: Any) -> Any:
     return kind.dtype if isinstance(kind, types.UniTuple) else getattr(kind, "underlying_float", kind)
 
@@ -46,8 +62,8 @@ def _number_type(part: Any, count: int) -> Any:
 
 
 def pack_type(array: Any) -> Any:
-    part = part_type(array.dtype)
-    return _number_type(Lanes(part, PACK_BYTES * 8 // part.bitwidth), part_count(array.dtype))
+    part, size = part_type(array.dtype), PACK_BYTES * (2 if isinstance(array, _WideArray) else 1)
+    return _number_type(Lanes(part, size * 8 // part.bitwidth), part_count(array.dtype))
 
 
 def split(builder: Any, value: Any, kind: Any) -> Parts:
@@ -93,6 +109,15 @@ def flat(array: np.ndarray) -> np.ndarray:
 def aligned(array: np.ndarray) -> np.ndarray:
     """As `flat`, but it starts on a cache line and is `PACK_BYTES` shorter: for scratch space."""
     return array.ravel()[PACK_BYTES // array.itemsize :]
+
+
+@word(
+    lambda array: _WideArray(array.dtype) if is_widened(part_count(array.dtype) == 2) else array,
+    lambda context, builder, signature, args: args[0],
+)
+def wide(array: np.ndarray) -> np.ndarray:
+    """A 1-D array as one whose packs fill two registers or more, to hide latency. `flat` undoes it."""
+    return array
 
 
 @word(

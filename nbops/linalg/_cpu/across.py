@@ -4,12 +4,14 @@ import numpy as np
 
 from nbops._jit import helper, inline, locate, simd
 from nbops._jit.simd import packs, tiles
-from nbops.linalg._cpu.layout import Block, Layout
+from nbops._jit.simd.rolled import rolled
+from nbops.linalg._cpu.layout import Block, Layout, Stream, prefetch
 
 
 @inline
-def _group(work: np.ndarray) -> int:
-    return packs.pack_width(work)
+def _arrange(space: np.ndarray) -> tuple[np.ndarray, int]:
+    work = packs.wide(packs.aligned(space))
+    return work, packs.pack_width(work)
 
 
 @helper
@@ -17,64 +19,94 @@ def _read(
     work: np.ndarray, block: Block, source: np.ndarray, steps: np.ndarray, first: int, count: int, _: Block
 ) -> None:
     at, _step, rows, columns = block
-    width, size = packs.pack_width(work), rows * columns
+    group, side, size = packs.pack_width(work), packs.pack_width(source), rows * columns
     if len(steps) == 1:
-        stride = steps[0, 1] * size
-        for e in range(0, size, width):
-            tile = tiles.load(tiles.square(work), source, first * stride + e, stride, count, size - e)
-            tiles.store(tiles.transposed(tile), work, at + e * width, width, width)
+        stride = simd.load(steps, 1, size) * size
+        for lane in rolled(0, group, side):
+            member = simd.smaller(lane, count - 1)
+            start = (first + member) * stride
+            for e in rolled(0, size, side):
+                tile = tiles.load(tiles.square(source), source, start + e, stride, count - member, size - e)
+                tiles.store(tiles.transposed(tile), work, at + e * group + lane, group, side)
         return
-    for lane in range(width):
-        start = locate(steps, first + min(lane, count - 1)) * size
-        for e in range(size):
-            packs.store(work, at + e * width + lane, packs.element(source, start + e))
+    for lane in rolled(0, group):
+        start = locate(steps, first + simd.smaller(lane, count - 1)) * size
+        for e in rolled(0, size):
+            packs.store(work, at + e * group + lane, packs.element(source, start + e))
 
 
 @helper
 def _write(work: np.ndarray, block: Block, target: np.ndarray, first: int, count: int, _: Block) -> None:
     at, _step, rows, columns = block
-    width, size = packs.pack_width(work), rows * columns
-    for e in range(0, size, width):
-        tile = tiles.load(tiles.square(work), work, at + e * width, width, width)
-        tiles.store(tiles.transposed(tile), target, first * size + e, size, count, size - e)
+    group, side, size = packs.pack_width(work), packs.pack_width(target), rows * columns
+    for lane in rolled(0, count, side):
+        for e in rolled(0, size, side):
+            tile = tiles.load(tiles.square(target), work, at + e * group + lane, group, side)
+            tiles.store(
+                tiles.transposed(tile), target, (first + lane) * size + e, size, count - lane, size - e
+            )
 
 
 @inline
-def _swap(work: np.ndarray, block: Block, swaps: np.ndarray, k: int, lowest: int) -> None:
-    at, step, rows, _ = block
-    width = packs.pack_width(work)
-    partner = simd.load(swaps, k * width, simd.convert(packs.real_part(packs.load(work, at)), swaps))
-    if simd.any_lane(partner != k):
-        for column in range(at, at + step, width):
-            old = new = packs.load(work, column + k * step)
-            for i in range(lowest, rows):
-                x, chosen = packs.load(work, column + i * step), partner == i
-                new = packs.where(chosen, x, new)
-                packs.store(work, column + i * step, packs.where(chosen, old, x))
-            packs.store(work, column + k * step, new)
+def _exchange(work: np.ndarray, top: int, step: int, lowest: int, rows: int, partner: simd.Value) -> None:
+    """In one column, swap the pack at `top` with the one that is `partner` rows below it, lane by lane."""
+    old = new = packs.load(work, top)
+    for i in rolled(lowest, rows):
+        x, chosen = packs.load(work, top + i * step), partner == i
+        new = packs.where(chosen, x, new)
+        packs.store(work, top + i * step, packs.where(chosen, old, x))
+    packs.store(work, top, new)
 
 
 @helper
-def _decompose(work: np.ndarray, block: Block, swaps: np.ndarray) -> None:
-    _, step, m, n = block
+def _swap(work: np.ndarray, block: Block, swaps: np.ndarray, k: int) -> None:
+    at, step, rows, _ = block
     width = packs.pack_width(work)
-    for k in range(min(m, n)):
-        corner = k * (step + width)
-        largest = simd.to_bits(packs.magnitude(packs.load(work, corner)))
-        partner = simd.splat(k, largest)
-        for i in range(k + 1, m):
-            size = simd.to_bits(packs.magnitude(packs.load(work, i * step + k * width)))
-            partner, largest = simd.where(size > largest, i, partner), simd.larger(size, largest)
-        simd.store(swaps, k * width, partner)
-        _swap(work, block, swaps, k, k + 1)
-        pivot = packs.where(largest == 0, 1.0, packs.load(work, corner))
-        for i in range(1, m - k):
-            row = corner + i * step
-            multiplier = packs.quotient(packs.load(work, row), pivot)
-            packs.store(work, row, multiplier)
-            for j in range(width, (n - k) * width, width):
-                above = packs.negated(packs.load(work, corner + j))
-                packs.store(work, row + j, packs.muladd(multiplier, above, packs.load(work, row + j)))
+    partner = simd.load(swaps, k * width, simd.convert(packs.real_part(packs.zeros(work)), swaps)) - k
+    if simd.any_lane(partner != 0):
+        lowest = -k if simd.any_lane(partner < 0) else 1
+        for top in rolled(at + k * step, at + (k + 1) * step, width):
+            _exchange(work, top, step, lowest, rows - k, partner)
+
+
+@helper
+def _decompose(
+    work: np.ndarray, block: Block, swaps: np.ndarray, streams: tuple[Stream, ...], x: Block
+) -> None:
+    """Stores are what limits this, so one pass over a column both exchanges and updates it."""
+    (_, step, m, n), (x_at, x_step, _, carried), width = block, x, packs.pack_width(work)
+    for k in rolled(0, simd.smaller(m, n)):
+        prefetch(streams, k)
+        corner, rows = k * (step + width), m - k
+        old = pivot = packs.load(work, corner)
+        largest = simd.to_bits(packs.magnitude(pivot))
+        partner = simd.splat(0, simd.convert(largest, swaps))
+        for i in rolled(1, rows):
+            candidate = packs.load(work, corner + i * step)
+            size = simd.to_bits(packs.magnitude(candidate))
+            wins = size > largest
+            partner, pivot = simd.where(wins, i, partner), packs.where(wins, candidate, pivot)
+            largest = simd.larger(size, largest)
+        simd.store(swaps, k * width, partner + k)
+        packs.store(work, corner, pivot)
+        pivot = packs.where(largest == 0, 1.0, pivot)
+        for i in rolled(1, rows):
+            below = packs.where(partner == i, old, packs.load(work, corner + i * step))
+            packs.store(work, corner + i * step, packs.quotient(below, pivot))
+        for top in rolled(k * step, k * step if carried else corner, width):
+            _exchange(work, top, step, 1, rows, partner)
+        for j in rolled(k + 1, n + carried):
+            top, down = (
+                (k * step + j * width, step) if j < n else (x_at + k * x_step + (j - n) * width, x_step)
+            )
+            old = new = packs.load(work, top)
+            for i in rolled(1, rows):
+                new = packs.where(partner == i, packs.load(work, top + i * down), new)
+            packs.store(work, top, new)
+            for i in rolled(1, rows):
+                below = packs.where(partner == i, old, packs.load(work, top + i * down))
+                multiplier = packs.load(work, corner + i * step)
+                packs.store(work, top + i * down, packs.muladd(multiplier, packs.negated(new), below))
 
 
 @inline
@@ -82,4 +114,4 @@ def _fetch(work: np.ndarray, index: int) -> simd.Value:
     return packs.load(work, index)
 
 
-ACROSS = Layout(_group, _fetch, _read, _write, _swap, _decompose, tiled=False)
+ACROSS = Layout(_arrange, _fetch, _read, _write, _swap, _decompose, tiled=False)

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbops._jit import inline, simd
 from nbops._jit.simd import packs
+from nbops._jit.simd.rolled import rolled
 
 # Numbers are kept between these, so that a product of two is far from the ends of float64.
 _HUGE = 2.0**256
@@ -29,7 +30,7 @@ def determinant(
 ) -> tuple[simd.Value, float]:
     """One member's determinant, or its sign and the logarithm of its size. Always in double precision."""
     product, power, odd = packs.element(work, lane) * 1.0, 0, False
-    for k in range(n):
+    for k in rolled(0, n):
         odd ^= simd.load(swaps, k * group + lane, k) != k
         factor, power = _moderated(packs.element(work, k * diagonal_step + lane) * 1.0, power)
         product, power = _moderated(product * factor if k else factor, power)
@@ -38,6 +39,6 @@ def determinant(
         size = abs(product)
         sign = packs.where(size == math.inf, math.copysign(1.0, product.real), packs.quotient(product, size))
         return packs.where(size == 0, 0.0, sign), math.log(size) + power * _LOG_HUGE
-    for _ in range(abs(power)):
+    for _ in rolled(0, abs(power)):
         product = packs.quotient(product, _TINY if power > 0 else _HUGE)
     return product, 0.0

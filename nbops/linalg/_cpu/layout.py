@@ -3,8 +3,26 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from nbops._jit import inline, simd
+from nbops._jit.simd import packs
+from nbops._jit.simd.rolled import rolled
+
 #: A matrix in a flat array: (start, step from one row to the next, rows, columns).
 Block = tuple[int, int, int, int]
+#: Memory that will soon be used: (flat array, start, the length to fetch at each step of a factorisation).
+Stream = tuple[np.ndarray, int, int]
+
+
+@inline
+def prefetch(streams: tuple[Stream, ...], k: int) -> None:
+    """Reading and computing take turns, so without this the memory and the core wait for each other."""
+    for array, start, share in streams:
+        for index in rolled(
+            start + k * share, start + (k + 1) * share, packs.PACK_BYTES // packs.flat(array).itemsize
+        ):
+            simd.prefetch(array, index)
 
 
 class Layout(NamedTuple):
@@ -14,8 +32,8 @@ class Layout(NamedTuple):
 
     Attributes
     ----------
-    group
-        `group(work)` is g.
+    arrange
+        `arrange(space)` is `work` and g.
     fetch
         `fetch(work, index)` is one element of each member.
     read, write
@@ -23,17 +41,17 @@ class Layout(NamedTuple):
         batch. `whole` is the member: its start is the column at which `block` begins in it.
         `write(work, block, target, first, count, whole)` is the inverse.
     swap
-        `swap(work, block, swaps, k, lowest)` exchanges rows k and `swaps[k·g + l]`, which is k or at
-        least `lowest`.
+        `swap(work, block, swaps, k)` exchanges rows k and `swaps[k·g + l]`.
     decompose
-        `decompose(work, block, swaps)` is LU with partial pivoting, of a block that starts at 0. Sizes
+        `decompose(work, block, swaps, streams, x)` is LU with partial pivoting, of a block at 0. Sizes
         are compared by their bits, so that a NaN is the largest. Multipliers are true quotients: a
         reciprocal overflows for a tiny pivot, and leaves a residue of two equal rows.
+        Unless `tiled`, it takes the columns of `x`, if there are any, through P and L, and keeps no L.
     tiled
         Whether a pack runs along a row, so that products can be summed in tiles.
     """
 
-    group: Callable[..., int]
+    arrange: Callable[..., tuple[Any, int]]
     fetch: Callable[..., Any]
     read: Callable[..., None]
     write: Callable[..., None]

@@ -1,5 +1,6 @@
 """Forward substitution, for either layout. Negative steps make it run backwards."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from nbops._jit import helper, inline, simd
 from nbops._jit.simd import packs, tiles
+from nbops._jit.simd.rolled import rolled
 
 #: The coefficients: element (i, k) is at `start + i·row_step + k·column_step`; the flag conjugates it.
 Triangle = tuple[int, int, int, bool]
@@ -21,15 +23,16 @@ def subtract_products(
     """From each row i of x, top ≤ i < bottom, take its first `depth` rows times their coefficients."""
     (a, row_step, column_step, conj), (start, step, length) = triangle, x
     like = tiles.accumulator(work)
-    for i in range(top, bottom, len(like)):
-        for j in range(start, start + length, packs.pack_width(work)):
+    for i in rolled(top, bottom, len(like)):
+        for j in rolled(start, start + length, packs.pack_width(work)):
             tile = tiles.load(like, work, j + i * step, step, bottom - i)
-            for k in range(depth):
+            for k in rolled(0, depth):
                 known, at = packs.negated(packs.load(work, j + k * step)), a + i * row_step + k * column_step
                 tile = tiles.add_outer(tile, work, at, row_step, bottom - i, known, conj)
             tiles.store(tile, work, j + i * step, step, bottom - i)
 
 
+@functools.cache
 def substitution(fetch: Callable[..., Any], tiled: bool) -> tuple[Callable[..., Any], ...]:
     """The functions `band`, `reduced` and `substitute` of a layout."""
 
@@ -38,7 +41,7 @@ def substitution(fetch: Callable[..., Any], tiled: bool) -> tuple[Callable[..., 
         """Take all the rows above `top` out of the next few, and return the end of those."""
         if not tiled:
             return n
-        bottom = min(n, top + len(tiles.accumulator(work)))
+        bottom = simd.smaller(n, top + len(tiles.accumulator(work)))
         if top:
             subtract_products(work, triangle, x, top, bottom, top)
         return bottom
@@ -48,7 +51,7 @@ def substitution(fetch: Callable[..., Any], tiled: bool) -> tuple[Callable[..., 
         """The pack at `j` in row i, less the rows from `top` to it times their coefficients."""
         a, row_step, column_step, conj = triangle
         total = packs.load(work, j + i * step)
-        for k in range(top, i):
+        for k in rolled(top, i):
             coefficient = packs.conjugated(fetch(work, a + i * row_step + k * column_step), conj)
             total = packs.muladd(coefficient, packs.negated(packs.load(work, j + k * step)), total)
         return total
@@ -59,9 +62,9 @@ def substitution(fetch: Callable[..., Any], tiled: bool) -> tuple[Callable[..., 
         (a, row_step, column_step, conj), (start, step, length) = triangle, x
         while top < n:
             bottom = band(work, triangle, x, top, n)
-            for i in range(top, bottom):
+            for i in rolled(top, bottom):
                 pivot = packs.conjugated(fetch(work, a + i * (row_step + column_step)), conj)
-                for j in range(start, start + length, packs.pack_width(work)):
+                for j in rolled(start, start + length, packs.pack_width(work)):
                     total = reduced(work, triangle, j, step, top, i)
                     packs.store(work, j + i * step, total if unit else packs.quotient(total, pivot))
             top = bottom
