@@ -17,14 +17,14 @@ def normalising(name):
     return [*peers, named("tensorflow.nn", name)]
 
 
-def pullback(name):
+def gradient(name):
     def in_torch(torch, x, g):
         x = x.detach().requires_grad_()
-        return torch.autograd.grad(getattr(torch, name)(x, 1), x, g)[0]
+        return torch.autograd.grad((getattr(torch, name)(x, 1) * g).sum(), x)[0]
 
     return [
         Peer("torch", in_torch),
-        Peer("jax", lambda jax, x, g: jax.vjp(getattr(jax.nn, name), x)[1](g)[0]),
+        Peer("jax", lambda jax, x, g: jax.grad(lambda x: (getattr(jax.nn, name)(x) * g).sum())(x)),
     ]
 
 
@@ -56,6 +56,6 @@ PEERS = {
     "logsumexp with weights": [Peer("scipy.special", weighted), Peer("jax.scipy.special", weighted)],
     "softmax": normalising("softmax"),
     "log_softmax": normalising("log_softmax"),
-    "softmax gradient": pullback("softmax"),
-    "log_softmax gradient": pullback("log_softmax"),
+    "softmax gradient": gradient("softmax"),
+    "log_softmax gradient": gradient("log_softmax"),
 }

@@ -28,12 +28,12 @@ def elementwise(name, *draws, timed=None):
     def make(rng, n):
         return tuple(draw(rng, (n, 3)) for draw in draws)
 
-    def workload(label, size, dtype, target=None):
-        return Workload(label, lambda rng: tuple(d(rng, size).astype(dtype) for d in timed or draws), target)
+    def workload(label, size, dtype):
+        return Workload(label, lambda rng: tuple(d(rng, size).astype(dtype) for d in timed or draws))
 
     workloads = (
-        workload("1e6", MILLION, np.float64, 1),
-        workload("1e6 float32", MILLION, np.float32, 1),
+        workload("1e6", MILLION, np.float64),
+        workload("1e6 float32", MILLION, np.float32),
         workload("1e4", 10_000, np.float64),
     )
     wrt = tuple(range(len(draws)))
@@ -47,10 +47,11 @@ def along_axes(name):
 
     def workload(shape, axis, dtype=np.float64):
         label = f"{'×'.join(map(str, shape))}, axis {axis}" + " float32" * (dtype is np.float32)
-        return Workload(label, lambda rng: (normal(rng, shape).astype(dtype), axis), 1)
+        return Workload(label, lambda rng: (normal(rng, shape).astype(dtype), axis))
 
     workloads = (
         workload((MILLION,), 0),
+        workload((MILLION,), 0, np.float32),
         workload((16_000, 64), 1),
         workload((16_000, 64), 1, np.float32),
         workload((250_000, 4), 1),
@@ -84,7 +85,7 @@ def along_axes(name):
 
 def gradient_case(name):
     def function(x, g):
-        return nbops.vjp(partial(getattr(special, name), axis=1), np.asarray(x))[1](np.asarray(g))[0]
+        return nbops.grad(lambda x: (getattr(special, name)(x, 1) * g).sum())(np.asarray(x))
 
     def oracle(x, g):
         p = sp.softmax(x, 1)
@@ -120,7 +121,7 @@ CASES = [
         dtypes=(np.float64,),
         threaded=20_000,
         workloads=tuple(
-            Workload(f"order {n}, 1e6", lambda rng, n=n: (n, positive(rng, MILLION)), 1) for n in (1, 2, 5)
+            Workload(f"order {n}, 1e6", lambda rng, n=n: (n, positive(rng, MILLION))) for n in (1, 2, 5)
         ),
     ),
     Case(
@@ -142,7 +143,7 @@ CASES = [
         lambda rng, n: (rng.uniform(0, 1, (n, 4)), np.array([-4.0, 0.5, -2, 0.3])),
         (0, 1),
         threaded=100_000,
-        workloads=(Workload("16000×64", lambda rng: (normal(rng, (16_000, 64)), rng.random(64)), 1),),
+        workloads=(Workload("16000×64", lambda rng: (normal(rng, (16_000, 64)), rng.random(64))),),
     ),
     Case(
         "stirling_error",
