@@ -13,9 +13,8 @@ from nbops._jit import run_chunks
 
 _FLOAT64 = np.dtype(np.float64)
 _NOTHING = {np.dtype(dtype): np.empty(0, dtype) for dtype in "fd"}
-# The results of a tile, and the most columns in one: their states stay in the L2 cache.
-_TILE_RESULTS = 8192
-_TILE_COLUMNS = 4096
+# The states of a tile stay in the L2 cache. Smaller tiles would have threads queue for the GIL.
+_TILE_RESULTS = 2**15
 # With fewer tiles than this, threads share each tile instead, cutting long slices into parts.
 _FEWEST_SHARED_TILES = 4
 _PART_ELEMENTS = 2**18
@@ -30,6 +29,7 @@ _NS_PER_RESULT = 2
 # of them to pay for our Python, or where threads come in.
 _FEWEST_ELEMENTS = 4096
 _FEWEST_INNER_LOOPS = 1000
+_SHORTEST_COLUMN = 8
 _FEWEST_THREADED_ELEMENTS = 1_500_000
 
 
@@ -59,7 +59,7 @@ def _plan(shape: Shape, axes: Axes, shared: bool) -> _Plan | None:
     if folded is None:
         return None
     sheets, outer, length, inner = folded
-    columns = -(-inner // -(-inner // _TILE_COLUMNS))
+    columns = -(-inner // -(-inner // _TILE_RESULTS))
     rows = min(outer, _TILE_RESULTS // inner) if columns == inner else 1
     tiles, parts = -(-outer // rows) * -(-inner // columns), 1
     if tiles < _FEWEST_SHARED_TILES:
@@ -87,7 +87,8 @@ def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
         return True
     _, _, length, inner = plan.shape
     inner_loops = x.size // (length if inner == 1 else inner)
-    return length == 1 or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
+    is_short = length == 1 or (length < _SHORTEST_COLUMN and inner >= _NARROW_COLUMNS)
+    return is_short or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
 
 
 def accumulate(

@@ -25,6 +25,8 @@ from nbops._core import (
 )
 
 _UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+# As many terms as NumPy's pairwise summation adds one after another.
+_PAIRWISE_BLOCK = 16
 _WEIGHTED = (Pass(WEIGHTED_MEAN),)
 
 
@@ -92,17 +94,20 @@ def _shaped(out: np.ndarray, axes: Axes, keepdims: bool) -> Any:
 
 
 def _average_cpu(x: np.ndarray, axes: Axes, keepdims: bool) -> Any:
-    # NumPy sums pairwise only along the axis that is contiguous, and float32 only in float32.
-    is_pairwise = x.dtype.char == "d" and x.flags.forc and _is_innermost(x, axes)
-    if x.dtype.char not in "fd" or x.size == 0 or (is_pairwise and numpy_keeps_up(x, axes)):
+    if x.dtype.char not in "fd" or x.size == 0:
         return x.mean(axes, keepdims=keepdims)
-    out, _, _ = accumulate((Pass(MEAN, False, float(_count(x, axes))),), x, axes, np.dtype(x.dtype.char))
+    count = _count(x, axes)
+    # NumPy adds float32 in float32, and pairwise only along the axis that is contiguous.
+    is_pairwise = x.dtype.char == "d" and (count <= _PAIRWISE_BLOCK or _is_innermost(x, axes))
+    if is_pairwise and numpy_keeps_up(x, axes):
+        return np.add.reduce(x, axes, keepdims=keepdims) / count
+    out, _, _ = accumulate((Pass(MEAN, False, float(count)),), x, axes, np.dtype(x.dtype.char))
     return _shaped(out, axes, keepdims)
 
 
 def _is_innermost(x: np.ndarray, axes: Axes) -> bool:
     first = x.ndim - len(axes) if x.flags.c_contiguous else 0
-    return axes == tuple(range(first, first + len(axes)))
+    return (x.ndim == 1 or x.flags.forc) and axes == tuple(range(first, first + len(axes)))
 
 
 def _weighted_dtype(x: Array, weights: Array) -> np.dtype:

@@ -14,6 +14,7 @@ import numpy as np
 
 from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
 from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
+from nbops._array.reductions import _prod_adjoint
 from nbops._core import Array, Axes, Gradients, Op, Spec, Wanted, reduced_shape, scale, untraced, with_axes
 
 
@@ -33,21 +34,23 @@ def _nan_op(
     warning: str = "",
     second_input: str = "initial",
     reads: Any = "both",
+    ufunc: np.ufunc | None = None,
 ) -> Op:
-    """`passes(ddof)` says what the loops are to do in place of NumPy's `function`."""
-    is_extremum = function in (np.nanmin, np.nanmax)
+    """`passes(ddof)` says what the loops are to do in place of NumPy's `function`.
+
+    The `reduce` of `ufunc`, if there is one, gives the same result, and is used where it is as fast.
+    """
 
     def cpu(x: np.ndarray, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Any:
-        dtype = given.get("dtype", x.dtype)
+        dtype, ddof = given.get("dtype", x.dtype), given.get("ddof", 0)
         is_covered = x.dtype.char in "fd" and dtype.char in "fd" and dtype.itemsize >= x.itemsize
-        if (
-            second
-            or "where" in given
-            or not (is_covered and x.size)
-            or (is_extremum and numpy_keeps_up(x, axes))
-        ):
+        if second or "where" in given or not (is_covered and x.size and np.isscalar(ddof)):
             return function(x, axes, keepdims=keepdims, **given, **dict(zip([second_input], second)))
-        out, _, flagged = accumulate(passes(given.get("ddof", 0.0)), x, axes, np.dtype(dtype.char))
+        if ufunc is not None and numpy_keeps_up(x, axes):
+            out = ufunc.reduce(x, axes, keepdims=True)
+            flagged = bool(np.count_nonzero(out != out))
+        else:
+            out, _, flagged = accumulate(passes(ddof), x, axes, np.dtype(dtype.char))
         if flagged:
             warn(warning)
         return out if keepdims and x.ndim else out.squeeze(axes)[()]
@@ -129,24 +132,9 @@ def _extremum_adjoint(
 def _product_adjoint(
     g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
 ) -> Gradients:
-    factors, size = np.where(kept, x, 1), abs(untraced(out))
-    if not initial and np.all((size >= np.finfo(size.dtype).tiny) & (size < np.inf)):
-        return (scale(g, out / factors),)
-    gradient = scale(g, _products_of_others(factors, axes) * (initial[0] if initial else 1))
+    factors = np.where(kept, x, 1)
+    (gradient,) = _prod_adjoint(scale(g, initial[0]) if initial else g, out, (True,), factors, axis=axes)
     return (gradient, scale(g, nanprod(factors, axes=axes, keepdims=True))) if initial else (gradient,)
-
-
-def _products_of_others(x: Array, axes: Axes) -> Array:
-    """For each element, the product of the rest of its slice: without a division, so zeros do no harm."""
-    last = tuple(range(x.ndim - len(axes), x.ndim))
-    moved = np.moveaxis(x, axes, last)
-    if x.size == 0:
-        return x
-    rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], -1)
-    one = np.ones((*rows.shape[:-1], 1), x.dtype)
-    before = np.cumprod(np.concatenate([one, rows[..., :-1]], axis=-1), axis=-1)
-    after = np.cumprod(np.concatenate([one, rows[..., :0:-1]], axis=-1), axis=-1)
-    return np.moveaxis((before * after[..., ::-1]).reshape(moved.shape), last, axes)
 
 
 def _one_pass(*args: Any) -> Callable[[float], tuple[Pass, ...]]:
@@ -162,9 +150,9 @@ def _two_passes(root: bool) -> Callable[[float], tuple[Pass, ...]]:
 _NO_FREEDOM, _ALL_NAN = "Degrees of freedom <= 0 for slice.", "All-NaN slice encountered"
 
 nansum = _nan_op(np.nansum, _one_pass(NANSUM), _sum_adjoint, reads="inputs")
-nanprod = _nan_op(np.nanprod, _one_pass(NANPROD), _product_adjoint)
+nanprod = _nan_op(np.nanprod, _one_pass(NANPROD), _product_adjoint, reads="inputs")
 nanmean = _nan_op(np.nanmean, _one_pass(NANSUM, True), _mean_adjoint, "Mean of empty slice", reads="inputs")
 nanvar = _nan_op(np.nanvar, _two_passes(False), _variance_adjoint, _NO_FREEDOM, "mean", reads="inputs")
 nanstd = _nan_op(np.nanstd, _two_passes(True), _deviation_adjoint, _NO_FREEDOM, "mean")
-nanmin = _nan_op(np.nanmin, _one_pass(NANMIN), _extremum_adjoint, _ALL_NAN)
-nanmax = _nan_op(np.nanmax, _one_pass(NANMIN, True), _extremum_adjoint, _ALL_NAN)
+nanmin = _nan_op(np.nanmin, _one_pass(NANMIN), _extremum_adjoint, _ALL_NAN, ufunc=np.fmin)
+nanmax = _nan_op(np.nanmax, _one_pass(NANMIN, True), _extremum_adjoint, _ALL_NAN, ufunc=np.fmax)

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array import nan_ops
+from nbops._array.protocols import deliver
 from nbops._array.raw import is_foreign
-from nbops._core import ARRAY_TYPES, Array, GradientLostError, Op, as_array, implements, reduction_axes
+from nbops._core import ARRAY_TYPES, Array, Op, as_array, implements, reduction_axes
 
 #: NumPy's own mark of a keyword that was not given; wrappers of its functions pass it on.
 _UNSET: Any = np._NoValue  # type: ignore[attr-defined]
@@ -159,15 +160,23 @@ def _ddof(ddof: Any, correction: Any) -> Any:
     return _UNSET if type(ddof) is int and ddof == 0 else ddof
 
 
+def _is_for_numpy(out: Any, x: Array, given: dict[str, Any]) -> bool:
+    """The dtype of `out` takes part in NumPy's choice of a loop, so we fill only one that changes nothing."""
+    if any(type(y) in ARRAY_TYPES for y in (x, out, *given.values())):
+        return False
+    return not (type(out) is np.ndarray and out.dtype.char == x.dtype.char in "fd" and "dtype" not in given)
+
+
 def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = None, **keywords: Any) -> Array:
-    given = {key: value for key, value in keywords.items() if value is not _UNSET}
+    given = {key: value for key, value in keywords.items() if value is not _UNSET and value is not None}
+    if given.get("where") is True:
+        del given["where"]
     if dtype is not None:
         given["dtype"] = np.dtype(dtype)
     if is_foreign(a):
         return getattr(np, op.name)(a, axis, out=out, keepdims=keepdims, **given)
     x = as_array(a, "a")
-    if out is not None and not any(type(y) in ARRAY_TYPES for y in (x, out, *given.values())):
-        # The dtype of `out` takes part in NumPy's choice of a loop.
+    if out is not None and _is_for_numpy(out, x, given):
         return getattr(np, op.name)(x, axis, out=out, keepdims=keepdims, **given)
     if isinstance(axis, bool | list):
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
@@ -179,11 +188,4 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
         keepdims=keepdims is not _UNSET and bool(keepdims),
         **given,
     )
-    if out is None:
-        return result
-    if type(out) not in ARRAY_TYPES:
-        raise GradientLostError(f"out is a plain array, which cannot hold this result of {op.name}")
-    if out.shape != result.shape:
-        raise ValueError(f"out has shape {out.shape}, but the result of {op.name} has shape {result.shape}")
-    out[...] = result
-    return out
+    return deliver(result, out)

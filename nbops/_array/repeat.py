@@ -12,11 +12,14 @@ from nbops._array.raw import NS_PER_BYTE, WORDS, byte_rows, is_foreign, is_raw
 from nbops._core import ARRAY_TYPES, Array, Gradients, Op, Wanted, as_array, implements, kernel_input
 from nbops._jit import run_chunks
 
-# NumPy calls memcpy for each row of the result, at about 2 ns. We win only if that outweighs our
-# 10 µs of Python and the copying itself, or if the result is large enough for threads.
-_FEWEST_ROWS = 4096
+# NumPy spends about 2 ns on each row of the result, but 0.6 ns if counts are equal and rows are of a size
+# that it has a loop for. We win where that outweighs our Python and the copying, or where threads come in.
+_FEWEST_ROWS = 6000
+_FEWEST_EQUAL_WORDS = 25_000
+_NUMPY_LOOP_BYTES = (1, 2, 4, 8, 16, 32)
 _LONGEST_SHORT_ROW_BYTES = 64
 _THREADED_BYTES = 6_000_000
+_NARROW_BYTES, _WIDE_BYTES = 32, 64
 _NO_SUMS = np.zeros(1, np.int64)
 
 
@@ -106,10 +109,13 @@ def _bad_counts(least: int, total: float) -> ValueError:
     return ValueError(f"repeats asks for {int(total)} elements along the axis, which is too many")
 
 
-def kernel_pays(dtype: np.dtype, rows: int, row_bytes: int) -> bool:
+def kernel_pays(dtype: np.dtype, rows: int, row_bytes: int, equal_counts: bool = True) -> bool:
     """Whether `repeat_into` can write a result of `rows` rows, and does so faster than NumPy."""
-    many_short_rows = rows >= _FEWEST_ROWS and 0 < row_bytes <= _LONGEST_SHORT_ROW_BYTES
-    return (many_short_rows or rows * row_bytes >= _THREADED_BYTES) and is_raw(dtype)
+    if rows * row_bytes >= _THREADED_BYTES:
+        return is_raw(dtype)
+    if equal_counts and row_bytes in _NUMPY_LOOP_BYTES:
+        return rows >= _FEWEST_EQUAL_WORDS and row_bytes in WORDS and is_raw(dtype)
+    return rows >= _FEWEST_ROWS and row_bytes <= _LONGEST_SHORT_ROW_BYTES and is_raw(dtype)
 
 
 def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: Runs) -> None:
@@ -117,11 +123,11 @@ def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: Runs) -> N
     source, target = byte_rows(x, row_bytes), byte_rows(out, row_bytes)
     loop = loops.repeat_rows
     if row_bytes in WORDS:
-        loop, source, target = (
-            loops.repeat_words,
-            source.view(WORDS[row_bytes]),
-            target.view(WORDS[row_bytes]),
-        )
+        # A wide store often straddles cache lines, so it is not used where a narrow one holds most runs.
+        usual_count = runs.total if runs.counts.size == 1 else 2 * runs.total / runs.counts.size
+        vector_bytes = _NARROW_BYTES if usual_count * row_bytes <= _NARROW_BYTES else _WIDE_BYTES
+        loop = loops.repeat_words(vector_bytes // row_bytes)
+        source, target = source.view(WORDS[row_bytes]), target.view(WORDS[row_bytes])
     cost_ns = NS_PER_BYTE * row_bytes + len(source) / len(target)
     run_chunks(loop, len(target), cost_ns, kernel_input(source), *runs, target)
 
@@ -130,11 +136,11 @@ def _repeat_cpu(x: np.ndarray, counts: Any, axis: int) -> np.ndarray:
     runs, length = _check_counts(counts, x.shape[axis])
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     row_bytes = math.prod(after) * x.itemsize
-    if x.size and not kernel_pays(x.dtype, math.prod(before) * length, row_bytes):
+    if x.nbytes and not kernel_pays(x.dtype, math.prod(before) * length, row_bytes, runs.counts.size == 1):
         return x.repeat(runs.counts, axis)
     # NumPy would count through the rows of an empty result one by one.
     out = np.empty((*before, length, *after), x.dtype)
-    if out.size:
+    if out.nbytes:
         repeat_into(out, x, row_bytes, runs)
     return out
 
@@ -154,7 +160,7 @@ def _sum_runs_cpu(x: np.ndarray, counts: Any, axis: int, length: int) -> np.ndar
 
 
 def _repeat_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, counts: Array, axis: int) -> Gradients:
-    return _sum_runs(g, counts, axis=axis, length=x.shape[axis]), None
+    return sum_runs(g, counts, axis=axis, length=x.shape[axis]), None
 
 
 def _sum_runs_adjoint(
@@ -164,4 +170,5 @@ def _sum_runs_adjoint(
 
 
 _repeat = Op("repeat", _repeat_cpu, _repeat_adjoint, reads="inputs")
-_sum_runs = Op("sum_runs", _sum_runs_cpu, _sum_runs_adjoint, reads="inputs")
+#: `sum_runs(x, counts, axis=, length=)` adds up the `length` runs that `repeat` would make.
+sum_runs = Op("sum_runs", _sum_runs_cpu, _sum_runs_adjoint, reads="inputs")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._array.raw import is_foreign, is_raw
-from nbops._array.repeat import equal_runs, kernel_pays, repeat_into
+from nbops._array.repeat import equal_runs, kernel_pays, repeat_into, sum_runs
 from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer, implements
 
 # A partly tiled array up to this size is built whole; a larger one in pieces.
@@ -52,8 +52,10 @@ def _tiled_shape(shape: Shape, reps: Shape) -> Shape:
 def _tile_cpu(x: np.ndarray, reps: Shape) -> np.ndarray:
     shape = _tiled_shape(x.shape, reps)
     x, size = x.reshape(_padded(x.shape, reps)), math.prod(shape)
-    if size == x.size or size == 0:
-        return x.copy() if size else np.empty(shape, x.dtype)
+    if x.nbytes == 0 or size == 0:
+        return np.empty(shape, x.dtype)
+    if size == x.size:
+        return x.copy()
     if not is_raw(x.dtype) or size * x.itemsize <= _SCRATCH_BYTES:
         return _tile_each_axis(x, reps).reshape(shape)
     out = np.empty(shape, x.dtype)
@@ -98,7 +100,10 @@ def _tile_into(out: np.ndarray, x: np.ndarray, reps: Shape) -> None:
 def _tile_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, reps: Shape) -> Gradients:
     for axis, (count, length) in enumerate(zip(reps, _padded(x.shape, reps))):
         if count != 1:
-            g = g.reshape(*g.shape[:axis], count, length, *g.shape[axis + 1 :]).sum(axis)
+            before, after = g.shape[:axis], (length, *g.shape[axis + 1 :])
+            g = sum_runs(g.reshape(*before, count, *after), count, axis=axis, length=1).reshape(
+                before + after
+            )
     return (g.reshape(x.shape),)
 
 

@@ -1,5 +1,6 @@
 """gather_nd and scatter_nd: each is the other's adjoint."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -104,8 +105,9 @@ class _Positions:
         self.indices, self.batch_dims, self.axes = indices, batch_dims, batch_dims + indices.shape[-1]
         self.rows, self.inner = math.prod(shape[: self.axes]), math.prod(shape[self.axes :])
         self.count, self.per_batch = math.prod(indices.shape[:-1]), math.prod(indices.shape[batch_dims:-1])
-        self.lengths = np.array(shape[batch_dims : self.axes], np.int64)
-        self.flat = index_input(indices).ravel()
+        # An empty tuple picks the whole, as index 0 does along a new axis.
+        self.lengths = shape[batch_dims : self.axes] or (1,)
+        self.flat = index_input(indices).ravel() if indices.shape[-1] else np.zeros(self.count, np.int64)
 
     def between(self, start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
         out = np.empty(stop - start, np.int64) if out is None else out[start:stop]
@@ -115,12 +117,12 @@ class _Positions:
 
     def all(self) -> np.ndarray:
         out = np.empty(self.count, np.int64)
-        run_chunks(self.between, self.count, 0.5 + 0.5 * self.lengths.size, out)
+        run_chunks(self.between, self.count, 0.4 * len(self.lengths), out)
         return out
 
     def _out_of_range(self) -> IndexError:
-        tuples = self.flat.reshape(self.indices.shape)
-        at = np.unravel_index(((tuples < -self.lengths) | (tuples >= self.lengths)).argmax(), tuples.shape)
+        tuples, lengths = self.flat.reshape(self.indices.shape), np.array(self.lengths)
+        at = np.unravel_index(((tuples < -lengths) | (tuples >= lengths)).argmax(), tuples.shape)
         return IndexError(
             f"indices[{', '.join(map(str, at))}] = {self.indices[at]} is out of range "
             f"for axis {self.batch_dims + at[-1]}, of length {self.lengths[at[-1]]}"
@@ -137,7 +139,10 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
         return np.empty(shape, x.dtype)
     table = x.reshape(positions.rows, positions.inner)
     if positions.count <= _PIECE and positions.count * positions.inner <= 8 * _PIECE:
-        return table.take(positions.between(0, positions.count), axis=0).reshape(shape)[()]
+        if positions.axes == 1 and batch_dims == 0 and x.size:
+            with contextlib.suppress(IndexError):  # take checks for itself, and we then name the index
+                return table.take(positions.flat, axis=0).reshape(shape)[()]
+        return table.take(positions.between(0, positions.count), axis=0, mode="clip").reshape(shape)[()]
     table, out = np.require(table, requirements="CA"), np.empty((positions.count, positions.inner), x.dtype)
 
     def take(start: int, stop: int) -> None:

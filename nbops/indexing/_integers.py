@@ -23,4 +23,4 @@ def index_input(indices: np.ndarray) -> np.ndarray:
     """`indices` as int32 or int64. A uint64 that is too large stays too large, and does not turn negative."""
     if indices.dtype.kind == "u" and indices.itemsize == 8:
         indices = np.minimum(indices, _INT64_MAX)
-    return kernel_input(indices, np.int32 if np.can_cast(indices.dtype, np.int32) else np.int64)
+    return kernel_input(indices, np.int32 if indices.dtype.char in "bBhHi" else np.int64)

@@ -130,8 +130,6 @@ def _segmented(
         return Spec((segments, *x.shape[ids.ndim :]), dtype_for(x))
 
     def cpu(x: np.ndarray, ids: np.ndarray, segments: int) -> np.ndarray:
-        if _greatest(ids) >= segments:
-            raise IndexError(f"segment_ids holds {ids.max()}, but num_segments is {segments}")
         shape, dtype = result(x, ids, segments)
         matrix = x.reshape(ids.size, math.prod(shape[1:]))
         return reduce(matrix, index_input(ids).ravel(), segments, dtype).reshape(shape)

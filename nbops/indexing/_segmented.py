@@ -1,9 +1,11 @@
 """The segmented family: dtypes, scratch memory and threads around the loops that reduce by id.
 
-Each function takes the data as a matrix, and checked ids from `index_input`, one for each row.
+Each function takes the data as a matrix, and ids from `index_input`, one for each row. The loops pass
+over an id that is too large, which then raises `IndexError`.
 """
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +24,21 @@ _SCRATCH_BYTES = 12_000_000
 _CACHED_BYTES = 500_000
 # The time to read an id and pass over its row.
 _SKIP_NS = 0.25
+# np.unique, for each id and to start, where finishing one result takes about 1 ns.
+_SORT_NS, _SORT_START_NS = 40, 50_000
 # As many terms as NumPy's pairwise summation adds one after another; two float32 terms round only once.
 _MOST_UNCORRECTED = {"d": 16, "f": 2}
+
+
+class _Job(NamedTuple):
+    """With `in_place`, `out` holds the identity and serves as the state. With `counted`, rows are counted."""
+
+    method: loops.Method
+    x: np.ndarray
+    ids: np.ndarray
+    out: np.ndarray
+    in_place: bool = False
+    counted: bool = False
 
 
 def sum_rows(
@@ -42,9 +57,12 @@ def sum_rows(
         return _sum_by_numpy(x, ids, segments, dtype, mean)
     x, shape = kernel_input(x, dtype), (segments, x.shape[1])
     if dtype.kind != "f" or (not mean and _is_sparse(ids, shape, dtype)):
-        return _reduce(loops.EXACT_SUM, x, ids, np.zeros(shape, dtype), in_place=True)
+        return _reduce(_Job(loops.EXACT_SUM, x, ids, np.zeros(shape, dtype), in_place=True))
+    if _is_mostly_empty(x, segments):
+        out = np.full(shape, np.nan, dtype) if mean else np.zeros(shape, dtype)
+        return _only_present(partial(sum_rows, dtype=dtype, mean=mean), x, ids, out)
     method = loops.COMPENSATED_MEAN if dtype.char == "d" else loops.WIDE_MEAN
-    return _reduce(method, x, ids, np.empty(shape, dtype), counted=mean)
+    return _reduce(_Job(method, x, ids, np.empty(shape, dtype), counted=mean))
 
 
 def extreme_rows(x: np.ndarray, ids: np.ndarray, segments: int, largest: bool) -> np.ndarray:
@@ -56,24 +74,34 @@ def extreme_rows(x: np.ndarray, ids: np.ndarray, segments: int, largest: bool) -
     work = np.dtype({"?": np.uint8, "e": np.float32}.get(dtype.char, dtype))
     out = np.full((segments, x.shape[1]), identity, work)
     if dtype.char == "g":
+        _check(ids.max(initial=-1), segments)
         with np.errstate(invalid="ignore"):
             (np.maximum if largest else np.minimum).at(out, ids[ids >= 0], x[ids >= 0])
         return out
     method = loops.MAX if largest else loops.MIN
-    return _reduce(method, kernel_input(x, work), ids, out, in_place=True).astype(dtype, copy=False)
+    return _reduce(_Job(method, kernel_input(x, work), ids, out, in_place=True)).astype(dtype, copy=False)
 
 
 def logsumexp_rows(x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype) -> np.ndarray:
+    if _is_mostly_empty(x, segments):
+        out = np.full((segments, x.shape[1]), -np.inf, dtype)
+        return _only_present(partial(logsumexp_rows, dtype=dtype), x, ids, out)
     x = kernel_input(x, np.promote_types(dtype, np.float32))
     greatest = extreme_rows(x, ids, segments, largest=True)
-    return _reduce(loops.LOGSUMEXP, x, ids, greatest).astype(dtype, copy=False)
+    return _reduce(_Job(loops.LOGSUMEXP, x, ids, greatest)).astype(dtype, copy=False)
 
 
 def _sum_by_numpy(x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype, mean: bool) -> np.ndarray:
+    _check(ids.max(initial=-1), segments)
     out, kept = np.zeros((segments, x.shape[1]), dtype), ids >= 0
     with np.errstate(invalid="ignore", divide="ignore"):
         np.add.at(out, ids[kept], x[kept])
         return out / np.bincount(ids[kept], minlength=segments)[:, None] if mean else out
+
+
+def _check(greatest_id: int, segments: int) -> None:
+    if greatest_id >= segments:
+        raise IndexError(f"segment_ids holds {greatest_id}, but num_segments is {segments}")
 
 
 def _is_sparse(ids: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> bool:
@@ -83,29 +111,37 @@ def _is_sparse(ids: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> bool
     return is_likely and not loops.is_crowded(ids, np.zeros(segments, np.uint8), most)
 
 
-def _reduce(
-    method: loops.Method,
-    x: np.ndarray,
-    ids: np.ndarray,
-    out: np.ndarray,
-    in_place: bool = False,
-    counted: bool = False,
-) -> np.ndarray:
-    """Fill `out`. With `in_place`, it holds the identity and is fit to be the state."""
+def _is_mostly_empty(x: np.ndarray, segments: int) -> bool:
+    """Whether to sort out the segments that occur costs less than to finish the state of all."""
+    return 2 * len(x) < segments and (segments - len(x)) * x.shape[1] > _SORT_NS * len(x) + _SORT_START_NS
+
+
+def _only_present(reduce: Any, x: np.ndarray, ids: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """`reduce(x, ids, segments)` on the segments that occur. `out` holds the result of an empty one."""
+    _check(ids.max(initial=-1), len(out))
+    present, ranks = np.unique(ids, return_inverse=True)
+    dropped = np.searchsorted(present, 0)
+    out[present[dropped:]] = reduce(x, ranks - dropped, int(present.size - dropped))
+    return out
+
+
+def _reduce(job: _Job) -> np.ndarray:
+    method, x, ids, out, in_place, _ = job
     if out.size == 0:
+        _check(ids.max(initial=-1), len(out))
         return out
     (rows, inner), segments = x.shape, len(out)
-    cost_ns = rows * (1 + inner * (1.5 if method is loops.LOGSUMEXP else 0.3))
+    cost_ns = rows * (0.5 + inner * (1.5 if method is loops.LOGSUMEXP else 0.3))
     state_bytes = out.nbytes if in_place else 8 * method.planes * out.size
     parts = min(
         cost_ns // _PART_NS, rows // (_PART_ROWS_PER_SEGMENT * segments), _SCRATCH_BYTES // state_bytes
     )
     if parts >= 2:
-        _share_rows(method, x, ids, out, in_place, counted, int(min(parts, _MOST_PARTS)), cost_ns)
+        _share_rows(job, int(min(parts, _MOST_PARTS)), cost_ns)
         return out
     cost_ns += 0 if in_place else 0.5 * out.size
     if cost_ns < 2 * _PART_NS:
-        _reduce_ranges(0, 1, segments, method, x, ids, out, in_place, counted)
+        _reduce_ranges(0, 1, segments, job)
         return out
     # Each range of segments reads all the ids. Where the ranges are cut changes no bit of the result.
     threads = get_num_threads()
@@ -113,54 +149,44 @@ def _reduce(
     for_memory = 0 if in_place else state_bytes * threads // (_SCRATCH_BYTES + out.nbytes // 10) + 1
     size = -(-segments // (-(-max(1, for_cache, for_memory) // threads) * threads))
     ranges = -(-segments // size)
-    run_chunks(_reduce_ranges, ranges, cost_ns / ranges, size, method, x, ids, out, in_place, counted)
+    run_chunks(_reduce_ranges, ranges, cost_ns / ranges, size, job)
     return out
 
 
-def _reduce_ranges(
-    start: int,
-    stop: int,
-    size: int,
-    method: loops.Method,
-    x: Any,
-    ids: Any,
-    out: Any,
-    in_place: bool,
-    counted: bool,
-) -> None:
+def _accumulate(
+    job: _Job, start: int, stop: int, first: int, state: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Add a range of rows to the state of `out`, which starts at segment `first`. Return the tally."""
+    tally = np.zeros(len(out), np.int64) if job.counted else _NO_TALLY
+    loop = job.method.add_scalars if out.shape[1] == 1 else job.method.add_rows
+    _check(loop(start, stop, job.x, job.ids, first, state, tally, out), len(job.out))
+    return tally
+
+
+def _reduce_ranges(start: int, stop: int, size: int, job: _Job) -> None:
     for first in range(start * size, stop * size, size):
-        piece = out[first : first + size]
-        shape = (len(piece), method.planes, piece.shape[1])
-        state = piece.reshape(shape) if in_place else np.zeros(shape)
-        tally = np.zeros(len(piece), np.int64) if counted else _NO_TALLY
-        method.accumulate(0, len(x), x, ids, first, state, tally, piece)
-        if not in_place:
-            method.finish(state[None], tally, piece)
+        piece = job.out[first : first + size]
+        state = piece[:, None] if job.in_place else np.zeros((len(piece), job.method.planes, piece.shape[1]))
+        tally = _accumulate(job, 0, len(job.x), first, state, piece)
+        if not job.in_place:
+            job.method.finish(state[None], tally, piece)
 
 
-def _share_rows(
-    method: loops.Method,
-    x: Any,
-    ids: Any,
-    out: Any,
-    in_place: bool,
-    counted: bool,
-    parts: int,
-    cost_ns: float,
-) -> None:
+def _share_rows(job: _Job, parts: int, cost_ns: float) -> None:
     """For few segments: each part of the rows has a state of its own, and these are merged in order."""
-    size = -(-len(x) // (parts * loops.GROUP)) * loops.GROUP
-    shape = (len(out), method.planes, out.shape[1])
+    rows, out = len(job.x), job.out
+    size = -(-rows // (parts * loops.GROUP)) * loops.GROUP
+    states = np.empty(
+        (parts, len(out), job.method.planes, out.shape[1]), out.dtype if job.in_place else _FLOAT64
+    )
 
-    def accumulate(start: int, stop: int) -> None:
+    def accumulate(start: int, stop: int) -> Any:
+        tally: Any = 0
         for part in range(start, stop):
-            # The thread's own allocations: neighbouring small states would share cache lines.
-            state = out.reshape(shape).copy() if in_place else np.zeros(shape)
-            tally = np.zeros(len(out), np.int64) if counted else _NO_TALLY
-            method.accumulate(part * size, min(len(x), (part + 1) * size), x, ids, 0, state, tally, out)
-            states[part], tallies[part] = state, tally
+            # The thread's own allocation: neighbouring small states would share cache lines.
+            state = out[:, None].copy() if job.in_place else np.zeros(states.shape[1:])
+            tally += _accumulate(job, part * size, min(rows, (part + 1) * size), 0, state, out)
+            states[part] = state
+        return tally
 
-    states = np.empty((parts, *shape), out.dtype if in_place else _FLOAT64)
-    tallies = np.empty((parts, len(out) if counted else 0), np.int64)
-    run_chunks(accumulate, parts, cost_ns / parts)
-    method.finish(states, tallies.sum(axis=0), out)
+    job.method.finish(states, sum(run_chunks(accumulate, parts, cost_ns / parts)), out)

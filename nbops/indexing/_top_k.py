@@ -13,10 +13,15 @@ from nbops._jit import run_chunks
 from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
 
-# Ordering by counting takes k² steps; beyond this k, NumPy's partition and sort are faster.
-_LARGEST_COUNTED_K = 64
+# Ordering by counting takes k² steps. NumPy's partition and sort are faster once that is several times the
+# length of a row; and the limit on k bounds the time for the worst order of a row.
+_ALWAYS_COUNTED_K = 32
+_LARGEST_COUNTED_K = 256
+_STEPS_PER_ELEMENT = 8
 # A long row is cut into pieces that stay in the L2 cache between the two passes, and that threads share.
+# Each is so much longer than k that choosing among their winners costs little.
 _PIECE_BYTES = 2**18
+_PIECE_PER_K = 16
 
 
 def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
@@ -56,8 +61,7 @@ def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndar
     elif x.dtype.kind in "biuf" and x.itemsize <= 8:
         # Every narrower dtype is exact in 32 bits.
         work = np.dtype(f"{'i' if x.dtype.kind == 'b' else x.dtype.kind}{max(4, x.itemsize)}")
-        select = _by_counting if k <= _LARGEST_COUNTED_K else _by_partition
-        bits, indices = select(kernel_input(rows, work).view(f"i{work.itemsize}"), k, work, largest)
+        bits, indices = _select(kernel_input(rows, work).view(f"i{work.itemsize}"), k, work, largest)
         values = bits.view(work).astype(x.dtype, copy=False)
     else:
         # A stable sort of the reversed row, read backwards, leaves ties in their order.
@@ -77,47 +81,37 @@ def _order(dtype: np.dtype, ascending: bool) -> tuple[int, int, int]:
     return infinity, greatest, flip if ascending else ~flip
 
 
-def _by_counting(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+def _select(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The best of each piece of each row, and then the best of those."""
     rows, length = bits.shape
-    pieces = max(1, length * bits.itemsize // _PIECE_BYTES)
+    pieces = max(1, length // max(_PIECE_BYTES // bits.itemsize, _PIECE_PER_K * k))
     values, indices = np.empty((rows * pieces, k), bits.dtype), np.empty((rows * pieces, k), np.int64)
-    cost_ns = 30 + 20 * k + 0.05 * bits.itemsize * length / pieces
-    run_chunks(loops.select, rows * pieces, cost_ns, bits, pieces, _order(dtype, largest), values, indices)
+    if k <= _ALWAYS_COUNTED_K or (k <= _LARGEST_COUNTED_K and k * k <= _STEPS_PER_ELEMENT * length):
+        loop, order = loops.select, _order(dtype, largest)
+        cost_ns = 30 + k * (10 + k / 3) + 0.05 * bits.itemsize * length / pieces
+    else:
+        loop, order, cost_ns = _partition, _order(dtype, not largest), 20 * k + 1.5 * length / pieces
+    run_chunks(loop, rows * pieces, cost_ns, bits, pieces, order, values, indices)
     if pieces == 1:
         return values, indices
-    values, among = _by_counting(values.reshape(rows, -1), k, dtype, largest)
+    values, among = _select(values.reshape(rows, -1), k, dtype, largest)
     return values, np.take_along_axis(indices.reshape(rows, -1), among, -1)
 
 
-def _by_partition(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[np.ndarray, np.ndarray]:
-    rows, length = bits.shape
-    values, indices = np.empty((rows, k), bits.dtype), np.empty((rows, k), np.int64)
-
-    def select(start: int, stop: int) -> None:
-        keys, chosen = np.empty((stop - start, length), bits.dtype), indices[start:stop]
-        loops.keys_of(bits[start:stop], _order(dtype, not largest), keys)
-        loops.collect(keys, np.partition(keys, k - 1)[:, :k].copy(), chosen)
-        chosen[...] = np.take_along_axis(chosen, _stable_order(np.take_along_axis(keys, chosen, -1)), -1)
-        values[start:stop] = np.take_along_axis(bits[start:stop], chosen, -1)
-
-    run_chunks(select, rows, 1.5 * length + 20 * k)
-    return values, indices
-
-
-def _stable_order(keys: np.ndarray) -> np.ndarray:
-    """NumPy's stable argsort, from its unstable sorts, which are SIMD and several times faster."""
-    k = keys.shape[1]
-    if k > 2**31:
-        return np.argsort(keys, kind="stable")
-    if keys.itemsize == 4:
-        return np.sort(keys.astype(np.int64) << 32 | np.arange(k)) & 0xFFFFFFFF
-    order = np.argsort(keys)
-    ordered = np.take_along_axis(keys, order, -1)
-    is_new = ordered[:, 1:] != ordered[:, :-1]
-    if is_new.all():
-        return order
-    order[:, 1:] |= np.cumsum(is_new, axis=1) << 32
-    return np.sort(order) & 0xFFFFFFFF
+def _partition(start: int, stop: int, bits: Any, pieces: int, order: Any, values: Any, indices: Any) -> None:
+    """As `loops.select`, but for the least keys, and by NumPy's SIMD partition and sort."""
+    if pieces > 1:
+        for item in range(start, stop):
+            row, piece = divmod(item, pieces)
+            begin, end = (bits.shape[1] * edge // pieces for edge in (piece, piece + 1))
+            _partition(0, 1, bits[row : row + 1, begin:end], 1, order, values[item:], indices[item:])
+            indices[item] += begin
+        return
+    x, shape = bits[start:stop], (stop - start, values.shape[1])
+    keys, least, places = np.empty_like(x), np.empty(shape, x.dtype), np.empty(shape, np.int64)
+    loops.keys_of(x, order, keys)
+    loops.collect(keys, np.partition(keys, shape[1] - 1), least, places)
+    loops.arrange(x, least, places, np.argsort(least), values[start:stop], indices[start:stop])
 
 
 def _top_k_adjoint(g: Any, out: Any, wanted: Wanted, x: Array, k: int, axis: int, largest: bool) -> Gradients:

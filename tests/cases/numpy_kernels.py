@@ -90,7 +90,7 @@ CASES = [
     Case(
         "average",
         ours.average,
-        np.average,
+        np.mean,
         lambda rng, n: (rng.normal(size=(2, n, 3)), (0, 2)),
         wrt=(0,),
         dtypes=INEXACT,

@@ -4,9 +4,13 @@
 rather than the input, so a few huge counts do not leave one thread with all the work.
 """
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from nbops._array._cpu.copying import copy_row
+from nbops._array._cpu.copying import copy_bytes
 from nbops._array._cpu.summation import add_exactly, corrected
 from nbops._jit import helper, inline, kernel, simd
 
@@ -14,6 +18,10 @@ from nbops._jit import helper, inline, kernel, simd
 BLOCK = 1024
 #: No memory holds more elements than this, and a block of counts below it cannot overflow.
 TOO_MANY = 2**52
+_ROW_VECTOR = 32
+# A longer run repays calls into the C library, which aligns its stores; a pattern that it copies stays in L1.
+_LONGEST_INLINE_BYTES = 1024
+_PATTERN_BYTES = 8192
 
 
 @kernel
@@ -55,48 +63,98 @@ def _next(i: int, counts: np.ndarray) -> int:
     return i + 1 if i + 1 < counts.size else 0
 
 
-@kernel
-def repeat_words(
-    start: int, stop: int, x: np.ndarray, counts: np.ndarray, sums: np.ndarray, total: int, out: np.ndarray
-) -> None:
-    """Each word is stored as a whole vector, and the next overwrites the surplus: no branch on short runs."""
-    like = simd.registers(x, 1)
-    width = simd.width(like)
-    first, i, count = _seek(start, counts, sums, total)
-    at = start
-    for source in range(first, x.size):
-        copies = simd.splat(simd.load(x, source, x.dtype.type(0)), like)
-        if np.uint64(count) <= width and at + width <= stop:
-            simd.store(out, at, copies)
-            at += count
-        else:
+@helper
+def _fill(out: np.ndarray, at: int, end: int, word: Any) -> None:
+    """A long run, or the last of a chunk. Stores that straddle two cache lines would cost twice as much."""
+    copies = simd.splat(word, simd.registers(out, 1))
+    width = simd.width(copies)
+    if end - at >= width:
+        simd.store(out, at, copies)
+        simd.store(out, end - width, copies)
+        skew = (np.int64(out.ctypes.data) // out.itemsize + at) % width
+        for i in range(at + width - skew, end - width, width):
+            simd.store(out, i, copies)
+    else:
+        simd.store(out, at, copies, end - at)
+
+
+@functools.cache
+def repeat_words(width: int) -> Callable[..., None]:
+    """The loop that stores each word as `width` copies, of which the next word overwrites the surplus.
+
+    So runs of up to that length take no branch that depends on their length.
+    """
+
+    @kernel
+    def loop(start: int, stop: int, x: Any, counts: Any, sums: Any, total: int, out: Any) -> None:
+        like, word = simd.zeros(x, width), x.dtype.type(0)
+        source, i, count = _seek(start, counts, sums, total)
+        at, step = start, int(counts.size > 1)
+        while at < stop and source < x.size:
             end = at + max(0, min(count, stop - at))
-            while at < end and at + width <= stop:
-                simd.store(out, at, copies)
-                at += width
-            if at < end:
-                simd.store(out, at, copies, end - at)
-            at = end
-            if at == stop:
-                break
-        i = _next(i, counts)
-        count = simd.load(counts, i, 0)
+            _fill(out, at, end, simd.load(x, source, word))
+            at, source, i = end, source + 1, _next(i, counts)
+            while source < x.size:
+                # As many words as surely fit, without going round the counts.
+                safe = min((stop - at) // width, x.size - source, counts.size - i if step else x.size)
+                if safe <= 0:
+                    break
+                done = 0
+                while done < safe:
+                    count = simd.load(counts, i + done * step, 0)
+                    if np.uint64(count) > width:
+                        break
+                    simd.store(out, at, simd.splat(simd.load(x, source + done, word), like))
+                    at, done = at + count, done + 1
+                source, i = source + done, i + done * step
+                i = 0 if i == counts.size else i
+                if done < safe:
+                    break
+            count = simd.load(counts, i, 0)
+
+    return loop
+
+
+@helper
+def _fill_rows(out: np.ndarray, at: int, end: int, x: np.ndarray, source: int, size: int) -> None:
+    """A long run of rows: the copies double until they are worth a call of memcpy."""
+    copy_bytes(out, at, x, source, size)
+    filled = ready = size
+    while filled < end - at:
+        copy_bytes(out, at + filled, out, at, min(ready, end - at - filled))
+        filled += ready
+        ready = filled if ready < _PATTERN_BYTES else ready
 
 
 @kernel
-def repeat_rows(
-    start: int, stop: int, x: np.ndarray, counts: np.ndarray, sums: np.ndarray, total: int, out: np.ndarray
-) -> None:
-    """`x` and `out` are matrices of bytes."""
-    size = x.shape[1]
+def repeat_rows(start: int, stop: int, x: Any, counts: Any, sums: Any, total: int, out: Any) -> None:
+    """`x` and `out` are matrices of bytes. Short rows go in whole vectors, which spill into the next row."""
+    like, size = simd.zeros(np.uint8, _ROW_VECTOR), x.shape[1]
     first, i, count = _seek(start, counts, sums, total)
-    at = start
-    for source in range(first, len(x)):
-        for _ in range(min(count, stop - at)):
-            copy_row(out, at * size, stop * size, x, source * size, size)
-            at += 1
-        if at == stop:
-            break
+    at, limit = start * size, stop * size
+    most, last = _LONGEST_INLINE_BYTES // size, x.size - size - _ROW_VECTOR
+    for source in range(first * size, x.size, size):
+        if np.uint64(count) <= most and at + _LONGEST_INLINE_BYTES + _ROW_VECTOR <= limit and source <= last:
+            if size <= _ROW_VECTOR:
+                row = simd.load(x, source, like)
+                # Two copies unasked: the commonest counts then take no branch.
+                simd.store(out, at, row)
+                simd.store(out, at + size, row)
+                for copy in range(2, count):
+                    simd.store(out, at + copy * size, row)
+            else:
+                for to in range(at, at + count * size, size):
+                    offset = 0
+                    while offset < size:
+                        simd.store(out, to + offset, simd.load(x, source + offset, like))
+                        offset += _ROW_VECTOR
+            at += count * size
+        elif count > 0:
+            end = min(at + min(count, stop) * size, limit)
+            _fill_rows(out, at, end, x, source, size)
+            at = end
+            if at == limit:
+                break
         i = _next(i, counts)
         count = simd.load(counts, i, 0)
 

@@ -22,10 +22,15 @@ _NARROWEST_VECTOR = 5
 
 
 class Method(NamedTuple):
-    """`accumulate` adds rows to a state, and `finish` merges states into the result."""
+    """The loops of one reduction.
+
+    `add_rows`, or `add_scalars` for one column, adds to a state the rows whose segments it holds, from
+    segment `first` on, and returns the greatest id. A `tally`, unless it is empty, counts those rows.
+    """
 
     planes: int
-    accumulate: Callable[..., None]
+    add_scalars: Callable[..., int]
+    add_rows: Callable[..., int]
     finish: Callable[..., None]
 
 
@@ -42,6 +47,30 @@ def is_crowded(ids: np.ndarray, seen: np.ndarray, most: int) -> bool:
     return False
 
 
+@inline
+def _group_of(ids: np.ndarray, at: int, stop: int) -> Value:
+    like = simd.zeros(np.int64, GROUP)
+    if at + GROUP <= stop:
+        return simd.load(ids, at, like)
+    return simd.where(simd.iota(like) < stop - at, simd.load(ids, at, like, stop - at), -1)
+
+
+@inline
+def _count(tally: np.ndarray, segment: int, rows: int) -> None:
+    if tally.size:
+        simd.store(tally, segment, simd.load(tally, segment, 0) + rows)
+
+
+@inline
+def _plane(states: np.ndarray, at: int, like: Value, lanes: int) -> Value:
+    """Neighbouring columns of a plane or, with one column, neighbouring segments."""
+    planes, inner = states.shape[2:]
+    if inner > 1 or planes == 1:
+        return simd.load(states, at, like, lanes)
+    numbers = simd.convert(simd.iota(like), np.int64)
+    return simd.gather(states, at + planes * numbers, like, numbers < lanes)
+
+
 def _method(planes: int, add: Any, fold: Any, final: Any, exponential: bool = False) -> Method:
     """`add(result, error, x)` takes in an element, `fold` reduces a vector, and `final` gives the result.
 
@@ -49,10 +78,7 @@ def _method(planes: int, add: Any, fold: Any, final: Any, exponential: bool = Fa
     """
 
     @inline
-    def update(state: Any, shift: Any, segment: int, column: int, x: Value, lanes: int) -> None:
-        inner = state.shape[2]
-        if exponential:
-            x = simd.exp(x - simd.load(shift, segment * inner + column, x, lanes))
+    def update(state: Any, inner: int, segment: int, column: int, x: Value, lanes: int) -> None:
         at = segment * planes * inner + column
         error_at = at + (planes - 1) * inner
         result, error = add(simd.load(state, at, x, lanes), simd.load(state, error_at, x, lanes), x)
@@ -61,71 +87,97 @@ def _method(planes: int, add: Any, fold: Any, final: Any, exponential: bool = Fa
             simd.store(state, error_at, error, lanes)
 
     @kernel
-    def accumulate(
+    def add_scalars(
         start: int, stop: int, x: Any, ids: Any, first: int, state: Any, tally: Any, shift: Any
-    ) -> None:
-        """Add the rows whose segment `state` holds, from `first` on. A `tally`, unless empty, counts them."""
-        scalar, vector = state.dtype.type(0), simd.registers(state, 1)
-        inner, width = state.shape[2], simd.width(vector)
-        whole = inner - inner % width
+    ) -> int:
+        like, scalar = simd.zeros(state, GROUP), state.dtype.type(0)
+        greatest, terms = simd.zeros(np.int64, GROUP), like
         for group in range(start, stop, GROUP):
-            like = simd.zeros(np.int64, GROUP)
-            segments = simd.load(ids, group, like, stop - group) - first
-            ours = (simd.convert(segments, np.uint64) < len(state)) & (simd.iota(like) < stop - group)
-            pending, segment = lane_bits(ours), simd.lane(segments, 0)
-            if inner == 1 and not exponential and simd.all_lanes(ours & (segments == segment)):
+            segments = _group_of(ids, group, stop)
+            greatest, segments = simd.larger(segments, greatest), segments - first
+            ours, segment = simd.convert(segments, np.uint64) < len(state), simd.lane(segments, 0)
+            pending = lane_bits(ours)
+            if exponential and pending:
+                terms = simd.exp(
+                    simd.load(x, group, like, stop - group) - simd.gather(shift, segments, like, ours)
+                )
+            if not exponential and simd.all_lanes(ours & (segments == segment)):
                 # Sorted ids would make each addition wait for the one before it.
-                update(state, shift, segment, 0, fold(simd.load(x, group, simd.zeros(state, GROUP))), 1)
-                if tally.size:
-                    tally[segment] += GROUP
-                continue
-            if inner == 1 and not tally.size:
+                update(state, 1, segment, 0, fold(simd.load(x, group, like)), 1)
+                _count(tally, segment, GROUP)
+            elif not exponential and simd.all_lanes(ours) and not tally.size:
+                for row in range(group, group + GROUP):
+                    update(state, 1, simd.load(ids, row, 0) - first, 0, simd.load(x, row, scalar), 1)
+            else:
                 while pending:
                     lane, pending = next_lane(pending)
-                    row = group + lane
-                    update(state, shift, simd.load(ids, row, 0) - first, 0, simd.load(x, row, scalar), 1)
-            while pending:
-                lane, pending = next_lane(pending)
-                row = group + lane
-                segment, at = simd.load(ids, row, 0) - first, row * inner
-                if tally.size:
-                    simd.store(tally, segment, simd.load(tally, segment, 0) + 1)
-                for c in range(0, whole, width):
-                    update(state, shift, segment, c, simd.load(x, at + c, vector), width)
-                if inner - whole >= _NARROWEST_VECTOR:
-                    tail = simd.load(x, at + whole, vector, inner - whole)
-                    update(state, shift, segment, whole, tail, inner - whole)
-                else:
-                    for c in range(whole, inner):
-                        update(state, shift, segment, c, simd.load(x, at + c, scalar), 1)
+                    segment = simd.load(ids, group + lane, 0) - first
+                    term = simd.lane(terms, lane) if exponential else simd.load(x, group + lane, scalar)
+                    update(state, 1, segment, 0, term, 1)
+                    _count(tally, segment, 1)
+        return simd.max_lanes(greatest)
 
     @inline
-    def settle(states: Any, tally: Any, out: Any, segment: int, column: int, like: Value, lanes: int) -> None:
-        parts, segments, _, inner = states.shape
-        at, to = segment * planes * inner + column, segment * inner + column
-        result = simd.load(states, at, like, lanes)
-        error = simd.load(states, at + inner, like, lanes) if planes == 2 else like
-        for _ in range(1, parts):
-            at += segments * planes * inner
-            if planes == 2:
-                error += simd.load(states, at + inner, like, lanes)
-            result, error = add(result, error, simd.load(states, at, like, lanes))
-        count = simd.load(tally, segment, 0) if tally.size else 1
-        shift = simd.load(out, to, like, lanes) if exponential else like
-        simd.store(out, to, final(result, error, count, shift), lanes)
+    def add_lanes(
+        x: Any, row: int, segment: int, c: int, state: Any, shift: Any, like: Value, lanes: int
+    ) -> None:
+        inner = state.shape[2]
+        term = simd.load(x, row * inner + c, like, lanes)
+        if exponential:
+            term = simd.exp(term - simd.load(shift, segment * inner + c, like, lanes))
+        update(state, inner, segment, c, term, lanes)
+
+    @kernel
+    def add_rows(
+        start: int, stop: int, x: Any, ids: Any, first: int, state: Any, tally: Any, shift: Any
+    ) -> int:
+        like, greatest, inner = simd.registers(state, 1), simd.zeros(np.int64, GROUP), state.shape[2]
+        whole = inner - inner % simd.width(like)
+        for group in range(start, stop, GROUP):
+            segments = _group_of(ids, group, stop)
+            greatest = simd.larger(segments, greatest)
+            pending = lane_bits(simd.convert(segments - first, np.uint64) < len(state))
+            while pending:
+                lane, pending = next_lane(pending)
+                row, segment = group + lane, simd.load(ids, group + lane, 0) - first
+                _count(tally, segment, 1)
+                for c in range(0, whole, simd.width(like)):
+                    add_lanes(x, row, segment, c, state, shift, like, simd.width(like))
+                if inner - whole >= (1 if exponential else _NARROWEST_VECTOR):
+                    add_lanes(x, row, segment, whole, state, shift, like, inner - whole)
+                elif not exponential:
+                    for c in range(whole, inner):
+                        update(
+                            state, inner, segment, c, simd.load(x, row * inner + c, state.dtype.type(0)), 1
+                        )
+        return simd.max_lanes(greatest)
 
     @kernel
     def finish(states: np.ndarray, tally: np.ndarray, out: np.ndarray) -> None:
         """Merge along the first axis of `states`. With `exponential`, `out` holds the shift."""
-        inner, vector = states.shape[3], simd.registers(states, 1)
-        for segment in range(len(out)):
-            if inner == 1:
-                settle(states, tally, out, segment, 0, states.dtype.type(0), 1)
-            else:
-                for c in range(0, inner, simd.width(vector)):
-                    settle(states, tally, out, segment, c, vector, inner - c)
+        (parts, segments, _, inner), like = states.shape, simd.registers(states, 1)
+        rows, columns = (1, segments) if inner == 1 else (segments, inner)
+        for row in range(rows):
+            for c in range(0, columns, simd.width(like)):
+                lanes, at, to = (
+                    columns - c,
+                    planes * row * inner + c * (planes if inner == 1 else 1),
+                    row * inner + c,
+                )
+                result = _plane(states, at, like, lanes)
+                error = _plane(states, at + inner, like, lanes) if planes == 2 else like
+                for _ in range(1, parts):
+                    at += segments * planes * inner
+                    if planes == 2:
+                        error += _plane(states, at + inner, like, lanes)
+                    result, error = add(result, error, _plane(states, at, like, lanes))
+                count = simd.splat(1, like)
+                if tally.size:
+                    count = simd.load(tally, c, like, lanes) if inner == 1 else simd.splat(tally[row], like)
+                shift = simd.load(out, to, like, lanes) if exponential else like
+                simd.store(out, to, final(result, error, count, shift), lanes)
 
-    return Method(planes, accumulate, finish)
+    return Method(planes, add_scalars, add_rows, finish)
 
 
 @inline
@@ -139,19 +191,21 @@ def _fold_sum(x: Value) -> Any:
 
 
 @inline
-def _as_it_is(result: Value, error: Value, count: int, shift: Value) -> Value:
+def _as_it_is(result: Value, error: Value, count: Value, shift: Value) -> Value:
     return result
 
 
 @inline
-def _mean(total: Value, error: Value, count: int, shift: Value) -> Value:
+def _mean(total: Value, error: Value, count: Value, shift: Value) -> Value:
     """A sum is a mean over a count of 1."""
     return corrected(total, error) / count
 
 
 @inline
-def _shifted_log(total: Value, error: Value, count: int, shift: Value) -> Value:
+def _shifted_log(total: Value, error: Value, count: Value, shift: Value) -> Value:
     """The total is at least 1. Its error is all there is to a result that lies close to the shift."""
+    if not simd.any_lane(abs(shift) < math.inf):
+        return shift
     return simd.where(abs(shift) < math.inf, shift + simd.log1p((total - 1.0) + error), shift)
 
 

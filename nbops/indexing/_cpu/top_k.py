@@ -5,14 +5,16 @@ bound that hardly more than k elements reach, whether the row is shuffled or sor
 collects these, and they are put in order by counting, without a branch.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nbops._jit import helper, inline, kernel, simd
 from nbops._jit.simd import Value
 from nbops.indexing._cpu.lane_bits import lane_bits, next_lane
 
-# A multiple of every vector's width, and the room that a vector may overrun.
-_LANES = 16
+# Both passes take this many elements at a time, so that for a small k they read memory in order.
+_LANES = 32
 
 
 @inline
@@ -33,23 +35,43 @@ def keys_of(x: np.ndarray, order: tuple[int, int, int], out: np.ndarray) -> None
 
 
 @kernel
-def collect(keys: np.ndarray, least: np.ndarray, out: np.ndarray) -> None:
-    """The positions of the k least keys of each row, in order of position, given those keys in any order."""
-    (rows, length), k = keys.shape, out.shape[1]
+def collect(keys: np.ndarray, parted: np.ndarray, least: np.ndarray, places: np.ndarray) -> None:
+    """The k least keys of each row and their places, in order of place. `parted` is partitioned at k - 1."""
+    (rows, length), k = keys.shape, least.shape[1]
     like = simd.registers(keys, 1)
     for row in range(rows):
-        bound, found = least[row, k - 1], 0
-        ties = 0
+        bound, ties, to = parted[row, k - 1], 0, row * k
         for j in range(k):
-            ties += least[row, j] == bound
+            ties += simd.load(parted, row * length + j, 0) == bound
         for i in range(0, length, simd.width(like)):
-            if simd.any_lane(simd.load(keys, row * length + i, like, length - i) <= bound):
-                for j in range(i, min(length, i + simd.width(like))):
-                    key = simd.load(keys, row * length + j, 0)
-                    is_tie = (key == bound) & (ties > 0)
-                    simd.store(out, row * k + found, j, k - found)
-                    found += (key < bound) | is_tie
-                    ties -= is_tie
+            reaches = simd.load(keys, row * length + i, like, length - i) <= bound
+            pending = lane_bits(reaches) & ((1 << min(simd.width(like), length - i)) - 1)
+            while pending:
+                lane, pending = next_lane(pending)
+                key = simd.load(keys, row * length + i + lane, 0)
+                ties -= key == bound
+                if key < bound or ties >= 0:
+                    simd.store(least, to, key)
+                    simd.store(places, to, i + lane)
+                    to += 1
+
+
+@kernel
+def arrange(x: Any, least: Any, places: Any, order: Any, values: Any, indices: Any) -> None:
+    """Write out what `collect` found, in the `order` of an unstable argsort, whose ties are mended here."""
+    rows, k = least.shape
+    runs, room = np.empty(k, np.int64), np.empty(k, np.int64)
+    for row in range(rows):
+        base, run = row * k, 0
+        for rank in range(k):
+            j, earlier = simd.load(order, base + rank, 0), simd.load(order, base + run, 0)
+            run = run if simd.load(least, base + j, 0) == simd.load(least, base + earlier, 0) else rank
+            runs[j], room[rank] = run, rank
+        for j in range(k):
+            to, place = base + room[runs[j]], simd.load(places, base + j, 0)
+            room[runs[j]] += 1
+            simd.store(indices, to, place)
+            simd.store(values, to, simd.load(x, row * x.shape[1] + place, 0))
 
 
 @helper
@@ -88,7 +110,7 @@ def select(
 ) -> None:
     """The k greatest keys in each of the `pieces` of each row of `x`, of which none is shorter than k."""
     length, k = x.shape[1], values.shape[1]
-    like, worst = simd.registers(x, 1), ~order[1]
+    like, worst = simd.zeros(x, _LANES), ~order[1]
     width, groups = simd.width(like), -(-2 * k // _LANES) * _LANES
     keys, places = np.zeros((3, groups + 2 * _LANES), x.dtype), np.zeros((2, groups + 2 * _LANES), np.int64)
     row, piece = divmod(start, pieces)
