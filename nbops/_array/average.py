@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
 from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
-from nbops._array.raw import is_foreign
+from nbops._array.raw import UNSET, is_foreign
 from nbops._core import (
     Array,
     Axes,
@@ -24,7 +24,6 @@ from nbops._core import (
     with_axes,
 )
 
-_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
 # As many terms as NumPy's pairwise summation adds one after another.
 _PAIRWISE_BLOCK = 16
 _WEIGHTED = (Pass(WEIGHTED_MEAN),)
@@ -37,7 +36,7 @@ def average(
     weights: ArrayLike | None = None,
     returned: bool = False,
     *,
-    keepdims: Any = _UNSET,
+    keepdims: Any = UNSET,
 ) -> Array:
     """The weighted mean Σ a·weights / Σ weights, as `numpy.average`; differentiable in both.
 
@@ -54,9 +53,9 @@ def average(
     >>> average([[1, 2], [3, 4]], axis=1, weights=[3, 1], returned=True)
     (array([1.25, 3.25]), array([4., 4.]))
     """
-    if is_foreign(a) or is_foreign(weights):
+    if is_foreign(a, weights) or is_foreign(weights, a):
         return np.average(a, axis, weights, returned, keepdims=keepdims)  # type: ignore[call-overload]
-    x, keepdims = as_array(a, "a"), keepdims is not _UNSET and bool(keepdims)
+    x, keepdims = as_array(a, "a"), keepdims is not UNSET and bool(keepdims)
     listed = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
     axes = tuple(range(x.ndim) if listed is None else sorted(listed))
     if weights is not None:
@@ -100,7 +99,7 @@ def _average_cpu(x: np.ndarray, axes: Axes, keepdims: bool) -> Any:
     # NumPy adds float32 in float32, and pairwise only along the axis that is contiguous.
     is_pairwise = x.dtype.char == "d" and (count <= _PAIRWISE_BLOCK or _is_innermost(x, axes))
     if is_pairwise and numpy_keeps_up(x, axes):
-        return np.add.reduce(x, axes, keepdims=keepdims) / count
+        return np.add.reduce(x, axes, keepdims=keepdims) / count  # type: ignore[call-overload]
     out, _, _ = accumulate((Pass(MEAN, False, float(count)),), x, axes, np.dtype(x.dtype.char))
     return _shaped(out, axes, keepdims)
 
@@ -131,9 +130,10 @@ def _average_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, axes: Axes,
 def _weighted_adjoint(
     g: Any, out: Any, wanted: Wanted, x: Array, weights: Array, axes: Axes, keepdims: bool
 ) -> Gradients:
-    by_mean, by_total, mean, total = (y if y is None else with_axes(y, x.shape, axes) for y in (*g, *out))
+    mean, total = (with_axes(y, x.shape, axes) for y in out)
+    by_mean, by_total = (y if y is None else with_axes(y, x.shape, axes) for y in g)
     if by_mean is None:
-        return None, np.broadcast_to(by_total, x.shape)
+        return None, np.broadcast_to(with_axes(g[1], x.shape, axes), x.shape)
     rate = scale(by_mean, 1 / total)
     for_weights = None
     if wanted[1]:

@@ -18,7 +18,7 @@ from nbops._array.reductions import _prod_adjoint
 from nbops._core import Array, Axes, Gradients, Op, Spec, Wanted, reduced_shape, scale, untraced, with_axes
 
 
-def warn(message: str) -> None:
+def _warn(message: str) -> None:
     """A RuntimeWarning from the line that called into nbops."""
     frame: Any = sys._getframe()
     level = 1
@@ -30,7 +30,7 @@ def warn(message: str) -> None:
 def _nan_op(
     function: Callable[..., Any],
     passes: Callable[..., tuple[Pass, ...]],
-    adjoint: Callable[..., Gradients],
+    adjoint: Callable[..., Any],
     warning: str = "",
     second_input: str = "initial",
     reads: Any = "both",
@@ -52,13 +52,12 @@ def _nan_op(
         else:
             out, _, flagged = accumulate(passes(ddof), x, axes, np.dtype(dtype.char))
         if flagged:
-            warn(warning)
+            _warn(warning)
         return out if keepdims and x.ndim else out.squeeze(axes)[()]
 
     def result(x: Array, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Spec:
-        example = function(
-            np.ones((1, 1), x.dtype), 0, **{key: given[key] for key in given.keys() & {"dtype"}}
-        )
+        options = {"dtype": given["dtype"]} if "dtype" in given else {}
+        example = function(np.ones((1, 1), x.dtype), 0, **options)
         return Spec(reduced_shape(x.shape, axes, keepdims), example.dtype)
 
     def adjoint_where_kept(

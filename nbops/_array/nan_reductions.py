@@ -7,11 +7,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array import nan_ops
 from nbops._array.protocols import deliver
-from nbops._array.raw import is_foreign
+from nbops._array.raw import UNSET, is_foreign
 from nbops._core import ARRAY_TYPES, Array, Op, as_array, implements, reduction_axes
-
-#: NumPy's own mark of a keyword that was not given; wrappers of its functions pass it on.
-_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
 
 
 @implements(np.nansum)
@@ -20,9 +17,9 @@ def nansum(
     axis: Any = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
-    keepdims: Any = _UNSET,
-    initial: Any = _UNSET,
-    where: Any = _UNSET,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
 ) -> Array:
     """The sum of the elements that are not NaN, as `numpy.nansum`.
 
@@ -42,9 +39,9 @@ def nanprod(
     axis: Any = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
-    keepdims: Any = _UNSET,
-    initial: Any = _UNSET,
-    where: Any = _UNSET,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
 ) -> Array:
     """The product of the elements that are not NaN, as `numpy.nanprod`.
 
@@ -59,9 +56,9 @@ def nanmean(
     axis: Any = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
-    keepdims: Any = _UNSET,
+    keepdims: Any = UNSET,
     *,
-    where: Any = _UNSET,
+    where: Any = UNSET,
 ) -> Array:
     """The mean of the elements that are not NaN, as `numpy.nanmean`, and as accurate as `nansum`.
 
@@ -80,11 +77,11 @@ def nanvar(
     dtype: DTypeLike | None = None,
     out: Any = None,
     ddof: float = 0,
-    keepdims: Any = _UNSET,
+    keepdims: Any = UNSET,
     *,
-    where: Any = _UNSET,
-    mean: Any = _UNSET,
-    correction: Any = _UNSET,
+    where: Any = UNSET,
+    mean: Any = UNSET,
+    correction: Any = UNSET,
 ) -> Array:
     """The variance of the elements that are not NaN, as `numpy.nanvar`: from two passes, in float64."""
     return _reduce(
@@ -107,11 +104,11 @@ def nanstd(
     dtype: DTypeLike | None = None,
     out: Any = None,
     ddof: float = 0,
-    keepdims: Any = _UNSET,
+    keepdims: Any = UNSET,
     *,
-    where: Any = _UNSET,
-    mean: Any = _UNSET,
-    correction: Any = _UNSET,
+    where: Any = UNSET,
+    mean: Any = UNSET,
+    correction: Any = UNSET,
 ) -> Array:
     """The square root of `nanvar`, as `numpy.nanstd`. Where it is 0, so is its gradient."""
     return _reduce(
@@ -132,9 +129,9 @@ def nanmin(
     a: ArrayLike,
     axis: Any = None,
     out: Any = None,
-    keepdims: Any = _UNSET,
-    initial: Any = _UNSET,
-    where: Any = _UNSET,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
 ) -> Array:
     """The least element that is not NaN, as `numpy.nanmin`. Ties share the gradient equally."""
     return _reduce(nan_ops.nanmin, a, axis, out, keepdims, initial=initial, where=where)
@@ -145,19 +142,19 @@ def nanmax(
     a: ArrayLike,
     axis: Any = None,
     out: Any = None,
-    keepdims: Any = _UNSET,
-    initial: Any = _UNSET,
-    where: Any = _UNSET,
+    keepdims: Any = UNSET,
+    initial: Any = UNSET,
+    where: Any = UNSET,
 ) -> Array:
     """The greatest element that is not NaN, as `numpy.nanmax`. Ties share the gradient equally."""
     return _reduce(nan_ops.nanmax, a, axis, out, keepdims, initial=initial, where=where)
 
 
 def _ddof(ddof: Any, correction: Any) -> Any:
-    if correction is not _UNSET and ddof != 0:
+    if correction is not UNSET and ddof != 0:
         raise ValueError(f"ddof ({ddof}) and correction ({correction}) cannot both be given")
-    ddof = ddof if correction is _UNSET else correction
-    return _UNSET if type(ddof) is int and ddof == 0 else ddof
+    ddof = ddof if correction is UNSET else correction
+    return UNSET if type(ddof) is int and ddof == 0 else ddof
 
 
 def _is_for_numpy(out: Any, x: Array, given: dict[str, Any]) -> bool:
@@ -168,12 +165,12 @@ def _is_for_numpy(out: Any, x: Array, given: dict[str, Any]) -> bool:
 
 
 def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = None, **keywords: Any) -> Array:
-    given = {key: value for key, value in keywords.items() if value is not _UNSET and value is not None}
+    given = {key: value for key, value in keywords.items() if value is not UNSET and value is not None}
     if given.get("where") is True:
         del given["where"]
     if dtype is not None:
         given["dtype"] = np.dtype(dtype)
-    if is_foreign(a):
+    if is_foreign(a, out):
         return getattr(np, op.name)(a, axis, out=out, keepdims=keepdims, **given)
     x = as_array(a, "a")
     if out is not None and _is_for_numpy(out, x, given):
@@ -185,7 +182,7 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
         x,
         *second,
         axes=reduction_axes(axis, x.ndim),
-        keepdims=keepdims is not _UNSET and bool(keepdims),
+        keepdims=keepdims is not UNSET and bool(keepdims),
         **given,
     )
     return deliver(result, out)

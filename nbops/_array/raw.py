@@ -6,20 +6,22 @@ import numpy as np
 
 from nbops._core import ARRAY_TYPES
 
+#: NumPy's own mark of a keyword that was not given; wrappers of its functions pass it on.
+UNSET: Any = np._NoValue
 WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 #: The time that one core takes to write a byte of a new array.
 NS_PER_BYTE = 0.04
 
 
-def is_foreign(x: Any) -> bool:
-    """Whether `x` gives NumPy's functions a meaning of its own, as a masked array or a matrix does."""
+def is_foreign(x: Any, *others: Any) -> bool:
+    """Whether `x` gives NumPy's functions a meaning of its own, as a masked array or a matrix does.
+
+    Not if one of the `others` is traced, since NumPy would hand the call straight back.
+    """
     kind = type(x)
-    return (
-        kind is not np.ndarray
-        and kind not in ARRAY_TYPES
-        and kind is not np.memmap
-        and hasattr(kind, "__array_function__")
-    )
+    if kind is np.ndarray or kind is np.memmap or not hasattr(kind, "__array_function__"):
+        return False
+    return not any(type(y) in ARRAY_TYPES for y in (x, *others))
 
 
 def is_raw(dtype: np.dtype) -> bool:

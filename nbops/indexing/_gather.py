@@ -143,7 +143,10 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
             with contextlib.suppress(IndexError):  # take checks for itself, and we then name the index
                 return table.take(positions.flat, axis=0).reshape(shape)[()]
         return table.take(positions.between(0, positions.count), axis=0, mode="clip").reshape(shape)[()]
-    table, out = np.require(table, requirements="CA"), np.empty((positions.count, positions.inner), x.dtype)
+    table, out = (
+        np.require(table, requirements=["C", "A"]),
+        np.empty((positions.count, positions.inner), x.dtype),
+    )
 
     def take(start: int, stop: int) -> None:
         for begin in range(start, stop, _PIECE):

@@ -154,7 +154,7 @@ def _spread_cpu(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
     shape = ids.shape + table.shape[1:]
     if table.size == 0:
         return np.zeros(shape, table.dtype)
-    table, flat = np.require(table, requirements="CA"), ids.ravel()
+    table, flat = np.require(table, requirements=["C", "A"]), ids.ravel()
     out = np.empty((flat.size, *table.shape[1:]), table.dtype)
 
     def take(start: int, stop: int) -> None:

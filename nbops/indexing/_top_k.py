@@ -86,6 +86,7 @@ def _select(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[n
     rows, length = bits.shape
     pieces = max(1, length // max(_PIECE_BYTES // bits.itemsize, _PIECE_PER_K * k))
     values, indices = np.empty((rows * pieces, k), bits.dtype), np.empty((rows * pieces, k), np.int64)
+    loop: Any
     if k <= _ALWAYS_COUNTED_K or (k <= _LARGEST_COUNTED_K and k * k <= _STEPS_PER_ELEMENT * length):
         loop, order = loops.select, _order(dtype, largest)
         cost_ns = 30 + k * (10 + k / 3) + 0.05 * bits.itemsize * length / pieces

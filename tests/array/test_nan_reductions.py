@@ -43,10 +43,10 @@ def outcome(function, *args, **keywords):
 def assert_as_numpy(name, *args, **keywords):
     expected, expected_warnings = outcome(getattr(np, name), *args, **keywords)
     got, got_warnings = outcome(getattr(nnp, name), *args, **keywords)
-    assert got_warnings == expected_warnings
     if isinstance(expected, type):
         assert got is expected
         return
+    assert got_warnings == expected_warnings
     assert type(got) is type(expected)
     for ours, theirs in zip(got, expected) if isinstance(got, tuple) else [(got, expected)]:
         tolerance = 1e-5 if theirs.dtype == np.float32 else 1e-11
@@ -75,7 +75,8 @@ def test_other_keywords_are_numpys(name, x, data):
     if name not in ("nanmin", "nanmax"):
         options["dtype"] = st.sampled_from([None, float, np.float32, complex, int])
     if name in ("nanvar", "nanstd"):
-        options |= {"ddof": st.integers(-1, 3), "correction": st.just(0.5), "mean": st.just(np.ones((1, 2)))}
+        options[data.draw(st.sampled_from(["ddof", "correction"]))] = st.sampled_from([-1, 0, 0.5, 1, 3])
+        options["mean"] = st.just(np.ones((1, 2)))
     elif name != "nanmean":
         options["initial"] = st.just(1)
     assert_as_numpy(name, x, 0, **data.draw(st.fixed_dictionaries({}, optional=options)))
@@ -163,6 +164,16 @@ def test_subclasses_and_objects_go_to_numpy(name):
     assert ours(masked.data.astype(object)) == theirs(masked.data.astype(object))
 
 
+def test_ddof_and_correction_exclude_each_other():
+    with pytest.raises(ValueError, match="cannot both be given"):
+        nnp.nanvar([1.0, 2.0], ddof=1, correction=1)
+
+
+def test_a_masked_array_beside_a_traced_one_is_refused():
+    with pytest.raises(TypeError, match="masked"):
+        nbops.grad(lambda x: nnp.average(x, weights=np.ma.ones(2)))(np.ones(2))
+
+
 def test_out():
     x = np.array([[1, np.nan], [2, 4]])
     for out in (np.empty(2), np.empty(2, np.float32)):
@@ -210,7 +221,7 @@ KEPT = np.array([True, True, False, True])
         lambda x, y: np.nanstd(x * y, 1, correction=1, where=KEPT),
         lambda x, y: np.nanmin(x, 1, where=KEPT, initial=y) ** 2,
         lambda x, y: np.nanmax(x * y, 1, out=np.zeros_like(y, shape=2)),
-        lambda x, y: np.average(x[:, 1:].T, (1, 0), x[:, 1:] * y, keepdims=True),
+        lambda x, y: np.average(x[:, 1:].T, (1, 0), x[:, 1:] + y, keepdims=True),
         lambda x, y: np.average(x[:, 1:], 0, x[:, 1] * y, returned=True)[1] ** 2,
     ],
 )

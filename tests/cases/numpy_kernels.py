@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 
-import nbops._array._exports_kernels as ours
+import nbops.numpy as ours
 from tests.cases import INEXACT, REAL, Case, Workload
 
 
