@@ -62,7 +62,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     if isinstance(axis, bool):
         raise TypeError(f"axis must be an integer, not {axis}")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
-        x = x.reshape(-1)
+        x = np.ravel(x)
     return _repeat(x, counts, axis=0 if axis is None else normalize_axis_index(axis, x.ndim))
 
 

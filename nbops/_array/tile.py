@@ -1,6 +1,8 @@
 """tile, as one repeat of whole rows for each axis."""
 
 import math
+import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -33,25 +35,27 @@ def tile(A: ArrayLike, reps: Any) -> Array:
     """
     listed = (reps,) if type(reps) is int or not np.iterable(reps) else reps
     counts = tuple([as_integer(count, "each of reps", minimum=0) for count in listed])
-    x: Array = A if is_foreign(A) else as_array(A, "A")
-    counts = (1,) * (x.ndim - len(counts)) + counts
-    shape = _tiled_shape(x.shape, counts)
-    if math.prod(filter(None, shape)) * x.dtype.itemsize > np.iinfo(np.intp).max:
+    if is_foreign(A):
+        _checked_shape(A, counts)
+        return np.tile(A, counts)
+    x = as_array(A, "A")
+    return _tile(x, reps=_padded(counts, x.ndim))
+
+
+def _padded(lengths: Shape, ndim: int) -> Shape:
+    return (1,) * (ndim - len(lengths)) + lengths
+
+
+def _checked_shape(x: Array, reps: Shape) -> Shape:
+    shape = tuple(map(operator.mul, _padded(x.shape, len(reps)), _padded(reps, x.ndim)))
+    if math.prod(filter(None, shape)) * x.dtype.itemsize > sys.maxsize:
         raise ValueError(f"reps asks for an array of shape {shape}, which is too large")
-    return np.tile(x, counts) if is_foreign(x) else _tile(x, reps=counts)
-
-
-def _padded(shape: Shape, reps: Shape) -> Shape:
-    return (1,) * (len(reps) - len(shape)) + shape
-
-
-def _tiled_shape(shape: Shape, reps: Shape) -> Shape:
-    return tuple([length * count for length, count in zip(_padded(shape, reps), reps)])
+    return shape
 
 
 def _tile_cpu(x: np.ndarray, reps: Shape) -> np.ndarray:
-    shape = _tiled_shape(x.shape, reps)
-    x, size = x.reshape(_padded(x.shape, reps)), math.prod(shape)
+    shape = _checked_shape(x, reps)
+    x, size = x.reshape(_padded(x.shape, len(reps))), math.prod(shape)
     if x.nbytes == 0 or size == 0:
         return np.empty(shape, x.dtype)
     if size == x.size:
@@ -98,7 +102,7 @@ def _tile_into(out: np.ndarray, x: np.ndarray, reps: Shape) -> None:
 
 
 def _tile_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, reps: Shape) -> Gradients:
-    for axis, (count, length) in enumerate(zip(reps, _padded(x.shape, reps))):
+    for axis, (count, length) in enumerate(zip(reps, _padded(x.shape, len(reps)))):
         if count != 1:
             before, after = g.shape[:axis], (length, *g.shape[axis + 1 :])
             g = sum_runs(g.reshape(*before, count, *after), count, axis=axis, length=1).reshape(
@@ -111,6 +115,6 @@ _tile = Op(
     "tile",
     _tile_cpu,
     _tile_adjoint,
-    lambda x, reps: Spec(_tiled_shape(x.shape, reps), x.dtype),
+    lambda x, reps: Spec(_checked_shape(x, reps), x.dtype),
     reads="neither",
 )

@@ -48,12 +48,12 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[A
     axis = normalize_axis_index(as_integer(axis, "axis"), array.ndim)
     if array.dtype.kind == "c":
         raise TypeError(f"x has dtype {array.dtype}, whose values have no order")
-    if k > array.shape[axis]:
-        raise ValueError(f"k is {k}, but x has only {array.shape[axis]} elements along axis {axis}")
     return _top_k(array, k=k, axis=axis, largest=bool(largest))
 
 
 def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+    if k > x.shape[axis]:
+        raise ValueError(f"k is {k}, but x has only {x.shape[axis]} elements along axis {axis}")
     x = x.swapaxes(axis, -1)
     shape, rows = (*x.shape[:-1], k), x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     if 0 in shape:
