@@ -16,12 +16,13 @@ def unused(g: Array, axis: int | tuple[int, ...]) -> Array | None:
     return np.all(g == 0, axis=axis, keepdims=True) if has_zero(g) else None
 
 
-def cleared(x: Array, idle: Array | None) -> Array:
-    """`x`, with 0 for each inf and NaN where `idle`."""
+def cleared(gb: Array, g: Array, x: Array) -> Array:
+    """A right side's gradient, with 0 for each unused column in which it or `x` is not finite."""
+    idle = unused(g, -2)
     if idle is None:
-        return x
-    spoiled = idle & ~np.isfinite(untraced(x))
-    return np.where(spoiled, 0, x) if spoiled.any() else x
+        return gb
+    spoiled = idle & ~np.all(np.isfinite(untraced(gb)) & np.isfinite(untraced(x)), axis=-2, keepdims=True)
+    return np.where(spoiled, 0, gb) if spoiled.any() else gb
 
 
 def harmless(factors: Array, idle: Array | None) -> Array:
@@ -31,11 +32,9 @@ def harmless(factors: Array, idle: Array | None) -> Array:
     values = untraced(factors)
     sound = np.isfinite(values).all(axis=(-2, -1)) & np.diagonal(values, 0, -2, -1).all(axis=-1)
     spoiled = idle & ~sound[..., None, None]
-    return (
-        np.where(spoiled, np.eye(*values.shape[-2:], dtype=values.dtype), factors)
-        if spoiled.any()
-        else factors
-    )
+    if not spoiled.any():
+        return factors
+    return np.where(spoiled, np.eye(*values.shape[-2:], dtype=values.dtype), factors)
 
 
 def outer_gradient(gb: Array, x: Array, shape: Shape, transposed: bool) -> Array:

@@ -10,7 +10,7 @@ from nbops._array.matmul import product
 from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, implements, untraced
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
-from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, take_rows, unused
+from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, take_rows
 from nbops.linalg._dense_checks import (
     as_columns,
     as_matrix,
@@ -72,7 +72,7 @@ def _solve_adjoint(
     g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *factors: Array, trans: int = 0, **_: Any
 ) -> Gradients:
     """b̄ = A⁻ᵀ x̄ and Ā = -b̄ xᵀ."""
-    gb = cleared(_solve(a, g, *factors, trans=trans ^ plan.TRANSPOSED), unused(g, -2))
+    gb = cleared(_solve(a, g, *factors, trans=trans ^ plan.TRANSPOSED), g, x)
     ga = outer_gradient(gb, x, a.shape, bool(trans)) if wanted[0] else None
     return ga, gb, *[None] * len(factors)
 
@@ -186,7 +186,7 @@ def _lu_solve_adjoint(
     g: Array, x: Array, wanted: Wanted, lu: Array, pivots: Array, b: Array, *, trans: int, **_: Any
 ) -> Gradients:
     """Ā = -u vᵀ as for `solve`, and P A = L U gives L̄ = -(P u)(U v)ᵀ and Ū = -(Lᵀ P u) vᵀ."""
-    gb = cleared(_lu_solve(lu, pivots, g, trans=trans ^ plan.TRANSPOSED), unused(g, -2))
+    gb = cleared(_lu_solve(lu, pivots, g, trans=trans ^ plan.TRANSPOSED), g, x)
     if not wanted[0]:
         return None, None, gb
     order, transposed = row_order(pivots, rows=lu.shape[-1]), bool(trans & plan.TRANSPOSED)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nbops._core import Array, Gradients, Op, Spec, Wanted
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
-from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, triangle, unused
+from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, triangle
 from nbops.linalg._dense_checks import as_columns, as_matrix, check_finiteness, solution_spec, which_matrix
 
 _TRANS = {0: 0, 1: plan.TRANSPOSED, 2: plan.TRANSPOSED | plan.CONJUGATED}
@@ -49,7 +49,7 @@ def _cpu(
 
 def _sweep_adjoint(g: Array, x: Array, wanted: bool, a: Array, how: int) -> tuple[Array, Array]:
     """For M x = b, with M what the sweep makes of `a`: b̄ = M⁻ᵀ x̄ and M̄ = -b̄ xᵀ."""
-    gb = cleared(sweep(a, g, how=how ^ plan.TRANSPOSED), unused(g, -2))
+    gb = cleared(sweep(a, g, how=how ^ plan.TRANSPOSED), g, x)
     if not wanted:
         return None, gb
     ga = outer_gradient(gb, x, a.shape, bool(how & plan.TRANSPOSED))
@@ -63,7 +63,7 @@ def _adjoint(
     if then == plan.NO_SWEEP:
         return _sweep_adjoint(g, x, wanted[0], a, how)
     late, g = _sweep_adjoint(g, x, wanted[0], a, then)
-    early, gb = _sweep_adjoint(g, sweep(a, b, how=how) if wanted[0] else None, wanted[0], a, how)
+    early, gb = _sweep_adjoint(g, sweep(a, b, how=how) if wanted[0] else x, wanted[0], a, how)
     return early + late if wanted[0] else None, gb
 
 
