@@ -139,7 +139,8 @@ def sort(r: Ragged, axis: int | None) -> Array:
         return np.sort(r.flat_values, axis=None)
 
     def by_row(x: Array, rows: Rows) -> Array:
-        return np.take_along_axis(x, sorting_positions(x, rows=rows), axis=0)
+        order = sorting_positions(x, rows=rows)
+        return np.take(x, order) if x.ndim == 1 else np.take_along_axis(x, order, axis=0)
 
     return transform(np.sort, by_row, r, normalize_axis_index(axis, r.ndim))
 

@@ -50,7 +50,8 @@ def constant(
     if not _is_row(lists):
         raise TypeError(f"lists must be a list, a tuple or an array, not {lists!r}")
     partitions: list[Rows] = []
-    items, fewest = lists, 1 if wanted is None else wanted
+    items = lists if isinstance(lists, list | tuple) else as_array(lists, "lists")
+    fewest = 1 if wanted is None else wanted
     while len(partitions) != wanted and (_holds_rows(items) if len(items) else len(partitions) < fewest):
         partitions.append(Rows.from_lengths(np.fromiter(map(len, items), INT64, len(items)), splits_dtype))
         if len(partitions) == _MOST_AXES:
@@ -88,10 +89,11 @@ def _items_of(rows: Any) -> Any:
     """The items of all the rows. Vectors are joined whole, which is faster and keeps their dtype."""
     if _is_array(rows) and rows.ndim > 1 and not isinstance(rows, Ragged):
         return rows.reshape(math.prod(rows.shape[:2]), *rows.shape[2:])
-    arrays: list[Any] = [row for row in rows if not isinstance(row, list | tuple) or row]
-    if arrays and all(map(_is_array, arrays)) and len({array.shape[1:] for array in arrays}) == 1:
-        return end_to_end([as_array(array, "lists") for array in arrays])
-    return list(itertools.chain.from_iterable(rows))
+    filled: list[Any] = [row if isinstance(row, list | tuple) else as_array(row, "lists") for row in rows]
+    filled = [row for row in filled if _is_array(row) or row]
+    if filled and all(map(_is_array, filled)) and len({row.shape[1:] for row in filled}) == 1:
+        return end_to_end(filled)
+    return list(itertools.chain.from_iterable(filled))
 
 
 def from_row_splits(values: Any, row_splits: ArrayLike) -> Ragged:

@@ -57,6 +57,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: di
 def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function not in _FUNCTIONS:
         raise TypeError(f"{function.__module__}.{function.__name__} does not take a Ragged; {_ADVICE}")
+    for option in kwargs.keys() & {"where", "initial"}:
+        raise TypeError(f"{function.__name__} of a Ragged does not take {option}=")
     return _FUNCTIONS[function](*args, **kwargs)
 
 
@@ -219,4 +221,8 @@ _UFUNC_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 ARRAY_TYPES[Ragged] = ArrayType(_apply_op, _NESTING)
-CONTAINERS[Ragged] = Container(lambda r: [r.flat_values], lambda r, children: r.with_flat_values(*children))
+# None stands for an unused cotangent.
+CONTAINERS[Ragged] = Container(
+    lambda r: [r.flat_values],
+    lambda r, children: None if children[0] is None else r.with_flat_values(*children),
+)

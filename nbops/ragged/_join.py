@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array
+from nbops._core import Array, as_array
 from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel
-from nbops.ragged._rows import INT64, Rows, check_same_rows, common_dtype, merged
-from nbops.ragged._take import span_of, take_ranges
+from nbops.ragged._rows import INT64, Rows, check_same_rows, common_dtype
+from nbops.ragged._take import take_ranges, take_span
 
 
 def stack(rows: Iterable[Any]) -> Ragged:
@@ -40,33 +40,13 @@ def unstack(r: Any) -> list[Array]:
     [array([9, 8]), array([7])]
     """
     flat, partitions = parts(as_items(r, "r"))
-    if not partitions or not len(r):
-        return [] if partitions else list(flat)
-    pieces = _split_rows(flat, rows=merged(partitions))
-    if len(partitions) == 1:
-        return list(pieces)
+    if not partitions:
+        return list(flat)
     spans = itertools.pairwise(partitions[0].splits.tolist())
-    return [assemble(piece, span_of(partitions[1:], *span)[0]) for piece, span in zip(pieces, spans)]
-
-
-def _split(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
-    return tuple([x[start:stop] for start, stop in itertools.pairwise(rows.splits.tolist())])
-
-
-def _split_result(x: Array, rows: Rows) -> tuple[Spec, ...]:
-    return tuple(Spec((length, *x.shape[1:]), x.dtype) for length in rows.lengths.tolist())
-
-
-def _split_adjoint(
-    g: tuple[Array, ...], out: tuple[Any, ...], wanted: Wanted, x: Any, rows: Rows
-) -> Gradients:
-    return (
-        np.concatenate([np.zeros(y.shape, y.dtype) if part is None else part for part, y in zip(g, out)]),
-    )
-
-
-# One step for all the rows, so that the gradient is put together once.
-_split_rows = Op("ragged_split_rows", _split, _split_adjoint, _split_result, "segmented", "neither")
+    if len(partitions) == 1:
+        return [flat[start:stop] for start, stop in spans]
+    values = assemble(flat, partitions[1:])
+    return [take_span(values, start, stop) for start, stop in spans]
 
 
 def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Array:

@@ -1,6 +1,7 @@
 """The ragged array type. The other modules build on it, so its methods import them when called."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -12,8 +13,8 @@ from numpy.typing import DTypeLike
 from nbops._core import Array, Shape, as_array, as_integer, untraced
 from nbops.ragged._rows import Rows, as_vector, check_sorted
 
-# A repr shows the ends of a row, or of the rows, if there are more than twice this many.
-_EDGE_ITEMS = 3
+# A repr with more rows and elements than this shows only the ends of each axis.
+_MOST_SHOWN = 64
 
 
 def _method(function: Any) -> Any:
@@ -212,7 +213,9 @@ class Ragged(NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         plain = assemble(untraced(self._flat), self._partitions)
-        return f"Ragged({_abridged(plain)}, dtype={self.dtype})"
+        entries = sum(rows.count for rows in self._partitions) + math.prod(filter(None, self._flat.shape))
+        edge = _MOST_SHOWN if entries <= _MOST_SHOWN else max(5 - self.ndim, 1)
+        return f"Ragged({_abridged(plain, edge)}, dtype={self.dtype})"
 
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
@@ -280,15 +283,13 @@ def _replace(values: Any, name: str, partitions: tuple[Rows, ...]) -> Ragged:
     return assemble(values, partitions)
 
 
-def _abridged(x: Array, edge: int = _EDGE_ITEMS) -> str:
+def _abridged(x: Array, edge: int) -> str:
     count = len(x)
     shown = range(count) if count <= 2 * edge else [*range(edge), None, *range(count - edge, count)]
-    # Fewer items on each further axis keep the text short at any rank.
-    inner_edge = edge if x.ndim == 2 else max(edge - 1, 1)
 
     def text(i: int) -> str:
         if x.ndim > 1:
-            return _abridged(x[i], inner_edge)
+            return _abridged(x[i], edge)
         return np.array2string(x[i : i + 1], precision=min(np.get_printoptions()["precision"], 6))[1:-1]
 
     return "[" + ", ".join("..." if i is None else text(i) for i in shown) + "]"

@@ -85,16 +85,20 @@ def _reduce_in_numpy(ufunc: np.ufunc, x: np.ndarray, rows: Rows, identity: Any) 
     return out
 
 
+def _native(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
 def sum_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype of NumPy's sum or product."""
-    return accumulator(dtype) if dtype.kind in "biu" else dtype.newbyteorder("=")  # type: ignore[return-value]
+    return np.dtype(np.uint if dtype.kind == "u" else int) if dtype.kind in "biu" else _native(dtype)
 
 
 def _mean_dtype(dtype: np.dtype) -> np.dtype:
-    return FLOAT64 if dtype.kind in "biu" else dtype.newbyteorder("=")
+    return FLOAT64 if dtype.kind in "biu" else _native(dtype)
 
 
-def reduction_result(dtype_rule: Callable[[np.dtype], np.dtype]) -> Callable[..., Spec]:
+def _result(dtype_rule: Callable[[np.dtype], np.dtype]) -> Callable[..., Spec]:
     return lambda x, rows, **params: Spec((rows.count, *x.shape[1:]), dtype_rule(x.dtype))
 
 
@@ -186,19 +190,15 @@ def _limit(dtype: np.dtype, largest: bool) -> Any:
     return not largest if dtype.kind == "b" else -np.inf if largest else np.inf
 
 
-def wide_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray:
+def _wide_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray:
     work, limit = accumulator(x.dtype), _limit(x.dtype, largest)
     if work is None:
         return _reduce_in_numpy(np.maximum if largest else np.minimum, x, rows, limit)
     return fold_rows(folds.MAXIMUM if largest else folds.MINIMUM, x, rows, work.type(limit))
 
 
-def _native(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
-
-
 def _extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray:
-    return rounded(wide_extreme(x, rows, largest), _native(x.dtype))
+    return rounded(_wide_extreme(x, rows, largest), _native(x.dtype))
 
 
 def _attains(x: np.ndarray, rows: Rows, extremes: np.ndarray) -> np.ndarray:
@@ -212,7 +212,7 @@ def _extreme_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, rows: Rows,
 
 
 def _position_of_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray:
-    extremes = wide_extreme(x, rows, largest)
+    extremes = _wide_extreme(x, rows, largest)
     if accumulator(x.dtype) is None:
         return _position_of_extreme(_attains(x, rows, extremes), rows, largest=True)
     flat_positions = fold_rows(folds.FIRST_TIE, x, rows, extremes.dtype.type(rows.total), extremes)
@@ -220,15 +220,15 @@ def _position_of_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray
     return np.where(per_row(rows.lengths, x) > 0, positions, -1)
 
 
-row_sum = Op("ragged_sum", _sum, _sum_adjoint, reduction_result(sum_dtype), "segmented", "neither")
-row_mean = Op("ragged_mean", _mean, _mean_adjoint, reduction_result(_mean_dtype), "segmented", "neither")
-row_var = Op("ragged_var", _var, _var_adjoint, reduction_result(_mean_dtype), "segmented", "inputs")
-row_prod = Op("ragged_prod", _prod, _prod_adjoint, reduction_result(sum_dtype), "segmented", "inputs")
-row_extreme = Op("ragged_extreme", _extreme, _extreme_adjoint, reduction_result(_native), "segmented")
+row_sum = Op("ragged_sum", _sum, _sum_adjoint, _result(sum_dtype), "segmented", "neither")
+row_mean = Op("ragged_mean", _mean, _mean_adjoint, _result(_mean_dtype), "segmented", "neither")
+row_var = Op("ragged_var", _var, _var_adjoint, _result(_mean_dtype), "segmented", "inputs")
+row_prod = Op("ragged_prod", _prod, _prod_adjoint, _result(sum_dtype), "segmented", "inputs")
+row_extreme = Op("ragged_extreme", _extreme, _extreme_adjoint, _result(_native), "segmented")
 row_argextreme = Op(
     "ragged_argextreme",
     _position_of_extreme,
     None,
-    reduction_result(lambda _: np.dtype(np.intp)),
+    _result(lambda _: np.dtype(np.intp)),
     "segmented",
 )

@@ -13,13 +13,19 @@ from nbops.ragged._row_reductions import flat_operand, fold_rows, rounded, row_s
 from nbops.ragged._rows import Rows
 
 _ZERO = np.float64(0)
+_UNDEFINED = (math.nan, math.nan)
+_NORMALIZE_NS = 0.8
+
+
+def _empty_result(*operands: np.ndarray) -> np.ndarray:
+    """Kernels cannot write float16."""
+    return np.empty(operands[0].shape, np.promote_types(real_result_type("softmax", *operands), np.float32))
 
 
 def _map_rows(
     loops: folds.Loops, x: np.ndarray, y: np.ndarray, rows: Rows, centers: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
-    dtype = real_result_type("softmax", x, y)
-    out = np.empty(x.shape, np.promote_types(dtype, np.float32))
+    out = _empty_result(x, y)
     if out.size:
         operands = flat_operand(x, rows), flat_operand(y, rows)
         if rows.longest > folds.PIECE:  # so that threads can share a long row
@@ -29,19 +35,28 @@ def _map_rows(
         loop = loops.along if inner == 1 else loops.across
         arguments = *operands, centers.reshape(-1), factors.reshape(-1), inner, out.reshape(-1)
         run_rows(loop, rows.splits, loops.element_ns * inner, *arguments)
-    return rounded(out, dtype)
+    return rounded(out, real_result_type("softmax", x, y))
 
 
-def _peak_and_rest(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def _are_short_scalar_rows(x: np.ndarray, rows: Rows) -> bool:
+    real_result_type("softmax", x)
+    return x.size == len(x) and rows.longest <= formulas.BLOCK
+
+
+def _normalize(x: np.ndarray, rows: Rows, out: np.ndarray, at_infinity: tuple[float, float]) -> np.ndarray:
+    statistics = np.empty((2, rows.count))
+    arguments = flat_operand(x, rows), at_infinity, *statistics, out.reshape(-1)
+    run_rows(formulas.normalize_short_rows, rows.splits, _NORMALIZE_NS, *arguments)
+    return statistics.reshape(2, rows.count, *x.shape[1:])
+
+
+def _peak_and_rest(x: np.ndarray, rows: Rows) -> Any:
     """Each row's maximum m, and Σ exp(x - m) - 1, whose log1p stays accurate when one item dominates."""
-    peaks = _peaks(x, rows)
+    if _are_short_scalar_rows(x, rows):
+        return _normalize(x, rows, _empty_result(x[:0]), _UNDEFINED)
+    peaks = fold_rows(folds.MAXIMUM, x, rows, np.float64(-np.inf))
     ties = fold_rows(folds.TIES, x, rows, _ZERO, peaks)
     return peaks, fold_rows(formulas.EXPONENTIALS_BELOW, x, rows, _ZERO, peaks) + np.maximum(ties - 1, 0)
-
-
-def _peaks(x: np.ndarray, rows: Rows) -> np.ndarray:
-    real_result_type("softmax", x)
-    return fold_rows(folds.MAXIMUM, x, rows, np.float64(-np.inf))
 
 
 def _logsumexp(x: np.ndarray, rows: Rows) -> np.ndarray:
@@ -50,17 +65,20 @@ def _logsumexp(x: np.ndarray, rows: Rows) -> np.ndarray:
 
 
 def _softmax(x: np.ndarray, rows: Rows, slope: bool = False) -> np.ndarray:
-    """As the `slope` of logsumexp, items of inf share the whole, and a row of -inf gives zeros."""
-    peaks = _peaks(x, rows)
-    factors = 1 / np.maximum(fold_rows(formulas.EXPONENTIALS, x, rows, _ZERO, peaks), 1)
-    factors[peaks == -np.inf if slope else np.isinf(peaks)] = 0 if slope else np.nan
+    """As the `slope` of logsumexp, a row of -inf gives zeros, and items of inf share the whole."""
+    at_infinity = (0.0, 1.0) if slope else _UNDEFINED
+    if _are_short_scalar_rows(x, rows):
+        out = _empty_result(x)
+        _normalize(x, rows, out, at_infinity)
+        return rounded(out, real_result_type("softmax", x))
+    peaks, rest = _peak_and_rest(x, rows)
+    factors = np.select([peaks == -np.inf, peaks == np.inf], at_infinity, 1.0) / (1 + rest)
     return _map_rows(formulas.SCALED_EXPONENTIAL, x, x, rows, peaks, factors)
 
 
 def _log_softmax(x: np.ndarray, rows: Rows) -> np.ndarray:
     peaks, rest = _peak_and_rest(x, rows)
-    offsets = np.where(np.isinf(peaks), np.nan, np.log1p(rest))
-    return _map_rows(formulas.SHIFTED_TWICE, x, x, rows, peaks, offsets)
+    return _map_rows(formulas.SHIFTED_TWICE, x, x, rows, peaks, np.log1p(rest))
 
 
 def _pullback(g: np.ndarray, p: np.ndarray, rows: Rows) -> np.ndarray:

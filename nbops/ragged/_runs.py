@@ -35,7 +35,7 @@ class Runs(NamedTuple):
     def placed(cls, starts: np.ndarray, stops: np.ndarray, targets: np.ndarray, size: int) -> "Runs":
         """Ordered runs that go to `targets`, in a result of `size` items."""
         if len(targets) and targets[0] == 0:
-            return cls(starts, stops, np.append(targets, size), True)
+            return cls(starts, stops, np.concatenate([targets, [size]]), True)
         return cls(np.append(0, starts), np.append(0, stops), np.concatenate([[0], targets, [size]]), True)
 
 
@@ -51,6 +51,14 @@ def one_item(fill: np.ndarray, like: np.ndarray) -> np.ndarray:
     return item
 
 
+def _pattern(fill: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """The padding as `copy_runs` takes it. That is fastest when the period divides a block."""
+    unit = (np.asarray(fill, like.dtype) if fill.size == 1 else one_item(fill, like)).tobytes()
+    unit = unit if unit.strip(b"\0") else b"\0"
+    period = bytearray(unit * math.ceil(BLOCK_BYTES / len(unit)))
+    return np.frombuffer(period + period[:BLOCK_BYTES], np.uint8)
+
+
 def _copy_result(source: Array, fill: Array, runs: Runs) -> Spec:
     return Spec((int(runs.bounds[-1]), *source.shape[1:]), source.dtype)
 
@@ -64,11 +72,10 @@ def _copy(source: np.ndarray, fill: np.ndarray, runs: Runs) -> np.ndarray:
         out[...] = fill
         out[rows.positions(runs.bounds[:-1])] = source[rows.positions(runs.starts)]
         return out
-    item = as_bytes(one_item(fill, source))
-    pattern = np.resize(item, len(item) * math.ceil(BLOCK_BYTES / len(item)) + BLOCK_BYTES)
-    cost_ns = _BYTE_NS * len(item) + _RUN_NS * len(runs.starts) / len(out)
+    item_bytes = out.nbytes // len(out)
+    cost_ns = _BYTE_NS * item_bytes + _RUN_NS * len(runs.starts) / len(out)
     arrays = as_bytes(out), runs.bounds, as_bytes(source), kernel_input(runs.starts), kernel_input(runs.stops)
-    run_chunks(copy_runs, len(out), cost_ns, *arrays, len(item), pattern)
+    run_chunks(copy_runs, len(out), cost_ns, *arrays, item_bytes, _pattern(fill, source))
     return out
 
 

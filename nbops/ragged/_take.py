@@ -29,18 +29,12 @@ def take_ranges(x: Array, starts: np.ndarray, rows: Rows, ordered: bool = False)
 def take_span(x: Array, start: int, stop: int) -> Array:
     """`x[start:stop]`, which shares the values."""
     flat, partitions = parts(x)
-    cut, start, stop = span_of(partitions, start, stop)
-    return assemble(flat[start:stop], cut)
-
-
-def span_of(partitions: tuple[Rows, ...], start: int, stop: int) -> tuple[list[Rows], int, int]:
-    """The partitions of the rows from `start` to `stop`, and the range of their flat values."""
     cut = []
     for rows in partitions:
         splits = rows.splits[start : stop + 1]
         start, stop = int(splits[0]), int(splits[-1])
         cut.append(Rows(splits - start, rows.dtype, rows.uniform))
-    return cut, start, stop
+    return assemble(flat[start:stop], cut)
 
 
 def unflatten(x: Array, shape: tuple[int, ...]) -> Array:

@@ -53,10 +53,10 @@ def sizes(target=None):
         Workload("1e5 rows of 0 to 32", timed(100_000, 32), target),
         Workload("1e5 rows of 0 to 24", timed(100_000, 24), target),
         Workload("8e4 rows of 0 to 45", timed(80_000, 45), target),
-        Workload("1e4 rows of 0 to 32, items of 16", timed(10_000, 32, 16)),
     )
 
 
+VECTORS = Workload("1e4 rows of 0 to 32, items of 16", timed(10_000, 32, 16))
 GIANT = Workload("a row of 4e6 among 1e6 empty ones", one_giant_row)
 
 
@@ -175,8 +175,8 @@ def doubled(values, lengths):
 
 
 CASES = [
-    reduction("sum", np.sum, np.sum, rows(), dtypes=INEXACT, workloads=(*sizes(2)[:3], GIANT)),
-    reduction("sum of vectors", np.sum, lambda x: x.sum(0), rows(3), workloads=sizes()[3:]),
+    reduction("sum", np.sum, np.sum, rows(), dtypes=INEXACT, workloads=(*sizes(2), GIANT)),
+    reduction("sum of vectors", np.sum, lambda x: x.sum(0), rows(3), workloads=(VECTORS,)),
     reduction("mean", np.mean, np.mean, rows(shortest=1)),
     reduction("var", np.var, np.var, rows(shortest=1)),
     reduction("prod", np.prod, np.prod, near_one, tolerance=64),
@@ -205,7 +205,7 @@ CASES = [
         (0,),
         dtypes=INEXACT,
         threaded=3000,
-        workloads=sizes(2.5),
+        workloads=(*sizes(2.5), VECTORS),
     ),
     Case(
         "ragged to_dense, cut and padded in front",

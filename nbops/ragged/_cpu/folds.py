@@ -36,6 +36,12 @@ class Fold(NamedTuple):
     merge: "Fold | None" = None
 
 
+@inline
+def first_lanes(like: Value, count: int) -> Value:
+    """The mask that a load of `count` lanes uses, in the same form, so that LLVM computes it once."""
+    return simd.iota(simd.convert(like, np.int32)) < max(min(count, simd.width(like)), 0)
+
+
 def _folding(term: Formula, combine: Formula, fold_lanes: Formula, element_ns: float = 0.2) -> Loops:
     """Loops that combine `term(x, y, center, position)` over each row, in the dtype of `out`."""
 
@@ -53,7 +59,7 @@ def _folding(term: Formula, combine: Formula, fold_lanes: Formula, element_ns: f
             while at < end:
                 count = end - at
                 terms = term(load(x, at, like, count), load(y, at, like, count), center, simd.iota(like) + at)
-                total = where(simd.iota(like) < count, combine(total, terms), total)
+                total = where(first_lanes(like, count), combine(total, terms), total)
                 at += simd.width(like)
             store(out, row, fold_lanes(total))
 

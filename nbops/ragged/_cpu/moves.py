@@ -30,7 +30,7 @@ def copy_runs(
     AVX-512, are thus left for the ends of the chunk and of the source.
     """
     like = simd.registers(out, 1)
-    period = len(fill) - BLOCK_BYTES
+    period, constant = len(fill) - BLOCK_BYTES, load(fill, 0, like)
     run = first_row_from(bounds, start + 1, np.int64(0)) - 1
     to, limit = start * item_bytes, stop * item_bytes
     skipped = (start - bounds[run]) * item_bytes
@@ -38,16 +38,18 @@ def copy_runs(
         end = min(load(bounds, run + 1, 0) * item_bytes, limit)
         last = min(load(stops, run, 0) * item_bytes, len(source))
         at, phase = min(load(starts, run, 0) * item_bytes + skipped, last), 0
+        if period == BLOCK_BYTES and end + BLOCK_BYTES <= limit and last + BLOCK_BYTES <= len(source):
+            while to < end:
+                in_run = simd.iota(like) < min(max(last - at, 0), BLOCK_BYTES)
+                store(out, to, simd.where(in_run, load(source, min(at, last), like), constant))
+                to, at = to + BLOCK_BYTES, at + BLOCK_BYTES
         while to < end:
-            count = min(last - at, BLOCK_BYTES)
-            in_run = simd.iota(like) < count
-            padding = load(fill, phase, like)
-            if to + BLOCK_BYTES <= limit and at + BLOCK_BYTES <= len(source):
-                store(out, to, simd.where(in_run, load(source, at, like), padding))
-            elif to + BLOCK_BYTES <= limit and count == 0:
-                store(out, to, padding)
+            count, padding = min(last - at, BLOCK_BYTES), load(fill, phase, like)
+            if to + BLOCK_BYTES > limit or 0 < count < BLOCK_BYTES:
+                block = simd.where(simd.iota(like) < count, load(source, at, like, count), padding)
+                store(out, to, block, limit - to)
             else:
-                store(out, to, simd.where(in_run, load(source, at, like, count), padding), limit - to)
+                store(out, to, load(source, at, like) if count else padding)
             to, at, phase = to + BLOCK_BYTES, at + count, phase + BLOCK_BYTES
             phase -= period if phase >= period else 0
         to, skipped, run = end, 0, run + 1
@@ -65,25 +67,24 @@ def pick_in_rows(
     fill: np.ndarray,
 ) -> None:
     """Write items `start` to `stop` of `out`: each from its row of `source`, or else `fill`."""
-    like = simd.registers(indices, 2)
-    words, word = len(fill), fill[0]
+    words, word = len(fill), load(fill, 0, 0)
     row, at = first_row_from(index_splits, start + 1, np.int64(0)) - 1, start
     while at < stop:
         end, first = min(load(index_splits, row + 1, 0), stop), load(splits, row, 0)
         length = load(splits, row + 1, 0) - first
-        if words == 1:
-            for i in range(at, end, simd.width(like)):
-                index = load(indices, i, like, end - i)
-                inside = (index >= 0) & (index < length)
-                picked = simd.gather(source, index + first, simd.convert(like, source), inside)
-                store(out, i, simd.where(inside, picked, word), end - i)
+        if words == 1 and len(source):
+            for i in range(at, end):
+                position = load(indices, i, 0)
+                # All ones or all zeros. LLVM would turn a select into a branch, which random indices defeat.
+                inside = ((position - length) & ~position) >> 63
+                store(out, i, word ^ ((word ^ load(source, (first + position) & inside, 0)) & inside))
         else:
             for i in range(at, end):
                 position = load(indices, i, 0)
                 if 0 <= position < length:
                     for j in range(words):
-                        store(out, i * words + j, load(source, (first + position) * words + j, word))
+                        store(out, i * words + j, load(source, (first + position) * words + j, 0))
                 else:
                     for j in range(words):
-                        store(out, i * words + j, load(fill, j, word))
+                        store(out, i * words + j, load(fill, j, 0))
         at, row = end, row + 1

@@ -6,27 +6,94 @@ with more than half of the probability is dominant; the usual formulas cancel th
 
 import math
 
-from nbops._jit import simd
-from nbops._jit.compile import inline
-from nbops._jit.simd import Value, where
-from nbops.ragged._cpu.folds import mapping, sum_of
+import numpy as np
 
+from nbops._jit import simd
+from nbops._jit.compile import inline, kernel
+from nbops._jit.simd import Value, load, store, where
+from nbops.ragged._cpu.folds import first_lanes, mapping, sum_of
+from nbops.ragged._cpu.work import rows_of
+from nbops.special._cpu.decay import decay
+
+#: The longest row for `normalize_short_rows`. A block and its input fill the L1 cache.
+BLOCK = 2048
 _LOG_HALF = math.log(0.5)
 
 
+@kernel
+def normalize_short_rows(
+    start: int, stop: int, splits: np.ndarray, x: np.ndarray, at_infinity: tuple[float, float],
+    peaks: np.ndarray, rests: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    """Each row's peak and Σ exp(x - peak) - 1; and its softmax, unless `out` is empty.
+
+    The softmax of a row whose peak is -inf or inf is multiplied by that entry of `at_infinity`.
+    Rows are taken a block at a time, so that exp runs on full vectors however short they are.
+    """
+    like = simd.registers(peaks, 4)
+    block = np.zeros(BLOCK + simd.width(like))
+    first, last = rows_of(splits, start, stop)
+    while first < last:
+        origin, after = load(splits, first, 0), first
+        while after < last and load(splits, after + 1, 0) - origin <= BLOCK:
+            begin, end = load(splits, after, 0), load(splits, after + 1, 0)
+            store(peaks, after, _store_gaps(x, begin, end, block, origin, like))
+            after += 1
+        for at in range(0, load(splits, after, 0) - origin, simd.width(like)):
+            store(block, at, decay(load(block, at, like), like))
+        for row in range(first, after):
+            at, end = load(splits, row, 0), load(splits, row + 1, 0)
+            rest, peak = _sum_less_one(block, at - origin, end - origin, like), load(peaks, row, 0.0)
+            store(rests, row, rest)
+            if len(out):
+                factor = (1.0 if abs(peak) < math.inf else at_infinity[int(peak > 0)]) / (1 + rest)
+                while at < end:
+                    store(out, at, load(block, at - origin, like) * factor, end - at)
+                    at += simd.width(like)
+        first = after
+
+
+# These loops seldom repeat. As `for` loops LLVM would unroll them, at a cost to every row.
 @inline
-def _exponential(x: Value, y: Value, peak: Value, position: Value) -> Value:
-    return where(x == peak, 1, simd.exp(x - peak))
+def _store_gaps(x: np.ndarray, begin: int, end: int, block: np.ndarray, origin: int, like: Value) -> float:
+    """Return the row's peak. It passes over NaN, which spoils the sum anyway."""
+    highest, at = simd.splat(-math.inf, like), begin
+    while at < end:
+        highest = where(
+            first_lanes(like, end - at), simd.larger(load(x, at, like, end - at), highest), highest
+        )
+        at += simd.width(like)
+    peak, at = simd.max_lanes(highest), begin
+    while at < end:
+        store(block, at - origin, _gap(load(x, at, like, end - at), peak))
+        at += simd.width(like)
+    return peak
+
+
+@inline
+def _sum_less_one(block: np.ndarray, at: int, end: int, like: Value) -> float:
+    below, ties = like, 0
+    while at < end:
+        terms = load(block, at, like, end - at)
+        below, ties = where(terms == 1, below, below + terms), ties + simd.count_lanes(terms == 1)
+        at += simd.width(like)
+    return simd.sum_lanes(below) + max(ties - 1, 0)
+
+
+@inline
+def _gap(x: Value, peak: Value) -> Value:
+    """x - peak, and 0 at an infinite peak too."""
+    return where(x == peak, 0, x - peak)
 
 
 @inline
 def _exponential_below(x: Value, y: Value, peak: Value, position: Value) -> Value:
-    return where(x == peak, 0, simd.exp(x - peak))
+    return where(x == peak, 0, decay(x - peak, x))
 
 
 @inline
 def _scaled_exponential(x: Value, y: Value, peak: Value, factor: Value) -> Value:
-    return _exponential(x, y, peak, factor) * factor
+    return decay(_gap(x, peak), x) * factor
 
 
 @inline
@@ -67,16 +134,14 @@ def _minor(g: Value, log_p: Value, center: Value, position: Value) -> Value:
 
 @inline
 def _log_pullback(g: Value, log_p: Value, total: Value, minor: Value) -> Value:
-    p = simd.exp(log_p)
+    p = decay(log_p, g)
     gradient = where(log_p == -math.inf, 0, g - _times(p, total))
     if simd.any_lane((log_p > _LOG_HALF) & (g != 0)):
         gradient = where((log_p > _LOG_HALF) & (g != 0), -g * simd.expm1(log_p) - p * minor, gradient)
     return gradient
 
 
-#: Σ exp(x - peak).
-EXPONENTIALS = sum_of(_exponential, 0.8)
-#: The same without the peaks, whose 1 would round the others away.
+#: Σ exp(x - peak) without the peaks, whose 1 would round the others away.
 EXPONENTIALS_BELOW = sum_of(_exponential_below, 0.8)
 SCALED_EXPONENTIAL = mapping(_scaled_exponential, 0.9)
 SHIFTED_TWICE = mapping(_shifted_twice, 0.4)
