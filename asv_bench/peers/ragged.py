@@ -33,14 +33,10 @@ def flat_values(result):
     return result.flat_values
 
 
-def numpy_to_dense(np, values, lengths, width):
-    out = np.zeros((len(lengths), width, *values.shape[1:]))
+def to_dense_by_mask(np, values, lengths, width):
+    out = np.zeros((len(lengths), width, *values.shape[1:]), dtype=values.dtype)
     out[np.arange(width) < lengths[:, None]] = values
     return out
-
-
-def torch_to_dense(torch, values, splits, width):
-    return torch.ops.aten._jagged_to_padded_dense_forward(values, [splits], [width], 0.0)
 
 
 def numpy_reduction(ufunc, identity):
@@ -131,9 +127,9 @@ PEERS = {
         Peer("jax", jax_softmax_and_gradient, with_ids),
     ],
     "ragged to_dense": [
-        Peer("numpy", numpy_to_dense, with_lengths),
+        Peer("numpy", to_dense_by_mask, with_lengths),
         Peer("tensorflow", lambda tf, r: r.to_tensor(), as_tensorflow),
-        Peer("torch", torch_to_dense, with_splits),
+        Peer("torch", to_dense_by_mask, with_lengths),
     ],
     "ragged from_dense": [
         Peer("numpy", lambda np, x, lengths: x[np.arange(x.shape[1]) < lengths[:, None]]),

@@ -40,7 +40,7 @@ def _map_rows(
 
 def _are_short_scalar_rows(x: np.ndarray, rows: Rows) -> bool:
     real_result_type("softmax", x)
-    return x.size == len(x) and rows.longest <= formulas.BLOCK
+    return math.prod(x.shape[1:]) == 1 and rows.longest <= formulas.BLOCK
 
 
 def _normalize(x: np.ndarray, rows: Rows, out: np.ndarray, at_infinity: tuple[float, float]) -> np.ndarray:
@@ -88,7 +88,7 @@ def _pullback(g: np.ndarray, p: np.ndarray, rows: Rows) -> np.ndarray:
 
 
 def _log_pullback(g: np.ndarray, log_p: np.ndarray, rows: Rows) -> np.ndarray:
-    totals, minor = (fold_rows(fold, g, rows, _ZERO, y=log_p) for fold in (formulas.UNMASKED, formulas.MINOR))
+    totals, minor = (fold_rows(fold, g, rows, _ZERO, y=log_p) for fold in (folds.SUM, formulas.MINOR))
     return _map_rows(formulas.LOG_PULLBACK, g, log_p, rows, totals, minor)
 
 
@@ -125,9 +125,8 @@ def _pullback_adjoint(h: Array, out: Any, wanted: Wanted, g: Array, p: Array, ro
 def _log_pullback_adjoint(
     h: Array, out: Any, wanted: Wanted, g: Array, log_p: Array, rows: Rows
 ) -> Gradients:
-    masked, p = log_p == -np.inf, np.exp(log_p)
-    totals = _summed(np.where(masked, 0, g), rows)
-    return np.where(masked, 0, _deviation(h, p, rows)), -scale(scale(h, p, either=True), totals, either=True)
+    h, p = np.where(log_p == -np.inf, 0, h), np.exp(log_p)
+    return _deviation(h, p, rows), -scale(scale(h, p, either=True), _summed(g, rows), either=True)
 
 
 def _per_item(name: str, cpu: Any, adjoint: Any, reads: Any) -> Op:

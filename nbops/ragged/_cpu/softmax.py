@@ -1,7 +1,7 @@
 """The sums and maps over rows that make up softmax, its log and their pullbacks.
 
-An item of -inf is masked: its probability and its gradient are 0, and its cotangent is ignored. An item
-with more than half of the probability is dominant; the usual formulas cancel there.
+An item of -inf is masked: its probability and its gradient are 0. An item with more than half of the
+probability is dominant; the usual formulas cancel there.
 """
 
 import math
@@ -123,13 +123,8 @@ def _pullback(g: Value, p: Value, origin: Value, mean: Value) -> Value:
 
 
 @inline
-def _unmasked(g: Value, log_p: Value, center: Value, position: Value) -> Value:
-    return where(log_p == -math.inf, 0, g)
-
-
-@inline
 def _minor(g: Value, log_p: Value, center: Value, position: Value) -> Value:
-    return where((log_p == -math.inf) | (log_p > _LOG_HALF), 0, g)
+    return where(log_p > _LOG_HALF, 0, g)
 
 
 @inline
@@ -153,5 +148,4 @@ WEIGHTED_MEAN = sum_of(_weighted, 0.3)
 
 #: g - p · Σ g, or for the dominant item g · (1 - p) - p · Σ g of the others.
 LOG_PULLBACK = mapping(_log_pullback, 1.2)
-UNMASKED = sum_of(_unmasked, 0.3)
 MINOR = sum_of(_minor, 0.3)
