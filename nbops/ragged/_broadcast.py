@@ -97,14 +97,11 @@ def broadcast_to(x: Any, shape: Any) -> Array:
     if not isinstance(array, Ragged) and not isinstance(template, Ragged):
         return np.broadcast_to(array, template.shape)
     (values, blank), partitions = aligned([array, template])
-    flat_shape = np.broadcast_shapes(
-        values.shape, blank.shape, (partitions[-1].total,) + (1,) * (blank.ndim - 1)
-    )
-    result = assemble(np.broadcast_to(values, flat_shape), partitions)
+    items = (partitions[-1].total, *np.broadcast_shapes(values.shape[1:], blank.shape[1:]))
+    result = assemble(np.broadcast_to(values, items), partitions)
     wanted = shape.shape if isinstance(shape, Ragged) else [n if np.ndim(n) == 0 else None for n in shape]
-    if result.ndim != len(wanted) or any(
-        n not in (None, m) and (n == 1 or m is not None) for n, m in zip(wanted, result.shape)
-    ):
+    # Only x may stretch.
+    if result.ndim != len(wanted) or any(n == 1 != length for n, length in zip(wanted, result.shape)):
         raise ValueError(f"cannot broadcast the shape {array.shape} to {tuple(wanted)}")
     return result
 

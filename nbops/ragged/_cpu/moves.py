@@ -26,8 +26,8 @@ def copy_runs(
 
     `fill` is a whole number of items, at least one block long, and then one block more.
 
-    A span's last block runs over into the next span, which overwrites it. Masked moves, slow without
-    AVX-512, are thus left for the ends of the chunk and of the source.
+    A span's last block runs over into the next span, which overwrites it. So the common case, a fill that
+    is the same in every block, needs no masked moves, which are slow without AVX-512.
     """
     like = simd.registers(out, 1)
     period, constant = len(fill) - BLOCK_BYTES, load(fill, 0, like)
