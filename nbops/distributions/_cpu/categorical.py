@@ -11,11 +11,15 @@ import numpy as np
 
 from nbops._jit import inline, kernel, simd
 from nbops._jit.simd import Value, load, store, where
-from nbops.special._cpu.decay import decay
+from nbops.special._cpu.decay import LIFT, lifted_exp
 
 _LANES = simd.REGISTER_BYTES // 8
 # With more values than this to a row, one scalar pass over its classes beats a vector pass for each value.
 _FEW_VALUES = 32
+# Logits in a block of rows. It and the next, which is prefetched, fit in the L1 cache.
+_BLOCK = 1024
+# Vectors that are added plainly before their sum is added with compensation, as in NumPy's pairwise sum.
+_RUN = 16
 
 
 @inline
@@ -27,34 +31,46 @@ def _add(total: Value, lost: Value, term: Value) -> tuple[Value, Value]:
 
 
 @inline
-def _logits_at(logits: np.ndarray, index: int, count: int) -> Value:
-    zero = simd.zeros(np.float64, _LANES)
-    if count >= _LANES:
-        return load(logits, index, zero)
-    return where(simd.iota(zero) < count, load(logits, index, zero, count), -math.inf)
+def _top(logits: np.ndarray, row: int) -> float:
+    """The row's greatest logit, or NaN if every class is masked."""
+    classes, zero = logits.shape[1], simd.zeros(np.float64, _LANES)
+    greatest, index, end = zero - math.inf, row * classes, (row + 1) * classes
+    while index + _LANES < end:
+        greatest = simd.larger(load(logits, index, zero), greatest)
+        index += _LANES
+    last = where(simd.iota(zero) < end - index, load(logits, index, zero, end - index), -math.inf)
+    top = simd.max_lanes(simd.larger(last, greatest))
+    return top if top > -math.inf else math.nan
 
 
 @inline
-def _softmax_parts(logits: np.ndarray, row: int, weights: np.ndarray) -> tuple[float, float]:
-    """The row's greatest logit, and the sum of exp(logit - greatest) less that class's own 1.
+def _lifted_weights(x: Value, top: float, weights: np.ndarray | None, j: int) -> tuple[Value, int]:
+    """LIFT · exp(x - top) with 0 for the logits that tie with the top, and the number of those."""
+    weight = lifted_exp(x - top, x)
+    if weights is not None:
+        store(weights, j, where(x == top, 1.0, weight * (1 / LIFT)))
+    return where(x == top, 0.0, weight), simd.count_lanes(x == top)
 
-    The exponentials are left in `weights`, unless it is empty. Infinite logits share all the mass.
+
+@inline
+def _rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | None) -> float:
+    """The sum of exp(logit - top) over a row, less the top class's own 1. Infinite logits share all the mass.
+
+    The exponentials are left in `weights`, if it is given.
     """
     classes, zero = logits.shape[1], simd.zeros(np.float64, _LANES)
-    greatest = zero - math.inf
-    for j in range(0, classes, _LANES):
-        greatest = simd.larger(_logits_at(logits, row * classes + j, classes - j), greatest)
-    top = simd.max_lanes(greatest)
-    top = top if top > -math.inf else math.nan
-    total, lost, ties = zero, zero, -1
-    for j in range(0, classes, _LANES):
-        x = _logits_at(logits, row * classes + j, classes - j)
-        weight = decay(x - top, zero)
-        total, lost = _add(total, lost, where(x == top, 0.0, weight))
-        ties += simd.count_lanes(x == top)
-        if len(weights):
-            store(weights, j, where(x == top, 1.0, weight))
-    return top, simd.sum_lanes(total + lost) + ties
+    first, whole = row * classes, (classes - 1) // _LANES * _LANES
+    last = where(
+        simd.iota(zero) < classes - whole, load(logits, first + whole, zero, classes - whole), -math.inf
+    )
+    (run, ties), total, lost, j = _lifted_weights(last, top, weights, whole), zero, zero, 0
+    while j < whole:
+        simd.prefetch(logits, first + j + _BLOCK)
+        weight, tied = _lifted_weights(load(logits, first + j, zero), top, weights, j)
+        run, ties, j = run + weight, ties + tied, j + _LANES
+        if j % (_RUN * _LANES) == 0:
+            (total, lost), run = _add(total, lost, run), zero
+    return simd.sum_lanes(total + (lost + run)) * (1 / LIFT) + (ties - 1)
 
 
 @inline
@@ -70,17 +86,27 @@ def _is_class(k: float, classes: int) -> bool:
 
 @kernel
 def log_prob(start: int, stop: int, logits: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    classes, repeats, no_weights = logits.shape[1], values.shape[1], np.empty(0)
-    for row in range(start, stop):
-        top, rest = _softmax_parts(logits, row, no_weights)
-        log_total = simd.log1p(rest)
-        for i in range(row * repeats, (row + 1) * repeats):
-            k = load(values, i, 0.0)
-            shifted = -math.inf if k == k else k
-            if _is_class(k, classes):
-                x = load(logits, row * classes + int(k), 0.0)
-                shifted = 0.0 if x == top else x - top
-            store(out, i, shifted - log_total)
+    classes, repeats, zero = logits.shape[1], values.shape[1], simd.zeros(np.float64, _LANES)
+    # Each stage runs over a block of rows, whose chains of dependent steps then overlap.
+    rows = max(1, min(_BLOCK // classes, stop - start))
+    tops, log_totals = np.empty(rows), np.zeros(rows + _LANES)
+    for first in range(start, stop, rows):
+        count = min(rows, stop - first)
+        for r in range(count):
+            store(tops, r, _top(logits, first + r))
+        for r in range(count):
+            store(log_totals, r, _rest(logits, first + r, load(tops, r, 0.0), None))
+        for r in range(0, count, _LANES):
+            store(log_totals, r, simd.log1p(load(log_totals, r, zero)))
+        for r in range(count):
+            row, top = first + r, load(tops, r, 0.0)
+            for i in range(row * repeats, (row + 1) * repeats):
+                k = load(values, i, 0.0)
+                shifted = -math.inf if k == k else k
+                if _is_class(k, classes):
+                    x = load(logits, row * classes + int(k), 0.0)
+                    shifted = 0.0 if x == top else x - top
+                store(out, i, shifted - load(log_totals, r, 0.0))
 
 
 @kernel
@@ -91,7 +117,8 @@ def log_prob_adjoint(
     classes, repeats, zero = logits.shape[1], values.shape[1], simd.zeros(np.float64, _LANES)
     weights, hits = _scratch(classes), np.zeros(classes + _LANES)
     for row in range(start, stop):
-        top, rest = _softmax_parts(logits, row, weights)
+        top = _top(logits, row)
+        rest = _rest(logits, row, top, weights)
         # 1 - softmax would cancel for a class with most of the mass, so its cotangents are kept apart.
         dominant, on_dominant, on_others = -1, 0.0, 0.0
         for i in range(row * repeats, (row + 1) * repeats):
@@ -180,7 +207,7 @@ def split_softmax(
     classes, repeats = logits.shape[1], edges.shape[1]
     weights, running = _scratch(classes), _scratch(classes)
     for row in range(start, stop):
-        _softmax_parts(logits, row, weights)
+        _rest(logits, row, _top(logits, row), weights)
         for upper in (False, True):
             _side_sums(weights, 0, classes, edges, row, upper, 0.0, running, above if upper else below)
         for i in range(row * repeats, (row + 1) * repeats):
@@ -206,7 +233,7 @@ def spread(
     classes, repeats, zero = out.shape[1], edges.shape[1], simd.zeros(np.float64, _LANES)
     weights, from_right, from_left = _scratch(classes), _scratch(classes), _scratch(classes)
     for row in range(start, stop):
-        reciprocal = 1 / (1 + _softmax_parts(logits, row, weights)[1]) if logits.size else 1.0
+        reciprocal = 1 / (1 + _rest(logits, row, _top(logits, row), weights)) if logits.size else 1.0
         if repeats > _FEW_VALUES:
             from_right[:], from_left[:] = 0.0, 0.0
             for r in range(repeats):
