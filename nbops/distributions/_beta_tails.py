@@ -13,10 +13,9 @@ from nbops.distributions._cpu.gamma_limit import slope_in_b
 from nbops.special._incomplete_beta import beta_tail
 from nbops.special._inverse_beta import beta_tail_inverse
 
-# Below _FAR, I_x(a, b) is a constant times x^a to the last digit for any b up to _FAR_SHAPE. The power
+# Below x = _ROOT_FAR², I_x(a, b) is a constant times x^a, unless b is huge (see `_root_of_far`). The power
 # takes over there, well before x, or a factor of a second derivative, underflows.
-_FAR, _ROOT_FAR, _FAR_SHAPE = 2.0**-200, 2.0**-100, 1e40
-_UNDERFLOWS = 1e-290
+_ROOT_FAR = 2.0**-100
 #: A shape this many times the other and the argument would cost the chain rule two digits or more.
 LOPSIDED = 64
 # The least a for which the quadrature in `slope_in_b` is long enough.
@@ -30,18 +29,24 @@ def odds_tail(
     result = beta_tail(a, b, x, y, upper=upper, log=log)
     far = (abs(log_root) > -math.log(_ROOT_FAR)) & (abs(log_root) < np.inf)
     if anywhere(far):
-        by_power = functools.partial(_power_tail, other_side=upper, log=log)
-        result = patched(result, far & (log_root < 0) & (b < _FAR_SHAPE), by_power, a, b, root, log_root)
-        by_power = functools.partial(_power_tail, other_side=not upper, log=log)
-        result = patched(result, far & (log_root > 0) & (a < _FAR_SHAPE), by_power, b, a, 1 / root, -log_root)
+        for sign, shapes, root_of_small in ((1, (a, b), root), (-1, (b, a), 1 / root)):
+            by_power = functools.partial(_power_tail, other_side=upper == (sign > 0), log=log)
+            applies = far & (sign * log_root < np.log(_root_of_far(shapes[1])))
+            result = patched(result, applies, by_power, *shapes, root_of_small, sign * log_root)
     return result
 
 
+def _root_of_far(b: Array) -> Array:
+    """The root of an x so small that b·x is under an ulp: a power of 2, whose square is exact."""
+    return np.minimum(_ROOT_FAR, np.exp2(np.ceil(-0.5 * np.log2(untraced(b))) - 28))
+
+
 def _power_tail(a: Array, b: Array, root: Array, log_root: Array, other_side: bool, log: bool) -> Array:
-    if not (other_side or log):
-        return beta_tail(a, b, _FAR, 1.0, upper=False, log=False) * (root / _ROOT_FAR) ** (2 * a)
-    log_mass = beta_tail(a, b, _FAR, 1.0, upper=False, log=True) + 2 * a * (log_root - math.log(_ROOT_FAR))
-    return tail_from_log(log_mass, other_side, log)
+    anchor, as_log = _root_of_far(b), other_side or log
+    at_anchor = beta_tail(a, b, anchor * anchor, 1.0, upper=False, log=as_log)
+    if as_log:
+        return tail_from_log(at_anchor + 2 * a * (log_root - np.log(anchor)), other_side, log)
+    return at_anchor * (root / anchor) ** (2 * a)
 
 
 def ratio_tail(a: Array, b: Array, m: Array, root_m: Array, upper: bool, log: bool) -> Array:
@@ -81,8 +86,14 @@ def root_odds_quantile(a: Array, b: Array, p: Array) -> Array:
     """The √(x / y) at which I_x(a, b) = p, also where x or y underflows. For plain arrays."""
 
     def by_power(a: Array, b: Array, mass: Array) -> Array:
-        return _ROOT_FAR * (mass / beta_tail(a, b, _FAR, 1.0, upper=False, log=False)) ** (0.5 / a)
+        anchor = _root_of_far(b)
+        return anchor * (mass / beta_tail(a, b, anchor * anchor, 1.0, upper=False, log=False)) ** (0.5 / a)
 
     x, y = beta_tail_inverse(a, b, p, upper=False)
-    root = patched(np.sqrt(x) / np.sqrt(y), (x < _UNDERFLOWS) & (b < _FAR_SHAPE), by_power, a, b, p)
-    return patched(root, (y < _UNDERFLOWS) & (a < _FAR_SHAPE), lambda *args: 1 / by_power(*args), b, a, 1 - p)
+    root = patched(np.sqrt(x) / np.sqrt(y), x < _underflow(b), by_power, a, b, p)
+    return patched(root, y < _underflow(a), lambda *args: 1 / by_power(*args), b, a, 1 - p)
+
+
+def _underflow(b: Array) -> Array:
+    """The x under which the inverse, which may be subnormal, gives way to the power."""
+    return np.minimum(1e-290, _root_of_far(b) ** 2)

@@ -140,13 +140,14 @@ def _partials_from_probs(wanted: Wanted, k: Array, n: Array, p: Array) -> Gradie
 
 
 def _partials_from_mean(wanted: Wanted, k: Array, n: Array, mean: Array) -> Gradients:
-    # Both terms of the slope in n are of order 1 / n², as it is itself: the Poisson limit costs no digits.
-    total = n + mean
-    return (
-        None,
-        digamma_gap(n, k) + log_less_tangent((k - mean) / total, (n + k) / total) if wanted[1] else None,
-        (quotient(k, mean) - 1) / (1 + mean / n) if wanted[2] else None,
-    )
+    by_n = None
+    if wanted[1]:
+        # Each term is of order 1 / n², as their sum is: the Poisson limit costs no digits. At k = 1 the
+        # terms would still cancel for a small mean, so that case is a step up from k = 0.
+        total, j = n + mean, np.where(k == 1, 0.0, k)
+        by_n = digamma_gap(n, j) + log_less_tangent((j - mean) / total, (n + j) / total)
+        by_n = by_n + (k - j) * (mean / total) / n
+    return None, by_n, (quotient(k, mean) - 1) / (1 + mean / n) if wanted[2] else None
 
 
 _from_probs = log_density_op("negative_binomial_probs", negative_binomial_from_prob, _partials_from_probs)

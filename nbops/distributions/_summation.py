@@ -59,8 +59,12 @@ def entropy(
     """
 
     def total(logs: Array, weights: np.ndarray) -> Array:
-        logs = overlaid(logs, logs == -np.inf, 0.0)
-        return 0.0 - np.sum(np.exp(logs + np.log(weights)) * logs, axis=-1)
+        masses = np.exp(logs + np.log(weights))
+        result = 0.0 - np.sum(masses * overlaid(logs, logs == -np.inf, 0.0), axis=-1)
+        # The total mass is constant. This multiple of it takes the mean of the logs out of the gradient,
+        # where it would only magnify the rounding of the scores.
+        mass = np.sum(masses, axis=-1)
+        return result + (1 - untraced(result)) * (mass - untraced(mass))
 
     def by_sum(mode: Array, last: Array, *parameters: Array) -> Array:
         return _summed(total, log_prob, 0.0, last, mode, last, *parameters)
@@ -129,6 +133,7 @@ def _nodes(length: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.n
         # stretch · expit(u), in a form whose factors do not underflow.
         root_odds = np.exp(rate * (t - (count - 1) / 2) / 2)
         gained = stretch / (root_odds + 1 / root_odds) * root_odds
+        gained[:, 0] = 0  # exactly at the end, beside which a tiny shape puts a pole
         from_first[long], from_last[long] = t + gained, (t + gained)[:, ::-1]
         weights[long] = 1 + rate * gained * (gained[:, ::-1] / stretch)
     return from_first, from_last, weights

@@ -86,7 +86,7 @@ def test_beta_binomial_tails_at_any_n(n, a, b):
     """With whole shapes, X ≤ k if at least a of a + b - 1 marks fall in the first a + k of all the places."""
     for k in (0, 17, n // 100, n * 2 // 5, n - 3):
         ways = [math.comb(a + k, j) * math.comb(n - k + b - 1, a + b - 1 - j) for j in range(a + b)]
-        lower, upper = (mp.mpf(Fraction(sum(part), sum(ways))) for part in (ways[a:], ways[:a]))
+        lower, upper = (mp.mpf(sum(part)) / sum(ways) for part in (ways[a:], ways[:a]))
         for method, mass, rest in (("log_cdf", lower, upper), ("log_sf", upper, lower)):
             expected = float(mp.log(mass) if mass < rest else mp.log1p(-rest))
             # A log near 0 is the other tail, which an ulp of a shape moves by this many ulps.

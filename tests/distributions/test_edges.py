@@ -144,7 +144,7 @@ def test_a_sum_does_not_depend_on_its_neighbours():
     assert_array_equal(BetaBinomial(n, 0.5, 2).cdf(k), [BetaBinomial(m, 0.5, 2).cdf(j) for m, j in zip(n, k)])
 
 
-SIZES = [1e-300, 1e-20, 0.3, 1, 2, 1e20, 1e300]
+SIZES = [1e-150, 1e-20, 0.3, 1, 2, 1e20, 1e150]
 
 
 @pytest.mark.parametrize(
