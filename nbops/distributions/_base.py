@@ -20,7 +20,9 @@ from nbops._core import (
 )
 from nbops.distributions._arrays import in_double, is_traced
 from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, Domain, require
+from nbops.distributions._ragged import on_flat_values, takes_ragged
 from nbops.indexing._cast import checked_cast
+from nbops.ragged import Ragged
 from nbops.random import _as_shape, _generator
 
 _FLOAT64 = np.dtype(np.float64)
@@ -41,6 +43,12 @@ class Distribution(abc.ABC):
     def __init__(self, validate_args: bool, **parameters: Any) -> None:
         self._parameters = {name: as_operand(x, name) for name, x in parameters.items()}
         self._validate_args = bool(validate_args)
+        self._is_ragged = Ragged in map(type, self._parameters.values())
+        if self._is_ragged:
+            self._batch_shape: Shape = on_flat_values(
+                self, lambda twin: np.empty(twin.batch_shape, bool)
+            ).shape
+            return
         self._typed: list[Array] = []
         batches = {}
         for name, x in self._parameters.items():
@@ -58,30 +66,37 @@ class Distribution(abc.ABC):
         """The shape of the batch of distributions: that of the parameters, broadcast."""
         return self._batch_shape
 
+    @takes_ragged
     def log_prob(self, value: ArrayLike) -> Array:
         """The log of the probability, or of the density, at `value`; -inf outside the support."""
         return self._at_value(self._log_prob, value)
 
+    @takes_ragged
     def prob(self, value: ArrayLike) -> Array:
         """The probability, or the density, at `value`."""
         return self._at_value(self._prob, value)
 
+    @takes_ragged
     def cdf(self, value: ArrayLike) -> Array:
         """P(X ≤ value)."""
         return self._at_value(self._tail, value, upper=False, log=False)
 
+    @takes_ragged
     def sf(self, value: ArrayLike) -> Array:
         """P(X > value), with the digits that `1 - cdf(value)` loses."""
         return self._at_value(self._tail, value, upper=True, log=False)
 
+    @takes_ragged
     def log_cdf(self, value: ArrayLike) -> Array:
         """log P(X ≤ value), also where the probability underflows."""
         return self._at_value(self._tail, value, upper=False, log=True)
 
+    @takes_ragged
     def log_sf(self, value: ArrayLike) -> Array:
         """log P(X > value), also where the probability underflows. "c or more" is `log_sf(c - 1)`."""
         return self._at_value(self._tail, value, upper=True, log=True)
 
+    @takes_ragged
     def quantile(self, p: ArrayLike) -> Array:
         """The least value whose `cdf` is at least `p`, as a float. 0 and 1 give the ends of the support."""
         level = as_operand(p, "p")
@@ -90,14 +105,17 @@ class Distribution(abc.ABC):
             require(PROBABILITY.contains(level), level, "p", PROBABILITY.description)
         return self._evaluate(self._quantile, dtype, (level, PROBABILITY), precision=dtype)
 
+    @takes_ragged
     def mean(self) -> Array:
         """The mean of each distribution in the batch."""
         return self._evaluate(self._mean, self._result_dtype([]))
 
+    @takes_ragged
     def variance(self) -> Array:
         """The variance of each distribution in the batch."""
         return self._evaluate(self._variance, self._result_dtype([]))
 
+    @takes_ragged
     def entropy(self) -> Array:
         """The entropy of each distribution in the batch, in nats."""
         return self._evaluate(self._entropy, self._result_dtype([]))
@@ -107,6 +125,10 @@ class Distribution(abc.ABC):
 
         `key` is from `nbops.random`, or a `numpy.random.Generator`. A bad parameter raises `ValueError`.
         """
+        if self._is_ragged:
+            if _as_shape(shape):
+                raise ValueError(f"with ragged parameters, shape must be (), not {shape}")
+            return on_flat_values(self, lambda twin: twin.sample(key))
         size = _as_shape(shape) + self._batch_shape
         if not self._DISCRETE and any(map(is_traced, self._parameters.values())):
             raise GradientLostError(
@@ -214,4 +236,5 @@ def _for_promotion(x: Array, name: str, is_count: bool) -> list[Array]:
 
 
 def _check_count(x: Array, name: str) -> None:
-    checked_cast(np.asarray(x, np.float64 if type(x) is int else None), np.dtype(np.int64), True, name)
+    beyond_numpy = type(x) is int and abs(x) >= 2**63
+    checked_cast(np.asarray(x, np.float64 if beyond_numpy else None), np.dtype(np.int64), True, name)

@@ -12,6 +12,7 @@ from nbops.distributions._arrays import overlaid
 from nbops.distributions._base import as_result
 from nbops.distributions._chance import Trials
 from nbops.distributions._cpu import bernoulli as loops
+from nbops.distributions._ragged import takes_ragged
 from nbops.special import expit
 
 
@@ -38,6 +39,7 @@ class Bernoulli(Trials):
     ) -> None:
         super().__init__(validate_args, probs, logits)
 
+    @takes_ragged
     def log_prob(self, value: ArrayLike) -> Array:
         """The log of the probability of `value`; -inf for anything but 0 and 1."""
         # The kernel does its own checks, in the same pass, and works in float32 too.

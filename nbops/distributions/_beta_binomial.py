@@ -1,6 +1,5 @@
 """The beta-binomial distribution."""
 
-import functools
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from nbops.distributions._arrays import anywhere, patched
 from nbops.distributions._base import parameter
 from nbops.distributions._binomial import draw_binomial
 from nbops.distributions._calculus import (
+    digamma_gap,
     integral_from_zero,
     log_density_op,
     shares,
@@ -114,8 +114,14 @@ def _log_prob(k: Array, m: Array, a: Array, b: Array) -> Array:
     return result
 
 
-#: The log of the probability of no success, (b)ₙ / (a + b)ₙ, as the integral of its slope in a.
-_log_prob_of_none = functools.partial(integral_from_zero, lambda t, b, n: 0.0 - digamma_difference(b + t, n))
+def _log_prob_of_none(a: Array, b: Array, n: Array) -> Array:
+    """log((b)ₙ / (a + b)ₙ), as the integral of its slope in a."""
+
+    def slope(t: Array, b: Array, n: Array) -> Array:
+        # Not digamma_difference, whose second derivative is a difference that cancels for large b.
+        return 0.0 - np.log1p(n / (b + t)) - digamma_gap(b + t, n)
+
+    return integral_from_zero(slope, a, b, n)
 
 
 def _partials(wanted: Wanted, k: Array, m: Array, a: Array, b: Array) -> Gradients:

@@ -13,6 +13,7 @@ from nbops.distributions import _class_ops as ops
 from nbops.distributions._arrays import in_double, overlaid, patched
 from nbops.distributions._base import Distribution
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, one_of, require
+from nbops.distributions._ragged import takes_ragged
 from nbops.special import logsumexp
 
 # Under this mass a log is taken from the logits: the 1 / mass² of a second derivative must not overflow.
@@ -63,11 +64,13 @@ class Categorical(Distribution):
         """The logits as they were given, or the logs of `probs`."""
         return self._table if self._from_logits else self._all_log_probs()
 
+    @takes_ragged
     def cdf(self, value: ArrayLike, inclusive: bool = True) -> Array:
         """P(X ≤ value), or with `inclusive=False`, P(X < value): the sum of `probs[..., :value]`."""
         value, dtype = self._value(value, past_the_end=not inclusive)
         return self._evaluate(self._tail, dtype, (value, NUMBER), upper=False, log=False, inclusive=inclusive)
 
+    @takes_ragged
     def _all_log_probs(self) -> Array:
         classes = np.arange(self._table.shape[-1]).reshape(-1, *[1] * len(self._batch_shape))
         return np.moveaxis(self.log_prob(classes), 0, -1)

@@ -13,6 +13,7 @@ from nbops.distributions._beta_tails import ratio_tail
 from nbops.distributions._calculus import digamma_gap, log_density_op, log_less_tangent, shares, tail_from_log
 from nbops.distributions._cpu.log_densities import negative_binomial_from_mean, negative_binomial_from_prob
 from nbops.distributions._domains import NONNEGATIVE, POSITIVE, POSITIVE_OR_INFINITE, Domain, one_of, require
+from nbops.distributions._ragged import takes_ragged
 from nbops.distributions._scalar import Discrete, finite_shape
 from nbops.special._gamma import digamma_difference
 from nbops.special._incomplete_beta import beta_tail
@@ -64,8 +65,10 @@ class NegativeBinomial(Discrete):
     @property
     def probs(self) -> Array:
         """The probability of success."""
-        if not self._from_mean:
-            return self._parameters["probs"]
+        return self._probs_from_mean() if self._from_mean else self._parameters["probs"]
+
+    @takes_ragged
+    def _probs_from_mean(self) -> Array:
         return self._evaluate(lambda n, mean: 1 / (1 + mean / n), self._result_dtype([]))
 
     def _domain(self, name: str) -> Domain:

@@ -6,11 +6,15 @@ import numpy as np
 
 from nbops._core import Array
 from nbops.distributions._arrays import chosen
+from nbops.special import ndtri
 
 # A quantile beyond this count is reported as infinite. The sum of two such counts does not overflow.
 _LAST_COUNT = 8e307
 # A bracket whose ends are further apart than this factor is halved in the logarithm.
 _WIDE = 1024
+# The first probes start at the normal quantile and stay this near each other: for a sum of many terms, it
+# is off by a few counts however wide the distribution is.
+_FIRST_STRIDES = (0, 1, 3)
 
 
 def first_count_reaching(
@@ -18,7 +22,7 @@ def first_count_reaching(
 ) -> Array:
     """The least count up to `last` with `cdf(count, *parameters)` ≥ p, for 0 < p < 1 and plain arrays.
 
-    It takes about log2(standard deviation) + 3 evaluations, and never more than 75.
+    It takes two or three evaluations if the count is nearly normal, else about log2(standard deviation) + 6.
     """
     # Cantelli's inequality brackets the quantile. Twice its reach is safe from rounding.
     reach, skew = 2 * np.sqrt(variance) + 1 + 1e-14 * mean, np.sqrt(p) / np.sqrt(1 - p)
@@ -26,13 +30,17 @@ def first_count_reaching(
     high = np.fmin(np.ceil(mean + reach * skew) + 1, np.minimum(last, _LAST_COUNT))
     shape = np.shape(high)
     low, high = np.array(np.broadcast_to(low, shape), ndmin=1), np.array(high, ndmin=1)
+    probe, strides = np.rint(mean + np.sqrt(variance) * ndtri(p)), iter(_FIRST_STRIDES)
     while True:
         geometric = np.sqrt(low + 2) * np.sqrt(high)
         middle = np.floor(np.where(high > _WIDE * (low + 2), geometric, (low + high) / 2))
         is_open = (low < middle) & (middle < high)
         if not is_open.any():
             return np.where(high == _LAST_COUNT, np.inf, high).reshape(shape)
+        if (stride := next(strides, None)) is not None:
+            near = np.clip(middle, probe - stride, probe + stride)
+            middle = probe = np.where((low < near) & (near < high), near, middle)
         level, counts, *theirs = chosen(is_open, p, middle, *parameters)
-        reached = cdf(counts, *theirs) >= level
-        high[is_open] = np.where(reached, counts, high[is_open])
-        low[is_open] = np.where(reached, low[is_open], counts)
+        mass = cdf(counts, *theirs)
+        high[is_open] = np.where(mass < level, high[is_open], np.where(np.isnan(mass), np.nan, counts))
+        low[is_open] = np.where(mass < level, counts, low[is_open])

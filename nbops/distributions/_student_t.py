@@ -105,7 +105,8 @@ def _cdf(z: Array, df: Array, log: bool) -> Array:
 
 
 def _solve(p: Array, df: Array) -> Array:
-    return np.sign(p - 0.5) * np.sqrt(df) / root_odds_quantile(df / 2, 0.5, 2 * np.minimum(p, 1 - p))
+    size = np.sqrt(df) / root_odds_quantile(df / 2, 0.5, 2 * np.minimum(p, 1 - p))
+    return np.where(p == 0.5, 0.0, np.copysign(size, p - 0.5))
 
 
 def _partials(wanted: Wanted, z: Array, df: Array) -> Gradients:

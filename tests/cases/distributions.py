@@ -72,7 +72,6 @@ def family(name, ours, theirs, value, *parameters, continuous=False):
             moments_oracle,
             batch,
             tuple(real),
-            2 - continuous,
             tolerance=TOLERANCE,
         ),
         Case(

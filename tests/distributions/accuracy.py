@@ -41,6 +41,7 @@ def derivatives(record, column):
     hessian, pairs = np.zeros((len(gradient),) * 2), np.triu_indices(len(gradient))
     hessian[pairs] = hessian.T[pairs] = record["hessians"][column]
     budget = np.maximum(GRADIENT * abs(gradient), NUDGE * abs(hessian).max(axis=1)) + LEAST_DERIVATIVE
+    budget += LEAST_VALUE * abs(np.array([x for x in arguments.values() if isinstance(x, float)]))
     if record["family"] == "F" and min(arguments["dfn"], arguments["dfd"]) < 0.5:
         budget += VALUE * abs(gradient).max()  # the documented limit of the slope in the other one
     return gradient, budget, hessian

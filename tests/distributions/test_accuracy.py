@@ -2,7 +2,6 @@
 
 import json
 import math
-from fractions import Fraction
 
 import mpmath as mp
 import numpy as np
@@ -169,7 +168,7 @@ ENTROPIES = [
     (*beta_binomial(3000, 0, 3000), (1e-10, 4.0)),
     (*beta_binomial(3000, 0, 3000), (40.0, 0.3)),
     (*beta_binomial(200_000, 77_500, 82_500), (2e6, 3e6)),
-    (*beta_binomial(200_000, 57_700, 62_300), (3e6, 7e6)),
+    (*beta_binomial(210_000, 49_600, 55_400), (5.5e4, 1.65e5)),
 ]
 
 
@@ -190,5 +189,5 @@ def test_entropy_and_its_gradient(make, exact, point):
 
 
 def test_entropy_of_a_huge_beta_binomial_is_that_of_its_beta():
-    a, b = np.array([1.0, 2.0, 300.0, 4e4]), np.array([1.0, 5.0, 2.0, 3e4])
+    a, b = np.array([1.0, 2.0, 300.0, 4e4, 6e4]), np.array([1.0, 5.0, 2.0, 3e4, 9e5])
     assert_allclose(BetaBinomial(2**53, a, b).entropy(), Beta(a, b).entropy() + 53 * math.log(2), rtol=1e-12)

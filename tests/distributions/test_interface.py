@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops import distributions as nd
+from nbops.ragged import from_row_lengths
 
 EXAMPLES = [
     (nd.Bernoulli, {"probs": 0.25}),
@@ -228,3 +229,29 @@ def test_the_other_parametrisation_is_derived():
     assert_allclose(nd.NegativeBinomial(3, mean=1).probs, 0.75)
     assert_allclose(nd.Categorical(logits=[[0, np.log(3)]]).probs, [[0.25, 0.75]])
     assert_allclose(nd.Categorical([0.25, 0.75]).logits, np.log([0.25, 0.75]))
+
+
+@each
+def test_ragged_values_and_parameters(family, given):
+    name, lengths, single = list(given)[-1], [2, 0, 1], family(**given)
+    flat = batched(given, name, (3,))[name]
+    distribution = family(**given | {name: from_row_lengths(flat, lengths)})
+    assert distribution.batch_shape == (3, None)
+    assert_array_equal(distribution.sample(nbops.random.key(0)).row_lengths(), lengths)
+    for method in AT_VALUE:
+        x = argument(family, method)
+        values, expected = from_row_lengths(np.full(3, x), lengths), getattr(single, method)(x)
+        for result in (getattr(single, method)(values), *map(getattr(distribution, method), (values, x))):
+            assert result.to_list() == [[expected] * length for length in lengths]
+    for method in MOMENTS:
+        assert_array_equal(getattr(distribution, method)().flat_values, [getattr(single, method)()] * 3)
+
+
+def test_a_sequence_loss_on_ragged_logits():
+    labels, logits = from_row_lengths([0, 1, 1], [2, 1]), from_row_lengths(np.zeros((3, 2)), [2, 1])
+    gradient = nbops.grad(lambda x: np.sum(nd.Categorical(logits=x).log_prob(value=labels)))(logits)
+    assert gradient.to_list() == [[[0.5, -0.5], [-0.5, 0.5]], [[-0.5, 0.5]]]
+    assert nd.Categorical(logits=logits).cdf(labels, False).to_list() == [[0, 0.5], [0.5]]
+    assert nd.Categorical(logits=logits).probs.to_list() == [[[0.5, 0.5]] * 2, [[0.5, 0.5]]]
+    with pytest.raises(ValueError, match="ragged parameters"):
+        nd.Categorical(logits=logits).sample(nbops.random.key(0), 2)

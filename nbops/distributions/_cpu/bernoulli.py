@@ -31,7 +31,7 @@ def log_prob_from_logit(k: Value, logit: Value) -> Value:
 @inline
 def adjoint_from_logit(g: Value, k: Value, logit: Value) -> Value:
     """g · (k - expit(logit)), by the chance of the other outcome, so that nothing cancels."""
-    other = convert(expit(where(k == 0, logit, -logit)), k)
+    other = expit(where(k == 0, logit, -logit))
     return _scaled(g, k, where(k == 0, -other, other))
 
 
