@@ -18,27 +18,60 @@ from nbops.linalg._toeplitz_product import transforms
 
 #: Elements that a kernel updates before it returns to Python, where Ctrl-C is seen: some 20 ms.
 ELEMENTS_PER_CALL = 2**26
+# From this order on, it is cheaper to take many steps at once and apply them by FFT.
+_FIRST_LEAP = 4096
+# A leap of s steps from order m takes about s²/2 + 70 m ns, which per step is least at s = 12 √m.
+_LEAP_PER_ROOT = 12
 
 
 def levinson_factors(diagonals: np.ndarray) -> np.ndarray:
     """The vectors f and b and the pivots, (members, 3, n), for diagonals of at most about 1, and n ≥ 2."""
-    members, n = len(diagonals), (diagonals.shape[1] + 1) // 2
+    n = (diagonals.shape[1] + 1) // 2
     diagonals = np.where(abs(diagonals) < NEGLIGIBLE, 0, diagonals)
-    hermitian = (diagonals == diagonals[:, ::-1].conj()).all(axis=1)
-    work = np.zeros((members, 5, n + PADDING), diagonals.dtype)
-    work[:, LOWER, 1:n], work[:, UPPER, : n - 1] = diagonals[:, : n - 1], diagonals[:, n:]
-    work[:, FORWARD, 0] = work[:, BACKWARD, n - 1] = 1
-    work[:, PIVOTS, 0] = diagonals[:, n - 1]
-    errors = diagonals[:, n - 2 : n + 1 : 2].copy()
-    steps = max(1, ELEMENTS_PER_CALL // (members * n))
-    for first in range(1, n, steps):
-        levinson(work, errors, hermitian, first, min(n, first + steps))
-    factors = work[:, FORWARD:, :n]
-    halves = factors[hermitian]
-    halves[:, 0, (n + 1) // 2 :] = halves[:, 1, n // 2 - 1 :: -1].conj()
-    halves[:, 1] = halves[:, 0, ::-1].conj()
-    factors[hermitian] = halves
+    column, row = diagonals[:, n - 2 :: -1], diagonals[:, n:]
+    factors, order = np.empty((len(diagonals), 3, n), diagonals.dtype), min(n, _FIRST_LEAP)
+    vectors, factors[:, 2, :order] = _recursion(
+        column[:, None, : order - 1], row[:, None, : order - 1], diagonals[:, n - 1]
+    )
+    vectors = vectors[:, :, 0]
+    while order < n:
+        end = min(n, order + int(_LEAP_PER_ROOT * order**0.5))
+        vectors, factors[:, 2, order - 1 : end] = _leap(
+            vectors, column[:, None, : end - 1], row[:, None, : end - 1], factors[:, 2, order - 1]
+        )
+        order = end
+    factors[:, :2] = vectors
     return factors
+
+
+def _leap(vectors: np.ndarray, column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From f and b, (members, 2, m), to those of the block with this column and row beside its diagonal."""
+    order, end = vectors.shape[-1], column.shape[-1] + 1
+    transform, inverse = transforms(end, vectors.dtype)
+    spectra = transform(vectors)
+    # The errors that f and b, padded with zeros, leave in the rows below the block and above it.
+    below = inverse(transform(column) * spectra)[..., order - 1 : end - 1]
+    above = inverse(transform(row[..., ::-1]) * spectra)[..., end - 2 : order - 2 : -1]
+    weights, pivots = _recursion(below, above, pivot)
+    return inverse((transform(weights) * spectra[:, None]).sum(axis=2))[..., :end], pivots
+
+
+def _recursion(column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """f and b, (members, 2, terms, n), and the pivots, from a column and a row of shape (members, terms, n - 1)."""
+    members, terms, n = *column.shape[:2], column.shape[2] + 1
+    hermitian = (column == row.conj()).all(axis=(1, 2)) & (pivot.imag == 0) & (terms == 1)
+    space = np.zeros((members, 5, terms * n + PADDING), column.dtype)
+    work = space[..., :-PADDING].reshape(members, 5, n, terms).mT
+    work[:, LOWER, :, 1:], work[:, UPPER, :, :-1] = column[..., ::-1], row
+    work[:, FORWARD, 0, 0] = work[:, BACKWARD, -1, -1] = 1
+    space[:, PIVOTS, 0], errors = pivot, np.column_stack((column[:, 0, 0], row[:, -1, 0]))
+    steps = max(1, ELEMENTS_PER_CALL // (members * terms * n))
+    for first in range(1, n, steps):
+        levinson(space, errors, hermitian, terms, first, min(n, first + steps))
+    f, b = work[:, FORWARD], work[:, BACKWARD]
+    f[hermitian, :, (n + 1) // 2 :] = b[hermitian, :, n // 2 - 1 :: -1].conj()
+    b[hermitian] = f[hermitian, :, ::-1].conj()
+    return work[:, FORWARD : BACKWARD + 1], space[:, PIVOTS, :n]
 
 
 def levinson_solver(factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -50,15 +83,14 @@ def levinson_solver(factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """
     n = factors.shape[-1]
     transform, inverse = transforms(2 * n, factors.dtype)
-    spectra = transform(factors[:, :2, None])
-    f, b, pivot = spectra[:, 0], spectra[:, 1], factors[:, 2, None, -1:]
+    spectra, pivot = transform(factors[:, :2, None]), factors[:, 2, None, -1:]
 
     def solve(rows: np.ndarray) -> np.ndarray:
         # A product with U is the end of a convolution. The second is taken one place late, which does
         # the shift in the second L, so that two spectra serve for all four matrices.
-        spectrum = transform(rows)
-        first, second = (inverse(part * spectrum)[..., n - 1 : 2 * n - 1] for part in (b, f))
-        second[..., 0] = 0
-        return inverse(f * transform(first) - b * transform(second))[..., :n] / pivot
+        upper = inverse(spectra[:, ::-1] * transform(rows)[:, None])[..., n - 1 : 2 * n - 1]
+        upper[:, 1, :, 0] = 0
+        products = spectra * transform(upper)
+        return inverse(products[:, 0] - products[:, 1])[..., :n] / pivot
 
     return solve

@@ -19,8 +19,8 @@ from nbops.linalg._structured import slogdet_of_pivots
 from nbops.linalg._toeplitz import spread_diagonals
 from nbops.linalg._toeplitz_product import transforms
 
-#: Up to this order, dense LU is faster than the transforms that would check Levinson's answer.
-SMALL = 32
+# Up to this order, dense LU is faster than the transforms that would check Levinson's answer.
+_SMALL = 40
 # Up to this order, it is faster than pivoting in O(n) memory.
 _MEDIUM = 256
 # Up to this order (128 MB), it decides whether a matrix that is singular to working precision is exactly so.
@@ -45,15 +45,20 @@ def in_pieces(work: Callable[[slice], None], count: int, size: int, cost_ns: flo
     run_chunks(run, count, cost_ns, grain=grain)
 
 
+def is_small(members: int, n: int) -> bool:
+    """Whether to go straight to dense LU. The factors are then empty."""
+    return n <= _SMALL or members * n * n <= _PIECE
+
+
 def factor(diagonals: np.ndarray) -> np.ndarray:
-    """What `solve_rows` and `determinants` share, for n > SMALL: Levinson's vectors and pivots."""
+    """What `solve_rows` and `determinants` share: Levinson's vectors and pivots."""
     return levinson_factors(_normalised(diagonals)[0])
 
 
 def solve_rows(diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The solutions, and which members are singular."""
     n = rows.shape[-1]
-    if n <= SMALL:
+    if not factors.size:
         return _solve_dense(diagonals, rows)
     (diagonals, unit), (rows, row_units) = _normalised(diagonals), _normalised(rows)
     x, errors, singular = np.empty_like(rows), np.empty(rows.shape[:2]), np.zeros(len(rows), bool)
@@ -76,7 +81,7 @@ def solve_rows(diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray) -> 
 def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The signs and the logarithms. Levinson's pivots are trusted if the two vectors leave no residual."""
     n = (diagonals.shape[-1] + 1) // 2
-    if n <= SMALL:
+    if not factors.size:
         return _slogdet_dense(diagonals)
     diagonals, unit = _normalised(diagonals)
     sides = np.zeros_like(factors[:, :2])
@@ -85,7 +90,8 @@ def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray
     sign, logarithm = slogdet_of_pivots(factors[:, 2])
     valid = np.isfinite(diagonals).all(axis=-1)
     sign[~valid] = logarithm[~valid] = np.nan
-    for member in np.flatnonzero(valid & ~(errors.max(axis=-1) <= _tolerance(n))):
+    # The last pivot is a sum of n terms, and there is no refining it.
+    for member in np.flatnonzero(valid & ~(errors.max(axis=-1) <= n * _EPS / 4)):
         sign[member], logarithm[member] = _slogdet_pivoted(diagonals[member])
     return sign, logarithm + n * np.log(unit[:, 0])
 

@@ -84,4 +84,13 @@ def transforms(length: int, dtype: np.dtype) -> tuple[Callable[[Array], Array], 
     is_real = dtype.kind != "c"
     # Lengths with no factor above 5, which SciPy picks for real data, are the faster for complex too.
     n = next_fast_len(length, real=True)
-    return partial(fft.rfft if is_real else fft.fft, n=n), partial(fft.irfft if is_real else fft.ifft, n=n)
+    names = ("rfft", "irfft") if is_real else ("fft", "ifft")
+    forward, inverse = (partial(_transform, name, n) for name in names)
+    return forward, inverse
+
+
+def _transform(name: str, n: int, x: Array) -> Array:
+    """A plain array goes straight to SciPy, in half the time if it is short."""
+    import scipy.fft
+
+    return getattr(scipy.fft if type(x) is np.ndarray else fft, name)(x, n)

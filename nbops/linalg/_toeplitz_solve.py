@@ -53,20 +53,22 @@ def _member_cost_ns(n: int) -> float:
 
 def _factors_result(diagonals: Array) -> Spec:
     n, dtype = _order(diagonals), np.promote_types(working_dtype("solve_toeplitz", diagonals), np.float64)
-    return Spec((*diagonals.shape[:-1], 3, n if n > methods.SMALL else 0), dtype)
+    batch = diagonals.shape[:-1]
+    return Spec((*batch, 3, 0 if methods.is_small(math.prod(batch), n) else n), dtype)
 
 
 def _factors_cpu(diagonals: np.ndarray) -> np.ndarray:
     distinct, n = unrepeated(diagonals, diagonals.ndim - 1), _order(diagonals)
-    out = np.empty(*_factors_result(distinct))
+    shape, dtype = _factors_result(diagonals)
+    out = np.empty(distinct.shape[:-1] + shape[-2:], dtype)
     if out.size:
         source, target = distinct.reshape(-1, 2 * n - 1), out.reshape(-1, 3, n)
 
         def factor(some: slice) -> None:
-            target[some] = methods.factor(source[some].astype(out.dtype, copy=False))
+            target[some] = methods.factor(source[some].astype(dtype, copy=False))
 
         methods.in_pieces(factor, len(source), n, _member_cost_ns(n))
-    return out if distinct is diagonals else np.broadcast_to(out, _factors_result(diagonals).shape)
+    return out if distinct is diagonals else np.broadcast_to(out, shape)
 
 
 #: The O(n²) part of the work, which solves, the determinant and their adjoints share. It is a constant:

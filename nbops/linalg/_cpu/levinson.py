@@ -7,6 +7,9 @@ With e and e' the errors that [f, 0] and [0, b] leave in the next block,
     f ← [f, 0] - (e/σ) [0, b],    b ← [0, b] - (e'/σ) [f, 0],    σ ← σ - e e'/σ.
 
 In a Hermitian matrix b is f reversed and conjugated, so the first half of each is enough.
+
+The loop takes `terms` numbers for each element. With two, it resumes from earlier vectors f₀ and b₀: an
+element is then a pair of weights on shifts of f₀ and b₀, and the matrix holds the errors of those shifts.
 """
 
 import numpy as np
@@ -46,14 +49,14 @@ def _step(work: np.ndarray, rows: tuple, j: int, keep: simd.Value, ratios: tuple
 
 
 @kernel
-def levinson(space: np.ndarray, errors: np.ndarray, hermitian: np.ndarray, first: int, last: int) -> None:
+def levinson(space: np.ndarray, errors: np.ndarray, hermitian: np.ndarray, terms: int, first: int, last: int) -> None:
     """Take every member from the block of `first` rows to that of `last`.
 
-    `space` has the shape (members, 5, n + PADDING), and `errors`, (members, 2), carries e and e'.
+    `space` has the shape (members, 5, terms · n + PADDING), and `errors`, (members, 2), carries e and e'.
     """
     work, length = packs.flat(space), space.shape[2]
     width, nothing = packs.pack_width(work), packs.where(True, 0.0, packs.load(work, 0))
-    lanes, n = simd.iota(packs.real_part(nothing)), length - PADDING
+    lanes = simd.iota(packs.real_part(nothing))
     for member in range(len(space)):
         base, halves = 5 * member * length, hermitian[member]
         forward, pivots = base + FORWARD * length, base + PIVOTS * length
@@ -64,9 +67,10 @@ def levinson(space: np.ndarray, errors: np.ndarray, hermitian: np.ndarray, first
             # Half vectors cannot absorb an imaginary rounding error in σ, which would grow at each step.
             pivot = packs.where(halves, pivot.real, pivot)
             packs.store(work, pivots + k, pivot)
-            lower, backward = base + LOWER * length + n - 1 - k, base + BACKWARD * length + n - 1 - k
+            start = base + length - PADDING - terms * (k + 1)
+            lower, backward = start + LOWER * length, start + BACKWARD * length
             rows = lower, base + UPPER * length, forward, backward
-            count = (k + 1) // 2 if halves else k + 1
+            count = (k + 1) // 2 if halves else terms * (k + 1)
             middle = packs.element(work, backward + count)
             whole, sums = count - count % width, (nothing, nothing)
             for j in range(0, whole, width):
