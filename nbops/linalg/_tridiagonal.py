@@ -9,6 +9,7 @@ from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, bat
 from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES
 from nbops.linalg._cpu import tridiagonal as loops
+from nbops.linalg._cpu.recurrence import recur
 from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._structured import (
     as_columns,
@@ -25,6 +26,7 @@ _SCRATCH_BYTES = 2**22
 # Lanes cost the same however few are in use: about as much as this many systems solved one by one.
 _FEWEST_IN_LANES = 3
 _ROW_NS = 3
+_IN_ORDER = np.array([[1, 1]])
 
 
 def solve_tridiagonal(lower: Any, diag: Any, upper: Any, b: Any) -> Array:
@@ -74,10 +76,8 @@ def _eliminate(
     batch, (n, k), dtype = spec.shape[:-2], spec.shape[-2:], spec.dtype
     count = math.prod(batch)
     out, singular = np.empty((count, n, k), dtype), np.zeros(count, bool)
-    arrays, steps = zip(
-        *[members(x, 1, batch, dtype) for x in (lower, diag, upper)], members(b, 2, batch, dtype)
-    )
-    arrays = (*arrays[:3], arrays[3].reshape(-1, n * k))
+    operands = [members(x, 2, batch, dtype) for x in (lower[..., None], diag[..., None], upper[..., None], b)]
+    arrays, steps = zip(*operands, (out, _IN_ORDER))
     in_lanes = count * k >= _FEWEST_IN_LANES
     loop = loops.solve_in_lanes if in_lanes else loops.solve_one_by_one
     width = PACK_BYTES // out.real.itemsize if in_lanes else 1
@@ -85,7 +85,7 @@ def _eliminate(
 
     def solve(start: int, stop: int) -> None:
         space = np.empty(loops.scratch_rows(n, block) * width, dtype)
-        loop(start, stop, arrays, steps, out, singular, space, block, pivots)
+        loop(start, stop, arrays, steps, singular, space, block, pivots)
 
     run_chunks(solve, count * k, _ROW_NS * n, grain=width)
     return out.reshape(spec.shape), singular.reshape(batch)
@@ -129,7 +129,7 @@ def _recur_cpu(b: np.ndarray, near: np.ndarray, far: np.ndarray, spec: Spec) -> 
     batch, n = spec.shape[:-2], spec.shape[-2]
     arrays, steps = zip(*[members(x, 1, batch, spec.dtype) for x in (b[..., 0], near, far)])
     out = np.empty((math.prod(batch), n), spec.dtype)
-    run_chunks(loops.recur, len(out), _ROW_NS * n, arrays, steps, out)
+    run_chunks(recur, len(out), _ROW_NS * n, arrays, steps, out)
     return out.reshape(spec.shape), np.False_
 
 

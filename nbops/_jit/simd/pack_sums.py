@@ -1,4 +1,4 @@
-"""Sums of packs, which round on their own: within one pack, and of two."""
+"""Sums of packs: the zero that they start from, the sum of two, and the sum within one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,11 @@ from numba import types
 from nbops._jit.simd.across import sum_lanes
 from nbops._jit.simd.lanes import Value, word
 from nbops._jit.simd.packs import join, part_count, part_type, split
+
+
+@word(lambda like: like, lambda context, builder, sig, args: context.get_constant_null(sig.return_type))
+def zero_like(like: Value) -> Value:
+    return type(like)(0)
 
 
 def _emit_added(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:

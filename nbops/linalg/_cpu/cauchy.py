@@ -10,7 +10,7 @@ import numpy as np
 
 from nbops._jit import helper, inline, kernel, simd
 from nbops._jit.simd import packs
-from nbops._jit.simd.pack_sums import total
+from nbops._jit.simd.pack_sums import total, zero_like
 
 #: The rows of `columns`: two of H, the latest row or column of C, each step's pivot and shear, the nodes.
 LINE, PIVOTS, SHEARS, T, S = range(2, 7)
@@ -26,7 +26,7 @@ PADDING = 8
 def _fill_line(line: np.ndarray, generator: np.ndarray, pair: tuple, gaps: np.ndarray, first: int) -> int:
     """line[i] = (pair · generator[:2, i]) gaps[i], from `first` on. Returns where it is largest."""
     n = len(line) - PADDING
-    nothing = packs.where(True, 0.0, packs.load(line, 0))
+    nothing = zero_like(packs.load(line, 0))
     largest = place = packs.real_part(nothing)
     for i in range(first, n, packs.pack_width(line)):
         dot = packs.muladd(pair[0], packs.load(generator, i), nothing)
@@ -47,7 +47,7 @@ def _add(target: np.ndarray, factor: complex, source: np.ndarray, first: int) ->
 
 @helper
 def _dot(x: np.ndarray, y: np.ndarray, first: int, conjugate_x: bool) -> complex:
-    sums = packs.where(True, 0.0, packs.load(x, 0))
+    sums = zero_like(packs.load(x, 0))
     for i in range(first, len(x) - PADDING, packs.pack_width(x)):
         sums = packs.muladd(packs.conjugated(packs.load(x, i), conjugate_x), packs.load(y, i), sums)
     return total(sums)

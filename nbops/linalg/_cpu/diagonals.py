@@ -12,12 +12,15 @@ def spread_diagonals(start: int, stop: int, diagonals: np.ndarray, out: np.ndarr
     width, length = simd.width(like), diagonals.shape[1]
     _, rows, columns = out.shape
     member, row = divmod(start, rows)
+    skew = np.int64(out.ctypes.data) // out.itemsize
     for to in range(start * columns, stop * columns, columns):
         at = member * length + (rows - 1 - row) * step
         if columns < width:
             simd.store(out, to, simd.load(diagonals, at, like, columns), columns)
         else:
-            for j in range(0, columns - width, width):
+            # Only the first and the last store of a row may straddle two cache lines.
+            simd.store(out, to, simd.load(diagonals, at, like))
+            for j in range(width - (skew + to) % width, columns - width, width):
                 simd.store(out, to + j, simd.load(diagonals, at + j, like))
             last = columns - width
             simd.store(out, to + last, simd.load(diagonals, at + last, like))

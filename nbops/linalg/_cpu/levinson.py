@@ -16,7 +16,7 @@ import numpy as np
 
 from nbops._jit import inline, kernel, simd
 from nbops._jit.simd import packs
-from nbops._jit.simd.pack_sums import total
+from nbops._jit.simd.pack_sums import total, zero_like
 
 #: The rows of the workspace. LOWER holds the first column reversed and b ends with its row, so that
 #: both move one place to the left at each step without being copied.
@@ -55,7 +55,7 @@ def levinson(space: np.ndarray, errors: np.ndarray, hermitian: np.ndarray, terms
     `space` has the shape (members, 5, terms · n + PADDING), and `errors`, (members, 2), carries e and e'.
     """
     work, length = packs.flat(space), space.shape[2]
-    width, nothing = packs.pack_width(work), packs.where(True, 0.0, packs.load(work, 0))
+    width, nothing = packs.pack_width(work), zero_like(packs.load(work, 0))
     lanes = simd.iota(packs.real_part(nothing))
     for member in range(len(space)):
         base, halves = 5 * member * length, hermitian[member]
