@@ -25,7 +25,7 @@ _LEAP_PER_ROOT = 12
 
 
 def levinson_factors(diagonals: np.ndarray) -> np.ndarray:
-    """The vectors f and b and the pivots, (members, 3, n), for diagonals of at most about 1, and n ≥ 2."""
+    """The vectors f and b and the pivots, (members, 3, n), for diagonals scaled to about 1, and n ≥ 2."""
     n = (diagonals.shape[1] + 1) // 2
     diagonals = np.where(abs(diagonals) < NEGLIGIBLE, 0, diagonals)
     column, row = diagonals[:, n - 2 :: -1], diagonals[:, n:]
@@ -44,7 +44,9 @@ def levinson_factors(diagonals: np.ndarray) -> np.ndarray:
     return factors
 
 
-def _leap(vectors: np.ndarray, column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _leap(
+    vectors: np.ndarray, column: np.ndarray, row: np.ndarray, pivot: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """From f and b, (members, 2, m), to those of the block with this column and row beside its diagonal."""
     order, end = vectors.shape[-1], column.shape[-1] + 1
     transform, inverse = transforms(end, vectors.dtype)
@@ -57,7 +59,7 @@ def _leap(vectors: np.ndarray, column: np.ndarray, row: np.ndarray, pivot: np.nd
 
 
 def _recursion(column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """f and b, (members, 2, terms, n), and the pivots, from a column and a row of shape (members, terms, n - 1)."""
+    """f and b, (members, 2, terms, n), and the pivots. The column and row are (members, terms, n - 1)."""
     members, terms, n = *column.shape[:2], column.shape[2] + 1
     hermitian = (column == row.conj()).all(axis=(1, 2)) & (pivot.imag == 0) & (terms == 1)
     space = np.zeros((members, 5, terms * n + PADDING), column.dtype)

@@ -6,7 +6,6 @@ diagonals of shape (members, 2n - 1), and right sides as rows, (members, k, n).
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -26,6 +25,8 @@ _MEDIUM = 256
 # Up to this order (128 MB), it decides whether a matrix that is singular to working precision is exactly so.
 _LARGE = 4096
 _EPS = np.finfo(np.float64).eps
+# For exactly singular matrices, the estimate of the condition number came out at 0.02 / eps or more.
+_SINGULAR_CONDITION = 0.001 / _EPS
 # A step that is kept halves the error at least. At a condition number of 1e15, it took five.
 _MOST_STEPS = 12
 # The numbers in one piece of work: enough to hide Python's overhead, few enough for the L2 cache.
@@ -73,7 +74,7 @@ def solve_rows(diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray) -> 
     failed = valid & ~(errors <= _tolerance(n))
     for member in np.flatnonzero(failed.any(axis=-1)):
         x[member, failed[member]], singular[member] = _solve_pivoted(
-            diagonals[member], rows[member, failed[member]]
+            diagonals[member], rows[member, failed[member]], not factors[member, 2].all()
         )
     return x * (row_units / unit[:, None]), singular
 
@@ -92,7 +93,7 @@ def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray
     sign[~valid] = logarithm[~valid] = np.nan
     # The last pivot is a sum of n terms, and there is no refining it.
     for member in np.flatnonzero(valid & ~(errors.max(axis=-1) <= n * _EPS / 4)):
-        sign[member], logarithm[member] = _slogdet_pivoted(diagonals[member])
+        sign[member], logarithm[member] = _slogdet_pivoted(diagonals[member], not factors[member, 2].all())
     return sign, logarithm + n * np.log(unit[:, 0])
 
 
@@ -104,7 +105,7 @@ def _tolerance(n: int) -> float:
 def _normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each vector in double precision, over a power of two that brings it near 1; and that power."""
     exponents = np.frexp(abs(vectors).max(axis=-1, keepdims=True))[1]
-    units = np.ldexp(1.0, exponents.clip(-1022, 1022))
+    units = np.ldexp(1.0, (exponents - 1).clip(-1022, 1022))
     return vectors * (1 / units), units
 
 
@@ -142,37 +143,40 @@ def _refined(
     return x, errors
 
 
-def _solve_pivoted(diagonals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, bool]:
+def _solve_pivoted(diagonals: np.ndarray, rows: np.ndarray, broke_down: bool) -> tuple[np.ndarray, bool]:
     n = rows.shape[-1]
     if n > _MEDIUM:
-        solver = partial(_solve_in_linear_memory, diagonals)
-        x, errors = _refined(solver, _residuals(diagonals[None]), rows[None])
-        solved = bool((errors <= _tolerance(n)).all())
-        if solved or n > _LARGE:
-            return x[0], not solved
+        if not (broke_down and _probe(diagonals)[1]):
+            measure = _residuals(diagonals[None])
+            x, errors = _refined(lambda b: cauchy_solve(diagonals, b[0])[0][None], measure, rows[None])
+            if (errors <= _tolerance(n)).all():
+                return x[0], False
+        if n > _LARGE:
+            return rows, True
     x, singular = _solve_dense(diagonals[None], rows[None])
     return x[0], singular[0]
 
 
-def _solve_in_linear_memory(diagonals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    x, pivots = cauchy_solve(diagonals, rows[0])
-    return x[None] if _are_significant(pivots) else np.full_like(rows, np.nan)
-
-
-def _slogdet_pivoted(diagonals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _slogdet_pivoted(diagonals: np.ndarray, broke_down: bool) -> tuple[np.ndarray, np.ndarray]:
     n = (len(diagonals) + 1) // 2
     if n > _MEDIUM:
-        _, pivots = cauchy_solve(diagonals, np.empty((0, n)))
-        significant = _are_significant(pivots)
-        if significant or n > _LARGE:
-            sign, logarithm = slogdet_of_pivots(pivots if significant else np.zeros(1))
+        pivots, singular = (
+            _probe(diagonals) if broke_down else (cauchy_solve(diagonals, np.empty((0, n)))[1], False)
+        )
+        if not singular or n > _LARGE:
+            sign, logarithm = slogdet_of_pivots(np.zeros(1) if singular else pivots)
             return sign if diagonals.dtype.kind == "c" else np.sign(sign.real), logarithm
     return _slogdet_dense(diagonals)
 
 
-def _are_significant(pivots: np.ndarray) -> bool:
-    """The transform leaves rounding errors where an exactly singular matrix has a zero pivot."""
-    return bool(abs(pivots).min() > _EPS * abs(pivots).max())
+def _probe(diagonals: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The pivots, and whether the matrix is singular to working precision.
+
+    After the transform, a pivot that should be 0 may be as large as 1e6 eps. The growth of a random vector
+    tells better: it estimates the norm of the inverse.
+    """
+    x, pivots = cauchy_solve(diagonals, np.random.default_rng(0).normal(size=(1, (len(diagonals) + 1) // 2)))
+    return pivots, not np.linalg.norm(x) * abs(diagonals).sum() < _SINGULAR_CONDITION
 
 
 def _written_out(diagonals: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ def _eliminate(
 
     def solve(start: int, stop: int) -> None:
         space = np.empty(loops.scratch_rows(n, block) * width, dtype)
-        loop(start, stop, arrays, steps, singular, space, block, pivots)
+        loop(start, stop, arrays, steps, space, block, pivots, singular)
 
     run_chunks(solve, count * k, _ROW_NS * n, grain=width)
     return out.reshape(spec.shape), singular.reshape(batch)

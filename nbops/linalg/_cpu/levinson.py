@@ -49,7 +49,9 @@ def _step(work: np.ndarray, rows: tuple, j: int, keep: simd.Value, ratios: tuple
 
 
 @kernel
-def levinson(space: np.ndarray, errors: np.ndarray, hermitian: np.ndarray, terms: int, first: int, last: int) -> None:
+def levinson(
+    space: np.ndarray, errors: np.ndarray, hermitian: np.ndarray, terms: int, first: int, last: int
+) -> None:
     """Take every member from the block of `first` rows to that of `last`.
 
     `space` has the shape (members, 5, terms · n + PADDING), and `errors`, (members, 2), carries e and e'.

@@ -16,7 +16,7 @@ Window = tuple[int, int, int, int, int]
 
 
 @inline
-def start_of(operand: Operand, system: int, k: int, row: int) -> int:
+def _start(operand: Operand, system: int, k: int, row: int) -> int:
     _, steps, length, columns = operand
     member, column = divmod(system, k) if k > 1 else (system, 0)
     return locate(steps, member) * length + row * columns + (column if columns > 1 else 0)
@@ -33,12 +33,16 @@ def _spacing(operand: Operand, window: Window) -> int:
 
 @helper
 def read_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) -> None:
-    """Spare lanes repeat the last system, or are zero. Up to a tile's height of rows after the last is spoiled."""
+    """Spare lanes repeat the last system, or are zero. A tile may spoil the rows after the last."""
     (array, _, _, stride), (system, lanes, k, first, rows) = operand, window
-    width, step, start = packs.pack_width(array), _spacing(operand, window), start_of(operand, system, k, first)
+    width, step, start = (
+        packs.pack_width(array),
+        _spacing(operand, window),
+        _start(operand, system, k, first),
+    )
     if step < 0:
         for lane in range(width):
-            start = start_of(operand, system + min(lane, lanes - 1), k, first)
+            start = _start(operand, system + min(lane, lanes - 1), k, first)
             for i in range(rows):
                 packs.store(scratch, at + i * width + lane, packs.element(array, start + i * stride))
     elif stride > 1:
@@ -53,10 +57,14 @@ def read_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) -
 @helper
 def write_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) -> None:
     (array, _, _, stride), (system, lanes, k, first, rows) = operand, window
-    width, step, start = packs.pack_width(array), _spacing(operand, window), start_of(operand, system, k, first)
+    width, step, start = (
+        packs.pack_width(array),
+        _spacing(operand, window),
+        _start(operand, system, k, first),
+    )
     if step < 0:
         for lane in range(lanes):
-            start = start_of(operand, system + lane, k, first)
+            start = _start(operand, system + lane, k, first)
             for i in range(rows):
                 packs.store(array, start + i * stride, packs.element(scratch, at + i * width + lane))
     elif stride > 1:
@@ -70,13 +78,13 @@ def write_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) 
 
 @helper
 def read_one(scratch: np.ndarray, at: int, operand: Operand, window: Window) -> None:
-    start = start_of(operand, window[0], window[2], window[3])
+    start = _start(operand, window[0], window[2], window[3])
     for i in range(window[4]):
         packs.store(scratch, at + i, packs.element(operand[0], start + i * operand[3]))
 
 
 @helper
 def write_one(scratch: np.ndarray, at: int, operand: Operand, window: Window) -> None:
-    start = start_of(operand, window[0], window[2], window[3])
+    start = _start(operand, window[0], window[2], window[3])
     for i in range(window[4]):
         packs.store(operand[0], start + i * operand[3], packs.element(scratch, at + i))

@@ -13,7 +13,7 @@ from nbops._jit import inline, kernel, simd
 from nbops._jit.simd import packs
 from nbops._jit.simd.pack_sums import added, zero_like
 from nbops._jit.simd.packs import magnitude, muladd, negated, quotient, where
-from nbops.linalg._cpu.systems import read_lanes, read_one, start_of, write_lanes, write_one
+from nbops.linalg._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one
 
 # The row of look-ahead, and what the last tile spoils after it.
 _SPARE_ROWS = 17
@@ -44,10 +44,61 @@ def _step(row: tuple, below: tuple) -> tuple:
     return (second, pivot, first, side), swap, (d, u, y)
 
 
+@inline
+def _operand(array: np.ndarray, steps: np.ndarray) -> Operand:
+    return packs.flat(array), steps, array.shape[1] * array.shape[2], array.shape[2]
+
+
 def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., None]:
+    @inline
+    def eliminate(
+        scratch: np.ndarray, region: int, rows: int, row: tuple, pivots: bool, ahead: tuple
+    ) -> tuple:
+        """The way down from `row`. Gives the row after the block, and the lanes that met a zero pivot."""
+        width, singular = simd.width(magnitude(row[0])), magnitude(row[0]) < 0
+        operands, coming = ahead
+        for i in range(0, rows * width, width):
+            j = region + i + width
+            below = (
+                fetch(scratch, i),
+                fetch(scratch, j),
+                fetch(scratch, region + j),
+                fetch(scratch, 2 * region + j),
+            )
+            (second, pivot, first, side), swap, row = _step(row, below)
+            singular |= magnitude(pivot) == 0
+            if pivots:
+                side = where(swap, negated(pivot), pivot)
+            for a, part in enumerate((second, pivot, first, side)):
+                packs.store(scratch, a * region + i, part)
+            # This loop waits on divisions, so it has time to fetch the coming systems, a line to a row.
+            if width > 1 and coming:
+                for a in range(5):
+                    array, _, length, _ = operands[a]
+                    simd.prefetch(array, min(coming * length + i, len(array)))
+        return row, singular
+
+    @inline
+    def substitute(scratch: np.ndarray, region: int, rows: int, later: tuple) -> tuple:
+        """The way up, from the two unknowns after the block. Gives its own first two."""
+        (x, after), width = later, simd.width(magnitude(later[0]))
+        for i in range((rows - 1) * width, -1, -width):
+            rest = muladd(fetch(scratch, i), after, fetch(scratch, 3 * region + i))
+            rest = muladd(fetch(scratch, 2 * region + i), x, rest)
+            x, after = quotient(rest, fetch(scratch, region + i)), x
+            packs.store(scratch, 3 * region + i, x)
+        return x, after
+
     @kernel
     def solve(
-        start: int, stop: int, arrays: tuple, steps: tuple, singular: np.ndarray, space: np.ndarray, block: int, pivots: bool
+        start: int,
+        stop: int,
+        arrays: tuple,
+        steps: tuple,
+        space: np.ndarray,
+        block: int,
+        pivots: bool,
+        singular: np.ndarray,
     ) -> None:
         """Solve systems `start` to `stop`, and mark the singular members.
 
@@ -56,61 +107,37 @@ def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., N
         """
         scratch, (_, n, k) = packs.aligned(space), arrays[4].shape
         zero = zero_like(fetch(scratch, 0))
-        width = simd.width(packs.real_part(zero))
+        width = simd.width(magnitude(zero))
         blocks, region = -(-n // block), (block + _SPARE_ROWS) * width
-        lower, diagonal, upper, side, saved = 0, region, 2 * region, 3 * region, 4 * region
-        operands = (
-            (packs.flat(arrays[0]), steps[0], n - 1, np.int64(1)),
-            (packs.flat(arrays[1]), steps[1], n, np.int64(1)),
-            (packs.flat(arrays[2]), steps[2], n - 1, np.int64(1)),
-            (packs.flat(arrays[3]), steps[3], n * k, k),
-            (packs.flat(arrays[4]), steps[4], n * k, k),
-        )
+        bands = _operand(arrays[0], steps[0]), _operand(arrays[1], steps[1]), _operand(arrays[2], steps[2])
+        operands = bands + (_operand(arrays[3], steps[3]), _operand(arrays[4], steps[4]))
         for system in range(start, stop, width):
-            lanes, x, after = min(width, stop - system), zero, zero
-            coming = min(system + width, stop - 1)
-            ahead = (start_of(operands[0], coming, k, 0), start_of(operands[1], coming, k, 0), start_of(operands[2], coming, k, 0), start_of(operands[3], coming, k, 0), start_of(operands[4], coming, k, 0))
+            lanes, later = min(width, stop - system), (zero, zero)
+            ahead = operands, system + width if k == blocks == 1 else 0
             for turn in range(blocks if pivots else 2 * blocks - 1):
                 index = min(turn, 2 * blocks - 2 - turn)
-                first = index * block
+                first, saved = index * block, 4 * region + 3 * index * width
                 rows = min(block, n - first)
                 for a in range(4):
                     # Each step looks one row ahead; past the end, that row is zero.
-                    count = min(rows + 1, n - first - (a % 2 == 0))
+                    count = min(rows + 1, arrays[a].shape[1] - first)
                     read(scratch, a * region, operands[a], (system, lanes, k, first, count))
                     for i in range(count, rows + 1):
                         packs.store(scratch, a * region + i * width, zero)
 
-                at, apart = (saved + 3 * index * width, width) if index else (diagonal, region)
+                at, apart = (saved, width) if index else (region, region)
                 row = fetch(scratch, at), fetch(scratch, at + apart), fetch(scratch, at + 2 * apart)
-                zeros = magnitude(zero) < 0
-                for i in range(0, rows * width, width):
-                    j = i + width
-                    below = fetch(scratch, lower + i), fetch(scratch, diagonal + j), fetch(scratch, upper + j), fetch(scratch, side + j)
-                    done, swap, row = _step(row, below)
-                    zeros |= magnitude(done[1]) == 0
-                    for a in range(3):
-                        packs.store(scratch, a * region + i, done[a])
-                    packs.store(scratch, side + i, where(swap, negated(done[1]), done[1]) if pivots else done[3])
-                    # This loop waits on divisions, so it has time to fetch the next systems, a line to a row.
-                    if width > 1:
-                        for a in range(5):
-                            simd.prefetch(operands[a][0], ahead[a] + i)
+                row, zeros = eliminate(scratch, region, rows, row, pivots, ahead)
                 for a in range(3):
-                    packs.store(scratch, saved + (3 * index + 3 + a) * width, row[a])
+                    packs.store(scratch, saved + (3 + a) * width, row[a])
                 for lane in range(lanes if simd.any_lane(zeros) else 0):
                     if simd.lane(zeros, lane):
                         singular[(system + lane) // k] = True
 
-                if not pivots:
-                    if turn < blocks - 1:
-                        continue
-                    for i in range((rows - 1) * width, -1, -width):
-                        rest = muladd(fetch(scratch, lower + i), after, fetch(scratch, side + i))
-                        rest = muladd(fetch(scratch, upper + i), x, rest)
-                        x, after = quotient(rest, fetch(scratch, diagonal + i)), x
-                        packs.store(scratch, side + i, x)
-                write(scratch, side, operands[4], (system, lanes, k, first, rows))
+                if not pivots and turn >= blocks - 1:
+                    later = substitute(scratch, region, rows, later)
+                if pivots or turn >= blocks - 1:
+                    write(scratch, 3 * region, operands[4], (system, lanes, k, first, rows))
 
     return solve
 
