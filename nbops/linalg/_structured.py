@@ -53,7 +53,7 @@ def solve_op(
     def result(b: Array, *parameters: Array, lenient: bool = False) -> Spec:
         arrays = (b, *parameters[:vectors])
         batch = batch_shape(name, [x.shape for x in arrays], (2,) + (1,) * vectors)
-        return Spec(batch + b.shape[-2:], working_dtype(name, *arrays))
+        return Spec(batch + b.shape[-2:], working_dtype(name, *[x.dtype for x in arrays]))
 
     def cpu(b: np.ndarray, *parameters: np.ndarray, lenient: bool = False) -> np.ndarray:
         spec = result(b, *parameters)
@@ -93,7 +93,7 @@ def slogdet_op(
 
     def result(*parameters: Array) -> tuple[Spec, Spec]:
         batch = batch_shape(name, [x.shape for x in parameters[:vectors]], (1,) * vectors)
-        dtype = working_dtype(name, *parameters[:vectors])
+        dtype = working_dtype(name, *[x.dtype for x in parameters[:vectors]])
         return Spec(batch, dtype), Spec(batch, np.finfo(dtype).dtype)
 
     def is_empty(parameters: tuple[Array, ...]) -> bool:

@@ -58,7 +58,7 @@ def toeplitz_arguments(
     diagonals = join_diagonals(function, c, r)
     shape = (*diagonals.shape[:-1], c.shape[-1], r.shape[-1])
     x, is_vector = as_columns(function, x, name, shape)
-    working_dtype(function, diagonals, x)
+    working_dtype(function, diagonals.dtype, x.dtype)
     if check_finite:
         for label, array in (("c", c), ("r", r), (name, x)):
             if not np.isfinite(untraced(array)).all():
@@ -67,7 +67,7 @@ def toeplitz_arguments(
 
 
 def toeplitz_product(diagonals: Array, x: Array, rows: int) -> Array:
-    dtype, columns = working_dtype("matmul_toeplitz", diagonals, x), x.shape[-2]
+    dtype, columns = working_dtype("matmul_toeplitz", diagonals.dtype, x.dtype), x.shape[-2]
     diagonals, x = diagonals.astype(dtype, copy=False), x.astype(dtype, copy=False)
     if diagonals.size * min(rows, columns) <= _FEW_ELEMENTS:
         return product(spread_diagonals(diagonals, rows=rows, columns=columns), x)

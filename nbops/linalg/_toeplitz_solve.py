@@ -52,7 +52,10 @@ def _member_cost_ns(n: int) -> float:
 
 
 def _factors_result(diagonals: Array) -> Spec:
-    n, dtype = _order(diagonals), np.promote_types(working_dtype("solve_toeplitz", diagonals), np.float64)
+    n, dtype = (
+        _order(diagonals),
+        np.promote_types(working_dtype("solve_toeplitz", diagonals.dtype), np.float64),
+    )
     batch = diagonals.shape[:-1]
     return Spec((*batch, 3, 0 if methods.is_small(math.prod(batch), n) else n), dtype)
 
@@ -126,7 +129,7 @@ toeplitz_solve: Op = solve_op("solve_toeplitz", 1, _solve_cpu, _solve_transposed
 def _slogdet_cpu(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     own, diagonals, factors = _distinct(diagonals, factors)
     sign, logarithm, n = np.empty(len(factors), factors.dtype), np.empty(len(factors)), _order(diagonals)
-    dtype = working_dtype("slogdet", diagonals)
+    dtype = working_dtype("slogdet", diagonals.dtype)
 
     def determine(some: slice) -> None:
         sign[some], logarithm[some] = methods.determinants(

@@ -111,7 +111,7 @@ tridiagonal_solve: Op = solve_op(
 
 def _pivots_result(*bands: Array) -> Spec:
     batch = batch_shape("slogdet", [x.shape for x in bands], (1, 1, 1))
-    return Spec(batch + bands[1].shape[-1:], working_dtype("slogdet", *bands))
+    return Spec(batch + bands[1].shape[-1:], working_dtype("slogdet", *(x.dtype for x in bands)))
 
 
 def _pivots_cpu(*bands: np.ndarray) -> np.ndarray:

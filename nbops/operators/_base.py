@@ -178,7 +178,7 @@ class LinearOperator(ABC):
 
     def _as_argument(self, x: Any, name: str) -> Array:
         x = as_array(x, name)
-        return x.astype(working_dtype(type(self).__name__, self, x), copy=False)
+        return x.astype(working_dtype(type(self).__name__, self.dtype, x.dtype), copy=False)
 
     def _as_vectors(self, method: str, x: Any, name: str) -> Array:
         x = self._as_argument(x, name)
@@ -196,7 +196,7 @@ def as_parameter(operator: str, x: Any, name: str, core_ndim: int = 1) -> Array:
     x = as_array(x, name)
     if x.ndim < core_ndim:
         raise ValueError(f"{operator} needs {name} with at least {core_ndim} axes, not of shape {x.shape}")
-    return x.astype(working_dtype(operator, x), copy=False)
+    return x.astype(working_dtype(operator, x.dtype), copy=False)
 
 
 def owned(x: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._array import fft
-from nbops._core import Array, Shape, Spec, as_integer, batch_shape
+from nbops._core import Array, Shape, as_integer, batch_shape
 from nbops.linalg import circulant
 from nbops.linalg._dense_checks import working_dtype
 from nbops.operators._base import LinearOperator, as_parameter, owned
@@ -56,7 +56,7 @@ class Circulant(LinearOperator):
         if dtype.kind not in "fc":
             raise TypeError(f"dtype must be a floating-point or complex type, not {dtype}")
         operator = object.__new__(cls)
-        operator._hold(spectrum, "spectrum", ndim, working_dtype("Circulant", Spec((), dtype)))
+        operator._hold(spectrum, "spectrum", ndim, working_dtype("Circulant", dtype))
         if dtype.kind == "c":
             return operator
         given, mirrored = operator._parameters[0], operator._conjugate()._parameters[0]

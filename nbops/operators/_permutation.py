@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._core import Array, Spec, as_array, batch_shape, kernel_input
+from nbops._core import Array, as_array, batch_shape, kernel_input
 from nbops._jit import run_chunks
 from nbops.indexing import invert_permutation
 from nbops.linalg._cpu.parity import permutation_signs
@@ -36,9 +36,7 @@ class Permutation(LinearOperator):
     def __init__(self, perm: Any, dtype: DTypeLike = float) -> None:
         inverse = invert_permutation(perm)
         perm, dtype = owned(as_array(perm, "perm").astype(inverse.dtype, copy=False)), np.dtype(dtype)
-        super().__init__(
-            (perm, inverse), 1, perm.shape[-1:] * 2, working_dtype("Permutation", Spec((), dtype))
-        )
+        super().__init__((perm, inverse), 1, perm.shape[-1:] * 2, working_dtype("Permutation", dtype))
 
     @property
     def T(self) -> Self:

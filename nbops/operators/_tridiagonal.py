@@ -30,7 +30,7 @@ class Tridiagonal(LinearOperator):
 
     def __init__(self, lower: Any, diag: Any, upper: Any) -> None:
         *bands, shape = as_bands("Tridiagonal", lower, diag, upper)
-        dtype = working_dtype("Tridiagonal", *bands)
+        dtype = working_dtype("Tridiagonal", *(x.dtype for x in bands))
         super().__init__(tuple(x.astype(dtype, copy=False) for x in bands), 1, shape[-2:], dtype)
 
     @classmethod
