@@ -203,9 +203,13 @@ def betaln_derivatives(a, b):
 def betaln_arguments(regime):
     n = 40
     if regime == "moderate":
-        return np.r_[RNG.uniform(0, 17, n), around(8, 1)], np.r_[RNG.uniform(0, 17, n), around(1, 8)]
+        return np.r_[RNG.uniform(0, 17, n), around(8, 1, 2, 9)], np.r_[
+            RNG.uniform(0, 17, n), around(1, 8, 1.5, 8)
+        ]
     if regime == "near the roots":
-        return np.r_[7.9, 8.1, 1e3, 1e10, 1e100, 1 + 1e-9], np.r_[0.3852, 0.3813, 0.21, 0.098, 0.0175, 1]
+        return np.r_[7.484523, 8.1, 1e3, 1e10, 1e100, 1 + 1e-9], np.r_[
+            0.40167615, 0.3813, 0.21, 0.098, 0.0175, 1
+        ]
     if regime == "huge":
         return np.r_[decades(3, 20, n), 1e308], np.r_[decades(3, 20, n), 1e308]
     if regime == "tiny":

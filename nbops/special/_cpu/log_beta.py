@@ -4,8 +4,11 @@ import math
 
 from nbops._jit import helper, inline, simd
 from nbops._jit.simd import Value, all_lanes, any_lane, muladd, where
-from nbops.special._cpu.gamma import LOG_SQRT_2PI, STIRLING_FROM, log_gamma, stirling_series
+from nbops.special._cpu.gamma import LOG_SQRT_2PI, STIRLING_FROM, log_gamma, stirling_error, stirling_series
 from nbops.special._cpu.reflection import offset, sine
+
+# Below this, three log-gammas are small enough to add as they are, and their roots make B(1, 1) exact.
+_MODERATE = 2.0
 
 
 @inline
@@ -20,7 +23,7 @@ def _by_stirling(large: Value, small: Value, log_gamma_small: Value) -> Value:
     """The huge terms of lgamma(large) and lgamma(large + small) are cancelled on paper."""
     ratio, log_large = small / large, simd.log(large)
     growth = simd.log1p(ratio)
-    errors = stirling_series(1.0 / large) - stirling_series(1.0 / (large + small))
+    errors = stirling_error(large) - stirling_error(large + small)
     both_large, own = small >= STIRLING_FROM, muladd(small, 1.0 - log_large, log_gamma_small)
     if any_lane(both_large):
         rest = muladd(log_large, -0.5, stirling_series(1.0 / small) + LOG_SQRT_2PI)
@@ -33,7 +36,7 @@ def _by_stirling(large: Value, small: Value, log_gamma_small: Value) -> Value:
 def log_beta(a: Value, b: Value) -> Value:
     """log B(a, b) for a, b > 0."""
     large, small = _ordered(a, b)
-    moderate, result = large < STIRLING_FROM, large
+    moderate, result = large < _MODERATE, large
     own = small if all_lanes(small >= STIRLING_FROM) else log_gamma(small)
     if any_lane(moderate):
         result = log_gamma(large) - log_gamma(large + small) + own
