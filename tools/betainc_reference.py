@@ -72,7 +72,9 @@ def lower_tail(a, b, s):
 
 
 def reference(a, b, x):
-    """One `ROW`, for positive shapes and 0 < x < 1, all taken as exact."""
+    """One `ROW`, for arguments that are taken as exact."""
+    if not (0 < a < math.inf and 0 < b < math.inf and 0 < x < 1):
+        raise ValueError(f"({a}, {b}, {x}) is not inside the domain")
     with ctx.workprec(192 + 4 * int(max(0, math.log2(max(a, b))))):
         p, q, s = arb(a), arb(b), (arb(x) / (1 - arb(x))).log().mid()
         beyond = s > ((p + 1) / (q + 1)).log()

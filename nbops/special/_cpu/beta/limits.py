@@ -47,11 +47,11 @@ def _replaced(result: Value, limit: Value, a: Value, b: Value, t: Value) -> Valu
 def gradient_limits(results: Results, a: Value, b: Value, request: Request) -> Results:
     p, q, sign, log_v = _at_end(a, b, request)
     dt = where(log_v, inf, sign * where(p < 1.0, inf, where(p == 1.0, q, 0.0)))
-    flat, t = where(log_v, 0.0, 0.0), request.t
+    t = request.t
     return (
         value_limits(results, a, b, request)[0],
-        _replaced(results[1], flat, a, b, t),
-        _replaced(results[2], flat, a, b, t),
+        _replaced(results[1], 0.0, a, b, t),
+        _replaced(results[2], 0.0, a, b, t),
         _replaced(results[3], where(request.mirrored ^ request.by_y, -dt, dt), a, b, t),
     )
 
@@ -64,13 +64,13 @@ def hessian_limits(results: Results, a: Value, b: Value, request: Request) -> Re
     at_one = where(request.log, q, q * (1.0 - q))
     above_one = where(p < 2.0, inf, where(p == 2.0, q * (q + 1.0), 0.0))
     dtt = where(log_v, -inf, sign * where(p < 1.0, -inf, where(p == 1.0, at_one, above_one)))
-    flat, t = where(log_v, 0.0, 0.0), request.t
+    t = request.t
     dat, dbt = swapped(request.mirrored, dpt, dqt)
     direction = where(request.mirrored ^ request.by_y, -1.0, 1.0)
     return (
-        _replaced(results[0], flat, a, b, t),
-        _replaced(results[1], flat, a, b, t),
-        _replaced(results[2], flat, a, b, t),
+        _replaced(results[0], 0.0, a, b, t),
+        _replaced(results[1], 0.0, a, b, t),
+        _replaced(results[2], 0.0, a, b, t),
         _replaced(results[3], direction * dat, a, b, t),
         _replaced(results[4], direction * dbt, a, b, t),
         _replaced(results[5], dtt, a, b, t),

@@ -66,7 +66,7 @@ def continued_fraction(
     in pairs, for one division. The differences of the convergents are summed, which keeps the rounding
     of a hundred levels to that of a few.
     """
-    # All that grows with a is in this unit: a power of two, and small enough that no level overflows.
+    # All that grows with a is in this unit: a power of two near 1 / 16a, so that no level overflows.
     unit = 2.0**-5 * simd.from_bits(~simd.to_bits(a + 1.0) & _EXPONENT_BITS)
     step_a, step_b = a * relative_step(a), b * relative_step(b)
     au, xu = jet.expansion(zero, a * unit, step_a * unit, None), x * unit
@@ -153,7 +153,7 @@ def small_shape_series(
     over_b = 1.0 / big_b
     log_cx = jet.logarithm((big_b + jet_a) / (jet_a + 1.0), log_x - simd.log1p(1.0 / (a + b + 1.0)))
     gammas = 0.5 * _log1p_quotient(jet_a) - muladd(-0.5, over_b, 1.0) * _log1p_quotient(jet_a * over_b)
-    gammas += _stirling_secant(jet.primal(zero) + 1.0, jet_a) - _stirling_secant(big_b, jet_a)
+    gammas += _stirling_secant(simd.splat(1.0, x), jet_a) - _stirling_secant(big_b, jet_a)
     rest = gammas - log_cx - total * _log1p_quotient(jet_a * total)
 
     # Shapes may be subnormal, so the pole at b = 0 is written in their ratio and their relative changes.
