@@ -21,7 +21,7 @@ _MOST_BYTES_TO_COPY = 1 << 22
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`np.matmul` of operands that have at least two axes, and whose inner ones agree."""
-    if a.ndim == b.ndim == 2:
+    if a.shape[:-2] == b.shape[:-2] and math.prod(a.shape[:-2]) < _FEWEST_MEMBERS:
         return np.matmul(a, b)
     batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
     count, (m, depth), n = math.prod(batch), a.shape[-2:], b.shape[-1]

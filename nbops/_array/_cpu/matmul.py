@@ -8,8 +8,9 @@ from nbops._jit.simd.rolled import rolled
 
 
 @inline
-def _strip(
+def _tile(
     like: Value,
+    i: int,
     a: np.ndarray,
     left: tuple[int, ...],
     b: np.ndarray,
@@ -17,16 +18,13 @@ def _strip(
     out: np.ndarray,
     to: tuple[int, ...],
 ) -> None:
-    """One pack's width of a product, a tile `like` at a time."""
+    """The tile of a product that starts at row `i`, in the shape of `like`."""
     (a_at, row_step, column_step, depth), (b_at, b_step), (at, step, rows, columns) = left, right, to
-    for i in rolled(0, rows, len(like)):
-        tile = like
-        for k in rolled(0, depth):
-            pack = packs.load(b, b_at + k * b_step, columns)
-            tile = tiles.add_outer(
-                tile, a, a_at + i * row_step + k * column_step, row_step, rows - i, pack, False
-            )
-        tiles.store(tile, out, at + i * step, step, rows - i, columns)
+    tile, row = like, a_at + i * row_step
+    for k in rolled(0, depth):
+        pack = packs.load(b, b_at + k * b_step, columns)
+        tile = tiles.add_outer(tile, a, row + k * column_step, row_step, rows - i, pack, False)
+    tiles.store(tile, out, at + i * step, step, rows - i, columns)
 
 
 @kernel
@@ -58,7 +56,8 @@ def multiply(
                     tiles.square(work), right_side, b_at + j * depth + k, depth, n - j, depth - k
                 )
                 tiles.store(tiles.transposed(tile), work, k * width, width, width)
-            if m <= len(tiles.short(work)):
-                _strip(tiles.short(work), left_side, left, source, right, result, to)
-            else:
-                _strip(tiles.accumulator(work), left_side, left, source, right, result, to)
+            for i in rolled(0, m, len(tiles.accumulator(work))):
+                if m - i <= len(tiles.short(work)):
+                    _tile(tiles.short(work), i, left_side, left, source, right, result, to)
+                else:
+                    _tile(tiles.accumulator(work), i, left_side, left, source, right, result, to)

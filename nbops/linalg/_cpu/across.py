@@ -5,7 +5,8 @@ import numpy as np
 from nbops._jit import helper, inline, locate, simd
 from nbops._jit.simd import packs, tiles
 from nbops._jit.simd.rolled import rolled
-from nbops.linalg._cpu.layout import Block, Layout, Stream, prefetch
+from nbops.linalg._cpu.layout import Block, Layout
+from nbops.linalg._cpu.streams import Stream, prefetch
 
 
 @inline
@@ -76,7 +77,7 @@ def _decompose(
     """Stores are what limits this, so one pass over a column both exchanges and updates it."""
     (_, step, m, n), (x_at, x_step, _, carried), width = block, x, packs.pack_width(work)
     for k in rolled(0, simd.smaller(m, n)):
-        prefetch(streams, k)
+        prefetch(streams, k, m)
         corner, rows = k * (step + width), m - k
         old = pivot = packs.load(work, corner)
         largest = simd.to_bits(packs.magnitude(pivot))

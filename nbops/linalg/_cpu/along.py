@@ -5,7 +5,8 @@ import numpy as np
 from nbops._jit import helper, inline, locate, simd
 from nbops._jit.simd import packs
 from nbops._jit.simd.rolled import rolled
-from nbops.linalg._cpu.layout import Block, Layout, Stream, prefetch
+from nbops.linalg._cpu.layout import Block, Layout
+from nbops.linalg._cpu.streams import Stream, prefetch
 from nbops.linalg._cpu.substitution import substitution, subtract_products
 
 
@@ -84,7 +85,7 @@ def _decompose(
         if left:
             subtract_products(work, lower, (left, step, width), left, m, left)
         for k in rolled(left, right):
-            prefetch(streams, k)
+            prefetch(streams, k, m)
             _eliminate(work, block, swaps, left, k)
         _substitute(work, lower, (left + width, step, n - left - width), left, right, True)
 

@@ -15,6 +15,7 @@ from nbops._jit.simd.rolled import rolled
 from nbops.linalg._cpu import plan
 from nbops.linalg._cpu.determinant import determinant
 from nbops.linalg._cpu.layout import Block, Layout
+from nbops.linalg._cpu.streams import prefetch
 from nbops.linalg._cpu.substitution import substitution
 
 
@@ -173,7 +174,7 @@ def solve_kernel(layout: Layout) -> Callable[..., int]:
 
 def sweep_kernel(layout: Layout) -> Callable[..., int]:
     """Solves with given triangles, once or twice, and exchanges rows if there are pivots."""
-    arrange, fetch, read, write, swap, _, _ = layout
+    arrange, fetch, read, write, swap, _, tiled = layout
     first_singular, sweep = _singularity_test(fetch), _sweeper(layout)
 
     @kernel
@@ -212,6 +213,9 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
                 read(work, x, packs.flat(b), b_steps, first, count, whole)
                 if options & plan.CHECK_RIGHT_SIDE and not _is_finite(work, x, g):
                     return plan.NOT_FINITE
+                if not tiled:
+                    next_a = packs.flat(a), (first + g) * n * n, g * n * n * (a.shape[0] > 1)
+                    prefetch((next_a, (packs.flat(b), (first + g) * n * width, g * n * width)), 0, n)
                 for k in rolled(0, 0 if how & plan.TRANSPOSED else swapped):
                     swap(work, x, swaps, k)
                 sweep(work, step, x, g, how)

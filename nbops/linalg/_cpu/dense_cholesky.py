@@ -9,7 +9,8 @@ from nbops._jit import inline, kernel, simd
 from nbops._jit.simd import packs
 from nbops._jit.simd.rolled import rolled
 from nbops.linalg._cpu import plan
-from nbops.linalg._cpu.layout import Layout, Stream, prefetch
+from nbops.linalg._cpu.layout import Layout
+from nbops.linalg._cpu.streams import Stream, prefetch
 from nbops.linalg._cpu.substitution import substitution
 
 
@@ -26,7 +27,7 @@ def cholesky_kernel(layout: Layout) -> Callable[..., int]:
             left = top * g // width * width
             bottom = band(work, above, (left, step, n * g - left), top, n)
             for i in rolled(top, bottom):
-                prefetch(streams, i)
+                prefetch(streams, i, n)
                 left, corner = i * g // width * width, i * (step + g)
                 packs.store(work, i * step + left, reduced(work, above, left, step, top, i))
                 square = packs.real_part(fetch(work, corner))

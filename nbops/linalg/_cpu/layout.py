@@ -3,26 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from nbops._jit import inline, simd
-from nbops._jit.simd import packs
-from nbops._jit.simd.rolled import rolled
-
 #: A matrix in a flat array: (start, step from one row to the next, rows, columns).
 Block = tuple[int, int, int, int]
-#: Memory that will soon be used: (flat array, start, the length to fetch at each step of a factorisation).
-Stream = tuple[np.ndarray, int, int]
-
-
-@inline
-def prefetch(streams: tuple[Stream, ...], k: int) -> None:
-    """Reading and computing take turns, so without this the memory and the core wait for each other."""
-    for array, start, share in streams:
-        for index in rolled(
-            start + k * share, start + (k + 1) * share, packs.PACK_BYTES // packs.flat(array).itemsize
-        ):
-            simd.prefetch(array, index)
 
 
 class Layout(NamedTuple):
