@@ -1,6 +1,7 @@
 """The matrix product of plain arrays: our kernel for batches of small matrices, and else NumPy's BLAS."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -51,13 +52,15 @@ def _by_kernel(
     a: np.ndarray, b: np.ndarray, batch: Shape, dtype: np.dtype, lanes: int, work: int
 ) -> np.ndarray:
     (m, depth), n = a.shape[-2:], b.shape[-1]
-    out, operands = np.empty((math.prod(batch), m, n), dtype), []
+    out = np.empty((math.prod(batch), m, n), dtype)
+    operands: list[Any] = []
     for x in (a, b):
         transposed = _is_transposed(x)
         operands += [*members(x.mT if transposed else x, 2, batch, dtype), transposed]
+    operands.append(out)
 
     def loop(start: int, stop: int) -> None:
-        multiply(start, stop, np.empty((depth + lanes + 1) * lanes, dtype), *operands, out)
+        multiply(start, stop, np.empty((depth + lanes + 1) * lanes, dtype), *operands)
 
     run_chunks(loop, len(out), (5 + 0.4 * work) * (4 if dtype.kind == "c" else 1))
     return out.reshape(*batch, m, n)

@@ -34,7 +34,7 @@ _FEWEST_SHARERS = 64
 _INT32 = np.dtype(np.int32)
 _IN_ORDER = np.array([[1, 1]], np.int64)
 _NO_PIVOTS = np.empty((1, 0), _INT32), _IN_ORDER
-_NO_LOGS = {char: np.empty(0, char.lower()) for char in "fdFD"}
+_NO_LOGS: dict[str, np.ndarray] = {char: np.empty(0, char.lower()) for char in "fdFD"}
 
 
 class _Kernels(NamedTuple):

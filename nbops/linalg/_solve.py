@@ -138,6 +138,8 @@ def _inverse_result(a: Array, *factors: Array, **params: Any) -> Spec:
 
 def _inverse_cpu(a: np.ndarray, *factors: Array, strict: bool = False) -> np.ndarray:
     dtype, n = working_dtype("inv", a.dtype), a.shape[-1]
+    if not a.size:
+        return np.empty(a.shape, dtype)
     return _solved(a, np.eye(n, dtype=dtype), factors, a.shape[:-2], dtype, 0, strict)
 
 
