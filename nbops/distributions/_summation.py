@@ -18,12 +18,14 @@ from nbops.special import logsumexp
 #: `log_prob(k, m, *parameters)` for k successes and m failures, which need not be whole.
 LogProb = Callable[..., Array]
 
-# Finding where the terms matter costs 30 of them, so a range this short is not worth cutting.
+# Finding where the terms matter costs 36 of them, so a range this short is not worth cutting.
 _SHORT = 64
 # The log of a term that is too small to count beside another: e**-38 is a third of an ulp.
 _NEGLIGIBLE = -38.0
-# Enough halvings to find a distance up to 1e308 within 5%.
-_HALVINGS = 14
+# Enough to find a distance up to 1e308 within a factor of 2, and then within 4%.
+_COARSE_HALVINGS, _FINE_HALVINGS = 10, 6
+# A bell fades at about 12 standard deviations, so its bulk is this much nearer, in the logarithm.
+_BULK = 2.5
 # The logistic's argument runs over ±(log(stretch) + _MARGIN), so that at the ends the steps are 1 to 15
 # digits. With _NODES_PER_UNIT nodes to each unit of it, a Gaussian that fills the range is summed to 1e-14.
 _MARGIN, _NODES_PER_UNIT = 33.0, 7.4
@@ -101,16 +103,24 @@ def _cut(
         peak, sides = np.clip(mode, first, last)[long], np.array([-1.0, 1.0])
         room, n, theirs = abs(ends[long] - peak), n[long], [x[long] for x in parameters]
 
-        def log_term(distance: Array) -> Array:
-            k = peak + sides * np.minimum(distance, room)
-            return log_prob(k, n - k, *theirs)
+        def log_area(log_distance: Array) -> Array:
+            """A term times its distance from the peak: a lower bound on the sum of the terms between."""
+            k = peak + sides * np.minimum(np.exp(log_distance), room)
+            return log_prob(k, n - k, *theirs) + log_distance
 
-        # Beside the peak's neighbour, since with nearly all the mass at the peak the entropy is elsewhere.
-        least, near, far = log_term(1.0) + _NEGLIGIBLE, np.zeros(room.shape), np.log(room + 1)
-        for _ in range(_HALVINGS):
-            middle = (near + far) / 2
-            matters = log_term(np.exp(middle)) + middle > least
-            near, far = np.where(matters, middle, near), np.where(matters, far, middle)
+        def fades_at(reference: Array, near: Array, far: Array, halvings: int) -> Array:
+            for _ in range(halvings):
+                middle = (near + far) / 2
+                matters = log_area(middle) > reference + _NEGLIGIBLE
+                near, far = np.where(matters, middle, near), np.where(matters, far, middle)
+            return far
+
+        # First beside the peak's neighbour, since with nearly all the mass at the peak the entropy is
+        # elsewhere. Then beside the bulk, lest a wide bell be given more room than the nodes can resolve.
+        beside = log_area(0.0)
+        far = fades_at(beside, 0.0, np.log(room + 1), _COARSE_HALVINGS)
+        bulk = np.maximum(far - _BULK, 0)
+        far = fades_at(np.maximum(beside, log_area(bulk)), bulk, far, _FINE_HALVINGS)
         ends[long] = peak + sides * np.minimum(np.ceil(np.exp(far)) + 1, room)
     return ends[:, :1], ends[:, 1:]
 

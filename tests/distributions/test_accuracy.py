@@ -189,7 +189,7 @@ def test_entropy_and_its_gradient(make, exact, point):
 
 
 def test_entropy_of_a_huge_beta_binomial_is_that_of_its_beta():
-    a, b = np.array([1.0, 2.0, 300.0, 4e4, 6e4]), np.array([1.0, 5.0, 2.0, 3e4, 9e5])
+    a, b = np.array([1.0, 2.0, 300.0, 4e4, 900.0, 6e4]), np.array([1.0, 5.0, 2.0, 3e4, 1e4, 9e5])
     binomial_share = 0.5 * np.log1p((a + b) / 2**53)
     expected = Beta(a, b).entropy() + 53 * math.log(2) + binomial_share
     assert_allclose(BetaBinomial(2**53, a, b).entropy(), expected, rtol=1e-13)
