@@ -9,6 +9,7 @@ import numpy as np
 from nbops._core import Axes, Shape, fold_axes, kernel_input, reduced_shape, unrepeated
 from nbops._jit import run_chunks
 from nbops.special._cpu.panels import WIDTH, Strides
+from nbops.special._cpu.rescale import rescale
 from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE, Plan
 
 Strided = tuple[np.ndarray, Strides]
@@ -22,6 +23,7 @@ _ALONG_FROM = 12 * WIDTH
 _SLACK = WIDTH + 8
 # What a panel costs beside its elements, counted in elements.
 _PANEL_OVERHEAD = 40
+_RESCALE_NS = 0.2
 _NO_SUMMARIES = np.empty(0)
 
 
@@ -29,13 +31,14 @@ class Slicewise(NamedTuple):
     """A loop, the function that merges the summaries of its blocks, and its time for an element.
 
     `results` is the number of arrays that it reduces to, or 0 if it gives one of its operands' shape.
+    If it `parks`, `merge` gives a factor for each block in place of a summary.
     """
 
     loop: Callable[..., None]
     merge: Callable[..., Any]
     cost_ns: float
     results: int = 0
-    resumes: bool = False
+    parks: bool = False
 
     def __call__(self, operands: Sequence[Any], shape: Shape, dtype: np.dtype, axes: Axes) -> np.ndarray:
         """The result for operands that broadcast to `shape`. Reduced ones are stacked on a new first axis."""
@@ -68,9 +71,12 @@ class Slicewise(NamedTuple):
         with np.errstate(all="ignore"):
             # Blocks go last, since NumPy sums pairwise only along the fastest axis.
             by_slice = summaries.transpose(1, 2, 0)
-            by_slice[0], by_slice[1], by_slice[2] = self.merge(*by_slice.copy())
-        if self.resumes:
-            operands = [(out, (length * inner, inner, 1))]
+            merged = self.merge(*by_slice.copy())
+        if self.parks:
+            factors = np.ascontiguousarray(merged.reshape(outer, inner, blocks).mT)
+            run_chunks(rescale, outer * blocks, _RESCALE_NS * block * inner, out, factors, length, block)
+            return
+        by_slice[0], by_slice[1], by_slice[2] = merged
         self._pass(operands, out, summaries.ravel(), (*plan, FINISH), 1 if self.results else blocks)
 
     def _pass(

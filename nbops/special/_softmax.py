@@ -112,12 +112,12 @@ def _log_softmax_pullback_adjoint(
 
 
 _softmax = _declare(
-    "softmax", Slicewise(forward.softmax, forward.merge_shares, 1, resumes=True), _softmax_adjoint, "output"
+    "softmax", Slicewise(forward.softmax, forward.softmax_factors, 1, parks=True), _softmax_adjoint, "output"
 )
 #: As softmax, but elements of inf share the whole, and a slice that is all masked gives zeros.
 logsumexp_slope = _declare(
     "logsumexp_slope",
-    Slicewise(forward.logsumexp_slope, forward.merge_shares, 1, resumes=True),
+    Slicewise(forward.logsumexp_slope, forward.slope_factors, 1, parks=True),
     _softmax_adjoint,
     "output",
 )

@@ -100,7 +100,7 @@ def slicewise(
     summarise: Callable[..., Summary],
     finish: Callable[..., Any],
     paddings: tuple[float, ...],
-    kind: Literal["reduce", "map", "resume"],
+    kind: Literal["reduce", "map", "park"],
 ) -> Callable[..., None]:
     """The loop over panels, for as many operands as there are `paddings`.
 
@@ -111,10 +111,10 @@ def slicewise(
     map
         `finish(panels, summary, like, fresh)` puts the result in the first panel. `fresh` says that the
         panels are as `summarise` left them, and were not fetched again.
-    resume
-        A map that parks the first panel in the output between two runs, and gets it back as its operand.
+    park
+        A map whose first run leaves the first panel in the output, for the caller to rescale there.
     """
-    reduces, resumes = kind == "reduce", kind == "resume"
+    reduces, parks = kind == "reduce", kind == "park"
 
     @kernel
     def loop(
@@ -159,7 +159,7 @@ def slicewise(
                     simd.store(out, part.first + i * slices, result, part.slices)
             else:
                 finish(panels, summary, like, phase == WHOLE)
-            if not reduces and (resumes or phase != SUMMARISE):
+            if not reduces and (parks or phase != SUMMARISE):
                 emit(out, out_strides, first, part)
 
     return loop

@@ -24,10 +24,15 @@ def merge_peaks(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary
     return highest, (top * ties).sum(-1, keepdims=True), rest.sum(-1, keepdims=True)
 
 
-def merge_shares(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary:
-    """As `merge_peaks`, but in units of each block's own peak, like the shares that it has parked."""
+def softmax_factors(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """For each block, what turns exp(x - its own peak) into the softmax of the whole slice."""
+    return np.where(np.isinf(peak.max(-1, keepdims=True)), np.nan, slope_factors(peak, ties, rest))
+
+
+def slope_factors(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """The same for the gradient of logsumexp."""
     highest, ties, rest = merge_peaks(peak, ties, rest)
-    return highest, 0.0, (ties + rest) * np.where(peak == highest, 1, np.exp(highest - peak))
+    return np.where(peak == highest, highest > -np.inf, np.exp(peak - highest)) / (ties + rest)
 
 
 @inline
@@ -129,5 +134,5 @@ _summarise_keeping_shares = _summariser(keeps_shares=True, in_double=False)
 logsumexp = slicewise(_summariser(False, in_double=True), _finish_logsumexp, _MASKED, "reduce")
 weighted_logsumexp = slicewise(_summarise_weighted, _finish_weighted, (-math.inf, 0.0), "reduce")
 log_softmax = slicewise(_summariser(False, in_double=False), _finish_log_softmax, _MASKED, "map")
-softmax = slicewise(_summarise_keeping_shares, _finish_softmax, _MASKED, "resume")
-logsumexp_slope = slicewise(_summarise_keeping_shares, _finish_logsumexp_slope, _MASKED, "resume")
+softmax = slicewise(_summarise_keeping_shares, _finish_softmax, _MASKED, "park")
+logsumexp_slope = slicewise(_summarise_keeping_shares, _finish_logsumexp_slope, _MASKED, "park")
