@@ -101,7 +101,7 @@ def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Array]:
     mirrored = untraced(y) < untraced(x)
     if np.ndim(mirrored) == 0:
         return (y, form + MIRRORED) if mirrored else (x, form)
-    nearer = np.where(mirrored, y, x)
+    nearer: Array = np.where(mirrored, y, x)
     return nearer, np.where(mirrored, nearer.dtype.type(form + MIRRORED), nearer.dtype.type(form))
 
 
