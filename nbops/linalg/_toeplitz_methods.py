@@ -16,7 +16,7 @@ from nbops.linalg._levinson import levinson_factors, levinson_solver
 from nbops.linalg._solve import solve
 from nbops.linalg._structured import slogdet_of_pivots
 from nbops.linalg._toeplitz import spread_diagonals
-from nbops.linalg._toeplitz_product import transforms
+from nbops.linalg._toeplitz_product import FEW_ELEMENTS, transforms
 
 # Up to this order, dense LU is faster than the transforms that would check Levinson's answer.
 _SMALL = 40
@@ -30,7 +30,7 @@ _SINGULAR_CONDITION = 0.001 / _EPS
 # A step that is kept halves the error at least. At a condition number of 1e15, it took five.
 _MOST_STEPS = 12
 # The numbers in one piece of work: enough to hide Python's overhead, few enough for the L2 cache.
-_PIECE = 2**14
+_PIECE = 2**15
 
 
 def in_pieces(work: Callable[[slice], None], count: int, size: int, cost_ns: float) -> None:
@@ -48,7 +48,7 @@ def in_pieces(work: Callable[[slice], None], count: int, size: int, cost_ns: flo
 
 def is_small(members: int, n: int) -> bool:
     """Whether to go straight to dense LU. The factors are then empty."""
-    return n <= _SMALL or members * n * n <= _PIECE
+    return n <= _SMALL or members * n * n <= FEW_ELEMENTS
 
 
 def factor(diagonals: np.ndarray) -> np.ndarray:

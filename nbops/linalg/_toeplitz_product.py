@@ -13,8 +13,8 @@ from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._structured import as_columns
 from nbops.linalg._toeplitz import column_and_row, join_diagonals, spread_diagonals
 
-# Up to so many elements in all, the written-out matrices fit in the L2 cache and beat three transforms.
-_FEW_ELEMENTS = 2**14
+#: Up to so many elements in all, the written-out matrices fit in the L2 cache and beat the transforms.
+FEW_ELEMENTS = 2**14
 
 
 def matmul_toeplitz(c_or_cr: Any, x: Any, check_finite: bool = False, workers: int | None = None) -> Array:
@@ -69,7 +69,7 @@ def toeplitz_arguments(
 def toeplitz_product(diagonals: Array, x: Array, rows: int) -> Array:
     dtype, columns = working_dtype("matmul_toeplitz", diagonals.dtype, x.dtype), x.shape[-2]
     diagonals, x = diagonals.astype(dtype, copy=False), x.astype(dtype, copy=False)
-    if diagonals.size * min(rows, columns) <= _FEW_ELEMENTS:
+    if diagonals.size * min(rows, columns) <= FEW_ELEMENTS:
         return product(spread_diagonals(diagonals, rows=rows, columns=columns), x)
     # What wraps round in so short a transform lands among the terms that are dropped.
     transform, inverse = transforms(rows + columns - 1, dtype)

@@ -8,8 +8,10 @@ import numpy as np
 from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, scale, unrepeated, untraced
 from nbops.linalg import _toeplitz_methods as methods
 from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._solve import solve as dense_solve
 from nbops.linalg._structured import padded, slogdet_op, solve_op
-from nbops.linalg._toeplitz_product import toeplitz_arguments, transforms
+from nbops.linalg._toeplitz import spread_diagonals
+from nbops.linalg._toeplitz_product import FEW_ELEMENTS, toeplitz_arguments, transforms
 
 
 def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
@@ -39,7 +41,10 @@ def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     diagonals, b, is_vector, shape = toeplitz_arguments("solve_toeplitz", c_or_cr, b, "b", check_finite)
     if shape[-2] != shape[-1]:
         raise ValueError(f"solve_toeplitz needs c and r of one length, not {shape[-2]} and {shape[-1]}")
-    x = toeplitz_solve(b, diagonals, toeplitz_factors(diagonals))
+    if math.prod(shape) <= FEW_ELEMENTS:
+        x = dense_solve(spread_diagonals(diagonals, rows=shape[-1], columns=shape[-1]), b)
+    else:
+        x = toeplitz_solve(b, diagonals, toeplitz_factors(diagonals))
     return x[..., 0] if is_vector else x
 
 

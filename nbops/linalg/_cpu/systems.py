@@ -35,11 +35,8 @@ def _spacing(operand: Operand, window: Window) -> int:
 def read_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) -> None:
     """Spare lanes repeat the last system, or are zero. A tile may spoil the rows after the last."""
     (array, _, _, stride), (system, lanes, k, first, rows) = operand, window
-    width, step, start = (
-        packs.pack_width(array),
-        _spacing(operand, window),
-        _start(operand, system, k, first),
-    )
+    width, step = packs.pack_width(array), _spacing(operand, window)
+    start = _start(operand, system, k, first)
     if step < 0:
         for lane in range(width):
             start = _start(operand, system + min(lane, lanes - 1), k, first)
@@ -57,11 +54,8 @@ def read_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) -
 @helper
 def write_lanes(scratch: np.ndarray, at: int, operand: Operand, window: Window) -> None:
     (array, _, _, stride), (system, lanes, k, first, rows) = operand, window
-    width, step, start = (
-        packs.pack_width(array),
-        _spacing(operand, window),
-        _start(operand, system, k, first),
-    )
+    width, step = packs.pack_width(array), _spacing(operand, window)
+    start = _start(operand, system, k, first)
     if step < 0:
         for lane in range(lanes):
             start = _start(operand, system + lane, k, first)
