@@ -5,6 +5,10 @@ import numpy as np
 from nbops._jit import inline, kernel, locate
 from nbops._jit.simd import Value, packs, tiles
 from nbops._jit.simd.rolled import rolled
+from nbops._jit.simd.streams import prefetch
+
+# Smaller members are read so nearly in order that the processor fetches them ahead by itself.
+_FEWEST_BYTES_TO_PREFETCH = 1024
 
 
 @inline
@@ -46,9 +50,13 @@ def multiply(
     work, width = packs.aligned(space), packs.pack_width(space)
     left_side, right_side, result = packs.flat(a), packs.flat(b), packs.flat(out)
     source = work if b_is_transposed else right_side
+    steps = -(-n // width) * -(-m // len(tiles.accumulator(work)))
+    prefetches = (m + n) * depth * out.itemsize >= _FEWEST_BYTES_TO_PREFETCH
+    a_share, b_share, out_share = m * depth // steps + 1, depth * n // steps + 1, m * n // steps + 1
     for member in rolled(start, stop):
         left = locate(a_steps, member) * m * depth, row_step, column_step, depth
         b_at = locate(b_steps, member) * depth * n
+        step = 0
         for j in rolled(0, n, width):
             right, to = (0, width) if b_is_transposed else (b_at + j, n), (member * m * n + j, n, m, n - j)
             for k in rolled(0, depth if b_is_transposed else 0, width):
@@ -57,6 +65,13 @@ def multiply(
                 )
                 tiles.store(tiles.transposed(tile), work, k * width, width, width)
             for i in rolled(0, m, len(tiles.accumulator(work))):
+                if prefetches:
+                    next_a, next_b = (
+                        (left_side, left[0] + m * depth, a_share),
+                        (right_side, b_at + depth * n, b_share),
+                    )
+                    prefetch((next_a, next_b, (result, (member + 1) * m * n, out_share)), step, m)
+                    step += 1
                 if m - i <= len(tiles.short(work)):
                     _tile(tiles.short(work), i, left_side, left, source, right, result, to)
                 else:

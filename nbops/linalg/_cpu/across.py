@@ -5,8 +5,8 @@ import numpy as np
 from nbops._jit import helper, inline, locate, simd
 from nbops._jit.simd import packs, tiles
 from nbops._jit.simd.rolled import rolled
+from nbops._jit.simd.streams import Stream, prefetch
 from nbops.linalg._cpu.layout import Block, Layout
-from nbops.linalg._cpu.streams import Stream, prefetch
 
 
 @inline

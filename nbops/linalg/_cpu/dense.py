@@ -12,10 +12,10 @@ import numpy as np
 from nbops._jit import helper, inline, kernel, locate, simd
 from nbops._jit.simd import packs
 from nbops._jit.simd.rolled import rolled
+from nbops._jit.simd.streams import prefetch
 from nbops.linalg._cpu import plan
 from nbops.linalg._cpu.determinant import determinant
 from nbops.linalg._cpu.layout import Block, Layout
-from nbops.linalg._cpu.streams import prefetch
 from nbops.linalg._cpu.substitution import substitution
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from nbops._jit import inline, kernel, simd
 from nbops._jit.simd import packs
 from nbops._jit.simd.rolled import rolled
+from nbops._jit.simd.streams import Stream, prefetch
 from nbops.linalg._cpu import plan
 from nbops.linalg._cpu.layout import Layout
-from nbops.linalg._cpu.streams import Stream, prefetch
 from nbops.linalg._cpu.substitution import substitution
 
 

@@ -1,4 +1,4 @@
-"""Fetching the next matrices of a batch while the present ones are factored."""
+"""Fetching the next matrices of a batch while the present ones are worked on."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from nbops._jit.simd import packs
 from nbops._jit.simd.lanes import INT32, call_llvm, word
 from nbops._jit.simd.rolled import rolled
 
-#: Memory that will soon be used: (flat array, start, the length to fetch at each step of a factorisation).
+#: Memory that will soon be used: (flat array, start, the length to fetch at each step of the work).
 Stream = tuple[np.ndarray, int, int]
 
 
