@@ -9,6 +9,12 @@ def _tensorflow_toeplitz(tf, c, r):
     return tf.linalg.LinearOperatorToeplitz(c, r).to_dense()
 
 
+def _gathered_toeplitz(jnp, c, r):
+    """A gather: with jax.scipy.linalg.toeplitz, the 2048² row did not finish in 45 s."""
+    diagonals = jnp.concatenate((c[..., ::-1], r[..., 1:]), axis=-1)
+    return diagonals[..., jnp.arange(c.shape[-1])[::-1, None] + jnp.arange(r.shape[-1])]
+
+
 def _filled(numpy, c, r):
     return numpy.full((*c.shape, r.shape[-1]), 1.0)
 
@@ -48,7 +54,7 @@ def _jax_likelihood(jax, col, y, lags):
 PEERS = {
     "toeplitz": [
         Peer("scipy.linalg", lambda linalg, c, r: linalg.toeplitz(c, r)),
-        Peer("jax.scipy.linalg", lambda linalg, c, r: linalg.toeplitz(c, r)),
+        Peer("jax.numpy", _gathered_toeplitz),
         Peer("tensorflow", _tensorflow_toeplitz),
     ],
     "toeplitz beside np.full": [Peer("numpy", _filled)],
