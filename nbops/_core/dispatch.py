@@ -20,10 +20,14 @@ class ArrayType(NamedTuple):
 
 
 class Container(NamedTuple):
-    """`split(x)` gives the children of `x`; `join(x, children)` gives its like with other children."""
+    """`split(x)` gives the children of `x`; `join(x, children)` gives its like with other children.
+
+    `check_like(x, other, name)` raises unless the children of `other` mean what those of `x` do.
+    """
 
     split: Callable[[Any], Any]
     join: Callable[[Any, list[Any]], Any]
+    check_like: Callable[[Any, Any, str], None]
 
 
 ARRAY_TYPES: dict[type, ArrayType] = {}

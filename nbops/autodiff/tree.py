@@ -65,6 +65,8 @@ def matching_leaves(tree: Any, other: Any, name: str) -> list[Any]:
         counterparts = list(other) if isinstance(other, tuple | list) else None
     if counterparts is None or len(counterparts) != len(children):
         raise TypeError(f"{name} must have the structure {_outline(tree)}, not {_outline(other)}")
+    if type(tree) in CONTAINERS:
+        CONTAINERS[type(tree)].check_like(tree, other, name)
     return [leaf for pair in zip(children, counterparts) for leaf in matching_leaves(*pair, name)]
 
 

@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from nbops._core import Array, Axes, reduction_axes, untraced
 from nbops.ragged._ragged import Ragged, assemble, parts
-from nbops.ragged._row_order import row_cumsum, sorting_positions
-from nbops.ragged._row_reductions import per_row, row_argextreme
+from nbops.ragged._row_order import row_cumsum, row_sort, sorting_positions
+from nbops.ragged._row_reductions import per_row, row_argextreme, row_sum
 from nbops.ragged._rows import INT64, Rows, grouped, merged
 from nbops.ragged._take import expand_dims, unflatten
 
@@ -107,6 +107,24 @@ def reduce(dense: Function, by_row: Function, r: Ragged, axis: Any, keepdims: bo
     return _with_axes(out, axes) if keepdims else out
 
 
+def skipping_nan(by_row: Function, needs_items: bool) -> Function:
+    """`by_row` of the items that are not NaN. With `needs_items`, a row left with too few gives NaN."""
+
+    def reduce_rest(x: Array, rows: Rows, **options: Any) -> Array:
+        if x.size == 0:
+            return by_row(x, rows=rows, **options)
+        # Each column has its own NaNs, so it gets rows of its own.
+        columns = x.reshape(len(x), -1).T.reshape(-1)
+        whole, kept = Rows.from_lengths(np.tile(rows.lengths, x.size // len(x))), columns == columns
+        rest = Rows.from_lengths(row_sum(kept, rows=whole))
+        out = by_row(columns[kept], rows=rest, **options)
+        if needs_items and x.dtype.kind in "fc":
+            out = np.where((whole.lengths > 0) & (rest.lengths <= options.get("ddof", 0)), np.nan, out)
+        return out.reshape(-1, rows.count).T.reshape(rows.count, *x.shape[1:])
+
+    return reduce_rest
+
+
 def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Ragged:
     """A function that keeps the shape, as softmax does."""
     axes = reduction_axes(axis, r.ndim)
@@ -137,12 +155,7 @@ def cumsum(r: Ragged, axis: int | None) -> Array:
 def sort(r: Ragged, axis: int | None) -> Array:
     if axis is None:
         return np.sort(r.flat_values, axis=None)
-
-    def by_row(x: Array, rows: Rows) -> Array:
-        order = sorting_positions(x, rows=rows)
-        return np.take(x, order) if x.ndim == 1 else np.take_along_axis(x, order, axis=0)
-
-    return transform(np.sort, by_row, r, normalize_axis_index(axis, r.ndim))
+    return transform(np.sort, row_sort, r, normalize_axis_index(axis, r.ndim))
 
 
 def argsort(r: Ragged, axis: int | None) -> Array:

@@ -59,7 +59,7 @@ def constant(
         items = _items_of(items)
     if wanted is not None and len(partitions) < wanted:
         raise ValueError(f"ragged_rank is {wanted}, but lists has only {len(partitions) + 1} axes")
-    if dtype is not None and isinstance(items, list | tuple) and not any(map(_is_array, items)):
+    if dtype is not None and isinstance(items, list | tuple) and not _holds_arrays(items):
         items = np.array(items, dtype)  # straight from Python's numbers, which may not fit any other dtype
     values = as_array(items, "lists")
     return assemble(values if dtype is None else values.astype(dtype, copy=False), partitions)
@@ -67,6 +67,10 @@ def constant(
 
 def _is_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) or type(x) in ARRAY_TYPES
+
+
+def _holds_arrays(x: Any) -> bool:
+    return any(map(_holds_arrays, x)) if isinstance(x, list | tuple) else _is_array(x)
 
 
 def _is_row(x: Any) -> bool:
@@ -149,9 +153,25 @@ def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     items, labels = as_items(values, "values"), np.asarray(untraced(as_items(keys, "keys")))
     if len(labels) != len(items):
         raise ValueError(f"there are {len(labels)} keys, but {len(items)} values")
-    distinct, ids = np.unique(labels, return_inverse=True, axis=None if labels.ndim == 1 else 0)
-    order, rows = grouped(ids.reshape(-1), len(distinct))
-    return distinct, nest(take(items, order), rows)
+    ranks = _ranks(labels)
+    order, rows = grouped(ranks, ranks.max(initial=-1) + 1)
+    return labels[order[rows.starts]], nest(take(items, order), rows)
+
+
+def _ranks(keys: np.ndarray) -> np.ndarray:
+    """Each key's place among the distinct ones. `np.unique` parts equal keys at a NaN in a row or object."""
+    if keys.ndim > 1:
+        table = keys.reshape(len(keys), math.prod(keys.shape[1:]))
+        ranks = np.empty(table.shape, INT64)
+        for column, out in zip(table.T, ranks.T):
+            out[:] = _ranks(column)
+        return np.unique(ranks, return_inverse=True, axis=0)[1].reshape(-1)
+    if keys.dtype != object or (present := keys == keys).all():
+        return np.unique(keys, return_inverse=True)[1]
+    known = _ranks(keys[present])
+    with_nan = np.full(len(keys), known.max(initial=-1) + 1)
+    with_nan[present] = known
+    return with_nan
 
 
 def range(
@@ -183,7 +203,10 @@ def range(
     )
     rows = Rows.from_lengths(_range_lengths(untraced(first), untraced(limit), untraced(step)))
     rows = Rows(rows.splits, as_splits_dtype(row_splits_dtype, rows.total))
-    return nest((rows.spread(first) + rows.positions() * rows.spread(step)).astype(dtype, copy=False), rows)
+    values = rows.spread(first) + rows.positions() * rows.spread(step)
+    if dtype.kind == "f" or dtype == INT64:
+        return nest(values.astype(dtype, copy=False), rows)
+    return nest(checked_cast(values, dtype, name="the range"), rows)
 
 
 def _range_operand(x: Any, name: str) -> Array:

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from nbops._core import Array, Shape, as_array, as_integer, untraced
 from nbops.indexing._cast import checked_cast
-from nbops.ragged._ragged import Ragged, assemble, parts
-from nbops.ragged._rows import Rows, as_int64, as_splits_dtype
+from nbops.ragged._ragged import Ragged, assemble, parts, peel
+from nbops.ragged._rows import Rows, as_splits_dtype, as_vector, check_same_rows
 from nbops.ragged._runs import Runs, take_runs
 
 _NUMBER_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
@@ -77,9 +77,11 @@ def with_default(values: Array, default_value: Any) -> tuple[Array, Array]:
     dtype = values.dtype
     if default_value is None:
         return values, np.zeros((), dtype)
+    fill = as_array(default_value, "default_value")
+    if isinstance(fill, Ragged):
+        raise TypeError(f"default_value must be dense, not a Ragged of shape {fill.shape}")
     if dtype.kind == "O":
         return values, np.asarray(default_value, object)
-    fill = as_array(default_value, "default_value")
     kinds = dtype.kind + fill.dtype.kind
     if kinds in ("iO", "uO", "ii", "iu", "ui", "uu"):
         return values, np.asarray(checked_cast(fill, dtype, name="default_value"))
@@ -158,8 +160,8 @@ def from_dense(
     Parameters
     ----------
     lengths
-        Row i keeps `x[i][:lengths[i]]`; a negative length counts as 0. With more ragged axes, these
-        are the lengths on the innermost; or give a tuple with a vector for each ragged axis.
+        Row i keeps its first `lengths[i]` items, from none to all. With more ragged axes, these are the
+        lengths on the innermost; or give a tuple with those on each, flat or as `row_lengths` gives them.
     padding
         Instead of `lengths`: items equal to this are dropped from the end of each innermost row. It
         broadcasts to the inner shape, and may be NaN.
@@ -191,8 +193,6 @@ def from_dense(
     if padding is not None:
         lengths = _unpadded_lengths(untraced(dense), rank, padding)
     if per_axis is None:
-        if lengths is not None and np.shape(lengths) == outer[:-1]:
-            lengths = as_int64(lengths, "lengths").reshape(-1)
         per_axis = (*[None] * (rank - 1), lengths)
     partitions = _partitions(per_axis, outer, row_splits_dtype)
     flat = dense.reshape(math.prod(outer), *inner)
@@ -203,17 +203,31 @@ def from_dense(
 
 
 def _partitions(per_axis: Sequence[Any], outer: Shape, dtype: DTypeLike) -> list[Rows]:
-    partitions, count = [], outer[0]
+    partitions: list[Rows] = []
+    count = outer[0]
     for given, width in zip(per_axis, outer[1:]):
-        lengths = np.full(count, width) if given is None else as_int64(given, "lengths")
-        if lengths.shape != (count,):
-            raise ValueError(
-                f"lengths must have one entry for each of {count} rows, not the shape {lengths.shape}"
-            )
-        rows = Rows.from_lengths(lengths.clip(0, width))
+        lengths = np.full(count, width) if given is None else _flat_lengths(given, partitions, count)
+        if lengths.max(initial=0) > width:
+            i = np.argmax(lengths > width)
+            raise ValueError(f"lengths[{i}] is {lengths[i]}, but x has length {width} on that axis")
+        rows = Rows.from_lengths(lengths)
         partitions.append(Rows(rows.splits, as_splits_dtype(dtype, rows.total)))
         count = rows.total
     return partitions
+
+
+def _flat_lengths(given: Any, outside: Sequence[Rows], count: int) -> np.ndarray:
+    """A private vector of `count` lengths, which may come cut into the rows of the axes `outside`."""
+    lengths = as_array(given, "lengths")
+    if lengths.ndim == len(outside) + 1:
+        for rows in outside:
+            lengths, own = peel(lengths)
+            check_same_rows(rows, own, "lengths and the axes outside theirs")
+    if lengths.shape != (count,):
+        raise ValueError(
+            f"lengths must have one entry for each of {count} rows, not the shape {lengths.shape}"
+        )
+    return as_vector(lengths, "lengths")[0]
 
 
 def _unpadded_lengths(dense: np.ndarray, axis: int, padding: Any) -> np.ndarray:

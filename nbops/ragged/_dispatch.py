@@ -1,7 +1,6 @@
 """What NumPy's functions, nbops's ops and `grad` do with a `Ragged`."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,26 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._core import ARRAY_TYPES, CONTAINERS, Array, ArrayType, Container, Op, as_array, untraced
 from nbops.ragged import _along as along
+from nbops.ragged._axis_functions import AXIS_FUNCTIONS, refuse_out
 from nbops.ragged._broadcast import broadcast_to, map_flat
 from nbops.ragged._join import concatenate
 from nbops.ragged._ragged import Ragged, parts
-from nbops.ragged._row_reductions import row_extreme, row_mean, row_prod, row_sum, row_var
 from nbops.ragged._row_softmax import row_log_softmax, row_logsumexp, row_softmax
+from nbops.ragged._rows import check_same_rows
 from nbops.ragged._select import gather
 from nbops.ragged._take import expand_dims
 
 # Above the traced array's: a Ragged holds traced values, never the reverse.
 _NESTING = 20
 _ADVICE = "apply it to .flat_values, to .to_dense() or to each row"
-_ROW_MAXIMUM, _ROW_MINIMUM = partial(row_extreme, largest=True), partial(row_extreme, largest=False)
 
 
 def _apply_op(op: Op, inputs: Sequence[Array], params: dict[str, Any]) -> Any:
     if op.family == "elementwise":
         return map_flat(op, *inputs, **params)
+    if op.name.startswith("nan") and op.family == "reduction" and len(inputs) == 1:
+        options = {"axis" if name == "axes" else name: value for name, value in params.items()}
+        return apply_function(getattr(np, op.name), inputs, options)
     if op.name not in ("softmax", "log_softmax", "logsumexp") or len(inputs) > 1:
         raise TypeError(f"{op.name} does not take a Ragged; {_ADVICE}")
 
@@ -57,7 +59,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: di
 def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function not in _FUNCTIONS:
         raise TypeError(f"{function.__module__}.{function.__name__} does not take a Ragged; {_ADVICE}")
-    for option in kwargs.keys() & {"where", "initial"}:
+    for option in kwargs.keys() & {"where", "initial", "mean"}:
         raise TypeError(f"{function.__name__} of a Ragged does not take {option}=")
     return _FUNCTIONS[function](*args, **kwargs)
 
@@ -72,61 +74,6 @@ def _matmul(r: Any, w: Any) -> Ragged:
             f"the shapes are {r.shape} and {weights.shape}"
         )
     return r.with_flat_values(flat @ weights)
-
-
-def _refuse(out: Any) -> None:
-    if out is not None:
-        raise TypeError("a function of a Ragged does not take out=")
-
-
-def _in_dtype(a: Array, dtype: Any) -> Array:
-    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
-
-
-def _accumulation(dense: Callable[..., Any], by_row: Op) -> Callable[..., Any]:
-    def function(
-        a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
-    ) -> Array:
-        _refuse(out)
-        return _in_dtype(along.reduce(dense, by_row, _in_dtype(a, dtype), axis, keepdims), dtype)
-
-    return function
-
-
-def _extreme(
-    dense: Callable[..., Any], by_row: Callable[..., Any], truth: bool = False
-) -> Callable[..., Any]:
-    def function(a: Ragged, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
-        _refuse(out)
-        return along.reduce(dense, by_row, _in_dtype(untraced(a), bool) if truth else a, axis, keepdims)
-
-    return function
-
-
-def _arg_extreme(
-    largest: bool, a: Ragged, axis: Any = None, out: Any = None, *, keepdims: bool = False
-) -> Array:
-    _refuse(out)
-    return along.arg_extreme(a, axis, keepdims, largest)
-
-
-def _var(
-    a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
-) -> Array:
-    _refuse(out)
-    components: Any = (np.real(a), np.imag(a)) if a.dtype.kind == "c" else (_in_dtype(a, dtype),)
-    first, *rest = (along.reduce(np.var, row_var, x, axis, keepdims, ddof=ddof) for x in components)
-    return _in_dtype(sum(rest, first), dtype)
-
-
-def _cumsum(a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
-    _refuse(out)
-    return _in_dtype(along.cumsum(_in_dtype(a, dtype), axis), dtype)
-
-
-def _sorting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Sorts along a ragged axis are stable, which satisfies every `kind`."""
-    return lambda a, axis=-1, kind=None, *, stable=None: function(a, axis)
 
 
 def _where(condition: Any, *choices: Any) -> Ragged:
@@ -144,7 +91,28 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda a, *args, **kwargs: a.with_flat_values(function(a.flat_values, *args, **kwargs))
+    def on_values(a: Ragged, *args: Any, out: Any = None, **kwargs: Any) -> Array:
+        refuse_out(out)
+        result = function(a.flat_values, *args, **kwargs)
+        return a.with_flat_values(result) if kwargs.get("shape") is None else result
+
+    return on_values
+
+
+def _full_like(a: Ragged, fill_value: Any, dtype: Any = None) -> Ragged:
+    return broadcast_to(fill_value, a).astype(a.dtype if dtype is None else dtype)
+
+
+def _polyval(p: Any, x: Any) -> Ragged:
+    if isinstance(p, Ragged) or np.ndim(p) != 1:
+        raise TypeError(f"polyval of a Ragged needs a vector of coefficients, not the shape {np.shape(p)}")
+    return x.with_flat_values(np.polyval(p, x.flat_values))
+
+
+def _interp(x: Any, *args: Any, **kwargs: Any) -> Ragged:
+    if Ragged in map(type, (*args, *kwargs.values())):
+        raise TypeError("interp takes a Ragged only as x")
+    return x.with_flat_values(np.interp(x.flat_values, *args, **kwargs))
 
 
 def _expand_dims(a: Any, axis: Any) -> Array:
@@ -173,22 +141,12 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: 
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.sum: _accumulation(np.sum, row_sum),
-    np.prod: _accumulation(np.prod, row_prod),
-    np.mean: _accumulation(np.mean, row_mean),
-    np.var: _var,
-    np.std: lambda *args, **kwargs: np.sqrt(_var(*args, **kwargs)),
-    **dict.fromkeys((np.max, np.amax), _extreme(np.max, _ROW_MAXIMUM)),
-    **dict.fromkeys((np.min, np.amin), _extreme(np.min, _ROW_MINIMUM)),
-    np.any: _extreme(np.any, _ROW_MAXIMUM, truth=True),
-    np.all: _extreme(np.all, _ROW_MINIMUM, truth=True),
-    np.argmax: partial(_arg_extreme, True),
-    np.argmin: partial(_arg_extreme, False),
-    np.cumsum: _cumsum,
-    np.sort: _sorting(along.sort),
-    np.argsort: _sorting(along.argsort),
+    **AXIS_FUNCTIONS,
     np.where: _where,
     np.clip: _clip,
+    np.polyval: _polyval,
+    np.interp: _interp,
+    np.full_like: _full_like,
     np.concatenate: concatenate,
     np.stack: _stack,
     np.expand_dims: _expand_dims,
@@ -207,7 +165,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
         function: _on_values(function)
         for function in (
             *(np.astype, np.copy, np.real, np.imag, np.angle, np.round, np.around, np.nan_to_num, np.sinc),
-            *(np.zeros_like, np.ones_like, np.full_like, np.isposinf, np.isneginf),
+            *(np.zeros_like, np.ones_like, np.empty_like, np.isposinf, np.isneginf),
         )
     },
 }
@@ -220,9 +178,18 @@ _UFUNC_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.logical_and: np.all,
 }
 
+
+def _check_like(r: Ragged, other: Ragged, name: str) -> None:
+    if r.ragged_rank != other.ragged_rank:
+        raise ValueError(f"{name} must have shape {r.shape}, not {other.shape}")
+    for rows, others in zip(parts(r)[1], parts(other)[1]):
+        check_same_rows(others, rows, f"{name} and the Ragged that it belongs to")
+
+
 ARRAY_TYPES[Ragged] = ArrayType(_apply_op, _NESTING)
 # None stands for an unused cotangent.
 CONTAINERS[Ragged] = Container(
     lambda r: [r.flat_values],
     lambda r, children: None if children[0] is None else r.with_flat_values(*children),
+    _check_like,
 )

@@ -78,7 +78,7 @@ def _index(x: Array, keys: list[Any]) -> Array:
     if isinstance(key, slice):
         start, stop, step = key.indices(len(x))
         if step != 1:
-            x = take(x, np.array(range(start, stop, step), np.intp), ordered=step > 0)
+            x = take(x, np.arange(len(x))[key], ordered=step > 0)
         elif stop - start != len(x):
             x = take_span(x, start, max(start, stop))
         return _index_items(x, rest)

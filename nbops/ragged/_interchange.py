@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops.ragged._join import end_to_end
-from nbops.ragged._ragged import Ragged, assemble, nest, parts
+from nbops.ragged._ragged import Ragged, assemble, parts
+from nbops.ragged._row_reductions import native
 from nbops.ragged._rows import INT32, INT64, Rows, as_splits_dtype, as_vector
 
 
@@ -15,7 +16,7 @@ def to_sparse(r: Ragged) -> Any:
     from scipy.sparse import coo_array
 
     flat, partitions = parts(r)
-    values, coordinates = np.array(flat).reshape(-1), [np.arange(len(r))]
+    values, coordinates = np.array(flat, native(flat.dtype)).reshape(-1), [np.arange(len(r))]
     inner = [Rows.of_length(n, math.prod(flat.shape[:axis])) for axis, n in enumerate(flat.shape) if axis]
     for rows in (*partitions, *inner):
         coordinates = [*map(rows.spread, coordinates), rows.positions()]
@@ -23,17 +24,19 @@ def to_sparse(r: Ragged) -> Any:
 
 
 def from_sparse(x: Any, row_splits_dtype: DTypeLike = np.int64) -> Ragged:
-    """The stored entries of a 2-D SciPy sparse array, which must fill each row from column 0 on.
+    """The stored entries of a SciPy sparse array, which must fill each innermost row from column 0 on.
 
-    Stored zeros count as entries, and duplicates are added up.
+    Stored zeros count as entries, and duplicates are added up. Every axis after the first becomes
+    ragged, and a row on any of them ends with the last item that holds an entry.
     """
     from scipy.sparse import issparse
 
     if not issparse(x):
         raise TypeError(f"x must be a SciPy sparse array or matrix, not {type(x).__name__}")
-    if x.ndim != 2:
-        raise ValueError(f"x must have two axes, not the shape {x.shape}")
-    matrix = x.tocsr(copy=True)
+    if x.ndim < 2:
+        raise ValueError(f"x must have at least two axes, not the shape {x.shape}")
+    innermost, outside = (x, []) if x.ndim == 2 else _innermost_rows(x, as_splits_dtype(row_splits_dtype))
+    matrix = innermost.tocsr(copy=True)
     matrix.check_format()
     matrix.sum_duplicates()
     rows = Rows(matrix.indptr.astype(INT64), as_splits_dtype(row_splits_dtype, matrix.nnz))
@@ -43,7 +46,20 @@ def from_sparse(x: Any, row_splits_dtype: DTypeLike = np.int64) -> Ragged:
         raise ValueError(
             f"x has a gap: row {rows.row_ids()[i]} stores column {matrix.indices[i]} but not {columns[i]}"
         )
-    return nest(matrix.data, rows)
+    return assemble(matrix.data, (*outside, rows))
+
+
+def _innermost_rows(x: Any, dtype: np.dtype) -> tuple[Any, list[Rows]]:
+    """A matrix of the innermost rows of a COO array, and the partitions of the axes outside them."""
+    owners, *between, columns = x.coords
+    partitions, count = [], x.shape[0]
+    for positions in between:
+        lengths = np.zeros(count, INT64)
+        np.maximum.at(lengths, owners, positions.astype(INT64) + 1)
+        rows = Rows.from_lengths(lengths, dtype)
+        partitions.append(rows)
+        owners, count = rows.splits[owners] + positions, rows.total
+    return type(x)((x.data, (owners, columns)), shape=(count, x.shape[-1])), partitions
 
 
 def to_arrow(r: Ragged) -> Any:
@@ -53,7 +69,7 @@ def to_arrow(r: Ragged) -> Any:
         return pa.Array.from_buffers(pa.list_(items.type, length), count, [None], children=[items])
 
     flat, partitions = parts(r)
-    values = np.asarray(flat, None if flat.dtype.isnative else flat.dtype.newbyteorder("="))
+    values = np.asarray(flat, native(flat.dtype))
     array = pa.array(
         values.reshape(-1).astype(object if values.dtype.kind == "T" else values.dtype, copy=False)
     )

@@ -143,8 +143,8 @@ class Ragged(NDArrayOperatorsMixin):
         """The same rows, on every ragged axis, with other `flat_values`."""
         return _replace(flat_values, "flat_values", self._partitions)
 
-    def astype(self, dtype: DTypeLike) -> "Ragged":
-        return assemble(self._flat.astype(dtype), self._partitions)
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Ragged":
+        return assemble(self._flat.astype(dtype, copy=copy), self._partitions)
 
     def copy(self) -> "Ragged":
         return assemble(self._flat.copy(), self._partitions)

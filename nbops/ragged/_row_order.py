@@ -2,14 +2,15 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted
+from nbops._core import Array, Gradients, Op, Spec, Wanted, untraced
 from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
 from nbops.ragged._cpu.work import run_rows
-from nbops.ragged._row_reductions import accumulator, as_real_pairs, flat_operand, rounded, sum_dtype
+from nbops.ragged._row_reductions import accumulator, as_real_pairs, flat_operand, per_row, rounded, sum_dtype
 from nbops.ragged._rows import Rows
 
 _SUM_NS, _RANK_NS = 1.0, 4.0
@@ -37,19 +38,45 @@ def _cumsum_adjoint(
     return (row_cumsum(g, rows=rows, reverse=not reverse),)
 
 
-def _sorting_positions(x: np.ndarray, rows: Rows) -> np.ndarray:
-    """For each column, the flat positions that sort each row, stably."""
+def _rank(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, Iterable[slice]]:
+    """For each column, the flat positions that sort the rows that the kernel takes; and the other rows."""
     if x.size == 0:
-        return np.empty(x.shape, np.intp)
+        return np.empty(x.shape, np.intp), ()
     columns = x.reshape(len(x), -1).T
     order, left_over = np.zeros(columns.shape, np.intp), rows.lengths > 0
     if accumulator(x.dtype) is not None:
         left_over = rows.lengths > LONGEST_RANKED
         for column, positions in zip(columns, order):
             run_rows(rank_short_rows, rows.splits, _RANK_NS, flat_operand(column, rows), positions)
-    for start, stop in zip(rows.starts[left_over].tolist(), rows.splits[1:][left_over].tolist()):
-        order[:, start:stop] = columns[:, start:stop].argsort(kind="stable") + start
-    return order.T.reshape(x.shape)
+    starts, stops = rows.starts[left_over].tolist(), rows.splits[1:][left_over].tolist()
+    return order.T.reshape(x.shape), map(slice, starts, stops)
+
+
+def _sorting_positions(x: np.ndarray, rows: Rows) -> np.ndarray:
+    order, left_over = _rank(x, rows)
+    for row in left_over:
+        order[row] = x[row].argsort(axis=0, kind="stable") + row.start
+    return order
+
+
+def _reordered(x: Array, positions: np.ndarray) -> Array:
+    return np.take(x, positions) if x.ndim == 1 else np.take_along_axis(x, positions, axis=0)
+
+
+def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
+    order, left_over = _rank(x, rows)
+    out = _reordered(x, order)
+    for row in left_over:
+        # NumPy's SIMD sort is ten times as fast as its stable one, and equal numbers look alike.
+        out[row] = np.sort(x[row], axis=0, stable=x.dtype.hasobject)
+    return out
+
+
+def _sort_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
+    order = sorting_positions(untraced(x), rows=rows)
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, per_row(np.arange(len(order)), order), axis=0)
+    return (_reordered(g, ranks),)
 
 
 row_cumsum = Op(
@@ -59,6 +86,9 @@ row_cumsum = Op(
     lambda x, **params: Spec(x.shape, sum_dtype(x.dtype)),
     "segmented",
     "neither",
+)
+row_sort = Op(
+    "ragged_sort", _sort, _sort_adjoint, lambda x, rows: Spec(x.shape, x.dtype), "segmented", "inputs"
 )
 sorting_positions = Op(
     "ragged_sorting_positions",

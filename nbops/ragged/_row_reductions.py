@@ -85,17 +85,17 @@ def _reduce_in_numpy(ufunc: np.ufunc, x: np.ndarray, rows: Rows, identity: Any) 
     return out
 
 
-def _native(dtype: np.dtype) -> np.dtype:
+def native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def sum_dtype(dtype: np.dtype) -> np.dtype:
     """The dtype of NumPy's sum or product."""
-    return np.dtype(np.uint if dtype.kind == "u" else int) if dtype.kind in "biu" else _native(dtype)
+    return np.dtype(np.uint if dtype.kind == "u" else int) if dtype.kind in "biu" else native(dtype)
 
 
 def _mean_dtype(dtype: np.dtype) -> np.dtype:
-    return FLOAT64 if dtype.kind in "biu" else _native(dtype)
+    return FLOAT64 if dtype.kind in "biu" else native(dtype)
 
 
 def _result(dtype_rule: Callable[[np.dtype], np.dtype]) -> Callable[..., Spec]:
@@ -158,7 +158,12 @@ def _prod(x: np.ndarray, rows: Rows) -> np.ndarray:
     work = accumulator(x.dtype)
     if work is None:
         return _reduce_in_numpy(np.multiply, x, rows, 1)
-    return rounded(fold_rows(folds.PRODUCT, x, rows, work.type(1)), sum_dtype(x.dtype))
+    products = fold_rows(folds.PRODUCT, x, rows, work.type(1))
+    if not (finite := np.isfinite(products)).all():
+        # A lane or a piece may overflow where NumPy's running product, as of 0, 1, ..., 999, does not.
+        with np.errstate(all="ignore"):
+            products = np.where(finite, products, _reduce_in_numpy(np.multiply, x.astype(work), rows, 1))
+    return rounded(products, sum_dtype(x.dtype))
 
 
 def _prod_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
@@ -198,7 +203,7 @@ def _wide_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray:
 
 
 def _extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray:
-    return rounded(_wide_extreme(x, rows, largest), _native(x.dtype))
+    return rounded(_wide_extreme(x, rows, largest), native(x.dtype))
 
 
 def _attains(x: np.ndarray, rows: Rows, extremes: np.ndarray) -> np.ndarray:
@@ -224,7 +229,7 @@ row_sum = Op("ragged_sum", _sum, _sum_adjoint, _result(sum_dtype), "segmented", 
 row_mean = Op("ragged_mean", _mean, _mean_adjoint, _result(_mean_dtype), "segmented", "neither")
 row_var = Op("ragged_var", _var, _var_adjoint, _result(_mean_dtype), "segmented", "inputs")
 row_prod = Op("ragged_prod", _prod, _prod_adjoint, _result(sum_dtype), "segmented", "inputs")
-row_extreme = Op("ragged_extreme", _extreme, _extreme_adjoint, _result(_native), "segmented")
+row_extreme = Op("ragged_extreme", _extreme, _extreme_adjoint, _result(native), "segmented")
 row_argextreme = Op(
     "ragged_argextreme",
     _position_of_extreme,

@@ -121,7 +121,7 @@ def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
     """True for the first `num_to_select` items along `axis` of each outermost row.
 
     The axes from 1 to `axis` are merged, so the mask has two axes. `num_to_select` is one number, or
-    one for each row; a negative one selects nothing.
+    one for each row. A row with fewer items has them all selected.
 
     Examples
     --------
@@ -135,6 +135,8 @@ def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
         raise ValueError(f"axis must lie inside the rows, but {axis} is the outermost")
     if counts.size not in (1, len(items)) or counts.shape[1:] not in ((), (1,)):
         raise ValueError(f"num_to_select must be one number or {len(items)}, not of shape {counts.shape}")
+    if counts.min(initial=0) < 0:
+        raise ValueError(f"num_to_select must be at least 0, not {counts.min()}")
     for _ in range(depth):
         items, rows = peel(items)
         partitions.append(rows)

@@ -137,6 +137,8 @@ def test_a_dominant_item_keeps_its_accuracy():
         lambda r: special.softmax(r, (0, 3)),
         lambda r: np.sort(r, 1) * np.cumsum(r, 0),
         lambda r: (r.max(0), r.prod((1, 3)), r.std((0, 1, 2)), r.mean()),
+        lambda r: np.nanvar(np.where(r > 1, NAN, r), (1, 2))[2] * nbops.numpy.nanmax(np.where(r > 1, NAN, r)),
+        lambda r: np.polyval(r.flat_values[0], r) * np.full_like(r, r.mean()),
         lambda r: special.betainc(np.exp(r), r.flat_values[0] ** 2, 0.3),
     ],
 )
@@ -147,6 +149,43 @@ def test_gradients(function):
 def test_grad_takes_and_returns_raggeds():
     gradient = nbops.grad(lambda r: np.sum(r * r))(R)
     assert np.array_equal(gradient, 2 * R)
+
+
+@pytest.mark.parametrize("other", [R[::-1], ragged.from_row_lengths(R, [4])])
+def test_a_cotangent_must_have_the_same_rows(other):
+    with pytest.raises(ValueError, match="the cotangent"):
+        nbops.vjp(lambda r: 2 * r, R)[1](other)
+    total = nbops.custom_vjp(lambda r: r.sum())
+    total.defvjp(lambda r: (r.sum(), None), lambda saved, g: (g * other,))
+    with pytest.raises(ValueError, match="backward rule"):
+        nbops.grad(total)(R)
+
+
+@pytest.mark.parametrize("std", [np.std, np.nanstd])
+def test_a_row_without_spread_has_no_gradient(std):
+    r = ragged.constant([[3.0], [2, 2], [1, 3]])
+    assert nbops.grad(lambda r: std(r, axis=1).sum())(r).to_list() == [[0], [0, 0], [-0.5, 0.5]]
+
+
+def test_skipping_nan():
+    r = ragged.constant([[1, NAN, 3], [NAN], []], np.float32)
+    assert_array_equal(np.nanmax(r, 1), np.float32([3, NAN, -INF]), strict=True)
+    assert_array_equal(np.nanvar(r, 1, ddof=2), np.float32([NAN] * 3), strict=True)
+    assert np.nanvar(ragged.constant([[1j, complex(9, NAN), 2 + 3j]])) == 2
+    assert nbops.grad(lambda r: np.nanmean(r, 1).sum())(r).to_list() == [[0.5, 0, 0.5], [0], []]
+
+
+def test_a_product_overflows_only_if_a_running_one_does():
+    r = ragged.constant([np.arange(1000.0), [], [2.0**400, 2.0**-400] * 100, [1e300, -1e300]])
+    assert r.prod(1).tolist() == [0, 1, 1, -INF]
+
+
+@pytest.mark.parametrize("inner", [(), (2,)])
+def test_sorting_a_long_row(inner):
+    x, g = np.random.default_rng(0).integers(0, 50, (2, 2, 300, *inner)).astype(float)
+    out, pullback = nbops.vjp(lambda x: np.sort(ragged.from_dense(x), 1).to_dense(), x)
+    assert_array_equal(out, np.sort(x, 1))
+    assert_array_equal(np.take_along_axis(pullback(g)[0], x.argsort(1, stable=True), 1), g)
 
 
 @pytest.mark.parametrize("shape", [(), (2,), (1,), (1, 2), (1, 1, 1)])
@@ -184,6 +223,11 @@ def test_other_functions():
     assert nbops.numpy.matmul(POINTS, np.ones((2, 5))).shape == (4, None, 5)
     assert np.allclose(scipy.special.expit(R), special.expit(R))
     assert np.clip(R, 2, [[9], [9], [5], [9]]).to_list() == [[2, 2], [], [5, 4, 5], []]
+    assert np.full_like(R, [[1], [2], [3], [4]]).to_list() == [[1, 1], [], [3, 3, 3], []]
+    assert np.zeros_like(R, shape=(5, 2)).shape == (5, 2)
+    assert np.array_equal(np.polyval([2, 1], R), 2 * R + 1)
+    assert np.array_equal(np.interp(R, [0, 8], [0, 4]), R / 2)
+    assert np.var(R, axis=1, correction=1)[2] == 1
     assert np.add.reduce(R).tolist() == [7, 6, 5]
     assert np.concatenate([np.zeros((4, 1)), R], axis=1).to_list() == [[0, 1, 2], [0], [0, 6, 4, 5], [0]]
     assert np.concatenate([R, [[7.0]]]).to_list()[-2:] == [[], [7]]
@@ -228,6 +272,7 @@ def test_other_functions():
         (lambda: ragged.boolean_mask(R, R), TypeError, "booleans"),
         (lambda: ragged.boolean_mask(R, R[::-1] > 0), ValueError, "same lengths"),
         (lambda: ragged.selection_mask(R, 1, 0), ValueError, "outermost"),
+        (lambda: ragged.selection_mask(R, -1), ValueError, "at least 0, not -1"),
         (lambda: ragged.selection_mask(R, [1, 2]), ValueError, "one number or 4"),
         (lambda: np.concatenate([R, R[1:]], 1), ValueError, "agree off its axis"),
         (lambda: np.sum(R, axis=2), np.exceptions.AxisError, "axis 2"),
@@ -238,7 +283,13 @@ def test_other_functions():
         (lambda: np.ones(4) @ R, TypeError, "left side"),
         (lambda: np.median(R), TypeError, "numpy.median does not take a Ragged"),
         (lambda: np.add.outer(R, R), TypeError, "add.outer does not take a Ragged"),
-        (lambda: nbops.numpy.nanmean(R), TypeError, "does not take a Ragged"),
+        (lambda: nbops.numpy.nansum(R, initial=1), TypeError, "does not take a Ragged"),
+        (lambda: nbops.numpy.nanmean(R, where=R > 1), TypeError, "does not take where="),
+        (lambda: np.var(R, ddof=1, correction=1), ValueError, "cannot both"),
+        (lambda: np.full_like(R, np.arange(5)), ValueError, "cannot broadcast"),
+        (lambda: np.round(R, out=np.zeros(5)), TypeError, "out="),
+        (lambda: np.polyval(R, 1), TypeError, "vector of coefficients"),
+        (lambda: np.interp(1, R, R), TypeError, "only as x"),
         (lambda: special.softmax(R * 1j, 1), TypeError, "real numbers"),
     ],
 )

@@ -58,6 +58,7 @@ def test_attributes():
         (lambda: ragged.constant([[1]], ragged_rank=2), ValueError, "only 2 axes"),
         (lambda: ragged.constant([[[1], [1, 2]]], ragged_rank=1), ValueError, "inhomogeneous"),
         (lambda: ragged.constant([[1], np.ma.array([2])]), TypeError, "masked"),
+        (lambda: ragged.constant([[[np.ma.array([2])]]], float, 1), TypeError, "masked"),
         (lambda: ragged.constant(3), TypeError, "must be a list"),
         (lambda: ragged.constant([[1]], row_splits_dtype=np.int16), TypeError, "int32 or int64"),
         (lambda: ragged.stack([[1], [[2]]]), ValueError, "ndim differs"),
@@ -67,6 +68,7 @@ def test_attributes():
         (lambda: ragged.range(-(2**63), 2**63 - 1), ValueError, "no usable length"),
         (lambda: ragged.range([1, 2], [1, 2, 3]), ValueError, "vectors of one length"),
         (lambda: ragged.range(2**31, row_splits_dtype=np.int32), ValueError, "cannot count"),
+        (lambda: ragged.range(np.uint8([254]), 258), ValueError, "256 cannot be cast to uint8"),
         (lambda: ragged.range(1j), TypeError, "integers or floats"),
         (lambda: R.with_values([1, 2]), ValueError, "length 2, but the rows hold 6"),
         (lambda: R.to_dense(side="top"), ValueError, "side"),
@@ -75,14 +77,26 @@ def test_attributes():
         (lambda: R.to_dense(shape=(2**40, 2**40)), ValueError, "too large"),
         (lambda: R.to_dense(shape=(2**30, 2**25)), MemoryError, "allocate"),
         (lambda: R.to_dense([1, 2]), ValueError, "does not broadcast"),
+        (lambda: R.to_dense(R), TypeError, "default_value must be dense"),
+        (lambda: R.astype(object).to_dense(np.ma.array(1)), TypeError, "masked"),
         (lambda: R.to_dense("x"), TypeError, "cannot stand among"),
         (lambda: R.astype(np.uint8).to_dense(-1), ValueError, "default_value = -1"),
         (lambda: ragged.from_dense([[1]], [1], 0), ValueError, "not both"),
+        (lambda: ragged.from_dense([[1], [2]], [1, 2]), ValueError, r"lengths\[1\] is 2, but x has length 1"),
+        (lambda: ragged.from_dense([[1], [2]], [1, -1]), ValueError, r"lengths\[1\] is -1"),
+        (lambda: ragged.from_dense([[[1]]], ([1], [2])), ValueError, r"lengths\[0\] is 2"),
+        (
+            lambda: ragged.from_dense([[[1]], [[2]]], ([0, 1], ragged.range([1, 0]))),
+            ValueError,
+            "same lengths",
+        ),
         (lambda: ragged.from_dense([1]), ValueError, "more than 1 axes"),
         (lambda: ragged.from_dense([[1]], [1, 1]), ValueError, "each of 1 rows"),
         (lambda: ragged.from_dense([[1]], [0.5]), TypeError, "lengths must hold integers"),
         (lambda: ragged.from_dense([[[1]]], ([1], [1]), ragged_rank=3), ValueError, "tuple of 2"),
         (lambda: ragged.from_sparse(np.eye(2)), TypeError, "sparse"),
+        (lambda: ragged.from_sparse(scipy.sparse.coo_array([1])), ValueError, "at least two axes"),
+        (lambda: ragged.from_sparse(scipy.sparse.coo_array(np.eye(2)[None])), ValueError, "gap"),
         (
             lambda: ragged.from_sparse(scipy.sparse.eye_array(2)),
             ValueError,
@@ -153,6 +167,23 @@ def test_group_by_keys():
     assert (keys.tolist(), groups.to_list()) == ([[0, 5], [1, 0], [1, 1]], [[1], [0, 2], [3]])
 
 
+@pytest.mark.parametrize("dtype", [float, object])
+@pytest.mark.parametrize("columns", [None, 2])
+def test_a_nan_key_parts_no_group(dtype, columns):
+    keys = np.array([2, np.nan, 1, np.nan, 2], dtype)
+    distinct, groups = ragged.group_by(range(5), keys if columns is None else np.stack([keys] * columns, 1))
+    assert_array_equal(distinct.astype(float).reshape(3, -1)[:, 0], [1, 2, np.nan])
+    assert groups.to_list() == [[2], [0, 4], [1, 3]]
+
+
+def test_group_by_pandas_keys():
+    table = pd.DataFrame({"name": ["b", "a", "b", "b"], "year": [2, 1, 1, 2]})
+    keys, groups = ragged.group_by(VALUES, table)
+    assert (keys.tolist(), groups.to_list()) == ([["a", 1], ["b", 1], ["b", 2]], [[1], [2], [0, 3]])
+    assert ragged.group_by(VALUES, table.name.where(table.year == 1))[1].to_list() == [[1], [2], [0, 3]]
+    assert ragged.group_by([], [])[1].shape == (0, None)
+
+
 DTYPES = ["?", "i1", ">i4", "u8", "f2", "g", "c8", "U3", "S5", "T", "M8[s]", "m8[D]", "O", "i2,S3", "O,f4"]
 
 
@@ -190,7 +221,7 @@ def test_a_default_is_cut_with_the_items():
 def test_from_dense():
     x = np.array([[5, 7, 0], [0, 3, 0], [6, 0, 0]])
     assert ragged.from_dense(x).to_list() == x.tolist()
-    assert ragged.from_dense(x, (1, -2, 9)).to_list() == [[5], [], [6, 0, 0]]
+    assert ragged.from_dense(x, (1, 0, 3)).to_list() == [[5], [], [6, 0, 0]]
     assert ragged.from_dense(x, padding=0, row_splits_dtype=np.int32).row_splits.dtype == np.int32
     assert ragged.from_dense(np.where(x, x, np.nan), padding=np.nan).row_lengths().tolist() == [2, 2, 1]
     assert ragged.from_dense(x[None], padding=[6, 0, 0]).to_list() == [x[:2].tolist()]
@@ -220,6 +251,15 @@ def test_sparse():
     unsorted = scipy.sparse.coo_array(([1, 2, 3], ([0, 0, 0], [1, 0, 1])))
     assert ragged.from_sparse(unsorted).to_list() == [[2, 4]]
     assert unsorted.data.tolist() == [1, 2, 3]
+    assert ragged.from_sparse(r.astype(">f8").to_sparse()).to_list() == r.to_list()
+
+
+def test_sparse_with_more_axes():
+    r = ragged.constant([[[[1]], [], [[], [0, 2]]], [], [[[3]], []]])
+    back = ragged.from_sparse(r.to_sparse(), np.int32)
+    assert back.to_list() == [[[[1]], [], [[], [0, 2]]], [], [[[3]]]]
+    assert {splits.dtype for splits in back.nested_row_splits} == {np.dtype(np.int32)}
+    assert ragged.from_sparse(scipy.sparse.coo_array((2, 3, 4))).to_list() == [[], []]
 
 
 @pytest.mark.parametrize("kind", [pa.list_, pa.large_list, pa.list_view])

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import nbops
+import nbops.numpy
 from nbops import ragged
 from tests.ragged.model import (
     assert_close,
@@ -47,6 +48,8 @@ def test_round_trips(pair):
     for copy in pickle.loads(pickle.dumps(r)), ragged.from_arrow(r.to_arrow()):
         assert (copy.to_list(), copy.shape, copy.dtype) == (lists, r.shape, r.dtype)
     lengths = tuple(np.diff(splits) for splits in r.nested_row_splits)
+    assert ragged.from_dense(r.to_dense(99), lengths).to_list() == lists
+    lengths = tuple(r.row_lengths(axis + 1) for axis in range(r.ragged_rank))
     assert ragged.from_dense(r.to_dense(99), lengths).to_list() == lists
     assert_array_equal(r.to_sparse().toarray(), r.to_dense())
     assert r.to_sparse().nnz == r.size
@@ -161,6 +164,18 @@ def test_reductions(name, pair, data, keepdims):
     assert_close(function(r, axis=axes, keepdims=keepdims), expected)
 
 
+@pytest.mark.filterwarnings("ignore:(All-NaN|Mean of empty|Degrees of freedom):RuntimeWarning")
+@pytest.mark.parametrize("name", ["sum", "prod", "mean", "var", "std", "min", "max"])
+@settings(max_examples=50)
+@given(pairs(dtype=np.float64), st.data())
+def test_nan_reductions(name, pair, data):
+    r = np.where(pair.array < 0, np.nan, pair.array)
+    axes, empty = data.draw(axes_of(r)), REDUCTIONS[name][1]([])
+    expected = reduced(finite(getattr(np, f"nan{name}"), empty), r.to_list(), r.shape, axes)
+    for module in np, nbops.numpy:
+        assert_close(getattr(module, f"nan{name}")(r, axis=axes), expected)
+
+
 @pytest.mark.parametrize(("function", "best"), [(np.argmax, max), (np.argmin, min)])
 @given(pairs(), st.data())
 def test_arg_extremes(function, best, pair, data):
@@ -245,7 +260,7 @@ def test_boolean_mask_and_selection_mask(pair, data):
     expected = at_depth(lambda row, flags: list(itertools.compress(row, flags)), axis, lists, listed(mask))
     assert listed(ragged.boolean_mask(r, mask)) == expected
     if axis:
-        counts = data.draw(st.lists(st.integers(-1, 6), min_size=len(r), max_size=len(r)))
+        counts = data.draw(st.lists(st.integers(0, 6), min_size=len(r), max_size=len(r)))
         expected = [[i < n for i in range(len(flattened(row, axis - 1)))] for row, n in zip(lists, counts)]
         assert ragged.selection_mask(r, counts, axis).to_list() == expected
 
