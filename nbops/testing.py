@@ -12,7 +12,7 @@ from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 __all__ = ["check_grads"]
 
 # No one step suits every function, so a derivative passes if it agrees at any of these multiples.
-_STEP_FACTORS = (1.0, 0.1, 10.0, 0.01, 0.001)
+_STEP_FACTORS = (1.0, 0.1, 10.0, 1e-2, 1e-3, 1e-4, 1e-5)
 # The rounding error of a function's value that is allowed for, in units of its epsilon.
 _NOISE = 8
 
@@ -71,17 +71,20 @@ def _check_pullback(
     weights = {
         i: _direction(rng, y) * np.isfinite(y) for i, y in enumerate(leaves(out)) if y.dtype.kind in "fc"
     }
-    if not xs or not weights:
-        raise ValueError("there is nothing to check: f needs a floating-point argument and result")
+    if not xs or not weights or all(w.size and not w.any() for w in weights.values()):
+        raise ValueError("there is nothing to check: f needs a floating-point argument and a finite result")
     unused = [None] * len(leaves(out))
     gradients = {i: leaves(pullback(with_leaves(out, _replaced(unused, i, w)))) for i, w in weights.items()}
     eps = max(float(np.finfo(array.dtype).eps) for array in (*xs, *weights.values()))
     tolerance = rtol if rtol is not None else 1e-7 if eps < 1e-10 else 2e-3
     usual_step = eps**0.2  # balances the rounding against the error of a fourth-order formula
+    # Under a shorter step the function may not move at all, and a wrong adjoint of 0 would pass.
+    steps = [factor * usual_step for factor in _STEP_FACTORS if factor * usual_step > eps**0.55]
 
     for j, x in enumerate(xs):
-        v, failures = _direction(rng, x) * np.isfinite(x), dict.fromkeys(weights, "")
-        for step in (factor * usual_step for factor in _STEP_FACTORS):
+        v = _direction(rng, x) * np.where(np.isfinite(x), np.maximum(abs(x), 1), 0)
+        failures = dict.fromkeys(weights, "")
+        for step in steps:
             # f gets copies, since it may write to its arguments.
             nearby = (_replaced(xs, j, x + k * step * v) for k in (-2, -1, 1, 2))
             values = [leaves(f(*with_leaves(point, (z.copy()[()] for z in near)))) for near in nearby]

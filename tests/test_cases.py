@@ -75,12 +75,6 @@ def pulled_back(function, *point):
     return pullback(with_leaves(out, weights))
 
 
-@pytest.fixture(autouse=True)
-def keep_only_what_adjoints_declare(monkeypatch):
-    """The tape keeps small arrays whole, which would hide an adjoint that reads more than it says."""
-    monkeypatch.setattr(box, "LARGE", -1)
-
-
 def test_names_are_unique():
     assert len({case.name for case in CASES}) == len(CASES)
 
@@ -124,14 +118,22 @@ LAYOUTS = {
 
 @each(CASES)
 def test_layouts(case):
+    def results(args):
+        function, point = as_function_of_wrt(case, args)
+        # To vjp, a list is a container and not an array.
+        point = [np.asarray(x) if isinstance(x, list) else x for x in point]
+        return case.function(*args), pulled_back(function, *point) if point else ()
+
     args = arguments(case, SIZE)
-    expected = case.function(*args)
+    value, gradients = results(args)
     for name, layout in LAYOUTS.items():
         held = [
             layout(x) if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biufc" else x for x in args
         ]
         try:
-            assert_close(case.function(*held), expected, case.dtypes[0], case.tolerance)
+            got = results(held)
+            assert_close(got[0], value, case.dtypes[0], case.tolerance)
+            assert_close(got[1], gradients, case.dtypes[0], 16 * case.tolerance)
         except Exception as error:
             error.add_note(f"layout: {name}")
             raise
@@ -149,7 +151,9 @@ def test_empty(case):
 
 
 @each_with_dtype(DIFFERENTIABLE)
-def test_derivatives(case, dtype):
+def test_derivatives(case, dtype, monkeypatch):
+    # The tape keeps small arrays whole, which would hide an adjoint that reads more than it says.
+    monkeypatch.setattr(box, "LARGE", -1)
     args = arguments(case, GRADIENT_SIZE, dtype)
     function, point = as_function_of_wrt(case, args)
     assert_close(nbops.vjp(function, *point)[0], function(*point), dtype, case.tolerance)

@@ -1,12 +1,13 @@
 """The adjoints of NumPy's arithmetic, and of the parts of a complex number."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbops._array.ufunc_ops import adjoint_of, declare_slope, or_one
-from nbops._core import PYTHON_SCALARS, Array, Gradients, Op, Wanted, as_array, implements, scale
+from nbops._core import PYTHON_SCALARS, Array, Gradients, Op, Wanted, as_array, implements, quotient, scale
 
 
 @adjoint_of(np.add, np.positive, reads="neither")
@@ -31,7 +32,8 @@ def _multiply_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) 
 
 @adjoint_of(np.divide, reads="both")
 def _divide_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
-    return scale(g, out.dtype.type(1) / y) if wanted[0] else None, scale(g, -out / y) if wanted[1] else None
+    of_x = quotient(g, y)
+    return of_x, scale(-of_x, out) if wanted[1] else None
 
 
 @adjoint_of(np.remainder, np.fmod, reads="both")
@@ -116,3 +118,14 @@ def conjugated(x: Array) -> Array:
 def squared_magnitude(x: Array) -> Array:
     """|x|², which unlike abs(x) ** 2 has the right second derivative at 0."""
     return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
+
+
+#: For an op with a kink at 0 and a smooth square, that square as a function of the op's input. Through the
+#: kink, the chain rule would make the second derivative of abs(x) ** 2 or norm(x) ** 2 vanish at 0.
+SQUARES: dict[Any, Callable[[Array], Array]] = {}
+
+
+def is_squaring(op: Op, inputs: Sequence[Any]) -> bool:
+    if op.name == "power":
+        return type(inputs[1]) in (int, float) and inputs[1] == 2
+    return op.name == "square" or (op.name == "multiply" and inputs[0] is inputs[1])

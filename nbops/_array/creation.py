@@ -20,6 +20,7 @@ from nbops._core import (
     as_array,
     as_operand,
     implements,
+    quotient,
     scale,
 )
 
@@ -121,7 +122,7 @@ def _geomspace_adjoint(
     g: Array, out: Array, wanted: Wanted, start: Array, stop: Array, **params: Any
 ) -> Gradients:
     of_logs = _linspace_adjoint(scale(g, out), out, wanted, start, stop, **params)
-    return tuple(of_log / end for of_log, end in zip(of_logs, (start, stop)))
+    return tuple(quotient(of_log, end) for of_log, end in zip(of_logs, (start, stop)))
 
 
 _linspace = Op("linspace", np.linspace, _linspace_adjoint, reads="neither")

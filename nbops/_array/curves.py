@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
+from nbops._array.shapes import along
 from nbops._array.ufunc_ops import or_one
-from nbops._core import Array, as_array, as_operand, implements, untraced
+from nbops._core import Array, Gradients, Op, Wanted, as_array, as_operand, implements, untraced
 
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Array:
     x = as_array(x, "x")
-    total = np.zeros(x.shape, x.dtype)
+    total = np.zeros_like(untraced(x))
     for coefficient in as_array(p, "p"):
         total = total * x + coefficient
     return total
@@ -20,11 +22,23 @@ def polyval(p: Any, x: Any) -> Array:
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
     x, xp, fp = as_array(x, "x"), as_array(xp, "xp"), as_array(fp, "fp")
-    np.interp(untraced(x).flat[:1], untraced(xp), untraced(fp))  # only to raise as NumPy does
+    ends = [None if value is None else as_operand(value, "left or right") for value in (left, right)]
+    value = np.interp(*map(untraced, (x, xp, fp, *ends, period)))
+    # The formula carries the gradient. Beside an infinite knot its value is NaN, where NumPy's is not.
+    with np.errstate(all="ignore"):
+        return _with_value(_interpolated(x, xp, fp, ends[0], ends[1], period), value)
+
+
+def _passed_to_formula(g: Array, out: Array, wanted: Wanted, formula: Array, value: Array) -> Gradients:
+    return g, None
+
+
+_with_value = Op("with_value", lambda formula, value: value, _passed_to_formula, reads="neither")
+
+
+def _interpolated(x: Array, xp: Array, fp: Array, left: Array, right: Array, period: Any) -> Array:
     x, xp, fp = x.astype(float), xp.astype(float), fp.astype(complex if fp.dtype.kind == "c" else float)
     if period is not None:
-        if period == 0:
-            raise ValueError("period must be a non-zero value")
         period, left, right = abs(period), None, None
         order = np.argsort(xp % period)
         x, xp, fp = x % period, xp[order] % period, fp[order]
@@ -40,17 +54,21 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     between = fp[np.where(from_end, end, start)] + (fraction - (from_end & (width != 0))) * (
         fp[end] - fp[start]
     )
-    left, right = (
-        fp[i] if value is None else as_operand(value, "left or right")
-        for i, value in ((0, left), (-1, right))
-    )
-    return np.where(below, left, np.where(above, right, between))[()]
+    left, right = fp[0] if left is None else left, fp[-1] if right is None else right
+    return np.where(below, left, np.where(above, right, between))
 
 
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
-    y = np.moveaxis(as_array(y, "y"), axis, -1)
+    y = as_array(y, "y")
+    axis = normalize_axis_index(axis, y.ndim)
     if x is not None:
         x = as_array(x, "x")
-        dx = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)
+        dx = (
+            np.diff(x).reshape(-1, *[1] * (y.ndim - 1 - axis))
+            if x.ndim == 1
+            else np.diff(x, axis=axis - y.ndim)
+        )
+    return np.sum(
+        as_operand(dx, "dx") * (y[along(axis, slice(1, None))] + y[along(axis, slice(-1))]) / 2, axis
+    )

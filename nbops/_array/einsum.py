@@ -9,6 +9,7 @@ import numpy as np
 
 from nbops._array.matmul import product
 from nbops._array.protocols import deliver
+from nbops._array.shapes import laid_out_as, miniature
 from nbops._core import Array, as_array, implements
 
 #: A letter for each axis, or for those under an ellipsis a negative position.
@@ -22,9 +23,9 @@ def einsum(
 ) -> Array:
     subscripts, *given = operands if isinstance(operands[0], str) else _with_letters(operands)
     arrays = [as_array(x, "an operand") for x in given]
-    # NumPy checks the subscripts and the dtypes on arrays of one element.
-    small = [np.ones((1,) * x.ndim, x.dtype) for x in arrays]
-    dtype = np.einsum(subscripts, *small, dtype=dtype, **options).dtype
+    # NumPy checks the subscripts and the dtypes on tiny arrays, and shows its layout.
+    probe = np.einsum(subscripts, *map(miniature, arrays), dtype=dtype, **options)
+    dtype = probe.dtype
     inputs, arrow, output = subscripts.replace(" ", "").replace("...", ".").partition("->")
     terms = [
         (x.astype(dtype, copy=False), _labels(text, x.ndim)) for x, text in zip(arrays, inputs.split(","))
@@ -41,7 +42,9 @@ def einsum(
     while len(terms) > 1:
         terms = _contract_cheapest_pair(terms, wanted, lengths)
     x, labels = _summed_to(*terms[0], set(wanted))
-    return deliver(x.transpose([labels.index(label) for label in wanted]) if wanted else x[()], out)
+    x = x.transpose([labels.index(label) for label in wanted]) if wanted else x[()]
+    # With one operand and nothing to sum, NumPy's result is a view too.
+    return deliver(x if probe.base is not None else laid_out_as(x, probe), out)
 
 
 def _with_letters(operands: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._array.protocols import deliver
+from nbops._array.shapes import laid_out_as, miniature
 from nbops._array.subscript import with_items
 from nbops._core import Array, Gradients, Op, Shape, Wanted, as_array, as_integer, implements
 
@@ -59,7 +60,7 @@ def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:
         if name == "rfftn" and a.dtype.kind == "c":
             raise TypeError(f"a real transform takes real numbers, not {a.dtype}")
         if len(set(axes)) == len(axes):
-            return deliver(_fourier(a, name=name, s=s, axes=axes, norm=norm), out)
+            return deliver(laid_out_as(_fourier(a, name=name, s=s, axes=axes, norm=norm), miniature(a)), out)
         # SciPy refuses a repeated axis. NumPy transforms it again: last axis first, but for irfftn.
         steps = list(zip([name.replace("r", "")] * (len(axes) - 1) + [name], s, axes))
         for step, n, axis in steps if name == "irfftn" else steps[::-1]:

@@ -47,8 +47,8 @@ def _adjoint(
     g: Array, out: Array, wanted: Wanted, a: Array, b: Array, strong: Strong = (False, False)
 ) -> Gradients:
     return (
-        _summed_product(g, b.mT, a.shape, (True, strong[1])) if wanted[0] else None,
-        _summed_product(a.mT, g, b.shape, (strong[0], True)) if wanted[1] else None,
+        _summed_product(g, b.mT, a.shape, (True, any(strong))) if wanted[0] else None,
+        _summed_product(a.mT, g, b.shape, (any(strong), True)) if wanted[1] else None,
     )
 
 

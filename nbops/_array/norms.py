@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._array.arithmetic import squared_magnitude
-from nbops._array.reductions import root
+from nbops._array.reductions import root, square_root
 from nbops._core import (
     Array,
     Gradients,
@@ -46,8 +46,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     np.linalg.norm(np.ones((1,) * x.ndim), ord, axis)  # only to raise as NumPy does
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):
-        size = root(np.sum(squared_magnitude(x), axes), power=2)
-    elif len(axes) == 1:
+        return square_root(np.sum(squared_magnitude(x), axes, keepdims=keepdims))
+    if len(axes) == 1:
         size = _vector_norm(np.moveaxis(abs(x), axes, -1), ord)
     else:
         size = _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)

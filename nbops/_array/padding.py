@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, GradientLostError, as_array, implements
+from nbops._core import Array, GradientLostError, as_array, implements, untraced
 
 _STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 
@@ -12,6 +12,7 @@ _STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     x = as_array(array, "array")
+    order = "F" if np.isfortran(untraced(x)) else "C"
     if callable(mode):
         raise GradientLostError("pad cannot differentiate through a function given as its mode")
     if isinstance(pad_width, dict):
@@ -26,7 +27,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     )
     for axis, (ends, sides) in enumerate(zip(widths.tolist(), options)):
         x = np.moveaxis(_pad_first_axis(np.moveaxis(x, axis, 0), ends, mode, sides), 0, axis)
-    return x.copy()
+    return x.copy(order)
 
 
 def _pad_first_axis(x: Array, widths: list[int], mode: str, options: Any) -> Array:

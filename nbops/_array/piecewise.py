@@ -4,10 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.arithmetic import conjugated
+from nbops._array.arithmetic import SQUARES, conjugated, squared_magnitude
 from nbops._array.protocols import deliver
 from nbops._array.ufunc_ops import adjoint_of, no_gradient, or_one
-from nbops._core import Array, Gradients, Op, Wanted, as_array, as_operand, implements, scale, untraced
+from nbops._core import (
+    NUMPY_RULES,
+    Array,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    as_operand,
+    implements,
+    quotient,
+    scale,
+    untraced,
+)
 
 adjoint_of(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, reads="neither")(no_gradient)
 _round = Op("round", np.round, no_gradient, family="elementwise", reads="neither")
@@ -44,10 +56,13 @@ def _absolute_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradien
     return (scale(g, conjugated(np.sign(x)), either=True),)
 
 
+SQUARES.update({NUMPY_RULES[np.absolute]: squared_magnitude, NUMPY_RULES[np.fabs]: squared_magnitude})
+
+
 @adjoint_of(np.sign, reads="both")
 def _sign_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
     # A complex sign turns with its argument: d sign = i · sign · Im(dx / x).
-    return (1j * scale(g, out).imag / or_one(x) if x.dtype.kind == "c" else None,)
+    return (quotient(1j * scale(g, out).imag, or_one(x)) if x.dtype.kind == "c" else None,)
 
 
 @adjoint_of(np.copysign, reads="both")

@@ -83,6 +83,8 @@ def _with_options(
         if target is not None:
             _check_cast(result.dtype, target.dtype, casting)
             result = np.broadcast_to(result, target.shape)
+        elif order in ("C", "F"):
+            result = result.astype(result.dtype, order, copy=False)
         delivered.append(deliver(result, target))
     return tuple(delivered) if ufunc.nout > 1 else delivered[0]
 

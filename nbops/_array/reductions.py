@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.arithmetic import squared_magnitude
+from nbops._array.arithmetic import SQUARES, squared_magnitude
 from nbops._array.piecewise import is_extremum
 from nbops._array.protocols import deliver
 from nbops._array.ufunc_ops import or_one
@@ -60,13 +60,13 @@ def _products_before(rows: Array) -> Array:
 
 
 def _extremum_adjoint(
-    g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, where: Any = True, **options: Any
+    g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any
 ) -> Gradients:
-    chosen = is_extremum(x, with_axes(out, x.shape, axis)) & where
+    chosen = is_extremum(x, with_axes(out, x.shape, axis))
     return (np.where(chosen, with_axes(g, x.shape, axis) / chosen.sum(axis, keepdims=True), 0),)
 
 
-def _root_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, power: float) -> Gradients:
+def _root_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, power: float = 2) -> Gradients:
     return (scale(g, out / (power * or_one(x)), either=True),)
 
 
@@ -77,9 +77,11 @@ _min = Op("min", np.minimum.reduce, _extremum_adjoint, family="reduction")
 _max = Op("max", np.maximum.reduce, _extremum_adjoint, family="reduction")
 #: The root of a sum of powers. At 0, the tip of a cone, the gradient is 0, as that of abs is.
 root = Op("root", lambda x, power: x ** (1 / power), _root_adjoint, family="elementwise")
+square_root = Op("square_root", np.sqrt, _root_adjoint, family="elementwise")
+SQUARES[square_root] = np.positive
 
 
-def _masked(a: Array, where: Any, identity: int) -> Array:
+def _masked(a: Array, where: Any, identity: float) -> Array:
     return a if where is True else np.where(np.broadcast_to(where, a.shape), a, identity)
 
 
@@ -102,7 +104,7 @@ def _accumulating(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
     return rule
 
 
-def _choosing(op: Op, ufunc: np.ufunc, identity: float) -> Callable[..., Any]:
+def _choosing(op: Op, identity: float) -> Callable[..., Any]:
     def rule(
         a: Any,
         axis: Any = None,
@@ -112,23 +114,23 @@ def _choosing(op: Op, ufunc: np.ufunc, identity: float) -> Callable[..., Any]:
         where: Any = True,
     ) -> Array:
         a = as_array(a, "a")
-        options = {
-            "axis": reduction_axes(axis, a.ndim),
-            "keepdims": keepdims,
-            "where": np.asarray(where) if where is not True else True,
-        }
+        axes = reduction_axes(axis, a.ndim)
         if initial is None:
-            return deliver(op(a, **options), out)
-        return deliver(
-            ufunc(op(a, initial=identity, **options), as_array(initial, "initial").astype(a.dtype)), out
-        )
+            if where is not True:
+                raise ValueError(f"{op.name} has no identity, so with a where mask it needs initial")
+            return deliver(op(a, axis=axes, keepdims=keepdims), out)
+        # One more element of each row, so that it takes an equal share in a tie.
+        rows = _as_rows(_masked(a, where, identity), axes)
+        first = np.broadcast_to(as_array(initial, "initial").astype(a.dtype), (*rows.shape[:-1], 1))
+        chosen = op(np.concatenate([first, rows], -1), axis=(rows.ndim - 1,))
+        return deliver(with_axes(chosen, a.shape, axes) if keepdims else chosen, out)
 
     return rule
 
 
 NUMPY_RULES.update({np.sum: _accumulating(_sum, np.add), np.prod: _accumulating(_prod, np.multiply)})
-implements(np.min, np.amin)(_choosing(_min, np.minimum, math.inf))
-implements(np.max, np.amax)(_choosing(_max, np.maximum, -math.inf))
+implements(np.min, np.amin)(_choosing(_min, math.inf))
+implements(np.max, np.amax)(_choosing(_max, -math.inf))
 
 
 def _moment_axes(axis: Any, ndim: int) -> Axes:
@@ -181,7 +183,7 @@ def var(
 
 @implements(np.std)
 def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any) -> Array:
-    return deliver(root(var(a, axis, dtype, None, *args, **kwargs), power=2), out)
+    return deliver(square_root(var(a, axis, dtype, None, *args, **kwargs)), out)
 
 
 @implements(np.ptp)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nbops._array.protocols import deliver
-from nbops._array.shapes import along, flat_if_no_axis
+from nbops._array.shapes import along, flat_if_no_axis, laid_out_as, miniature
 from nbops._core import Array, as_array, implements, untraced
 
 
@@ -13,7 +13,8 @@ from nbops._core import Array, as_array, implements, untraced
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     positions = np.take(np.arange(a.shape[axis]), indices, mode=mode)
-    return deliver(a[along(axis, np.asarray(positions))], out)
+    taken = a[along(axis, np.asarray(positions))]
+    return deliver(taken.astype(taken.dtype, "C", copy=False), out)
 
 
 @implements(np.take_along_axis)
@@ -25,7 +26,9 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     arr, axis = flat_if_no_axis(as_array(arr, "arr"), axis)
-    return arr[along(axis, np.delete(np.arange(arr.shape[axis]), obj))]
+    kept = arr[along(axis, np.delete(np.arange(arr.shape[axis]), obj))]
+    by_slices = isinstance(obj, slice) or np.size(obj) == 1
+    return kept.copy("F" if np.isfortran(untraced(arr)) else "C") if by_slices else kept
 
 
 @implements(np.sort)
@@ -33,4 +36,5 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable:
     a = as_array(a, "a")
     np.sort(np.empty((0,) * a.ndim, a.dtype), axis, kind, order, stable=stable)  # only to raise as NumPy does
     # Stable whatever was asked for, so that the gradients of equal elements do not depend on the machine.
-    return take_along_axis(a, np.argsort(untraced(a), axis, stable=True), axis)
+    ordered = take_along_axis(a, np.argsort(untraced(a), axis, stable=True), axis)
+    return laid_out_as(ordered, miniature(a))

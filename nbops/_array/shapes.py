@@ -91,8 +91,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 def ravel(a: Any, order: Any = "C") -> Array:
     a = as_array(a, "a")
     if order == "K":
-        strides = untraced(a).strides
-        a, order = a.transpose(sorted(range(a.ndim), key=lambda i: -abs(strides[i]))), "C"
+        a, order = a.transpose(_memory_order(untraced(a))), "C"
     flags = untraced(a).flags
     order = "F" if order == "F" or (order == "A" and flags.fnc) else order
     contiguous = flags.f_contiguous if order == "F" else flags.c_contiguous
@@ -184,3 +183,23 @@ def flat_if_no_axis(a: Array, axis: Any) -> tuple[Array, int]:
     if axis is None or a.ndim == 0:
         a = a.ravel()
     return a, normalize_axis_index(0 if axis is None else axis, a.ndim)
+
+
+def laid_out_as(result: Array, template: np.ndarray) -> Array:
+    """`result`, with its axes in memory in the order of `template`'s, which is what NumPy would give.
+
+    Whether a later `reshape` is a view, and so passes a write on, depends on that order.
+    """
+    order = _memory_order(template)
+    if result.ndim < 2 or untraced(result).transpose(order).flags.c_contiguous:
+        return result
+    return result.transpose(order).copy().transpose(np.argsort(order))
+
+
+def _memory_order(x: np.ndarray) -> list[int]:
+    return sorted(range(x.ndim), key=lambda i: -abs(x.strides[i]))
+
+
+def miniature(x: Array) -> np.ndarray:
+    """Ones in the layout of `x`, with at most two along each axis: a cheap probe of what NumPy does."""
+    return np.ones_like(untraced(x), shape=[min(n, 2) for n in x.shape])

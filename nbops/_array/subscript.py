@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, Array, Gradients, Op, Shape, Wanted, as_array, as_operand, implements
+from nbops._core import ARRAY_TYPES, Array, Gradients, Op, Shape, Wanted, as_array, implements
 
 Index = tuple[Any, ...]
 _BASIC = frozenset((int, slice, NoneType, EllipsisType))
@@ -75,6 +75,10 @@ def _added_at_adjoint(
 
 def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
     changed = np.array(x)
+    if _may_repeat(index) and np.ndim(values):
+        # Which of several writes to one place stays depends on the values' layout: fix it for the adjoint.
+        ordered = np.empty(changed[index].shape, changed.dtype)
+        ordered[...], values = values, ordered
     changed[index] = values
     return changed
 
@@ -102,4 +106,6 @@ with_items = Op("setitem", _with_items, _with_items_adjoint, reads="neither")
 @implements(np.add.at)
 def add_at(a: Array, indices: Any, b: Any) -> None:
     index, selected = as_index(indices), np.broadcast_to(0, a.shape)[as_index(indices)]
-    a += added_at(np.broadcast_to(as_operand(b, "b"), selected.shape), index=index, shape=a.shape)
+    terms = as_array(b, "b")
+    terms = np.broadcast_to(terms.astype(np.result_type(a.dtype, terms.dtype)), selected.shape)
+    a += added_at(terms, index=index, shape=a.shape)

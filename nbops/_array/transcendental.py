@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbops._array.ufunc_ops import adjoint_of, declare_slope
-from nbops._core import Array, Gradients, Wanted, scale
+from nbops._core import Array, Gradients, Wanted, quotient, scale
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
@@ -25,7 +25,6 @@ def _arcsinh_slope(x: Array) -> Array:
 
 _SLOPES_FROM_INPUT: dict[np.ufunc, Callable[[Array], Array]] = {
     np.expm1: np.exp,
-    np.log: np.reciprocal,
     np.log2: lambda x: (1 / _LN2) / x,
     np.log10: lambda x: (1 / _LN10) / x,
     np.log1p: lambda x: 1 / (1 + x),
@@ -46,6 +45,11 @@ for _ufunc, _slope in _SLOPES_FROM_INPUT.items():
     declare_slope(_ufunc, _slope, "inputs")
 declare_slope(np.exp, lambda y: y, "output")
 declare_slope(np.exp2, lambda y: _LN2 * y, "output")
+
+
+@adjoint_of(np.log, reads="inputs")
+def _log_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
+    return (quotient(g, x),)
 
 
 @adjoint_of(np.arctan2, reads="inputs")

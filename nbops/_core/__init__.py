@@ -26,7 +26,7 @@ from nbops._core.inputs import (
 )
 from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, untraced
 from nbops._core.reduction import Axes, Shape, fold_axes, reduced_shape, reduction_axes, with_axes
-from nbops._core.scale import has_zero, scale
+from nbops._core.scale import has_zero, quotient, scale
 
 __all__ = [
     "ARRAY_TYPES",
@@ -60,6 +60,7 @@ __all__ = [
     "kernel_input",
     "members",
     "no_further_derivative",
+    "quotient",
     "real_result_type",
     "reduced_shape",
     "reduction_axes",

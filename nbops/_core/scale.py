@@ -28,12 +28,24 @@ def _scale_adjoint(
     h: Array, out: Array, wanted: Wanted, g: Array, partial: Array, either: bool = False
 ) -> Gradients:
     # Still linear in g. Masking by where(g == 0) would make the Hessian of a square 0 at its root.
+    # Here h travels forward, so a zero partial is what masked it on the way back, and wins too.
     return (
-        scale(h, partial, either=either) if wanted[0] else None,
+        scale(h, partial, either=True) if wanted[0] else None,
         scale(h, g, either=True) if wanted[1] else None,
     )
+
+
+def _quotient(g: Array, divisor: Array) -> Array:
+    return np.where(g == 0, 0, g / divisor) if has_zero(g) else g / divisor
+
+
+def _quotient_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, divisor: Array) -> Gradients:
+    of_g = quotient(h, divisor)
+    return of_g, scale(-of_g, out, either=True) if wanted[1] else None
 
 
 #: `scale(g, partial)` is g · partial, but exactly 0 where g is 0, even if the partial is infinite or NaN.
 #: With `either=True`, a zero partial wins too: for one that stands for "not selected".
 scale = Op("scale", _scale, _scale_adjoint, family="elementwise", reads="inputs")
+#: `scale(g, 1 / divisor)`, without the reciprocal, which overflows for a subnormal divisor.
+quotient = Op("quotient", _quotient, _quotient_adjoint, family="elementwise")

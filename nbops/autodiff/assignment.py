@@ -36,6 +36,7 @@ def replace(root: Any, content: Array) -> None:
 
 def _take_over(box: Box, content: Box) -> None:
     box.value, box.tape, box.key, box.light = content.value, content.tape, content.key, content.light
+    box.square = None
 
 
 def _positions_in_root(view: Any) -> np.ndarray:

@@ -1,10 +1,13 @@
 """An array on a tape, and how an op on it becomes a step."""
 
+import functools
 import weakref
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
+from nbops._array.arithmetic import SQUARES, is_squaring
 from nbops._core import Array, GradientLostError, Op, Spec, Wanted, unrepeated
 from nbops.autodiff.tape import Key, Tape, new_key
 
@@ -22,12 +25,13 @@ class Box:
     a view has a `source`, and its root lists it in `views`, so that a write can reach them all.
     """
 
-    __slots__ = ("__weakref__", "key", "light", "source", "tape", "value", "views")
+    __slots__ = ("__weakref__", "key", "light", "source", "square", "tape", "value", "views")
 
     def __init__(self, value: Array, tape: Tape, key: Key) -> None:
         self.value, self.tape, self.key = value, tape, key
         # A light value is small and holds no other array alive, so a step saves it without a thought.
         self.light = type(value) is not type(self) and value.size <= LARGE and value.base is None
+        self.square: Callable[[], Array] | None = None  # see SQUARES
         self.source: tuple[Self, Self, Op, dict[str, Any]] | None = None  # root, parent, op, params
         self.views: list[weakref.ref[Self]] | None = None
 
@@ -76,13 +80,18 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
     box, tape = type(first), first.tape
     if op.adjoint is None:
         return op(*[x.value if type(x) is box and x.tape is tape else x for x in inputs], **params)
+    if first.square is not None and is_squaring(op, inputs):
+        return first.square()
     reads_inputs, reads_output = op.reads in ("both", "inputs"), op.reads in ("both", "output")
     values, saved, keys, wanted = [], [], [], []
     for x in inputs:
         ours = type(x) is box and x.tape is tape
-        value = x.value if ours else snapshot(x) if reads_inputs else x
-        values.append(value)
-        saved.append(value if ours and x.light else _to_save(value, reads_inputs))
+        if ours:
+            values.append(x.value)
+            saved.append(x.value if x.light else _to_save(x.value, reads_inputs))
+        else:
+            values.append(x)
+            saved.append(_constant(x, tape) if reads_inputs else _to_save(x, read=False))
         keys.append(x.key if ours else None)
         wanted.append(ours)
     if params:
@@ -102,7 +111,9 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
     result = box(out, tape, new_key())
     kept = out if result.light else _to_save(out, reads_output)
     tape.steps.append((op.adjoint, result.key, kept, keys, tuple(wanted), saved, params))
-    if len(inputs) == 1 and (not result.light or out is values[0]):
+    if op in SQUARES:
+        result.square, result.light = functools.partial(SQUARES[op], snapshot(first)), False
+    elif len(inputs) == 1 and (not result.light or out is values[0]):
         _link_if_view(result, first, op, params)
     return result
 
@@ -120,6 +131,21 @@ def carries_gradient(result: Array, function: str) -> bool:
     if result.dtype.kind not in "fciub":
         raise GradientLostError(f"{function} gives dtype {result.dtype} here, which cannot carry a gradient")
     return result.dtype.kind in "fc"
+
+
+def _constant(x: Any, tape: Tape) -> Any:
+    """A snapshot. A loop that uses one large array at each turn saves it once, while it is unchanged."""
+    if (
+        type(x) is not np.ndarray
+        or x.size <= LARGE
+        or 0 in x.strides
+        or (x.base is None and not x.flags.writeable)
+    ):
+        return snapshot(x)
+    place = (x.ctypes.data, x.shape, x.strides, x.dtype)
+    if place not in tape.constants or not np.array_equal(tape.constants[place], x):
+        tape.constants[place] = snapshot(x)
+    return tape.constants[place]
 
 
 def _to_save(x: Any, read: bool) -> Any:

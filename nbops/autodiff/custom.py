@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._core import Array, GradientLostError, Gradients, Spec, Wanted, as_array
 from nbops.autodiff.box import Box, carries_gradient, innermost, snapshot
-from nbops.autodiff.reverse import checked_cotangent
+from nbops.autodiff.reverse import checked_cotangent, skeleton
 from nbops.autodiff.tape import Tape, new_key
 from nbops.autodiff.traced import Traced
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
@@ -39,7 +39,7 @@ class custom_vjp:
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, f)
         self._f, self._name = f, getattr(f, "__name__", "the function")
-        self._constant_positions = sorted(nondiff_argnums)
+        self._constant_positions = tuple(nondiff_argnums)
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
@@ -63,8 +63,9 @@ class custom_vjp:
     def _record(
         self, tape: Tape, args: tuple[Any, ...], forward: Callable[..., Any], backward: Callable[..., Any]
     ) -> Any:
-        constants = [args[i] for i in self._constant_positions]
-        variables = tuple(x for i, x in enumerate(args) if i not in self._constant_positions)
+        positions = sorted(range(len(args))[i] for i in self._constant_positions)
+        constants = [snapshot(args[i]) for i in positions]
+        variables = tuple(x for i, x in enumerate(args) if i not in positions)
         if any(isinstance(leaf, Box) for leaf in leaves(constants)):
             raise GradientLostError(
                 f"a traced array was passed to {self._name} in one of its nondiff_argnums"
@@ -82,6 +83,9 @@ class custom_vjp:
         results = [_own(as_array(leaf, "the result")) for leaf in leaves(out)]
         keys = [leaf.key if is_ours(leaf) else None for leaf in leaves(variables)]
         specs = [Spec(leaf.shape, leaf.dtype) if is_ours(leaf) else None for leaf in leaves(variables)]
+
+        # The tape holds the adjoint, which must not hold the tape.
+        variables, out, tape.has_custom_rule = skeleton(variables), skeleton(out), True
 
         def adjoint(gs: tuple[Array | None, ...], ys: Any, wanted: Wanted, *specs: Any) -> Gradients:
             filled = [np.zeros(y.shape, y.dtype)[()] if g is None else g.copy() for g, y in zip(gs, ys)]

@@ -1,14 +1,14 @@
 """Jacobians and Hessians, a row or a column at a time."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, GradientLostError
-from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp
+from nbops._core import Array
+from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp, vjp_on
+from nbops.autodiff.tape import Tape
 from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 
 
@@ -29,11 +29,12 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
     @functools.wraps(f, updated=())
     def jacobian_of_f(*args: Any, **kwargs: Any) -> Any:
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
-        out, pullback, *aux = vjp(of_chosen, chosen, has_aux=has_aux)
+        tape = Tape()
+        out, pullback, *aux = vjp_on(tape, of_chosen, (chosen,), has_aux)
         if any(y.dtype.kind == "c" for y in leaves(out)):
             raise TypeError("jacobian needs real results; return the real and imaginary parts, or use vjp")
         (argument,) = pullback(None)
-        blocks = _blocks(lambda g: pullback(g)[0], out, argument)
+        blocks = _blocks(lambda g: pullback(g)[0], out, argument, tape.has_custom_rule)
         matrix = with_leaves(out, [with_leaves(argument, row, bare=True) for row in blocks], bare=True)
         return (matrix, *aux) if has_aux else matrix
 
@@ -56,22 +57,22 @@ def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:
     return vjp(grad(f), x)[1](v)[0]
 
 
-def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
+def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) -> list[list[Array]]:
     """The Jacobian's block for each leaf of the result and each leaf of the argument."""
     ys, xs = leaves(out), leaves(argument)
-    if sum(x.size for x in xs) + 1 < sum(y.size for y in ys) and all(x.dtype.kind == "f" for x in xs):
-        # The pullback is linear, so its own pullback is the Jacobian from the right. A custom rule
-        # that cannot be traced has no such transpose, and its Jacobian is taken by rows.
-        with contextlib.suppress(GradientLostError, NotImplementedError):
-            _, push = vjp(pull, map_leaves(lambda y: np.zeros(y.shape, np.result_type(y.dtype, 0.0)), out))
-            columns = _on_unit_vectors(lambda v: push(v)[0], argument, ys)
-            return [
-                [
-                    np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
-                    for x, column in zip(xs, columns)
-                ]
-                for i, y in enumerate(ys)
+    fewer_columns = sum(x.size for x in xs) + 1 < sum(y.size for y in ys)
+    if fewer_columns and not by_rows and all(x.dtype.kind == "f" for x in xs):
+        # The pullback is linear, so its own pullback is the Jacobian from the right. That traces the
+        # adjoints, which a user's own rule need not allow.
+        _, push = vjp(pull, map_leaves(lambda y: np.ones(y.shape, np.result_type(y.dtype, 0.0)), out))
+        columns = _on_unit_vectors(lambda v: push(v)[0], argument, ys)
+        return [
+            [
+                np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
+                for x, column in zip(xs, columns)
             ]
+            for i, y in enumerate(ys)
+        ]
     rows = _on_unit_vectors(pull, out, xs)
     return [[block.reshape(y.shape + x.shape)[()] for x, block in zip(xs, row)] for y, row in zip(ys, rows)]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
 from nbops._core import Array, GradientLostError, Spec, as_array, as_integer, untraced
-from nbops.autodiff.box import Box, escaped, snapshot
+from nbops.autodiff.box import LARGE, Box, escaped, snapshot
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
@@ -38,7 +38,10 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
     >>> pullback(np.ones(2))
     (array([3., 3.]), np.float64(3.0))
     """
-    tape = Tape()
+    return vjp_on(Tape(), f, args, has_aux)
+
+
+def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
     values = [_argument(leaf) for leaf in leaves(args)]
     arguments = [(new_key(), Spec(x.shape, x.dtype)) for x in values]
     try:
@@ -50,8 +53,7 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
     results = [_result(leaf, tape) for leaf in leaves(out)]
     out = with_leaves(out, [_detached(value) for _, value in results])
     seeds = [(key, Spec(value.shape, value.dtype)) for key, value in results]
-    # Only the structures are kept, so that the caller may change or drop the originals.
-    out_structure, structure = map_leaves(_same, out), map_leaves(_same, args)
+    out_structure, structure = skeleton(out), skeleton(args)
 
     def pullback(g: Any) -> tuple[Any, ...]:
         cotangents: dict[Key, Array] = {}
@@ -116,7 +118,17 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> 
 
 def stop_gradient(x: Any) -> Any:
     """`x`, which may be nested, with plain arrays in place of traced ones. No gradient flows through it."""
-    return map_leaves(lambda leaf: untraced(leaf).copy() if isinstance(leaf, Box) else leaf, x)
+
+    def plain(leaf: Any) -> Any:
+        if isinstance(leaf, Box):
+            return untraced(leaf).copy("K")
+        if not np.isscalar(leaf) and not hasattr(leaf, "__array_ufunc__"):
+            raise TypeError(
+                f"stop_gradient cannot look inside a {type(leaf).__name__}; apply it to the arrays"
+            )
+        return leaf
+
+    return map_leaves(plain, x)
 
 
 def choose_arguments(
@@ -154,8 +166,14 @@ def checked_cotangent(g: Any, spec: Spec, name: str) -> Array:
     return fit_cotangent(g, spec)
 
 
-def _same(x: Any) -> Any:
-    return x
+def skeleton(tree: Any) -> Any:
+    """The structure alone, which keeps no large array and no tape alive."""
+
+    def bare(leaf: Any) -> Any:
+        heavy = isinstance(leaf, Box) or getattr(leaf, "size", 0) > LARGE
+        return np.broadcast_to(0.0, leaf.shape) if heavy else leaf
+
+    return map_leaves(bare, tree)
 
 
 def _argument(leaf: Any) -> Array:

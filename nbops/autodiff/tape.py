@@ -22,11 +22,13 @@ class Tape:
     """One differentiation. A tape made later has a higher `level`, and treats the arrays of earlier
     ones as constants: that keeps nested gradients apart, with no state that threads would share."""
 
-    __slots__ = ("level", "recording", "steps")
+    __slots__ = ("constants", "has_custom_rule", "level", "recording", "steps")
 
     def __init__(self) -> None:
         self.level, self.recording = new_key(), True
         self.steps: list[Step] = []
+        self.constants: dict[Any, np.ndarray] = {}
+        self.has_custom_rule = False
 
     def pull(self, cotangents: dict[Key, Array]) -> dict[Key, Array]:
         """Turn the cotangents of some results into those of the arguments, in place."""

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from nbops._array.arithmetic import SQUARES, conjugated
 from nbops._array.protocols import call_function, call_ufunc
 from nbops._array.subscript import as_index, items
 from nbops._core import (
@@ -125,7 +126,14 @@ class Traced(Box):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         rule = NUMPY_RULES.get(ufunc)
-        if self.light and type(rule) is Op and ufunc.nin == 1 and method == "__call__" and not kwargs:
+        if (
+            self.light
+            and type(rule) is Op
+            and ufunc.nin == 1
+            and method == "__call__"
+            and not kwargs
+            and rule not in SQUARES
+        ):
             return record_light(rule, self, (self.key,), (True,), (self.value,))
         for x in inputs:
             if type(x) is not Traced and type(x) not in _PLAIN_OPERANDS and _defers_to(type(x)):
@@ -153,14 +161,14 @@ class Traced(Box):
     __reduce_ex__ = tobytes = _refusal("conversion to bytes")
 
     all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    argmax, argmin, argsort, argpartition = map(_method, (np.argmax, np.argmin, np.argsort, np.argpartition))
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, cumsum, cumprod, round = map(_method, (np.min, np.max, np.cumsum, np.cumprod, np.round))
     ravel, squeeze, swapaxes, diagonal = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.diagonal))
     take, repeat, dot, trace, searchsorted = map(
         _method, (np.take, np.repeat, np.dot, np.trace, np.searchsorted)
     )
-    conj = conjugate = _method(np.conjugate)
+    conj = conjugate = _method(conjugated)
 
     def __getitem__(self, index: Any) -> Array:
         return items(self, index=as_index(index))

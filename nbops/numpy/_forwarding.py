@@ -26,12 +26,20 @@ def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
     and a traced array refuses. So a call with no gradient in play pays for no search."""
     rule = NUMPY_RULES[function]
 
+    if function in (np.array_equal, np.array_equiv):
+        # These two take a refused conversion for a difference.
+        return functools.wraps(function, updated=())(lambda *args, **kwargs: rule(*args, **kwargs))
+
     @functools.wraps(function, updated=())
     def forward(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
         except GradientLostError:
             pass
+        except ValueError as error:
+            # Where NumPy wanted a scalar, it words the refusal itself.
+            if not isinstance(error.__cause__, GradientLostError):
+                raise
         return rule(*args, **kwargs)
 
     return forward

@@ -34,6 +34,13 @@ DERIVATIONS = [
     lambda a: np.moveaxis(a, 0, -1),
     lambda a: np.ascontiguousarray(a),
     lambda a: np.zeros_like(a),
+    lambda a: a.conj(),
+    lambda a: np.take(a, [0, -1], -1),
+    lambda a: np.delete(np.concatenate([a, a], -1), 0, -1),
+    lambda a: np.pad(a, 1),
+    lambda a: np.negative(a, order="F"),
+    lambda a: np.einsum("...i->i...", a),
+    lambda a: np.einsum("...i,j->j...i", a, [1.0, 2.0]),
 ]
 
 
@@ -141,3 +148,20 @@ def test_a_write_after_an_inner_tape_saved_the_array():
 def test_refused_writes(write, error):
     with pytest.raises(error):
         vjp(write, A)
+
+
+def test_of_repeated_writes_the_one_that_stays_gets_the_gradient():
+    def f(x):
+        target = np.zeros_like(x, shape=2)
+        target[numpy.array([[1, 0], [0, 1]]).T] = x.T
+        return target
+
+    assert_array_equal(numpy.tensordot(jacobian(f)(A[:2, :2]), A[:2, :2]), vjp(f, A[:2, :2])[0])
+
+
+def test_add_at_adds_in_the_targets_dtype():
+    def f(x):
+        np.add.at(x, [0] * 200, numpy.ones(200, "i1"))
+        return x
+
+    assert vjp(f, numpy.ones(1))[0] == 201

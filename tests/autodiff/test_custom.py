@@ -1,5 +1,7 @@
 import functools
+import gc
 import math
+import weakref
 
 import numpy
 import pytest
@@ -105,3 +107,42 @@ def test_a_large_gradient_does_not_hide_a_wrong_small_one():
         check_grads(lambda x: (1e12 * x, wrong(x)), (X,))
     with pytest.raises(AssertionError, match="argument leaf 1"):
         check_grads(lambda x, y: 1e8 * x + wrong(y), (X, X))
+
+
+def test_check_grads_follows_the_size_of_the_point():
+    def log_with_slope(factor):
+        log = custom_vjp(np.log)
+        log.defvjp(lambda x: (log(x), x), lambda x, g: (factor * g / x,))
+        return log
+
+    for x in (1e-5, numpy.float32(1e4), 1e11):
+        check_grads(log_with_slope(1), (x,))
+        with pytest.raises(AssertionError):
+            check_grads(log_with_slope(0), (x,))
+    with numpy.errstate(invalid="ignore"), pytest.raises(ValueError, match="finite result"):
+        check_grads(log_with_slope(17), (-1.0,))
+
+
+def test_a_rule_may_look_at_its_cotangent_in_a_tall_jacobian():
+    tiled = custom_vjp(lambda x: np.tile(x, 3))
+    tiled.defvjp(lambda x: (tiled(x), None), lambda _, g: (g.reshape(3, -1).sum(0) if g.any() else None,))
+    assert_array_equal(jacobian(tiled)(X), numpy.tile(numpy.eye(3), (3, 1)))
+
+
+def test_a_rule_keeps_its_constants_and_lets_the_tape_go():
+    scaled, kept = custom_vjp(lambda x, w: x * w, nondiff_argnums=[-1]), []
+    scaled.defvjp(lambda x, w: (x * w, None), lambda w, _, g: (g * w,))
+
+    def f(x):
+        weights = numpy.ones(3)
+        y = scaled(x, weights)
+        weights[:] = 7
+        kept.append(weakref.ref(x))
+        return y.sum()
+
+    gc.disable()
+    try:
+        assert_array_equal(grad(f)(X), [1, 1, 1])
+        assert kept[0]() is None
+    finally:
+        gc.enable()

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -9,7 +10,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops.numpy as np
-from nbops import grad, hessian
+from nbops import grad, hessian, jacobian, stop_gradient
 
 X = numpy.array([1.0, 2.0, 3.0])
 
@@ -111,6 +112,11 @@ DATA = numpy.array([[1.0, 2.0], [numpy.nan, numpy.inf]])
         (lambda x: np.cumprod(x)[1], [2.0, 3.0, numpy.inf, numpy.nan], [3, 2, 0, 0]),
         (np.prod, [2.0, 0.0, 3.0], [0, 6, 0]),
         (np.max, [3.0, 1.0, 3.0], [0.5, 0, 0.5]),
+        (lambda x: np.max(x, initial=1), [1.0, 1.0, 1.0], [0.25] * 3),
+        (lambda x: np.geomspace(x, 4, 2)[0, 0], [1.0, numpy.nan], [1, 0]),
+        (lambda x: np.log(x[0]) * 1e-310, [1e-310], [1]),
+        (lambda x: np.interp(1, [0, 1, 2], x) ** 2, [-numpy.inf, 3, numpy.nan], [0, 6, 0]),
+        (lambda x: np.trapezoid(x, dx=[[1, 2]], axis=0).sum(), [[0.0, 0], [0, 0]], [[0.5, 1]] * 2),
         (np.min, [3.0, numpy.nan], [0, 1]),
         (lambda x: np.maximum(x[0], x[1]), [1.0, 1.0], [0.5, 0.5]),
         (np.linalg.norm, [0.0, 0.0], [0, 0]),
@@ -146,3 +152,31 @@ def test_an_unsupported_order_raises():
 def test_float32_gradients_add_up_in_float64():
     weights = numpy.full((2_000_000, 2), 0.1, "f4")
     assert_allclose(grad(lambda x: np.sum(weights * x))(numpy.ones(2, "f4")), 200_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("f", "factor"),
+    [
+        (lambda x: np.linalg.norm(x) ** 2, 2),
+        (lambda x: np.square(np.abs(x)).sum(), 2),
+        (lambda x: (lambda size: size * size)(abs(x)).sum(), 2),
+        (lambda x: np.sum(abs(np.fft.fft(x)) ** 2.0), 6),
+    ],
+)
+def test_the_square_of_a_kink_is_smooth(f, factor):
+    assert_allclose(hessian(f)(numpy.zeros(3)), factor * numpy.eye(3), atol=1e-15)
+
+
+def test_a_jacobian_by_columns_masks_what_one_by_rows_does():
+    doses, weights = numpy.array([0.0, 1, 2, 4, 8]), numpy.array([[1.0, 0], [0, 1], [0, 2], [0, 3]])
+    with numpy.errstate(all="ignore"):
+        hill = jacobian(lambda p: 1 / (1 + (p[0] / doses) ** p[1]))(numpy.array([2.0, 1.5]))
+    assert_array_equal(hill[0], [0, 0])
+    assert_array_equal(
+        jacobian(lambda x: weights @ np.sqrt(x))(numpy.array([0.0, 1]))[:, 0], [numpy.inf, 0, 0, 0]
+    )
+
+
+def test_stop_gradient_refuses_what_it_cannot_look_inside():
+    with pytest.raises(TypeError, match="SimpleNamespace"):
+        grad(lambda x: stop_gradient(SimpleNamespace(x=x)).x)(1.0)

@@ -209,3 +209,20 @@ def test_traced_arrays_win_against_pandas_and_numpy():
     ):
         assert_array_equal(grad(lambda x, f=f: f(x).sum())(series), X)
     assert_array_equal(grad(lambda x: np.dot(frame, x).sum() + np.matmul(frame, x).sum())(X), 4 * X)
+
+
+def test_a_constant_that_a_loop_reuses_is_saved_once():
+    matrix = numpy.eye(300)
+
+    def f(x):
+        for turn in range(40):
+            matrix[0, 0] = 1 + (turn == 39)
+            x = matrix @ x
+        return x[0]
+
+    tracemalloc.start()
+    found = grad(f)(numpy.ones(300))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found[0] == 2
+    assert peak < 4 * matrix.nbytes

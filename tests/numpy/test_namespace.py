@@ -45,6 +45,7 @@ def test_broadcast_to_takes_any_dtype_and_many_axes():
         lambda a, b: np.where([True, False], [a, 0], [0, 2 * b]).sum(),
         lambda a, b: (a * numpy.ones(2) / 2 + [b, b]).sum(),
         lambda a, b: np.pad([0.0], (1, 2), constant_values=(a, b)).sum(),
+        lambda a, b: np.sum([0.0], initial=a) + 2 * b * np.array_equal([a, b], [5, 7]),
         lambda a, b: np.interp(0.5, [0, 1], [2 * a, 4 * b]),
     ],
 )

@@ -64,7 +64,11 @@ def chain(rows, upper, log):
     own, tail, log_tail = rows["upper"] == upper, rows["tail"], rows["log_tail"]
     if not log:
         return np.where(own, 1, -1), log_tail, np.ones(len(rows))
-    return np.where(own, 1, -1), np.where(own, 0, log_tail - np.log1p(-tail)), np.where(own, 0, 1 / (1 - tail))
+    return (
+        np.where(own, 1, -1),
+        np.where(own, 0, log_tail - np.log1p(-tail)),
+        np.where(own, 0, 1 / (1 - tail)),
+    )
 
 
 def scales(rows):
