@@ -72,19 +72,19 @@ def _target_shape(x: Ragged, shape: Any) -> Shape:
     )
 
 
-def with_default(values: Array, default_value: Any) -> tuple[Array, Array]:
+def with_default(values: Array, default_value: Any, name: str = "default_value") -> tuple[Array, Array]:
     """Dense values and their default, in one dtype."""
     dtype = values.dtype
     if default_value is None:
         return values, np.zeros((), dtype)
-    fill = as_array(default_value, "default_value")
+    fill = as_array(default_value, name)
     if isinstance(fill, Ragged):
-        raise TypeError(f"default_value must be dense, not a Ragged of shape {fill.shape}")
+        raise TypeError(f"{name} must be dense, not a Ragged of shape {fill.shape}")
     if dtype.kind == "O":
         return values, np.asarray(default_value, object)
     kinds = dtype.kind + fill.dtype.kind
     if kinds in ("iO", "uO", "ii", "iu", "ui", "uu"):
-        return values, np.asarray(checked_cast(fill, dtype, name="default_value"))
+        return values, np.asarray(checked_cast(fill, dtype, name=name))
     if all(kind in _NUMBER_KINDS for kind in kinds):
         if _NUMBER_KINDS[kinds[1]] > _NUMBER_KINDS[kinds[0]]:
             dtype = np.result_type(dtype, fill.dtype.type(0).item())
@@ -93,13 +93,13 @@ def with_default(values: Array, default_value: Any) -> tuple[Array, Array]:
     elif dtype.kind == "V":
         fill = np.asarray(default_value, dtype)
     elif kinds not in ("TT", "TU", "UT", "SU", "MU", "MO", "mU", "mO", "mi"):
-        raise TypeError(f"default_value {default_value!r} cannot stand among values of dtype {dtype}")
+        raise TypeError(f"{name} {default_value!r} cannot stand among values of dtype {dtype}")
     elif dtype.kind in "SU":
         dtype = np.promote_types(dtype, np.asarray(fill.tolist(), dtype.kind).dtype)
     return values.astype(dtype, copy=False), fill.astype(dtype, copy=False)
 
 
-def fit_default(fill: Array, inner: Shape, uncut: Shape | None = None) -> Array:
+def fit_default(fill: Array, inner: Shape, uncut: Shape | None = None, name: str = "default_value") -> Array:
     """The default as it broadcasts to `inner`: less any further axes of length 1, and cut like the items."""
     given, extra = fill.shape, fill.ndim - len(inner)
     if extra > 0 and math.prod(given[:extra]) == 1:
@@ -108,9 +108,7 @@ def fit_default(fill: Array, inner: Shape, uncut: Shape | None = None) -> Array:
         if uncut is not None and fill.shape[axis] == uncut[axis] > inner[axis]:
             fill = fill[(..., slice(inner[axis]), *[slice(None)] * (-1 - axis))]
     if fill.ndim > len(inner) or any(n not in (1, m) for n, m in zip(fill.shape[::-1], inner[::-1])):
-        raise ValueError(
-            f"default_value has shape {given}, which does not broadcast to the inner shape {inner}"
-        )
+        raise ValueError(f"{name} has shape {given}, which does not broadcast to the inner shape {inner}")
     return fill
 
 
@@ -231,8 +229,8 @@ def _flat_lengths(given: Any, outside: Sequence[Rows], count: int) -> np.ndarray
 
 
 def _unpadded_lengths(dense: np.ndarray, axis: int, padding: Any) -> np.ndarray:
-    dense, fill = with_default(dense, untraced(padding))
-    fill = fit_default(fill, dense.shape[axis + 1 :])
+    dense, fill = with_default(dense, untraced(padding), "padding")
+    fill = fit_default(fill, dense.shape[axis + 1 :], name="padding")
     differs = dense != fill
     if np.any(fill != fill):
         differs &= (dense == dense) | (fill == fill)

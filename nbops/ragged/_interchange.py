@@ -70,9 +70,9 @@ def to_arrow(r: Ragged) -> Any:
 
     flat, partitions = parts(r)
     values = np.asarray(flat, native(flat.dtype))
-    array = pa.array(
-        values.reshape(-1).astype(object if values.dtype.kind == "T" else values.dtype, copy=False)
-    )
+    # pyarrow would cut a string of fixed width at its first zero byte.
+    text = {"S": pa.binary(), "U": pa.string(), "T": pa.string()}.get(values.dtype.kind)
+    array = pa.array(values.reshape(-1) if text is None else values.reshape(-1).astype(object), text)
     for axis in range(values.ndim - 1, 0, -1):
         array = of_length(array, values.shape[axis], math.prod(values.shape[:axis]))
     for rows in reversed(partitions):
@@ -122,6 +122,8 @@ def _from_chunk(array: Any) -> Ragged:
 
     partitions: list[Rows] = []
     while True:
+        if pa.types.is_dictionary(array.type):  # the dictionary may hold nulls too
+            array = array.dictionary_decode()
         if array.null_count:
             what = "lists" if _is_list(array.type) else "values"
             raise ValueError(

@@ -67,7 +67,7 @@ def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
     order, left_over = _rank(x, rows)
     out = _reordered(x, order)
     for row in left_over:
-        # NumPy's SIMD sort is ten times as fast as its stable one, and equal numbers look alike.
+        # NumPy's SIMD sort is much faster than its stable one, and equal numbers look alike.
         out[row] = np.sort(x[row], axis=0, stable=x.dtype.hasobject)
     return out
 

@@ -90,6 +90,8 @@ def test_attributes():
             ValueError,
             "same lengths",
         ),
+        (lambda: ragged.from_dense(np.uint8([[1]]), padding=-1), ValueError, "padding = -1"),
+        (lambda: ragged.from_dense([[1]], padding=[1, 2]), ValueError, "padding has shape"),
         (lambda: ragged.from_dense([1]), ValueError, "more than 1 axes"),
         (lambda: ragged.from_dense([[1]], [1, 1]), ValueError, "each of 1 rows"),
         (lambda: ragged.from_dense([[1]], [0.5]), TypeError, "lengths must hold integers"),
@@ -283,6 +285,20 @@ def test_arrow_shares_memory():
 def test_arrow_dtypes(dtype):
     r = R.astype(dtype)
     assert ragged.from_arrow(r.to_arrow()).to_list() == r.to_list()
+
+
+@pytest.mark.parametrize(("text", "kind"), [("a\0b", pa.string()), (b"\0c", pa.binary())])
+def test_to_arrow_keeps_zero_bytes(text, kind):
+    r = ragged.constant([[text]])
+    assert r.to_arrow().to_pylist() == [[text]]
+    assert r[:0].to_arrow().type.value_type == kind
+
+
+def test_from_arrow_looks_for_nulls_in_a_dictionary():
+    array = pa.ListArray.from_arrays([0, 1, 2], pa.DictionaryArray.from_arrays([0, 1], [7, None]))
+    assert ragged.from_arrow(array[:1]).to_list() == [[7]]
+    with pytest.raises(ValueError, match="1 null values"):
+        ragged.from_arrow(array)
 
 
 def test_from_arrow_takes_a_series_and_fixed_lists():
