@@ -16,14 +16,14 @@ from asv_bench.peers.linalg import PEERS
 from nbops import linalg
 
 # Every small order, and then both sides of the crossover and of each power of two.
-ORDERS = [*range(2, 18), 20, 23, 26, 27, 31, 32, 33, 40, 48, 63, 64, 65, 90, 127, 128, 129, 180, 255, 256]
+ORDERS = [*range(2, 18), 20, 23, 26, 30, 31, 32, 33, 40, 48, 63, 64, 65, 90, 127, 128, 129, 180, 255, 256]
 # JAX and TensorFlow compile for each shape, so peers get fewer.
-PEER_ORDERS = [2, 3, 4, 5, 8, 11, 16, 23, 32, 47, 64, 128, 256]
+PEER_ORDERS = [2, 3, 4, 8, 16, 32, 64, 128, 256]
 FUNCTIONS = {"lu_factor": 1, "solve": 2, "inv": 1, "matmul": 2}
 LIBRARIES = ["NumPy", "SciPy", "torch", "JAX", "TensorFlow"]
 # About a million elements: enough for every thread. SciPy's loop in Python limits the members.
-ELEMENTS, MOST_MEMBERS = 2**20, 50_000
-SECONDS = 0.05
+ELEMENTS, MOST_MEMBERS = 2**20, 30_000
+SECONDS = 0.03
 # Thread pools spin for a while after their work, and would take a core from the next library.
 SETTLE_SECONDS = 0.2
 
@@ -36,7 +36,14 @@ def operands(name, n):
 
 def best_time(call):
     first = timeit.timeit(call, number=1)
-    return min([first, *timeit.repeat(call, number=1, repeat=int(np.clip(SECONDS / first, 2, 20)))])
+    return min(
+        [
+            first,
+            *timeit.repeat(
+                call, number=1, repeat=int(np.clip(SECONDS / first, 1 if first > 10 * SECONDS else 2, 20))
+            ),
+        ]
+    )
 
 
 def curve(name, orders, calls):

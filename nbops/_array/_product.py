@@ -12,8 +12,11 @@ from nbops._jit.simd.packs import PACK_BYTES
 
 # NumPy takes about 40 ns for each member, and our call 8 µs in all.
 _FEWEST_MEMBERS = 200
-# From here on OpenBLAS has threads of its own, and a strip of b no longer stays in the L1 cache.
-_LONGEST_SIDE = 64
+# Fewer pay too if they are work for several threads: OpenBLAS's own do little for so small a product.
+_FEWEST_LARGE_MEMBERS = 16
+_FEWEST_MULTIPLICATIONS = 1 << 23
+# On two Zen 4 cores the kernel was twice as fast as OpenBLAS at 180, and level with it at 256.
+_LONGEST_SIDE = 224
 # A tile of a thin product is mostly padding: up to so many multiplications of packs, it is still faster.
 _MOST_PADDED_WORK = 256
 # An operand in another layout has to be copied for the kernel; NumPy reads a larger one in place.
@@ -22,13 +25,14 @@ _MOST_BYTES_TO_COPY = 1 << 22
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`np.matmul` of operands that have at least two axes, and whose inner ones agree."""
-    if a.shape[:-2] == b.shape[:-2] and math.prod(a.shape[:-2]) < _FEWEST_MEMBERS:
+    if a.shape[:-2] == b.shape[:-2] and math.prod(a.shape[:-2]) < _FEWEST_LARGE_MEMBERS:
         return np.matmul(a, b)
     batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
     count, (m, depth), n = math.prod(batch), a.shape[-2:], b.shape[-1]
     if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD" or not count * m * depth * n:
         return np.matmul(a, b)
-    if count >= _FEWEST_MEMBERS and max(m, depth, n) <= _LONGEST_SIDE:
+    is_much = count >= _FEWEST_LARGE_MEMBERS and count * m * depth * n >= _FEWEST_MULTIPLICATIONS
+    if (is_much or count >= _FEWEST_MEMBERS) and max(m, depth, n) <= _LONGEST_SIDE:
         dtype = np.result_type(a.dtype, b.dtype)
         lanes = PACK_BYTES // np.finfo(dtype).dtype.itemsize
         work = max(m, 4) * depth * -(-n // lanes)

@@ -21,7 +21,7 @@ from nbops.linalg._cpu.along import ALONG
 from nbops.linalg._cpu.dense_cholesky import cholesky_kernel
 
 # The largest orders for each method: where their times crossed on two Zen 4 cores, in every dtype.
-_MOST_ACROSS = 26
+_MOST_ACROSS = 30
 _MOST_ACROSS_IN_EMPTY_LANES = 8
 _MOST_ALONG = 640
 # LAPACK has threads inside a matrix and we only between matrices, so it wins sooner for a lone one.

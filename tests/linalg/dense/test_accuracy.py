@@ -45,7 +45,7 @@ def test_solve_and_inv(method, dtype, normal, n):
 
 
 @pytest.mark.parametrize(
-    ("count", "n", "width"), [(17, 26, 1), (17, 27, 1), (2, 70, 131), (2, 257, 1), (1, 385, 2)]
+    ("count", "n", "width"), [(17, 30, 1), (17, 31, 1), (2, 70, 131), (2, 257, 1), (1, 385, 2)]
 )
 def test_solve_on_both_sides_of_each_crossover(normal, count, n, width):
     a, b = normal(count, n, n), normal(count, n, width)

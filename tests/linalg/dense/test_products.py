@@ -58,3 +58,9 @@ def test_a_broadcast_operand_is_not_copied(whole, left, right):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.05 * result.nbytes
+
+
+def test_a_few_matrices_of_middling_size(whole):
+    a, b = whole(17, 70, 131), whole(17, 131, 90)
+    for layout in LAYOUTS:
+        assert_array_equal(linalg.matmul(a, layout(b)), a @ b, strict=True)
