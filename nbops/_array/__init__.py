@@ -1,8 +1,8 @@
 """NumPy's primitives as ops. Importing this package fills the table of NumPy rules."""
 
-import nbops._array._exports_kernels  # noqa: F401
 from nbops._array import (  # noqa: F401
     arithmetic,
+    average,
     creation,
     cumulative,
     curves,
@@ -11,14 +11,17 @@ from nbops._array import (  # noqa: F401
     fft,
     joining,
     matmul,
+    nan_reductions,
     norms,
     padding,
     piecewise,
     products,
     protocols,
     reductions,
+    repeat,
     selection,
     shapes,
     subscript,
+    tile,
     transcendental,
 )

@@ -33,7 +33,10 @@ def _index_part(part: Any) -> Any:
     if type(part) in _BASIC:
         return part
     if type(part) in ARRAY_TYPES:
-        raise IndexError(f"arrays used as indices must be of integer or boolean type, not {part.dtype}")
+        raise IndexError(
+            f"an index must be a plain array of integers or booleans, not a {type(part).__name__}; "
+            "for ragged indices, use nbops.ragged.gather"
+        )
     if isinstance(part, np.integer):
         return int(part)
     array = as_array(part, "the index")

@@ -1,4 +1,42 @@
 """Linear algebra on batches of matrices, whose batch axes broadcast."""
 
-from nbops.linalg._exports_dense import *  # noqa: F403
-from nbops.linalg._exports_structured import *  # noqa: F403
+from numpy.linalg import LinAlgError
+
+from nbops._array.matmul import matmul
+from nbops.linalg._bands import band_part, eye, set_diag
+from nbops.linalg._broadcast import broadcast_batch
+from nbops.linalg._cholesky import cho_solve, cholesky
+from nbops.linalg._determinant import det, slogdet
+from nbops.linalg._lu import lu, lu_factor, lu_packed
+from nbops.linalg._solve import inv, lu_solve, solve, solvevec
+from nbops.linalg._toeplitz import circulant, toeplitz
+from nbops.linalg._toeplitz_product import matmul_toeplitz
+from nbops.linalg._toeplitz_solve import solve_toeplitz
+from nbops.linalg._triangular import solve_triangular
+from nbops.linalg._tridiagonal import solve_tridiagonal
+
+__all__ = [
+    "LinAlgError",
+    "band_part",
+    "broadcast_batch",
+    "cho_solve",
+    "cholesky",
+    "circulant",
+    "det",
+    "eye",
+    "inv",
+    "lu",
+    "lu_factor",
+    "lu_packed",
+    "lu_solve",
+    "matmul",
+    "matmul_toeplitz",
+    "set_diag",
+    "slogdet",
+    "solve",
+    "solve_toeplitz",
+    "solve_triangular",
+    "solve_tridiagonal",
+    "solvevec",
+    "toeplitz",
+]

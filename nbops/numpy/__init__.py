@@ -7,9 +7,12 @@ from functools import partial as _partial
 
 import numpy as _numpy
 
-from nbops._array._exports_kernels import *  # noqa: F403
-from nbops._array.matmul import matmul  # noqa: F401
-from nbops.numpy import fft, linalg  # noqa: F401
+from nbops._array.average import average
+from nbops._array.matmul import matmul
+from nbops._array.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
+from nbops._array.repeat import repeat
+from nbops._array.tile import tile
+from nbops.numpy import fft, linalg
 from nbops.numpy._forwarding import forwarded as _forwarded
 
 __all__ = list(_numpy.__all__)

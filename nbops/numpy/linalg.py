@@ -4,7 +4,7 @@ from functools import partial as _partial
 
 import numpy as _numpy
 
-from nbops.linalg import cholesky, det, inv, slogdet, solve  # noqa: F401
+from nbops.linalg import cholesky, det, inv, slogdet, solve
 from nbops.numpy._forwarding import forwarded as _forwarded
 
 __all__ = list(_numpy.linalg.__all__)

@@ -1,4 +1,37 @@
 """Special functions: SIMD, threaded, accurate in the tails and differentiable twice."""
 
-from nbops.special._exports_basic import *  # noqa: F403
-from nbops.special._exports_beta import *  # noqa: F403
+from nbops.special._error_function import erf, erfc, log_ndtr, ndtr, ndtri
+from nbops.special._gamma import betaln, digamma, gammaln, polygamma
+from nbops.special._incomplete_beta import betainc, betainc_partials, betaincc, log_betainc, log_betaincc
+from nbops.special._inverse_beta import betainccinv, betaincinv
+from nbops.special._logistic import expit, log_expit, logit
+from nbops.special._logsumexp import logsumexp
+from nbops.special._softmax import log_softmax, softmax
+from nbops.special._xlogy import xlog1py, xlogy
+
+__all__ = [
+    "betainc",
+    "betainc_partials",
+    "betaincc",
+    "betainccinv",
+    "betaincinv",
+    "betaln",
+    "digamma",
+    "erf",
+    "erfc",
+    "expit",
+    "gammaln",
+    "log_betainc",
+    "log_betaincc",
+    "log_expit",
+    "log_ndtr",
+    "log_softmax",
+    "logit",
+    "logsumexp",
+    "ndtr",
+    "ndtri",
+    "polygamma",
+    "softmax",
+    "xlog1py",
+    "xlogy",
+]
