@@ -2,11 +2,13 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbops._array._cpu.accumulate import Reducer
+from nbops._array.blocks import cut_into_blocks
+from nbops._array.raw import is_readable
 from nbops._core import Axes, Shape, kernel_input, reduced_shape
 from nbops._core.reduction import alternate_axes
 from nbops._jit import run_chunks
@@ -31,6 +33,9 @@ _FEWEST_ELEMENTS = 4096
 _FEWEST_INNER_LOOPS = 1000
 _SHORTEST_COLUMN = 8
 _FEWEST_THREADED_ELEMENTS = 1_500_000
+# An array that the loops cannot read in place is copied whole up to this size, and else block by block.
+_MOST_COPIED_ELEMENTS = 2**18
+_NS_PER_COPIED_ELEMENT = 1
 
 
 class Pass(NamedTuple):
@@ -60,13 +65,15 @@ def _plan(shape: Shape, axes: Axes, shared: bool) -> _Plan | None:
         return None
     sheets, outer, length, inner = folded
     columns = -(-inner // -(-inner // _TILE_RESULTS))
-    rows = min(outer, _TILE_RESULTS // inner) if columns == inner else 1
+    rows_as_one = _MOST_LANES // math.gcd(_MOST_LANES, inner)
+    if shared or not 1 < inner < _NARROW_COLUMNS or length < 8 * rows_as_one:
+        rows_as_one = 1
+    rows = min(outer, _TILE_RESULTS // (inner * rows_as_one)) if columns == inner else 1
     tiles, parts = -(-outer // rows) * -(-inner // columns), 1
     if tiles < _FEWEST_SHARED_TILES:
         by_size = sheets * length * columns // _PART_ELEMENTS
         parts = max(1, min(by_size, max(sheets, length) // _PART_ROWS, _MOST_PARTS // rows))
-    rows_as_one = _MOST_LANES // math.gcd(_MOST_LANES, inner)
-    if shared or not 1 < inner < _NARROW_COLUMNS or length < 8 * rows_as_one * parts:
+    if length < 8 * rows_as_one * parts:
         rows_as_one = 1
     return _Plan(folded, reduced_shape(shape, axes, True), rows, columns, tiles, parts, rows_as_one)
 
@@ -83,7 +90,7 @@ def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
         order = _memory_order(x)
         x, axes = x.transpose(order), tuple(map(order.index, axes))
     plan = _plan(x.shape, axes, False)
-    if plan is None or not (x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative):
+    if plan is None or not is_readable(x):
         return True
     _, _, length, inner = plan.shape
     inner_loops = x.size // (length if inner == 1 else inner)
@@ -100,20 +107,27 @@ def accumulate(
     the result, the second result of a weighted reduction, and whether a slice is one to warn about.
     """
     shared = weights is not None and weights.shape != x.shape
+    is_small = x.size <= _MOST_COPIED_ELEMENTS
     plan = _plan(x.shape, axes, shared) if x.flags.c_contiguous else None
-    if plan is not None:
+    if plan is not None and (is_small or _are_readable(x, weights, shared)):
         return _run(passes, plan, kernel_input(x), dtype, weights, shared)
     order = _memory_order(x)
-    for _ in range(2):
-        plan = _plan(tuple(x.shape[i] for i in order), tuple(map(order.index, axes)), shared)
-        if plan is not None:
-            break
+    if _plan(tuple(x.shape[i] for i in order), tuple(map(order.index, axes)), shared) is None:
         order.sort(key=axes.__contains__)
-    assert plan is not None
+    x, axes = x.transpose(order), tuple(map(order.index, axes))
     weights = None if weights is None else weights.transpose(order)
-    out, second, flagged = _run(passes, plan, kernel_input(x.transpose(order)), dtype, weights, shared)
+    if is_small or _are_readable(x, weights, shared):
+        plan = _plan(x.shape, axes, shared)
+        assert plan is not None
+        out, second, flagged = _run(passes, plan, kernel_input(x), dtype, weights, shared)
+    else:
+        out, second, flagged = _run_blocks(passes, x, axes, dtype, weights, shared)
     back = [order.index(axis) for axis in range(x.ndim)]
     return out.transpose(back), second if weights is None else second.transpose(back), flagged
+
+
+def _are_readable(x: np.ndarray, weights: np.ndarray | None, shared: bool) -> bool:
+    return is_readable(x) and (weights is None or shared or is_readable(weights))
 
 
 def _run(
@@ -170,3 +184,50 @@ def _run_tiles(
             else:
                 flagged |= reducer.finish(states, columns, variant, number, out, second, row * inner + column)
     return flagged
+
+
+def _run_blocks(
+    passes: tuple[Pass, ...],
+    x: np.ndarray,
+    axes: Axes,
+    dtype: np.dtype,
+    weights: np.ndarray | None,
+    shared: bool,
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """As `_run`, on copies of one block after another. Each block of a tile is a part for `finish`."""
+    tiles, parts = cut_into_blocks(x.shape, axes)
+    native, out = np.dtype(x.dtype.char), np.empty(reduced_shape(x.shape, axes, True), dtype)
+    second = _NOTHING[dtype] if weights is None else np.empty_like(out)
+    block_ns = _NS_PER_COPIED_ELEMENT * x.size / (len(tiles) * len(parts))
+
+    def add_blocks(start: int, stop: int, tile: Any, reducer: Reducer, other: Any, states: Any) -> None:
+        for part in range(start, stop):
+            index = parts[part]
+            block = kernel_input(x[tile][index])
+            if weights is not None:
+                other = kernel_input((weights if shared else weights[tile])[index], native).ravel()
+            _, outer, _, inner = folded = alternate_axes(block.shape, axes) or ()
+            state = np.empty((reducer.planes, outer, 1, inner), states.dtype)
+            loop = reducer.along_rows if inner == 1 else reducer.down_columns
+            loop(0, outer, block.reshape(folded), 0, 0, other, shared, state)
+            states[:, 0, part] = state.reshape(reducer.planes, -1)
+
+    def finish_tiles(start: int, stop: int, cost_ns: float) -> bool:
+        flagged = False
+        for tile in map(tiles.__getitem__, range(start, stop)):
+            results, other = out[tile].ravel(), _NOTHING[native]  # a view: a tile is contiguous
+            for left, (reducer, variant, number) in enumerate(passes, 1 - len(passes)):
+                shape = (reducer.planes, 1, len(parts), results.size)
+                states = np.empty(shape, _FLOAT64 if reducer.wide else native)
+                run_chunks(add_blocks, len(parts), cost_ns, tile, reducer, other, states)
+                if left:
+                    other = np.empty(results.size)
+                    reducer.finish(states, results.size, variant, number, other, other, 0)
+                else:
+                    totals = second if weights is None else second[tile].ravel()
+                    flagged |= reducer.finish(states, results.size, variant, number, results, totals, 0)
+        return flagged
+
+    if len(tiles) < _FEWEST_SHARED_TILES:
+        return out, second, finish_tiles(0, len(tiles), block_ns)
+    return out, second, any(run_chunks(finish_tiles, len(tiles), block_ns * len(parts), 0))

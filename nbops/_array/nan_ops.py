@@ -71,7 +71,7 @@ def _nan_op(
         **given: Any,
     ) -> Gradients:
         values = untraced(x)
-        kept = (values == values) & given.get("where", True)
+        kept = (values == values) & np.asarray(given.get("where", True), bool)
         out = with_axes(out, x.shape, axes) if reads == "both" else None
         gradient, *rest = adjoint(
             with_axes(g, x.shape, axes), out, x, kept, axes, given.get("ddof", 0), *second

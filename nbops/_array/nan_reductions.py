@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from nbops._array import nan_ops
 from nbops._array.protocols import deliver
 from nbops._array.raw import UNSET, is_foreign
-from nbops._core import ARRAY_TYPES, Array, Op, as_array, implements, reduction_axes
+from nbops._core import ARRAY_TYPES, Array, Op, as_array, as_operand, implements, reduction_axes
 
 
 @implements(np.nansum)
@@ -177,7 +177,9 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
         return getattr(np, op.name)(x, axis, out=out, keepdims=keepdims, **given)
     if isinstance(axis, bool | list):
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
-    second = [given.pop(key) for key in ("initial", "mean") if key in given] if given else ()
+    if "where" in given:
+        as_array(given["where"], "where")  # refuses a masked array; NumPy has its own rules for a list
+    second = [as_operand(given.pop(key), key) for key in ("initial", "mean") if key in given] if given else ()
     result = op(
         x,
         *second,

@@ -15,6 +15,8 @@ from nbops.indexing._segmented import sum_rows
 
 # Positions are made and used this many at a time, so that they stay in the L2 cache.
 _PIECE = 32768
+# The most that is held for all the positions, or for a contiguous copy of `params`.
+_SCRATCH_BYTES = 2**23
 
 
 def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Array:
@@ -109,15 +111,27 @@ class _Positions:
         self.lengths = shape[batch_dims : self.axes] or (1,)
         self.flat = index_input(indices).ravel() if indices.shape[-1] else np.zeros(self.count, np.int64)
 
-    def between(self, start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
-        out = np.empty(stop - start, np.int64) if out is None else out[start:stop]
-        if start < stop and not flatten(start, stop, self.flat, self.lengths, self.per_batch, out):
-            raise self._out_of_range()
-        return out
+    def __getitem__(self, tuples: slice) -> np.ndarray:
+        start, stop, _ = tuples.indices(self.count)
+        return self._write(start, stop, np.empty(stop - start, np.int64))
 
     def all(self) -> np.ndarray:
         out = np.empty(self.count, np.int64)
-        run_chunks(self.between, self.count, 0.4 * len(self.lengths), out)
+        run_chunks(lambda i, j: self._write(i, j, out[i:j]), self.count, 0.4 * len(self.lengths))
+        return out
+
+    def by_axis(self, tuples: slice) -> tuple[np.ndarray, ...]:
+        """Some of the tuples, checked, as one index array for each of the `axes`."""
+        start, count = tuples.start, len(self[tuples])
+        columns = self.flat.reshape(self.count, -1)[tuples, : self.axes - self.batch_dims].T
+        if not self.batch_dims:
+            return tuple(columns)
+        members = np.arange(start, start + count) // self.per_batch
+        return (*np.unravel_index(members, self.indices.shape[: self.batch_dims]), *columns)
+
+    def _write(self, start: int, stop: int, out: np.ndarray) -> np.ndarray:
+        if start < stop and not flatten(start, stop, self.flat, self.lengths, self.per_batch, out):
+            raise self._out_of_range()
         return out
 
     def _out_of_range(self) -> IndexError:
@@ -132,36 +146,43 @@ class _Positions:
 def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
     positions = _Positions(x.shape, indices, batch_dims)
     shape = indices.shape[:-1] + x.shape[positions.axes :]
-    if 0 < positions.count < positions.rows and not (x.flags.c_contiguous and x.flags.aligned):
-        # To reshape would copy more than is gathered.
-        return x[np.unravel_index(positions.all(), x.shape[: positions.axes])].reshape(shape)[()]
     if positions.count == 0:
         return np.empty(shape, x.dtype)
-    table = x.reshape(positions.rows, positions.inner)
-    if positions.count <= _PIECE and positions.count * positions.inner <= 8 * _PIECE:
+    is_strided = not (x.flags.c_contiguous and x.flags.aligned)
+    if is_strided and positions.count >= positions.rows and x.nbytes <= _SCRATCH_BYTES:
+        x, is_strided = x.copy(), False  # take is faster than indexing by several arrays
+    table = x if is_strided else x.reshape(positions.rows, positions.inner)
+    if not is_strided and positions.count <= _PIECE and positions.count * positions.inner <= 8 * _PIECE:
         if positions.axes == 1 and batch_dims == 0 and x.size:
             with contextlib.suppress(IndexError):  # take checks for itself, and we then name the index
                 return table.take(positions.flat, axis=0).reshape(shape)[()]
-        return table.take(positions.between(0, positions.count), axis=0, mode="clip").reshape(shape)[()]
-    table, out = (
-        np.require(table, requirements=["C", "A"]),
-        np.empty((positions.count, positions.inner), x.dtype),
+        return table.take(positions[:], axis=0, mode="clip").reshape(shape)[()]
+    out = np.empty(
+        (positions.count, *(x.shape[positions.axes :] if is_strided else table.shape[1:])), x.dtype
     )
+    step = max(1, _PIECE // max(1, positions.inner)) if is_strided else _PIECE
 
     def take(start: int, stop: int) -> None:
-        for begin in range(start, stop, _PIECE):
-            end = min(stop, begin + _PIECE)
-            # In its default mode, take would write to a copy of `out`.
-            table.take(positions.between(begin, end), axis=0, out=out[begin:end], mode="clip")
+        for begin in range(start, stop, step):
+            piece = slice(begin, min(stop, begin + step))
+            if is_strided:
+                out[piece] = x[positions.by_axis(piece)]
+            else:  # in its default mode, take would write to a copy of `out`
+                table.take(positions[piece], axis=0, out=out[piece], mode="clip")
 
     run_chunks(take, positions.count, 0 if x.dtype.hasobject else 2 + 0.06 * x.itemsize * positions.inner)
     return out.reshape(shape)[()]
 
 
 def _scatter_cpu(x: np.ndarray, indices: np.ndarray, shape: Shape, batch_dims: int) -> np.ndarray:
-    positions = _Positions(shape, indices, batch_dims)
-    updates = x.reshape(positions.count, positions.inner)
-    return sum_rows(updates, positions.all(), positions.rows, _native(x.dtype)).reshape(shape)
+    positions, dtype = _Positions(shape, indices, batch_dims), _native(x.dtype)
+    updates, flat = x.reshape(positions.count, positions.inner), positions.flat
+    if positions.axes == 1 and batch_dims == 0 and flat.size and flat[flat.argmin()] >= 0:
+        with contextlib.suppress(IndexError):  # these are segment ids; the other way names a wrong one
+            return sum_rows(updates, flat, positions.rows, dtype).reshape(shape)
+    # The sum may read the positions several times, so they are kept if they fit.
+    ids = positions.all() if 8 * positions.count <= _SCRATCH_BYTES else positions
+    return sum_rows(updates, ids, positions.rows, dtype).reshape(shape)
 
 
 def _native(dtype: np.dtype) -> np.dtype:

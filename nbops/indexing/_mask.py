@@ -20,7 +20,7 @@ def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLik
     Parameters
     ----------
     lengths
-        Whole numbers, in an array of any shape. A negative length masks nothing in.
+        Whole numbers, in an array of any shape. A negative length gives a row of zeros.
     maxlen
         The length of the new last axis; by default the greatest of `lengths`.
     dtype

@@ -1,14 +1,15 @@
 """The segmented family: dtypes, scratch memory and threads around the loops that reduce by id.
 
-Each function takes the data as a matrix, and ids from `index_input`, one for each row. The loops pass
-over an id that is too large, which then raises `IndexError`.
+Each function takes the data as a matrix in any layout, and `Ids`, one for each row. The loops pass over
+an id that is too large, which then raises `IndexError`.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from nbops._array.raw import is_readable
 from nbops._core import kernel_input
 from nbops._jit import get_num_threads, run_chunks
 from nbops.indexing._cpu import segment as loops
@@ -28,6 +29,16 @@ _SKIP_NS = 0.25
 _SORT_NS, _SORT_START_NS = 40, 50_000
 # As many terms as NumPy's pairwise summation adds one after another; two float32 terms round only once.
 _MOST_UNCORRECTED = {"d": 16, "f": 2}
+# With fewer results than this, their float64 state costs less than a pass to count the terms of each.
+_FEWEST_UNCORRECTED_RESULTS = 2000
+# Rows that must be copied, and ids that must be computed, are taken in pieces that stay in the L2 cache.
+_PIECE_ELEMENTS = 2**15
+
+
+class Ids(Protocol):
+    """An array from `index_input`, or something that computes slices of one on demand."""
+
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
 
 
 class _Job(NamedTuple):
@@ -35,15 +46,13 @@ class _Job(NamedTuple):
 
     method: loops.Method
     x: np.ndarray
-    ids: np.ndarray
+    ids: Ids
     out: np.ndarray
     in_place: bool = False
     counted: bool = False
 
 
-def sum_rows(
-    x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype, mean: bool = False
-) -> np.ndarray:
+def sum_rows(x: np.ndarray, ids: Ids, segments: int, dtype: np.dtype, mean: bool = False) -> np.ndarray:
     """The sum or the mean of each segment, in the native `dtype`."""
     if dtype.char in "FD":
         real = np.finfo(dtype).dtype
@@ -54,39 +63,41 @@ def sum_rows(
     if dtype.kind == "b":
         return extreme_rows(x, ids, segments, largest=True)
     if dtype.kind not in "iu" and dtype.char not in "fd":
-        return _sum_by_numpy(x, ids, segments, dtype, mean)
-    x, shape = kernel_input(x, dtype), (segments, x.shape[1])
-    if dtype.kind != "f" or (not mean and _is_sparse(ids, shape, dtype)):
+        return _sum_by_numpy(x, ids[:], segments, dtype, mean)
+    x, shape = np.asarray(x, dtype), (segments, x.shape[1])
+    if dtype.kind != "f" or (not mean and _is_sparse(x, ids, segments)):
         return _reduce(_Job(loops.EXACT_SUM, x, ids, np.zeros(shape, dtype), in_place=True))
     if _is_mostly_empty(x, segments):
         out = np.full(shape, np.nan, dtype) if mean else np.zeros(shape, dtype)
-        return _only_present(partial(sum_rows, dtype=dtype, mean=mean), x, ids, out)
+        return _only_present(partial(sum_rows, dtype=dtype, mean=mean), x, ids[:], out)
     method = loops.COMPENSATED_MEAN if dtype.char == "d" else loops.WIDE_MEAN
     return _reduce(_Job(method, x, ids, np.empty(shape, dtype), counted=mean))
 
 
-def extreme_rows(x: np.ndarray, ids: np.ndarray, segments: int, largest: bool) -> np.ndarray:
+def extreme_rows(x: np.ndarray, ids: Ids, segments: int, largest: bool) -> np.ndarray:
     dtype = x.dtype.newbyteorder("=")
     if dtype.kind in "iu":
         identity: Any = np.iinfo(dtype).min if largest else np.iinfo(dtype).max
     else:
         identity = not largest if dtype.kind == "b" else -np.inf if largest else np.inf
     work = np.dtype({"?": np.uint8, "e": np.float32}.get(dtype.char, dtype))
-    out = np.full((segments, x.shape[1]), identity, work)
+    out = np.empty((segments, x.shape[1]), work)
+    out.fill(identity)
     if dtype.char == "g":
+        ids = ids[:]
         _check(ids.max(initial=-1), segments)
         with np.errstate(invalid="ignore"):
             (np.maximum if largest else np.minimum).at(out, ids[ids >= 0], x[ids >= 0])
         return out
     method = loops.MAX if largest else loops.MIN
-    return _reduce(_Job(method, kernel_input(x, work), ids, out, in_place=True)).astype(dtype, copy=False)
+    return _reduce(_Job(method, np.asarray(x, work), ids, out, in_place=True)).astype(dtype, copy=False)
 
 
 def logsumexp_rows(x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype) -> np.ndarray:
     if _is_mostly_empty(x, segments):
         out = np.full((segments, x.shape[1]), -np.inf, dtype)
         return _only_present(partial(logsumexp_rows, dtype=dtype), x, ids, out)
-    x = kernel_input(x, np.promote_types(dtype, np.float32))
+    x = np.asarray(x, np.promote_types(dtype, np.float32))
     greatest = extreme_rows(x, ids, segments, largest=True)
     return _reduce(_Job(loops.LOGSUMEXP, x, ids, greatest)).astype(dtype, copy=False)
 
@@ -104,11 +115,16 @@ def _check(greatest_id: int, segments: int) -> None:
         raise IndexError(f"segment_ids holds {greatest_id}, but num_segments is {segments}")
 
 
-def _is_sparse(ids: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> bool:
+def _is_sparse(x: np.ndarray, ids: Ids, segments: int) -> bool:
     """Whether a large result has so few terms in each sum that they can be added where they land."""
-    segments, most = shape[0], _MOST_UNCORRECTED[dtype.char]
-    is_likely = 4 * ids.size <= most * segments and 16 * segments * shape[1] > _CACHED_BYTES
-    return is_likely and not loops.is_crowded(ids, np.zeros(segments, np.uint8), most)
+    most = _MOST_UNCORRECTED[x.dtype.char]
+    if segments * x.shape[1] < _FEWEST_UNCORRECTED_RESULTS or 4 * len(x) > most * segments:
+        return False
+    seen = np.zeros(segments, np.uint8)
+    for begin in range(0, len(x), _PIECE_ELEMENTS):
+        if loops.is_crowded(ids[begin : begin + _PIECE_ELEMENTS], seen, most):
+            return False
+    return True
 
 
 def _is_mostly_empty(x: np.ndarray, segments: int) -> bool:
@@ -128,10 +144,14 @@ def _only_present(reduce: Any, x: np.ndarray, ids: np.ndarray, out: np.ndarray) 
 def _reduce(job: _Job) -> np.ndarray:
     method, x, ids, out, in_place, _ = job
     if out.size == 0:
-        _check(ids.max(initial=-1), len(out))
+        _check(ids[:].max(initial=-1), len(out))
         return out
     (rows, inner), segments = x.shape, len(out)
     cost_ns = rows * (0.5 + inner * (1.5 if method is loops.LOGSUMEXP else 0.3))
+    finish_ns = 0 if in_place else 0.5 * out.size
+    if cost_ns + finish_ns < 2 * _PART_NS:
+        _reduce_range(job, 0, out)
+        return out
     state_bytes = out.nbytes if in_place else 8 * method.planes * out.size
     parts = min(
         cost_ns // _PART_NS, rows // (_PART_ROWS_PER_SEGMENT * segments), _SCRATCH_BYTES // state_bytes
@@ -139,14 +159,13 @@ def _reduce(job: _Job) -> np.ndarray:
     if parts >= 2:
         _share_rows(job, int(min(parts, _MOST_PARTS)), cost_ns)
         return out
-    cost_ns += 0 if in_place else 0.5 * out.size
-    if cost_ns < 2 * _PART_NS:
-        _reduce_ranges(0, 1, segments, job)
-        return out
+    cost_ns += finish_ns
     # Each range of segments reads all the ids. Where the ranges are cut changes no bit of the result.
     threads = get_num_threads()
     for_cache = min(state_bytes // _CACHED_BYTES, int(cost_ns / (4 * _SKIP_NS * rows + 1)))
     for_memory = 0 if in_place else state_bytes * threads // (_SCRATCH_BYTES + out.nbytes // 10) + 1
+    if inner > 1 and not is_readable(x):  # each range would copy all the rows anew
+        job, for_cache = job._replace(x=kernel_input(x)) if for_memory > threads else job, 0
     size = -(-segments // (-(-max(1, for_cache, for_memory) // threads) * threads))
     ranges = -(-segments // size)
     run_chunks(_reduce_ranges, ranges, cost_ns / ranges, size, job)
@@ -159,17 +178,28 @@ def _accumulate(
     """Add a range of rows to the state of `out`, which starts at segment `first`. Return the tally."""
     tally = np.zeros(len(out), np.int64) if job.counted else _NO_TALLY
     loop = job.method.add_scalars if out.shape[1] == 1 else job.method.add_rows
-    _check(loop(start, stop, job.x, job.ids, first, state, tally, out), len(job.out))
+    if type(job.ids) is np.ndarray and is_readable(job.x):
+        _check(loop(start, stop, kernel_input(job.x), job.ids, first, state, tally, out), len(job.out))
+        return tally
+    # One column is cut between its groups, so the pieces change no bit of the result.
+    step = max(1, _PIECE_ELEMENTS // out.shape[1])
+    for begin in range(start, stop, step):
+        rows = slice(begin, min(stop, begin + step))
+        x = kernel_input(job.x[rows])
+        _check(loop(0, len(x), x, job.ids[rows], first, state, tally, out), len(job.out))
     return tally
+
+
+def _reduce_range(job: _Job, first: int, out: np.ndarray) -> None:
+    state = out[:, None] if job.in_place else np.zeros((len(out), job.method.planes, out.shape[1]))
+    tally = _accumulate(job, 0, len(job.x), first, state, out)
+    if not job.in_place:
+        job.method.finish(state[None], tally, out)
 
 
 def _reduce_ranges(start: int, stop: int, size: int, job: _Job) -> None:
     for first in range(start * size, stop * size, size):
-        piece = job.out[first : first + size]
-        state = piece[:, None] if job.in_place else np.zeros((len(piece), job.method.planes, piece.shape[1]))
-        tally = _accumulate(job, 0, len(job.x), first, state, piece)
-        if not job.in_place:
-            job.method.finish(state[None], tally, piece)
+        _reduce_range(job, first, job.out[first : first + size])
 
 
 def _share_rows(job: _Job, parts: int, cost_ns: float) -> None:

@@ -1,13 +1,13 @@
 """The k greatest or least elements along an axis."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from nbops._array.raw import is_readable
 from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, as_integer, kernel_input
 from nbops._jit import run_chunks
 from nbops.indexing._cpu import top_k as loops
@@ -22,6 +22,10 @@ _STEPS_PER_ELEMENT = 8
 # Each is so much longer than k that choosing among their winners costs little.
 _PIECE_BYTES = 2**18
 _PIECE_PER_K = 16
+# What the loops cannot read in place is copied in parts of at most 4 MB, each with enough rows to use the
+# whole of a cache line when the rows are columns in memory.
+_MOST_COPIED_ELEMENTS = 2**19
+_FEWEST_COPIED_ROWS = 32
 
 
 def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
@@ -55,10 +59,41 @@ def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndar
     if k > x.shape[axis]:
         raise ValueError(f"k is {k}, but x has only {x.shape[axis]} elements along axis {axis}")
     x = x.swapaxes(axis, -1)
-    shape, rows = (*x.shape[:-1], k), x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    if 0 in shape:
+    shape = (*x.shape[:-1], k)
+    if k == 0 or x.size <= _MOST_COPIED_ELEMENTS or (is_readable(x) and x.dtype.char in "iIlLqQfd"):
+        values, indices = _along_rows(x, k, largest)
+    else:
         values, indices = np.empty(shape, x.dtype), np.empty(shape, np.int64)
-    elif x.dtype.kind in "biuf" and x.itemsize <= 8:
+        _by_halves(x, largest, values, indices)
+    return values.swapaxes(axis, -1), indices.swapaxes(axis, -1)
+
+
+def _by_halves(x: np.ndarray, largest: bool, values: np.ndarray, indices: np.ndarray) -> None:
+    """`_along_rows` of an array that would have to be copied, from parts that are small enough to copy."""
+    length, k = x.shape[-1], values.shape[-1]
+    rows, is_long = x.size // length, length >= 2 * _PIECE_PER_K * k
+    if x.size <= _MOST_COPIED_ELEMENTS or (rows == 1 and not is_long):
+        values[...], indices[...] = _along_rows(x, k, largest)
+    elif rows > _FEWEST_COPIED_ROWS or not is_long:
+        axis = max(range(x.ndim - 1), key=lambda i: (x.shape[i] > 1, abs(x.strides[i])))
+        for part, *outputs in zip(*(np.array_split(y, 2, axis) for y in (x, values, indices))):
+            _by_halves(part, largest, *outputs)
+    else:
+        shape, half = (*x.shape[:-1], 2 * k), length // 2
+        winners, places = np.empty(shape, x.dtype), np.empty(shape, np.int64)
+        _by_halves(x[..., :half], largest, winners[..., :k], places[..., :k])
+        _by_halves(x[..., half:], largest, winners[..., k:], places[..., k:])
+        places[..., k:] += half
+        values[...], among = _along_rows(winners, k, largest)
+        indices[...] = np.take_along_axis(places, among, -1)
+
+
+def _along_rows(x: np.ndarray, k: int, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+    shape = (*x.shape[:-1], k)
+    if 0 in shape:
+        return np.empty(shape, x.dtype), np.empty(shape, np.int64)
+    rows = x.reshape(-1, x.shape[-1])
+    if x.dtype.kind in "biuf" and x.itemsize <= 8:
         # Every narrower dtype is exact in 32 bits.
         work = np.dtype(f"{'i' if x.dtype.kind == 'b' else x.dtype.kind}{max(4, x.itemsize)}")
         bits, indices = _select(kernel_input(rows, work).view(f"i{work.itemsize}"), k, work, largest)
@@ -69,7 +104,7 @@ def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndar
         order = np.argsort(rows[:, ::step], kind="stable")[:, ::step][:, :k]
         indices = np.array(x.shape[-1] - 1 - order if largest else order, np.int64)
         values = np.take_along_axis(rows, indices, -1)
-    return values.reshape(shape).swapaxes(axis, -1), indices.reshape(shape).swapaxes(axis, -1)
+    return values.reshape(shape), indices.reshape(shape)
 
 
 @functools.cache
