@@ -124,7 +124,8 @@ def _weighted_cpu(x: np.ndarray, weights: np.ndarray, axes: Axes, keepdims: bool
 
 
 def _average_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, axes: Axes, keepdims: bool) -> Gradients:
-    return (np.broadcast_to(with_axes(g, x.shape, axes) / max(_count(x, axes), 1), x.shape),)
+    share = with_axes(g, x.shape, axes) / np.float64(max(_count(x, axes), 1))  # float16 cannot count far
+    return (np.broadcast_to(share.astype(g.dtype), x.shape),)
 
 
 def _weighted_adjoint(

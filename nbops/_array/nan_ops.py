@@ -5,6 +5,7 @@ An `initial` value, or the `mean` of a variance, is a second input. Whatever the
 NumPy's to compute; the adjoints cover it all.
 """
 
+import numbers
 import sys
 import warnings
 from collections.abc import Callable
@@ -44,7 +45,7 @@ def _nan_op(
     def cpu(x: np.ndarray, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Any:
         dtype, ddof = given.get("dtype", x.dtype), given.get("ddof", 0)
         is_covered = x.dtype.char in "fd" and dtype.char in "fd" and dtype.itemsize >= x.itemsize
-        if second or "where" in given or not (is_covered and x.size and np.isscalar(ddof)):
+        if second or "where" in given or not (is_covered and x.size and isinstance(ddof, numbers.Real)):
             return function(x, axes, keepdims=keepdims, **given, **dict(zip([second_input], second)))
         if ufunc is not None and numpy_keeps_up(x, axes):
             out = ufunc.reduce(x, axes, keepdims=True)
@@ -71,7 +72,7 @@ def _nan_op(
         **given: Any,
     ) -> Gradients:
         values = untraced(x)
-        kept = (values == values) & np.asarray(given.get("where", True), bool)
+        kept = (values == values) & given.get("where", True)
         out = with_axes(out, x.shape, axes) if reads == "both" else None
         gradient, *rest = adjoint(
             with_axes(g, x.shape, axes), out, x, kept, axes, given.get("ddof", 0), *second
@@ -103,12 +104,11 @@ def _variance_adjoint(
     g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *mean: Array
 ) -> Gradients:
     count = _count(kept, axes)
-    if mean:
-        (centre,) = mean
-    else:
-        total = nansum(np.where(kept, x, 0), axes=axes, keepdims=True, dtype=np.promote_types(x.dtype, "f8"))
-        centre = _divide(total, np.maximum(count, 1))
-    deviation = np.where(kept, x - centre, 0)
+    deviation = np.where(kept, x - mean[0] if mean else x, 0)
+    # The second round takes out what the rounding of the mean has left.
+    for _ in range(0 if mean else 2):
+        total = nansum(deviation, axes=axes, keepdims=True, dtype=np.promote_types(x.dtype, "f8"))
+        deviation = np.where(kept, deviation - _divide(total, np.maximum(count, 1)), 0)
     slope = np.conj(deviation) if deviation.dtype.kind == "c" else deviation
     gradient = scale(scale(g, np.where(count > ddof, 2 / (count - ddof), np.nan)), slope)
     return (gradient, -np.where(kept, gradient, 0)) if mean else (gradient,)
@@ -117,7 +117,9 @@ def _variance_adjoint(
 def _deviation_adjoint(g: Array, out: Array, *rest: Any) -> Gradients:
     # Equal elements are a kink, as 0 is for abs, and get 0 as it does.
     is_flat = untraced(out) == 0
-    return _variance_adjoint(scale(g, np.where(is_flat, 0, 0.5 / np.where(is_flat, 1, out))), out, *rest)
+    return _variance_adjoint(
+        scale(g, np.where(is_flat, 0, np.float64(0.5) / np.where(is_flat, 1, out))), out, *rest
+    )
 
 
 def _extremum_adjoint(

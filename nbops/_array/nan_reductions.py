@@ -178,7 +178,8 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
     if isinstance(axis, bool | list):
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
     if "where" in given:
-        as_array(given["where"], "where")  # refuses a masked array; NumPy has its own rules for a list
+        mask = as_array(given["where"], "where")
+        given["where"] = mask if hasattr(given["where"], "dtype") else mask.astype(bool)  # as NumPy does
     second = [as_operand(given.pop(key), key) for key in ("initial", "mean") if key in given] if given else ()
     result = op(
         x,

@@ -1,6 +1,7 @@
 """repeat, and the sum over runs of elements: each is the other's adjoint."""
 
 import math
+import reprlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,10 +74,14 @@ def _as_counts(repeats: Any) -> Array:
     if counts.dtype.kind not in "iub":
         if isinstance(repeats, np.ndarray) or type(counts) in ARRAY_TYPES:
             raise TypeError(f"repeats must hold integers, not {counts.dtype}")
+        if counts.dtype.kind == "f" and np.isnan(counts).any():
+            raise ValueError("repeats must hold integers, not NaN")
         try:
             counts = np.asarray(repeats, np.int64)  # NumPy truncates Python's floats, so we must
         except OverflowError:
             raise ValueError(f"repeats is too large: {counts.max()}") from None
+        except TypeError:
+            raise TypeError(f"repeats must hold integers, not {reprlib.repr(repeats)}") from None
     if counts.ndim > 1:
         raise ValueError(f"repeats must be a scalar or a vector, not of shape {counts.shape}")
     return counts
@@ -148,7 +153,9 @@ def _repeat_cpu(x: np.ndarray, counts: Any, axis: int) -> np.ndarray:
 def _sum_runs_cpu(x: np.ndarray, counts: Any, axis: int, length: int) -> np.ndarray:
     runs, _ = _check_counts(counts, length)
     shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
-    if x.size == 0 or x.dtype.char not in "fdFD":
+    if x.size == 0:
+        return np.zeros(shape, x.dtype)
+    if x.dtype.char not in "fdFD":
         out = np.zeros(shape, np.promote_types(x.dtype, np.float64))
         np.add.at(out.swapaxes(0, axis), np.arange(length).repeat(runs.counts), x.swapaxes(0, axis))
         return out.astype(x.dtype)

@@ -20,7 +20,10 @@ def reduction_axes(axis: Any, ndim: int) -> Axes:
         return (axis % ndim,)
     if ndim == 0 and not isinstance(axis, tuple) and axis in (0, -1):
         return ()  # as NumPy's reductions allow on a scalar
-    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    try:
+        return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    except TypeError:
+        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}") from None
 
 
 def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = False) -> Shape:

@@ -66,6 +66,10 @@ def _unrounded(x: Any, array: np.ndarray) -> np.ndarray:
 
 def checked_cast(x: np.ndarray, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Any:
     """`cast_exact` of a plain array, whose `name` appears in the error."""
+    if x.dtype.kind == "O":
+        for value in x.flat:
+            if not isinstance(value, numbers.Number | np.bool_):
+                raise TypeError(f"{name} must hold booleans or numbers, not {value!r}")
     if x.dtype.kind == "b" or (not nonnegative and _holds_all(x.dtype, dtype)):
         out, first = x.astype(dtype), None
     elif x.size >= _FEWEST_FOR_KERNEL and x.dtype.char in _KERNEL_TYPES and dtype.char in _KERNEL_TYPES + "?":
@@ -148,10 +152,7 @@ def _cast_by_numpy(x: np.ndarray, dtype: np.dtype, nonnegative: bool) -> tuple[n
 
 def _reason(value: Any, dtype: np.dtype, nonnegative: bool) -> str:
     """Why one number cannot be cast, or "" if it can. Python compares integers with floats exactly."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(value, numbers.Number):
-        raise TypeError(f"x must hold booleans or numbers, not {value!r}")
-    number: Any = value
+    number = value.item() if isinstance(value, np.generic) else value
     if isinstance(number, complex | np.complexfloating):
         if number.imag != 0 and dtype.kind != "c":
             return "it must be real"

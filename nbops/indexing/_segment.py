@@ -132,7 +132,10 @@ def _segmented(
     def cpu(x: np.ndarray, ids: np.ndarray, segments: int) -> np.ndarray:
         shape, dtype = result(x, ids, segments)
         matrix = x.reshape(ids.size, math.prod(shape[1:]))
-        return reduce(matrix, index_input(ids).ravel(), segments, dtype).reshape(shape)
+        try:
+            return reduce(matrix, index_input(ids).ravel(), segments, dtype).reshape(shape)
+        except IndexError:  # the loops see a uint64 cut down to int64, and perhaps not all the ids
+            raise IndexError(f"segment_ids holds {ids.max()}, but num_segments is {segments}") from None
 
     return Op(name, cpu, adjoint, result, "segmented", reads)
 
@@ -195,6 +198,8 @@ def _extremum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, ids: Array
 def _logsumexp_adjoint(
     g: Array, out: Array, wanted: Wanted, x: Array, ids: Array, segments: int
 ) -> Gradients:
+    if x.dtype.char == "e":  # a total may be beyond float16
+        x = x.astype(np.float32)
     # exp(x - out) would be off by the rounding of a large result.
     values = untraced(x)
     greatest = _spread(_segment_max(values, ids, segments=segments), ids)

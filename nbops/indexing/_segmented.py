@@ -1,7 +1,7 @@
 """The segmented family: dtypes, scratch memory and threads around the loops that reduce by id.
 
 Each function takes the data as a matrix in any layout, and `Ids`, one for each row. The loops pass over
-an id that is too large, which then raises `IndexError`.
+an id that is too large, which then raises an `IndexError` for the caller to put into words.
 """
 
 from functools import partial
@@ -112,7 +112,7 @@ def _sum_by_numpy(x: np.ndarray, ids: np.ndarray, segments: int, dtype: np.dtype
 
 def _check(greatest_id: int, segments: int) -> None:
     if greatest_id >= segments:
-        raise IndexError(f"segment_ids holds {greatest_id}, but num_segments is {segments}")
+        raise IndexError(greatest_id)
 
 
 def _is_sparse(x: np.ndarray, ids: Ids, segments: int) -> bool:

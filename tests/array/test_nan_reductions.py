@@ -3,6 +3,7 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -130,6 +131,38 @@ def test_float32_adds_up_in_float64():
 
 def test_variance_survives_a_large_mean():
     assert nnp.nanvar(1e15 + np.array([np.nan, 1, 2, 3])) == 2 / 3
+    x = 1e15 + np.array([np.nan, 1, 2, 4])  # the mean is rounded by 0.04
+    assert_allclose(nnp.nanvar(x), 14 / 9, rtol=1e-15)
+    assert_allclose(nbops.grad(nnp.nanvar)(x), np.array([0, -8, -2, 10]) / 9, rtol=1e-15)
+
+
+@pytest.mark.parametrize("length", [3, 7, 1001])
+def test_equal_elements_have_no_variance_and_no_gradient(length):
+    x = np.tile(np.random.default_rng(0).normal(size=50), (length, 1))
+    for data, axis in ((x, 0), (x.T.copy(), 1)):
+        assert_array_equal(nnp.nanstd(data, axis), 0)
+        assert_array_equal(nbops.grad(lambda x, axis: nnp.nanstd(x, axis).sum())(data, axis), 0)
+
+
+def test_gradients_at_the_ends_of_a_narrow_dtype():
+    assert_array_equal(nbops.grad(nnp.nanstd)(np.float32([1e-40, 3e-40])).round(3), [-0.5, 0.5])
+    assert_array_equal(nbops.grad(nnp.average)(np.zeros(70_000, np.float16)), np.float16(1 / 70_000))
+
+
+def test_where_may_be_a_series_but_not_masked():
+    x = np.array([[1.0, 2], [3, 4]])
+    assert_array_equal(nnp.nanmean(x, 1, where=pd.Series([True, False])), [1, 3])
+    with pytest.raises(TypeError, match="where is or holds a masked"):
+        nnp.nansum(x, where=np.ma.array([True, True], mask=[0, 1]))
+    with pytest.raises(TypeError, match="mean is or holds a masked"):
+        nnp.nanvar(x, mean=np.ma.array(1.0, mask=True))
+
+
+def test_an_axis_or_a_ddof_of_the_wrong_type():
+    with pytest.raises(TypeError, match=r"axis must be .* not 1\.0"):
+        nnp.nanmean(np.ones((2, 2)), 1.0)
+    with pytest.raises(TypeError):
+        nnp.nanvar(np.ones(3), ddof="1")
 
 
 @pytest.mark.parametrize(

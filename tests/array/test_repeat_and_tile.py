@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -148,3 +149,14 @@ def test_tile_builds_no_large_intermediate(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.1 * out.nbytes
+
+
+def test_counts_that_are_not_numbers():
+    with pytest.raises(TypeError, match="repeats must hold integers, not None"):
+        nnp.repeat([1, 2], None)
+    with pytest.raises(ValueError, match="repeats must hold integers, not NaN"):
+        nnp.repeat([1, 2], pd.Series([1, np.nan]))
+
+
+def test_the_gradient_of_a_long_but_empty_result():
+    assert nbops.grad(lambda x: nnp.repeat(x, 10**12, 0).sum())(np.ones((2, 0))).shape == (2, 0)

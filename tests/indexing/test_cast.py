@@ -3,6 +3,7 @@ import re
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -108,3 +109,16 @@ def test_the_result_is_a_new_array_and_passes_gradients_on():
     x = np.array([0.5, 2])
     assert not np.shares_memory(cast_exact(x, float), x)
     assert_array_equal(nbops.grad(lambda x: (cast_exact(x, np.float32) ** 2).sum())(x), 2 * x, strict=True)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        [2**53 + 1, 1j],
+        pd.DataFrame({"a": [2**53 + 1], "b": [1.0]}),
+        pd.Series([2**53 + 1, None], dtype="Int64"),
+    ],
+)
+def test_an_integer_that_asarray_would_round(x):
+    with pytest.raises(ValueError, match="9007199254740993 cannot be cast"):
+        cast_exact(x, complex)

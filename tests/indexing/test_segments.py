@@ -119,7 +119,7 @@ def test_ids_of_any_shape_and_integer_type():
         (([1.0, 2.0], [0]), ValueError, "must begin with"),
         (([1.0], [0], -1), ValueError, "num_segments must be at least 0"),
         (([1.0], [0], 0), IndexError, "holds 0"),
-        (([1.0], np.uint64([2**64 - 1]), 3), IndexError, "num_segments is 3"),
+        (([1.0], np.uint64([2**64 - 1]), 3), IndexError, f"holds {2**64 - 1}, but num_segments is 3"),
         (([1.0], np.uint64([2**64 - 1])), ValueError, "too large"),
         (([1.0], [2**45]), MemoryError, "allocate"),
         ((np.ma.ones(1), [0]), TypeError, "masked"),
@@ -147,3 +147,8 @@ def test_gradients_at_ties_and_infinities():
     assert_array_equal(gradient(segment_logsumexp, [1e300, -np.inf, 1e300]), [0.5, 0, 0.5])
     assert_array_equal(gradient(segment_logsumexp, [np.inf, 1, np.inf]), [0.5, 0, 0.5])
     assert_array_equal(gradient(segment_logsumexp, [-np.inf] * 3), [0, 0, 0])
+
+
+def test_the_softmax_of_more_terms_than_float16_can_count():
+    gradient = nbops.grad(lambda x: segment_logsumexp(x, np.zeros(x.size, int))[0])(np.zeros(70_000, "f2"))
+    assert_array_equal(gradient, np.float16(1 / 70_000))

@@ -32,18 +32,13 @@ def _fresh_counted(like: Value) -> State:
 
 @inline
 def _add_unless_nan(state: State, x: Value, term: Value) -> State:
-    total, error, count = state
+    total, error, count = state[0], state[1], state[2]
     return simd.where(x == x, total + term, total), error, simd.where(x == x, count + 1.0, count)
 
 
 @inline
 def _add_element(state: State, x: Value, unused: Value) -> State:
     return _add_unless_nan(state, x, x)
-
-
-@inline
-def _add_square(state: State, x: Value, centre: Value) -> State:
-    return _add_unless_nan(state, x, (x - centre) * (x - centre))
 
 
 @inline
@@ -62,17 +57,48 @@ def _sum_or_mean(state: State, mean: bool, unused: float) -> Final:
     return total / count if mean else total, count, (count == 0) & mean
 
 
+#: The variant is the mean.
+NANSUM = reducer(3, _fresh_counted, _add_element, _merge_counted, _fold_counted, _sum_or_mean, math.nan)
+
+
+# A variance: a counted sum of squared deviations, then the sum of the deviations. That sum makes up for
+# the rounding of the mean, which would give equal elements a variance.
+
+
+@inline
+def _fresh_four(like: Value) -> State:
+    return like, like, like, like
+
+
+@inline
+def _add_square(state: State, x: Value, centre: Value) -> State:
+    deviation = x - centre
+    drift = simd.where(x == x, state[3] + deviation, state[3])
+    return _add_unless_nan(state, x, deviation * deviation) + (drift,)
+
+
+@inline
+def _merge_squares(a: State, b: State) -> State:
+    return _merge_counted(a, b) + (a[3] + b[3],)
+
+
+@inline
+def _fold_squares(state: State) -> State:
+    return _fold_counted(state) + (simd.sum_lanes(state[3]),)
+
+
 @inline
 def _variance(state: State, root: bool, ddof: float) -> Final:
-    freedom = state[2] - ddof
-    variance = simd.where(freedom > 0, corrected(state[0], state[1]) / freedom, math.nan)
+    squares, count, drift = corrected(state[0], state[1]), state[2], state[3]
+    is_finite = (squares < math.inf) & (count > 0)
+    squares = simd.where(is_finite, simd.larger(squares - drift * (drift / count), 0.0), squares)
+    freedom = count - ddof
+    variance = simd.where(freedom > 0, squares / freedom, math.nan)
     return simd.sqrt(variance) if root else variance, freedom, freedom <= 0
 
 
-#: The variant is the mean.
-NANSUM = reducer(3, _fresh_counted, _add_element, _merge_counted, _fold_counted, _sum_or_mean, math.nan)
 #: The variant is the standard deviation, and the number is ddof.
-NANVAR = reducer(3, _fresh_counted, _add_square, _merge_counted, _fold_counted, _variance, math.nan, "centre")
+NANVAR = reducer(4, _fresh_four, _add_square, _merge_squares, _fold_squares, _variance, math.nan, "centre")
 
 
 # A plain sum: (total, error). A weighted one: the sum of the products, then that of the weights.
@@ -91,11 +117,6 @@ def _add(state: State, x: Value, unused: Value) -> State:
 @inline
 def _mean(state: State, unused: bool, count: float) -> Final:
     return corrected(state[0], state[1]) / count, state[0], state[0] < -math.inf
-
-
-@inline
-def _fresh_weighted(like: Value) -> State:
-    return like, like, like, like
 
 
 @inline
@@ -123,7 +144,7 @@ def _weighted_mean(state: State, unused: bool, number: float) -> Final:
 MEAN = reducer(2, _fresh_sum, _add, _merge_sums, _fold_sum, _mean, 0.0)
 #: The second result is the sum of the weights.
 WEIGHTED_MEAN = reducer(
-    4, _fresh_weighted, _add_weighted, _merge_weighted, _fold_weighted, _weighted_mean, 0.0, "weights"
+    4, _fresh_four, _add_weighted, _merge_weighted, _fold_weighted, _weighted_mean, 0.0, "weights"
 )
 
 
