@@ -164,12 +164,19 @@ def _reduce(job: _Job) -> np.ndarray:
     threads = get_num_threads()
     for_cache = min(state_bytes // _CACHED_BYTES, int(cost_ns / (4 * _SKIP_NS * rows + 1)))
     for_memory = 0 if in_place else state_bytes * threads // (_SCRATCH_BYTES + out.nbytes // 10) + 1
-    if inner > 1 and not is_readable(x):  # each range would copy all the rows anew
-        job, for_cache = job._replace(x=kernel_input(x)) if for_memory > threads else job, 0
+    if inner > 1 and for_memory > threads:
+        job = job._replace(x=kernel_input(x))  # once, and not again for each of many ranges
+    if not _is_in_memory(job):
+        for_cache = 0
     size = -(-segments // (-(-max(1, for_cache, for_memory) // threads) * threads))
     ranges = -(-segments // size)
     run_chunks(_reduce_ranges, ranges, cost_ns / ranges, size, job)
     return out
+
+
+def _is_in_memory(job: _Job) -> bool:
+    """Whether the loops can read the job as it is. If not, each range copies or computes its pieces anew."""
+    return type(job.ids) is np.ndarray and is_readable(job.x)
 
 
 def _accumulate(
@@ -178,7 +185,7 @@ def _accumulate(
     """Add a range of rows to the state of `out`, which starts at segment `first`. Return the tally."""
     tally = np.zeros(len(out), np.int64) if job.counted else _NO_TALLY
     loop = job.method.add_scalars if out.shape[1] == 1 else job.method.add_rows
-    if type(job.ids) is np.ndarray and is_readable(job.x):
+    if _is_in_memory(job):
         _check(loop(start, stop, kernel_input(job.x), job.ids, first, state, tally, out), len(job.out))
         return tally
     # One column is cut between its groups, so the pieces change no bit of the result.
