@@ -33,6 +33,11 @@ def overlaid(result: Array, mask: Any, replacement: Array) -> Array:
     return np.where(mask, replacement, result) if anywhere(mask) else result
 
 
+def held(x: Array, mask: Any) -> Array:
+    """`x`, but a constant where `mask` is true."""
+    return overlaid(x, mask, untraced(x)) if is_traced(x) else x
+
+
 def patched(result: Array, mask: Any, function: Callable[..., Array], *operands: Array) -> Array:
     """`result`, but `function(*operands)` where `mask` is true. The function sees those elements alone."""
     if not anywhere(mask):

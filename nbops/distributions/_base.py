@@ -98,7 +98,7 @@ class Distribution(abc.ABC):
 
     @takes_ragged
     def quantile(self, p: ArrayLike) -> Array:
-        """The least value whose `cdf` is at least `p`, as a float. 0 and 1 give the ends of the support."""
+        """The least value whose `cdf` reaches `p`, as a float. 0 and 1 give the ends of the support."""
         level = as_operand(p, "p")
         dtype = self._result_dtype(_for_promotion(level, "p", False), p=level)
         if self._validate_args:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Shape, Wanted, elementwise, scale
+from nbops._core import PYTHON_SCALARS, Array, Gradients, Op, Shape, Wanted, elementwise, scale
 from nbops._jit import lanewise
 from nbops.distributions._arrays import overlaid
 from nbops.distributions._base import as_result
@@ -44,9 +44,13 @@ class Bernoulli(Trials):
         """The log of the probability of `value`; -inf for anything but 0 and 1."""
         # The kernel does its own checks, in the same pass, and works in float32 too.
         k, dtype = self._value(value)
-        if dtype != np.float64 and type(k) is np.ndarray and k.dtype.kind in "iu":
-            k = np.clip(k, -1, 2).astype(dtype)
-        return as_result(self._log_prob_inside(k, *self._parameters.values()), dtype)
+        (chance,) = self._parameters.values()
+        if dtype != np.float64:
+            if type(chance) in PYTHON_SCALARS or (type(k) in PYTHON_SCALARS and k not in (0, 1)):
+                return super().log_prob(k)  # in float32, a probability of 1 - 1e-9 would be 1
+            if type(k) is np.ndarray and k.dtype.kind in "iu":
+                k = np.clip(k, -1, 2).astype(dtype)
+        return as_result(self._log_prob_inside(k, chance), dtype)
 
     def _support(self, chance: Array) -> tuple[float, float]:
         return 0.0, 1.0

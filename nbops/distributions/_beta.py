@@ -10,7 +10,7 @@ from nbops.distributions._arrays import is_traced, patched, quotient
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import log_density_op, logit_beta_entropy, shares
 from nbops.distributions._cpu import log_densities
-from nbops.distributions._domains import POSITIVE
+from nbops.distributions._domains import SHAPE
 from nbops.distributions._scalar import POWER_VISIBLE, Continuous
 from nbops.special import betaincinv, betaln
 from nbops.special._gamma import digamma_difference
@@ -33,7 +33,7 @@ class Beta(Continuous):
     array([8.    , 0.0625, 0.    ])
     """
 
-    _DOMAINS: ClassVar = {"a": POSITIVE, "b": POSITIVE}
+    _DOMAINS: ClassVar = {"a": SHAPE, "b": SHAPE}
 
     a, b = parameter("a"), parameter("b")
 
@@ -50,7 +50,7 @@ class Beta(Continuous):
         def by_powers(x: Array, a: Array, b: Array) -> Array:
             return x ** (a - 1) * (1 - x) ** (b - 1) * np.exp(-betaln(a, b))
 
-        result = np.exp(_log_prob(x, a, b))
+        result = super()._prob_inside(x, a, b)
         vanishes = is_traced(x) and (result == 0) & (
             (x == 0) & (a <= POWER_VISIBLE) | (x == 1) & (b <= POWER_VISIBLE)
         )

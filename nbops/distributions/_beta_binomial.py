@@ -18,7 +18,7 @@ from nbops.distributions._calculus import (
     tail_from_log,
 )
 from nbops.distributions._cpu.log_densities import beta_binomial
-from nbops.distributions._domains import POSITIVE, TRIALS
+from nbops.distributions._domains import SHAPE, TRIALS
 from nbops.distributions._scalar import Discrete
 from nbops.special._gamma import digamma_difference
 
@@ -46,7 +46,7 @@ class BetaBinomial(Discrete):
     array([0.25, 0.25, 0.25, 0.25])
     """
 
-    _DOMAINS: ClassVar = {"n": TRIALS, "a": POSITIVE, "b": POSITIVE}
+    _DOMAINS: ClassVar = {"n": TRIALS, "a": SHAPE, "b": SHAPE}
 
     n, a, b = parameter("n"), parameter("a"), parameter("b")
 

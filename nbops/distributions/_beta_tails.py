@@ -16,6 +16,8 @@ from nbops.special._inverse_beta import beta_tail_inverse
 # Below x = _ROOT_FAR², I_x(a, b) is a constant times x^a, unless b is huge (see `_root_of_far`). The power
 # takes over there, well before x, or a factor of a second derivative, underflows.
 _ROOT_FAR = 2.0**-100
+# The root of the least positive float.
+_ROOT_LEAST = 2.0**-537
 #: A shape this many times the other and the argument would cost the chain rule two digits or more.
 LOPSIDED = 64
 # The least a for which the quadrature in `slope_in_b` is long enough.
@@ -38,7 +40,7 @@ def odds_tail(
 
 def _root_of_far(b: Array) -> Array:
     """The root of an x so small that b·x is under an ulp: a power of 2, whose square is exact."""
-    return np.minimum(_ROOT_FAR, np.exp2(np.ceil(-0.5 * np.log2(untraced(b))) - 28))
+    return np.clip(np.exp2(np.ceil(-0.5 * np.log2(untraced(b))) - 28), _ROOT_LEAST, _ROOT_FAR)
 
 
 def _power_tail(a: Array, b: Array, root: Array, log_root: Array, other_side: bool, log: bool) -> Array:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nbops._core import Array, Shape, as_array, shape_of, unrepeated, untraced
 from nbops.distributions import _class_ops as ops
-from nbops.distributions._arrays import in_double, overlaid, patched
+from nbops.distributions._arrays import held, in_double, overlaid, patched
 from nbops.distributions._base import Distribution
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, one_of, require
 from nbops.distributions._ragged import takes_ragged
@@ -120,7 +120,10 @@ class Categorical(Distribution):
 
     def _quantile(self, levels: Array, table: Array, precision: np.dtype) -> Array:
         cdf = self._tail(ops.every_class(table), untraced(table), upper=False, log=False)
-        found = np.where(levels == 1, table.shape[1] - 1, ops.first_reaching(cdf.astype(precision), levels))
+        cdf = cdf.astype(precision, copy=False)
+        # Probabilities may add up to just under a level, which must not then land on a class that has none.
+        found = ops.first_reaching(cdf, np.minimum(levels, cdf[:, -1:]))
+        found = np.where(levels == 1, table.shape[1] - 1, found)
         return np.where(PROBABILITY.contains(levels) & ~np.isnan(cdf[:, -1:]), found, np.nan)
 
     def _draw(self, generator: np.random.Generator, size: Shape, table: Array) -> Array:
@@ -180,7 +183,8 @@ def _tail_from_logits(logits: Array, edges: np.ndarray, upper: bool, log: bool) 
         return logsumexp(np.where(on_side, ops.log_prob(chosen, classes), -np.inf), axis=1)
 
     has_classes = edges < logits.shape[1] if upper else edges > 0
-    result = np.where(mass > 0.5, np.log1p(-rest), np.log(mass))
+    result = np.where(mass > 0.5, np.log1p(0.0 - rest), np.log(mass))
+    result = held(result, ~has_classes)
     return patched(
         result, (mass < _TINY_MASS) & has_classes, from_logs, np.arange(len(edges))[:, None], edges
     )

@@ -21,7 +21,9 @@ class Domain(NamedTuple):
 NUMBER = Domain("a number", lambda x: x == x)
 FINITE = Domain("finite", lambda x: abs(x) < math.inf)
 POSITIVE = Domain("positive and finite", lambda x: (x > 0) & (x < math.inf))
-POSITIVE_OR_INFINITE = Domain("positive", lambda x: x > 0)
+# In this range a shape's reciprocal, and the sum of two shapes, are finite.
+SHAPE = Domain("positive and finite (1e-307 to 1e307)", lambda x: (x >= 1e-307) & (x <= 1e307))
+SHAPE_OR_INFINITE = Domain("positive (at least 1e-307)", lambda x: x >= 1e-307)
 NONNEGATIVE = Domain("finite and not negative", lambda x: (x >= 0) & (x < math.inf))
 PROBABILITY = Domain("from 0 to 1", lambda x: (x >= 0) & (x <= 1), 0.5)
 # Past 2**53 a float64 cannot tell one count from the next.

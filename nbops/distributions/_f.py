@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import is_traced, patched, quotient
+from nbops.distributions._arrays import held, is_traced, patched, quotient
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import LOPSIDED, ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
@@ -19,7 +19,7 @@ from nbops.distributions._calculus import (
     shares,
 )
 from nbops.distributions._cpu.log_densities import gamma_ratio
-from nbops.distributions._domains import POSITIVE
+from nbops.distributions._domains import SHAPE
 from nbops.distributions._scalar import POWER_VISIBLE, Continuous, implicit_quantile
 from nbops.special import betaln
 
@@ -40,7 +40,7 @@ class F(Continuous):
     3.0984
     """
 
-    _DOMAINS: ClassVar = {"dfn": POSITIVE, "dfd": POSITIVE}
+    _DOMAINS: ClassVar = {"dfn": SHAPE, "dfd": SHAPE}
 
     dfn, dfd = parameter("dfn"), parameter("dfd")
 
@@ -59,10 +59,11 @@ class F(Continuous):
 
         a, b = dfn / 2, dfd / 2
         vanishes = is_traced(r) and (r == 0) & (a > 1) & (a <= POWER_VISIBLE)
-        return patched(np.exp(_log_prob(r, a, b)), vanishes, by_power, r, a, b)
+        return patched(super()._prob_inside(r, dfn, dfd), vanishes, by_power, r, a, b)
 
     def _tail_inside(self, r: Array, dfn: Array, dfd: Array, upper: bool, log: bool) -> Array:
-        return _tail(r, dfn / 2, dfd / 2, upper, log)
+        # At 0 no shape matters, but the chain rule would multiply that 0 by an infinite density.
+        return _tail(r, held(dfn / 2, r == 0), held(dfd / 2, r == 0), upper, log)
 
     def _quantile_inside(self, p: Array, dfn: Array, dfd: Array, precision: np.dtype) -> Array:
         return _quantile(p, dfn / 2, dfd / 2)

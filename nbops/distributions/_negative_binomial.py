@@ -12,7 +12,7 @@ from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail
 from nbops.distributions._calculus import digamma_gap, log_density_op, log_less_tangent, shares, tail_from_log
 from nbops.distributions._cpu.log_densities import negative_binomial_from_mean, negative_binomial_from_prob
-from nbops.distributions._domains import NONNEGATIVE, POSITIVE, POSITIVE_OR_INFINITE, Domain, one_of, require
+from nbops.distributions._domains import NONNEGATIVE, SHAPE, SHAPE_OR_INFINITE, Domain, one_of, require
 from nbops.distributions._ragged import takes_ragged
 from nbops.distributions._scalar import Discrete, finite_shape
 from nbops.special._gamma import digamma_difference
@@ -47,7 +47,7 @@ class NegativeBinomial(Discrete):
     (7.5, 0.030233)
     """
 
-    _DOMAINS: ClassVar = {"n": POSITIVE_OR_INFINITE, "probs": _POSITIVE_PROBABILITY, "mean": NONNEGATIVE}
+    _DOMAINS: ClassVar = {"n": SHAPE_OR_INFINITE, "probs": _POSITIVE_PROBABILITY, "mean": NONNEGATIVE}
 
     n = parameter("n")
 
@@ -72,7 +72,7 @@ class NegativeBinomial(Discrete):
         return self._evaluate(lambda n, mean: 1 / (1 + mean / n), self._result_dtype([]))
 
     def _domain(self, name: str) -> Domain:
-        return POSITIVE if name == "n" and not self._from_mean else self._DOMAINS[name]
+        return SHAPE if name == "n" and not self._from_mean else self._DOMAINS[name]
 
     def _support(self, n: Array, given: Array) -> tuple[float, float]:
         return 0.0, np.inf

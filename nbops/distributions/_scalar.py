@@ -11,7 +11,7 @@ import numpy as np
 
 from nbops._core import Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale, shape_of, untraced
 from nbops.autodiff import vjp
-from nbops.distributions._arrays import anywhere, everywhere, in_double, overlaid
+from nbops.distributions._arrays import anywhere, everywhere, held, in_double, overlaid
 from nbops.distributions._base import Distribution
 from nbops.distributions._domains import Domain
 from nbops.distributions._search import first_count_reaching
@@ -19,6 +19,9 @@ from nbops.distributions._search import first_count_reaching
 _LARGEST = sys.float_info.max
 # Stands for an infinite shape. Results differ from the limit's by at most value**4 / shape.
 _NEARLY_INFINITE = 1e100
+# A cdf that falls short of a level by this share of the smaller tail has reached it. Exact ties, such as the
+# median of a fair binomial, are computed up to 7 eps short.
+_TIE = 16 * sys.float_info.epsilon
 #: A density like x^(a - 1) is 0 at 0, where exp(log_prob) has no derivatives. Up to this a, they matter.
 POWER_VISIBLE = 3
 
@@ -46,14 +49,16 @@ class _Scalar(Distribution):
             operands.append(x)
         result = method(*operands, **options)
         for x, valid in faults:
-            # A product, so that the gradient is NaN too.
-            result = np.where(valid, result, np.nan * x * result)
+            # Through exp, so that every derivative is NaN too.
+            result = np.where(valid, result, np.exp(np.nan + x + result))
         if not arguments and shape_of(result) != self._batch_shape:
             result = result + np.zeros(self._batch_shape)
         return result
 
     def _prob_inside(self, value: Array, *parameters: Array) -> Array:
-        return np.exp(self._log_prob_inside(value, *parameters))
+        log_prob = self._log_prob_inside(value, *parameters)
+        # At a probability of 0 the log's slope is infinite, and would make second derivatives NaN.
+        return np.exp(held(log_prob, log_prob == -np.inf))
 
     def _density(
         self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
@@ -113,9 +118,10 @@ class Discrete(_Scalar):
             # Rounded as `cdf` rounds it, so that quantile(cdf(k)) is k.
             return self._tail_inside(k, *parameters, upper=False, log=False).astype(precision)
 
-        plain = tuple(map(untraced, parameters))
+        p, *plain = map(untraced, (p, *parameters))
+        level = p - _TIE * np.minimum(p, 1 - p)
         moments = self._mean(*plain), self._variance(*plain)
-        return first_count_reaching(cdf, untraced(p), *moments, self._support(*plain)[1], *plain)
+        return first_count_reaching(cdf, level, *moments, self._support(*plain)[1], *plain)
 
 
 def implicit_quantile(

@@ -18,7 +18,7 @@ from nbops.distributions._calculus import (
     logit_beta_entropy,
 )
 from nbops.distributions._cpu.log_densities import student_t
-from nbops.distributions._domains import FINITE, POSITIVE, POSITIVE_OR_INFINITE
+from nbops.distributions._domains import FINITE, POSITIVE, SHAPE_OR_INFINITE
 from nbops.distributions._f import draw_log_mean_square
 from nbops.distributions._scalar import Continuous, finite_shape, implicit_quantile
 from nbops.special._stirling import log1pmx
@@ -46,7 +46,7 @@ class StudentT(Continuous):
     -101.366072949
     """
 
-    _DOMAINS: ClassVar = {"df": POSITIVE_OR_INFINITE, "loc": FINITE, "scale": POSITIVE}
+    _DOMAINS: ClassVar = {"df": SHAPE_OR_INFINITE, "loc": FINITE, "scale": POSITIVE}
 
     df, loc, scale = parameter("df"), parameter("loc"), parameter("scale")
 

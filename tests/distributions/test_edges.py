@@ -1,6 +1,7 @@
 """Parameters and values on the boundary, quantiles of counts, and the cost of huge parameters."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -10,7 +11,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import nbops
-from nbops.distributions import Bernoulli, Beta, BetaBinomial, Binomial, F, NegativeBinomial, StudentT
+from nbops.distributions import (
+    Bernoulli,
+    Beta,
+    BetaBinomial,
+    Binomial,
+    Categorical,
+    F,
+    NegativeBinomial,
+    StudentT,
+)
 
 inf = np.inf
 
@@ -33,6 +43,16 @@ def test_bernoulli_keeps_its_digits_in_both_tails():
     slopes = nbops.grad(lambda x: Bernoulli(logits=x).log_prob(1).sum())(np.array([700, -700, inf, -inf, 0]))
     assert_allclose(slopes, [np.exp(-700), 1, 0, 1, 0.5], rtol=5e-16)
     assert nbops.hessian(lambda x: Bernoulli(logits=x).log_prob(1))(0.0) == -0.25
+
+
+def test_bernoulli_does_not_round_a_python_number_to_float32():
+    k = np.float32([0, 1])
+    assert_array_equal(
+        Bernoulli(1 - 2**-40).log_prob(k), np.float32(np.log([2**-40, 1 - 2**-40])), strict=True
+    )
+    assert np.isnan(Bernoulli(1 + 2**-40).log_prob(k)).all()
+    assert_array_equal(Bernoulli(logits=1e60).log_prob(k), [-inf, 0])
+    assert Bernoulli(np.float32(0.5)).log_prob(1 + 2**-40) == -inf
 
 
 def test_bernoulli_takes_any_dtype_of_outcome():
@@ -69,6 +89,7 @@ def test_all_the_mass_at_zero(distribution):
         (lambda p: Binomial(4, p).log_prob(0), 0.0, -4, -4),
         (lambda p: Binomial(4, p).prob(1), 0.0, 4, -24),
         (lambda p: Binomial(4, p).prob(2), 1.0, 0, 12),
+        (lambda p: Binomial(4, p).prob(3), 0.0, 0, 0),
         (lambda p: Binomial(4, p).sf(0), 0.0, 4, -12),
         (lambda mean: NegativeBinomial(2, mean=mean).log_prob(0), 0.0, -1, 0.5),
         (lambda mean: NegativeBinomial(2, mean=mean).prob(1), 0.0, 1, -3),
@@ -77,6 +98,15 @@ def test_all_the_mass_at_zero(distribution):
         (lambda x: Beta(1, 8).log_prob(x), 0.0, -7, -7),
         (lambda x: Beta(2, 2).prob(x), 1.0, -6, -12),
         (lambda x: Beta(1, 3).cdf(x), 0.0, 3, -6),
+        (lambda a: Beta(a, 2).prob(0), 3.0, 0, 0),
+        (lambda x: Beta(7, 2).prob(x), 0.0, 0, 0),
+        (lambda dfn: F(dfn, 4).prob(0), 5.0, 0, 0),
+        (lambda dfn: F(dfn, 4).cdf(0), 1.0, 0, 0),
+        (lambda dfd: F(1, dfd).log_sf(0), 4.0, 0, 0),
+        (lambda x: Categorical(logits=[x, 0]).log_cdf(-1), 1.0, 0, 0),
+        (lambda x: Categorical(logits=[x, 0]).log_sf(1), 1.0, 0, 0),
+        (lambda scale: StudentT(3, 0, scale).mean(), -1.0, np.nan, np.nan),
+        (lambda a: Beta(a, 2).cdf(0), -1.0, np.nan, np.nan),
         (lambda x: F(2, 4).log_prob(x), 0.0, -1.5, 0.75),
         (lambda x: F(4, 4).prob(x), 0.0, 6, -48),
         (lambda x: F(2, 4).cdf(x), 0.0, 1, -1.5),
@@ -117,7 +147,23 @@ COUNTS = st.one_of(
 @given(COUNTS, st.floats(1e-300, 1 - 1e-16))
 def test_a_quantile_is_the_first_count_that_reaches_its_level(distribution, p):
     k = distribution.quantile(p)
-    assert distribution.cdf(np.nextafter(k, -1)) < p <= distribution.cdf(k)
+    assert distribution.cdf(np.nextafter(k, -1)) < p
+    assert distribution.cdf(k) >= p - 2.0**-48 * min(p, 1 - p)  # the documented width of a tie
+
+
+def test_a_level_that_the_cdf_meets_exactly_gives_that_count():
+    for n in (3, 10, 25, 40):
+        levels = np.cumsum([math.comb(n, k) for k in range(n)]) / 2**n
+        assert_array_equal(Binomial(n, 0.5).quantile(levels), np.arange(n))
+    odd = np.arange(1, 400, 2)
+    assert_array_equal(Binomial(odd, 0.5).quantile(0.5), odd // 2)
+    assert_array_equal(BetaBinomial(odd, 3, 3).quantile(0.5), odd // 2)
+    assert_array_equal(NegativeBinomial(odd, 0.5).quantile(0.5), odd - 1)
+    assert Binomial(5, 0.5).quantile(0.5 + 1e-14) == 3
+
+
+def test_a_quantile_is_a_class_that_has_mass():
+    assert_array_equal(Categorical([0.33333, 0.33333, 0.33333, 0]).quantile([0.999999, 1]), [2, 3])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -142,6 +188,19 @@ def test_huge_counts_take_few_steps():
 def test_a_sum_does_not_depend_on_its_neighbours():
     n, k = np.array([3, 100, 10**6, 40]), np.array([1, 70, 5000, 2])
     assert_array_equal(BetaBinomial(n, 0.5, 2).cdf(k), [BetaBinomial(m, 0.5, 2).cdf(j) for m, j in zip(n, k)])
+
+
+def test_a_ratio_of_parameters_may_underflow():
+    assert_array_equal(NegativeBinomial([1e300, inf], mean=1e-250).log_prob(0), -1e-250)
+    assert_allclose(F(1e-200, 1e307).cdf(2), 1, rtol=1e-15)
+
+
+@pytest.mark.parametrize("shape", [5e-324, 1e-310, 1.7e308])
+def test_a_shape_at_the_edge_of_the_floats_is_out_of_the_domain(shape):
+    for make in (Beta, F, lambda a, b, **options: BetaBinomial(3, a, b, **options)):
+        assert np.isnan([make(shape, shape).mean(), make(shape, 1).cdf(0.5)]).all()
+        with pytest.raises(ValueError, match="1e-307 to 1e307"):
+            make(shape, 1, validate_args=True)
 
 
 SIZES = [1e-150, 1e-20, 0.3, 1, 2, 1e20, 1e150]

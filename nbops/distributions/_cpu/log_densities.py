@@ -139,7 +139,9 @@ def negative_binomial_from_prob(k: Value, n: Value, p: Value) -> Value:
 @inline
 def negative_binomial_from_mean(k: Value, n: Value, mean: Value) -> Value:
     shares = _shares_of_parts(n, mean)
-    return _negative_binomial(k, n, shares, (k - mean) * shares[0])
+    result = _negative_binomial(k, n, shares, (k - mean) * shares[0])
+    # The probability of 0 is (1 + mean / n)^-n, and mean / n may underflow.
+    return where((k == 0) & (shares[1] < _TINY), 0.0 - mean, result)
 
 
 @inline
