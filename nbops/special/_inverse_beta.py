@@ -5,11 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, apply_elementwise, elementwise, scale, untraced
+from nbops._core import (
+    SCIPY_RULES,
+    Array,
+    Gradients,
+    Wanted,
+    apply_elementwise,
+    as_array,
+    elementwise,
+    scale,
+    untraced,
+)
 from nbops._jit import Arrays
 from nbops.special._cpu.beta.inverse import inverse_loop
 from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER
 from nbops.special._incomplete_beta import contract, nearer_end, operands, partials
+
+# The derivatives are taken at the rounded root. With both shapes above this, the peak is a few floats wide.
+_UNRESOLVED_SHAPE = 1e30
 
 
 def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
@@ -55,29 +68,34 @@ def _root_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
 
 def _root_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
     # An x that is close to 1 has lost the digits of 1 - x, on which its derivatives depend.
-    return _both_ends_adjoint((None, g), _both_ends(*inputs), wanted, *inputs)
+    return _both_ends_adjoint((None, g), None, wanted, *inputs)
 
 
 def _both_ends_adjoint(
-    g: Gradients, out: tuple[Array, Array], wanted: Wanted, a: Array, b: Array, p: Array, form: int
+    g: Gradients, out: Any, wanted: Wanted, a: Array, b: Array, p: Array, form: int
 ) -> Gradients:
     """log T(a, b, x) = log p stays true, so dx = (dp / p - L_a da - L_b db) / L_x, where L = log T.
 
     L is taken as a function of x's mantissa, so that the second derivative of this quotient stays in
     range however small p and x are. At p = 0, T stands in for L.
     """
+    if out is None or out[0].dtype != np.float64:
+        # Rounding a root to float32 may move it by much of the peak's width.
+        a, b, p = (as_array(operand, "operand").astype(np.float64) for operand in (a, b, p))
+        out = _both_ends(a, b, p, form)
     y, x = out
     nearer, mirrored_form = nearer_end(x, y, form)
-    inner, dtype = untraced(p) > 0, nearer.dtype
-    twos = np.minimum(-np.frexp(untraced(nearer))[1], -np.finfo(dtype).minexp)
-    unit = np.ldexp(dtype.type(1), -twos)
-    full_form = np.asarray(mirrored_form + LOG * inner + DOUBLED * twos, dtype)
-    _, by_a, by_b, by_mantissa = partials(a, b, nearer / unit, full_form)
-    by_log, g_x = np.where(y < x, -unit, unit) / by_mantissa, contract(g, (-1, 1))
-    # At p = 0 or 1 the root stays at its end whatever the shapes, although the density may vanish there.
+    inner, at_end = untraced(p) > 0, untraced(nearer) == 0
+    twos = np.minimum(-np.frexp(untraced(nearer))[1], -np.finfo(float).minexp)
+    unit = np.ldexp(1.0, -twos)
+    _, by_a, by_b, by_mantissa = partials(a, b, nearer / unit, mirrored_form + LOG * inner + DOUBLED * twos)
+    unresolved = (untraced(a) > _UNRESOLVED_SHAPE) & (untraced(b) > _UNRESOLVED_SHAPE) & ~at_end
+    by_log = np.where(unresolved, np.nan, np.where(y < x, -unit, unit)) / by_mantissa
+    # A root at an end stays there whatever the shapes, although the density may vanish there.
+    per_shape, g_x = np.where(at_end, 0, -by_log), contract(g, (-1, 1))
     return (
-        scale(g_x, scale(-by_a, by_log)) if wanted[0] else None,
-        scale(g_x, scale(-by_b, by_log)) if wanted[1] else None,
+        scale(g_x, scale(per_shape, by_a)) if wanted[0] else None,
+        scale(g_x, scale(per_shape, by_b)) if wanted[1] else None,
         scale(g_x, by_log / np.where(inner, p, 1)) if wanted[2] else None,
         None,
     )

@@ -199,6 +199,31 @@ def test_gradient_of_the_inverse_at_the_ends():
     assert gradient_of(special.betaincinv)(1e-5, 3.0, 0.5) == (0, 0, 0)
 
 
+@pytest.mark.parametrize("inverse", [special.betaincinv, special.betainccinv])
+def test_roots_at_the_ends_add_nothing_to_a_hessian_in_the_shapes(inverse):
+    def total(p):
+        return nbops.hessian(lambda shapes: inverse(*shapes, p).sum())(np.array([2.0, 3.0]))
+
+    assert_allclose(total([0, 0.4, 1]), total([0.4]), rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "root", [special.betaincinv, lambda *args: beta_tail_inverse(*args, upper=True)[1]], ids=["x", "y"]
+)
+@pytest.mark.parametrize("shape", [1e4, 1e12, 1e16])
+def test_float32_gradient_of_the_inverse_in_a_narrow_peak(root, shape):
+    args = np.float32([shape, 3 * shape, 0.3])
+    expected = np.float32(gradient_of(root)(*np.float64(args)))
+    np.testing.assert_array_max_ulp(np.array(gradient_of(root)(*args)), expected, 2)
+
+
+def test_gradient_of_the_inverse_for_huge_shapes():
+    """The normal limit, and NaN where the floats cannot resolve the peak."""
+    slope = np.sqrt(3 / 16 / 4e20) * nbops.grad(special.ndtri)(0.3)
+    assert_allclose(gradient_of(special.betaincinv)(1e20, 3e20, 0.3), [3 / 16e20, -1 / 16e20, slope], 1e-5)
+    assert np.isnan(gradient_of(special.betaincinv)(1e40, 3e40, 0.3)).all()
+
+
 @pytest.mark.parametrize("y", [1e-30, np.array([1e-30, 1e-200])])
 def test_both_ends_keep_their_digits(y):
     """1 - I(1, b, x) = y**b."""
