@@ -106,13 +106,32 @@ def _weighted_adjoint(
     size, sign = (with_axes(untraced(result), shape, axes) for result in out)
     # exp(a - size) would magnify the rounding of a large size, so what that lost is found again.
     shifted = a - np.where(np.isfinite(size), size, 0)
+    if (size == np.inf).any():
+        # As without weights, elements of inf share the whole.
+        infinite = (untraced(shifted) == np.inf) & (untraced(b) != 0)
+        limit = np.where(infinite, size.dtype.type(0), -np.inf)
+        shifted = np.where(infinite.any(axes, keepdims=True), limit, shifted)
     excess = _weighted_logsumexp(shifted, b, axes=axes, keepdims=True)[0]
     by_b = np.where(shifted == -np.inf, 0, np.copysign(1, sign) * np.exp(shifted - excess))
+    by_a = scale(b, by_b, either=True)
+    if untraced(by_a) is not by_a:
+        by_a, by_b = _with_dominant_as_complement(by_a, by_b, b, axes)
     cotangent = with_axes(g[0], shape, axes)
     return (
-        scale(cotangent, scale(b, by_b, either=True), either=True) if wanted[0] else None,
+        scale(cotangent, by_a, either=True) if wanted[0] else None,
         scale(cotangent, by_b, either=True) if wanted[1] else None,
     )
+
+
+def _with_dominant_as_complement(shares: Array, by_b: Array, b: Array, axes: Axes) -> tuple[Array, Array]:
+    """The same slopes, with a share near 1 written as 1 less the others, so that its derivative, p - p²,
+    does not cancel."""
+    plain = untraced(shares)
+    # Shares may be negative. These bounds admit one in a slice, beside others that are small.
+    dominant = (plain > 0.75) & (abs(plain).sum(axes, keepdims=True) < 1.5)
+    complement = 1 - np.sum(np.where(dominant, 0, shares), axes, keepdims=True)
+    weight = np.where(dominant, b, np.ones_like(plain))
+    return np.where(dominant, complement, shares), np.where(dominant, complement / weight, by_b)
 
 
 _logsumexp = Op(

@@ -1,6 +1,7 @@
 """Axes, layouts, dtypes and threads around a `slicewise` loop."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ _ALONG_FROM = 12 * WIDTH
 _SLACK = WIDTH + 8
 # What a panel costs beside its elements, counted in elements.
 _PANEL_OVERHEAD = 40
+# Elements of a strided operand that are copied at a time: two such and their result take 12 MB.
+_SLAB = 1 << 19
 _RESCALE_NS = 0.2
 _NO_SUMMARIES = np.empty(0)
 
@@ -49,7 +52,13 @@ class Slicewise(NamedTuple):
         if order is None:
             folded, reduced = _shapes(shape, axes)
             out = np.empty((self.results, *reduced) if self.results else shape, dtype)
-            if out.size:
+            copied = math.prod(shape) > _SLAB and _is_copied(operands, shape, folded)
+            if copied and (slabs := _slabs(shape, axes)):
+                for slab in slabs:
+                    parts = [np.broadcast_to(x, shape)[slab] for x in operands]
+                    kept: Any = (..., *(piece for i, piece in enumerate(slab) if i not in axes))
+                    out[kept if self.results else slab] = self(parts, parts[0].shape, dtype, axes)
+            elif out.size:
                 self._run([_strided(x, shape, folded, dtype) for x in operands], folded, out.ravel())
             return out
         moved = [np.broadcast_to(x, shape).transpose(order) for x in operands]
@@ -104,6 +113,27 @@ def _better_order(operands: Sequence[Any], ndim: int, axes: Axes) -> list[int] |
         if any(flags.fnc for flags in full) and not any(flags.c_contiguous for flags in full):
             return list(range(ndim))[::-1]
     return None
+
+
+def _is_copied(operands: Sequence[Any], shape: Shape, folded: Shape) -> bool:
+    """Whether `_strided` would copy more than a slab, for the sake of the layout."""
+    try:
+        views = [unrepeated(np.broadcast_to(x, shape).reshape(folded, copy=False)) for x in operands]
+    except ValueError:
+        return True
+    return any(view.size > _SLAB and not view.flags.c_contiguous for view in views)
+
+
+def _slabs(shape: Shape, axes: Axes) -> list[tuple[slice, ...]]:
+    """Indices that cut the first kept axis which can be cut, if there is one. They leave each slice whole."""
+    for axis, length in enumerate(shape):
+        # A few columns of a long array would use a part of each cache line, and of each vector.
+        least = WIDTH if axes and axis > axes[0] else 1
+        step = max(least, _SLAB * length // math.prod(shape))
+        if axis not in axes and step < length:
+            before, after = (slice(None),) * axis, (slice(None),) * (len(shape) - axis - 1)
+            return [(*before, slice(start, start + step), *after) for start in range(0, length, step)]
+    return []
 
 
 @functools.lru_cache(maxsize=256)

@@ -192,6 +192,24 @@ def test_gradient_with_weights():
     assert_allclose(by_b, [0.25, 0.25, inf, 0, 0.25], rtol=1e-15)
 
 
+def test_gradient_with_weights_is_shared_among_infinities():
+    a = np.array([[inf, inf, 0, inf], [0, 0, 0, inf]])
+    slope = nbops.grad(lambda a: special.logsumexp(a, 1, [1, 3, 1, 0]).sum())(a)
+    assert_allclose(slope, [[0.25, 0.75, 0, 0], [0.2, 0.6, 0.2, 0]], rtol=1e-15)
+
+
+@pytest.mark.parametrize("weights", [(2, 3, 0.5), (2, -3, 0.5), (-1, 3, 0)])
+def test_hessian_with_weights_where_one_term_dominates(weights):
+    def truth(*v):
+        return mp.log(abs(mp.fdot(map(mp.exp, v[:3]), v[3:])))
+
+    v, units = np.array([-50.0, 10, -35, *weights]), np.eye(6, dtype=int)
+    with mp.workdps(100):
+        expected = [[float(mp.diff(truth, [*map(mpf, v)], tuple(i + j))) for i in units] for j in units]
+    got = nbops.hessian(lambda v: special.logsumexp(v[:3], b=v[3:], return_sign=True)[0])(v)
+    assert_allclose(got, expected, rtol=1e-13, atol=1e-80)
+
+
 def test_a_slice_with_no_weight_has_no_gradient_in_a():
     b = np.array([[1.0, 1], [0, 0]])
     slope = nbops.vjp(lambda a: special.logsumexp(a, 1, b), np.zeros((2, 2)))[1](np.ones(2))[0]
@@ -227,12 +245,34 @@ def test_weights_of_a_wrong_shape():
         special.logsumexp(np.ones(2), b=np.ones(3))
 
 
-def test_neither_fortran_arrays_nor_broadcast_weights_are_copied(threads):
+@pytest.mark.parametrize(
+    ("view", "axis", "weights"),
+    [
+        (np.s_[:], (0, 2), None),
+        (np.s_[..., 1:], 2, None),
+        (np.s_[:, 1:], 0, None),
+        (np.s_[:], (1, 2), 200),
+        (np.s_[:], 2, 200),
+    ],
+)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_no_layout_is_copied_whole(view, axis, weights, order, threads):
     threads(1)
-    a, b = np.ones((1000, 1000)).T, np.ones(1000)
-    special.logsumexp(a[:2], 1, b)
+    a = np.asarray(normal((70, 150, 200)), order=order)[view]
+    b = None if weights is None else normal(weights, 1) + 1
+    expected = sp.logsumexp(a, axis, b, keepdims=True, return_sign=True)
+    assert_allclose(special.logsumexp(a, axis, b, keepdims=True, return_sign=True), expected, 1e-11, 1e-11)
     tracemalloc.start()
-    special.logsumexp(a, 1, b)
+    special.logsumexp(a, axis, b)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < a.nbytes / 10
+    assert peak < 10e6 < a.nbytes  # a slab of each operand, and panels
+
+
+@each_name
+def test_slabs_that_are_cut_again_give_the_values_and_gradients_of_a_copy(name):
+    x = normal((2, 3, 710, 502))[..., ::2]
+    function, copy = getattr(special, name), np.ascontiguousarray(x)
+    assert_allclose(function(x, 2), function(copy, 2), rtol=1e-14)
+    g = np.repeat(normal(function(x, 2).shape, 1), 2, -1)[..., ::2]
+    assert_allclose(gradient(name, x, g, 2), gradient(name, copy, g.copy(), 2), rtol=1e-13, atol=1e-14)
