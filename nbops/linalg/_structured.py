@@ -10,16 +10,23 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, has_zero, scale
+from nbops.linalg._dense_adjoints import cleared
 from nbops.linalg._dense_checks import which_matrix, working_dtype
 
 
-def as_columns(function: str, x: Any, name: str, shape: Shape) -> tuple[Array, bool]:
-    """`x` as matrices to the right of a batch of this shape, and whether it was one vector."""
+def as_columns(
+    function: str, x: Any, name: str, shape: Shape, for_vectors: str | None = None
+) -> tuple[Array, bool]:
+    """`x` as matrices to the right of a batch of this shape, and whether it was one vector.
+
+    `for_vectors` names the function to suggest for a batch of vectors.
+    """
     x = as_array(x, name)
     if not x.ndim or x.shape[max(x.ndim - 2, 0)] != shape[-1]:
+        hint = f"; for a batch of vectors, use {for_vectors or f'{name}[..., None]'}"
         raise ValueError(
             f"{function} needs {name} of shape ({shape[-1]},) or (..., {shape[-1]}, k) "
-            f"for matrices of shape {shape}, not {x.shape}"
+            f"for matrices of shape {shape}, not {x.shape}{hint if x.shape[-1:] == shape[-1:] else ''}"
         )
     if x.ndim > 2 and len(shape) > 2:
         batch_shape(function, (shape, x.shape), (2, 2))
@@ -74,7 +81,11 @@ def solve_op(
         g: Array, x: Array, wanted: Wanted, b: Array, *parameters: Array, lenient: bool = False
     ) -> Gradients:
         y = solve_transposed(g, *parameters)
-        return (y, *project(-y, x, wanted[1:])) if any(wanted[1:]) else (y, *[None] * len(parameters))
+        if lenient:  # b is itself a cotangent, and the zeros that it gave depend on nothing
+            y = cleared(y, b, y)
+        if not any(wanted[1:]):
+            return (y, *[None] * len(parameters))
+        return (y, *project(-y, cleared(x, g, x), wanted[1:]))
 
     return Op(name, cpu, adjoint, result, "batched")
 

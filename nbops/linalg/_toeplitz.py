@@ -16,6 +16,7 @@ from nbops.linalg._cpu import diagonals as loops
 _COPY_NS_PER_BYTE = 0.04
 _SUM_NS = 0.5
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_conjugate_objects = np.frompyfunc(lambda x: x.conjugate() if hasattr(x, "conjugate") else x, 1, 1)
 
 
 def toeplitz(c: Any, r: Any = None) -> Array:
@@ -72,6 +73,8 @@ def column_and_row(c: Any, r: Any) -> tuple[Array, Array]:
     c = _as_vector(c, "c")
     if r is not None:
         return c, _as_vector(r, "r")
+    if c.dtype.kind == "O":
+        return c, _conjugate_objects(c)
     return c, np.conj(c) if c.dtype.kind == "c" else c
 
 

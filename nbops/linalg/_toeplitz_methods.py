@@ -27,6 +27,9 @@ _LARGE = 4096
 _EPS = np.finfo(np.float64).eps
 # For exactly singular matrices, the estimate of the condition number came out at 0.02 / eps or more.
 _SINGULAR_CONDITION = 0.001 / _EPS
+# How much larger a leading block's inverse may be than the matrix's. In a definite matrix it is never
+# larger; on 4000 hard ones, this factor cut the worst error of the logarithm from 900 n eps cond to 2.
+_BLOCK_GROWTH = 2
 # A step that is kept halves the error at least. At a condition number of 1e15, it took five.
 _MOST_STEPS = 12
 # The numbers in one piece of work: enough to hide Python's overhead, few enough for the L2 cache.
@@ -80,21 +83,34 @@ def solve_rows(diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray) -> 
 
 
 def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The signs and the logarithms. Levinson's pivots are trusted if the two vectors leave no residual."""
+    """The signs and the logarithms."""
     n = (diagonals.shape[-1] + 1) // 2
     if not factors.size:
         return _slogdet_dense(diagonals)
     diagonals, unit = _normalised(diagonals)
-    sides = np.zeros_like(factors[:, :2])
-    sides[:, 0, 0] = sides[:, 1, -1] = factors[:, 2, -1]
-    _, errors = _residuals(diagonals)(factors[:, :2], sides)
-    sign, logarithm = slogdet_of_pivots(factors[:, 2])
+    # The inverse of a triangular matrix may overflow, and its determinant is no less plain.
+    triangular = ~(diagonals[:, : n - 1].any(axis=-1) & diagonals[:, n:].any(axis=-1))
+    sign, logarithm = slogdet_of_pivots(np.where(triangular[:, None], diagonals[:, n - 1 : n], factors[:, 2]))
     valid = np.isfinite(diagonals).all(axis=-1)
     sign[~valid] = logarithm[~valid] = np.nan
-    # The last pivot is a sum of n terms, and there is no refining it.
-    for member in np.flatnonzero(valid & ~(errors.max(axis=-1) <= n * _EPS / 4)):
+    for member in np.flatnonzero(valid & ~triangular & ~_has_sound_pivots(diagonals, factors)):
         sign[member], logarithm[member] = _slogdet_pivoted(diagonals[member], not factors[member, 2].all())
     return sign, logarithm + n * np.log(unit[:, 0])
+
+
+def _has_sound_pivots(diagonals: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """For each member, whether the product of Levinson's pivots may be taken for the determinant."""
+    vectors, pivots, n = factors[:, :2], factors[:, 2], factors.shape[-1]
+    sides = np.zeros_like(vectors)
+    sides[:, 0, 0] = sides[:, 1, -1] = pivots[:, -1]
+    # The last pivot is a sum of n terms, and there is no refining it.
+    fits = _residuals(diagonals)(vectors, sides)[1].max(axis=-1) <= n * _EPS / 4
+    # The residual is relative to the vectors, so beside huge ones it does not see the pivot at all.
+    size = abs(vectors).sum(axis=-1).max(axis=-1)
+    # Nor does it see what a nearly singular leading block did to earlier pivots. That block's inverse has
+    # an element 1 / pivot, and the whole inverse a column of norm size / (last pivot).
+    steady = abs(pivots[:, -1]) <= _BLOCK_GROWTH * size * abs(pivots).min(axis=-1)
+    return fits & (size < 1 / _EPS) & steady
 
 
 def _tolerance(n: int) -> float:
@@ -160,9 +176,12 @@ def _solve_pivoted(diagonals: np.ndarray, rows: np.ndarray, broke_down: bool) ->
 def _slogdet_pivoted(diagonals: np.ndarray, broke_down: bool) -> tuple[np.ndarray, np.ndarray]:
     n = (len(diagonals) + 1) // 2
     if n > _MEDIUM:
-        pivots, singular = (
-            _probe(diagonals) if broke_down else (cauchy_solve(diagonals, np.empty((0, n)))[1], False)
-        )
+        # The transform mixes all elements. A matrix that is far from Hermitian, such as a lopsided band,
+        # may then lose every digit of a determinant that dense LU finds in full.
+        if broke_down or (diagonals != diagonals[::-1].conj()).any():
+            pivots, singular = _probe(diagonals)
+        else:
+            pivots, singular = cauchy_solve(diagonals, np.empty((0, n)))[1], False
         if not singular or n > _LARGE:
             sign, logarithm = slogdet_of_pivots(np.zeros(1) if singular else pivots)
             return sign if diagonals.dtype.kind == "c" else np.sign(sign.real), logarithm
@@ -185,12 +204,15 @@ def _written_out(diagonals: np.ndarray) -> np.ndarray:
 
 
 def _slogdet_dense(diagonals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return slogdet(_written_out(diagonals))
+    """Of the matrix or its transpose: below a heavy lower band, LU's last pivot underflows."""
+    sizes, beside = abs(diagonals), diagonals.shape[-1] // 2
+    heavy = sizes[..., :beside].sum(axis=-1) > sizes[..., beside + 1 :].sum(axis=-1)
+    return slogdet(_written_out(np.where(heavy[..., None], diagonals[..., ::-1], diagonals)))
 
 
 def _solve_dense(diagonals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     x, singular = solve(_written_out(diagonals), rows.mT, on_singular="nan").mT, np.zeros(len(rows), bool)
     doubtful = np.isnan(x[:, 0, 0])
     if np.count_nonzero(doubtful):
-        singular[doubtful] = _slogdet_dense(diagonals[doubtful])[0] == 0
+        singular[doubtful] = slogdet(_written_out(diagonals[doubtful])).sign == 0
     return x, singular

@@ -117,11 +117,16 @@ def _pivots_result(*bands: Array) -> Spec:
 def _pivots_cpu(*bands: np.ndarray) -> np.ndarray:
     lower, diag, upper = (unrepeated(x, x.ndim - 1) for x in bands)
     shape, dtype = _pivots_result(lower, diag, upper)
+    # Minors depend on lower * upper alone. With the larger of the two below, rows may be exchanged at
+    # every step, and the one that is carried along then shrinks until it underflows.
+    heavy = abs(lower) > abs(upper)
+    if heavy.any():
+        lower, upper = np.where(heavy, upper, lower), np.where(heavy, lower, upper)
     pivots, _ = _eliminate(diag[..., None], lower, diag, upper, Spec((*shape, 1), dtype), pivots=True)
     return np.broadcast_to(pivots[..., 0], _pivots_result(*bands).shape)
 
 
-#: The pivots, negated where rows were exchanged, as constants.
+#: Pivots whose product is the determinant, as constants.
 _pivots = Op("tridiagonal_pivots", _pivots_cpu, None, _pivots_result, "batched")
 
 

@@ -22,7 +22,6 @@ class LinearOperator(ABC):
 
     # Makes `array @ operator` come here.
     __array_ufunc__ = None
-    __pandas_priority__ = 20_000
 
     def __init__(
         self, parameters: tuple[Array, ...], core_ndim: int, matrix_shape: Shape, dtype: np.dtype
@@ -68,7 +67,7 @@ class LinearOperator(ABC):
         operator, x = self.H if adjoint else self, self._as_argument(x, "x")
         if adjoint_arg:
             x = conjugate(x.mT if x.ndim > 1 else x)
-        x, is_vector = as_columns("matmul", x, "x", operator.shape)
+        x, is_vector = as_columns("matmul", x, "x", operator.shape, "matvec")
         y = operator._matmul(x)
         return y[..., 0] if is_vector else y
 
@@ -82,7 +81,7 @@ class LinearOperator(ABC):
         A singular member raises `LinAlgError`, which names its batch index.
         """
         self._require_square("solve")
-        b, is_vector = as_columns("solve", self._as_argument(b, "b"), "b", self.shape)
+        b, is_vector = as_columns("solve", self._as_argument(b, "b"), "b", self.shape, "solvevec")
         x = self._solve(b)
         return x[..., 0] if is_vector else x
 

@@ -64,9 +64,8 @@ class Permutation(LinearOperator):
         count, n = math.prod(self.batch_shape), self.shape[-1]
         perms, signs = kernel_input(self._parameters[0], np.int64).reshape(count, n), np.empty(count, np.int8)
         run_chunks(permutation_signs, count, _ELEMENT_NS * n, perms, signs)
-        return signs.astype(self.dtype).reshape(self.batch_shape)[()], np.zeros(
-            self.batch_shape, np.finfo(self.dtype).dtype
-        )[()]
+        logarithms = np.zeros(self.batch_shape, np.finfo(self.dtype).dtype)
+        return signs.astype(self.dtype).reshape(self.batch_shape)[()], logarithms[()]
 
     def _diagonal(self) -> np.ndarray:
         return (self._parameters[0] == np.arange(self.shape[-1])).astype(self.dtype)

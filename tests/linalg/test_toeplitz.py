@@ -25,6 +25,10 @@ def test_every_dtype_is_moved(dtype):
     assert_array_equal(circulant(r), r[np.subtract.outer(np.arange(67), np.arange(67))])
 
 
+def test_the_default_row_conjugates_the_objects_that_can_be():
+    assert toeplitz(np.array([None, 2j, "a"], object))[0].tolist() == [None, -2j, "a"]
+
+
 def test_special_values_stay_in_place():
     out = toeplitz([np.nan, np.inf, -0.0], [np.nan, 2, 3])
     assert_array_equal(out, [[np.nan, 2, 3], [np.inf, np.nan, 2], [0, np.inf, np.nan]])

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops.linalg import _cauchy, _levinson, _toeplitz_methods, matmul_toeplitz, solve_toeplitz
-from nbops.operators import Toeplitz
+from nbops.operators import Toeplitz, Tridiagonal
 from nbops.testing import check_grads
 from tests.cases.operators import dense_likelihood, toeplitz_likelihood
 from tests.cases.structured import covariance, decaying, dense_toeplitz
@@ -65,7 +65,7 @@ def check_against_lapack(name, n):
     b = np.column_stack((rng.normal(size=n), a @ rng.normal(size=n)))
     assert_as_stable_as_lapack(a, solve_toeplitz((c, r), b), b)
     (sign, logarithm), expected = Toeplitz(c, r).slogdet(), np.linalg.slogdet(a)
-    # A backward error η moves log det A by up to n η cond(A), and FFTs leave an η of a few eps.
+    # A backward error η moves log det A by up to n η cond(A). This is the bound that the docs give.
     allowed = n * EPS * (4 * np.linalg.cond(a, 1).real + abs(logarithm))
     assert abs(sign - expected.sign) <= allowed
     assert abs(logarithm - expected.logabsdet) <= allowed
@@ -86,6 +86,38 @@ def test_hard_matrices_in_linear_memory(name, n, no_dense_matrix):
 @pytest.mark.parametrize("n", [257, 258, 259, 260])
 def test_the_sign_after_pivoting_at_each_power_of_i(n, no_dense_matrix):
     check_against_lapack("complex zero diagonal", n)
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-3, 1e-4, 1e-5, 1e-6])
+def test_determinant_where_only_the_leading_blocks_are_nearly_singular(noise):
+    """These are nearly orthogonal. Levinson's last vectors often come out right, but not its first pivots."""
+    n, rng = 42, np.random.default_rng(0)
+    c = noise * rng.normal(size=(200, n)) * (rng.random((200, n)) < 0.1)
+    c[:, 0], c[:, n // 2] = noise * rng.normal(size=200), 1
+    (sign, logarithm), expected = Toeplitz(c).slogdet(), np.linalg.slogdet(dense_toeplitz(c))
+    assert_array_equal(sign, expected.sign)
+    assert_allclose(logarithm, expected.logabsdet, rtol=0, atol=4 * n * EPS)
+
+
+def banded(n, lower, main, upper):
+    return Toeplitz(np.pad([main, lower], (0, n - 2)), np.pad([main, upper], (0, n - 2)))
+
+
+@pytest.mark.parametrize("bands", [(1.5, 1, 1), (1, 1, 1.3), (9, 2, 0.1)])
+def test_determinant_of_a_lopsided_band(bands):
+    """Its condition number is exponential in n, but its determinant is not sensitive to the band."""
+    n = 1200
+    expected = Tridiagonal(*map(np.full, (n - 1, n, n - 1), bands)).slogdet()
+    assert_allclose(banded(n, *bands).slogdet(), expected, rtol=1e-12)
+
+
+def test_a_long_lopsided_band_is_reported_as_singular(no_dense_matrix):
+    assert tuple(banded(4097, 1.5, 1, 1).slogdet()) == (0, -np.inf)
+
+
+@pytest.mark.parametrize("bands", [(7, -3, 0), (0, -3, 7)])
+def test_determinant_of_a_triangular_matrix_whose_inverse_overflows(bands, no_dense_matrix):
+    assert_allclose(banded(1201, *bands).slogdet(), (-1, 1201 * np.log(3)), rtol=1e-14)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])

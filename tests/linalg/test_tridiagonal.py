@@ -88,6 +88,16 @@ def test_gradient_of_a_determinant_that_would_overflow(factor):
         assert_allclose(factor * gradient, np.diagonal(inverse, offset), atol=1e-11 * abs(inverse).max())
 
 
+@pytest.mark.parametrize("dtype", [np.float32, float])
+@pytest.mark.parametrize("sides", [(4, 0.1875), (0.1875, 4)])
+def test_determinant_of_a_long_lopsided_matrix(sides, dtype):
+    """The minors are 1.5^(n + 1) - 0.5^(n + 1), where 1.5 and 0.5 solve z² - diag z + lower upper = 0."""
+    n = 3000
+    lower, upper = (np.full(n - 1, side, dtype) for side in sides)
+    result = nbops.value_and_grad(lambda d: Tridiagonal(lower, d * np.ones(n, dtype), upper).slogdet()[1])
+    assert_allclose(result(dtype(2)), ((n + 1) * np.log(1.5), n - 1), rtol=n * np.finfo(dtype).eps)
+
+
 def test_bad_input():
     with pytest.raises(ValueError, match=r"not \(3,\), \(3,\) and \(2,\)"):
         solve_tridiagonal(np.ones(3), np.ones(3), np.ones(2), np.ones(3))

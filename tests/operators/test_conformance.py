@@ -202,15 +202,18 @@ def test_gradients_are_those_of_the_written_out_matrix(kind, n):
 
 @each_kind
 @pytest.mark.parametrize("n", [4, 100])
-def test_an_unused_member_adds_nothing_to_a_gradient(kind, n):
+def test_an_unused_member_adds_nothing_to_a_derivative(kind, n):
     def loss(point):
         operator = kind.build(*point[1:])
         return (operator @ point[0] + operator.solve(point[0]))[0].sum() + operator.slogdet().logabsdet[0]
 
+    def derivatives():
+        return *nbops.grad(loss)(point), *nbops.hvp(loss, point, [np.ones_like(x) for x in point])
+
     point = [np.ones(n), *random_parameters(kind, n, ((2,), ()))]
-    expected = nbops.grad(loss)(point)
+    expected = derivatives()
     point[1][1] = np.nan
-    for got, wanted in zip(nbops.grad(loss)(point), expected, strict=True):
+    for got, wanted in zip(derivatives(), expected, strict=True):
         assert_allclose(got, wanted, rtol=1e-12, equal_nan=False)
 
 
@@ -267,6 +270,9 @@ def test_errors_name_the_shapes(kind):
         for x in (np.ones(5), np.ones((3, 3, 4, 4)), np.array(1.0)):
             with pytest.raises(ValueError, match=r"\(2, 4, 4\)"):
                 method(x)
+    for method, other in ((operator.matmul, "matvec"), (operator.solve, "solvevec")):
+        with pytest.raises(ValueError, match=f"batch of vectors, use {other}"):
+            method(np.ones((2, 4)))
     with pytest.raises(ValueError, match=r"batch shape is \(2,\)"):
         operator.to_scipy()
     with pytest.raises(TypeError, match="to_dense"):
