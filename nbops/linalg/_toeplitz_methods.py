@@ -90,7 +90,7 @@ def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray
     diagonals, unit = _normalised(diagonals)
     # The inverse of a triangular matrix may overflow, and its determinant is no less plain.
     triangular = ~(diagonals[:, : n - 1].any(axis=-1) & diagonals[:, n:].any(axis=-1))
-    sign, logarithm = slogdet_of_pivots(np.where(triangular[:, None], diagonals[:, n - 1 : n], factors[:, 2]))
+    sign, logarithm = slogdet_of_pivots(np.where(triangular, diagonals[:, n - 1], factors[:, 2].T).T)
     valid = np.isfinite(diagonals).all(axis=-1)
     sign[~valid] = logarithm[~valid] = np.nan
     for member in np.flatnonzero(valid & ~triangular & ~_has_sound_pivots(diagonals, factors)):

@@ -11,7 +11,10 @@ from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._solve import solve as dense_solve
 from nbops.linalg._structured import padded, slogdet_op, solve_op
 from nbops.linalg._toeplitz import spread_diagonals
-from nbops.linalg._toeplitz_product import FEW_ELEMENTS, toeplitz_arguments, transforms
+from nbops.linalg._toeplitz_product import toeplitz_arguments, transforms
+
+# Up to so many elements in all, one dense solve takes less time than Levinson's method spends in Python.
+_DENSE_ELEMENTS = 224**2
 
 
 def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
@@ -41,7 +44,7 @@ def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     diagonals, b, is_vector, shape = toeplitz_arguments("solve_toeplitz", c_or_cr, b, "b", check_finite)
     if shape[-2] != shape[-1]:
         raise ValueError(f"solve_toeplitz needs c and r of one length, not {shape[-2]} and {shape[-1]}")
-    if math.prod(shape) <= FEW_ELEMENTS:
+    if math.prod(shape) <= _DENSE_ELEMENTS:
         x = dense_solve(spread_diagonals(diagonals, rows=shape[-1], columns=shape[-1]), b)
     else:
         x = toeplitz_solve(b, diagonals, toeplitz_factors(diagonals))

@@ -71,7 +71,7 @@ def check_against_lapack(name, n):
     assert abs(logarithm - expected.logabsdet) <= allowed
 
 
-@pytest.mark.parametrize("n", [7, 130])
+@pytest.mark.parametrize("n", [7, 230])
 @pytest.mark.parametrize("name", MATRICES)
 def test_hard_matrices(name, n):
     check_against_lapack(name, n)
@@ -157,12 +157,12 @@ def test_a_tiny_leading_minor():
 
 @pytest.mark.parametrize("factor", [2.0**-1000, 2.0**1000])
 def test_scale_changes_nothing(factor):
-    c, b = covariance(200), np.arange(1.0, 201)
+    c, b = covariance(230), np.arange(1.0, 231)
     assert_array_equal(solve_toeplitz(factor * c, factor * b), solve_toeplitz(c, b))
-    assert_allclose(Toeplitz(factor * c).slogdet()[1], Toeplitz(c).slogdet()[1] + 200 * np.log(factor))
+    assert_allclose(Toeplitz(factor * c).slogdet()[1], Toeplitz(c).slogdet()[1] + 230 * np.log(factor))
 
 
-@pytest.mark.parametrize("n", [3, 101, 301, 4099])
+@pytest.mark.parametrize("n", [3, 171, 301, 4099])
 def test_singular_members_are_named(n):
     lag = np.arange(n)
     for column in (0 * lag, lag >= 0, lag == 1):
