@@ -6,6 +6,7 @@ from nbops._jit import helper, inline, locate, simd
 from nbops._jit.simd import packs, tiles
 from nbops._jit.simd.rolled import rolled
 from nbops._jit.simd.streams import Stream, prefetch
+from nbops.linalg._cpu.elimination import MOST_COLUMNS_UNFUSED, updated
 from nbops.linalg._cpu.layout import Block, Layout
 
 
@@ -104,10 +105,11 @@ def _decompose(
             for i in rolled(1, rows):
                 new = packs.where(partner == i, packs.load(work, top + i * down), new)
             packs.store(work, top, new)
+            above, fused = packs.negated(new), (n > MOST_COLUMNS_UNFUSED) | (j >= n)
             for i in rolled(1, rows):
                 below = packs.where(partner == i, old, packs.load(work, top + i * down))
                 multiplier = packs.load(work, corner + i * step)
-                packs.store(work, top + i * down, packs.muladd(multiplier, packs.negated(new), below))
+                packs.store(work, top + i * down, updated(work, below, multiplier, above, fused))
 
 
 @inline

@@ -6,6 +6,7 @@ from nbops._jit import helper, inline, locate, simd
 from nbops._jit.simd import packs
 from nbops._jit.simd.rolled import rolled
 from nbops._jit.simd.streams import Stream, prefetch
+from nbops.linalg._cpu.elimination import MOST_COLUMNS_UNFUSED, updated
 from nbops.linalg._cpu.layout import Block, Layout
 from nbops.linalg._cpu.substitution import substitution, subtract_products
 
@@ -56,7 +57,7 @@ _substitute = substitution(_fetch, True)[-1]
 @inline
 def _eliminate(work: np.ndarray, block: Block, swaps: np.ndarray, left: int, k: int) -> None:
     """Pivot on column k, and clear it from the rest of the panel that starts at column `left`."""
-    _, step, m, _ = block
+    _, step, m, n = block
     partner, largest = k, simd.to_bits(packs.magnitude(packs.element(work, k * step + k)))
     for i in rolled(k + 1, m):
         size = simd.to_bits(packs.magnitude(packs.element(work, i * step + k)))
@@ -65,11 +66,13 @@ def _eliminate(work: np.ndarray, block: Block, swaps: np.ndarray, left: int, k: 
     _swap(work, block, swaps, k)
     pivot = packs.where(largest == 0, 1.0, packs.element(work, k * step + k))
     above = packs.negated(packs.load(work, k * step + left))
-    lane = simd.iota(packs.real_part(above))
+    lane, fused = simd.iota(packs.real_part(above)), n > MOST_COLUMNS_UNFUSED
     for row in rolled(k + 1, m):
         old = packs.load(work, row * step + left)
         multiplier = packs.quotient(packs.element(work, row * step + k), pivot)
-        new = packs.where(lane > k - left, packs.muladd(multiplier, above, old), old)
+        new = packs.where(
+            lane > k - left, updated(work, old, multiplier, above, fused), old
+        )
         packs.store(work, row * step + left, packs.where(lane == k - left, multiplier, new))
 
 
