@@ -11,10 +11,21 @@ from nbops._core import Array, Gradients, Op, Spec, Wanted, implements
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import harmless, hermitian, unused
-from nbops.linalg._dense_checks import as_columns, as_matrix, raises_on_singular, which_matrix, working_dtype
+from nbops.linalg._dense_checks import (
+    as_columns,
+    as_matrix,
+    in_double,
+    is_numpys,
+    raises_on_singular,
+    rounded,
+    which_matrix,
+    working_dtype,
+)
 from nbops.linalg._triangular import CHECK_BOTH, sweep
 
 _HERMITIAN = plan.TRANSPOSED | plan.CONJUGATED
+_LOWER_SWEEPS = plan.LOWER, plan.LOWER | _HERMITIAN
+_UPPER_SWEEPS = plan.UPPER | _HERMITIAN, plan.UPPER
 
 
 def _result(a: Array, **params: Any) -> Spec:
@@ -22,10 +33,11 @@ def _result(a: Array, **params: Any) -> Spec:
 
 
 def _cpu(a: np.ndarray, *, upper: bool, strict: bool) -> np.ndarray:
-    factor, status = backend.cholesky(a, working_dtype("cholesky", a.dtype), upper)
+    dtype = working_dtype("cholesky", a.dtype)
+    factor, status = backend.cholesky(a, in_double(dtype), upper)
     if strict and status != plan.NO_FAILURE:
         raise LinAlgError(f"Matrix is not positive definite: {which_matrix(status, a.shape[:-2])}")
-    return factor
+    return rounded(factor, dtype)
 
 
 def _lower_half(x: Array) -> Array:
@@ -65,7 +77,19 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise"
     array([[2., 0.],
            [1., 3.]])
     """
-    return _cholesky(as_matrix("cholesky", a, "a"), upper=bool(upper), strict=raises_on_singular(on_singular))
+    strict = raises_on_singular(on_singular)
+    if strict and is_numpys(a):
+        return np.linalg.cholesky(a, upper=upper)  # type: ignore[arg-type]
+    return _cholesky(as_matrix("cholesky", a, "a"), upper=bool(upper), strict=strict)
+
+
+def _one_flag(lower: Any) -> bool:
+    """For a batch, `scipy.linalg.cho_factor` repeats the flag for each member."""
+    if type(lower) is bool:
+        return lower
+    if np.any(lower) and not np.all(lower):
+        raise ValueError(f"lower must be the same for every member, not {lower}")
+    return bool(np.any(lower))
 
 
 def cho_solve(
@@ -91,6 +115,6 @@ def cho_solve(
     factor, lower = c_and_lower
     c = as_matrix("cho_solve", factor, "c")
     columns, is_vector = as_columns("cho_solve", c, b)
-    how, then = (plan.LOWER, plan.LOWER | _HERMITIAN) if lower else (plan.UPPER | _HERMITIAN, plan.UPPER)
+    how, then = _LOWER_SWEEPS if _one_flag(lower) else _UPPER_SWEEPS
     x = sweep(c, columns, how=how, then=then, options=CHECK_BOTH if check_finite else 0, function="cho_solve")
     return x[..., 0] if is_vector else x

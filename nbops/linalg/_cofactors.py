@@ -69,6 +69,7 @@ def _curvature_cpu(a: np.ndarray, h: np.ndarray, lu: np.ndarray, pivots: np.ndar
 
 
 def _result(a: Array, *rest: Array) -> Spec:
+    """In double precision, as the factors are."""
     return Spec(a.shape, rest[-2].dtype)
 
 

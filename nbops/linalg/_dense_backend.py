@@ -74,9 +74,10 @@ def _route(batch: Shape, m: int, n: int, width: int, dtype: np.dtype) -> _Route 
     """For `width` right sides; None stands for LAPACK."""
     count, parts = math.prod(batch), 2 if dtype.kind == "c" else 1
     most = _MOST_ALONG if count > 1 else _MOST_ALONG_ALONE
-    if m * n > most**2 or (n > _STRIP and n * width > 4 * most**2):
-        return None
     lanes = PACK_BYTES * parts // dtype.itemsize
+    # A row takes a pack at least, so a tall and thin matrix would need many times its size in scratch space.
+    if m * max(n, lanes) > most**2 or (n > _STRIP and n * width > 4 * most**2):
+        return None
     group = lanes << is_widened(parts == 2)
     if (
         max(m, n) <= (_MOST_ACROSS if count >= group else _MOST_ACROSS_IN_EMPTY_LANES)
@@ -118,9 +119,30 @@ def _run(kernel: Callable[..., int], route: _Route, cost_ns: float, *args: Any) 
     )
 
 
+def _without_repeats(a: np.ndarray) -> np.ndarray | None:
+    """The distinct members of a batch that a broadcast view repeats; None if it repeats none."""
+    if 0 not in a.strides:
+        return None
+    distinct = unrepeated(a, a.ndim - 2)
+    return distinct if distinct.size < a.size else None
+
+
+def _repeated(x: np.ndarray, batch: Shape) -> np.ndarray:
+    return np.broadcast_to(x, batch + x.shape[len(batch) :]).copy()
+
+
+def _repeated_status(status: int, distinct: np.ndarray, batch: Shape) -> int:
+    if status in (plan.NOT_FINITE, plan.NO_FAILURE):
+        return status
+    return int(np.ravel_multi_index(np.unravel_index(status, distinct.shape[:-2]), batch))
+
+
 def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np.ndarray, int]:
     """The packed LU factors, LAPACK's pivots counted from 0, and a status."""
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
+    if (distinct := _without_repeats(a)) is not None:
+        lu, pivots, status = factor(distinct, dtype, options)
+        return _repeated(lu, batch), _repeated(pivots, batch), _repeated_status(status, distinct, batch)
     route = _route(batch, m, n, 0, dtype)
     if route is None:
         return _lapack.factor(a, dtype, options)
@@ -139,6 +161,9 @@ def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np
 def determinant(a: np.ndarray, pivots: np.ndarray | None, dtype: np.dtype, logarithm: bool) -> Any:
     """The determinant, or its sign and logarithm, of `a`; with `pivots`, `a` holds the LU factors."""
     batch, n, logs = a.shape[:-2], a.shape[-1], _NO_LOGS[dtype.char]
+    if pivots is None and (distinct := _without_repeats(a)) is not None:
+        once = determinant(distinct, None, dtype, logarithm)
+        return tuple(_repeated(x, batch) for x in once) if logarithm else _repeated(once, batch)
     route = _route(batch, n, n, 0, dtype)
     if not a.size:
         values, logs = np.ones(batch, dtype), np.zeros(batch, logs.dtype)
@@ -189,6 +214,9 @@ def solve(
 def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, int]:
     """The factor, which is all NaN for a member that is not positive definite, and a status."""
     batch, n = a.shape[:-2], a.shape[-1]
+    if (distinct := _without_repeats(a)) is not None:
+        out, status = cholesky(distinct, dtype, upper)
+        return _repeated(out, batch), _repeated_status(status, distinct, batch)
     route = _route(batch, n, n, 0, dtype)
     if route is None:
         return _lapack.cholesky(a, dtype, upper)

@@ -6,19 +6,29 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from nbops._core import Array, Shape, Spec, as_array, batch_shape
+from nbops._array.raw import is_foreign
+from nbops._core import Array, Shape, Spec, as_array, batch_shape, kernel_input, unrepeated
 from nbops.linalg._cpu import plan
+from nbops.linalg._cpu.pivots import look_ahead
 
+_FLOAT64, _COMPLEX128 = np.dtype(np.float64), np.dtype(np.complex128)
 _NATIVE = {char: char for char in "fdFD"} | dict.fromkeys("?bBhHiIlLqQ", "d")
+# For a wrong shape these raise LinAlgError, as NumPy does. Elsewhere it means only that a matrix is singular.
+_AS_IN_NUMPY = {"solve", "solvevec", "inv", "det", "slogdet", "cholesky"}
+
+
+def is_numpys(x: Any, *others: Any) -> bool:
+    """Whether NumPy's function must take `x` to keep its type, as for a matrix. It would ignore a mask."""
+    return is_foreign(x, *others) and not any(map(np.ma.isMaskedArray, (x, *others)))
 
 
 def as_matrix(function: str, a: Any, name: str, square: bool = True) -> Array:
-    """LinAlgError is what NumPy raises here, and a ValueError, which is what SciPy does."""
     a = as_array(a, name)
     shape = a.shape
     if len(shape) < 2 or (square and shape[-1] != shape[-2]):
         wanted = "(..., n, n)" if square else "(..., m, n)"
-        raise LinAlgError(f"{function} needs {name} to have shape {wanted}, not {shape}")
+        error = LinAlgError if function in _AS_IN_NUMPY else ValueError
+        raise error(f"{function} needs {name} to have shape {wanted}, not {shape}")
     return a
 
 
@@ -44,6 +54,19 @@ def working_dtype(function: str, *dtypes: np.dtype) -> np.dtype:
     return np.result_type(*(_NATIVE[dtype.char] for dtype in dtypes))
 
 
+def in_double(dtype: np.dtype) -> np.dtype:
+    """What NumPy's linalg computes a result of this dtype in."""
+    return _COMPLEX128 if dtype.kind == "c" else _FLOAT64
+
+
+def rounded(x: Any, dtype: np.dtype) -> Any:
+    """A result from `in_double(dtype)`, in `dtype`. What is too large becomes inf, as in the kernels."""
+    if x.dtype is dtype:
+        return x
+    with np.errstate(all="ignore"):
+        return x.astype(dtype, copy=False)
+
+
 def solution_spec(function: str, a: Array, b: Array, *pivots: Array) -> Spec:
     return _solution_spec(function, a.dtype, b.dtype, a.shape, b.shape, pivots[0].shape if pivots else None)
 
@@ -60,6 +83,24 @@ def raises_on_singular(on_singular: str) -> bool:
     if on_singular not in ("raise", "nan"):
         raise ValueError(f"on_singular must be 'raise' or 'nan', not {on_singular!r}")
     return on_singular == "raise"
+
+
+def check_pivots(pivots: np.ndarray) -> None:
+    """Refuse pivots that are out of range, or that are an order of rows, which no factorisation's are."""
+    pivots, n = unrepeated(pivots, pivots.ndim - 1), pivots.shape[-1]
+    if not pivots.size or look_ahead(_listed(pivots), n):
+        return
+    if (outside := (pivots < 0) | (pivots >= n)).any():
+        index = tuple(map(int, np.unravel_index(outside.argmax(), pivots.shape)))
+        raise ValueError(f"piv must be from 0 to {n - 1}, but has {pivots[index]} at {index}")
+    if (np.sort(pivots) == np.arange(n)).all():
+        raise ValueError(
+            "piv must be the row exchanges that lu_factor gives, but is an order of rows, as lu_packed gives"
+        )
+
+
+def _listed(pivots: np.ndarray) -> np.ndarray:
+    return kernel_input(pivots, np.int32 if pivots.dtype.char == "i" else np.int64).ravel()
 
 
 def which_matrix(status: int, batch: Shape) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, scale
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cofactors import cofactors
-from nbops.linalg._dense_checks import as_matrix, working_dtype
+from nbops.linalg._dense_checks import as_matrix, in_double, is_numpys, rounded, working_dtype
 from nbops.linalg._solve import factors_to_keep, inverse
 
 
@@ -22,8 +22,8 @@ def _det_result(a: Array, *factors: Array) -> Spec:
 
 
 def _det_cpu(a: np.ndarray, *factors: np.ndarray) -> Array:
-    matrices, pivots = factors or (a, None)
-    return backend.determinant(matrices, pivots, working_dtype("det", a.dtype), False)
+    (matrices, pivots), dtype = factors or (a, None), working_dtype("det", a.dtype)
+    return rounded(backend.determinant(matrices, pivots, in_double(dtype), False), dtype)
 
 
 def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array) -> Gradients:
@@ -48,6 +48,8 @@ def det(a: ArrayLike) -> Array:
     >>> det([[[1, 3], [2, 4]], [[1, 2], [2, 4]]])
     array([-2.,  0.])
     """
+    if is_numpys(a):
+        return np.linalg.det(a)  # type: ignore[arg-type]
     a = as_matrix("det", a, "a")
     return _det(a, *factors_to_keep("det", a))
 
@@ -58,8 +60,9 @@ def _slogdet_result(a: Array, *factors: Array) -> tuple[Spec, Spec]:
 
 
 def _slogdet_cpu(a: np.ndarray, *factors: np.ndarray) -> tuple[Array, Array]:
-    matrices, pivots = factors or (a, None)
-    return backend.determinant(matrices, pivots, working_dtype("slogdet", a.dtype), True)
+    (matrices, pivots), dtype = factors or (a, None), working_dtype("slogdet", a.dtype)
+    sign, log = backend.determinant(matrices, pivots, in_double(dtype), True)
+    return rounded(sign, dtype), rounded(log, np.dtype(dtype.char.lower()))
 
 
 def _slogdet_adjoint(
@@ -94,5 +97,7 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
     >>> slogdet([[[0, 1], [1, 0]], [[1, 2], [2, 4]]])
     SlogdetResult(sign=array([-1.,  0.]), logabsdet=array([  0., -inf]))
     """
+    if is_numpys(a):
+        return SlogdetResult(*np.linalg.slogdet(a))  # type: ignore[arg-type]
     a = as_matrix("slogdet", a, "a")
     return SlogdetResult(*_slogdet(a, *factors_to_keep("slogdet", a)))

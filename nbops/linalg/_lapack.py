@@ -89,6 +89,7 @@ def solve(
     checked = ((plan.CHECK_MATRIX, a), (plan.CHECK_RIGHT_SIDE, b))
     if any(options & flag and not np.isfinite(operand).all() for flag, operand in checked):
         return b, plan.NOT_FINITE
+    pivots = None if pivots is None else unrepeated(pivots, pivots.ndim - 1)
     own = np.broadcast_shapes(a.shape[:-2], () if pivots is None else pivots.shape[:-1], (1,) * len(batch))
     order = np.argsort([extent == 1 for extent in own], kind="stable")
     out = _fortran_members((*(batch[axis] for axis in order), *b.shape[-2:]), dtype)
@@ -106,7 +107,7 @@ def solve(
             x[...] = np.nan
         else:
             _solve_one(matrix, swaps, x.mT.reshape(-1, n).T, sweeps)
-    return out, _first(np.broadcast_to(singular, batch))
+    return np.ascontiguousarray(out), _first(np.broadcast_to(singular, batch))
 
 
 def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, int]:

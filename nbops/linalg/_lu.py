@@ -37,9 +37,8 @@ def _result(a: Array, *, function: str, **params: Any) -> tuple[Spec, Spec]:
 
 
 def _cpu(a: np.ndarray, *, function: str, check: bool = False, warn: bool = False) -> tuple[np.ndarray, ...]:
-    packed, pivots, status = backend.factor(
-        a, working_dtype(function, a.dtype), plan.CHECK_MATRIX if check else 0
-    )
+    dtype = working_dtype(function, a.dtype)
+    packed, pivots, status = backend.factor(a, dtype, plan.CHECK_MATRIX if check else 0)
     check_finiteness(function, status, a=a)
     if warn and status != plan.NO_FAILURE:
         from scipy.linalg import LinAlgWarning

@@ -1,5 +1,6 @@
 """Square systems and inverses, through LU factors."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,19 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._array.matmul import product
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, implements, untraced
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    as_array,
+    batch_shape,
+    implements,
+    unrepeated,
+    untraced,
+)
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, take_rows
@@ -15,7 +28,11 @@ from nbops.linalg._dense_checks import (
     as_columns,
     as_matrix,
     check_finiteness,
+    check_pivots,
+    in_double,
+    is_numpys,
     raises_on_singular,
+    rounded,
     solution_spec,
     which_matrix,
     working_dtype,
@@ -23,8 +40,10 @@ from nbops.linalg._dense_checks import (
 from nbops.linalg._lu import decompose, row_order
 from nbops.linalg._triangular import transposition
 
-_INT32 = np.dtype(np.int32)
 _L, _U = plan.LOWER | plan.UNIT, plan.UPPER
+# Making an identity is a fifth of the time to invert a tiny matrix.
+_MOST_ROWS_CACHED = 16
+_small_identity = functools.cache(np.eye)
 
 
 def _sweeps(trans: int) -> tuple[int, int]:
@@ -39,7 +58,11 @@ def factors_to_keep(function: str, a: Array, b: Array | None = None) -> tuple[Ar
     if type(a) is np.ndarray and (b is None or type(b) is np.ndarray):
         return ()
     dtype = working_dtype(function, a.dtype, (a if b is None else b).dtype)
-    return decompose(untraced(a).astype(dtype, copy=False), function=function)
+    distinct = unrepeated(untraced(a), a.ndim - 2)
+    factors = decompose(distinct.astype(in_double(dtype), copy=False), function=function)
+    if distinct.shape == a.shape:
+        return factors
+    return tuple(np.broadcast_to(x, a.shape[: x.ndim]) for x in factors)
 
 
 def _solved(
@@ -53,10 +76,10 @@ def _solved(
 ) -> np.ndarray:
     options = plan.SINGULAR_IS_NAN | (0 if factors else plan.DECOMPOSE)
     matrices, pivots = factors or (a, None)
-    x, status = backend.solve(matrices, pivots, b, batch, dtype, options, _sweeps(trans))
+    x, status = backend.solve(matrices, pivots, b, batch, in_double(dtype), options, _sweeps(trans))
     if strict and status != plan.NO_FAILURE:
         raise LinAlgError(f"Singular matrix: {which_matrix(status, batch)} has a pivot that is exactly zero")
-    return x
+    return rounded(x, dtype)
 
 
 def _solve_result(a: Array, b: Array, *factors: Array, **params: Any) -> Spec:
@@ -98,9 +121,12 @@ def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     array([[ 1.,  2.],
            [nan, nan]])
     """
+    strict = raises_on_singular(on_singular)
+    if strict and not type(a) is type(b) is np.ndarray and (is_numpys(a, b) or is_numpys(b, a)):
+        return np.linalg.solve(a, b)  # type: ignore[arg-type]
     a = as_matrix("solve", a, "a")
     columns, is_vector = as_columns("solve", a, b)
-    x = _solve(a, columns, *factors_to_keep("solve", a, columns), strict=raises_on_singular(on_singular))
+    x = _solve(a, columns, *factors_to_keep("solve", a, columns), strict=strict)
     return x[..., 0] if is_vector else x
 
 
@@ -140,13 +166,13 @@ def _inverse_cpu(a: np.ndarray, *factors: Array, strict: bool = False) -> np.nda
     dtype, n = working_dtype("inv", a.dtype), a.shape[-1]
     if not a.size:
         return np.empty(a.shape, dtype)
-    return _solved(a, np.eye(n, dtype=dtype), factors, a.shape[:-2], dtype, 0, strict)
+    identity = (_small_identity if n <= _MOST_ROWS_CACHED else np.eye)(n, dtype=in_double(dtype))
+    return _solved(a, identity, factors, a.shape[:-2], dtype, 0, strict)
 
 
 def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
-    return product(product(x.mT, -g, strong=(False, True)), x.mT, strong=(True, False)), *[None] * len(
-        factors
-    )
+    half = product(x.mT, -g, strong=(False, True))
+    return product(half, x.mT, strong=(True, False)), *[None] * len(factors)
 
 
 #: `inverse(a, *factors)` is NaN for a singular member.
@@ -163,7 +189,10 @@ def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
     on_singular : {"raise", "nan"}
         As in `solve`.
     """
-    return inverse(as_matrix("inv", a, "a"), strict=raises_on_singular(on_singular))
+    strict = raises_on_singular(on_singular)
+    if strict and is_numpys(a):
+        return np.linalg.inv(a)  # type: ignore[arg-type]
+    return inverse(as_matrix("inv", a, "a"), strict=strict)
 
 
 def _lu_solve_result(lu: Array, pivots: Array, b: Array, **params: Any) -> Spec:
@@ -173,12 +202,8 @@ def _lu_solve_result(lu: Array, pivots: Array, b: Array, **params: Any) -> Spec:
 def _lu_solve_cpu(
     lu: np.ndarray, pivots: np.ndarray, b: np.ndarray, *, trans: int, options: int = 0
 ) -> Array:
-    (shape, dtype), n = solution_spec("lu_solve", lu, b, pivots), lu.shape[-1]
-    # As an unsigned number, a negative pivot is huge.
-    unsigned = pivots.view(np.uint32) if pivots.dtype is _INT32 else pivots.astype(np.uint64)
-    if pivots.size and unsigned.item(unsigned.argmax()) >= n:
-        index = tuple(map(int, np.unravel_index(np.argmax(unsigned >= n), pivots.shape)))
-        raise ValueError(f"piv must be from 0 to {n - 1}, but has {pivots[index]} at {index}")
+    shape, dtype = solution_spec("lu_solve", lu, b, pivots)
+    check_pivots(pivots)
     x, status = backend.solve(lu, pivots, b, shape[:-2], dtype, options, _sweeps(trans))
     check_finiteness("lu_solve", status, b=b)
     return x
@@ -226,7 +251,7 @@ def lu_solve(
     Parameters
     ----------
     lu_and_piv : ((..., n, n) array_like, (..., n) array_like of integers)
-        What `lu_factor` gives. The `perm` of `lu_packed` is another thing, and gives a wrong answer.
+        What `lu_factor` gives. The `perm` of `lu_packed` is another thing, and is refused.
     b : (n,) or (..., n, k) array_like
     trans : {0, 1, 2}
         Solve with `a`, its transpose or its conjugate transpose.

@@ -41,7 +41,7 @@ def _cpu(
 ) -> np.ndarray:
     shape, dtype = solution_spec(function, a, b)
     x, status = backend.solve(a, None, b, shape[:-2], dtype, options, (how, then))
-    check_finiteness(function, status, a=a, b=b)
+    check_finiteness(function, status, **{"c" if function == "cho_solve" else "a": a, "b": b})
     if strict and status != plan.NO_FAILURE:
         raise LinAlgError(f"Singular matrix: {which_matrix(status, shape[:-2])} has a zero on its diagonal")
     return x

@@ -70,9 +70,7 @@ def _eliminate(work: np.ndarray, block: Block, swaps: np.ndarray, left: int, k: 
     for row in rolled(k + 1, m):
         old = packs.load(work, row * step + left)
         multiplier = packs.quotient(packs.element(work, row * step + k), pivot)
-        new = packs.where(
-            lane > k - left, updated(work, old, multiplier, above, fused), old
-        )
+        new = packs.where(lane > k - left, updated(work, old, multiplier, above, fused), old)
         packs.store(work, row * step + left, packs.where(lane == k - left, multiplier, new))
 
 

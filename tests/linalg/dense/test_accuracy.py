@@ -41,6 +41,7 @@ def assert_within_budget(a, x, b):
 def test_solve_and_inv(method, dtype, normal, n):
     a, b = normal(35, n, n, dtype=dtype), normal(35, n, 3, dtype=dtype)
     assert_within_budget(a, linalg.solve(a, b), b)
+    assert_within_budget(a, linalg.lu_solve(linalg.lu_factor(a), b), b)
     assert_within_budget(a, linalg.inv(a), np.broadcast_to(np.eye(n, dtype=dtype), a.shape))
 
 
@@ -118,8 +119,8 @@ def test_float32_det_does_not_cancel():
     a = np.where(np.eye(3), 41932.215, 41927.867).astype(np.float32)
     with mpmath.workdps(50):
         exact = float(mpmath.det(mpmath.matrix(a.tolist())))
-    # The second pivot, 8.7, is a difference of numbers whose ulp is 0.004.
-    assert_allclose([linalg.det(a), exact], 2.378e6, rtol=1e-3)
+    assert linalg.det(a) == np.float32(exact)
+    assert f"{exact:.3e}" == "2.378e+06"
 
 
 def test_each_member_has_its_own_sign(method):
@@ -140,13 +141,14 @@ def test_pivots_at_the_ends_of_the_range(scale):
     assert_allclose(linalg.solve(np.array([[2, 1], [4, 6]]) * scale, np.array([4, 16]) * scale), [1, 2])
 
 
-@pytest.mark.parametrize("n", [3, 13, 21])
+@pytest.mark.parametrize("n", [3, 8, 9, 21])
 def test_a_member_has_the_same_bits_in_any_batch(use_method, dtype, normal, n):
     a, b, results = normal(37, n, n, dtype=dtype), normal(37, n, 2, dtype=dtype), []
     positive = a @ a.conj().mT + np.eye(n, dtype=dtype)
     for name, part in (("across", slice(None)), ("across", slice(35, None)), ("along", slice(None))):
         use_method(name)
         outputs = linalg.solve(a[part], b[part]), linalg.det(a[part]), linalg.cholesky(positive[part])
+        outputs += (linalg.lu_solve(linalg.lu_factor(a[part]), b[part]),)
         results.append([x[-1].tolist() for x in outputs])
     assert results[0] == results[1] == results[2]
 

@@ -112,6 +112,8 @@ def test_check_finite(method, batch, bad):
         (np.int32([0, 1, -1]), ValueError, "has -1"),
         (np.int8([-1, 1, 2]), ValueError, "has -1"),
         ([0, 2**32 + 1, 2], ValueError, "has 4294967297"),
+        (np.uint64([0, 2**64 - 1, 2]), ValueError, "has 18446744073709551615"),
+        ([1, 0, 2], ValueError, "is an order of rows, as lu_packed gives"),
         ([0, 1], ValueError, r"shape \(\.\.\., 3\)"),
         (0, ValueError, "shape"),
         ([0.0, 1.0, 2.0], TypeError, "integers, not float64"),
@@ -125,8 +127,9 @@ def test_bad_pivots(pivots, error, message):
 @pytest.mark.parametrize("name", SQUARE)
 def test_bad_matrices(name):
     for shape in [(), (3,), (2, 3)]:
-        with pytest.raises(LinAlgError, match=rf"{name} needs \w+ to have shape \(\.\.\., n, n\)"):
+        with pytest.raises(ValueError, match=rf"{name} needs \w+ to have shape \(\.\.\., n, n\)") as caught:
             SQUARE[name](np.ones(shape))
+        assert caught.type is (LinAlgError if name == "solvevec" or hasattr(np.linalg, name) else ValueError)
     for dtype in (np.float16, object, str):
         with pytest.raises(TypeError, match="takes float32, float64, complex and integer arrays"):
             SQUARE[name](EYE.astype(dtype))
@@ -193,6 +196,31 @@ def test_a_shared_matrix_is_factored_once_and_never_copied(monkeypatch, normal, 
     tracemalloc.stop()
     assert factored == [n * n]
     assert peak < 1.1 * x.nbytes + 2**18
+
+
+@pytest.mark.parametrize("name", ["det", "slogdet", "cholesky", "lu_factor"])
+def test_a_broadcast_view_is_factored_once(monkeypatch, batch, name):
+    view, function, counts = np.broadcast_to(batch[:, :1], batch.shape), getattr(linalg, name), []
+    expected, run = function(view.copy()), backend._run
+    monkeypatch.setattr(backend, "_run", lambda *args: counts.append(args[1].members) or run(*args))
+    np.testing.assert_equal(function(view), expected)
+    assert counts == [5]
+
+
+def test_a_failure_in_a_broadcast_view_is_named(batch):
+    batch[2] = 0
+    with pytest.raises(LinAlgError, match=r"batch index \(2, 0\)"):
+        linalg.cholesky(np.broadcast_to(batch[:, :1], batch.shape))
+
+
+def test_a_tall_matrix_needs_little_scratch_space(normal):
+    a = normal(2, 400_000, 1)
+    linalg.lu_factor(a)
+    tracemalloc.start()
+    linalg.lu_factor(a)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * a.nbytes
 
 
 def test_broadcast_batch_gives_views():

@@ -135,6 +135,19 @@ def test_a_shared_matrix_needs_no_gradient_for_each_member(normal):
     assert peak < 8 * b.nbytes
 
 
+@pytest.mark.parametrize("name", ["solve", "det", "slogdet"])
+def test_a_broadcast_view_keeps_one_factorisation(method, monkeypatch, normal, name):
+    a, weights, factored = normal(2, 1, 3, 3) / 4 + 2 * np.eye(3), normal(2, 40), []
+
+    def loss(a, batch):
+        return np.sum(FUNCTIONS[name](np.broadcast_to(a, (*batch, 3, 3))).T * weights.T)
+
+    expected, factor = nbops.grad(loss)(a, (2, 1)), backend.factor
+    monkeypatch.setattr(backend, "factor", lambda a, *args: factored.append(a.size) or factor(a, *args))
+    assert_allclose(nbops.grad(loss)(a, (2, 40)), expected, atol=1e-12)
+    assert factored == [a.size]
+
+
 def test_numpys_functions_work_on_traced_arrays(normal):
     def through(module, a):
         parts = module.solve(a, B), module.inv(a), module.det(a), module.slogdet(a).logabsdet
