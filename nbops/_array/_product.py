@@ -25,6 +25,15 @@ _MOST_BYTES_TO_COPY = 1 << 22
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`np.matmul` of operands that have at least two axes, and whose inner ones agree."""
+    if (a.ndim == 2 or 0 not in a.strides) and (b.ndim == 2 or 0 not in b.strides):
+        return _by_best_method(a, b)
+    # NumPy would expand a broadcast view to cast it.
+    batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
+    out = _by_best_method(unrepeated(a, a.ndim - 2), unrepeated(b, b.ndim - 2))
+    return out if out.shape[:-2] == batch else np.broadcast_to(out, batch + out.shape[-2:]).copy()
+
+
+def _by_best_method(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.shape[:-2] == b.shape[:-2] and math.prod(a.shape[:-2]) < _FEWEST_LARGE_MEMBERS:
         return np.matmul(a, b)
     batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
@@ -48,7 +57,6 @@ def _is_transposed(x: np.ndarray) -> bool:
 
 
 def _is_readable(x: np.ndarray) -> bool:
-    x = unrepeated(x, x.ndim - 2)
     return x.nbytes <= _MOST_BYTES_TO_COPY or (x.mT if _is_transposed(x) else x).flags.c_contiguous
 
 

@@ -50,14 +50,24 @@ def test_a_nan_stays_in_its_row(whole):
 @pytest.mark.parametrize(
     ("left", "right"), [((64, 32, 1, 100), (32, 100, 100)), ((4096, 8, 1, 8), (8, 8, 8))]
 )
-def test_a_broadcast_operand_is_not_copied(whole, left, right):
-    a, b = whole(*left), whole(*right)
+@pytest.mark.parametrize("as_views", [False, True])
+def test_a_broadcast_operand_is_not_copied(whole, left, right, as_views):
+    a, b = whole(*left), whole(*right, dtype=np.float32 if as_views else np.float64)
+    a, b = linalg.broadcast_batch(a, b) if as_views else (a, b)
     assert_array_equal(linalg.matmul(a, b), a @ b)
     tracemalloc.start()
     result = linalg.matmul(a, b)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.05 * result.nbytes
+    assert peak < 1.05 * result.nbytes + as_views * 8 * np.prod(right)
+
+
+@pytest.mark.parametrize("count", [0, 3, 300])
+def test_both_operands_repeat_along_one_axis(whole, count):
+    a, b = np.broadcast_to(whole(2, 3), (count, 2, 3)), np.broadcast_to(whole(3, 4), (count, 3, 4))
+    result = linalg.matmul(a, b)
+    assert_array_equal(result, a @ b, strict=True)
+    assert result.flags.writeable
 
 
 def test_a_few_matrices_of_middling_size(whole):
