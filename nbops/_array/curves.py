@@ -24,6 +24,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     x, xp, fp = as_array(x, "x"), as_array(xp, "xp"), as_array(fp, "fp")
     ends = [None if value is None else as_operand(value, "left or right") for value in (left, right)]
     value = np.interp(*map(untraced, (x, xp, fp, *ends, period)))
+    if not xp.size:
+        return value
     # The formula carries the gradient. Beside an infinite knot its value is NaN, where NumPy's is not.
     with np.errstate(all="ignore"):
         return _with_value(_interpolated(x, xp, fp, ends[0], ends[1], period), value)

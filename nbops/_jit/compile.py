@@ -44,7 +44,7 @@ def inline(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A piece of a kernel that is large or rarely run: LLVM may leave it as a call."""
     _name_after_closure(function)
-    return register_jitable(error_model="numpy")(function)
+    return register_jitable(error_model="numpy", forceinline=False)(function)
 
 
 def _name_after_closure(function: Callable[..., Any]) -> None:

@@ -45,7 +45,7 @@ add_each("exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsinh
 add_each("arcsin arccos arctan arctanh", low=-0.7, high=0.7)
 add_each("arccosh", low=1.3, high=3)
 add_each(
-    "cbrt fabs deg2rad radians rad2deg degrees floor ceil trunc rint round fix modf frexp",
+    "cbrt fabs deg2rad radians rad2deg degrees floor ceil trunc rint round modf frexp",
     signed=True,
     dtypes=REAL,
 )

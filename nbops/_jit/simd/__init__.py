@@ -37,12 +37,11 @@ from nbops._jit.simd.arithmetic import (
     where,
 )
 from nbops._jit.simd.elementary import exp, expm1, log, log1p, two_to
-from nbops._jit.simd.lanes import REGISTER_BYTES, REGISTER_COUNT, Value
+from nbops._jit.simd.lanes import REGISTER_BYTES, Value
 from nbops._jit.simd.memory import gather, load, prefetch, scatter, store
 
 __all__ = [
     "REGISTER_BYTES",
-    "REGISTER_COUNT",
     "Value",
     "all_lanes",
     "any_lane",

@@ -19,8 +19,6 @@ _FEATURES = (
     get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 ).split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-#: AVX-512 and Arm's NEON have 32 vector registers; SSE and AVX have 16.
-REGISTER_COUNT = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
 INT32 = ir.IntType(32)
 
