@@ -4,8 +4,8 @@ python -m asv_bench.compare [pattern] [--libraries NumPy SciPy] [--targets]
 """
 
 import argparse
-import contextlib
 import re
+import sys
 import time
 from typing import NamedTuple
 
@@ -62,10 +62,14 @@ def measure(case, workload, peers):
     ours = case.function(*args)
     entrants = [("nbops", lambda: case.function(*args), 0.0)]
     for peer in peers:
-        with contextlib.suppress(ModuleNotFoundError):
+        try:
             for call in peer.calls(args):
                 theirs = peer.finish(call()) if peer.finish else call()
                 entrants.append((peer.library, call, difference(ours, theirs)))
+        except ModuleNotFoundError:
+            continue
+        except Exception as error:  # one that pads a giant row runs out of memory, say
+            print(f"{peer.library} fails on {case.name}, {workload.label}: {error!r:.200}", file=sys.stderr)
     timings = {}
     for _ in range(ROUNDS):
         for library, call, gap in entrants:
@@ -74,12 +78,16 @@ def measure(case, workload, peers):
     return timings
 
 
+def milliseconds(seconds):
+    return np.format_float_positional(seconds * 1e3, 3, fractional=False, trim="-")
+
+
 def table_row(case, workload, timings):
     ours = timings.pop("nbops").seconds
     ranked = sorted(timings.items(), key=lambda item: item[1])
     agreeing = [timing for _, timing in ranked if timing.difference <= SAME_WORK]
     listed = ", ".join(
-        f"{library} {timing.seconds * 1e3:.3g}" + " (other result)" * (timing.difference > SAME_WORK)
+        f"{library} {milliseconds(timing.seconds)}" + " (other result)" * (timing.difference > SAME_WORK)
         for library, timing in ranked
     )
     ratio = agreeing[0].seconds / ours if agreeing else np.nan
@@ -89,7 +97,7 @@ def table_row(case, workload, timings):
     gap = min((timing.difference for timing in agreeing), default=np.nan)
     cells = (
         f"{case.name}, {workload.label}",
-        f"{ours * 1e3:.3g}",
+        milliseconds(ours),
         listed,
         f"{ratio:.2f}",
         target,

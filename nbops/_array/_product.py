@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cpu.matmul import multiply
+from nbops._array._cpu.tiny_matmul import unrolled_multiply
 from nbops._core import Shape, batch_shape, members, unrepeated
 from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES
@@ -21,6 +22,11 @@ _LONGEST_SIDE = 224
 _MOST_PADDED_WORK = 256
 # An operand in another layout has to be copied for the kernel; NumPy reads a larger one in place.
 _MOST_BYTES_TO_COPY = 1 << 22
+# A kernel for one shape is up to three times faster, but takes half a second to compile.
+_LONGEST_UNROLLED_SIDE = 5
+_FEWEST_UNROLLED_MEMBERS = 10_000
+# OpenBLAS keeps a matrix-vector product of up to this many elements on one thread.
+_MOST_SERIAL_ELEMENTS = 96 * 96
 
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -47,6 +53,8 @@ def _by_best_method(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         work = max(m, 4) * depth * -(-n // lanes)
         if (work <= _MOST_PADDED_WORK or min(m, n) >= 4) and _is_readable(a) and _is_readable(b):
             return _by_kernel(a, b, batch, dtype, lanes, work)
+    if 1 in (m, n) and m * depth * n <= _MOST_SERIAL_ELEMENTS and a.shape[:-2] == b.shape[:-2]:
+        return _by_blas_in_threads(a, b)
     if n == 1 and m > 1:
         return _by_blas(b.mT, a.mT, batch).mT
     return _by_blas(a, b, batch)
@@ -70,12 +78,29 @@ def _by_kernel(
         transposed = _is_transposed(x)
         operands += [*members(x.mT if transposed else x, 2, batch, dtype), transposed]
     operands.append(out)
+    is_tiny = max(m, depth, n) <= _LONGEST_UNROLLED_SIDE and len(out) >= _FEWEST_UNROLLED_MEMBERS
+    if is_tiny and dtype.kind == "f" and not _is_transposed(b):
+        unrolled = unrolled_multiply(m, depth, n, _is_transposed(a))
+        run_chunks(unrolled, len(out), 2 + 0.3 * m * depth, *operands[:2], *operands[3:5], out)
+        return out.reshape(*batch, m, n)
 
     def loop(start: int, stop: int) -> None:
         multiply(start, stop, np.empty((depth + lanes + 1) * lanes, dtype), *operands)
 
     run_chunks(loop, len(out), (5 + 0.4 * work) * (4 if dtype.kind == "c" else 1))
     return out.reshape(*batch, m, n)
+
+
+def _by_blas_in_threads(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    out = np.empty((*a.shape[:-1], b.shape[-1]), np.result_type(a.dtype, b.dtype))
+
+    def loop(start: int, stop: int) -> None:
+        # As in our kernels: the caller's errstate does not reach the pool's threads.
+        with np.errstate(all="ignore"):
+            np.matmul(a[start:stop], b[start:stop], out=out[start:stop])
+
+    run_chunks(loop, len(out), 0.3 * (a.size + b.size) / len(out))
+    return out
 
 
 def _by_blas(a: np.ndarray, b: np.ndarray, batch: Shape) -> np.ndarray:

@@ -74,3 +74,20 @@ def test_a_few_matrices_of_middling_size(whole):
     a, b = whole(17, 70, 131), whole(17, 131, 90)
     for layout in LAYOUTS:
         assert_array_equal(linalg.matmul(a, layout(b)), a @ b, strict=True)
+
+
+@pytest.mark.parametrize(("sides", "dtype"), [((3, 3, 3), "f8"), ((5, 2, 1), "f4"), ((2, 4, 5), "f8")])
+def test_many_tiny_matrices(whole, sides, dtype):
+    m, k, n = sides
+    a, b = (
+        whole(101, 100, m, k, dtype=np.dtype(dtype).type),
+        whole(101, 100, k, n, dtype=np.dtype(dtype).type),
+    )
+    for left, right in [(a, b), (a.mT.copy().mT, b), (a[:, :1], b[0]), (a, b[0, 0]), (a, b.mT.copy().mT)]:
+        assert_array_equal(linalg.matmul(left, right), left @ right, strict=True)
+
+
+def test_many_products_of_a_matrix_and_a_vector(whole):
+    a, x = whole(150, 2, 70, 70), whole(150, 2, 70, 1, dtype=np.float32)
+    assert_array_equal(linalg.matmul(a, x), a @ x, strict=True)
+    assert_array_equal(linalg.matmul(x.mT, a), x.mT @ a, strict=True)
