@@ -47,12 +47,12 @@ def _adjoint(
     g: Array, out: Array, wanted: Wanted, a: Array, b: Array, strong: Strong = (False, False)
 ) -> Gradients:
     return (
-        _summed_product(g, b.mT, a.shape, (True, any(strong))) if wanted[0] else None,
-        _summed_product(a.mT, g, b.shape, (any(strong), True)) if wanted[1] else None,
+        summed_product(g, b.mT, a.shape, (True, any(strong))) if wanted[0] else None,
+        summed_product(a.mT, g, b.shape, (any(strong), True)) if wanted[1] else None,
     )
 
 
-def _summed_product(left: Array, right: Array, shape: Shape, strong: Strong) -> Array:
+def summed_product(left: Array, right: Array, shape: Shape, strong: Strong) -> Array:
     """`left @ right` summed to `shape`. The batch axes to sum over join the inner axis, so that a
     matrix shared by a batch needs no gradient for each member."""
     axes = max(left.ndim, right.ndim) - 2

@@ -15,7 +15,7 @@ import numpy as np
 
 from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
 from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
-from nbops._array.reductions import _prod_adjoint
+from nbops._array.reductions import prod_adjoint
 from nbops._core import Array, Axes, Gradients, Op, Spec, Wanted, reduced_shape, scale, untraced, with_axes
 
 
@@ -134,7 +134,7 @@ def _product_adjoint(
     g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
 ) -> Gradients:
     factors = np.where(kept, x, 1)
-    (gradient,) = _prod_adjoint(scale(g, initial[0]) if initial else g, out, (True,), factors, axis=axes)
+    (gradient,) = prod_adjoint(scale(g, initial[0]) if initial else g, out, (True,), factors, axis=axes)
     return (gradient, scale(g, nanprod(factors, axes=axes, keepdims=True))) if initial else (gradient,)
 
 

@@ -40,7 +40,7 @@ def _mean_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes,
     return _sum_adjoint(g / np.float64(_count(x.shape, axis)), out, wanted, x, axis=axis)
 
 
-def _prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
+def prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
     # The product of the others, without dividing: right at zeros, and where the whole underflows.
     rows = _as_rows(x, axis)
     others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
@@ -72,7 +72,7 @@ def _root_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, power: float =
 
 _sum = Op("sum", np.add.reduce, _sum_adjoint, family="reduction", reads="neither")
 _mean = Op("mean", np.mean, _mean_adjoint, family="reduction", reads="neither")
-_prod = Op("prod", np.multiply.reduce, _prod_adjoint, family="reduction", reads="inputs")
+_prod = Op("prod", np.multiply.reduce, prod_adjoint, family="reduction", reads="inputs")
 _min = Op("min", np.minimum.reduce, _extremum_adjoint, family="reduction")
 _max = Op("max", np.maximum.reduce, _extremum_adjoint, family="reduction")
 #: The root of a sum of powers. At 0, the tip of a cone, the gradient is 0, as that of abs is.

@@ -1,5 +1,6 @@
 """Jacobians and Hessians, a row or a column at a time."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -62,19 +63,24 @@ def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) 
     ys, xs = leaves(out), leaves(argument)
     fewer_columns = sum(x.size for x in xs) + 1 < sum(y.size for y in ys)
     if fewer_columns and not by_rows and all(x.dtype.kind == "f" for x in xs):
-        # The pullback is linear, so its own pullback is the Jacobian from the right. That traces the
-        # adjoints, which a user's own rule need not allow.
-        _, push = vjp(pull, map_leaves(lambda y: np.ones(y.shape, np.result_type(y.dtype, 0.0)), out))
-        columns = _on_unit_vectors(lambda v: push(v)[0], argument, ys)
-        return [
-            [
-                np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
-                for x, column in zip(xs, columns)
-            ]
-            for i, y in enumerate(ys)
-        ]
+        # Columns trace the adjoints, which a user's rule, or that of a highest derivative, need not allow.
+        with contextlib.suppress(NotImplementedError):
+            return _blocks_by_columns(pull, out, argument)
     rows = _on_unit_vectors(pull, out, xs)
     return [[block.reshape(y.shape + x.shape)[()] for x, block in zip(xs, row)] for y, row in zip(ys, rows)]
+
+
+def _blocks_by_columns(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
+    """The pullback is linear, so its own pullback multiplies by the Jacobian from the right."""
+    _, push = vjp(pull, map_leaves(lambda y: np.ones(y.shape, np.result_type(y.dtype, 0.0)), out))
+    columns = _on_unit_vectors(lambda v: push(v)[0], argument, leaves(out))
+    return [
+        [
+            np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
+            for x, column in zip(leaves(argument), columns)
+        ]
+        for i, y in enumerate(leaves(out))
+    ]
 
 
 def _on_unit_vectors(linear: Callable[[Any], Any], domain: Any, images: list[Array]) -> list[list[Array]]:

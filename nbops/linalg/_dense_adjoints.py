@@ -6,7 +6,7 @@ break second derivatives, so only what is also not finite is cleared: it has no 
 
 import numpy as np
 
-from nbops._array.matmul import _summed_product
+from nbops._array.matmul import summed_product
 from nbops._core import Array, Shape, has_zero, untraced
 
 
@@ -40,8 +40,8 @@ def harmless(factors: Array, idle: Array | None) -> Array:
 def outer_gradient(gb: Array, x: Array, shape: Shape, transposed: bool) -> Array:
     """-b̄ xᵀ, or its transpose, summed to `shape`: what the matrix of a solve gets."""
     if transposed:
-        return _summed_product(x, -gb.mT, shape, (False, True))
-    return _summed_product(-gb, x.mT, shape, (True, False))
+        return summed_product(x, -gb.mT, shape, (False, True))
+    return summed_product(-gb, x.mT, shape, (True, False))
 
 
 def triangle(x: Array, lower: bool, strict: bool = False) -> Array:

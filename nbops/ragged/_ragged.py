@@ -268,12 +268,6 @@ def as_items(x: Any, name: str) -> Array:
     return array
 
 
-def as_ragged(x: Any, name: str) -> Ragged:
-    if not isinstance(x, Ragged):
-        raise TypeError(f"{name} must be a Ragged, not {type(x).__name__}")
-    return x
-
-
 def _replace(values: Any, name: str, partitions: tuple[Rows, ...]) -> Ragged:
     values = as_items(values, name)
     if len(values) != partitions[-1].total:

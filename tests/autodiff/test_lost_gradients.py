@@ -149,6 +149,10 @@ def test_an_unsupported_order_raises():
         hessian(lambda a: np.linalg.norm(a, "nuc"))(numpy.eye(2))
 
 
+def test_a_tall_jacobian_needs_only_first_derivatives():
+    assert_allclose(jacobian(lambda s: np.linalg.norm(s * numpy.ones((4, 2, 2)), 2, (1, 2)))(3.0), [2] * 4)
+
+
 def test_float32_gradients_add_up_in_float64():
     weights = numpy.full((2_000_000, 2), 0.1, "f4")
     assert_allclose(grad(lambda x: np.sum(weights * x))(numpy.ones(2, "f4")), 200_000, rtol=1e-6)
