@@ -22,7 +22,7 @@ _LONGEST_SIDE = 224
 _MOST_PADDED_WORK = 256
 # An operand in another layout has to be copied for the kernel; NumPy reads a larger one in place.
 _MOST_BYTES_TO_COPY = 1 << 22
-# A kernel for one shape is up to three times faster, but takes half a second to compile.
+# A kernel for one shape is up to twice as fast, but takes a quarter of a second to compile.
 _LONGEST_UNROLLED_SIDE = 5
 _FEWEST_UNROLLED_MEMBERS = 10_000
 # OpenBLAS keeps a matrix-vector product of up to this many elements on one thread.

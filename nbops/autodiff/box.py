@@ -49,11 +49,16 @@ def snapshot(x: Any) -> Any:
         return type(x)(x.value, x.tape, x.key)
     if type(x) is tuple:
         return tuple(map(snapshot, x))
-    if type(x) is not np.ndarray or (x.base is None and not x.flags.writeable):
+    if type(x) is not np.ndarray or _is_frozen(x):
         return x
     distinct = unrepeated(x).copy("K")
     distinct.flags.writeable = False
     return distinct if distinct.shape == x.shape else np.broadcast_to(distinct, x.shape)
+
+
+def _is_frozen(x: np.ndarray) -> bool:
+    """A read-only view could still change through its base."""
+    return x.base is None and not x.flags.writeable
 
 
 def escaped() -> GradientLostError:
@@ -135,12 +140,7 @@ def carries_gradient(result: Array, function: str) -> bool:
 
 def _constant(x: Any, tape: Tape) -> Any:
     """A snapshot. A loop that uses one large array at each turn saves it once, while it is unchanged."""
-    if (
-        type(x) is not np.ndarray
-        or x.size <= LARGE
-        or 0 in x.strides
-        or (x.base is None and not x.flags.writeable)
-    ):
+    if type(x) is not np.ndarray or x.size <= LARGE or 0 in x.strides or _is_frozen(x):
         return snapshot(x)
     place = (x.ctypes.data, x.shape, x.strides, x.dtype)
     if place not in tape.constants or not np.array_equal(tape.constants[place], x):

@@ -233,6 +233,12 @@ def test_from_dense():
     assert ragged.to_dense(x) is x
 
 
+def test_from_row_splits():
+    assert ragged.from_row_splits([9, 8, 7], [0, 2, 2, 3]).to_list() == [[9, 8], [], [7]]
+    with pytest.raises(ValueError, match="row_splits"):
+        ragged.from_row_splits([9, 8, 7], [0, 2, 4])
+
+
 def test_int32_splits_near_their_limit():
     most = 2**31 - 1
     r = Ragged(np.empty((most, 0)), np.int32([0, 1, most - 1, most]))
