@@ -19,6 +19,7 @@ from nbops._core import (
     Wanted,
     as_array,
     implements,
+    portable,
     reduced_shape,
     scale,
     with_axes,
@@ -30,6 +31,7 @@ _WEIGHTED = (Pass(WEIGHTED_MEAN),)
 
 
 @implements(np.average)
+@portable
 def average(
     a: ArrayLike,
     axis: Any = None,

@@ -17,6 +17,7 @@ from nbops._core import (
     as_array,
     batch_shape,
     implements,
+    portable,
 )
 
 #: For the left and the right operand, whether it is a cotangent, whose zeros beat inf and NaN.
@@ -77,6 +78,7 @@ product = Op("matmul", _multiply, _adjoint, _result, "batched", reads="inputs")
 
 
 @implements(np.matmul, np.linalg.matmul)
+@portable
 def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
     """The matrix product, as `numpy.matmul`, with a kernel of our own for batches of small matrices.
 

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from nbops._array import nan_ops
 from nbops._array.protocols import deliver
 from nbops._array.raw import UNSET, is_foreign
-from nbops._core import ARRAY_TYPES, Array, Op, as_array, as_operand, implements, reduction_axes
+from nbops._core import ARRAY_TYPES, Array, Op, as_array, as_operand, implements, portable, reduction_axes
 
 
 @implements(np.nansum)
+@portable
 def nansum(
     a: ArrayLike,
     axis: Any = None,
@@ -34,6 +35,7 @@ def nansum(
 
 
 @implements(np.nanprod)
+@portable
 def nanprod(
     a: ArrayLike,
     axis: Any = None,
@@ -51,6 +53,7 @@ def nanprod(
 
 
 @implements(np.nanmean)
+@portable
 def nanmean(
     a: ArrayLike,
     axis: Any = None,
@@ -71,6 +74,7 @@ def nanmean(
 
 
 @implements(np.nanvar)
+@portable
 def nanvar(
     a: ArrayLike,
     axis: Any = None,
@@ -98,6 +102,7 @@ def nanvar(
 
 
 @implements(np.nanstd)
+@portable
 def nanstd(
     a: ArrayLike,
     axis: Any = None,
@@ -125,6 +130,7 @@ def nanstd(
 
 
 @implements(np.nanmin)
+@portable
 def nanmin(
     a: ArrayLike,
     axis: Any = None,
@@ -138,6 +144,7 @@ def nanmin(
 
 
 @implements(np.nanmax)
+@portable
 def nanmax(
     a: ArrayLike,
     axis: Any = None,

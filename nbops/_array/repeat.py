@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike
 
 from nbops._array._cpu import repeat as loops
 from nbops._array.raw import NS_PER_BYTE, WORDS, byte_rows, is_foreign, is_raw
-from nbops._core import ARRAY_TYPES, Array, Gradients, Op, Wanted, as_array, implements, kernel_input
+from nbops._core import (
+    ARRAY_TYPES,
+    Array,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    implements,
+    kernel_input,
+    portable,
+)
 from nbops._jit import run_chunks
 
 # NumPy spends about 2 ns on each row of the result, but 0.6 ns if counts are equal and rows are of a size
@@ -37,6 +47,7 @@ def equal_runs(count: int) -> Runs:
 
 
 @implements(np.repeat)
+@portable
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Repeat each element of an array after itself, as `numpy.repeat` does.
 

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from nbops._array.raw import is_foreign, is_raw
 from nbops._array.repeat import equal_runs, kernel_pays, repeat_into, sum_runs
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer, implements
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer, implements, portable
 
 # A partly tiled array up to this size is built whole; a larger one in pieces.
 _SCRATCH_BYTES = 4_000_000
 
 
 @implements(np.tile)
+@portable
 def tile(A: ArrayLike, reps: Any) -> Array:
     """Lay copies of an array side by side, as `numpy.tile` does.
 

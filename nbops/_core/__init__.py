@@ -11,8 +11,12 @@ from nbops._core.dispatch import (
     Container,
     GradientLostError,
     implements,
+    is_device_array,
+    is_wrapper,
 )
 from nbops._core.elementwise import apply_elementwise, broadcast_shape, chain_rule, elementwise
+from nbops._core.foreign import Call, Deferrable, is_on_gpu, portable
+from nbops._core.holder import Holder
 from nbops._core.inputs import (
     PYTHON_SCALARS,
     as_array,
@@ -24,7 +28,7 @@ from nbops._core.inputs import (
     shape_of,
     unrepeated,
 )
-from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, untraced
+from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, on_first_use, untraced
 from nbops._core.reduction import Axes, Shape, fold_axes, reduced_shape, reduction_axes, with_axes
 from nbops._core.scale import has_zero, quotient, scale
 
@@ -38,9 +42,12 @@ __all__ = [
     "Array",
     "ArrayType",
     "Axes",
+    "Call",
     "Container",
+    "Deferrable",
     "GradientLostError",
     "Gradients",
+    "Holder",
     "Op",
     "Shape",
     "Spec",
@@ -57,9 +64,14 @@ __all__ = [
     "fold_axes",
     "has_zero",
     "implements",
+    "is_device_array",
+    "is_on_gpu",
+    "is_wrapper",
     "kernel_input",
     "members",
     "no_further_derivative",
+    "on_first_use",
+    "portable",
     "quotient",
     "real_result_type",
     "reduced_shape",

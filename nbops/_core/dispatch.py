@@ -39,6 +39,16 @@ NUMPY_RULES: dict[Any, Callable[..., Any]] = {}
 SCIPY_RULES: dict[str, Callable[..., Any]] = {}
 
 
+def is_device_array(x: Any) -> bool:
+    """Whether `x` is an adopted GPU array: plain data like an ndarray, though ops dispatch on it."""
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == 0
+
+
+def is_wrapper(x: Any) -> bool:
+    """Whether `x` is traced or ragged."""
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting > 0
+
+
 def implements(*numpy_functions: Any) -> Callable[[Function], Function]:
     """Declare what these NumPy functions do when an argument is traced."""
 

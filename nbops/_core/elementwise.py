@@ -9,9 +9,9 @@ import numpy as np
 
 from nbops._core.dispatch import ARRAY_TYPES, Array, GradientLostError
 from nbops._core.inputs import kernel_input, real_result_type, shape_of
-from nbops._core.op import Gradients, Op, Spec, Wanted
+from nbops._core.op import Gradients, Op, Spec, Wanted, on_first_use
 from nbops._core.scale import scale
-from nbops._jit import Loop, run_chunks
+from nbops._jit import Formula, Loop, run_chunks
 
 # Elements that NumPy's iterator converts at a time: a few such buffers fit in the L2 cache.
 _BUFFER_SIZE = 8192
@@ -32,7 +32,7 @@ def chain_rule(partials: Callable[..., Gradients]) -> Callable[..., Gradients]:
 
 def elementwise(
     name: str,
-    loop: Loop,
+    formula: Formula,
     adjoint: Callable[..., Gradients] | None,
     *,
     cost_ns: float,
@@ -42,7 +42,7 @@ def elementwise(
 ) -> Op:
     """A real elementwise op. Call it through `apply_elementwise` to accept `out=`.
 
-    `loop` sees float32 or float64 arrays; with `only_double`, float64 alone, which saves compiling a
+    The loop sees float32 or float64 arrays; with `only_double`, float64 alone, which saves compiling a
     large function twice. `cost_ns` is the time that it takes for an element.
     """
 
@@ -53,12 +53,15 @@ def elementwise(
     def cpu(*inputs: Array, out: np.ndarray | None = None) -> Any:
         shape, dtype = broadcast_shape(name, inputs), real_result_type(name, *inputs)
         outputs = [np.empty(shape, dtype) for _ in range(results)] if out is None else [out]
-        _run(loop, cost_ns, inputs, outputs, _FLOAT64 if only_double or dtype.char == "e" else dtype)
+        _run(formula.loop, cost_ns, inputs, outputs, _FLOAT64 if only_double or dtype.char == "e" else dtype)
         if out is None and not shape:
             outputs = [output[()] for output in outputs]
         return outputs[0] if results == 1 else tuple(outputs)
 
-    return Op(name, cpu, adjoint, result, "elementwise", reads)
+    if only_double:
+        formula = formula._replace(single=None, rough=None)
+    cuda = on_first_use("nbops._gpu.elementwise:run", name)
+    return Op(name, cpu, adjoint, result, "elementwise", reads, cuda, formula)
 
 
 def apply_elementwise(op: Op, *inputs: Array, out: Any = None) -> Array:

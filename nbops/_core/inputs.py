@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError
+from nbops._core.foreign import is_on_gpu, load_bridge
 
 PYTHON_SCALARS = (float, int, complex, bool)
 _FLOAT64 = np.dtype(np.float64)
@@ -18,6 +19,8 @@ def as_array(x: Any, name: str) -> Array:
     """`x` as a plain ndarray, unless it is of a type that ops dispatch on. `name` is for errors."""
     if type(x) is np.ndarray or type(x) in ARRAY_TYPES:
         return x
+    if is_on_gpu(x):
+        return load_bridge("gpu").adopt(x)
     try:
         array = np.asarray(x)
     except GradientLostError:

@@ -1,6 +1,8 @@
 """The record that declares an op. The tape, the array types and the generic tests all read it."""
 
+import functools
 import math
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -8,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType
+from nbops._jit import Formula
 
 #: For each input of an op, whether its gradient is needed.
 Wanted = tuple[bool, ...]
@@ -51,6 +54,11 @@ class Op:
         How the op treats axes.
     reads
         The values that the adjoint needs. The tape keeps only the shape and dtype of the others.
+    cuda
+        As `cpu`, when some input is a device array. None where `cpu` is NumPy's call, which a device
+        array hands to CuPy, and where there is no kernel for a GPU.
+    formula
+        An elementwise op's mathematics, which `@njit` functions and CUDA kernels call on scalars.
     """
 
     name: str
@@ -59,6 +67,8 @@ class Op:
     result: Callable[..., Any] | None = None
     family: Literal["elementwise", "reduction", "batched", "segmented", "other"] = "other"
     reads: Literal["both", "inputs", "output", "neither"] = "both"
+    cuda: Callable[..., Any] | None = None
+    formula: Formula | None = None
 
     def __post_init__(self) -> None:
         if OPS.setdefault(self.name, self) is not self:
@@ -81,6 +91,12 @@ def _outermost(inputs: tuple[Any, ...]) -> ArrayType:
 
 
 OPS: dict[str, Op] = {}
+
+
+def on_first_use(name: str, *args: Any) -> Callable[..., Any]:
+    """The function "module:name", with `args` first. A CUDA kernel's module is imported on first use."""
+    resolved = functools.cache(lambda: pkgutil.resolve_name(name))
+    return lambda *inputs, **params: resolved()(*args, *inputs, **params)
 
 
 def no_further_derivative(what: str) -> Callable[..., Gradients]:

@@ -1,12 +1,14 @@
 """How loops become machine code and run on every core. The SIMD vocabulary is in `simd`."""
 
 from nbops._jit.compile import helper, inline, kernel
-from nbops._jit.lanewise import Arrays, Loop, lanewise, load_operands, store_results
+from nbops._jit.lanewise import Arrays, Formula, Loop, lanewise, load_operands, store_results
 from nbops._jit.members import locate
+from nbops._jit.scalars import on_scalars
 from nbops._jit.threads import get_num_threads, run_chunks, set_num_threads
 
 __all__ = [
     "Arrays",
+    "Formula",
     "Loop",
     "get_num_threads",
     "helper",
@@ -15,6 +17,7 @@ __all__ = [
     "lanewise",
     "load_operands",
     "locate",
+    "on_scalars",
     "run_chunks",
     "set_num_threads",
     "store_results",

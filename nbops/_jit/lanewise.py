@@ -1,7 +1,7 @@
 """The loop around an elementwise function that is written in the SIMD vocabulary."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -17,8 +17,21 @@ Arrays = tuple[np.ndarray, ...]
 Loop = Callable[[int, int, Arrays, Arrays], None]
 
 
-def lanewise(function: Callable[..., Any], registers: int = 2, double: bool = False) -> Loop:
-    """The loop that maps `function`, an `@inline` one that returns a value or a tuple, over vectors.
+class Formula(NamedTuple):
+    """Elementwise mathematics: the CPU's loop, and for other callers the `@inline` functions in it.
+
+    `double` takes float64 vectors. For float32 data there may be a `single`, which takes float32 vectors,
+    or a `rough`, which takes float64 ones and stops sooner.
+    """
+
+    loop: Loop
+    double: Callable[..., Any]
+    single: Callable[..., Any] | None = None
+    rough: Callable[..., Any] | None = None
+
+
+def lanewise(function: Callable[..., Any], registers: int = 2, double: bool = False) -> Formula:
+    """The formula whose loop maps `function`, an `@inline` one that returns a value or a tuple, over vectors.
 
     The vectors fill `registers` registers. With `double`, float32 data is widened to float64 in them.
     """
@@ -29,7 +42,7 @@ def lanewise(function: Callable[..., Any], registers: int = 2, double: bool = Fa
         for i in range(start, stop, simd.width(like)):
             store_results(outputs, i, function(*load_operands(inputs, i, like, stop - i)), stop - i)
 
-    return loop
+    return Formula(loop, function, None if double else function)
 
 
 def _is_whole(builder: Any, count: Any, kind: Any) -> Any:

@@ -12,6 +12,7 @@ from nbops._core import (
     PYTHON_SCALARS,
     Array,
     GradientLostError,
+    Holder,
     Shape,
     as_operand,
     real_result_type,
@@ -28,7 +29,7 @@ from nbops.random import _as_shape, _generator
 _FLOAT64 = np.dtype(np.float64)
 
 
-class Distribution(abc.ABC):
+class Distribution(Holder, abc.ABC):
     """A batch of distributions of one family. It refers to its parameters, and does not copy them.
 
     A subclass's private methods take the value, if there is one, and then the parameters in the order in

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, kernel_input
+from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, kernel_input, portable
 from nbops._jit import run_chunks
 from nbops.indexing._cpu.cast import cast_checked
 
@@ -17,6 +17,7 @@ _FEWEST_FOR_KERNEL = 2048
 _KERNEL_TYPES = "bBhHiIlLqQfd"
 
 
+@portable
 def cast_exact(x: ArrayLike, dtype: DTypeLike, nonnegative: bool = False) -> Array:
     """`x` as a new array of `dtype`, provided that no element changes its value.
 

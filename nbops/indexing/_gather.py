@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer, portable
 from nbops._jit import run_chunks
 from nbops.indexing._cpu.gather import flatten
 from nbops.indexing._integers import as_indices, index_input
@@ -19,6 +19,7 @@ _PIECE = 32768
 _SCRATCH_BYTES = 2**23
 
 
+@portable
 def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Array:
     """The elements or slices of `params` at index tuples: `out[i] = params[*indices[i]]`.
 
@@ -49,6 +50,7 @@ def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Arr
     return _gather_nd(x, tuples, batch_dims=batch_dims)
 
 
+@portable
 def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: Any) -> Array:
     """Zeros of the given shape, with `updates[i]` added at each index tuple `indices[i]`.
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.raw import NS_PER_BYTE, byte_rows
-from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, untraced
+from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, portable, untraced
 from nbops._jit import run_chunks, simd
 from nbops.indexing._cast import checked_cast
 from nbops.indexing._cpu.mask import fill_mask
@@ -14,6 +14,7 @@ from nbops.indexing._cpu.mask import fill_mask
 _INT64 = np.dtype(np.int64)
 
 
+@portable
 def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLike = bool) -> Array:
     """The mask `out[..., j] = j < lengths[...]`.
 

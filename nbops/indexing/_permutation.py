@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Op, Spec
+from nbops._core import Array, Op, Spec, portable
 from nbops._jit import run_chunks
 from nbops.indexing._cpu.permutation import invert, invert_rows
 from nbops.indexing._integers import as_indices, index_input
@@ -12,6 +12,7 @@ from nbops.indexing._integers import as_indices, index_input
 _LONGEST_ROW_FOR_ONE_THREAD = 2**18
 
 
+@portable
 def invert_permutation(perm: ArrayLike) -> Array:
     """The permutation that undoes `perm`, along the last axis: `out[..., perm[..., i]] = i`.
 

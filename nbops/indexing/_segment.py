@@ -16,6 +16,7 @@ from nbops._core import (
     Wanted,
     as_array,
     as_integer,
+    portable,
     real_result_type,
     scale,
     untraced,
@@ -25,6 +26,7 @@ from nbops.indexing._integers import as_indices, index_input
 from nbops.indexing._segmented import extreme_rows, logsumexp_rows, sum_rows
 
 
+@portable
 def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The sum of the rows of `data` that have each id. An empty segment gives 0.
 
@@ -52,6 +54,7 @@ def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     return _reduce(_segment_sum, "biufcm", data, segment_ids, num_segments)
 
 
+@portable
 def segment_mean(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The mean of the rows of `data` that have each id; see `segment_sum`. An empty segment gives NaN.
 
@@ -63,6 +66,7 @@ def segment_mean(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | No
     return _reduce(_segment_mean, "biufc", data, segment_ids, num_segments)
 
 
+@portable
 def segment_min(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The least of the rows of `data` that have each id; see `segment_sum`.
 
@@ -77,6 +81,7 @@ def segment_min(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     return _reduce(_segment_min, "biuf", data, segment_ids, num_segments)
 
 
+@portable
 def segment_max(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The greatest of the rows of `data` that have each id; see `segment_sum`.
 
@@ -86,6 +91,7 @@ def segment_max(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     return _reduce(_segment_max, "biuf", data, segment_ids, num_segments)
 
 
+@portable
 def segment_logsumexp(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """log Σ exp over the rows of `data` that have each id, without overflow; see `segment_sum`.
 

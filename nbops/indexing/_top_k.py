@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from nbops._array.raw import is_readable
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, as_integer, kernel_input
+from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, as_integer, kernel_input, portable
 from nbops._jit import run_chunks
 from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
@@ -28,6 +28,7 @@ _MOST_COPIED_ELEMENTS = 2**19
 _FEWEST_COPIED_ROWS = 32
 
 
+@portable
 def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
     """The `k` greatest elements along an axis, the greatest first, and their indices.
 

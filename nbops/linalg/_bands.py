@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._core import Array, Shape, as_integer, as_operand, batch_shape, shape_of
+from nbops._core import Array, Shape, as_integer, as_operand, batch_shape, portable, shape_of
 from nbops.linalg._dense_checks import as_matrix
 
 
+@portable
 def band_part(a: Any, lower: int, upper: int) -> Array:
     """`a` with zeros outside a band around the diagonal.
 
@@ -30,6 +31,7 @@ def band_part(a: Any, lower: int, upper: int) -> Array:
     return np.where(_band(a, lower, upper), a, np.zeros((), a.dtype))
 
 
+@portable
 def set_diag(a: Any, diag: Any) -> Array:
     """`a` with another main diagonal. Batch axes broadcast, and dtypes promote.
 
@@ -59,6 +61,7 @@ def set_diag(a: Any, diag: Any) -> Array:
     return np.where(_band(a, 0, 0), diag, a)
 
 
+@portable
 def eye(n: int, m: int | None = None, batch_shape: Shape | int = (), dtype: DTypeLike = float) -> np.ndarray:
     """A batch of identity matrices, with `n` rows and `m` columns.
 

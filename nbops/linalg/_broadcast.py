@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, batch_shape
+from nbops._core import Array, batch_shape, portable
 from nbops.linalg._dense_checks import as_matrix
 
 
+@portable
 def broadcast_batch(*matrices: ArrayLike) -> tuple[Array, ...]:
     """Read-only views of the matrices with their batch axes broadcast; the last two axes stay as they are.
 

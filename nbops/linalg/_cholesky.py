@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._array.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted, implements
+from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import harmless, hermitian, unused
@@ -59,6 +59,7 @@ _cholesky = Op("cholesky", _cpu, _adjoint, _result, "batched", reads="output")
 
 
 @implements(np.linalg.cholesky)
+@portable
 def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise") -> Array:
     """The lower triangular L with `a = L @ conj(L).mT`, as in `numpy.linalg.cholesky`.
 
@@ -92,6 +93,7 @@ def _one_flag(lower: Any) -> bool:
     return bool(np.any(lower))
 
 
+@portable
 def cho_solve(
     c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:

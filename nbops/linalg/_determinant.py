@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, scale
+from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable, scale
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cofactors import cofactors
 from nbops.linalg._dense_checks import as_matrix, in_double, is_numpys, rounded, working_dtype
@@ -34,6 +34,7 @@ _det = Op("det", _det_cpu, _det_adjoint, _det_result, "batched", reads="inputs")
 
 
 @implements(np.linalg.det)
+@portable
 def det(a: ArrayLike) -> Array:
     """The determinant of each matrix, as in `numpy.linalg.det`.
 
@@ -80,6 +81,7 @@ _slogdet = Op("slogdet", _slogdet_cpu, _slogdet_adjoint, _slogdet_result, "batch
 
 
 @implements(np.linalg.slogdet)
+@portable
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign and the logarithm of the size of each determinant, as in `numpy.linalg.slogdet`.
 

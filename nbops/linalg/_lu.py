@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted
+from nbops._core import Array, Gradients, Op, Spec, Wanted, portable
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import harmless, take_rows, unused
@@ -44,7 +44,7 @@ def _cpu(a: np.ndarray, *, function: str, check: bool = False, warn: bool = Fals
         from scipy.linalg import LinAlgWarning
 
         message = f"Singular matrix: {which_matrix(status, a.shape[:-2])} has a pivot that is exactly zero"
-        warnings.warn(message, LinAlgWarning, stacklevel=4)
+        warnings.warn(message, LinAlgWarning, stacklevel=5)
     return packed, pivots
 
 
@@ -83,6 +83,7 @@ def _adjoint(g: tuple[Array, ...], out: tuple[Array, ...], wanted: Wanted, a: Ar
 decompose = Op("lu_factor", _cpu, _adjoint, _result, "batched", reads="output")
 
 
+@portable
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
     """LU factors for `lu_solve`, as `scipy.linalg.lu_factor` gives them.
 
@@ -110,6 +111,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     return decompose(a, function="lu_factor", check=bool(check_finite), warn=True)
 
 
+@portable
 def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, Array]:
     """LU factors with partial pivoting, and the order of the rows: `a[perm] = L @ U`.
 
@@ -150,6 +152,7 @@ def _masks(m: int, k: int) -> tuple[np.ndarray, np.ndarray]:
 _small_masks = functools.lru_cache(maxsize=32)(_masks)
 
 
+@portable
 def lu(
     a: ArrayLike,
     permute_l: bool = False,

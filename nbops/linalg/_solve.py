@@ -18,6 +18,7 @@ from nbops._core import (
     as_array,
     batch_shape,
     implements,
+    portable,
     unrepeated,
     untraced,
 )
@@ -104,6 +105,7 @@ _solve = Op("solve", _solve_cpu, _solve_adjoint, _solve_result, "batched")
 
 
 @implements(np.linalg.solve)
+@portable
 def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     """Solve `a @ x = b`, as `numpy.linalg.solve` does. A matrix that the batch shares is factored once.
 
@@ -130,6 +132,7 @@ def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     return x[..., 0] if is_vector else x
 
 
+@portable
 def solvevec(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     """Solve `a @ x = b` for a batch of vectors.
 
@@ -180,6 +183,7 @@ inverse = Op("inv", _inverse_cpu, _inverse_adjoint, _inverse_result, "batched", 
 
 
 @implements(np.linalg.inv)
+@portable
 def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
     """The inverse of each matrix, as in `numpy.linalg.inv`.
 
@@ -239,6 +243,7 @@ def _lu_solve_adjoint(
 _lu_solve = Op("lu_solve", _lu_solve_cpu, _lu_solve_adjoint, _lu_solve_result, "batched")
 
 
+@portable
 def lu_solve(
     lu_and_piv: tuple[ArrayLike, ArrayLike],
     b: ArrayLike,

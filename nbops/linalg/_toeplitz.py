@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, batch_shape, kernel_input
+from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, batch_shape, kernel_input, portable
 from nbops._jit import run_chunks
 from nbops.linalg._cpu import diagonals as loops
 
@@ -19,6 +19,7 @@ _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _conjugate_objects = np.frompyfunc(lambda x: x.conjugate() if hasattr(x, "conjugate") else x, 1, 1)
 
 
+@portable
 def toeplitz(c: Any, r: Any = None) -> Array:
     """The matrix with constant diagonals whose first column is `c` and whose first row is `r`.
 
@@ -45,6 +46,7 @@ def toeplitz(c: Any, r: Any = None) -> Array:
     return spread_diagonals(join_diagonals("toeplitz", c, r), rows=c.shape[-1], columns=r.shape[-1])
 
 
+@portable
 def circulant(c: Any) -> Array:
     """The matrix whose first column is `c`, and in which each column is the last one rolled down.
 

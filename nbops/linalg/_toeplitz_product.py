@@ -8,7 +8,7 @@ import numpy as np
 
 from nbops._array import fft
 from nbops._array.matmul import product
-from nbops._core import Array, Shape, untraced
+from nbops._core import Array, Shape, portable, untraced
 from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._structured import as_columns
 from nbops.linalg._toeplitz import column_and_row, join_diagonals, spread_diagonals
@@ -17,6 +17,7 @@ from nbops.linalg._toeplitz import column_and_row, join_diagonals, spread_diagon
 FEW_ELEMENTS = 2**14
 
 
+@portable
 def matmul_toeplitz(c_or_cr: Any, x: Any, check_finite: bool = False, workers: int | None = None) -> Array:
     """`toeplitz(c, r) @ x`, by FFT, in O((m + n) log(m + n)) time for each column.
 

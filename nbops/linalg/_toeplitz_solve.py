@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, scale, unrepeated, untraced
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, portable, scale, unrepeated, untraced
 from nbops.linalg import _toeplitz_methods as methods
 from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._solve import solve as dense_solve
@@ -17,6 +17,7 @@ from nbops.linalg._toeplitz_product import toeplitz_arguments, transforms
 _DENSE_ELEMENTS = 224**2
 
 
+@portable
 def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     """Solve `toeplitz(c, r) @ x = b` in O(n²) time and O(n) memory, as accurately as with pivoting.
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted
+from nbops._core import Array, Gradients, Op, Spec, Wanted, portable
 from nbops.linalg import _dense_backend as backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, triangle
@@ -71,6 +71,7 @@ def _adjoint(
 sweep = Op("solve_triangular", _cpu, _adjoint, _result, "batched")
 
 
+@portable
 def solve_triangular(
     a: ArrayLike,
     b: ArrayLike,

@@ -5,7 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, members, unrepeated
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    as_array,
+    batch_shape,
+    members,
+    portable,
+    unrepeated,
+)
 from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES
 from nbops.linalg._cpu import tridiagonal as loops
@@ -29,6 +41,7 @@ _ROW_NS = 3
 _IN_ORDER = np.array([[1, 1]])
 
 
+@portable
 def solve_tridiagonal(lower: Any, diag: Any, upper: Any, b: Any) -> Array:
     """Solve A x = b for a tridiagonal A, by elimination with partial pivoting.
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, Shape, as_array, batch_shape, unrepeated
+from nbops._core import Array, Holder, Shape, as_array, batch_shape, unrepeated
 from nbops.linalg._bands import as_shape
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._dense_checks import working_dtype
@@ -14,7 +14,7 @@ from nbops.linalg._determinant import SlogdetResult
 from nbops.linalg._structured import as_columns
 
 
-class LinearOperator(ABC):
+class LinearOperator(Holder, ABC):
     """A batch of matrices, held as the few arrays that define them.
 
     Every method is differentiable in those arrays and in its argument, and batch axes broadcast.

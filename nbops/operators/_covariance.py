@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Shape, as_operand, real_result_type, shape_of
+from nbops._core import Array, Shape, as_operand, portable, real_result_type, shape_of
 from nbops.linalg._bands import as_shape
 from nbops.linalg._structured import padded
 
 
+@portable
 def exponential_power_kernel(
     grid_shape: Shape | int, length_scale: Any, power: Any = 2, zero_inflation: Any = 0
 ) -> Array:

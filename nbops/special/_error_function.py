@@ -4,17 +4,19 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand, scale
+from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand, portable, scale
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
 from nbops.special._lanewise import loop_of, unary
 
 
+@portable
 def erf(x: ArrayLike, out: Any = None) -> Array:
     """The error function: 2 / √π times the integral of exp(-t²) from 0 to `x`."""
     return apply_elementwise(_erf, as_operand(x, "x"), out=out)
 
 
+@portable
 def erfc(x: ArrayLike, out: Any = None) -> Array:
     """1 - erf(x), accurate until it underflows.
 
@@ -26,11 +28,13 @@ def erfc(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_erfc, as_operand(x, "x"), out=out)
 
 
+@portable
 def ndtr(x: ArrayLike, out: Any = None) -> Array:
     """Φ(x): the probability that a standard normal variable is at most `x`."""
     return apply_elementwise(_ndtr, as_operand(x, "x"), out=out)
 
 
+@portable
 def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     """log Φ(x), accurate also where Φ underflows or rounds to 1, as are its first two derivatives.
 
@@ -42,6 +46,7 @@ def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_log_ndtr, as_operand(x, "x"), out=out)
 
 
+@portable
 def ndtri(p: ArrayLike, out: Any = None) -> Array:
     """The inverse of `ndtr`: the standard normal's quantile. It is NaN outside [0, 1].
 

@@ -15,12 +15,14 @@ from nbops._core import (
     as_operand,
     chain_rule,
     elementwise,
+    portable,
 )
 from nbops.special._cpu import log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
 from nbops.special._lanewise import loop_of, unary
 
 
+@portable
 def gammaln(x: ArrayLike, out: Any = None) -> Array:
     """log |Γ(x)|, accurate also near its roots at 1 and 2. It is inf at 0 and the negative integers.
 
@@ -32,6 +34,7 @@ def gammaln(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_gammaln, as_operand(x, "x"), out=out)
 
 
+@portable
 def digamma(x: ArrayLike, out: Any = None) -> Array:
     """ψ(x), the derivative of `gammaln`. It is ∓inf at ±0, and NaN at the negative integers.
 
@@ -43,6 +46,7 @@ def digamma(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_digamma, as_operand(x, "x"), out=out)
 
 
+@portable
 def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """The `n`-th derivative of `digamma` at `x`.
 
@@ -69,6 +73,7 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_polygamma, order, x, out=out)
 
 
+@portable
 def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     """log |B(a, b)|. Neither it nor its first two derivatives cancel for huge or lopsided arguments.
 

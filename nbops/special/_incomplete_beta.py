@@ -14,13 +14,15 @@ from nbops._core import (
     as_operand,
     elementwise,
     no_further_derivative,
+    portable,
     scale,
     untraced,
 )
 from nbops.autodiff.traced import Traced
-from nbops.special._cpu.beta.loops import LOG, MIRRORED, UPPER, gradient_loop, hessian_loop, value_loop
+from nbops.special._cpu.beta.loops import GRADIENT, HESSIAN, LOG, MIRRORED, UPPER, VALUE
 
 
+@portable
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """The regularised incomplete beta function I_x(a, b): the cdf of the beta distribution.
 
@@ -47,6 +49,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     return _tail(*operands(a, b, x, "x"), 0, out=out)
 
 
+@portable
 def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """1 - I_x(a, b), accurate also where it is tiny. See `betainc`.
 
@@ -58,6 +61,7 @@ def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array
     return _tail(*operands(a, b, x, "x"), UPPER, out=out)
 
 
+@portable
 def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """log I_x(a, b), accurate also where I underflows or rounds to 1. See `betainc`.
 
@@ -69,11 +73,13 @@ def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Ar
     return _tail(*operands(a, b, x, "x"), LOG, out=out)
 
 
+@portable
 def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """log(1 - I_x(a, b)), accurate also where 1 - I underflows or rounds to 1. See `betainc`."""
     return _tail(*operands(a, b, x, "x"), UPPER | LOG, out=out)
 
 
+@portable
 def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, Array, Array, Array]:
     """I_x(a, b) and its derivatives in a, b and x, element by element and in one pass.
 
@@ -135,11 +141,11 @@ def _partials_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inp
 
 
 # Each takes a, b, x and a form. The form is a Python int or has the dtype of x, so it widens no result.
-_value = elementwise("betainc", value_loop, _value_adjoint, cost_ns=20, reads="inputs")
-partials = elementwise("betainc_partials", gradient_loop, _partials_adjoint, cost_ns=50, results=4)
+_value = elementwise("betainc", VALUE, _value_adjoint, cost_ns=20, reads="inputs")
+partials = elementwise("betainc_partials", GRADIENT, _partials_adjoint, cost_ns=50, results=4)
 _hessian = elementwise(
     "betainc_hessian",
-    hessian_loop,
+    HESSIAN,
     no_further_derivative("third derivative of the incomplete beta function"),
     cost_ns=150,
     results=6,

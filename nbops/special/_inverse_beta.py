@@ -13,11 +13,11 @@ from nbops._core import (
     apply_elementwise,
     as_array,
     elementwise,
+    portable,
     scale,
     untraced,
 )
-from nbops._jit import Arrays
-from nbops.special._cpu.beta.inverse import inverse_loop
+from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
 from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER
 from nbops.special._incomplete_beta import contract, nearer_end, operands, partials
 
@@ -25,6 +25,7 @@ from nbops.special._incomplete_beta import contract, nearer_end, operands, parti
 _UNRESOLVED_SHAPE = 1e30
 
 
+@portable
 def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """The x at which I_x(a, b) = y: the quantile of the beta distribution.
 
@@ -50,6 +51,7 @@ def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Arr
     return apply_elementwise(_root, *operands(a, b, y, "y"), 0, out=out)
 
 
+@portable
 def betainccinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """The x at which 1 - I_x(a, b) = y, accurate also for a tiny y. See `betaincinv`."""
     return apply_elementwise(_root, *operands(a, b, y, "y"), UPPER, out=out)
@@ -59,11 +61,6 @@ def beta_tail_inverse(a: Array, b: Array, p: Array, *, upper: bool) -> tuple[Arr
     """The x at which the tail is p, and 1 - x, each to its full relative accuracy."""
     y, x = _both_ends(a, b, p, UPPER * upper)
     return x, y
-
-
-def _root_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
-    # x is stored last, over y.
-    inverse_loop(start, stop, inputs, outputs * 2)
 
 
 def _root_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
@@ -101,9 +98,9 @@ def _both_ends_adjoint(
     )
 
 
-_root = elementwise("betaincinv", _root_loop, _root_adjoint, cost_ns=100, only_double=True, reads="inputs")
+_root = elementwise("betaincinv", ROOT, _root_adjoint, cost_ns=100, only_double=True, reads="inputs")
 _both_ends = elementwise(
-    "betaincinv_both_ends", inverse_loop, _both_ends_adjoint, cost_ns=100, results=2, only_double=True
+    "betaincinv_both_ends", BOTH_ENDS, _both_ends_adjoint, cost_ns=100, results=2, only_double=True
 )
 
 SCIPY_RULES.update(betaincinv=betaincinv, betainccinv=betainccinv)

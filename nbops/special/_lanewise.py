@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from nbops._core import Array, Gradients, Op, Wanted, elementwise, scale
-from nbops._jit import Arrays, Loop, lanewise
+from nbops._jit import Arrays, Formula, lanewise
 
-Formula = Callable[..., Any]
+Lanewise = Callable[..., Any]
 
 # Polynomials are chains of dependent steps; four registers in flight keep the multipliers busy.
 _REGISTERS = 4
 
 
-def loop_of(function: Formula, single: Formula | None = None, registers: int = _REGISTERS) -> Loop:
+def loop_of(function: Lanewise, single: Lanewise | None = None, registers: int = _REGISTERS) -> Formula:
     """`function` takes float64. float32 is widened for it, unless there is a `single` to take that."""
     wide = lanewise(function, registers, double=True)
     if single is None:
@@ -20,20 +20,22 @@ def loop_of(function: Formula, single: Formula | None = None, registers: int = _
     narrow = lanewise(single, registers // 2)
 
     def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
-        (narrow if outputs[0].itemsize == 4 else wide)(start, stop, inputs, outputs)
+        (narrow if outputs[0].itemsize == 4 else wide).loop(start, stop, inputs, outputs)
 
-    return loop
+    return Formula(loop, function, single)
 
 
-def native_loop(function: Formula) -> Loop:
+def native_loop(function: Lanewise) -> Formula:
     """For a `function` that is accurate enough in the precision of its arguments."""
     return lanewise(function, _REGISTERS)
 
 
-def unary(name: str, loop: Loop, slope: Callable[[Array, Array], Array], cost_ns: float, reads: Any) -> Op:
+def unary(
+    name: str, formula: Formula, slope: Callable[[Array, Array], Array], cost_ns: float, reads: Any
+) -> Op:
     """The op whose derivative at x is `slope(x, result)`."""
 
     def adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
         return (scale(g, slope(x, out)),)
 
-    return elementwise(name, loop, adjoint, cost_ns=cost_ns, reads=reads)
+    return elementwise(name, formula, adjoint, cost_ns=cost_ns, reads=reads)

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand
+from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand, portable
 from nbops.special._cpu import logistic
 from nbops.special._lanewise import loop_of, native_loop, unary
 
 
+@portable
 def expit(x: ArrayLike, out: Any = None) -> Array:
     """The logistic function 1 / (1 + exp(-x)). Its derivatives are accurate also where it rounds to 1."""
     return apply_elementwise(_expit, as_operand(x, "x"), out=out)
 
 
+@portable
 def log_expit(x: ArrayLike, out: Any = None) -> Array:
     """log(expit(x)), accurate in both tails. The softplus function is `-log_expit(-x)`.
 
@@ -26,6 +28,7 @@ def log_expit(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_log_expit, as_operand(x, "x"), out=out)
 
 
+@portable
 def logit(p: ArrayLike, out: Any = None) -> Array:
     """log(p / (1 - p)), the inverse of `expit`. It is NaN outside [0, 1].
 

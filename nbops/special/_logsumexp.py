@@ -13,6 +13,7 @@ from nbops._core import (
     as_array,
     as_operand,
     broadcast_shape,
+    portable,
     real_result_type,
     reduced_shape,
     reduction_axes,
@@ -28,6 +29,7 @@ _PLAIN = Slicewise(forward.logsumexp, forward.merge_peaks, 0.8, results=1)
 _WEIGHTED = Slicewise(forward.weighted_logsumexp, forward.merge_peaks, 1.2, results=2)
 
 
+@portable
 def logsumexp(
     a: ArrayLike,
     axis: int | tuple[int, ...] | None = None,

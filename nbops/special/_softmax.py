@@ -13,6 +13,7 @@ from nbops._core import (
     Spec,
     Wanted,
     as_array,
+    portable,
     real_result_type,
     reduction_axes,
     scale,
@@ -23,6 +24,7 @@ from nbops.special._cpu import softmax_pullback as backward
 from nbops.special._slicewise import Slicewise
 
 
+@portable
 def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """exp(x) / Σ exp(x), without overflow.
 
@@ -44,6 +46,7 @@ def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     return _softmax(x, axes=reduction_axes(axis, x.ndim))
 
 
+@portable
 def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """log(softmax(x, axis)), accurate also where that underflows or rounds to 1.
 

@@ -14,11 +14,13 @@ from nbops._core import (
     as_operand,
     chain_rule,
     elementwise,
+    portable,
 )
 from nbops.special._cpu import xlogy as products
 from nbops.special._lanewise import loop_of, native_loop
 
 
+@portable
 def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """x · log(y). Where `x` is 0 and `y` is not NaN, it is 0, and so is its derivative in `y`.
 
@@ -30,6 +32,7 @@ def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_xlogy, as_operand(x, "x"), as_operand(y, "y"), out=out)
 
 
+@portable
 def xlog1py(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """x · log1p(y). Where `x` is 0 and `y` is not NaN, it is 0, and so is its derivative in `y`."""
     return apply_elementwise(_xlog1py, as_operand(x, "x"), as_operand(y, "y"), out=out)

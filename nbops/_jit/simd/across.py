@@ -102,7 +102,12 @@ def all_lanes(mask: Value) -> bool:
     return bool(mask)
 
 
-@_mask_word(types.int64, lambda builder, bits: _as_int64(builder, builder.ctpop(bits)))
+def _emit_count(builder: Any, bits: Any) -> Any:
+    # NVVM cannot count the bits of a one-bit integer.
+    return _as_int64(builder, bits if bits.type.width == 1 else builder.ctpop(bits))
+
+
+@_mask_word(types.int64, _emit_count)
 def count_lanes(mask: Value) -> int:
     return int(mask)
 

@@ -21,6 +21,8 @@ _FEATURES = (
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 
 INT32 = ir.IntType(32)
+# The intrinsics that NVVM lacks.
+_IN_LIBDEVICE = ("copysign", "fabs", "floor", "rint")
 
 
 class Lanes(types.Type):
@@ -77,9 +79,20 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
 
 
+def is_for_gpu(builder: Any) -> bool:
+    return builder.module.triple.startswith("nvptx")
+
+
 def call_llvm(builder: Any, name: str, result: Any, args: Sequence[Any], overloads: Sequence[Any]) -> Any:
     """Call the intrinsic `llvm.name`, whose full name spells out the types in `overloads`."""
+    if is_for_gpu(builder) and isinstance(result, ir.VectorType):
+        # NVVM has intrinsics for scalars alone, and a thread's vectors have one lane.
+        scalars = [builder.extract_element(arg, INT32(0)) for arg in args]
+        lane = call_llvm(builder, name, result.element, scalars, [kind.element for kind in overloads])
+        return builder.insert_element(result(ir.Undefined), lane, INT32(0))
     full_name = ".".join(["llvm", name, *map(_mangle, overloads)])
+    if is_for_gpu(builder) and name in _IN_LIBDEVICE:
+        full_name = f"__nv_{name}" + ("f" if result == ir.FloatType() else "")
     prototype = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, full_name), args)
 

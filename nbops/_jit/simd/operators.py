@@ -4,10 +4,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin
 
-from nbops._jit.simd.lanes import Lanes, call_llvm, common_type, declare_typing, on_common_type
+from nbops._jit.simd.lanes import Lanes, call_llvm, common_type, declare_typing, is_for_gpu, on_common_type
 
 Emit = Callable[..., Any]
 
@@ -44,6 +45,18 @@ def _instruction(name: str) -> Emit:
     return emit
 
 
+def emit_product(builder: Any, x: Any, y: Any) -> Any:
+    """x·y, rounded. NVVM would fuse a plain product into the next sum, and undo compensated arithmetic."""
+    if not is_for_gpu(builder):
+        return builder.fmul(x, y)
+    is_double = getattr(x.type, "element", x.type) == ir.DoubleType()
+    return call_llvm(builder, "nvvm.mul.rn.d" if is_double else "nvvm.mul.rn.f", x.type, [x, y], [])
+
+
+def _multiply(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
+    return emit_product(builder, x, y) if isinstance(dtype, types.Float) else builder.mul(x, y)
+
+
 def _comparison(symbol: str) -> Emit:
     return lambda builder, dtype, x, y: compare(builder, symbol, dtype, x, y)
 
@@ -52,8 +65,13 @@ def _shift_right(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
     return builder.ashr(x, y) if dtype.signed else builder.lshr(x, y)
 
 
+def emit_negation(builder: Any, x: Any) -> Any:
+    """-0.0 - x, which LLVM reads as `fneg`. NVVM's dialect is older than that instruction."""
+    return builder.fsub(x.type([-0.0] * x.type.count if isinstance(x.type, ir.VectorType) else -0.0), x)
+
+
 def _negate(builder: Any, dtype: Any, x: Any) -> Any:
-    return builder.fneg(x) if isinstance(dtype, types.Float) else builder.sub(x.type(None), x)
+    return emit_negation(builder, x) if isinstance(dtype, types.Float) else builder.sub(x.type(None), x)
 
 
 def _magnitude(builder: Any, dtype: Any, x: Any) -> Any:
@@ -64,8 +82,9 @@ def _magnitude(builder: Any, dtype: Any, x: Any) -> Any:
 
 _BITS = (types.Integer, types.Boolean)
 
-for _name in ("add", "sub", "mul"):
+for _name in ("add", "sub"):
     _define_binary(_name, _instruction(_name), types.Number)
+_define_binary("mul", _multiply, types.Number)
 for _name, _method in {"and": "and_", "or": "or_", "xor": "xor"}.items():
     _define_binary(_name, _instruction(_method), _BITS)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():

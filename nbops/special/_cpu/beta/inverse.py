@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from nbops._jit import Arrays, inline, kernel, load_operands, simd, store_results
+from nbops._jit import Arrays, Formula, inline, kernel, load_operands, simd, store_results
 from nbops._jit.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
 from nbops.special._cpu.beta.extended import LN2, LOWEST_EXPONENT, split, swapped
@@ -110,24 +110,39 @@ def _solve(shapes: Shapes, p: Value) -> Value:
     return key
 
 
+@inline
+def _both_ends(a: Value, b: Value, p: Value, upper: Value) -> tuple[Value, Value]:
+    """y = 1 - x and then x, at which the lower or the `upper` tail is p."""
+    valid = (a > 0.0) & (b > 0.0) & (p >= 0.0) & (p <= 1.0)
+    # By symmetry every request is one for a lower tail of at most 1/2.
+    mirrored, p = (p > 0.5) ^ (upper != 0.0), smaller(p, 1.0 - p)
+    a, b = swapped(mirrored, a, b)
+    regular = valid & (p > 0.0) & (a < math.inf) & (b < math.inf)
+    shapes = prepare_shapes(where(regular, a, 1.0), where(regular, b, 1.0), simd.splat(0.0, p))
+    x, y = _point(_solve(shapes, where(regular, p, 0.5)))
+    if not all_lanes(regular):
+        # At an infinite shape SciPy has an inner quantile only where the other shape is 1.
+        inner = where((a == 1.0) & (b == math.inf), 0.0, where((b == 1.0) & (a == math.inf), 1.0, math.nan))
+        limit = where(valid, where(p == 0.0, 0.0, inner), math.nan)
+        x, y = where(regular, x, limit), where(regular, y, 1.0 - limit)
+    return swapped(mirrored, y, x)
+
+
+@inline
+def _root(a: Value, b: Value, p: Value, upper: Value) -> Value:
+    return _both_ends(a, b, p, upper)[1]
+
+
 @kernel
-def inverse_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
-    """From a, b, p and whether p is the upper tail, y = 1 - x and then x."""
+def _loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
     like = simd.zeros(np.float64, LANES)
     for i in range(start, stop, simd.width(like)):
-        a, b, p, upper = load_operands(inputs, i, like, stop - i)
-        valid = (a > 0.0) & (b > 0.0) & (p >= 0.0) & (p <= 1.0)
-        # By symmetry every request is one for a lower tail of at most 1/2.
-        mirrored, p = (p > 0.5) ^ (upper != 0.0), smaller(p, 1.0 - p)
-        a, b = swapped(mirrored, a, b)
-        regular = valid & (p > 0.0) & (a < math.inf) & (b < math.inf)
-        shapes = prepare_shapes(where(regular, a, 1.0), where(regular, b, 1.0), like)
-        x, y = _point(_solve(shapes, where(regular, p, 0.5)))
-        if not all_lanes(regular):
-            # At an infinite shape SciPy has an inner quantile only where the other shape is 1.
-            inner = where(
-                (a == 1.0) & (b == math.inf), 0.0, where((b == 1.0) & (a == math.inf), 1.0, math.nan)
-            )
-            limit = where(valid, where(p == 0.0, 0.0, inner), math.nan)
-            x, y = where(regular, x, limit), where(regular, y, 1.0 - limit)
-        store_results(outputs, i, swapped(mirrored, y, x), stop - i)
+        store_results(outputs, i, _both_ends(*load_operands(inputs, i, like, stop - i)), stop - i)
+
+
+def _root_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
+    # x is stored last, over y.
+    _loop(start, stop, inputs, outputs * 2)
+
+
+ROOT, BOTH_ENDS = Formula(_root_loop, _root), Formula(_loop, _both_ends)

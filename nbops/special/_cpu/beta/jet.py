@@ -17,6 +17,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from nbops._jit.simd.arithmetic import muladd, polynomial, where
 from nbops._jit.simd.lanes import Lanes, Value, call_llvm, coerce, declare_typing, shaped_like, word
+from nbops._jit.simd.operators import emit_negation, emit_product
 
 Powers = tuple[int, int]
 #: The IR of each coefficient. One that is absent is 0, and costs nothing.
@@ -76,11 +77,11 @@ class _Algebra:
 
     def fused(self, x: Any, y: Any, z: Any) -> Any:
         if z is None:
-            return self.builder.fmul(x, y)
+            return emit_product(self.builder, x, y)
         return call_llvm(self.builder, "fmuladd", x.type, [x, y, z], [x.type])
 
     def negate(self, x: Terms) -> Terms:
-        return {p: self.builder.fneg(value) for p, value in x.items()}
+        return {p: emit_negation(self.builder, value) for p, value in x.items()}
 
     def add(self, x: Terms, y: Terms) -> Terms:
         return x | y | {p: self.builder.fadd(x[p], y[p]) for p in x if p in y}
@@ -102,7 +103,7 @@ class _Algebra:
         result = {_CONSTANT: self.builder.fdiv(x[_CONSTANT], y[_CONSTANT])}
         for previous, power in itertools.pairwise(self.powers):
             x = self.multiply({previous: result[previous]}, negated, x)
-            result[power] = self.builder.fmul(x[power], reciprocal)
+            result[power] = emit_product(self.builder, x[power], reciprocal)
         return result
 
     def compose(self, x: Terms, series: Sequence[Any]) -> Terms:

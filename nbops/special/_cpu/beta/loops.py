@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._jit import Arrays, Loop, inline, kernel, load_operands, simd, store_results
+from nbops._jit import Arrays, Formula, Loop, inline, kernel, load_operands, simd, store_results
 from nbops._jit.simd import Value, all_lanes, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
@@ -34,7 +34,25 @@ def _request(x: Value, flags: Value) -> Request:
     return Request(t, by_y ^ (x > 0.5), upper, log, by_y, doublings)
 
 
-def _sweep(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Callable[..., int]:
+@inline
+def _finite(shape: Value) -> Value:
+    return simd.smaller(simd.larger(shape, TINIEST), LARGEST)
+
+
+def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Formula:
+    @inline
+    def evaluate(
+        shapes: Shapes, a: Value, b: Value, x: Value, form: Value, tolerance: float, may_defer: bool
+    ) -> tuple[Any, Value]:
+        """The results, and the lanes that are left pending."""
+        request = _request(x, simd.convert(form, np.int64))
+        t, zero = request.t, jet.zero(x, order)
+        tail = tail_at(shapes, where(t > 0.0, t, 0.25), request.mirrored, tolerance, may_defer, zero)
+        results = finish(shapes, tail, request)
+        if not all_lanes((_finite(a) == a) & (_finite(b) == b) & (t > 0.0)):
+            results = limits(results, a, b, request)
+        return results, tail.pending
+
     @kernel
     def sweep(start: int, stop: int, inputs: Arrays, outputs: Arrays, pending: np.ndarray) -> int:
         """Fill the outputs. If `pending` has room, list stray elements of a rare regime there instead."""
@@ -44,27 +62,26 @@ def _sweep(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -
         shapes = Shapes(like, like, like, like, zero)
         for i in range(start, stop, simd.width(like)):
             a, b, x, form = load_operands(inputs, i, like, stop - i)
-            request = _request(x, simd.convert(form, np.int64))
-            t = request.t
-            finite_a = simd.smaller(simd.larger(a, TINIEST), LARGEST)
-            finite_b = simd.smaller(simd.larger(b, TINIEST), LARGEST)
             # Shapes that are constant, or broadcast along the last axis, do their share of the work once.
-            if not all_lanes((finite_a == shapes.a) & (finite_b == shapes.b)):
-                shapes = prepare_shapes(finite_a, finite_b, zero)
+            if not all_lanes((_finite(a) == shapes.a) & (_finite(b) == shapes.b)):
+                shapes = prepare_shapes(_finite(a), _finite(b), zero)
             may_defer = len(pending) > 0 and i + simd.width(like) <= stop
-            tail = tail_at(shapes, where(t > 0.0, t, 0.25), request.mirrored, tolerance, may_defer, zero)
-            results = finish(shapes, tail, request)
-            if not all_lanes((finite_a == a) & (finite_b == b) & (t > 0.0)):
-                results = limits(results, a, b, request)
+            results, waiting = evaluate(shapes, a, b, x, form, tolerance, may_defer)
             store_results(outputs, i, results, stop - i)
-
-            waiting = tail.pending
             while simd.any_lane(waiting):
                 lane = simd.first_lane(waiting)
                 pending[count], waiting, count = i + lane, simd.with_lane(waiting, lane, False), count + 1
         return count
 
-    return sweep
+    def to_within(tolerance: float) -> Callable[..., Any]:
+        @inline
+        def at_once(a: Value, b: Value, x: Value, form: Value) -> Any:
+            shapes = prepare_shapes(_finite(a), _finite(b), jet.zero(x, order))
+            return evaluate(shapes, a, b, x, form, tolerance, False)[0]
+
+        return at_once
+
+    return Formula(_in_two_passes(sweep), to_within(DOUBLE_TOLERANCE), rough=to_within(SINGLE_TOLERANCE))
 
 
 def _in_two_passes(sweep: Callable[..., int]) -> Loop:
@@ -81,6 +98,6 @@ def _in_two_passes(sweep: Callable[..., int]) -> Loop:
     return loop
 
 
-value_loop = _in_two_passes(_sweep(0, value, value_limits))
-gradient_loop = _in_two_passes(_sweep(1, gradient, gradient_limits))
-hessian_loop = _in_two_passes(_sweep(2, hessian, hessian_limits))
+VALUE = _formula(0, value, value_limits)
+GRADIENT = _formula(1, gradient, gradient_limits)
+HESSIAN = _formula(2, hessian, hessian_limits)
