@@ -4,7 +4,7 @@ from nbops._jit.compile import helper, inline, kernel
 from nbops._jit.lanewise import Arrays, Formula, Loop, lanewise, load_operands, store_results
 from nbops._jit.members import locate
 from nbops._jit.scalars import on_scalars
-from nbops._jit.threads import get_num_threads, run_chunks, set_num_threads
+from nbops._jit.threads import get_num_threads, run_chunks, set_num_threads, single_threaded
 
 __all__ = [
     "Arrays",
@@ -20,5 +20,6 @@ __all__ = [
     "on_scalars",
     "run_chunks",
     "set_num_threads",
+    "single_threaded",
     "store_results",
 ]

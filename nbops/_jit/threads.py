@@ -7,8 +7,9 @@ import contextlib
 import operator
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
@@ -21,24 +22,35 @@ _SHORTEST_CHUNK_NS = 120_000
 _LONGEST_CHUNK_NS = 5_000_000
 _CHUNKS_WANTED = 32
 _MOST_THREADS = 1024
+_alone = ContextVar("nbops_single_threaded", default=False)
 
 
 def get_num_threads() -> int:
     """The number of threads that one call of an nbops kernel may use."""
-    return _num_threads
+    return 1 if _alone.get() else _num_threads
 
 
 def set_num_threads(n: int) -> None:
     """Let each call of an nbops kernel use `n` threads, the caller's included.
 
-    The default is `NBOPS_NUM_THREADS`, or else the number of cores open to the process. Results do
-    not depend on it. BLAS and LAPACK keep their own setting.
+    The default is `NBOPS_NUM_THREADS`, or else the number of cores open to the process, but at most
+    `OMP_NUM_THREADS`. Results do not depend on it. BLAS and LAPACK keep their own setting.
     """
     global _num_threads
     if not 1 <= operator.index(n) <= _MOST_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {_MOST_THREADS}, not {n}")
     _num_threads = operator.index(n)
     _renew_pool()
+
+
+@contextlib.contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's kernels on this thread: for a task of a scheduler that fills the cores itself."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def run_chunks(
@@ -66,7 +78,7 @@ def run_chunks(
 
 def _share_out(run: Callable[[int], None], chunks: int) -> None:
     """Each thread takes a run of neighbouring chunks, then steals from the far end of the others'."""
-    threads = min(_num_threads, chunks)
+    threads = min(get_num_threads(), chunks)
     queues = [deque(range(t * chunks // threads, (t + 1) * chunks // threads)) for t in range(threads)]
 
     def work(thread: int) -> None:
@@ -105,7 +117,13 @@ def _threads_from_environment() -> int:
     text = os.environ.get("NBOPS_NUM_THREADS", "").strip()
     if text and not (text.isdecimal() and 1 <= int(text) <= _MOST_THREADS):
         raise ValueError(f"NBOPS_NUM_THREADS must be a number from 1 to {_MOST_THREADS}, not {text!r}")
-    return int(text or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    return int(text or _share_of_cores())
+
+
+def _share_of_cores() -> int:
+    """Dask, joblib and batch systems tell a worker process its share through OpenMP's variable."""
+    cores, share = numba.config.NUMBA_DEFAULT_NUM_THREADS, os.environ.get("OMP_NUM_THREADS", "").strip()
+    return min(cores, int(share) or cores) if share.isdecimal() else cores
 
 
 _pool: ThreadPoolExecutor
