@@ -14,6 +14,7 @@ from nbops._core import (
     as_array,
     as_operand,
     dtype_of,
+    is_wrapper,
     shape_of,
     untraced,
 )
@@ -93,7 +94,7 @@ def deliver(result: Array, out: Any) -> Array:
     """`result`, written into a function's `out` argument if there is one."""
     if out is None:
         return result
-    if type(out) not in ARRAY_TYPES and type(result) in ARRAY_TYPES:
+    if not is_wrapper(out) and is_wrapper(result):
         raise GradientLostError(
             "a plain array cannot hold a traced result, so += and out= would lose the gradient; "
             "write a = a + b, or make the target with np.zeros_like of a traced array"

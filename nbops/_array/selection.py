@@ -6,6 +6,7 @@ import numpy as np
 
 from nbops._array.protocols import deliver
 from nbops._array.shapes import along, flat_if_no_axis, laid_out_as, miniature
+from nbops._array.subscript import numbered
 from nbops._core import Array, as_array, implements, untraced
 
 
@@ -20,7 +21,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
     arr = as_array(arr, "arr")
-    return arr.ravel()[np.take_along_axis(np.arange(arr.size).reshape(arr.shape), indices, axis)]
+    return arr.ravel()[np.take_along_axis(numbered(arr.shape, arr), indices, axis)]
 
 
 @implements(np.delete)

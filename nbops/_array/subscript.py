@@ -6,7 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, Array, Gradients, Op, Shape, Wanted, as_array, implements
+from nbops._core import (
+    ARRAY_TYPES,
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Wanted,
+    as_array,
+    beside,
+    implements,
+    is_wrapper,
+    lies_on_gpu,
+    untraced,
+)
 
 Index = tuple[Any, ...]
 _BASIC = frozenset((int, slice, NoneType, EllipsisType))
@@ -32,7 +45,7 @@ def as_index(index: Any) -> Index:
 def _index_part(part: Any) -> Any:
     if type(part) in _BASIC:
         return part
-    if type(part) in ARRAY_TYPES:
+    if is_wrapper(part):
         raise IndexError(
             f"an index must be a plain array of integers or booleans, not a {type(part).__name__}; "
             "for ragged indices, use nbops.ragged.gather"
@@ -44,11 +57,11 @@ def _index_part(part: Any) -> Any:
 
 
 def _may_repeat(index: Index) -> bool:
-    return any(type(part) is np.ndarray and part.dtype != bool for part in index)
+    return any(type(part) not in _BASIC and part.dtype != bool for part in index)
 
 
 def _items(x: Array, *, index: Index) -> Array:
-    return x[index]
+    return x[index] if type(index[0] if len(index) == 1 else x) in _BASIC else beside(x, *index)[index]
 
 
 def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Index) -> Gradients:
@@ -59,15 +72,22 @@ def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Ind
 
 def _added_at(values: Array, *, index: Index, shape: Shape) -> np.ndarray:
     if not _may_repeat(index):
-        total = np.zeros(shape, values.dtype)
+        total = np.zeros_like(values, order="C", shape=shape)
         total[index] = values
         return total
     size = math.prod(shape)
-    positions = np.arange(size).reshape(shape)[index].ravel()
-    total = np.zeros(size, np.promote_types(values.dtype, np.float64))
+    total = np.zeros_like(values, np.promote_types(values.dtype, np.float64), shape=size)
+    positions = numbered(shape, values)[index].ravel()
     # On flat arrays of one dtype, add.at takes its fast path.
     np.add.at(total, positions, values.astype(total.dtype, copy=False).ravel())
     return total.astype(values.dtype, copy=False).reshape(shape)
+
+
+def numbered(shape: Shape, like: Array) -> Array:
+    """0, 1, 2, ... in this shape, made where `like` lies."""
+    if lies_on_gpu(like):
+        return np.cumsum(np.ones_like(untraced(like), np.intp, shape=math.prod(shape))).reshape(shape) - 1
+    return np.arange(math.prod(shape)).reshape(shape)
 
 
 def _added_at_adjoint(
@@ -77,10 +97,10 @@ def _added_at_adjoint(
 
 
 def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
-    changed = np.array(x)
+    changed = np.copy(beside(x, values, *index))
     if _may_repeat(index) and np.ndim(values):
         # Which of several writes to one place stays depends on the values' layout: fix it for the adjoint.
-        ordered = np.empty(changed[index].shape, changed.dtype)
+        ordered = np.empty_like(changed, order="C", shape=changed[index].shape)
         ordered[...], values = values, ordered
     changed[index] = values
     return changed
@@ -92,8 +112,8 @@ def _with_items_adjoint(
     of_values = g[index] if wanted[1] else None
     if of_values is not None and _may_repeat(index):
         # Of several values written to one place, only the last counts.
-        turns = np.arange(of_values.size).reshape(of_values.shape)
-        last = _with_items(np.zeros(g.shape, np.intp), turns, index=index)[index]
+        turns = numbered(of_values.shape, g)
+        last = _with_items(np.zeros_like(turns, shape=g.shape), turns, index=index)[index]
         of_values = np.where(last == turns, of_values, 0)
     return with_items(g, 0, index=index) if wanted[0] else None, of_values
 

@@ -1,6 +1,7 @@
 """The Op record, the families that put a bare loop behind one, and the dispatch tables."""
 
 from nbops._core.batched import batch_shape, members
+from nbops._core.devices import beside, handed_back, lies_on_gpu, moved, on_host, place_of
 from nbops._core.dispatch import (
     ARRAY_TYPES,
     CONTAINERS,
@@ -57,20 +58,26 @@ __all__ = [
     "as_integer",
     "as_operand",
     "batch_shape",
+    "beside",
     "broadcast_shape",
     "chain_rule",
     "dtype_of",
     "elementwise",
     "fold_axes",
+    "handed_back",
     "has_zero",
     "implements",
     "is_device_array",
     "is_on_gpu",
     "is_wrapper",
     "kernel_input",
+    "lies_on_gpu",
     "members",
+    "moved",
     "no_further_derivative",
     "on_first_use",
+    "on_host",
+    "place_of",
     "portable",
     "quotient",
     "real_result_type",

@@ -31,11 +31,11 @@ def members(x: np.ndarray, core_ndim: int, batch: Shape, dtype: DTypeLike) -> tu
     axes = x.ndim - core_ndim
     x = kernel_input(unrepeated(x, axes), dtype)
     own = x.shape[:axes]
-    return x.reshape(math.prod(own), *x.shape[axes:]), _steps(own, batch)
+    return x.reshape(math.prod(own), *x.shape[axes:]), member_steps(own, batch)
 
 
 @functools.lru_cache(maxsize=256)
-def _steps(own: Shape, batch: Shape) -> np.ndarray:
+def member_steps(own: Shape, batch: Shape) -> np.ndarray:
     runs: list[list[int]] = []
     stride = 1
     for length, extent in zip(own[::-1] + (1,) * len(batch), batch[::-1]):

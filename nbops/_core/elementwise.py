@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES, Array, GradientLostError
+from nbops._core.dispatch import Array, GradientLostError, is_device_array, is_wrapper
 from nbops._core.inputs import kernel_input, real_result_type, shape_of
 from nbops._core.op import Gradients, Op, Spec, Wanted, on_first_use
 from nbops._core.scale import scale
@@ -69,18 +69,23 @@ def apply_elementwise(op: Op, *inputs: Array, out: Any = None) -> Array:
     if out is None:
         return op(*inputs)
     (out,) = out if isinstance(out, tuple) else (out,)
-    if type(out) in ARRAY_TYPES:
+    if is_wrapper(out):
         out[...] = op(*inputs)
         return out
-    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+    if not (isinstance(out, np.ndarray) or is_device_array(out)) or isinstance(out, np.ma.MaskedArray):
         raise TypeError(f"out must be an ndarray, not {type(out).__name__}")
-    if any(type(x) in ARRAY_TYPES for x in inputs):
+    if any(map(is_wrapper, inputs)):
         raise GradientLostError(f"out is a plain array, which cannot hold this result of {op.name}")
     shape, dtype = broadcast_shape(op.name, (*inputs, out)), real_result_type(op.name, *inputs)
     if shape != out.shape:
         raise ValueError(f"out has shape {out.shape}, but the result of {op.name} has shape {shape}")
     if not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"out has dtype {out.dtype}, which cannot hold the {dtype} result of {op.name}")
+    if is_device_array(out):
+        out[...] = op(*inputs)
+        return out
+    if any(map(is_device_array, inputs)):
+        raise TypeError(f"out is on the host, but the arguments of {op.name} are on a GPU")
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     # A loop may come back to an input after it has written the output.

@@ -24,6 +24,13 @@ def _scale(g: Array, partial: Array, either: bool = False) -> Array:
     return np.where(partial == 0, 0, product) if either and has_zero(partial) else product
 
 
+def _scale_on_gpu(g: Array, partial: Array, either: bool = False) -> Array:
+    """Asking whether there is a zero would make the host wait."""
+    if type(partial) is float and math.isfinite(partial) and partial != 0:
+        return g * partial
+    return np.where((g == 0) | (partial == 0) if either else g == 0, 0, g * partial)
+
+
 def _scale_adjoint(
     h: Array, out: Array, wanted: Wanted, g: Array, partial: Array, either: bool = False
 ) -> Gradients:
@@ -46,6 +53,12 @@ def _quotient_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, divisor: A
 
 #: `scale(g, partial)` is g · partial, but exactly 0 where g is 0, even if the partial is infinite or NaN.
 #: With `either=True`, a zero partial wins too: for one that stands for "not selected".
-scale = Op("scale", _scale, _scale_adjoint, family="elementwise", reads="inputs")
+scale = Op("scale", _scale, _scale_adjoint, family="elementwise", reads="inputs", cuda=_scale_on_gpu)
 #: `scale(g, 1 / divisor)`, without the reciprocal, which overflows for a subnormal divisor.
-quotient = Op("quotient", _quotient, _quotient_adjoint, family="elementwise")
+quotient = Op(
+    "quotient",
+    _quotient,
+    _quotient_adjoint,
+    family="elementwise",
+    cuda=lambda g, divisor: np.where(g == 0, 0, g / divisor),
+)

@@ -47,19 +47,18 @@ class KernelCache:
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         with contextlib.suppress(Exception):
-            stored = self._path(signature, context.codegen()).read_bytes()
+            stored = self._path(signature, context).read_bytes()
             checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                return self._rebuild(context, pickle.loads(payload))
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        # Dynamic globals are addresses in this process.
-        if None in self._sources or result.library.has_dynamic_globals:
+        if None in self._sources or (state := self._reduce(result)) is None:
             return
         with contextlib.suppress(Exception):
-            payload = serialize.dumps(result._reduce())
-            path = self._path(signature, result.codegen)
+            payload = serialize.dumps(state)
+            path = self._path(signature, result.target_context)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
             try:
@@ -71,10 +70,20 @@ class KernelCache:
     def flush(self) -> None:
         """Nothing is held in memory."""
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _target(self, context: Any) -> Any:
+        return context.codegen().magic_tuple()
+
+    def _reduce(self, result: Any) -> Any:
+        # Dynamic globals are addresses in this process.
+        return None if result.library.has_dynamic_globals else result._reduce()
+
+    def _rebuild(self, context: Any, state: Any) -> Any:
+        return compiler.CompileResult._rebuild(context, *state)
+
+    def _path(self, signature: Any, context: Any) -> Path:
         versions = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
         settings = (numba.config.BOUNDSCHECK, str(numba.config.OPT), numba.config.DEBUGINFO_DEFAULT)
-        key = repr((self._name, str(signature), self._sources, codegen.magic_tuple(), versions, settings))
+        key = repr((self._name, str(signature), self._sources, self._target(context), versions, settings))
         return cache_directory() / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.kernel"
 
 

@@ -29,10 +29,16 @@ def kernel(function: Function) -> Function:
 
     There is no fastmath, so NaN, inf and the order of sums survive; division by zero follows IEEE 754.
     """
-    _name_after_closure(function)
+    cache = cache_for(function, KernelCache)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    compiled._cache = KernelCache(_full_name(function), set(_source_modules(function)))
+    compiled._cache = cache
     return compiled
+
+
+def cache_for(function: Callable[..., Any], kind: type[KernelCache]) -> KernelCache:
+    """The disk cache of a kernel, which is also given the name that it is stored under."""
+    _name_after_closure(function)
+    return kind(_full_name(function), set(_source_modules(function)))
 
 
 def inline(function: Function) -> Function:

@@ -6,12 +6,12 @@ import numpy as np
 
 from nbops._array.subscript import as_index, with_items
 from nbops._core import Array, as_operand
-from nbops.autodiff.box import Box, raw, snapshot
+from nbops.autodiff.box import Box, is_buffer, raw, snapshot
 
 
 def assign(target: Any, index: Any, value: Any) -> None:
     """`target[index] = value`."""
-    if type(raw(target)) is not np.ndarray:
+    if not is_buffer(raw(target)):
         raise TypeError("a traced scalar does not support item assignment")
     index, value = as_index(index), as_operand(value, "the assigned value")
     if target.source is None:

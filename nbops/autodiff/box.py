@@ -8,7 +8,18 @@ from typing import Any, Self
 import numpy as np
 
 from nbops._array.arithmetic import SQUARES, is_squaring
-from nbops._core import Array, GradientLostError, Op, Spec, Wanted, unrepeated
+from nbops._array.cotangent import fit_cotangent
+from nbops._core import (
+    Array,
+    GradientLostError,
+    Op,
+    Spec,
+    Wanted,
+    is_device_array,
+    lies_on_gpu,
+    on_host,
+    unrepeated,
+)
 from nbops.autodiff.tape import Key, Tape, new_key
 
 # Keeping an array of up to this many elements costs about as much memory as the step itself.
@@ -49,6 +60,8 @@ def snapshot(x: Any) -> Any:
         return type(x)(x.value, x.tape, x.key)
     if type(x) is tuple:
         return tuple(map(snapshot, x))
+    if is_device_array(x):
+        return np.broadcast_to(unrepeated(x).copy("K"), x.shape)
     if type(x) is not np.ndarray or _is_frozen(x):
         return x
     distinct = unrepeated(x).copy("K")
@@ -101,12 +114,14 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
         wanted.append(ours)
     if params:
         params = {name: snapshot(value) for name, value in params.items()}
-    out = op(*values, **params)
+    out, adjoint = op(*values, **params), op.adjoint
+    if type(out) is not np.ndarray and is_device_array(raw(out[0] if type(out) is tuple else out)):
+        adjoint = _across_devices(adjoint, values)
 
     if type(out) is tuple:
         out_keys = tuple(new_key() for _ in out)
         kept = tuple(_to_save(y, reads_output) for y in out)
-        tape.steps.append((op.adjoint, out_keys, kept, keys, tuple(wanted), saved, params))
+        tape.steps.append((adjoint, out_keys, kept, keys, tuple(wanted), saved, params))
         # A plain result is the caller's to write to, and the adjoint may read it.
         return tuple(
             box(y, tape, key) if carries_gradient(y, op.name) else y.copy() for y, key in zip(out, out_keys)
@@ -115,12 +130,31 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
         return out
     result = box(out, tape, new_key())
     kept = out if result.light else _to_save(out, reads_output)
-    tape.steps.append((op.adjoint, result.key, kept, keys, tuple(wanted), saved, params))
+    tape.steps.append((adjoint, result.key, kept, keys, tuple(wanted), saved, params))
     if op in SQUARES:
         result.square, result.light = functools.partial(SQUARES[op], snapshot(first)), False
     elif len(inputs) == 1 and (not result.light or out is values[0]):
         _link_if_view(result, first, op, params)
     return result
+
+
+def _across_devices(adjoint: Callable[..., Any], values: list[Any]) -> Callable[..., Any]:
+    """For an op that ran on a GPU: the gradient of an input on the host is summed there, then fetched."""
+    on_gpu = [is_device_array(raw(x)) for x in values]
+
+    def fetching(g: Any, out: Any, wanted: Wanted, *inputs: Any, **params: Any) -> Any:
+        gradients = adjoint(g, out, wanted, *inputs, **params)
+        return [
+            on_host(fit_cotangent(gradient, x)) if want and not stays and lies_on_gpu(gradient) else gradient
+            for gradient, x, want, stays in zip(gradients, inputs, wanted, on_gpu)
+        ]
+
+    return adjoint if all(on_gpu) else fetching
+
+
+def is_buffer(x: Any) -> bool:
+    """Whether plain `x` can be written to and have views. On a GPU a scalar is an array of no axes."""
+    return type(x) is np.ndarray or (is_device_array(x) and x.ndim > 0)
 
 
 def record_light(op: Any, first: Box, keys: Any, wanted: Wanted, values: Any) -> Box:
@@ -156,7 +190,8 @@ def _to_save(x: Any, read: bool) -> Any:
 
 
 def _link_if_view(result: Box, parent: Box, op: Op, params: dict[str, Any]) -> None:
-    if type(raw(result)) is np.ndarray and np.may_share_memory(raw(result), raw(parent)):
+    view, base = raw(result), raw(parent)
+    if is_buffer(view) and type(view) is type(base) and np.may_share_memory(view, base):
         root = parent.source[0] if parent.source else parent
         result.source = (root, parent, op, params)
         if root.views is None:

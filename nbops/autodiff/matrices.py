@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array
+from nbops._core import Array, as_array, beside, handed_back, is_on_gpu
 from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp, vjp_on
 from nbops.autodiff.tape import Tape
 from nbops.autodiff.tree import leaves, map_leaves, with_leaves
@@ -32,10 +32,15 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
         tape = Tape()
         out, pullback, *aux = vjp_on(tape, of_chosen, (chosen,), has_aux)
+        out = map_leaves(_adopted, out)
         if any(y.dtype.kind == "c" for y in leaves(out)):
             raise TypeError("jacobian needs real results; return the real and imaginary parts, or use vjp")
-        (argument,) = pullback(None)
-        blocks = _blocks(lambda g: pullback(g)[0], out, argument, tape.has_custom_rule)
+
+        def pull(g: Any) -> Any:
+            return map_leaves(_adopted, pullback(g)[0])
+
+        argument = pull(None)
+        blocks = [list(map(handed_back, row)) for row in _blocks(pull, out, argument, tape.has_custom_rule)]
         matrix = with_leaves(out, [with_leaves(argument, row, bare=True) for row in blocks], bare=True)
         return (matrix, *aux) if has_aux else matrix
 
@@ -58,6 +63,11 @@ def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:
     return vjp(grad(f), x)[1](v)[0]
 
 
+def _adopted(x: Any) -> Array:
+    """A GPU array of any library, with ndarray's interface."""
+    return as_array(x, "a result") if is_on_gpu(x) else x
+
+
 def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) -> list[list[Array]]:
     """The Jacobian's block for each leaf of the result and each leaf of the argument."""
     ys, xs = leaves(out), leaves(argument)
@@ -72,7 +82,7 @@ def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) 
 
 def _blocks_by_columns(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
     """The pullback is linear, so its own pullback multiplies by the Jacobian from the right."""
-    _, push = vjp(pull, map_leaves(lambda y: np.ones(y.shape, np.result_type(y.dtype, 0.0)), out))
+    _, push = vjp(pull, map_leaves(lambda y: beside(np.ones(y.shape, np.result_type(y.dtype, 0.0)), y), out))
     columns = _on_unit_vectors(lambda v: push(v)[0], argument, leaves(out))
     return [
         [

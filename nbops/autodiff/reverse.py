@@ -1,13 +1,27 @@
 """Reverse mode: `vjp`, and the gradients that are one call of it."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
-from nbops._core import Array, GradientLostError, Spec, as_array, as_integer, untraced
+from nbops._core import (
+    Array,
+    GradientLostError,
+    Spec,
+    as_array,
+    as_integer,
+    handed_back,
+    is_device_array,
+    is_on_gpu,
+    moved,
+    on_host,
+    place_of,
+    untraced,
+)
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
@@ -43,28 +57,32 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
 
 def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
     values = [_argument(leaf) for leaf in leaves(args)]
-    arguments = [(new_key(), Spec(x.shape, x.dtype)) for x in values]
+    arguments = [(new_key(), Spec(x.shape, x.dtype), place_of(x)) for x in values]
     try:
-        out = f(*with_leaves(args, [Traced(x, tape, key) for x, (key, _) in zip(values, arguments)]))
+        out = f(*with_leaves(args, [Traced(x, tape, key) for x, (key, *_) in zip(values, arguments)]))
     finally:
         tape.recording = False
     if has_aux:
         out, aux = split_aux(out)
     results = [_result(leaf, tape) for leaf in leaves(out)]
-    out = with_leaves(out, [_detached(value) for _, value in results])
-    seeds = [(key, Spec(value.shape, value.dtype)) for key, value in results]
+    # An adjoint that calls this with device arrays wants device arrays back, and a user CuPy's or torch's.
+    deliver = (lambda x: x) if any(map(is_device_array, leaves(args))) else handed_back
+    out = with_leaves(out, [deliver(_detached(value)) for _, value in results])
+    seeds = [(key, Spec(value.shape, value.dtype), place_of(value)) for key, value in results]
     out_structure, structure = skeleton(out), skeleton(args)
 
     def pullback(g: Any) -> tuple[Any, ...]:
         cotangents: dict[Key, Array] = {}
-        for (key, spec), part in zip(seeds, matching_leaves(out_structure, g, "the cotangent")):
+        for (key, spec, place), part in zip(seeds, matching_leaves(out_structure, g, "the cotangent")):
             if part is not None and key is not None:
-                part = checked_cotangent(part, spec, "the cotangent")
+                part = moved(checked_cotangent(part, spec, "the cotangent"), place)
                 cotangents[key] = cotangents[key] + part if key in cotangents else part
         found = tape.pull(cotangents)
-        return with_leaves(structure, [_gradient(found.get(key), spec) for key, spec in arguments])
+        return with_leaves(structure, [deliver(_gradient(found.get(key), *rest)) for key, *rest in arguments])
 
-    return (out, pullback, map_leaves(functools.partial(_aux, tape), aux)) if has_aux else (out, pullback)
+    if has_aux:
+        return out, pullback, map_leaves(lambda leaf: deliver(_aux(tape, leaf)), aux)
+    return out, pullback
 
 
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -77,14 +95,15 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = 
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
         value, pullback, *aux = vjp(of_chosen, chosen, has_aux=has_aux)
-        if getattr(value, "shape", None) != () or value.dtype.kind == "c":
-            found = (
-                f"{value.dtype} of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
-            )
+        seed = as_array(value, "the result") if is_on_gpu(value) else value
+        if getattr(seed, "shape", None) != () or seed.dtype.kind == "c":
+            found = f"{seed.dtype} of shape {seed.shape}" if hasattr(seed, "shape") else type(value).__name__
             raise TypeError(
                 f"grad needs a function that returns a real scalar, not {found}; see vjp and jacobian"
             )
-        return (value, *aux) if has_aux else value, pullback(value.dtype.type(1))[0]
+        if seed is not value and not any(map(is_on_gpu, leaves(chosen))):
+            value = on_host(seed)  # for an optimiser, whose parameters are on the host
+        return (value, *aux) if has_aux else value, pullback(seed.dtype.type(1))[0]
 
     return value_and_gradient
 
@@ -121,7 +140,7 @@ def stop_gradient(x: Any) -> Any:
 
     def plain(leaf: Any) -> Any:
         if isinstance(leaf, Box):
-            return untraced(leaf).copy("K")
+            return handed_back(untraced(leaf).copy("K"))
         if not np.isscalar(leaf) and not hasattr(leaf, "__array_ufunc__"):
             raise TypeError(
                 f"stop_gradient cannot look inside a {type(leaf).__name__}; apply it to the arrays"
@@ -170,7 +189,7 @@ def skeleton(tree: Any) -> Any:
     """The structure alone, which keeps no large array and no tape alive."""
 
     def bare(leaf: Any) -> Any:
-        heavy = isinstance(leaf, Box) or getattr(leaf, "size", 0) > LARGE
+        heavy = isinstance(leaf, Box) or math.prod(getattr(leaf, "shape", ())) > LARGE
         return np.broadcast_to(0.0, leaf.shape) if heavy else leaf
 
     return map_leaves(bare, tree)
@@ -211,7 +230,9 @@ def _aux(tape: Tape, leaf: Any) -> Any:
     return _detached(leaf.value) if isinstance(leaf, Box) and leaf.tape is tape else leaf
 
 
-def _gradient(found: Array | None, spec: Spec) -> Array:
+def _gradient(found: Array | None, spec: Spec, place: Array) -> Array:
     """A fresh array: a cotangent may be a broadcast view, or the same array for two arguments."""
-    gradient = np.zeros(spec.shape, spec.dtype) if found is None else found.copy()
+    if found is None:
+        found = np.zeros_like(place, spec.dtype, shape=spec.shape)
+    gradient = moved(found, place).copy()
     return gradient if spec.shape else gradient[()]

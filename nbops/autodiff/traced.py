@@ -21,7 +21,7 @@ from nbops._core import (
     untraced,
 )
 from nbops.autodiff.assignment import assign, replace
-from nbops.autodiff.box import Box, raw, record, record_light
+from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
 
 _NESTING = 10
 _PLAIN_OPERANDS = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
@@ -58,7 +58,7 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
 def _in_place(forward: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: "Traced", other: Any) -> Any:
         result = forward(self, other)
-        if type(result) is not Traced or type(raw(self)) is not np.ndarray:
+        if type(result) is not Traced or not is_buffer(raw(self)):
             return result
         if result.shape != self.shape:
             raise ValueError(f"a result of shape {result.shape} does not fit in place of shape {self.shape}")

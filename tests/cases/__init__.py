@@ -42,6 +42,8 @@ class Case:
         An `n` at which our own kernel runs on several threads, to check that the bits stay the same.
     empty
         False if `n = 0` is an error.
+    gpu
+        Whether it runs on a GPU, where `tests/gpu` compares it with the CPU.
     """
 
     name: str
@@ -54,6 +56,7 @@ class Case:
     tolerance: float = 16
     threaded: int | None = None
     empty: bool = True
+    gpu: bool = False
     workloads: tuple[Workload, ...] = ()
 
 

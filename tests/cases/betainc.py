@@ -53,7 +53,7 @@ def value_and_gradients(a, b, x):
 
 
 def case(name, oracle, **options):
-    return Case(name, getattr(special, name), oracle, moderate, ALL, **options)
+    return Case(name, getattr(special, name), oracle, moderate, ALL, gpu=True, **options)
 
 
 GRADIENT_WORK = (Workload("1e5", typical(10**5), 100),)

@@ -27,7 +27,7 @@ def add(name, expression, *shapes, low=0.3, high=1.3, signed=False, dtypes=INEXA
 
     wrt = tuple(range(len(shapes) or 1))
     functions = partial(traced, expression), partial(expression, numpy)
-    CASES.append(Case(f"numpy.{name}", *functions, make, wrt, dtypes=dtypes, **options))
+    CASES.append(Case(f"numpy.{name}", *functions, make, wrt, dtypes=dtypes, **{"gpu": True} | options))
 
 
 def add_each(names, *shapes, arguments=(), **options):

@@ -38,7 +38,14 @@ def elementwise(name, *draws, timed=None):
     )
     wrt = tuple(range(len(draws)))
     return Case(
-        name, getattr(special, name), getattr(sp, name), make, wrt, threaded=200_000, workloads=workloads
+        name,
+        getattr(special, name),
+        getattr(sp, name),
+        make,
+        wrt,
+        threaded=200_000,
+        gpu=True,
+        workloads=workloads,
     )
 
 
@@ -119,6 +126,7 @@ CASES = [
         lambda rng, n: (np.arange(3), rng.uniform(1, 5, (n, 3))),
         (1,),
         dtypes=(np.float64,),
+        gpu=True,
         threaded=20_000,
         workloads=tuple(
             Workload(f"order {n}, 1e6", lambda rng, n=n: (n, positive(rng, MILLION))) for n in (1, 2, 5)
@@ -130,6 +138,7 @@ CASES = [
         partial(sp.polygamma, 2),
         lambda rng, n: (rng.uniform(1, 5, n),),
         (0,),
+        gpu=True,
     ),
     *along_axes("logsumexp"),
     *along_axes("softmax"),

@@ -1,0 +1,79 @@
+import importlib
+import pkgutil
+import re
+import statistics
+import sys
+import time
+
+import cupy
+import torch
+
+import asv_bench.gpu
+from nbops.autodiff.tree import leaves
+
+BUDGET_S = 0.15
+
+
+def seconds(function, args):
+    """The median time from the call until the device is idle."""
+    times = []
+    while len(times) < 4 or (sum(times[1:]) < BUDGET_S and len(times) < 200):
+        cupy.cuda.runtime.deviceSynchronize()
+        start = time.perf_counter()
+        function(*args)
+        cupy.cuda.runtime.deviceSynchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
+
+
+def copy_bandwidth():
+    """Bytes read and written in a second."""
+    source = cupy.random.default_rng(0).random(2**28)
+    return 2 * source.nbytes / seconds(cupy.copyto, (cupy.empty_like(source), source))
+
+
+def check(row, ours, theirs):
+    for x, y in zip(leaves(ours), leaves(theirs), strict=True):
+        x, y = (cupy.from_dlpack(z).astype(float) for z in (x, y))
+        error = cupy.linalg.norm(cupy.nan_to_num(x - y).ravel()) / cupy.linalg.norm(
+            cupy.nan_to_num(y).ravel()
+        )
+        if x.shape != y.shape or not error <= row.tolerance or (cupy.isnan(x) != cupy.isnan(y)).any():
+            raise AssertionError(f"{row.label}: the results differ by {error}")
+
+
+def measure(row, bandwidth):
+    args = row.make(cupy.random.default_rng(0))
+    tensors = [torch.from_dlpack(x) if isinstance(x, cupy.ndarray) else x for x in args]
+    ours, cells = seconds(row.ours, args), []
+    for peer, theirs in (row.cupy, args), (row.torch, tensors):
+        if peer:
+            check(row, row.ours(*args), peer(*theirs))
+        cells.append(f"{seconds(peer, theirs) / ours:.2f}" if peer else "")
+    share = f"{row.moved(*args) / ours / bandwidth:.0%}" if row.moved else ""
+    return row.label, f"{1e3 * ours:.3f}", *cells, share, row.target
+
+
+def main(pattern=""):
+    bandwidth = copy_bandwidth()
+    print(f"{torch.cuda.get_device_name()}, CuPy {cupy.__version__}, torch {torch.__version__}")
+    print(f"A device copy moves {bandwidth / 1e12:.2f} TB/s. A ratio is the peer's time over ours.\n")
+    print("| Work | ms | CuPy | torch | Of a copy's bandwidth | Target |\n|---|---|---|---|---|---|")
+    failed = False
+    for found in pkgutil.iter_modules(asv_bench.gpu.__path__):
+        if found.name.startswith("_"):
+            continue
+        for row in importlib.import_module(f"asv_bench.gpu.{found.name}").ROWS:
+            if re.search(pattern, f"{found.name} {row.label}"):
+                try:
+                    print("|", " | ".join(measure(row, bandwidth)), "|", flush=True)
+                except Exception as error:  # time on a GPU is too dear to lose the other rows
+                    print(f"| {row.label} | failed: {error!r} |", flush=True)
+                    failed = True
+                cupy.get_default_memory_pool().free_all_blocks()
+                torch.cuda.empty_cache()
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,34 @@
+"""CUDA: the device array, the bridge for it, and what kernels are written with.
+
+It is imported when the first GPU array shows up. A subject's kernels are in its `_cuda/` package.
+"""
+
+from nbops._gpu.array import DeviceArray, compute
+from nbops._gpu.exchange import adopt, hand_back, inspect, run
+from nbops._gpu.kernels import BLOCK, Kernel, family, kernel
+from nbops._gpu.memory import IN_ORDER, arange, dense, empty, full, members, on_device
+from nbops._gpu.toolkit import SIMULATED
+from nbops._gpu.transfer import beside, to_host
+
+__all__ = [
+    "BLOCK",
+    "IN_ORDER",
+    "SIMULATED",
+    "DeviceArray",
+    "Kernel",
+    "adopt",
+    "arange",
+    "beside",
+    "compute",
+    "dense",
+    "empty",
+    "family",
+    "full",
+    "hand_back",
+    "inspect",
+    "kernel",
+    "members",
+    "on_device",
+    "run",
+    "to_host",
+]

@@ -1,0 +1,88 @@
+"""What Numba's simulator lacks: warps, and barriers at which its threads sleep."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._gpu.toolkit import numba_cuda, simulated_launch
+
+_WARP = 32
+# Threads that wait this long at a barrier have parted ways, which on a GPU would be undefined.
+_PATIENCE_S = 300
+
+
+class _Team:
+    """The threads of a warp or of a block."""
+
+    def __init__(self, size: int) -> None:
+        self.barrier = threading.Barrier(size, self._publish, _PATIENCE_S)
+        self.offered: list[Any] = [None] * size
+
+    def _publish(self) -> None:
+        self.published = tuple(self.offered)
+
+    def exchange(self, member: int, value: Any) -> tuple[Any, ...]:
+        self.offered[member] = value
+        self.barrier.wait()
+        return self.published
+
+
+_thread = threading.local()
+
+
+class SimulatedCuda:
+    """`cuda` inside kernels and their pieces."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(simulated_launch(), name)
+
+    def syncthreads(self) -> None:
+        _thread.block.barrier.wait()
+
+    def syncthreads_or(self, predicate: Any) -> int:
+        return int(any(_thread.block.exchange(self.threadIdx.x, predicate)))
+
+    def syncwarp(self) -> None:
+        _thread.warp.barrier.wait()
+
+    def ballot_sync(self, mask: int, predicate: Any) -> int:
+        return sum(
+            bool(vote) << lane for lane, vote in enumerate(_thread.warp.exchange(self.laneid, predicate))
+        )
+
+    def shfl_sync(self, mask: int, value: Any, lane: int) -> Any:
+        return _thread.warp.exchange(self.laneid, value)[lane % _WARP]
+
+    def fma(self, x: Any, y: Any, z: Any) -> Any:
+        wide = np.longdouble
+        return np.result_type(x, y, z).type(wide(x) * wide(y) + wide(z))
+
+
+# The simulator has one launch at a time.
+_launching = threading.Lock()
+
+
+def simulate(function: Callable[..., None], blocks: int, threads: int, args: tuple[Any, ...]) -> None:
+    teams = [[_Team(threads), *(_Team(_WARP) for _ in range(0, threads, _WARP))] for _ in range(blocks)]
+    errors: list[Exception] = []
+
+    @functools.wraps(function)
+    def thread() -> None:
+        launch = simulated_launch()
+        _thread.block, *warps = teams[launch.blockIdx.x]
+        _thread.warp = warps[launch.threadIdx.x // _WARP]
+        try:
+            with np.errstate(all="ignore"):
+                function(*args)
+        except Exception as error:
+            errors.append(error)
+            for team in teams[launch.blockIdx.x]:
+                team.barrier.abort()
+
+    with _launching:
+        numba_cuda.jit(thread)[blocks, threads]()
+    if errors:
+        raise errors[0]

@@ -1,0 +1,114 @@
+"""The vocabulary inside a kernel: which work is this thread's, and how a warp or a block combines values.
+
+Indices are 64-bit. Every thread of the warp, or of the block, must reach a function that combines.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._gpu.simulator import SimulatedCuda
+from nbops._gpu.toolkit import SIMULATED, numba_cuda
+from nbops._jit import inline
+
+cuda: Any = SimulatedCuda() if SIMULATED else numba_cuda
+# In the simulator, Python's own would raise where a GPU gives inf or NaN.
+_MATH: Any = np if SIMULATED else math
+exp, expm1, log, log1p, sqrt = _MATH.exp, _MATH.expm1, _MATH.log, _MATH.log1p, _MATH.sqrt
+
+WARP = 32
+_EVERY_LANE = 0xFFFFFFFF
+#: Where a broadcast operand keeps its members: (extent, stride) for two runs of axes, then the last stride.
+Steps = tuple[int, int, int, int, int]
+
+
+@inline
+def thread() -> int:
+    """This thread's number in its block."""
+    return np.int64(cuda.threadIdx.x)  # type: ignore[return-value]
+
+
+@inline
+def first_item() -> Any:
+    """With `item_step`, a grid-stride loop: `for i in range(first_item(), count, item_step())`."""
+    return np.int64(cuda.blockIdx.x) * np.int64(cuda.blockDim.x) + thread()
+
+
+@inline
+def item_step() -> Any:
+    return np.int64(cuda.gridDim.x) * np.int64(cuda.blockDim.x)
+
+
+@inline
+def first_block() -> Any:
+    """With `block_step`, a loop in which a whole block takes each item."""
+    return np.int64(cuda.blockIdx.x)
+
+
+@inline
+def block_step() -> Any:
+    return np.int64(cuda.gridDim.x)
+
+
+@inline
+def locate(steps: Steps, index: int) -> int:
+    """The operand's member that goes with member `index` of the batch. One run costs no division."""
+    if steps[0] == 0:
+        return index * steps[4]
+    outer = np.int64(np.uint64(index) // np.uint64(steps[0]))
+    outermost = np.int64(np.uint64(outer) // np.uint64(steps[2]))
+    return (
+        (index - outer * steps[0]) * steps[1]
+        + (outer - outermost * steps[2]) * steps[3]
+        + outermost * steps[4]
+    )  # type: ignore[return-value]
+
+
+@inline
+def lane() -> int:
+    return thread() & (WARP - 1)
+
+
+@inline
+def shuffle(x: Any, source: int) -> Any:
+    """Lane `source`'s `x`: a real number or an integer, of 32 or 64 bits."""
+    return cuda.shfl_sync(_EVERY_LANE, x, source)
+
+
+@inline
+def ballot(predicate: bool) -> int:
+    """A bit for each lane."""
+    return cuda.ballot_sync(_EVERY_LANE, predicate)
+
+
+def across_lanes(combine: Callable[[Any, Any], Any], width: int = WARP) -> Callable[[Any], Any]:
+    """A function that folds each run of `width` lanes pairwise, and gives all of them the result."""
+    levels = width.bit_length() - 1
+
+    @inline
+    def fold(x: Any) -> Any:
+        for level in range(levels):
+            x = combine(x, shuffle(x, lane() ^ (1 << level)))
+        return x
+
+    return fold
+
+
+@inline
+def add(x: Any, y: Any) -> Any:
+    return x + y
+
+
+warp_sum = across_lanes(add)
+
+
+@inline
+def warp_running_sum(x: Any) -> Any:
+    """The sum over this lane and those before it."""
+    for level in range(5):
+        before = shuffle(x, lane() - (1 << level))
+        if lane() >= 1 << level:
+            x += before
+    return x

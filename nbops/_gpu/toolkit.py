@@ -1,0 +1,85 @@
+"""The only module that imports numba-cuda and CuPy, or knows their private names.
+
+`xp` is the GPU's NumPy. Under Numba's simulator a device's memory is the host's, and NumPy stands in.
+"""
+
+import functools
+import importlib.util
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numba
+import numpy as np
+
+from nbops._jit.cache import KernelCache
+from nbops._jit.compile import cache_for
+
+SIMULATED = bool(numba.config.ENABLE_CUDASIM)
+
+if _missing := [name for name in ("numba_cuda", "cupy") if not (SIMULATED or importlib.util.find_spec(name))]:
+    raise ImportError(
+        f"nbops needs {' and '.join(_missing)} for a GPU array. Install nbops with the extra for your "
+        "driver's CUDA version, nbops[cuda12] or nbops[cuda13]; or copy the array to the host"
+    )
+
+from numba import cuda as numba_cuda  # noqa: E402
+
+xp: Any = np if SIMULATED else importlib.import_module("cupy")
+
+
+def simulated_launch() -> Any:
+    """The simulator's `cuda` for the kernel that is running."""
+    from numba.cuda.simulator.kernel import _get_kernel_context
+
+    return _get_kernel_context()
+
+
+def jit(function: Callable[..., Any], threads: int, resident: int) -> Any:
+    """`cuda.jit`, with our disk cache. Without link-time optimisation, the PTX is the code that runs."""
+    cache = cache_for(function, _CubinCache)
+    compiled = numba_cuda.jit(function, lto=False, launch_bounds=(threads, resident))
+    compiled._cache = cache
+    return compiled
+
+
+class _CubinCache(KernelCache):
+    def _target(self, context: Any) -> Any:
+        import numba_cuda as package
+
+        return package.__version__, numba_cuda.get_current_device().compute_capability
+
+    def _reduce(self, kernel: Any) -> Any:
+        return kernel._reduce_states()
+
+    def _rebuild(self, context: Any, state: Any) -> Any:
+        from numba.cuda.dispatcher import _Kernel
+
+        return _Kernel._rebuild(**state)
+
+
+@functools.cache
+def array_type(dtype: np.dtype, ndim: int) -> Any:
+    return numba.types.Array(numba.from_dtype(dtype), ndim, "C")
+
+
+class Argument:
+    """A C-ordered CuPy array, as numba-cuda reads one of its own. Its way in for other libraries' arrays
+    exports each of them twice by DLPack, which takes longer than many a kernel."""
+
+    __slots__ = ("_layout", "_numba_type_", "dtype", "ptr", "shape", "size")
+    __cuda_memory__ = True
+    _strided_memory_view_shim = property(lambda self: self)
+
+    def __init__(self, x: Any) -> None:
+        self.ptr, self.shape, self.size, self.dtype = x.data.ptr, x.shape, x.size, x.dtype
+        self._layout = SimpleNamespace(strides_in_bytes=x.strides)
+        self._numba_type_ = array_type(x.dtype, x.ndim)
+
+
+def current_stream() -> Any:
+    """CuPy's current stream, for a launch."""
+    return _numba_stream(pointer) if (pointer := xp.cuda.get_current_stream().ptr) else 0
+
+
+_numba_stream = functools.lru_cache(maxsize=64)(lambda pointer: numba_cuda.external_stream(pointer))

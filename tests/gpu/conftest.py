@@ -1,0 +1,68 @@
+import contextlib
+import hashlib
+import importlib
+import inspect
+import pickle
+import sys
+from pathlib import Path
+
+import numba
+import pytest
+
+from tests.gpu.devices import HARDWARE, LAUNCHES, SIMULATED
+
+# The tests in `compiled` need the real compiler and no GPU; the others need a GPU or the simulator.
+collect_ignore_glob = [] if HARDWARE or SIMULATED else [str(Path(__file__).with_name("test_*.py"))]
+collect_ignore = ["compiled"] if SIMULATED or not LAUNCHES else []
+
+
+def note_launches(monkeypatch):
+    from nbops._gpu import kernels
+
+    start = kernels.Kernel._start
+
+    def noting(kernel, blocks, threads, args):
+        types = tuple(map(numba.typeof, kernels._marshalled(args)))
+        place = kernel.__module__, kernel.function.__name__
+        label = f"{place[1]}{'' if type(kernel.recipe) is str else kernel.recipe[1]}"
+        path = Path(LAUNCHES, hashlib.sha256(repr((place, label, types)).encode()).hexdigest())
+        if not path.exists():
+            note = {"kernel": pickle.dumps(kernel), "types": types, "place": place, "label": label}
+            path.write_bytes(pickle.dumps(note))
+        start(kernel, blocks, threads, args)
+
+    monkeypatch.setattr(kernels.Kernel, "_start", noting)
+
+
+def hold_numpy_to_cupy(monkeypatch):
+    """The simulator's arrays are NumPy's. Refuse a function or an argument that CuPy lacks."""
+    from nbops._gpu import array
+
+    counterpart = array.counterpart
+
+    def checked(function, module):
+        ours = counterpart(function, module)
+        theirs = getattr(importlib.import_module(module.replace("numpy", "cupy", 1)), function.__name__, None)
+        if theirs is None or not inspect.isfunction(theirs):
+            return theirs and ours
+
+        def call(*args, **kwargs):
+            inspect.signature(theirs).bind(*args, **kwargs)
+            return ours(*args, **kwargs)
+
+        return call
+
+    monkeypatch.setattr(array, "counterpart", checked)
+
+
+@pytest.fixture(autouse=True, scope="package")
+def simulator():
+    with pytest.MonkeyPatch.context() as monkeypatch, contextlib.ExitStack() as stack:
+        if SIMULATED:
+            # The simulator's main thread polls the others, and would hold the interpreter for 5 ms each time.
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(2e-5)
+            hold_numpy_to_cupy(monkeypatch)
+            if LAUNCHES:
+                note_launches(monkeypatch)
+        yield
