@@ -10,16 +10,24 @@ where the values are, also under `jit`, `torch.compile` and Dask's scheduler. A 
 """
 
 import functools
+import importlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES
+from nbops._core.dispatch import ARRAY_TYPES, GradientLostError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_NATIVE = frozenset((np.ndarray, np.float64, float, int, bool, str, type(None)))
+#: Every function and class that can cross, by the `_portable_name` that a compiled graph knows it by.
+PORTABLE: dict[str, Callable[..., Any]] = {}
+_NATIVE = frozenset(
+    (np.ndarray, np.float64, np.float32, np.int64, float, int, bool, complex, str, type, type(None))
+)
+_ARRAY_CLASSES = (("torch", "torch", "Tensor"), ("jax", "jax", "Array"), ("dask", "dask.array", "Array"))
+_BRIDGES = {"jax": "nbops.interop._jax", "dask": "nbops.interop.dask", "gpu": "nbops._gpu"}
 # A longer sequence is data, whose elements are not worth a look each: its ends stand for it.
 _LONGEST_SEARCHED = 8
 
@@ -35,8 +43,8 @@ class Call(NamedTuple):
         """Make the call with `convert(x)` for each argument x, also in sequences and in recipes."""
 
         def converted(x: Any) -> Any:
-            if type(x) in (tuple, list) and any(map(library_of, _inside(x))):
-                return type(x)(map(converted, x))
+            if holds_foreign(x):
+                return list(map(converted, x)) if type(x) is list else tuple(map(converted, x))
             return x._recipe.make(convert) if is_deferred(x) else convert(x)
 
         return self.function(*map(converted, self.args), **{k: converted(x) for k, x in self.kwargs.items()})
@@ -59,7 +67,7 @@ def is_deferred(x: Any) -> bool:
 
 def _inside(items: Any, whole: bool = False) -> Iterator[Any]:
     for x in items if whole or len(items) <= _LONGEST_SEARCHED else (items[0], items[-1]):
-        if type(x) in (tuple, list):
+        if isinstance(x, (tuple, list)):
             yield from _inside(x)
         elif is_deferred(x):
             yield from x._recipe.leaves()
@@ -67,50 +75,103 @@ def _inside(items: Any, whole: bool = False) -> Iterator[Any]:
             yield x
 
 
+def holds_foreign(x: Any) -> bool:
+    """Whether `x` is a tuple or a list with foreign arrays in it."""
+    return isinstance(x, (tuple, list)) and any(library_of(leaf) for leaf in _inside(x))
+
+
 def is_on_gpu(x: Any) -> bool:
-    """Whether `x` is some library's CUDA array. Those of Numba's simulator have only the second mark."""
+    """Whether `x` is some library's CUDA array. Those of Numba's simulator have only the first mark."""
+    if _is_instance(x, "torch", "Tensor"):
+        return x.is_cuda  # the interface raises for a tensor that requires grad
     return hasattr(x, "__cuda_ndarray__") or hasattr(x, "__cuda_array_interface__")
 
 
+def _is_instance(x: Any, module: str, name: str) -> bool:
+    """`isinstance` that imports nothing: no object has a class from a module that is not loaded."""
+    return module in sys.modules and isinstance(x, getattr(sys.modules[module], name, ()))
+
+
 def library_of(x: Any) -> str | None:
-    """The name of the bridge that `x` needs."""
-    if type(x) in _NATIVE or type(x) in ARRAY_TYPES:
+    """The name of the bridge that `x` needs: "torch", "jax", "dask", "gpu", or None."""
+    if type(x) in _NATIVE:
         return None
-    return _library_of_type(type(x)) or ("gpu" if is_on_gpu(x) else None)
-
-
-@functools.cache
-def _library_of_type(kind: type) -> str | None:
-    for base in kind.__mro__:
-        package = base.__module__.partition(".")[0]
-        if (package, base.__name__) in (("torch", "Tensor"), ("dask", "Array")):
-            return package
-        if package in ("jax", "jaxlib") and base.__name__ in ("ArrayImpl", "Tracer"):
-            return "jax"
-    return None
+    for library, module, name in _ARRAY_CLASSES:
+        if _is_instance(x, module, name):
+            return library
+    return "gpu" if type(x) not in ARRAY_TYPES and is_on_gpu(x) else None
 
 
 def load_bridge(library: str) -> Any:
-    """The one place where a lower layer imports higher ones."""
-    from nbops import _gpu
+    """The one place where a lower layer imports higher ones. torch.compile follows only literal imports."""
+    if library == "torch":
+        from nbops.interop import _torch
 
-    return _gpu
+        return _torch
+    return importlib.import_module(_BRIDGES[library])
+
+
+class _AsPlainData:
+    """The bridge for a call that no other library can take over: their arrays are read as NumPy's."""
+
+    @staticmethod
+    def run(call: Call) -> Any:
+        return call.make(lambda x: np.asarray(x) if library_of(x) else x)
+
+    inspect = run
 
 
 def bridge_for(call: Call) -> Any:
     """The bridge that takes this call, or None if it has no foreign array."""
-    libraries = {library_of(x) for x in call.leaves()} - {None}
+    leaves = call.leaves()
+    libraries = sorted({library for x in leaves if (library := library_of(x))})
     if not libraries:
         return None
-    return load_bridge("gpu") if any(map(is_on_gpu, call.leaves())) else None
+    ours = any(type(x) in ARRAY_TYPES for x in leaves) or _is_for_ragged(call)
+    if len(libraries) == 1 and not ours:
+        return load_bridge(libraries[0])
+    if len(libraries) > 1 and libraries != ["gpu", "torch"]:
+        raise TypeError(f"one call cannot mix {' and '.join(libraries)} arrays; convert them to one library")
+    if any(map(_is_recorded, leaves)):
+        raise GradientLostError(
+            f"a {libraries[-1]} array that is being differentiated or compiled cannot go to nbops.ragged, "
+            "or beside a ragged, traced or CuPy array: its gradient would be lost. Detach it"
+        )
+    return load_bridge("gpu") if any(library_of(x) and is_on_gpu(x) for x in leaves) else _AsPlainData
 
 
-def all_native(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _is_for_ragged(call: Call) -> bool:
+    if getattr(call.function, "__module__", "").startswith("nbops.ragged"):
+        return True
+    return any(is_deferred(x) and _is_for_ragged(x._recipe) for x in (*call.args, *call.kwargs.values()))
+
+
+def _is_recorded(x: Any) -> bool:
+    return x.requires_grad if library_of(x) == "torch" else _is_instance(x, "jax.core", "Tracer")
+
+
+def all_native(args: Any, kwargs: dict[str, Any] | None = None) -> bool:
     """A quick test that most calls pass."""
     for x in (*args, *kwargs.values()) if kwargs else args:
-        if type(x) not in _NATIVE and getattr(x, "_recipe", x) is not None:
+        kind = type(x)
+        if kind in _NATIVE:
+            continue
+        if kind is list or kind is tuple:
+            if not all_native(x if len(x) <= _LONGEST_SEARCHED else (x[0], x[-1])):
+                return False
+        elif isinstance(x, Deferrable):
+            if x._recipe is not None:
+                return False
+        elif kind not in ARRAY_TYPES:
             return False
     return True
+
+
+def register(function: Any) -> None:
+    """Users may make several classes of one name, which must stay apart."""
+    name = function.__name__
+    function._portable_name = f"{name}#{len(PORTABLE)}" if name in PORTABLE else name
+    PORTABLE[function._portable_name] = function
 
 
 def portable(function: Function) -> Function:
@@ -122,4 +183,5 @@ def portable(function: Function) -> Function:
             return function(*args, **kwargs)
         return bridge.run(call)
 
+    register(entry)
     return cast(Function, entry)

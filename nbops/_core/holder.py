@@ -1,15 +1,14 @@
 """The base of operators and distributions, which lets them hold the arrays of other libraries."""
 
 import functools
-import operator
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from nbops._core.foreign import Call, Deferrable, all_native, bridge_for, portable
+from nbops._core.foreign import Call, Deferrable, all_native, bridge_for, register
 
 #: Members whose result holds no array, and those whose result is an object of the same class.
-_DESCRIBING = ("shape", "batch_shape", "dtype")
+DESCRIBING = ("shape", "batch_shape", "dtype")
 _DERIVING = ("T", "H", "broadcast_to")
 
 
@@ -19,6 +18,7 @@ class Holder(Deferrable):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        register(cls)
         for name, member in list(vars(cls).items()):
             if name in _SPECIAL:
                 setattr(cls, name, _SPECIAL[name](member))
@@ -26,20 +26,33 @@ class Holder(Deferrable):
                 setattr(cls, name, _crossing(name, member))
 
 
+def member_of(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """The function of a `Call` that reads an attribute, or calls a method, of a holder or its class."""
+    member = getattr(owner, name)
+    return member(*args, **kwargs) if callable(member) and name not in DESCRIBING else member
+
+
 def _crossing(name: str, member: Any) -> Any:
     if isinstance(member, property):
         return _attribute(name, member)
     if isinstance(member, classmethod):
-        return classmethod(_maker(member.__func__))
-    if isinstance(member, FunctionType):
-        return _maker(member) if name in _DERIVING else portable(member)
-    return member
+        return classmethod(_method(member.__func__, name))
+    return _method(member, name) if isinstance(member, FunctionType) else member
+
+
+def _cross(call: Call, bridge: Any) -> Any:
+    owner, name = call.args[:2]
+    if isinstance(owner, type):
+        return _deferred(object.__new__(owner), call, bridge)
+    if name in _DERIVING:
+        return _deferred(object.__new__(type(owner)), call, bridge)
+    return bridge.inspect(call) if name in DESCRIBING else bridge.run(call)
 
 
 def _deferred(holder: Any, call: Call, bridge: Any) -> Any:
     holder._recipe = call
     # Errors belong to the line that makes the object.
-    bridge.inspect(Call(operator.attrgetter("batch_shape"), (holder,), {}))
+    bridge.inspect(Call(member_of, (holder, "batch_shape"), {}))
     return holder
 
 
@@ -54,39 +67,30 @@ def _constructor(initialise: Callable[..., None]) -> Callable[..., None]:
     return entry
 
 
-def _maker(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For a method of a class or of an object that gives an object of that class."""
+def _method(method: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
+    name = name or method.__name__
 
     @functools.wraps(method)
-    def entry(owner: Any, *args: Any, **kwargs: Any) -> Any:
-        call = Call(getattr(kind := _class_of(owner), method.__name__), args, kwargs)
-        call = call if owner is kind else call._replace(args=(owner, *args))
-        bridge = bridge_for(call)
-        return (
-            method(owner, *args, **kwargs)
-            if bridge is None
-            else _deferred(object.__new__(kind), call, bridge)
-        )
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        if not all_native(args, kwargs):
+            call = Call(member_of, (args[0], name, *args[1:]), kwargs)
+            if (bridge := bridge_for(call)) is not None:
+                return _cross(call, bridge)
+        return method(*args, **kwargs)
 
     return entry
 
 
-def _class_of(owner: Any) -> type:
-    return owner if isinstance(owner, type) else type(owner)
-
-
 def _attribute(name: str, member: property) -> property:
-    read, by_name = member.fget, operator.attrgetter(name)
+    read: Any = member.fget
 
     def get(self: Any) -> Any:
         if self._recipe is None:
-            return read(self)  # type: ignore[misc]
-        bridge = bridge_for(call := Call(by_name, (self,), {}))
-        if name in _DERIVING:
-            return _deferred(object.__new__(type(self)), call, bridge)
-        return bridge.inspect(call) if name in _DESCRIBING else bridge.run(call)
+            return read(self)
+        call = Call(member_of, (self, name), {})
+        return _cross(call, bridge_for(call))
 
-    return property(get, member.fset, member.fdel, member.__doc__)
+    return property(functools.wraps(read)(get), member.fset, member.fdel, member.__doc__)
 
 
 def _unless_deferred(instead: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -101,10 +105,23 @@ def _pickled(holder: Any) -> tuple[Any, ...]:
     return functools.partial(function, **kwargs), args
 
 
+def recipe_of(holder: Holder) -> Call:
+    """A call that makes this holder, or its equal, also where it holds only plain arrays."""
+    if holder._recipe is not None:
+        return holder._recipe
+    reduced: Any = holder.__reduce__()
+    function, args = reduced[:2]
+    if isinstance(function, functools.partial):
+        return Call(function.func, args, function.keywords)
+    if isinstance(function, type):
+        return Call(function, args, {})
+    return Call(member_of, (type(holder), function.__name__, *args), {})
+
+
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "__init__": _constructor,
-    "__matmul__": portable,
-    "__rmatmul__": portable,
+    "__matmul__": _method,
+    "__rmatmul__": _method,
     "__reduce__": _unless_deferred(_pickled),
     "__repr__": _unless_deferred(lambda self: f"<{type(self).__name__} of batch shape {self.batch_shape}>"),
 }

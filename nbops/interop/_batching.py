@@ -1,0 +1,65 @@
+"""A plan on arrays with further leading axes, as `vmap` needs it: one call if it can be, and else a loop."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from nbops._core import Array, Shape
+from nbops.interop._axes import AXES, COLUMN, LEADING, ONE_AXIS, ROW
+from nbops.interop._plan import Plan, arrays_in, with_arrays
+
+
+def vectorised(plan: Plan, shapes: Sequence[Shape], levels: int) -> Callable[..., Any] | None:
+    """One call for arrays that have `levels` axes, which broadcast, before these shapes; or None."""
+    ndims, roles = [len(shape) for shape in shapes], set(plan.roles)
+    if not shapes:
+        return None
+    if (cores := plan.cores(ndims)) is not None:
+        return functools.partial(_over_batch_axes, plan, cores, levels)
+    if roles == {LEADING} and type(count := plan.setting("batch_dims")) is int and count >= 0:
+        return functools.partial(_over_leading_axes, plan, {"batch_dims": count + levels}, levels)
+    if roles in ({AXES}, {ONE_AXIS}) and ndims[0] and all(shape == shapes[0] for shape in shapes):
+        axis = plan.setting("axis")
+        if type(axis) is int or roles == {AXES}:
+            axes = normalize_axis_tuple(range(ndims[0]) if axis is None else axis, ndims[0])
+            moved = axes[0] + levels if type(axis) is int else tuple(i + levels for i in axes)
+            return functools.partial(_over_leading_axes, plan, {"axis": moved}, levels)
+    return None
+
+
+def _over_batch_axes(plan: Plan, cores: Sequence[int], levels: int, *arrays: Array) -> Any:
+    rank = max(x.ndim - core for x, core in zip(arrays, cores))
+    aligned, vectors = [], []
+    for x, core, role in zip(arrays, cores, plan.roles):
+        # Broadcasting lines up the last axes, so a short batch shape is padded behind the new axes.
+        if missing := rank + core - x.ndim:
+            x = x[(slice(None),) * levels + (None,) * missing]
+        if core == 1 and role in (COLUMN, ROW):
+            vectors.append(-1 if role == COLUMN else -2)
+            x = np.expand_dims(x, vectors[-1])
+        aligned.append(x)
+    result = plan(*aligned)
+    return np.squeeze(result, tuple(vectors)) if vectors else result
+
+
+def _over_leading_axes(plan: Plan, settings: dict[str, Any], levels: int, *arrays: Array) -> Any:
+    return plan(*_spread(arrays, levels), **settings)
+
+
+def _spread(arrays: Sequence[Array], levels: int) -> list[Array]:
+    leading = np.broadcast_shapes(*(x.shape[:levels] for x in arrays))
+    return [
+        x if x.shape[:levels] == leading else np.broadcast_to(x, leading + x.shape[levels:]) for x in arrays
+    ]
+
+
+def looped(plan: Plan, levels: int, *arrays: Array) -> Any:
+    """A call for each member, of which there is at least one."""
+    spread = _spread(arrays, levels)
+    leading = spread[0].shape[:levels]
+    results = [plan(*(x[(*index, ...)] for x in spread)) for index in np.ndindex(leading)]
+    stacks = [np.stack(parts) for parts in zip(*map(arrays_in, results))]
+    return with_arrays(results[0], [stack.reshape(leading + stack.shape[1:]) for stack in stacks])

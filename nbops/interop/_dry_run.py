@@ -1,0 +1,120 @@
+"""The shapes and dtypes of a plan's results, from those of its arrays. No kernel sees an element.
+
+Most calls have batch axes. Such a call is made on an empty batch, where it checks its arguments as ever, and
+no value can be wrong. Any other is made on blanks, for which each op gives what its `result` rule says.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec
+from nbops._core.holder import DESCRIBING
+from nbops.interop._axes import SIZES
+from nbops.interop._batching import vectorised
+from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays
+
+
+class _Blank(np.ndarray):
+    """An array that takes no memory. Zeros are valid indices, and ones are valid scales."""
+
+
+def _blank(spec: Any) -> _Blank:
+    return np.broadcast_to(np.array(spec.dtype.kind in "fc", spec.dtype), spec.shape).view(_Blank)
+
+
+def _on_blanks(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
+    plain = [np.asarray(x) if type(x) is _Blank else x for x in inputs]
+    found = (op.result or op.cpu)(*plain, **params)
+    return tuple(map(_blank, found)) if type(found) is tuple else _blank(found)
+
+
+ARRAY_TYPES[_Blank] = ArrayType(_on_blanks, -1)
+
+
+class Outline:
+    """What a call gives: the `Spec` of each array, and `rebuild(arrays)`, which puts them in their tuple."""
+
+    def __init__(self, like: Any, specs: Sequence[Spec]) -> None:
+        self._like, self.specs = with_arrays(like, [None] * len(specs)), tuple(specs)
+
+    def rebuild(self, arrays: Sequence[Any]) -> Any:
+        return with_arrays(self._like, arrays)
+
+    def reshaped(self, change: Callable[[Shape], Shape]) -> "Outline":
+        return Outline(self._like, [Spec(change(shape), dtype) for shape, dtype in self.specs])
+
+
+def outline(
+    plan: Plan, specs: Sequence[Spec], broadcast: Callable[..., Any] = np.broadcast_shapes
+) -> Outline:
+    """Raises what the call would for these shapes and dtypes. Given a `broadcast` that takes them, the
+    lengths of batch axes may be symbols, and stay so."""
+    if plan.sized_by:
+        remedy = "give it" if plan.sized_by in SIZES else "give it as an integer, a list or a NumPy array"
+        raise ValueError(
+            f"the shape of the result of {plan.name} depends on the data through {plan.sized_by}, "
+            f"but must be known in advance here: {remedy}"
+        )
+    # An error would quote the shapes of an empty batch. The run on blanks raises it for the true ones.
+    with contextlib.suppress(ValueError, TypeError, IndexError, RuntimeError):
+        if (cores := _cores(plan, [spec.ndim for spec in specs])) and specs:
+            cuts = [spec.ndim - core for spec, core in zip(specs, cores)]
+            batch = tuple(broadcast(*(spec.shape[:cut] for spec, cut in zip(specs, cuts))))
+            members = [Spec(spec.shape[cut:], spec.dtype) for spec, cut in zip(specs, cuts)]
+            if found := _on_empty_batch(plan, _concrete(members)):
+                return found.reshaped(lambda shape: shape + batch if plan.name == "sample" else batch + shape)
+        elif found := _on_empty_batch(plan, _concrete(specs)):
+            return found
+    return _on_blank_arrays(plan, _concrete(specs))
+
+
+def describe(plan: Plan, specs: Sequence[Spec], broadcast: Callable[..., Any] = np.broadcast_shapes) -> Any:
+    """The `shape`, `batch_shape` or `dtype` that a plan reads: a bridge's `inspect`."""
+    (found,) = outline(plan, specs, broadcast).specs
+    return found.dtype if plan.name == "dtype" else found.shape
+
+
+def _concrete(specs: Sequence[Spec]) -> tuple[Spec, ...]:
+    return tuple(Spec(tuple(map(int, shape)), dtype) for shape, dtype in specs)
+
+
+def _cores(plan: Plan, ndims: Sequence[int]) -> tuple[int, ...] | None:
+    """`sample` has batch axes too, but last in its result, and none in its key, which is the last array."""
+    if plan.name == "sample" and plan.listed and all(type(role) is int for role in plan.roles[:-1]):
+        return (*map(min, plan.roles[:-1], ndims), ndims[-1])
+    return plan.cores(ndims)
+
+
+@functools.lru_cache(REMEMBERED)
+def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
+    empties = [np.empty((0, *shape), dtype) for shape, dtype in members]
+    if plan.name == "sample":
+        if len(members) == 1 or not plan.listed:
+            return None
+        return _outline_of(plan, plan(*empties[:-1], np.zeros(*members[-1]))).reshaped(
+            lambda shape: shape[:-1]
+        )
+    call = vectorised(plan, [spec.shape for spec in members], 1)
+    if call is None:
+        return None
+    found = _outline_of(plan, call(*empties))
+    return found if plan.name == "dtype" else found.reshaped(lambda shape: shape[1:])
+
+
+@functools.lru_cache(REMEMBERED)
+def _on_blank_arrays(plan: Plan, specs: tuple[Spec, ...]) -> Outline:
+    with np.errstate(all="ignore"):
+        return _outline_of(plan, plan(*map(_blank, specs)))
+
+
+def _outline_of(plan: Plan, result: Any) -> Outline:
+    if plan.name in DESCRIBING:
+        return Outline(None, [Spec((), result) if plan.name == "dtype" else Spec(result, np.dtype(bool))])
+    arrays = [np.asarray(y) for y in arrays_in(result)]
+    if any(y.dtype.kind == "O" for y in arrays):
+        raise TypeError(f"{plan.name} gives a {type(result).__name__}, so it needs NumPy arrays")
+    return Outline(result, [Spec(y.shape, y.dtype) for y in arrays])
