@@ -19,6 +19,7 @@ from nbops._core import (
     as_integer,
     implements,
     kernel_input,
+    on_first_use,
     scale,
 )
 from nbops._jit import run_chunks
@@ -66,7 +67,14 @@ def _recurrence_adjoint(g: Array, out: Array, wanted: Wanted, factors: Array, te
 _cumsum = Op("cumsum", np.cumsum, _cumsum_adjoint, reads="neither")
 _cumprod = Op("cumprod", np.cumprod, _cumprod_adjoint)
 #: s[i] = terms[i] + factors[i] · s[i - 1], along the last axis.
-_recurrence = Op("recurrence", _run_recurrence, _recurrence_adjoint, _recurrence_result, "batched")
+_recurrence = Op(
+    "recurrence",
+    _run_recurrence,
+    _recurrence_adjoint,
+    _recurrence_result,
+    "batched",
+    cuda=on_first_use("nbops._array._cuda.recurrence:recurrence"),
+)
 
 
 @implements(np.cumsum)

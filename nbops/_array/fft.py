@@ -41,7 +41,13 @@ def _adjoint(
     return (with_items(np.zeros(x.shape, gradient.dtype), gradient[used], index=used),)
 
 
-_fourier = Op("fourier", _transform, _adjoint, reads="neither")
+_fourier = Op(
+    "fourier",
+    _transform,
+    _adjoint,
+    reads="neither",
+    cuda=lambda x, name, **options: getattr(np.fft, name)(x, **options),
+)
 
 
 def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:

@@ -37,5 +37,5 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable:
     a = as_array(a, "a")
     np.sort(np.empty((0,) * a.ndim, a.dtype), axis, kind, order, stable=stable)  # only to raise as NumPy does
     # Stable whatever was asked for, so that the gradients of equal elements do not depend on the machine.
-    ordered = take_along_axis(a, np.argsort(untraced(a), axis, stable=True), axis)
+    ordered = take_along_axis(a, np.argsort(untraced(a), axis, "stable"), axis)
     return laid_out_as(ordered, miniature(a))

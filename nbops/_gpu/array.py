@@ -219,8 +219,12 @@ def compute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return _wrapped(function(*_unwrapped(args), **{k: _unwrapped(x) for k, x in kwargs.items()}), origin)
 
 
+def _is_numpys_alone(function: Any) -> bool:
+    return getattr(function, "__module__", None) == "numpy" and counterpart(function, "numpy") is None
+
+
 def _apply(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
-    if op.cuda is None and op.result is not None:
+    if op.cuda is None and (op.result is not None or _is_numpys_alone(op.cpu)):
         raise NotImplementedError(f"{op.name} has no GPU kernel; copy its arguments to the host")
     device, origin = place_of(inputs)
     with active(device):

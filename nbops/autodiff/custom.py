@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, GradientLostError, Gradients, Spec, Wanted, as_array
+from nbops._core import Array, GradientLostError, Gradients, Spec, Wanted, as_array, handed_back, untraced
 from nbops.autodiff.box import Box, carries_gradient, innermost, snapshot
 from nbops.autodiff.reverse import checked_cotangent, skeleton
 from nbops.autodiff.tape import Tape, new_key
@@ -74,7 +74,7 @@ class custom_vjp:
         def is_ours(leaf: Any) -> bool:
             return isinstance(leaf, Box) and leaf.tape is tape
 
-        pair = forward(*map_leaves(lambda x: x.value.copy("K") if is_ours(x) else x, args))
+        pair = forward(*map_leaves(lambda x: handed_back(x.value.copy("K")) if is_ours(x) else x, args))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"the forward rule of {self._name} must return the pair (out, saved)")
         if any(isinstance(leaf, Box) and leaf.tape.level >= tape.level for leaf in leaves(pair)):
@@ -88,7 +88,9 @@ class custom_vjp:
         variables, out, tape.has_custom_rule = skeleton(variables), skeleton(out), True
 
         def adjoint(gs: tuple[Array | None, ...], ys: Any, wanted: Wanted, *specs: Any) -> Gradients:
-            filled = [np.zeros(y.shape, y.dtype)[()] if g is None else g.copy() for g, y in zip(gs, ys)]
+            filled = [
+                handed_back(np.zeros_like(untraced(y))[()] if g is None else g.copy()) for g, y in zip(gs, ys)
+            ]
             name = f"what the backward rule of {self._name} returns"
             gradients = matching_leaves(
                 variables, backward(*constants, saved, with_leaves(out, filled)), name

@@ -106,7 +106,7 @@ add(
     MATRIX,
     ROW,
 )
-add("geomspace", lambda np, x, y: np.geomspace(x, y, 4, axis=-1), MATRIX, ROW, dtypes=DOUBLE)
+add("geomspace", lambda np, x, y: np.geomspace(x, y, 4, axis=-1), MATRIX, ROW, dtypes=DOUBLE, gpu=False)
 add("logspace", lambda np, y, x: np.logspace(y, 1.0, 3, base=x, axis=1), ROW, MATRIX, dtypes=DOUBLE)
 add(
     "meshgrid",
@@ -259,6 +259,7 @@ add(
     CUBE,
     signed=True,
     order=1,
+    gpu=False,
 )
 for _name in ("fft", "ifft", "rfft", "irfft"):
     _dtypes = REAL if _name == "rfft" else INEXACT

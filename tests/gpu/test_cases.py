@@ -77,7 +77,8 @@ def test_second_derivatives(case, dtype, library):
     assert_same(gradients(case, moved(args, library), 2), expected, 256 * case.tolerance, library)
 
 
-@each(ON_GPU, every_dtype=False)
+# NumPy's cases give several results, some of which depend on one argument alone.
+@each([case for case in ON_GPU if not case.name.startswith("numpy.")], every_dtype=False)
 def test_host_and_device_arrays_mix(case, dtype, library):
     args = arguments(case, GRADIENT_SIZE)
     there, expected = moved(args, library), case.function(*args)

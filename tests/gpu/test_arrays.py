@@ -1,0 +1,220 @@
+"""How GPU arrays come in and go out: libraries, devices, `out=`, layouts and the tape."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nbops
+import nbops.numpy as nnp
+from nbops import special
+from nbops._core import as_array
+from nbops._gpu import DeviceArray, hand_back
+from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, library_of, to_device, to_host
+
+each_library = pytest.mark.parametrize("library", LIBRARIES)
+on_hardware = pytest.mark.skipif(not HARDWARE, reason="the simulator has no streams and little memory")
+X = np.linspace(0.1, 0.9, 12).reshape(3, 4)
+
+
+@each_library
+@pytest.mark.parametrize("dtype", [np.float16, np.int32, np.uint8, bool])
+def test_other_dtypes_are_promoted_as_on_the_host(dtype, library):
+    x = (4 * X).astype(dtype)
+    assert_same(special.erf(to_device(x, library)), special.erf(x), 0, library)
+
+
+@each_library
+def test_an_array_of_no_axes_stays_on_the_device(library):
+    assert_same(special.erf(to_device(np.array(0.5), library)), special.erf(0.5), 0, library)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.T,
+        lambda x: x[::-1, ::2],
+        lambda x: x[1:, 1],
+        lambda x: np.broadcast_to(x[:, :1], (2, 3, 5)),
+    ],
+)
+def test_views(view):
+    there = hand_back(special.erf(view(as_array(to_device(X), "x"))))
+    assert_same(there, special.erf(view(X)), 0)
+
+
+@pytest.mark.parametrize("shapes", [((3, 1), (4,)), ((2, 1, 3), (4, 1)), ((2, 1, 3, 1, 2), (2, 1, 2, 1))])
+def test_broadcasting(shapes):
+    x, y = (np.random.default_rng(0).uniform(1, 2, shape) for shape in shapes)
+    assert_same(special.xlogy(to_device(x), to_device(y)), special.xlogy(x, y), 0)
+
+
+def test_lists_and_numbers_mix_with_device_arrays():
+    x = X.astype(np.float32)
+    assert_same(special.xlogy(0.1, to_device(x)), special.xlogy(0.1, x), 0)
+    assert_same(special.xlogy([1, 2, 3, 4], to_device(x)), special.xlogy([1, 2, 3, 4], x), 0)
+
+
+@each_library
+def test_out(library):
+    x = to_device(X, library)
+    assert special.erf(x, out=x) is x
+    assert_same(x, special.erf(X), 0, library)
+    with pytest.raises(TypeError, match="out is on the host"):
+        special.erf(x, out=X.copy())
+    with pytest.raises(ValueError, match="out has shape"):
+        special.erf(x, out=to_device(X[:1], library))
+    with pytest.raises(TypeError, match="out has dtype"):
+        special.erf(x, out=to_device(X.astype(int), library))
+
+
+def test_two_devices_are_an_error(monkeypatch):
+    monkeypatch.setattr(DeviceArray, "device", property(lambda self: self.ndim - 1))
+    with pytest.raises(ValueError, match=r"different GPUs, numbers \[0, 1\]"):
+        special.xlogy(to_device(X), to_device(X[0]))
+
+
+def test_complex_numbers_and_absurd_sizes_are_refused():
+    with pytest.raises(TypeError, match="real numbers"):
+        special.erf(to_device(X + 1j))
+    column = np.broadcast_to(as_array(to_device(X[:1, :1]), "x"), (2**31, 1))
+    with pytest.raises((ValueError, MemoryError)):
+        special.xlogy(column, column.T)
+
+
+def test_nothing_is_fetched_from_the_device(monkeypatch):
+    def loss(a, x):
+        return nnp.sum(special.log_betainc(a, 2.0, x) ** 2)
+
+    expected = nbops.value_and_grad(loss, (0, 1))(X + 1, X)
+    with monkeypatch.context() as patch:
+        patch.delattr(DeviceArray, "to_host")
+        got = nbops.value_and_grad(loss, (0, 1))(to_device(X + 1), to_device(X))
+    assert_same(got, expected)
+
+
+@each_library
+def test_parameters_on_the_host_get_their_gradient_there(library):
+    def loss(theta, x):
+        # The factor has no GPU kernel, and needs none: its cotangent comes back to the host.
+        weights = nbops.linalg.solve_toeplitz(theta, np.ones(4))
+        return nnp.sum(special.erf(weights * x)) + theta[0]
+
+    theta = np.array([4.0, 1, 0.5, 0.25])
+    got, expected = (nbops.value_and_grad(loss)(theta, x) for x in (to_device(X, library), X))
+    assert list(map(type, got)) == [np.float64, np.ndarray]
+    assert_allclose(np.hstack(got), np.hstack(expected), rtol=1e-13)
+    assert_allclose(
+        nbops.hessian(loss)(theta, to_device(X, library)), nbops.hessian(loss)(theta, X), rtol=1e-12
+    )
+
+
+@each_library
+def test_jacobian_hessian_aux_and_unused_arguments(library):
+    def f(x):
+        return nnp.outer(special.erf(x), x)
+
+    there = to_device(X[0], library)
+    for derivative in nbops.jacobian(f), nbops.hessian(lambda x: f(x).sum()):
+        assert_same(derivative(there), derivative(X[0]), 64, library)
+    both = nbops.grad(lambda x, y: (x.sum(), (x > 0.2, nbops.stop_gradient(2 * x))), (0, 1), has_aux=True)
+    assert_same(both(there, there), both(X[0], X[0]), 0, library)
+
+
+@each_library
+def test_a_custom_rule_sees_the_callers_arrays(library):
+    def backward(x, g):
+        assert library_of(x) == library_of(g) == library
+        return (special.xlogy(g, x),)
+
+    f = nbops.custom_vjp(lambda x: special.erf(x))
+    f.defvjp(lambda x: (special.erf(x), x), backward)
+    assert_same(nbops.grad(lambda x: f(x).sum())(to_device(X, library)), np.log(X), 2, library)
+
+
+def test_writes_show_in_views_as_on_the_host():
+    def f(x):
+        a = x * 1
+        row = a[1]
+        a[1][2] = x[0, 0] ** 2
+        a[2] += row
+        a[x > 0.85] = 0
+        return nnp.sum(a * row)
+
+    assert_same(nbops.value_and_grad(f)(to_device(X)), nbops.value_and_grad(f)(X))
+
+
+def test_the_tape_does_not_see_later_writes():
+    x, weights = to_device(X), to_device(X)
+    _, pullback = nbops.vjp(lambda x: x * x * weights, x)
+    special.erf(x, out=x), special.erf(weights, out=weights)
+    assert_same(pullback(np.ones_like(X)), (2 * X * X,), 2)
+
+
+def test_an_op_without_a_kernel_says_so():
+    with pytest.raises(NotImplementedError, match="no GPU kernel; copy its arguments to the host"):
+        nbops.linalg.solve_toeplitz(to_device(np.r_[4.0, np.ones(299)] + 300 * np.eye(300)[0]), np.ones(300))
+
+
+def busy_then_filled(cupy, value):
+    """An array that holds `value` only once a tenth of a second's work on the current stream has ended."""
+    x, matrix = cupy.zeros(1000), cupy.ones((8192, 8192))
+    for _ in range(5):
+        matrix @ matrix
+    x += value
+    return x
+
+
+@on_hardware
+@pytest.mark.parametrize("library", [*LIBRARIES, "interface"])
+def test_the_producers_stream_is_respected(library):
+    import cupy
+    import torch
+    from numba import cuda
+
+    special.erf(cupy.zeros(1))  # compiling would hide a race
+    if library == "torch":
+        with torch.cuda.stream(side := torch.cuda.Stream()), cupy.cuda.Stream.from_external(side):
+            got = special.erf(torch.from_dlpack(busy_then_filled(cupy, 0.5))).cpu().numpy()
+    elif library == "cupy":
+        with cupy.cuda.Stream(non_blocking=True):
+            got = special.erf(busy_then_filled(cupy, 0.5)).get()
+    else:
+        with (side := cupy.cuda.Stream(non_blocking=True)):
+            x = busy_then_filled(cupy, 0.5)
+            foreign = type("Foreign", (), {"__cuda_array_interface__": x.__cuda_array_interface__})()
+        assert not side.done
+        result = special.erf(cuda.as_cuda_array(foreign, sync=False) if library == "numba" else foreign)
+        (got,) = to_host(result, "numba" if library == "numba" else "cupy")
+    assert_array_equal(got, np.full(1000, special.erf(0.5)))
+
+
+@on_hardware
+def test_more_than_2_to_the_32_elements():
+    import cupy
+
+    x = cupy.zeros(2**32 + 3, np.float32)
+    x[-1] = 0.5
+    y = special.erf(x)
+    assert library_of(y) == "cupy"
+    assert_array_equal(y[-2:].get(), special.erf(np.float32([0, 0.5])))
+    del x, y
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+@on_hardware
+def test_threads_and_a_second_process_share_the_kernels():
+    import subprocess
+    import sys
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(8) as pool:
+        for got in pool.map(lambda _: special.ndtr(to_device(X)), range(32)):
+            assert_same(got, special.ndtr(X), 0)
+    script = """
+import cupy, numpy, nbops
+from nbops._gpu.elementwise import _map
+assert nbops.special.ndtr(cupy.zeros(3)).sum() == 1.5
+statistics = _map("ndtr", numpy.float64, 1).compiled.stats
+assert statistics.cache_hits and not statistics.cache_misses
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
