@@ -73,7 +73,9 @@ class Argument:
 
     def __init__(self, x: Any) -> None:
         self.ptr, self.shape, self.size, self.dtype = x.data.ptr, x.shape, x.size, x.dtype
-        self._layout = SimpleNamespace(strides_in_bytes=x.strides)
+        self._layout = SimpleNamespace(
+            strides_in_bytes=x.strides, is_contiguous_c=True, is_contiguous_f=False
+        )
         self._numba_type_ = array_type(x.dtype, x.ndim)
 
 
