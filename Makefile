@@ -1,11 +1,28 @@
 # Each command makes its own virtual environment under .venvs/ on first use.
 PYTHON ?= python3
+PYTEST = -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: test demo lint bench install-check
+.PHONY: test test-cuda test-interop gpu demo lint bench install-check
 .PRECIOUS: .venvs/%/ready
 
 test: .venvs/test/ready
-	.venvs/test/bin/python -m pytest --numprocesses auto --dist worksteal
+	.venvs/test/bin/python $(PYTEST)
+
+# The simulator notes each launch, and then every kernel is compiled for the types that it was given.
+test-cuda: export NBOPS_TEST_LAUNCHES = $(CURDIR)/out/launches
+test-cuda: .venvs/test-cuda/ready
+	rm -rf out/launches && mkdir -p out/launches
+	NUMBA_ENABLE_CUDASIM=1 .venvs/test-cuda/bin/python $(PYTEST) tests/gpu
+	.venvs/test-cuda/bin/python $(PYTEST) --no-skips tests/gpu/compiled
+
+test-interop: .venvs/test-interop/ready
+	.venvs/test-interop/bin/python $(PYTEST) --no-skips tests/interop
+
+# For a machine with a GPU. It installs nothing: PYTHON needs the extras test, torch and cuda12 or cuda13.
+gpu:
+	$(PYTHON) -c "import cupy; cupy.zeros(1)"
+	$(PYTHON) $(PYTEST) --quiet tests/gpu
+	$(PYTHON) -m asv_bench.gpu
 
 demo: .venvs/examples/ready
 	.venvs/examples/bin/python -m asv_bench.demo

@@ -16,7 +16,7 @@ def test_import_compiles_nothing_and_loads_nothing_heavy():
 import sys, numba.core.event
 with numba.core.event.install_recorder("numba:compile") as recorder:
     import nbops.numpy
-heavy = "scipy.special scipy.linalg scipy.fft scipy.sparse pandas pyarrow torch jax dask".split()
+heavy = "scipy.special scipy.linalg scipy.fft scipy.sparse pandas pyarrow torch jax dask cupy numba.cuda".split()
 print(len(recorder.buffer), *(name for name in heavy if name in sys.modules))
 """
     assert run(program) == ["0"]
@@ -33,6 +33,21 @@ with numba.core.event.install_recorder("numba:compile") as recorder:
 print(len(recorder.buffer))
 """
     assert run(program) == ["0"]
+
+
+def test_a_gpu_array_says_what_to_install():
+    program = """
+import sys, nbops
+sys.modules["cupy"] = None
+class OnGpu:
+    __cuda_array_interface__ = {"shape": (3,), "typestr": "<f8", "data": (256, False), "version": 3}
+for function in nbops.special.erf, nbops.grad(sum), nbops.distributions.Beta(1, 2).cdf:
+    try:
+        function(OnGpu())
+    except ImportError as error:
+        print("nbops[cuda12] or nbops[cuda13]" in str(error))
+"""
+    assert run(program) == ["True"] * 3
 
 
 def test_precompile_names_a_bad_argument():

@@ -26,7 +26,12 @@ from nbops._core import (
 )
 from nbops._gpu.toolkit import SIMULATED, xp
 
-_REDUCTIONS = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: np.max}
+_REDUCTIONS: dict[np.ufunc, Any] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.minimum: np.min,
+    np.maximum: np.max,
+}
 _RESULTS = (np.ndarray, np.generic) if SIMULATED else xp.ndarray
 
 

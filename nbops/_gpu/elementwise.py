@@ -57,7 +57,7 @@ def _reader(count: int) -> Callable[..., tuple[Any, ...]]:
 
 @family
 def _map(name: str, dtype: type, count: int) -> Kernel:
-    read, scalar = _reader(count), on_scalars(OPS[name].formula, dtype)  # type: ignore[arg-type]
+    read, scalar = _reader(count), on_scalars(OPS[name].formula, dtype)
     if SIMULATED:
         scalar = _compiled_for_the_host(scalar)
 

@@ -58,4 +58,4 @@ def members(x: Any, core_ndim: int, batch: Shape, dtype: DTypeLike) -> tuple[Dev
         # Axes that are broadcast and not, by turns, more often than the steps can say.
         x, axes, inner, last = np.broadcast_to(on_device(x), batch + x.shape[axes:]), len(batch), [], 1
     steps = (*(inner[0] if inner else (0, 0)), *(inner[1] if len(inner) > 1 else (1, 0)), last)
-    return dense(x, dtype).reshape(math.prod(x.shape[:axes]), *x.shape[axes:]), steps  # type: ignore[return-value]
+    return dense(x, dtype).reshape(math.prod(x.shape[:axes]), *x.shape[axes:]), steps

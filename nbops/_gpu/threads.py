@@ -25,9 +25,9 @@ Steps = tuple[int, int, int, int, int]
 
 
 @inline
-def thread() -> int:
+def thread() -> Any:
     """This thread's number in its block."""
-    return np.int64(cuda.threadIdx.x)  # type: ignore[return-value]
+    return np.int64(cuda.threadIdx.x)
 
 
 @inline
@@ -53,7 +53,7 @@ def block_step() -> Any:
 
 
 @inline
-def locate(steps: Steps, index: int) -> int:
+def locate(steps: Steps, index: Any) -> Any:
     """The operand's member that goes with member `index` of the batch. One run costs no division."""
     if steps[0] == 0:
         return index * steps[4]
@@ -63,7 +63,7 @@ def locate(steps: Steps, index: int) -> int:
         (index - outer * steps[0]) * steps[1]
         + (outer - outermost * steps[2]) * steps[3]
         + outermost * steps[4]
-    )  # type: ignore[return-value]
+    )
 
 
 @inline

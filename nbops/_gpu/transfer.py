@@ -33,7 +33,7 @@ def _to_host_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradient
 class _Download(Op):
     """Its result is the one host array that an op on a device gives."""
 
-    def __call__(self, x: Any) -> Any:  # type: ignore[override]
+    def __call__(self, x: Any) -> Any:
         return x.to_host()[()] if type(x) is DeviceArray else super().__call__(x)
 
 
