@@ -10,13 +10,13 @@ test: .venvs/test/ready
 
 # The simulator notes each launch, and then every kernel is compiled for the types that it was given.
 test-cuda: export NBOPS_TEST_LAUNCHES = $(CURDIR)/out/launches
-test-cuda: .venvs/test-cuda/ready
+test-cuda: .venvs/simulator/ready
 	rm -rf out/launches && mkdir -p out/launches
-	NUMBA_ENABLE_CUDASIM=1 .venvs/test-cuda/bin/python $(PYTEST) tests/gpu
-	.venvs/test-cuda/bin/python $(PYTEST) --no-skips tests/gpu/compiled
+	NUMBA_ENABLE_CUDASIM=1 .venvs/simulator/bin/python $(PYTEST) tests/gpu
+	.venvs/simulator/bin/python $(PYTEST) --no-skips tests/gpu/compiled
 
-test-interop: .venvs/test-interop/ready
-	.venvs/test-interop/bin/python $(PYTEST) --no-skips tests/interop
+test-interop: .venvs/bridges/ready
+	.venvs/bridges/bin/python $(PYTEST) --no-skips tests/interop
 
 # For a machine with a GPU. It installs nothing: PYTHON needs the extras test, torch and cuda12 or cuda13.
 gpu:
