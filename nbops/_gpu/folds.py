@@ -1,0 +1,285 @@
+"""Reductions over the rows that splits cut an array into, from millions of tiny rows to one giant one.
+
+A team of 1 to 32 lanes takes each row and column, and never reads more than a piece. Each whole piece of a
+long row is reduced to a partial result, then each whole piece of those, and so on. A row is then what is left
+over at each level, like the digits of its length. The partial results of a row that starts at item i lie from
+i // PIECE on, which needs no scan, and neither the host nor an atomic has a say in the order.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbops._gpu.array import DeviceArray
+from nbops._gpu.kernels import BLOCK, Kernel, family, kernel
+from nbops._gpu.memory import dense, empty, full
+from nbops._gpu.threads import WARP, add, cuda, exp, first_item, item_step, lane, shuffle
+from nbops._gpu.toolkit import SIMULATED
+from nbops._jit import inline
+
+Formula = Callable[..., Any]
+
+# A lane has this many loads in flight. It adds them up before they join its total, so that with pieces of
+# 128 no chain of additions is longer than in NumPy's pairwise sum.
+_UNROLL = 8
+_PIECE_BITS = 5 if SIMULATED else 7
+PIECE = 1 << _PIECE_BITS
+# With fewer threads than this, multiprocessors are idle, and larger teams cost nothing.
+_BUSY_THREADS = 0 if SIMULATED else 2**17
+
+
+class Fold(NamedTuple):
+    """`combine` over a row of `term(x, y, center, item)`. Both are `@inline` functions at a module's top."""
+
+    term: Formula
+    combine: Formula
+
+
+def fold_rows(
+    fold: Fold,
+    x: Any,
+    splits: Any,
+    identity: np.number,
+    centers: Any = None,
+    y: Any = None,
+    longest: int | None = None,
+) -> DeviceArray:
+    """Reduce the real `x`, shaped (items, ...), to (rows, ...), in the 64-bit type of `identity`.
+
+    `splits` never decrease, and lie from 0 to `len(x)`. `y` is shaped like `x`, and `centers` like the
+    result. `longest`, if no row is known to be longer, saves launches.
+    """
+    shape, inner = (len(splits) - 1, *x.shape[1:]), math.prod(x.shape[1:])
+    if x.size == 0 or shape[0] == 0:
+        return full(shape, identity, identity.dtype)
+    out, flat = empty(math.prod(shape), identity.dtype), flat_operand(x)
+    operands = flat, flat if y is None else flat_operand(y), out if centers is None else flat_operand(centers)
+    of_items, cuts = _folding_items(*fold, type(identity)), dense(splits, np.int64)
+
+    def start(function: Kernel, source: Any, level: int, target: DeviceArray) -> None:
+        bits = team_bits(PIECE if level else min(len(x) / shape[0], PIECE), target.size, inner)
+        start_teams(function, target.size, bits, cuts, source, identity, inner, level, bits, target)
+
+    start(of_items, operands, 0, out)
+    depths = ((len(x) if longest is None else longest).bit_length() - 1) // _PIECE_BITS
+    if depths > 0:
+        of_partials = _folding_partials(fold.combine, type(identity))
+        sizes = [(len(x) >> _PIECE_BITS * depth) * inner for depth in range(1, depths + 1)]
+        partials, ends = empty(sum(sizes), identity.dtype), list(itertools.accumulate(sizes, initial=0))
+        levels = [DeviceArray(partials.data[begin:end]) for begin, end in itertools.pairwise(ends)]
+        start(of_items, operands, 1, levels[0])
+        for level, target in (*enumerate(levels[1:], 2), (0, out)):
+            start(of_partials, (partials, len(x)), level, target)
+    return out.reshape(shape)
+
+
+def flat_operand(x: Any) -> DeviceArray:
+    """The elements of `x` for a kernel, which has no float16."""
+    x = dense(x, np.float32 if x.dtype.char == "e" else None)
+    return x if x.ndim == 1 else DeviceArray(x.data.reshape(-1))
+
+
+def team_bits(usual_length: float, tasks: int, inner: int = 1) -> int:
+    """The log of a team's size. Where the columns fill a warp, loads are coalesced without teams."""
+    lanes = min(2 * usual_length / _UNROLL, WARP / 2 / inner)
+    lanes = max(lanes, min(_BUSY_THREADS / tasks, usual_length, WARP), 1)
+    return round(math.log2(lanes))
+
+
+def start_teams(function: Kernel, tasks: int, bits: int, *args: Any) -> None:
+    if bits:
+        function.launch(-(-(tasks << bits) // BLOCK), *args)
+    else:
+        function.over(tasks, *args)
+
+
+@inline
+def select(condition: bool, a: Any, b: Any) -> Any:
+    """Never a branch, into which the compiler would move a load."""
+    return (a if condition else b) if SIMULATED else cuda.selp(condition, a, b)
+
+
+@inline
+def quotient(a: Any, b: Any) -> Any:
+    """Of non-negative integers. Python's `//` would look at the signs."""
+    return a if b == 1 else np.int64(np.uint64(a) // np.uint64(b))
+
+
+@inline
+def whole_warps(tasks: int, bits: int) -> int:
+    """The end of a grid-stride loop over teams, in which every lane of a warp reaches each shuffle."""
+    return ((tasks << bits) + WARP - 1) & -WARP
+
+
+@inline
+def row_between(splits: Any, item: int, low: int, high: int) -> int:
+    """The last row from `low`, and before `high`, that starts at or before `item`; else `low`."""
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if splits[np.uint64(middle)] <= item:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inline
+def row_of(splits: Any, item: int) -> int:
+    return row_between(splits, item, 0, len(splits) - 1)
+
+
+@inline
+def _place(splits: Any, task: int, inner: int, level: int) -> tuple[Any, Any, Any]:
+    """A task's row, or at a higher level its slot among the partial results; its row; and its column."""
+    run = quotient(task, inner)
+    return run, row_of(splits, ((run + 1) << _PIECE_BITS * level) - 1) if level else run, task - run * inner
+
+
+@inline
+def _left_over(start: int, length: int) -> tuple[int, int]:
+    """The start and the length of what follows a row's whole pieces."""
+    return start + (length & -PIECE), length & (PIECE - 1)
+
+
+@inline
+def _piece(start: int, length: int, slot: int) -> tuple[int, int]:
+    """The start and the length of the piece whose result goes to a slot. A row may have a slot to spare."""
+    piece = slot - (start >> _PIECE_BITS)
+    return start + piece * PIECE, PIECE if 0 <= piece < length >> _PIECE_BITS else 0
+
+
+def _lanes_share(read: Formula, combine: Formula) -> Formula:
+    @inline
+    def share(
+        source: Any, total: Any, identity: Any, at: int, step: int, item: int, left: Any, team: Any
+    ) -> Any:
+        """Every `team`th of `left` items. Reading the last again, not branching, lets the loads overlap."""
+        while left > 0:
+            subtotal = identity
+            for _ in range(_UNROLL):
+                subtotal = combine(subtotal, select(left > 0, read(source, np.uint64(at), item), identity))
+                left, item = np.int32(left - team), item + team
+                at += select(left > 0, step, 0)
+            total = combine(total, subtotal)
+        return total
+
+    return share
+
+
+def _teams_total(combine: Formula, work: type) -> Formula:
+    carrier = np.int64 if work is np.uint64 else work  # a shuffle takes no unsigned integer
+
+    @inline
+    def total_of_team(total: Any, bits: int) -> Any:
+        for bit in range(bits):
+            total = combine(total, work(shuffle(carrier(total), lane() ^ (1 << bit))))
+        return total
+
+    return total_of_team
+
+
+@family
+def _folding_items(term: Formula, combine: Formula, work: type) -> Kernel:
+    @inline
+    def read(source: Any, at: Any, item: int) -> Any:
+        x, y, center = source
+        return work(term(work(x[at]), work(y[at]), center, item))
+
+    share, total_of_team = _lanes_share(read, combine), _teams_total(combine, work)
+
+    @kernel()
+    def fold_items(
+        splits: Any, operands: Any, identity: Any, inner: int, level: int, bits: int, out: Any
+    ) -> None:
+        """At level 0, what is left over of each row; at level 1, its whole pieces."""
+        (x, y, centers), team = operands, np.int32(1 << bits)
+        for i in range(first_item(), whole_warps(out.size, bits), item_step()):
+            task, member, total = i >> bits, i & (team - 1), identity
+            if task < out.size:
+                slot, row, column = _place(splits, task, inner, level)
+                start = splits[np.uint64(row)]
+                length = splits[np.uint64(row + 1)] - start
+                first, count = _piece(start, length, slot) if level else _left_over(start, length)
+                source, item = (x, y, work(centers[np.uint64(row * inner + column)])), first + member
+                at, left = item * inner + column, np.int32(count - member)
+                total = share(source, total, identity, at, team * inner, item, left, team)
+            total = total_of_team(total, bits)
+            if member == 0 and task < out.size:
+                out[np.uint64(task)] = total
+
+    return fold_items
+
+
+@inline
+def _stored(partials: Any, at: Any, item: int) -> Any:
+    return partials[at]
+
+
+@family
+def _folding_partials(combine: Formula, work: type) -> Kernel:
+    share, total_of_team = _lanes_share(_stored, combine), _teams_total(combine, work)
+
+    @kernel()
+    def fold_partials(
+        splits: Any, source: Any, identity: Any, inner: int, level: int, bits: int, out: Any
+    ) -> None:
+        """From level 2 on, whole pieces of the level below. At level 0 the rest joins each row's result."""
+        (partials, items), team = source, np.int32(1 << bits)
+        for i in range(first_item(), whole_warps(out.size, bits), item_step()):
+            task, member, total, is_long = i >> bits, i & (team - 1), identity, False
+            if task < out.size:
+                slot, row, origin = _place(splits, task, inner, level)
+                start, depth = splits[np.uint64(row)], 0
+                length = splits[np.uint64(row + 1)] - start
+                while length >= PIECE:
+                    start, length, depth, is_long = (
+                        start >> _PIECE_BITS,
+                        length >> _PIECE_BITS,
+                        depth + 1,
+                        True,
+                    )
+                    if level == 0 or level == depth + 1:
+                        first, count = _piece(start, length, slot) if level else _left_over(start, length)
+                        at, left = origin + (first + member) * inner, np.int32(count - member)
+                        total = share(partials, total, identity, at, team * inner, 0, left, team)
+                    origin += (items >> _PIECE_BITS * depth) * inner
+            total = total_of_team(total, bits)
+            if member == 0 and is_long:
+                out[np.uint64(task)] = total if level else combine(out[np.uint64(task)], total)
+
+    return fold_partials
+
+
+@inline
+def itself(x: Any, y: Any, center: Any, item: int) -> Any:
+    return x
+
+
+@inline
+def _exponential_below(x: Any, y: Any, peak: Any, item: int) -> Any:
+    return 0.0 if x == peak else exp(x - peak)
+
+
+@inline
+def _multiply(a: Any, b: Any) -> Any:
+    return a * b
+
+
+@inline
+def least(a: Any, b: Any) -> Any:
+    return select((a < b) | (a != a), a, b)
+
+
+@inline
+def greatest(a: Any, b: Any) -> Any:
+    return select((a > b) | (a != a), a, b)
+
+
+SUM, PRODUCT = Fold(itself, add), Fold(itself, _multiply)
+#: NaN propagates.
+MINIMUM, MAXIMUM = Fold(itself, least), Fold(itself, greatest)
+#: Σ exp(x - peak) without the peaks, whose 1 would round the others away.
+EXPONENTIALS_BELOW = Fold(_exponential_below, add)
