@@ -1,6 +1,7 @@
 """The matrix product, on which the other products and their adjoints are built."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from nbops._core import (
     as_array,
     batch_shape,
     implements,
+    on_first_use,
     portable,
 )
 
@@ -24,7 +26,7 @@ from nbops._core import (
 Strong = tuple[bool, bool]
 
 
-def _result(a: Array, b: Array, strong: Strong = (False, False)) -> Spec:
+def product_spec(a: Array, b: Array, strong: Strong = (False, False)) -> Spec:
     batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
     return Spec((*batch, a.shape[-2], b.shape[-1]), np.result_type(a.dtype, b.dtype))
 
@@ -34,14 +36,21 @@ def _multiply(a: np.ndarray, b: np.ndarray, strong: Strong = (False, False)) -> 
         return _product.matmul(a, b)
     # NumPy does not hand a broadcast matrix, such as the cotangent of a sum, to BLAS.
     a, b = (x.copy() if 0 in x.strides[-2:] and x.ndim == 2 else x for x in (a, b))
-    product = _product.matmul(a, b)
-    if not np.isnan(product).any():
+    return with_winning_zeros(_product.matmul, a, b, strong)
+
+
+def with_winning_zeros(
+    multiply: Callable[[Array, Array], Array], a: Array, b: Array, strong: Strong
+) -> Array:
+    """`multiply(a, b)`, in which the zeros of a `strong` operand beat inf and NaN."""
+    product = multiply(a, b)
+    if not any(strong) or not np.isnan(product).any():
         return product
     # Rare, so it may cost three more products: redo the sums in which every inf or NaN met a winning zero.
     finite_a, finite_b = np.isfinite(a), np.isfinite(b)
     live_a, live_b = (a != 0) | (not strong[0]), (b != 0) | (not strong[1])
     spoiled = (~finite_a).astype("f4") @ live_b.astype("f4") + live_a.astype("f4") @ (~finite_b).astype("f4")
-    return np.where(spoiled > 0, product, _product.matmul(np.where(finite_a, a, 0), np.where(finite_b, b, 0)))
+    return np.where(spoiled > 0, product, multiply(np.where(finite_a, a, 0), np.where(finite_b, b, 0)))
 
 
 def _adjoint(
@@ -74,7 +83,15 @@ def summed_product(left: Array, right: Array, shape: Shape, strong: Strong) -> A
 
 
 #: `a @ b` for operands of at least two axes.
-product = Op("matmul", _multiply, _adjoint, _result, "batched", reads="inputs")
+product = Op(
+    "matmul",
+    _multiply,
+    _adjoint,
+    product_spec,
+    "batched",
+    "inputs",
+    on_first_use("nbops._array._cuda.matmul:multiply"),
+)
 
 
 @implements(np.matmul, np.linalg.matmul)

@@ -216,6 +216,7 @@ CASES = [
         wrt=(0, 1),
         dtypes=INEXACT,
         threaded=41,
+        gpu=True,
         workloads=(
             *(product((100_000, n, n), (100_000, n, n), 2) for n in (3, 4, 5)),
             *(product((BATCHES[n], n, n), (BATCHES[n], n, n), 0.9) for n in (8, 17, 33, 64, 256)),
@@ -230,6 +231,7 @@ CASES = [
         partial(np.einsum, "...ij,...jk->...ik"),
         lambda rng, n: (rng.normal(size=(n, 2, 1, 3)), rng.normal(size=(2, 3, 4))),
         wrt=(0, 1),
+        gpu=True,
         workloads=(
             product((300, 1, 4, 4), (300, 4, 4), 0.9),
             product((100_000, 4, 4), (4, 4), 0.9),
