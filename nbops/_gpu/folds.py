@@ -46,18 +46,25 @@ def fold_rows(
     centers: Any = None,
     y: Any = None,
     longest: int | None = None,
+    order: Any = None,
 ) -> DeviceArray:
     """Reduce the real `x`, shaped (items, ...), to (rows, ...), in the 64-bit type of `identity`.
 
     `splits` never decrease, and lie from 0 to `len(x)`. `y` is shaped like `x`, and `centers` like the
-    result. `longest`, if no row is known to be longer, saves launches.
+    result. `longest`, if no row is known to be longer, saves launches. With `order`, a permutation,
+    `x[order]` is read in place of `x`.
     """
     shape, inner = (len(splits) - 1, *x.shape[1:]), math.prod(x.shape[1:])
     if x.size == 0 or shape[0] == 0:
         return full(shape, identity, identity.dtype)
     out, flat = empty(math.prod(shape), identity.dtype), flat_operand(x)
-    operands = flat, flat if y is None else flat_operand(y), out if centers is None else flat_operand(centers)
-    of_items, cuts = _folding_items(*fold, type(identity)), dense(splits, np.int64)
+    of_items, cuts = _folding_items(*fold, type(identity), order is not None), dense(splits, np.int64)
+    operands = (
+        flat,
+        flat if y is None else flat_operand(y),
+        out if centers is None else flat_operand(centers),
+        cuts if order is None else dense(order, np.int64),
+    )
 
     def start(function: Kernel, source: Any, level: int, target: DeviceArray) -> None:
         bits = team_bits(PIECE if level else min(len(x) / shape[0], PIECE), target.size, inner)
@@ -182,10 +189,12 @@ def _teams_total(combine: Formula, work: type) -> Formula:
 
 
 @family
-def _folding_items(term: Formula, combine: Formula, work: type) -> Kernel:
+def _folding_items(term: Formula, combine: Formula, work: type, is_permuted: bool) -> Kernel:
     @inline
     def read(source: Any, at: Any, item: int) -> Any:
-        x, y, center = source
+        x, y, center, order, inner, column = source
+        if is_permuted:
+            at = np.uint64(order[at] * inner + column)
         return work(term(work(x[at]), work(y[at]), center, item))
 
     share, total_of_team = _lanes_share(read, combine), _teams_total(combine, work)
@@ -195,7 +204,7 @@ def _folding_items(term: Formula, combine: Formula, work: type) -> Kernel:
         splits: Any, operands: Any, identity: Any, inner: int, level: int, bits: int, out: Any
     ) -> None:
         """At level 0, what is left over of each row; at level 1, its whole pieces."""
-        (x, y, centers), team = operands, np.int32(1 << bits)
+        (x, y, centers, order), team = operands, np.int32(1 << bits)
         for i in range(first_item(), whole_warps(out.size, bits), item_step()):
             task, member, total = i >> bits, i & (team - 1), identity
             if task < out.size:
@@ -203,9 +212,10 @@ def _folding_items(term: Formula, combine: Formula, work: type) -> Kernel:
                 start = splits[np.uint64(row)]
                 length = splits[np.uint64(row + 1)] - start
                 first, count = _piece(start, length, slot) if level else _left_over(start, length)
-                source, item = (x, y, work(centers[np.uint64(row * inner + column)])), first + member
-                at, left = item * inner + column, np.int32(count - member)
-                total = share(source, total, identity, at, team * inner, item, left, team)
+                source = x, y, work(centers[np.uint64(row * inner + column)]), order, inner, column
+                item, left = first + member, np.int32(count - member)
+                at, step = (item, np.int64(team)) if is_permuted else (item * inner + column, team * inner)
+                total = share(source, total, identity, at, step, item, left, team)
             total = total_of_team(total, bits)
             if member == 0 and task < out.size:
                 out[np.uint64(task)] = total

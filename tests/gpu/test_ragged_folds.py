@@ -24,9 +24,11 @@ if HARDWARE:
     }
 
 
-def folded(fold, x, splits, identity):
+def folded(fold, x, splits, identity, **options):
     there = (as_array(to_device(np.asarray(y)), "y") for y in (x, splits))
-    return compute(lambda _: folds.fold_rows(fold, *there, identity), as_array(to_device(x), "x")).to_host()
+    return compute(
+        lambda _: folds.fold_rows(fold, *there, identity, **options), as_array(to_device(x), "x")
+    ).to_host()
 
 
 @pytest.mark.parametrize("inner", [(), (3,), (2, 20)], ids=str)
@@ -47,3 +49,10 @@ def test_sums_are_as_accurate_as_pairwise_ones(dtype):
     x = np.full(10_000_000 if HARDWARE else 1100, 0.1, dtype)
     (total,) = folded(folds.SUM, x, [0, len(x)], np.float64(0))
     assert total == pytest.approx(len(x) * float(x[0]), rel=2 * np.finfo(float).eps, abs=0)
+
+
+def test_items_are_read_in_a_given_order():
+    rng, splits = np.random.default_rng(2), np.cumsum([0, *LENGTHS["pieces"]])
+    x, order = rng.integers(0, 2**40, (splits[-1], 2)), rng.permutation(splits[-1])
+    expected = [row.sum(axis=0) for row in np.split(x[order], splits[1:-1])]
+    np.testing.assert_array_equal(folded(folds.SUM, x, splits, np.int64(0), order=order), expected)
