@@ -19,6 +19,7 @@ from nbops._core import (
     as_array,
     implements,
     kernel_input,
+    on_first_use,
     portable,
 )
 from nbops._jit import run_chunks
@@ -69,7 +70,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     if is_foreign(a):
         shape = np.shape(a) or (1,)
         length = math.prod(shape) if axis is None else shape[normalize_axis_index(axis, len(shape))]
-        return np.repeat(a, _check_counts(counts, length)[0].counts.reshape(np.shape(counts)), axis)
+        return np.repeat(a, check_counts(counts, length)[0].counts.reshape(np.shape(counts)), axis)
     x = as_array(a, "a")
     if isinstance(axis, bool):
         raise TypeError(f"axis must be an integer, not {axis}")
@@ -98,7 +99,7 @@ def _as_counts(repeats: Any) -> Array:
     return counts
 
 
-def _check_counts(counts: Any, length: int) -> tuple[Runs, int]:
+def check_counts(counts: Any, length: int) -> tuple[Runs, int]:
     """The runs for an axis of `length` elements, and the length that they give it."""
     if type(counts) is int or counts.size == 1:
         count = counts if type(counts) is int else int(counts.item())
@@ -149,7 +150,7 @@ def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: Runs) -> N
 
 
 def _repeat_cpu(x: np.ndarray, counts: Any, axis: int) -> np.ndarray:
-    runs, length = _check_counts(counts, x.shape[axis])
+    runs, length = check_counts(counts, x.shape[axis])
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     row_bytes = math.prod(after) * x.itemsize
     if x.nbytes and not kernel_pays(x.dtype, math.prod(before) * length, row_bytes, runs.counts.size == 1):
@@ -162,7 +163,7 @@ def _repeat_cpu(x: np.ndarray, counts: Any, axis: int) -> np.ndarray:
 
 
 def _sum_runs_cpu(x: np.ndarray, counts: Any, axis: int, length: int) -> np.ndarray:
-    runs, _ = _check_counts(counts, length)
+    runs, _ = check_counts(counts, length)
     shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
     if x.size == 0:
         return np.zeros(shape, x.dtype)
@@ -187,6 +188,12 @@ def _sum_runs_adjoint(
     return _repeat(g, counts, axis=axis), None
 
 
-_repeat = Op("repeat", _repeat_cpu, _repeat_adjoint, reads="inputs")
+_repeat = Op(
+    "repeat",
+    _repeat_cpu,
+    _repeat_adjoint,
+    reads="inputs",
+    cuda=on_first_use("nbops._array._cuda.repeat:repeat"),
+)
 #: `sum_runs(x, counts, axis=, length=)` adds up the `length` runs that `repeat` would make.
 sum_runs = Op("sum_runs", _sum_runs_cpu, _sum_runs_adjoint, reads="inputs")

@@ -10,7 +10,19 @@ from numpy.typing import ArrayLike
 
 from nbops._array.raw import is_foreign, is_raw
 from nbops._array.repeat import equal_runs, kernel_pays, repeat_into, sum_runs
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer, implements, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    as_array,
+    as_integer,
+    implements,
+    on_first_use,
+    portable,
+)
 
 # A partly tiled array up to this size is built whole; a larger one in pieces.
 _SCRATCH_BYTES = 4_000_000
@@ -118,4 +130,5 @@ _tile = Op(
     _tile_adjoint,
     lambda x, reps: Spec(_checked_shape(x, reps), x.dtype),
     reads="neither",
+    cuda=on_first_use("nbops._array._cuda.repeat:tile"),
 )

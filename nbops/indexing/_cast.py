@@ -8,13 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, kernel_input, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    as_array,
+    is_device_array,
+    kernel_input,
+    on_first_use,
+    on_host,
+    portable,
+)
 from nbops._jit import run_chunks
 from nbops.indexing._cpu.cast import cast_checked
 
 # The loop is compiled for each pair of dtypes; under this size NumPy takes a few microseconds.
 _FEWEST_FOR_KERNEL = 2048
 _KERNEL_TYPES = "bBhHiIlLqQfd"
+_cast_on_gpu = on_first_use("nbops.indexing._cuda.cast:cast_checked")
 
 
 @portable
@@ -65,15 +78,19 @@ def _unrounded(x: Any, array: np.ndarray) -> np.ndarray:
     return np.array(x, object) if is_list else x.astype(object).to_numpy(na_value=np.nan)
 
 
-def checked_cast(x: np.ndarray, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Any:
-    """`cast_exact` of a plain array, whose `name` appears in the error."""
+def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Any:
+    """`cast_exact` of a plain array, on the host or a GPU, whose `name` appears in the error."""
+    if is_device_array(x) and (dtype.char in "gG" or not dtype.isnative):
+        raise TypeError(f"a GPU cannot hold the dtype {dtype}")
     if x.dtype.kind == "O":
         for value in x.flat:
             if not isinstance(value, numbers.Number | np.bool_):
                 raise TypeError(f"{name} must hold booleans or numbers, not {value!r}")
     if x.dtype.kind == "b" or (not nonnegative and _holds_all(x.dtype, dtype)):
         out, first = x.astype(dtype), None
-    elif x.size >= _FEWEST_FOR_KERNEL and x.dtype.char in _KERNEL_TYPES and dtype.char in _KERNEL_TYPES + "?":
+    elif is_device_array(x) and _has_kernel(x.dtype, dtype):
+        out, first = _cast_on_gpu(x, dtype, _bounds(x.dtype, dtype, nonnegative))
+    elif x.size >= _FEWEST_FOR_KERNEL and _has_kernel(x.dtype, dtype):
         out, first = _cast_by_kernel(x, dtype, nonnegative)
     else:
         out, changed = _cast_by_numpy(x, dtype, nonnegative)
@@ -83,7 +100,11 @@ def checked_cast(x: np.ndarray, dtype: np.dtype, nonnegative: bool = False, name
     index = np.unravel_index(first, x.shape)
     element = f"{name}[{', '.join(map(str, index))}]" if index else name
     reason = _reason(x.item(first), dtype, nonnegative)
-    raise ValueError(f"{element} = {x[index]!s} cannot be cast to {dtype}: {reason}")
+    raise ValueError(f"{element} = {on_host(x[index])!s} cannot be cast to {dtype}: {reason}")
+
+
+def _has_kernel(source: np.dtype, target: np.dtype) -> bool:
+    return source.char in _KERNEL_TYPES and target.char in _KERNEL_TYPES + "?"
 
 
 @functools.cache
@@ -140,7 +161,7 @@ def _cast_by_numpy(x: np.ndarray, dtype: np.dtype, nonnegative: bool) -> tuple[n
         out = real.astype(dtype)
         if dtype.kind != "c":
             return out, changed | (x.imag != 0)
-        out.imag, imaginary_changed = _cast_by_numpy(x.imag, part, False)
+        out.imag[...], imaginary_changed = _cast_by_numpy(x.imag, part, False)
         return out, changed | imaginary_changed
     low, high = _bounds(x.dtype, dtype, nonnegative)
     if x.dtype.kind != "f" and dtype.kind != "f":
@@ -194,4 +215,5 @@ _cast_exact = Op(
     lambda x, dtype, nonnegative: Spec(x.shape, dtype),
     family="elementwise",
     reads="neither",
+    cuda=checked_cast,
 )

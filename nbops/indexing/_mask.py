@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.raw import NS_PER_BYTE, byte_rows
-from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, portable, untraced
+from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, on_first_use, portable, untraced
 from nbops._jit import run_chunks, simd
 from nbops.indexing._cast import checked_cast
 from nbops.indexing._cpu.mask import fill_mask
@@ -40,13 +40,19 @@ def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLik
     if dtype.kind not in "biufc":
         raise TypeError(f"dtype must be boolean or numeric, not {dtype}")
     if maxlen is None:
-        array = _whole(untraced(array))
-        maxlen = array.max(initial=0)
+        array = whole_lengths(untraced(array))
+        maxlen = max(array.max().item(), 0) if array.size else 0
     return _sequence_mask(array, maxlen=as_integer(maxlen, "maxlen", minimum=0), dtype=dtype)
 
 
-def _whole(lengths: np.ndarray) -> np.ndarray:
-    return lengths if lengths.dtype == _INT64 else np.asarray(checked_cast(lengths, _INT64, name="lengths"))
+def whole_lengths(lengths: Array) -> Array:
+    if lengths.dtype == _INT64:
+        return lengths
+    return as_array(checked_cast(lengths, _INT64, name="lengths"), "lengths")
+
+
+def too_large(count: int, maxlen: int) -> ValueError:
+    return ValueError(f"a mask for {count} lengths with maxlen {maxlen} is too large")
 
 
 @functools.cache
@@ -57,11 +63,11 @@ def _register_of_ones(dtype: np.dtype) -> np.ndarray:
 def _sequence_mask_cpu(lengths: np.ndarray, maxlen: int, dtype: np.dtype) -> np.ndarray:
     if simd.REGISTER_BYTES % dtype.itemsize:
         return _sequence_mask_cpu(lengths, maxlen, np.dtype(bool)).astype(dtype)
-    flat = kernel_input(_whole(lengths)).ravel()
+    flat = kernel_input(whole_lengths(lengths)).ravel()
     try:
         out = np.empty((*lengths.shape, maxlen), dtype)
     except ValueError as error:
-        raise ValueError(f"a mask for {flat.size} lengths with maxlen {maxlen} is too large") from error
+        raise too_large(flat.size, maxlen) from error
     if out.size:
         size, one = maxlen * dtype.itemsize, _register_of_ones(dtype)
         run_chunks(
@@ -75,4 +81,5 @@ _sequence_mask = Op(
     _sequence_mask_cpu,
     None,
     lambda lengths, maxlen, dtype: Spec((*lengths.shape, maxlen), dtype),
+    cuda=on_first_use("nbops.indexing._cuda.mask:sequence_mask"),
 )

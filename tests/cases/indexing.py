@@ -74,6 +74,7 @@ CASES = [
         lambda lengths, maxlen: np.arange(maxlen) < lengths[..., None],
         lambda rng, n: (rng.integers(0, 9, (n, 2)), 7),
         threaded=200_000,
+        gpu=True,
         workloads=(Workload("1e5×64", lambda rng: (rng.integers(0, 65, 10**5), 64)),),
     ),
     segment_case("segment_sum", lambda rows: rows.sum(0), INEXACT),
@@ -135,6 +136,7 @@ CASES = [
         lambda x: x.astype(np.int16),
         lambda rng, n: (rng.integers(-32768, 32768, n),),
         threaded=2_000_000,
+        gpu=True,
         workloads=(Workload("4e6 int64 to int16", lambda rng: (rng.integers(0, 32768, 4 * 10**6),)),),
     ),
     Case(
@@ -144,5 +146,6 @@ CASES = [
         lambda rng, n: (rng.normal(size=n),),
         wrt=(0,),
         dtypes=(np.float64,),
+        gpu=True,
     ),
 ]

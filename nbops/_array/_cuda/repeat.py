@@ -1,0 +1,92 @@
+"""repeat and tile on a GPU. Threads share out the result, so that no count can leave them idle."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nbops._array._cuda.rows import as_words, repeat_equally, repeat_until
+from nbops._array.repeat import check_counts
+from nbops._core import OPS, Shape, on_host
+from nbops._gpu import BLOCK, DeviceArray, dense, empty, kernel
+from nbops._gpu.scan import FIELDS, TILE, field, prefix_sums, scan_short_counts
+from nbops._gpu.threads import WARP, cuda, first_item, item_step, lane, thread
+
+_STAGED = FIELDS * BLOCK
+_SEARCH_STEPS = TILE.bit_length() - 1
+
+
+def repeat(x: Any, counts: Any, axis: int) -> DeviceArray:
+    x, length = dense(x), x.shape[axis]
+    row_bytes = math.prod(x.shape[axis + 1 :]) * x.itemsize
+
+    def allocate(total: int) -> DeviceArray:
+        return empty((*x.shape[:axis], total, *x.shape[axis + 1 :]), x.dtype)
+
+    if (count := equal_count(counts, length)) is not None:
+        out = allocate(count * length)
+        if out.size:
+            repeat_equally(x, out, row_bytes, count)
+    elif x.size == length and x.itemsize <= 8 and (scanned := scan_short_counts(counts)):
+        ends, starts, total = scanned
+        out = allocate(total)
+        if out.size:
+            _expand_tiles.launch(-(-ends.size // BLOCK), *as_words(x, out, row_bytes)[:2], ends, starts)
+    else:
+        splits, total = checked_splits(counts)
+        out = allocate(total)
+        if out.size:
+            repeat_until(x, out, row_bytes, splits[1:], total)
+    return out
+
+
+def equal_count(counts: Any, length: int) -> int | None:
+    """The checked count of every run, or None if `counts` has one for each of several."""
+    if np.size(counts) == length > 1:
+        return None
+    return check_counts(on_host(counts), length)[0].total
+
+
+def checked_splits(counts: Any) -> tuple[DeviceArray, int]:
+    splits, total = prefix_sums(counts)
+    return splits, check_counts(on_host(counts), counts.size)[1] if total is None else total
+
+
+@kernel()
+def _expand_tiles(x: Any, out: Any, packed_ends: Any, starts: Any) -> None:
+    """A warp stages a tile in shared memory, and each lane searches it for the source of its next word."""
+    ends = cuda.shared.array(_STAGED, np.int32)
+    words = cuda.shared.array(_STAGED, x.dtype)
+    ours = (thread() >> 5) * TILE
+    for i in range(first_item(), packed_ends.size, item_step()):
+        tile, packed = i >> 5, packed_ends[i]
+        start, stop = starts[tile], starts[tile + 1]
+        for k in range(FIELDS):
+            words[ours + k * WARP + lane()] = x[np.uint64(min(tile * TILE + k * WARP + lane(), x.size - 1))]
+            ends[ours + k * WARP + lane()] = field(packed, k)
+        cuda.syncwarp()
+        # From a multiple of the warp, so that each store fills whole cache lines.
+        for at in range((start & -WARP) + lane(), stop, WARP):
+            source, place = ours, np.int32(at - start)
+            for step in range(_SEARCH_STEPS):
+                half = TILE >> (step + 1)
+                if ends[source + half - 1] <= place:
+                    source += half
+            if place >= 0:
+                out[np.uint64(at)] = words[source]
+        cuda.syncwarp()
+
+
+def tile(x: DeviceArray, reps: Shape) -> DeviceArray:
+    """The last axis goes first, while the array is small."""
+    out = empty(*OPS["tile"].result(x, reps))  # type: ignore[misc]
+    if out.size in (0, x.size):
+        return x.reshape(out.shape).copy() if out.size else out
+    x, row_bytes = dense(x), x.itemsize
+    for length, count in zip(reversed(out.shape), reversed(reps)):
+        row_bytes *= length
+        if count > 1:
+            tiled = out if x.size * count == out.size else empty(x.size * count, x.dtype)
+            repeat_equally(x, tiled, row_bytes // count, count)
+            x = tiled
+    return out
