@@ -2,7 +2,6 @@
 
 import doctest
 import importlib
-import pkgutil
 import re
 import runpy
 from pathlib import Path
@@ -15,7 +14,12 @@ from nbops._core import OPS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODULES = [found.name for found in pkgutil.walk_packages(nbops.__path__, "nbops.")]
+SOURCES = [path for path in sorted((ROOT / "nbops").rglob("*.py")) if ">>>" in path.read_text("utf-8")]
+#: These need torch, JAX or Dask, so tests/interop runs them.
+OPTIONAL = [
+    ROOT / "docs" / "interop.md",
+    *(path for path in SOURCES if "interop" in path.relative_to(ROOT).parts),
+]
 # A fence may follow an example's output without a blank line.
 FENCE = re.compile(r"^```.*$", re.MULTILINE)
 
@@ -29,27 +33,40 @@ def run(name, text, namespace):
     assert not report, "".join(report)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name for name in MODULES if ">>>" in Path(importlib.import_module(name).__file__).read_text("utf-8")],
-)
-def test_docstrings(name):
+def run_docstrings(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     module = importlib.import_module(name)
     # Read from the source, since a class that is published under its package's name is not found by doctest.
-    for docstring in re.findall(r'"""(.*?)"""', Path(module.__file__).read_text("utf-8"), re.DOTALL):
+    for docstring in re.findall(r'"""(.*?)"""', path.read_text("utf-8"), re.DOTALL):
         run(name, docstring, vars(importlib.import_module(module.__package__)) | vars(module))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page):
-    text, known = page.read_text("utf-8"), set(OPS)
+def run_page(page):
+    known = set(OPS)
     try:
-        run(page.name, FENCE.sub("", text), {})
+        run(page.name, FENCE.sub("", page.read_text("utf-8")), {})
     finally:
         for name in set(OPS) - known:
             del OPS[name]
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+
+
+def run_examples(path):
+    (run_page if path.suffix == ".md" else run_docstrings)(path)
+
+
+def each_file(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.relative_to(ROOT).as_posix())
+
+
+@each_file([path for path in SOURCES + PAGES if path not in OPTIONAL])
+def test_examples(path):
+    run_examples(path)
+
+
+@each_file(PAGES)
+def test_links(path):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text("utf-8")):
+        assert (path.parent / target).exists(), target
 
 
 def test_the_list_of_differentiable_functions_is_current():

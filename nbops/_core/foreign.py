@@ -92,6 +92,11 @@ def _is_instance(x: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(x, getattr(sys.modules[module], name, ()))
 
 
+def is_compiling() -> bool:
+    """Whether torch.compile is tracing the caller, and would go on into NumPy and Numba."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 def library_of(x: Any) -> str | None:
     """The name of the bridge that `x` needs: "torch", "jax", "dask", "gpu", or None."""
     if type(x) in _NATIVE:
@@ -116,7 +121,8 @@ class _AsPlainData:
 
     @staticmethod
     def run(call: Call) -> Any:
-        return call.make(lambda x: np.asarray(x) if library_of(x) else x)
+        make = sys.modules["torch"].compiler.disable(Call.make) if is_compiling() else Call.make
+        return make(call, lambda x: np.asarray(x) if library_of(x) else x)
 
     inspect = run
 
@@ -124,14 +130,19 @@ class _AsPlainData:
 def bridge_for(call: Call) -> Any:
     """The bridge that takes this call, or None if it has no foreign array."""
     leaves = call.leaves()
-    libraries = sorted({library for x in leaves if (library := library_of(x))})
+    libraries = sorted(filter(None, {library_of(x) for x in leaves}))
     if not libraries:
-        return None
+        return _AsPlainData if call.args and is_deferred(call.args[0]) else None
     ours = any(type(x) in ARRAY_TYPES for x in leaves) or _is_for_ragged(call)
     if len(libraries) == 1 and not ours:
         return load_bridge(libraries[0])
     if len(libraries) > 1 and libraries != ["gpu", "torch"]:
         raise TypeError(f"one call cannot mix {' and '.join(libraries)} arrays; convert them to one library")
+    if libraries == ["dask"]:
+        raise TypeError(
+            "a Dask array cannot go to nbops.ragged, or beside a ragged or traced array: .compute() it, "
+            "or for a gradient over chunks use nbops.interop.dask.value_and_grad"
+        )
     if any(map(_is_recorded, leaves)):
         raise GradientLostError(
             f"a {libraries[-1]} array that is being differentiated or compiled cannot go to nbops.ragged, "

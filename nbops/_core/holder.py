@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
-from nbops._core.foreign import Call, Deferrable, all_native, bridge_for, register
+from nbops._core.foreign import Call, Deferrable, all_native, bridge_for, is_compiling, register
 
 #: Members whose result holds no array, and those whose result is an object of the same class.
 DESCRIBING = ("shape", "batch_shape", "dtype")
@@ -16,11 +16,15 @@ class Holder(Deferrable):
     """Given foreign arrays, a constructor only keeps its call. Each method then crosses the bridge with
     that call, and makes the object on the other side. So a subclass is written for plain arrays alone."""
 
+    _portable_name: ClassVar[str]
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         register(cls)
         for name, member in list(vars(cls).items()):
-            if name in _SPECIAL:
+            if name == "__init__":
+                setattr(cls, name, _constructor(member, cls))
+            elif name in _SPECIAL:
                 setattr(cls, name, _SPECIAL[name](member))
             elif not name.startswith("_") and not getattr(member, "__isabstractmethod__", False):
                 setattr(cls, name, _crossing(name, member))
@@ -51,18 +55,22 @@ def _cross(call: Call, bridge: Any) -> Any:
 
 def _deferred(holder: Any, call: Call, bridge: Any) -> Any:
     holder._recipe = call
-    # Errors belong to the line that makes the object.
-    bridge.inspect(Call(member_of, (holder, "batch_shape"), {}))
+    if not is_compiling():  # errors belong to the line that makes the object
+        bridge.inspect(Call(member_of, (holder, "batch_shape"), {}))
     return holder
 
 
-def _constructor(initialise: Callable[..., None]) -> Callable[..., None]:
+def _constructor(initialise: Callable[..., None], cls: type) -> Callable[..., None]:
     @functools.wraps(initialise)
     def entry(self: Any, *args: Any, **kwargs: Any) -> None:
-        if all_native(args, kwargs) or (bridge := bridge_for(call := Call(type(self), args, kwargs))) is None:
-            initialise(self, *args, **kwargs)
-        else:
-            _deferred(self, call, bridge)
+        # torch.compile cannot trace a constructor, even for plain arguments.
+        if is_compiling() or not all_native(args, kwargs):
+            # The arguments of `super().__init__` do not fit the subclass.
+            call = Call(type(self) if type(self).__init__ is entry else cls, args, kwargs)
+            if (bridge := bridge_for(call)) is not None or is_compiling():
+                _deferred(self, call, bridge)
+                return
+        initialise(self, *args, **kwargs)
 
     return entry
 
@@ -119,7 +127,6 @@ def recipe_of(holder: Holder) -> Call:
 
 
 _SPECIAL: dict[str, Callable[..., Any]] = {
-    "__init__": _constructor,
     "__matmul__": _method,
     "__rmatmul__": _method,
     "__reduce__": _unless_deferred(_pickled),

@@ -54,7 +54,7 @@ def outline(
     """Raises what the call would for these shapes and dtypes. Given a `broadcast` that takes them, the
     lengths of batch axes may be symbols, and stay so."""
     if plan.sized_by:
-        remedy = "give it" if plan.sized_by in SIZES else "give it as an integer, a list or a NumPy array"
+        remedy = "give it" if plan.sized_by in SIZES else "give it as an integer or a list"
         raise ValueError(
             f"the shape of the result of {plan.name} depends on the data through {plan.sized_by}, "
             f"but must be known in advance here: {remedy}"

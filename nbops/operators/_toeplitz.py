@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from nbops._core import Array
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._toeplitz import join_diagonals, spread_diagonals
@@ -51,7 +53,7 @@ class Toeplitz(LinearOperator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         n = self.shape[-1]
-        return type(self), (self._diagonals[..., :n][..., ::-1], self._diagonals[..., n - 1 :])
+        return type(self), (np.flip(self._diagonals[..., :n], -1), self._diagonals[..., n - 1 :])
 
     @property
     def _diagonals(self) -> Array:

@@ -1,0 +1,135 @@
+"""The bridge to JAX: one primitive, which runs a program at once or, under `jit`, in a callback."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from nbops._core import Call, Spec
+from nbops.interop._dry_run import describe, outline
+from nbops.interop._float_mode import usual_arithmetic
+from nbops.interop._plan import Plan, plan_of
+from nbops.interop._program import Program
+from nbops.random import _KEY_WORDS
+
+#: Its parameters are the `program`, and the `specs` of its results or, if they depend on the data, None.
+_PRIMITIVE = Primitive("nbops")
+_PRIMITIVE.multiple_results = True
+
+
+def run(call: Call) -> Any:
+    plan, operands = _planned(call)
+    if plan.sized_by:
+        return _PRIMITIVE.bind(*operands, program=Program(plan), specs=None)[0]
+    found = outline(plan, _specs(operands))
+    return found.rebuild(_PRIMITIVE.bind(*operands, program=Program(plan), specs=found.specs))
+
+
+def inspect(call: Call) -> Any:
+    plan, operands = _planned(call)
+    found = describe(plan, _specs(operands))
+    return jax.dtypes.canonicalize_dtype(found) if plan.name == "dtype" else found
+
+
+def _planned(call: Call) -> tuple[Plan, list[jax.Array]]:
+    plan, arrays = plan_of(call)
+    operands = [_as_operand(x) for x in arrays]
+    # A Python float that has passed through jit is a weak array, which must not widen a float32 either.
+    if any(x.weak_type for x in operands) and (floats := [x for x in operands if x.dtype.kind == "f"]):
+        dtype = jnp.result_type(*floats)
+        operands = [x.astype(dtype) if x.weak_type and x.dtype.kind == "f" else x for x in operands]
+    return plan, operands
+
+
+def _as_operand(x: Any) -> jax.Array:
+    if isinstance(x, np.ndarray):
+        return jnp.array(x.astype(x.dtype.name, copy=False))
+    if jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
+        return jax.random.bits(x, (_KEY_WORDS,), np.uint32)
+    return x.astype(np.float32) if x.dtype == jnp.bfloat16 else x
+
+
+def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
+    return tuple(Spec(x.shape, x.dtype) for x in arrays)
+
+
+@_PRIMITIVE.def_impl
+def _compute(*operands: Any, program: Program, specs: Any) -> list[jax.Array]:
+    placed = [x.device for x in operands if getattr(x, "committed", False) and len(x.devices()) == 1]
+    return jax.device_put(list(map(np.asarray, program(*map(np.asarray, operands)))), *placed[:1])
+
+
+@_PRIMITIVE.def_abstract_eval
+def _abstract(*operands: Any, program: Program, specs: Any) -> list[Any]:
+    # Without x64, a result of 64 bits is rounded to 32, as all of JAX's are.
+    specs = specs or program.specs(_specs(operands))
+    return [jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs]
+
+
+def _staged(*operands: Any, program: Program, specs: Any) -> Any:
+    results = _abstract(*operands, program=program, specs=specs)
+
+    def callback(*arrays: Any) -> list[np.ndarray]:
+        with usual_arithmetic():
+            found = program(*map(np.asarray, arrays))
+        with np.errstate(over="ignore"):
+            return [np.asarray(y, like.dtype) for y, like in zip(found, results)]
+
+    return jax.pure_callback(callback, results, *operands)
+
+
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
+    results = _PRIMITIVE.bind(*operands, program=program, specs=specs)
+    moved = [i for i, t in enumerate(tangents) if type(t) is not ad.Zero and t.dtype != jax.dtypes.float0]
+    inexact = [i for i, y in enumerate(results) if y.dtype.kind in "fc"]
+    found = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
+    if moved and inexact:
+        factors, like = [tangents[i] for i in moved], _specs([results[i] for i in inexact])
+        derivative = program.derivative(True, moved, inexact)
+        for i, tangent in zip(inexact, _PRIMITIVE.bind(*operands, *factors, program=derivative, specs=like)):
+            found[i] = tangent
+    return results, found
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, program: Program, specs: Any) -> list[Any]:
+    """A derivative is linear in its last operands, and its transpose is the one in the other direction."""
+    count = len(operands) - (program.derivatives[-1].factors if program.derivatives else 0)
+    point, factors = operands[:count], operands[count:]
+    if any(map(ad.is_undefined_primal, point)):
+        raise NotImplementedError(f"nbops cannot transpose {program}; use jax.vjp")
+    step = program.derivatives[-1]
+    taken, given = (step.operands, step.results) if step.forwards else (step.results, step.operands)
+    unknown = [i for i, x in enumerate(factors) if ad.is_undefined_primal(x)]
+    used = [i for i, g in enumerate(cotangents) if type(g) is not ad.Zero]
+    if not used:
+        return [None] * len(operands)
+    sides = [taken[i] for i in unknown], [given[i] for i in used]
+    transposed = program.undifferentiated().derivative(
+        not step.forwards, *sides[:: 1 if step.forwards else -1]
+    )
+    like = _specs([factors[i].aval for i in unknown])
+    found = _PRIMITIVE.bind(*point, *(cotangents[i] for i in used), program=transposed, specs=like)
+    return [None] * count + list(map(dict(zip(unknown, found)).get, range(len(factors))))
+
+
+def _batched(operands: Sequence[Any], axes: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
+    size = next(x.shape[axis] for x, axis in zip(operands, axes) if axis is not None)
+    moved = [
+        jnp.broadcast_to(x, (1 if program.is_shared(i) else size, *x.shape))
+        if axis is None
+        else jnp.moveaxis(x, axis, 0)
+        for i, (x, axis) in enumerate(zip(operands, axes))
+    ]
+    specs = specs and tuple(Spec((size, *shape), dtype) for shape, dtype in specs)
+    results = _PRIMITIVE.bind(*moved, program=program.mapped(), specs=specs)
+    return results, [0] * len(results)
+
+
+mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_staged, multiple_results=True))
+ad.primitive_jvps[_PRIMITIVE] = _jvp
+ad.primitive_transposes[_PRIMITIVE] = _transpose
+batching.primitive_batchers[_PRIMITIVE] = _batched

@@ -1,0 +1,188 @@
+"""The bridge to torch: one operator, `nbops::call`, which runs a program on the memory of tensors."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from nbops._core import Call, Spec, unrepeated
+from nbops._core.foreign import load_bridge
+from nbops.interop._dry_run import describe, outline
+from nbops.interop._dynamo import as_constants, from_constants
+from nbops.interop._plan import plan_of, without_out
+from nbops.interop._program import Program, from_text
+
+_TORCH_DTYPES = {np.dtype(code): getattr(torch, np.dtype(code).name) for code in "?bBhHiIqQefdFD"}
+_NUMPY_DTYPES = {theirs: np.dtype(ours.name) for ours, theirs in _TORCH_DTYPES.items()}
+
+
+def run(call: Call) -> Any:
+    return _run_in_graph(as_constants(call)) if torch.compiler.is_dynamo_compiling() else _run_eagerly(call)
+
+
+def inspect(call: Call) -> Any:
+    compiling = torch.compiler.is_dynamo_compiling()
+    empty = _inspect_in_graph(as_constants(call)) if compiling else _inspect_eagerly(call)
+    return empty.dtype if call.args[1] == "dtype" else tuple(empty.shape[1:])
+
+
+def _run(call: Call) -> Any:
+    call, out = without_out(call)
+    plan, arrays = plan_of(call)
+    tensors = [_as_tensor(x) for x in arrays]
+    if plan.sized_by:
+        (result,) = _Primitive.apply(Program(plan), *tensors)
+    else:
+        found = outline(plan, [_spec(x) for x in tensors], _broadcast)
+        result = found.rebuild(_Primitive.apply(Program(plan), *tensors))
+    return result if out is None else _written(out, result)
+
+
+def _inspect(call: Call) -> Tensor:
+    """An empty tensor with the answer as its dtype or its last axes: a graph's nodes must be tensors."""
+    plan, arrays = plan_of(call)
+    found = describe(plan, [_spec(_as_tensor(x)) for x in arrays], _broadcast)
+    return torch.empty(0, dtype=_TORCH_DTYPES[found]) if plan.name == "dtype" else torch.empty((0, *found))
+
+
+# Dynamo, which reads bytecode, must not look inside. The later stages of torch.compile just run these.
+_run_eagerly, _inspect_eagerly = torch.compiler.disable(_run), torch.compiler.disable(_inspect)
+
+
+@torch.compiler.allow_in_graph
+def _run_in_graph(constants: Any) -> Any:
+    return _run(from_constants(constants))
+
+
+@torch.compiler.allow_in_graph
+def _inspect_in_graph(constants: Any) -> Tensor:
+    return _inspect(from_constants(constants))
+
+
+def _as_tensor(x: Any) -> Tensor:
+    if isinstance(x, Tensor):
+        return x.float() if x.dtype == torch.bfloat16 else x
+    # A copy, because torch could not tell that an ndarray has changed before the backward pass.
+    return torch.from_numpy(np.array(unrepeated(x), x.dtype.name, order="C")).expand(x.shape)
+
+
+def _spec(x: Tensor) -> Spec:
+    if x.dtype not in _NUMPY_DTYPES or x.layout != torch.strided or x.is_nested:
+        raise TypeError(
+            f"nbops takes dense tensors of NumPy's dtypes or bfloat16, not {x.layout} of {x.dtype}"
+        )
+    return Spec(tuple(x.shape), _NUMPY_DTYPES[x.dtype])
+
+
+def _broadcast(*shapes: Any) -> Any:
+    """torch's function takes symbolic lengths, and is slow."""
+    concrete = all(type(n) is int for shape in shapes for n in shape)
+    return np.broadcast_shapes(*shapes) if concrete else torch.broadcast_shapes(*shapes)
+
+
+def _written(out: Any, result: Tensor) -> Tensor:
+    (out,) = out if isinstance(out, tuple) else (out,)
+    if not isinstance(out, Tensor):
+        raise TypeError(f"out must be a tensor, as an argument is, not {type(out).__name__}")
+    if result.ndim > out.ndim or any(n not in (1, m) for n, m in zip(result.shape[::-1], out.shape[::-1])):
+        raise ValueError(f"out has shape {tuple(out.shape)}, but the result has shape {tuple(result.shape)}")
+    if not torch.can_cast(result.dtype, out.dtype):
+        raise TypeError(f"out has dtype {out.dtype}, which cannot hold a result of {result.dtype}")
+    return out.copy_(result)
+
+
+class _Primitive(torch.autograd.Function):
+    """The operator's rules. Its own registration could give neither forward mode nor `torch.func.grad`."""
+
+    @staticmethod
+    def forward(program: Program, *tensors: Tensor) -> tuple[Tensor, ...]:
+        with torch._C._AutoDispatchBelowAutograd():
+            return tuple(torch.ops.nbops.call.default(program.text, tensors))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.program, *tensors = inputs
+        ctx.inexact = [y.is_floating_point() or y.is_complex() for y in output]
+        ctx.mark_non_differentiable(*(y for y, inexact in zip(output, ctx.inexact) if not inexact))
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Tensor | None, ...]:
+        tensors = ctx.saved_tensors
+        wanted = [i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
+        used = [i for i, g in enumerate(cotangents) if g is not None and ctx.inexact[i]]
+        if not used:
+            return (None,) * (1 + len(tensors))
+        # torch's complex gradients are the conjugates of ours.
+        program = ctx.program.derivative(False, wanted, used)
+        found = _Primitive.apply(program, *tensors, *(cotangents[i].conj_physical() for i in used))
+        gradients = {i: g.conj_physical().to(tensors[i].device) for i, g in zip(wanted, found)}
+        return None, *map(gradients.get, range(len(tensors)))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Tensor | None, ...]:
+        moved = [i for i, t in enumerate(tangents) if t is not None]
+        results = [i for i, inexact in enumerate(ctx.inexact) if inexact]
+        if not results:
+            return (None,) * len(ctx.inexact)
+        program = ctx.program.derivative(True, moved, results)
+        # torch turns forward mode off in here, so an enclosing jvp would see a constant, and give zeros.
+        with forward_ad._set_fwd_grad_enabled(True):
+            tensors = [forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+            found = _Primitive.apply(program, *tensors, *(tangents[i] for i in moved))
+        return tuple(map(dict(zip(results, found)).get, range(len(ctx.inexact))))
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[Any], program: Program, *tensors: Tensor) -> tuple[Any, int]:
+        operands = [
+            x.expand(1 if program.is_shared(i) else info.batch_size, *x.shape)
+            if axis is None
+            else x.movedim(axis, 0)
+            for i, (x, axis) in enumerate(zip(tensors, axes[1:]))
+        ]
+        return _Primitive.apply(program.mapped(), *operands), 0
+
+
+def _device(tensors: Sequence[Tensor]) -> torch.device:
+    return next((x.device for x in tensors if not x.is_cpu), torch.device("cpu"))
+
+
+@torch.compiler.disable
+def _compute(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    program, device = from_text(text), _device(tensors)
+    arrays = tuple(x.detach() if x.is_cuda else x.numpy(force=True) for x in tensors)
+    results = (
+        load_bridge("gpu").run(Call(program.__call__, arrays, {}))
+        if device.type == "cuda"
+        else program(*arrays)
+    )
+    # An operator's results are contiguous, and share no memory with its operands or with each other.
+    taken = list(tensors)
+    for y in results:
+        y = y if isinstance(y, Tensor) else torch.from_numpy(np.require(y, requirements=("C", "A", "W")))
+        y = y.to(device).contiguous()
+        taken.append(y.clone() if any(map(functools.partial(_overlap, y), taken)) else y)
+    return taken[len(tensors) :]
+
+
+def _overlap(x: Tensor, y: Tensor) -> bool:
+    a, b = x.untyped_storage(), y.untyped_storage()
+    return -b.nbytes() < b.data_ptr() - a.data_ptr() < a.nbytes()
+
+
+def _fake(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    specs = from_text(text).specs([_spec(x) for x in tensors], _broadcast)
+    return [torch.empty(shape, dtype=_TORCH_DTYPES[dtype], device=_device(tensors)) for shape, dtype in specs]
+
+
+_LIBRARY = torch.library.Library("nbops", "DEF")
+_LIBRARY.define("call(str program, Tensor[] operands) -> Tensor[]", tags=[torch.Tag.pt2_compliant_tag])
+_LIBRARY.impl("call", _compute, "CompositeExplicitAutograd")
+_LIBRARY.impl("call", lambda text, tensors: list(_Primitive.apply(from_text(text), *tensors)), "Autograd")
+torch.library.register_fake("nbops::call", _fake, lib=_LIBRARY)
