@@ -100,6 +100,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         if any(kind in ARRAY_TYPES and kind is not DeviceArray for kind in kinds):
             return NotImplemented
+        if function in (np.where, np.clip) and np.isscalar(args[0]):
+            args = np.asarray(args[0]), *args[1:]  # CuPy calls a method of the first
         if (theirs := counterpart(function, function.__module__)) is not None:
             return compute(theirs, *args, **kwargs)
         return (NUMPY_RULES.get(function) or _unknown(function.__name__))(*args, **kwargs)

@@ -16,13 +16,21 @@ collect_ignore_glob = [] if HARDWARE or SIMULATED else [str(Path(__file__).with_
 collect_ignore = ["compiled"] if SIMULATED or not LAUNCHES else []
 
 
+def type_on_hardware(x):
+    from nbops._gpu import DeviceArray, toolkit
+
+    if type(x) is tuple:
+        return numba.types.BaseTuple.from_types([type_on_hardware(part) for part in x])
+    return toolkit.array_type(x.dtype, x.ndim) if type(x) is DeviceArray else numba.typeof(x)
+
+
 def note_launches(monkeypatch):
     from nbops._gpu import kernels
 
     start = kernels.Kernel._start
 
     def noting(kernel, blocks, threads, args):
-        types = tuple(map(numba.typeof, kernels._marshalled(args)))
+        types = tuple(map(type_on_hardware, args))
         place = kernel.__module__, kernel.function.__name__
         label = f"{place[1]}{'' if type(kernel.recipe) is str else kernel.recipe[1]}"
         path = Path(LAUNCHES, hashlib.sha256(repr((place, label, types)).encode()).hexdigest())

@@ -21,6 +21,9 @@ from nbops._jit.simd.arithmetic import (
 )
 from nbops._jit.simd.lanes import Value
 
+# Worked out here: in a CUDA kernel, math.log(2) would be a call at each use.
+LN2, LOG2_E, ROOT_HALF = math.log(2), 1 / math.log(2), math.sqrt(0.5)
+
 # Each series is mpmath.chebyfit's, highest power first.
 # (expm1(r) - r) / r² for |r| ≤ 1.001 · ln 2 / 2:
 _EXP_SINGLE = (
@@ -64,7 +67,7 @@ def _reduce_exponential(x: Value) -> tuple[Value, Value]:
     """An integer k and a small p with exp(x) = 2**k · (1 + p)."""
     # Adding this constant rounds to an integer, and leaves that integer in the low bits.
     rounder = _constant(x, 1.5 * 2.0**23, 1.5 * 2.0**52)
-    shifted = muladd(x, splat(1 / math.log(2), x), rounder)
+    shifted = muladd(x, splat(LOG2_E, x), rounder)
     minus_k = rounder - shifted
     high, low = _ln2(x)
     r = muladd(minus_k, low, muladd(minus_k, high, x))
@@ -92,7 +95,7 @@ def expm1(x: Value) -> Value:
 @inline
 def _nearest_exponent(x: Value) -> Value:
     """The integer k that puts a normal, positive x / 2**k between √½ and √2."""
-    return (to_bits(x) - to_bits(splat(math.sqrt(0.5), x))) >> by_precision(x, 23, 52)
+    return (to_bits(x) - to_bits(splat(ROOT_HALF, x))) >> by_precision(x, 23, 52)
 
 
 @inline

@@ -3,10 +3,9 @@
 `like` has the precision that the result will be rounded to: for float32, half the terms are enough.
 """
 
-import math
-
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, by_precision, muladd, polynomial
+from nbops._jit.simd.elementary import LOG2_E
 from nbops.special._cpu import coefficients as fit
 
 #: `lifted_exp` is this much too large. So it is never subnormal, and a shift can make its exponent.
@@ -23,10 +22,10 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 def lifted_exp(x: Value, like: Value) -> Value:
     """LIFT · exp(x) for x ≤ 0 or NaN."""
     x = simd.larger(_LOWEST, x)
-    shifted = muladd(x, 1 / math.log(2), _ROUNDER)
+    shifted = muladd(x, LOG2_E, _ROUNDER)
     minus_k = _ROUNDER - shifted
     if by_precision(like, True, False):
-        r = muladd(x, 1 / math.log(2), minus_k)
+        r = muladd(x, LOG2_E, minus_k)
     else:
         r = muladd(minus_k, _LN2_LOW, muladd(minus_k, _LN2_HIGH, x))
     series = polynomial(r, by_precision(like, fit.EXP2_SINGLE, fit.EXP))

@@ -4,6 +4,7 @@ import math
 
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, any_lane, muladd, smaller, where
+from nbops._jit.simd.elementary import ROOT_HALF
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.decay import decay
 from nbops.special._cpu.rational import Coefficients, rational
@@ -14,6 +15,8 @@ _ASYMPTOTIC = 1e20
 _UNDERFLOWN = 40.0
 # erf is 1 from here on.
 _SATURATED = 6.0
+
+_ERF_SLOPE_AT_0, _DENSITY_AT_0 = 2 / math.sqrt(math.pi), 1 / math.sqrt(2 * math.pi)
 
 
 @inline
@@ -43,12 +46,12 @@ def gaussian(x: Value, rate: float) -> Value:
 
 @inline
 def erf_slope(x: Value) -> Value:
-    return 2 / math.sqrt(math.pi) * gaussian(x, 1.0)
+    return _ERF_SLOPE_AT_0 * gaussian(x, 1.0)
 
 
 @inline
 def normal_density(x: Value) -> Value:
-    return 1 / math.sqrt(2 * math.pi) * gaussian(x, 0.5)
+    return _DENSITY_AT_0 * gaussian(x, 0.5)
 
 
 @inline
@@ -66,7 +69,7 @@ def erfc(x: Value) -> Value:
 @inline
 def _scaled_tail(x: Value) -> Value:
     """exp(x² / 2) Φ(-|x|)"""
-    return 0.5 * erfcx(abs(x) * math.sqrt(0.5))
+    return 0.5 * erfcx(abs(x) * ROOT_HALF)
 
 
 @inline

@@ -1,11 +1,10 @@
 """The error function of float32 arguments: still computed in float64, with half the terms."""
 
-import math
-
 import numpy as np
 
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, convert, smaller, where
+from nbops._jit.simd.elementary import ROOT_HALF
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.decay import decay
 from nbops.special._cpu.rational import rational
@@ -35,4 +34,4 @@ def erfc(x: Value) -> Value:
 
 @inline
 def ndtr(x: Value) -> Value:
-    return 0.5 * _erfc_of_multiple(x, -math.sqrt(0.5))
+    return 0.5 * _erfc_of_multiple(x, -ROOT_HALF)

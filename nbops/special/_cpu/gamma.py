@@ -8,6 +8,7 @@ import math
 
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, any_lane, muladd, polynomial, where
+from nbops._jit.simd.elementary import LN2
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.rational import rational, rational_and_secant
 
@@ -55,7 +56,7 @@ def _raised(x: Value) -> Value:
 def _log1p_reciprocal(x: Value) -> Value:
     """log(1 + 1 / x) for x < 1, also where 1 / x overflows."""
     tiny = x < 2.0**-64
-    return simd.log(where(tiny, 2.0**-64, 1.0 + x) / x) + where(tiny, 64 * math.log(2), 0.0)
+    return simd.log(where(tiny, 2.0**-64, 1.0 + x) / x) + where(tiny, 64 * LN2, 0.0)
 
 
 @inline

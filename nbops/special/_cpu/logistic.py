@@ -6,6 +6,7 @@ import numpy as np
 
 from nbops._jit import inline, simd
 from nbops._jit.simd import Value, by_precision, convert, muladd, polynomial, splat, where
+from nbops._jit.simd.elementary import LN2
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.decay import decay
 
@@ -55,7 +56,7 @@ def logit(p: Value) -> Value:
     power = simd.two_to(k, p)
     s = simd.fma(t, one + power, -power) / simd.fma(t, one - power, power)
     exponent = convert(k, p) - where(tiny, splat(64.0, p), splat(0.0, p))
-    size = muladd(exponent, splat(math.log(2), p), muladd(s, _atanh_remainder(s, p), s + s))
+    size = muladd(exponent, splat(LN2, p), muladd(s, _atanh_remainder(s, p), s + s))
     size = where(least > 0.0, size, where(least == 0.0, splat(math.inf, p), splat(math.nan, p)))
     return simd.copysign(size, p - splat(0.5, p))
 
