@@ -1,11 +1,13 @@
-"""Small operations on arrays that may be traced."""
+"""Small operations on arrays that may be traced, and may lie on a GPU."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import PYTHON_SCALARS, Array, shape_of, untraced
+from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, beside, lies_on_gpu, shape_of, untraced
+
+_TRUTHS = (np.bool_, bool)
 
 
 def in_double(x: Array) -> Array:
@@ -21,16 +23,30 @@ def is_traced(x: Array) -> bool:
 
 
 def everywhere(mask: Any) -> bool:
-    return bool(mask.all() if type(mask) is np.ndarray else mask)
+    """For a mask on a GPU the host waits, here and in `anywhere`."""
+    return bool(mask if type(mask) in _TRUTHS else mask.all())
 
 
 def anywhere(mask: Any) -> bool:
-    return bool(mask.any() if type(mask) is np.ndarray else mask)
+    return bool(mask if type(mask) in _TRUTHS else mask.any())
+
+
+def possibly(mask: Any) -> bool:
+    """`anywhere`, for skipping a step that is harmless and on a GPU cheaper than the wait."""
+    return bool(mask if type(mask) in _TRUTHS else type(mask) in ARRAY_TYPES or mask.any())
+
+
+def on_one_device(*operands: Array) -> list[Array]:
+    """The operands, of which those with axes are all on the GPU if any is. Scalars need no copy."""
+    for x in operands:
+        if lies_on_gpu(x):
+            return [beside(y, x) if shape_of(y) else y for y in operands]
+    return list(operands)
 
 
 def overlaid(result: Array, mask: Any, replacement: Array) -> Array:
     """`np.where(mask, replacement, result)` for a mask that is seldom true."""
-    return np.where(mask, replacement, result) if anywhere(mask) else result
+    return np.where(mask, replacement, result) if possibly(mask) else result
 
 
 def held(x: Array, mask: Any) -> Array:
@@ -43,17 +59,24 @@ def patched(result: Array, mask: Any, function: Callable[..., Array], *operands:
     if not anywhere(mask):
         return result
     shape = np.broadcast_shapes(shape_of(result), shape_of(mask), *map(shape_of, operands))
-    mask = np.broadcast_to(mask, shape or (1,))
+    mask = np.broadcast_to(beside(mask, result, *operands), shape or (1,))
     places = np.cumsum(mask).reshape(mask.shape) - 1
     if not places.size:
         return np.broadcast_to(result, shape) + 0.0
-    patch = function(*chosen(mask, *operands))
+    patch = function(*chosen(mask.shape, where_true(mask), *operands))
     return np.where(mask, patch[places] if shape_of(patch) else patch, result).reshape(shape)
 
 
-def chosen(mask: np.ndarray, *operands: Array) -> list[Array]:
-    """The elements of each operand at which `mask` is true. A scalar stays one, and its work is done once."""
-    return [np.broadcast_to(x, mask.shape)[mask] if shape_of(x) else in_double(x) for x in operands]
+def where_true(mask: np.ndarray) -> tuple[np.ndarray, ...]:
+    """An index that picks what `mask` does. On a GPU each use of a mask as an index would be a wait."""
+    return (mask,) if type(mask) is np.ndarray else np.nonzero(mask)
+
+
+def chosen(shape: tuple[int, ...], index: tuple[np.ndarray, ...], *operands: Array) -> list[Array]:
+    """Some elements of each operand, broadcast to `shape`. A scalar stays one, and its work is done once."""
+    return [
+        np.broadcast_to(beside(x, *index), shape)[index] if shape_of(x) else in_double(x) for x in operands
+    ]
 
 
 def quotient(top: Array, bottom: Array) -> Array:

@@ -15,6 +15,9 @@ from nbops._core import (
     Holder,
     Shape,
     as_operand,
+    beside,
+    is_device_array,
+    on_host,
     real_result_type,
     shape_of,
     untraced,
@@ -125,6 +128,7 @@ class Distribution(Holder, abc.ABC):
         """Independent draws, with the shape `shape + batch_shape`; int64 from a discrete distribution.
 
         `key` is from `nbops.random`, or a `numpy.random.Generator`. A bad parameter raises `ValueError`.
+        For parameters on a GPU the draws are the same, since the generator runs on the host, and are copied.
         """
         if self._is_ragged:
             if _as_shape(shape):
@@ -138,8 +142,7 @@ class Distribution(Holder, abc.ABC):
             )
         self._check_parameters()
         with np.errstate(all="ignore"):
-            draws = self._draw(_generator(key), size, *self._plain_parameters())
-            return np.asarray(draws, np.int64 if self._DISCRETE else self._result_dtype([]))[()]
+            return beside(self._sample(_generator(on_host(key)), size, *self._plain_parameters()), key)
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={value!r}" for name, value in self._arguments().items())
@@ -147,6 +150,12 @@ class Distribution(Holder, abc.ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **self._arguments()), ()
+
+    def _sample(self, generator: np.random.Generator, size: Shape, *parameters: Array) -> Array:
+        draws = self._draw(generator, size, *map(on_host, parameters))
+        return beside(
+            np.asarray(draws, np.int64 if self._DISCRETE else self._result_dtype([]))[()], *parameters
+        )
 
     def _domain(self, name: str) -> Domain:
         return self._DOMAINS[name]
@@ -238,4 +247,5 @@ def _for_promotion(x: Array, name: str, is_count: bool) -> list[Array]:
 
 def _check_count(x: Array, name: str) -> None:
     beyond_numpy = type(x) is int and abs(x) >= 2**63
-    checked_cast(np.asarray(x, np.float64 if beyond_numpy else None), np.dtype(np.int64), True, name)
+    x = x if is_device_array(x) else np.asarray(x, np.float64 if beyond_numpy else None)
+    checked_cast(x, np.dtype(np.int64), True, name)

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import PYTHON_SCALARS, Array, Gradients, Op, Shape, Wanted, elementwise, scale
+from nbops._core import (
+    PYTHON_SCALARS,
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Wanted,
+    elementwise,
+    is_device_array,
+    scale,
+)
 from nbops._jit import lanewise
 from nbops.distributions._arrays import overlaid
 from nbops.distributions._base import as_result
@@ -50,6 +60,8 @@ class Bernoulli(Trials):
                 return super().log_prob(k)  # in float32, a probability of 1 - 1e-9 would be 1
             if type(k) is np.ndarray and k.dtype.kind in "iu":
                 k = np.clip(k, -1, 2).astype(dtype)
+            elif is_device_array(k):
+                k = k.astype(dtype, copy=False)  # which overflows with no warning
         return as_result(self._log_prob_inside(k, chance), dtype)
 
     def _support(self, chance: Array) -> tuple[float, float]:

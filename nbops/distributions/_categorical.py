@@ -8,10 +8,20 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Shape, as_array, shape_of, unrepeated, untraced
+from nbops._core import (
+    Array,
+    Shape,
+    as_array,
+    beside,
+    is_device_array,
+    is_wrapper,
+    shape_of,
+    unrepeated,
+    untraced,
+)
 from nbops.distributions import _class_ops as ops
 from nbops.distributions._arrays import held, in_double, overlaid, patched
-from nbops.distributions._base import Distribution
+from nbops.distributions._base import Distribution, as_result
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, one_of, require
 from nbops.distributions._ragged import takes_ragged
 from nbops.special import logsumexp
@@ -109,13 +119,9 @@ class Categorical(Distribution):
         return overlaid(probs, (probs < 0) | np.isnan(values), np.nan)
 
     def _tail(self, values: Array, table: Array, upper: bool, log: bool, inclusive: bool = True) -> Array:
-        edges = np.floor(values) + 1 if inclusive else np.ceil(values)
         if self._from_logits:
-            return _tail_from_logits(table, edges, upper, log)
-        mass = ops.partial_sums(table, edges, upper=upper, least=0.0)
-        if inclusive:
-            outside = values < 0 if upper else values >= table.shape[1]
-            mass = patched(mass, outside, lambda total: np.where(np.isnan(total), total, 1.0), mass)
+            return _tail_from_logits(table, ops.edges_at(values, inclusive), upper, log)
+        mass = ops.partial_sums(table, values, upper=upper, inclusive=inclusive, least=0.0)
         return np.log(mass) if log else mass
 
     def _quantile(self, levels: Array, table: Array, precision: np.dtype) -> Array:
@@ -126,13 +132,14 @@ class Categorical(Distribution):
         found = np.where(levels == 1, table.shape[1] - 1, found)
         return np.where(PROBABILITY.contains(levels) & ~np.isnan(cdf[:, -1:]), found, np.nan)
 
-    def _draw(self, generator: np.random.Generator, size: Shape, table: Array) -> Array:
+    def _sample(self, generator: np.random.Generator, size: Shape, table: Array) -> Array:
+        # A table may be far larger than the draws, so on a GPU it stays there, and the levels come to it.
         def invert(uniform: np.ndarray, rows: np.ndarray) -> np.ndarray:
             cdf = self._tail(ops.every_class(rows), rows, upper=False, log=False)
             # A level in (0, total] never lands on a class of probability 0.
             return ops.first_reaching(cdf, (1 - uniform) * cdf[:, -1:])
 
-        return _row_by_row(invert, generator.random(size), table)
+        return as_result(_row_by_row(invert, generator.random(size), table), np.dtype(np.int64))
 
     def _masses(self, table: Array) -> Array:
         if self._from_logits:
@@ -157,10 +164,14 @@ def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, t
     shape, own = table.shape[:-1], shape_of(values)
     if own and own != shape:
         shape = np.broadcast_shapes(shape, own)
-    if type(table) is np.ndarray:
+    if not is_wrapper(table):
         table = unrepeated(table, table.ndim - 1)
+    if not is_device_array(values):
+        values = beside(np.asarray(values, np.float64), table)
+    else:
+        table, values = beside(table, values), values if values.dtype == np.int64 else in_double(values)
     rows = (1,) * (len(shape) + 1 - table.ndim) + table.shape[:-1]
-    table, values = table.reshape(-1, table.shape[-1]), np.asarray(values, np.float64)
+    table = table.reshape(-1, table.shape[-1])
     if own != shape:
         values = np.broadcast_to(values, shape)
     if rows == shape:

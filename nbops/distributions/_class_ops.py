@@ -1,7 +1,8 @@
 """The ops behind `Categorical`.
 
 A table has the shape (members, classes). Values and edges have the shape (members, repeats), and are
-float64, as are the results. An edge is a whole number: the classes `j < edge` are below it.
+float64, as are the results; on a GPU values may be int64. An edge is a whole number:
+the classes `j < edge` are below it.
 """
 
 from collections.abc import Callable
@@ -9,8 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, scale, untraced
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    beside,
+    kernel_input,
+    on_first_use,
+    scale,
+    untraced,
+)
 from nbops._jit import run_chunks
+from nbops.distributions._arrays import anywhere, in_double, overlaid
 from nbops.distributions._cpu import categorical as loops
 
 _FLOAT64 = np.dtype(np.float64)
@@ -38,8 +51,17 @@ def _one_for_each_value(table: Array, values: Array, **params: Any) -> Spec:
     return Spec(values.shape, _FLOAT64)
 
 
+def _on_gpu(name: str) -> Callable[..., Any]:
+    return on_first_use(f"nbops.distributions._cuda.{name}")
+
+
 def every_class(table: Array) -> np.ndarray:
-    return np.broadcast_to(np.arange(float(table.shape[1])), table.shape)
+    return np.broadcast_to(beside(np.arange(float(table.shape[1])), table), table.shape)
+
+
+def edges_at(values: np.ndarray, inclusive: bool) -> np.ndarray:
+    """The edges below which are the classes less than each value, or with `inclusive` those up to it."""
+    return np.floor(in_double(values)) + 1 if inclusive else np.ceil(in_double(values))
 
 
 def class_indices(values: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +109,15 @@ def _log_prob_gradient_adjoint(
 
 
 #: `log_prob(logits, values)`: the log-softmax at each value, or -inf for one that is no class.
-log_prob = Op("categorical_log_prob", _log_prob, _log_prob_adjoint, _one_for_each_value, "batched", "inputs")
+log_prob = Op(
+    "categorical_log_prob",
+    _log_prob,
+    _log_prob_adjoint,
+    _one_for_each_value,
+    "batched",
+    "inputs",
+    _on_gpu("log_prob:log_prob"),
+)
 _log_prob_gradient = Op(
     "categorical_log_prob_gradient",
     _compute_log_prob_gradient,
@@ -95,21 +125,38 @@ _log_prob_gradient = Op(
     lambda g, logits, values: Spec(logits.shape, _table_dtype(logits)),
     "batched",
     "inputs",
+    _on_gpu("adjoints:log_prob_gradient"),
 )
 
 
-def _partial_sums(table: np.ndarray, edges: np.ndarray, upper: bool, least: float = -np.inf) -> np.ndarray:
-    out = np.empty(edges.shape)
+def _is_certain(values: np.ndarray, classes: int, upper: bool) -> np.ndarray:
+    return values < 0 if upper else values >= classes
+
+
+def _partial_sums(
+    table: np.ndarray, values: np.ndarray, upper: bool, inclusive: bool = False, least: float = -np.inf
+) -> np.ndarray:
+    out, edges = np.empty(values.shape), edges_at(values, inclusive)
     _over_rows(loops.partial_sums, _ADD_NS, table, edges, _table(table), *_doubles(edges), upper, least, out)
+    if inclusive and anywhere(certain := _is_certain(values, table.shape[1], upper)):
+        out[certain & ~np.isnan(out)] = 1
     return out
 
 
 def _partial_sums_adjoint(
-    g: Array, out: Array, wanted: Wanted, table: Array, edges: Array, upper: bool, least: float = -np.inf
+    g: Array,
+    out: Array,
+    wanted: Wanted,
+    table: Array,
+    values: Array,
+    upper: bool,
+    inclusive: bool = False,
+    least: float = -np.inf,
 ) -> Gradients:
-    sides = (np.zeros(g.shape), g) if upper else (g, np.zeros(g.shape))
-    no_logits = np.empty((0, table.shape[1]), table.dtype)
-    return _spread(*sides, edges, no_logits), None
+    if inclusive:
+        g = overlaid(g, _is_certain(values, table.shape[1], upper), 0.0)
+    nothing, no_logits = np.zeros_like(untraced(g)), np.empty((0, table.shape[1]), table.dtype)
+    return _spread(*((nothing, g) if upper else (g, nothing)), edges_at(values, inclusive), no_logits), None
 
 
 def _split_softmax(logits: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -148,10 +195,17 @@ def _spread_adjoint(
     return *sides, None, by_logits
 
 
-#: `partial_sums(table, edges, upper=, least=)`: the sum of a row below each edge, or with `upper` from it on.
+#: `partial_sums(table, values, upper=, inclusive=, least=)`: the sum of a row below each of `edges_at`,
+#: or with `upper` from it on. With `inclusive` it is 1 for a value past the far end of the support.
 #: An entry under `least` makes a sum NaN.
 partial_sums = Op(
-    "partial_sums", _partial_sums, _partial_sums_adjoint, _one_for_each_value, "batched", "inputs"
+    "partial_sums",
+    _partial_sums,
+    _partial_sums_adjoint,
+    _one_for_each_value,
+    "batched",
+    "inputs",
+    _on_gpu("tails:partial_sums"),
 )
 #: `split_softmax(logits, edges)`: the mass below each edge, and the rest, each with all its digits.
 split_softmax = Op(
@@ -160,13 +214,32 @@ split_softmax = Op(
     _split_softmax_adjoint,
     lambda logits, edges: (_one_for_each_value(logits, edges),) * 2,
     "batched",
+    cuda=_on_gpu("tails:split_softmax"),
 )
 #: The adjoint of both. Logits with no rows stand for no softmax, and give only the width and the dtype.
-_spread = Op("spread_over_classes", _compute_spread, _spread_adjoint, _spread_result, "batched", "inputs")
+_spread = Op(
+    "spread_over_classes",
+    _compute_spread,
+    _spread_adjoint,
+    _spread_result,
+    "batched",
+    "inputs",
+    _on_gpu("adjoints:spread"),
+)
 
 
-def first_reaching(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """For each level, the first class at which its row of `cdf` is no smaller, or else the last class."""
+def _first_reaching(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
     out = np.empty(levels.shape, np.int64)
     _over_rows(loops.first_reaching, 0, cdf, levels, *_doubles(cdf, levels), out)
     return out
+
+
+#: `first_reaching(cdf, levels)`: the first class at which a row is no less than each level, or else its last.
+first_reaching = Op(
+    "first_reaching",
+    _first_reaching,
+    None,
+    lambda cdf, levels: Spec(levels.shape, np.dtype(np.int64)),
+    "batched",
+    cuda=_on_gpu("tails:first_reaching"),
+)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Array, untraced
+from nbops._core import Array, on_host, untraced
 from nbops.distributions._arrays import everywhere
 
 
@@ -33,7 +33,7 @@ TRIALS = Domain("a whole number from 0 to 2**53", lambda x: (x >= 0) & (x <= 2.0
 def require(holds: Any, x: Array, name: str, description: str) -> None:
     """Raise a `ValueError` that names the first element of `x` at which `holds` is false."""
     if not everywhere(holds):
-        holds, x = np.broadcast_arrays(holds, untraced(x))
+        holds, x = np.broadcast_arrays(on_host(holds), on_host(untraced(x)))
         index = tuple(map(int, np.unravel_index(np.argmin(holds), holds.shape)))
         place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
         raise ValueError(f"{name} must be {description}, not {x[index]}{place}")

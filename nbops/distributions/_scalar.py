@@ -9,9 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale, shape_of, untraced
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    beside,
+    broadcast_shape,
+    scale,
+    shape_of,
+    untraced,
+)
 from nbops.autodiff import vjp
-from nbops.distributions._arrays import anywhere, everywhere, held, in_double, overlaid
+from nbops.distributions._arrays import everywhere, held, in_double, on_one_device, overlaid, possibly
 from nbops.distributions._base import Distribution
 from nbops.distributions._domains import Domain
 from nbops.distributions._search import first_count_reaching
@@ -47,12 +58,12 @@ class _Scalar(Distribution):
                 faults.append((x, valid))
                 x = np.where(valid, x, domain.stand_in)
             operands.append(x)
-        result = method(*operands, **options)
+        result = beside(method(*on_one_device(*operands), **options), *operands)
         for x, valid in faults:
             # Through exp, so that every derivative is NaN too.
             result = np.where(valid, result, np.exp(np.nan + x + result))
         if not arguments and shape_of(result) != self._batch_shape:
-            result = result + np.zeros(self._batch_shape)
+            result = result + np.broadcast_to(0.0, self._batch_shape)
         return result
 
     def _prob_inside(self, value: Array, *parameters: Array) -> Array:
@@ -64,7 +75,7 @@ class _Scalar(Distribution):
         self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
     ) -> Array:
         outside = self._outside(value, *self._support(*parameters))
-        if not anywhere(outside):
+        if not possibly(outside):
             return formula(value, *parameters)
         return np.where(outside, elsewhere, formula(np.where(outside, self._INSIDE, value), *parameters))
 
@@ -144,4 +155,4 @@ def implicit_quantile(
     def result(*inputs: Array) -> Spec:
         return Spec(broadcast_shape(name, inputs), np.dtype(np.float64))
 
-    return Op(f"{name}_quantile", solve, adjoint, result, "elementwise")
+    return Op(f"{name}_quantile", solve, adjoint, result, "elementwise", cuda=solve)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._core import Array
-from nbops.distributions._arrays import chosen
+from nbops._core import Array, beside
+from nbops.distributions._arrays import anywhere, chosen, where_true
 from nbops.special import ndtri
 
 # A quantile beyond this count is reported as infinite. The sum of two such counts does not overflow.
@@ -29,18 +29,19 @@ def first_count_reaching(
     low = np.fmax(np.floor(mean - reach / skew) - 1, -1)
     high = np.fmin(np.ceil(mean + reach * skew) + 1, np.minimum(last, _LAST_COUNT))
     shape = np.shape(high)
-    low, high = np.array(np.broadcast_to(low, shape), ndmin=1), np.array(high, ndmin=1)
+    low, high = (np.broadcast_to(beside(end, high), shape or (1,)).copy() for end in (low, high))
     probe, strides = np.rint(mean + np.sqrt(variance) * ndtri(p)), iter(_FIRST_STRIDES)
     while True:
         geometric = np.sqrt(low + 2) * np.sqrt(high)
         middle = np.floor(np.where(high > _WIDE * (low + 2), geometric, (low + high) / 2))
         is_open = (low < middle) & (middle < high)
-        if not is_open.any():
+        if not anywhere(is_open):
             return np.where(high == _LAST_COUNT, np.inf, high).reshape(shape)
         if (stride := next(strides, None)) is not None:
             near = np.clip(middle, probe - stride, probe + stride)
             middle = probe = np.where((low < near) & (near < high), near, middle)
-        level, counts, *theirs = chosen(is_open, p, middle, *parameters)
+        at = where_true(is_open)
+        level, counts, *theirs = chosen(high.shape, at, p, middle, *parameters)
         mass = cdf(counts, *theirs)
-        high[is_open] = np.where(mass < level, high[is_open], np.where(np.isnan(mass), np.nan, counts))
-        low[is_open] = np.where(mass < level, counts, low[is_open])
+        high[at] = np.where(mass < level, high[at], np.where(np.isnan(mass), np.nan, counts))
+        low[at] = np.where(mass < level, counts, low[at])

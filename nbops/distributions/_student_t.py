@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import anywhere, patched
+from nbops.distributions._arrays import patched, possibly
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
@@ -97,7 +97,7 @@ def _cdf(z: Array, df: Array, log: bool) -> Array:
     beyond = both_tails(z, df, log)
     if log:
         result = beyond - math.log(2)
-        if anywhere(z > 0):
+        if possibly(z > 0):
             result = np.where(z > 0, np.log1p(-np.exp(beyond) / 2), result)
     else:
         result = np.where(z > 0, 1 - beyond / 2, beyond / 2)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._core import Array, shape_of, untraced
+from nbops._core import Array, beside, is_device_array, on_host, shape_of, untraced
 from nbops.distributions._arrays import overlaid, patched
 from nbops.distributions._calculus import normal_entropy
 from nbops.special import logsumexp
@@ -30,8 +30,9 @@ _BULK = 2.5
 # digits. With _NODES_PER_UNIT nodes to each unit of it, a Gaussian that fills the range is summed to 1e-14.
 _MARGIN, _NODES_PER_UNIT = 33.0, 7.4
 _FEWEST_NODES = 4
-# The nodes that are evaluated at once: their arrays stay in the cache.
-_BLOCK = 2**16
+# The nodes that are evaluated at once: their arrays stay in the cache. On a GPU, a pass over them takes
+# longer than its launch.
+_BLOCK, _GPU_BLOCK = 2**16, 2**23
 # From this size on, the first term that the Edgeworth series leaves out, about 0.05 / size³, is under an ulp.
 _NEARLY_NORMAL = 5e4
 
@@ -79,13 +80,16 @@ def entropy(
 def _summed(total: Callable[..., Array], log_prob: LogProb, *operands: Array) -> Array:
     """`total(logs, weights)` for each element. Its nodes depend on that element alone."""
     shape = np.broadcast_shapes(*map(shape_of, operands))
-    first, last, mode, n, *parameters = (np.broadcast_to(x, shape).reshape(-1, 1) for x in operands)
+    first, last, mode, n, *parameters = (
+        np.broadcast_to(beside(x, *operands), shape).reshape(-1, 1) for x in operands
+    )
     first, last = _cut(log_prob, first, last, untraced(mode), n, *map(untraced, parameters))
     counts = _node_counts(last - first + 1).ravel()
-    order, pieces = np.argsort(counts, kind="stable"), []
-    for count in np.unique(counts):
-        rows, together = np.flatnonzero(counts == count), max(1, _BLOCK // count)
-        for start in range(0, len(rows), together):
+    order, pieces, stop = np.argsort(counts, kind="stable"), [], 0
+    for count, size in on_host(np.stack(np.unique(counts, return_counts=True), axis=1)).tolist():
+        rows, stop = order[stop : stop + size], stop + size
+        together = max(1, (_GPU_BLOCK if is_device_array(rows) else _BLOCK) // count)
+        for start in range(0, size, together):
             block = rows[start : start + together]
             from_first, from_last, weights = _nodes(last[block] - first[block] + 1, count)
             k, m = first[block] + from_first, (n[block] - last[block]) + from_last
@@ -100,7 +104,7 @@ def _cut(
     ends = np.hstack([first, last])
     long = np.flatnonzero(last - first > _SHORT)
     if long.size:
-        peak, sides = np.clip(mode, first, last)[long], np.array([-1.0, 1.0])
+        peak, sides = np.clip(mode, first, last)[long], beside(np.array([-1.0, 1.0]), mode)
         room, n, theirs = abs(ends[long] - peak), n[long], [x[long] for x in parameters]
 
         def log_area(log_distance: Array) -> Array:
@@ -117,10 +121,10 @@ def _cut(
 
         # First beside the peak's neighbour, since with nearly all the mass at the peak the entropy is
         # elsewhere. Then beside the bulk, lest a wide bell be given more room than the nodes can resolve.
-        beside = log_area(0.0)
-        far = fades_at(beside, 0.0, np.log(room + 1), _COARSE_HALVINGS)
+        neighbour = log_area(0.0)
+        far = fades_at(neighbour, 0.0, np.log(room + 1), _COARSE_HALVINGS)
         bulk = np.maximum(far - _BULK, 0)
-        far = fades_at(np.maximum(beside, log_area(bulk)), bulk, far, _FINE_HALVINGS)
+        far = fades_at(np.maximum(neighbour, log_area(bulk)), bulk, far, _FINE_HALVINGS)
         ends[long] = peak + sides * np.minimum(np.ceil(np.exp(far)) + 1, room)
     return ends[:, :1], ends[:, 1:]
 
@@ -133,7 +137,7 @@ def _node_counts(length: np.ndarray) -> np.ndarray:
 
 def _nodes(length: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's distance from the range's first and last count, and its weight, which is 0 for padding."""
-    t = np.arange(float(count))
+    t = beside(np.arange(float(count)), length)
     from_first = np.minimum(t, length - 1)
     from_last, weights = length - 1 - from_first, (t < length).astype(np.float64)
     long = np.flatnonzero(length > count)

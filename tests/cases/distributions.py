@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -274,9 +275,12 @@ TIMED = [
     ),
 ]
 
-CASES = [
+_CASES = [
     *FAMILIES,
     *categorical("probs", probabilities, lambda probs: probs),
     *categorical("logits", logits, lambda logits: np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)),
     *TIMED,
 ]
+# These hand an argument to NumPy first, which would take it off the device.
+_HOST_ONLY = ("NegativeBinomial near the Poisson limit", "Categorical.log_prob gradient")
+CASES = [replace(case, gpu=case.name not in _HOST_ONLY) for case in _CASES]

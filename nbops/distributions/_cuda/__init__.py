@@ -1,0 +1,1 @@
+"""CUDA kernels over the classes of categorical distributions."""
