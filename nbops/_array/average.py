@@ -18,16 +18,20 @@ from nbops._core import (
     Spec,
     Wanted,
     as_array,
+    beside,
     implements,
+    on_first_use,
     portable,
     reduced_shape,
     scale,
+    shape_of,
     with_axes,
 )
 
 # As many terms as NumPy's pairwise summation adds one after another.
 _PAIRWISE_BLOCK = 16
 _WEIGHTED = (Pass(WEIGHTED_MEAN),)
+NO_WEIGHT = "Weights sum to zero, can't be normalized"
 
 
 @implements(np.average)
@@ -68,7 +72,7 @@ def average(
     mean = _average(x, axes=axes, keepdims=keepdims)
     if not returned:
         return mean
-    return mean, np.full(np.shape(mean), _count(x, axes), getattr(mean, "dtype", object))[()]
+    return mean, beside(np.full(shape_of(mean), _count(x, axes), getattr(mean, "dtype", object))[()], mean)
 
 
 def _aligned(weights: Array, x: Array, axes: Axes | None) -> Array:
@@ -121,7 +125,7 @@ def _weighted_cpu(x: np.ndarray, weights: np.ndarray, axes: Axes, keepdims: bool
         return np.average(x, axes, np.broadcast_to(weights, x.shape), returned=True, keepdims=keepdims)  # type: ignore[call-overload]
     mean, total, has_zero = accumulate(_WEIGHTED, x.astype(dtype, copy=False), axes, dtype, weights)
     if has_zero:
-        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        raise ZeroDivisionError(NO_WEIGHT)
     return _shaped(mean, axes, keepdims), _shaped(total, axes, keepdims)
 
 
@@ -153,5 +157,20 @@ def _weighted_result(x: Array, weights: Array, axes: Axes, keepdims: bool) -> tu
     return spec, spec
 
 
-_average = Op("average", _average_cpu, _average_adjoint, _average_result, "reduction", "neither")
-_weighted_average = Op("weighted_average", _weighted_cpu, _weighted_adjoint, _weighted_result, "reduction")
+_average = Op(
+    "average",
+    _average_cpu,
+    _average_adjoint,
+    _average_result,
+    "reduction",
+    "neither",
+    on_first_use("nbops._array._cuda.sums:average"),
+)
+_weighted_average = Op(
+    "weighted_average",
+    _weighted_cpu,
+    _weighted_adjoint,
+    _weighted_result,
+    "reduction",
+    cuda=on_first_use("nbops._array._cuda.sums:weighted_average"),
+)

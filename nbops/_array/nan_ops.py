@@ -16,7 +16,21 @@ import numpy as np
 from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
 from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
 from nbops._array.reductions import prod_adjoint
-from nbops._core import Array, Axes, Gradients, Op, Spec, Wanted, reduced_shape, scale, untraced, with_axes
+from nbops._core import (
+    Array,
+    Axes,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    on_first_use,
+    reduced_shape,
+    scale,
+    untraced,
+    with_axes,
+)
+
+_on_gpu = on_first_use("nbops._array._cuda.nan_ops:reduce")
 
 
 def _warn(message: str) -> None:
@@ -56,6 +70,12 @@ def _nan_op(
             _warn(warning)
         return out if keepdims and x.ndim else out.squeeze(axes)[()]
 
+    def cuda(*inputs: Any, **params: Any) -> Any:
+        out, flagged = _on_gpu(function.__name__, passes, *inputs, **params)
+        if warning and flagged:
+            _warn(warning)
+        return out
+
     def result(x: Array, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Spec:
         options = {"dtype": given["dtype"]} if "dtype" in given else {}
         example = function(np.ones((1, 1), x.dtype), 0, **options)
@@ -79,7 +99,7 @@ def _nan_op(
         )
         return (np.where(kept, gradient, 0), *rest)
 
-    return Op(function.__name__, cpu, adjoint_where_kept, result, "reduction", reads)
+    return Op(function.__name__, cpu, adjoint_where_kept, result, "reduction", reads, cuda)
 
 
 def _count(mask: Array, axes: Axes) -> Array:

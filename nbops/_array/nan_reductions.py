@@ -8,7 +8,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from nbops._array import nan_ops
 from nbops._array.protocols import deliver
 from nbops._array.raw import UNSET, is_foreign
-from nbops._core import ARRAY_TYPES, Array, Op, as_array, as_operand, implements, portable, reduction_axes
+from nbops._core import (
+    ARRAY_TYPES,
+    Array,
+    Op,
+    as_array,
+    as_operand,
+    beside,
+    implements,
+    portable,
+    reduction_axes,
+)
 
 
 @implements(np.nansum)
@@ -187,6 +197,7 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
     if "where" in given:
         mask = as_array(given["where"], "where")
         given["where"] = mask if hasattr(given["where"], "dtype") else mask.astype(bool)  # as NumPy does
+        x = beside(x, mask)
     second = [as_operand(given.pop(key), key) for key in ("initial", "mean") if key in given] if given else ()
     result = op(
         x,

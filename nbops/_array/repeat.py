@@ -196,4 +196,10 @@ _repeat = Op(
     cuda=on_first_use("nbops._array._cuda.repeat:repeat"),
 )
 #: `sum_runs(x, counts, axis=, length=)` adds up the `length` runs that `repeat` would make.
-sum_runs = Op("sum_runs", _sum_runs_cpu, _sum_runs_adjoint, reads="inputs")
+sum_runs = Op(
+    "sum_runs",
+    _sum_runs_cpu,
+    _sum_runs_adjoint,
+    reads="inputs",
+    cuda=on_first_use("nbops._array._cuda.sums:sum_runs"),
+)

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, as_integer, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    as_array,
+    as_integer,
+    on_first_use,
+    portable,
+)
 from nbops._jit import run_chunks
 from nbops.indexing._cpu.gather import flatten
 from nbops.indexing._integers import as_indices, index_input
@@ -102,7 +113,7 @@ def _gathered_shape(shape: Shape, indices: Shape, batch_dims: int) -> Shape:
     return indices[:-1] + shape[batch_dims + indices[-1] :]
 
 
-class _Positions:
+class Positions:
     """The index tuples as positions among the `rows` slices of an array of the given shape."""
 
     def __init__(self, shape: Shape, indices: np.ndarray, batch_dims: int) -> None:
@@ -133,10 +144,10 @@ class _Positions:
 
     def _write(self, start: int, stop: int, out: np.ndarray) -> np.ndarray:
         if start < stop and not flatten(start, stop, self.flat, self.lengths, self.per_batch, out):
-            raise self._out_of_range()
+            raise self.out_of_range()
         return out
 
-    def _out_of_range(self) -> IndexError:
+    def out_of_range(self) -> IndexError:
         tuples, lengths = self.flat.reshape(self.indices.shape), np.array(self.lengths)
         at = np.unravel_index(((tuples < -lengths) | (tuples >= lengths)).argmax(), tuples.shape)
         return IndexError(
@@ -146,7 +157,7 @@ class _Positions:
 
 
 def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
-    positions = _Positions(x.shape, indices, batch_dims)
+    positions = Positions(x.shape, indices, batch_dims)
     shape = indices.shape[:-1] + x.shape[positions.axes :]
     if positions.count == 0:
         return np.empty(shape, x.dtype)
@@ -177,7 +188,7 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
 
 
 def _scatter_cpu(x: np.ndarray, indices: np.ndarray, shape: Shape, batch_dims: int) -> np.ndarray:
-    positions, dtype = _Positions(shape, indices, batch_dims), _native(x.dtype)
+    positions, dtype = Positions(shape, indices, batch_dims), _native(x.dtype)
     updates, flat = x.reshape(positions.count, positions.inner), positions.flat
     if positions.axes == 1 and batch_dims == 0 and flat.size and flat[flat.argmin()] >= 0:
         with contextlib.suppress(IndexError):  # these are segment ids; the other way names a wrong one
@@ -209,6 +220,7 @@ _gather_nd = Op(
     _gather_adjoint,
     lambda x, indices, batch_dims: Spec(_gathered_shape(x.shape, indices.shape, batch_dims), x.dtype),
     reads="inputs",
+    cuda=on_first_use("nbops.indexing._cuda.gather:gather_nd"),
 )
 _scatter_nd = Op(
     "scatter_nd",
@@ -216,4 +228,5 @@ _scatter_nd = Op(
     _scatter_adjoint,
     lambda x, indices, shape, batch_dims: Spec(shape, _native(x.dtype)),
     reads="inputs",
+    cuda=on_first_use("nbops.indexing._cuda.gather:scatter_nd"),
 )

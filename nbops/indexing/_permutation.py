@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Op, Spec, portable
+from nbops._core import Array, Op, Spec, on_first_use, portable
 from nbops._jit import run_chunks
 from nbops.indexing._cpu.permutation import invert, invert_rows
 from nbops.indexing._integers import as_indices, index_input
@@ -40,11 +40,11 @@ def _invert_cpu(perm: np.ndarray) -> np.ndarray:
     else:
         valid = not length or all(run_chunks(invert_rows, flat.size // length, length, flat, length, out))
     if not valid:
-        raise _not_a_permutation(perm)
+        raise not_a_permutation(perm)
     return out.reshape(perm.shape).astype(perm.dtype.newbyteorder("="), copy=False)
 
 
-def _not_a_permutation(perm: np.ndarray) -> ValueError:
+def not_a_permutation(perm: np.ndarray) -> ValueError:
     length, ordered = perm.shape[-1], np.sort(perm)
     wrong = (ordered < 0) | (ordered >= length)
     fault = f"holds {{}}, which is outside 0 to {length - 1}"
@@ -61,4 +61,5 @@ _invert_permutation = Op(
     None,
     lambda perm: Spec(perm.shape, perm.dtype.newbyteorder("=")),
     family="batched",
+    cuda=on_first_use("nbops.indexing._cuda.gather:invert_permutation"),
 )

@@ -16,6 +16,7 @@ from nbops._core import (
     Wanted,
     as_array,
     as_integer,
+    on_first_use,
     portable,
     real_result_type,
     scale,
@@ -135,15 +136,17 @@ def _segmented(
     def result(x: Array, ids: Array, segments: int) -> Spec:
         return Spec((segments, *x.shape[ids.ndim :]), dtype_for(x))
 
-    def cpu(x: np.ndarray, ids: np.ndarray, segments: int) -> np.ndarray:
+    def run(reduce: Any, convert: Any, x: Array, ids: Array, segments: int) -> Array:
         shape, dtype = result(x, ids, segments)
         matrix = x.reshape(ids.size, math.prod(shape[1:]))
         try:
-            return reduce(matrix, index_input(ids).ravel(), segments, dtype).reshape(shape)
+            return reduce(matrix, convert(ids).ravel(), segments, dtype).reshape(shape)
         except IndexError:  # the loops see a uint64 cut down to int64, and perhaps not all the ids
             raise IndexError(f"segment_ids holds {ids.max()}, but num_segments is {segments}") from None
 
-    return Op(name, cpu, adjoint, result, "segmented", reads)
+    on_gpu = on_first_use(f"nbops.indexing._cuda.segment:{name.removeprefix('segment_')}_rows")
+    cpu, cuda = partial(run, reduce, index_input), partial(run, on_gpu, lambda ids: ids)
+    return Op(name, cpu, adjoint, result, "segmented", reads, cuda)
 
 
 def _own_dtype(x: Array) -> np.dtype:
@@ -223,6 +226,7 @@ _spread = Op(
     lambda table, ids: Spec(ids.shape + table.shape[1:], table.dtype),
     "segmented",
     "inputs",
+    on_first_use("nbops._array._cuda.rows:take_rows"),
 )
 _segment_sum = _segmented("segment_sum", sum_rows, _sum_dtype, _sum_adjoint, "inputs")
 _segment_mean = _segmented("segment_mean", partial(sum_rows, mean=True), _mean_dtype, _mean_adjoint, "inputs")

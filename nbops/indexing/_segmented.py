@@ -74,15 +74,17 @@ def sum_rows(x: np.ndarray, ids: Ids, segments: int, dtype: np.dtype, mean: bool
     return _reduce(_Job(method, x, ids, np.empty(shape, dtype), counted=mean))
 
 
+def extremum_identity(dtype: np.dtype, largest: bool) -> Any:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if largest else np.iinfo(dtype).max
+    return not largest if dtype.kind == "b" else -np.inf if largest else np.inf
+
+
 def extreme_rows(x: np.ndarray, ids: Ids, segments: int, largest: bool) -> np.ndarray:
     dtype = x.dtype.newbyteorder("=")
-    if dtype.kind in "iu":
-        identity: Any = np.iinfo(dtype).min if largest else np.iinfo(dtype).max
-    else:
-        identity = not largest if dtype.kind == "b" else -np.inf if largest else np.inf
     work = np.dtype({"?": np.uint8, "e": np.float32}.get(dtype.char, dtype))
     out = np.empty((segments, x.shape[1]), work)
-    out.fill(identity)
+    out.fill(extremum_identity(dtype, largest))
     if dtype.char == "g":
         ids = ids[:]
         _check(ids.max(initial=-1), segments)

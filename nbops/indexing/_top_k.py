@@ -56,9 +56,27 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[A
     return _top_k(array, k=k, axis=axis, largest=bool(largest))
 
 
-def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+def _check_k(x: Array, k: int, axis: int) -> None:
     if k > x.shape[axis]:
         raise ValueError(f"k is {k}, but x has only {x.shape[axis]} elements along axis {axis}")
+
+
+def _top_k_on_gpu(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
+    _check_k(x, k, axis)
+    values, indices = _by_sorting(x.swapaxes(axis, -1), k, largest)
+    return values.swapaxes(axis, -1), indices.swapaxes(axis, -1)
+
+
+def _by_sorting(x: Array, k: int, largest: bool) -> tuple[Array, Array]:
+    """A stable sort of the reversed row, read backwards, leaves ties in their order."""
+    step = -1 if largest else 1
+    order = np.argsort(x[..., ::step], kind="stable")[..., ::step][..., :k]
+    indices = (x.shape[-1] - 1 - order if largest else order).astype(np.int64)
+    return np.take_along_axis(x, indices, -1), indices
+
+
+def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndarray, np.ndarray]:
+    _check_k(x, k, axis)
     x = x.swapaxes(axis, -1)
     shape = (*x.shape[:-1], k)
     if k == 0 or x.size <= _MOST_COPIED_ELEMENTS or (is_readable(x) and x.dtype.char in "iIlLqQfd"):
@@ -100,11 +118,7 @@ def _along_rows(x: np.ndarray, k: int, largest: bool) -> tuple[np.ndarray, np.nd
         bits, indices = _select(kernel_input(rows, work).view(f"i{work.itemsize}"), k, work, largest)
         values = bits.view(work).astype(x.dtype, copy=False)
     else:
-        # A stable sort of the reversed row, read backwards, leaves ties in their order.
-        step = -1 if largest else 1
-        order = np.argsort(rows[:, ::step], kind="stable")[:, ::step][:, :k]
-        indices = np.array(x.shape[-1] - 1 - order if largest else order, np.int64)
-        values = np.take_along_axis(rows, indices, -1)
+        values, indices = _by_sorting(rows, k, largest)
     return values.reshape(shape), indices.reshape(shape)
 
 
@@ -164,4 +178,4 @@ def _top_k_result(x: Array, k: int, axis: int, largest: bool) -> tuple[Spec, Spe
     return Spec(shape, x.dtype), Spec(shape, np.dtype(np.int64))
 
 
-_top_k = Op("top_k", _top_k_cpu, _top_k_adjoint, _top_k_result, reads="output")
+_top_k = Op("top_k", _top_k_cpu, _top_k_adjoint, _top_k_result, reads="output", cuda=_top_k_on_gpu)

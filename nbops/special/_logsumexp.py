@@ -13,6 +13,7 @@ from nbops._core import (
     as_array,
     as_operand,
     broadcast_shape,
+    on_first_use,
     portable,
     real_result_type,
     reduced_shape,
@@ -27,6 +28,7 @@ from nbops.special._softmax import logsumexp_slope
 
 _PLAIN = Slicewise(forward.logsumexp, forward.merge_peaks, 0.8, results=1)
 _WEIGHTED = Slicewise(forward.weighted_logsumexp, forward.merge_peaks, 1.2, results=2)
+_on_gpu = on_first_use("nbops.special._cuda.softmax:logsumexp")
 
 
 @portable
@@ -143,6 +145,7 @@ _logsumexp = Op(
     _result,
     "reduction",
     "inputs",
+    _on_gpu,
 )
 _weighted_logsumexp: Op = Op(
     "weighted_logsumexp",
@@ -150,4 +153,5 @@ _weighted_logsumexp: Op = Op(
     _weighted_adjoint,
     lambda a, b, axes, keepdims: (_result(a, b, axes=axes, keepdims=keepdims),) * 2,
     "reduction",
+    cuda=_on_gpu,
 )

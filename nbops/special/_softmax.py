@@ -13,6 +13,7 @@ from nbops._core import (
     Spec,
     Wanted,
     as_array,
+    on_first_use,
     portable,
     real_result_type,
     reduction_axes,
@@ -69,7 +70,15 @@ def _declare(name: str, function: Slicewise, adjoint: Any, reads: Any) -> Op:
         out = function(inputs, inputs[-1].shape, real_result_type(name, inputs[-1]), axes)
         return out if out.ndim else out[()]
 
-    return Op(name, cpu, adjoint, result, "other", reads)
+    return Op(
+        name,
+        cpu,
+        adjoint,
+        result,
+        "other",
+        reads,
+        on_first_use("nbops.special._cuda.softmax:normalise", name),
+    )
 
 
 def _softmax_adjoint(g: Array, p: Array, wanted: Wanted, x: Array, axes: Axes) -> Gradients:

@@ -41,6 +41,7 @@ def segment_case(name, reduce, dtypes=REAL):
         (0,),
         dtypes=dtypes,
         threaded=300_000,
+        gpu=True,
         workloads=SEGMENT_WORK,
     )
 
@@ -90,6 +91,7 @@ CASES = [
         wrt=(0,),
         dtypes=INEXACT,
         threaded=200_000,
+        gpu=True,
         workloads=(
             Workload("1e6 of 1000²", lambda rng: (rng.normal(size=(1000, 1000)), pairs(rng, 10**6, 1000))),
         ),
@@ -102,6 +104,7 @@ CASES = [
         wrt=(1,),
         dtypes=INEXACT,
         threaded=300_000,
+        gpu=True,
         workloads=(
             Workload(
                 "1e6 into 1000²", lambda rng: (pairs(rng, 10**6, 1000), rng.normal(size=10**6), (1000, 1000))
@@ -115,6 +118,7 @@ CASES = [
         lambda rng, n: (rng.normal(size=(n, 6)), 3),
         wrt=(0,),
         threaded=20_000,
+        gpu=True,
         workloads=(
             rows_to_rank(10, 4096, 2),
             rows_to_rank(9, 4001, 2),
@@ -128,6 +132,7 @@ CASES = [
         np.argsort,
         lambda rng, n: (np.argsort(rng.random((n, 5))),),
         threaded=100_000,
+        gpu=True,
         workloads=(Workload("1e6", lambda rng: (rng.permutation(10**6),)),),
     ),
     Case(

@@ -39,7 +39,15 @@ NANMEAN = (
 def nan_case(name, workloads=EITHER_AXIS, dtypes=INEXACT):
     function, oracle = getattr(ours, name), getattr(np, name)
     return Case(
-        name, function, oracle, slices_with_gaps, (0,), dtypes=dtypes, threaded=60_000, workloads=workloads
+        name,
+        function,
+        oracle,
+        slices_with_gaps,
+        (0,),
+        dtypes=dtypes,
+        threaded=60_000,
+        gpu=True,
+        workloads=workloads,
     )
 
 
@@ -56,6 +64,7 @@ CASES = [
         wrt=(0,),
         dtypes=INEXACT,
         threaded=500_000,
+        gpu=True,
         workloads=(
             counted("1e6 values, counts 0 to 7", 10**6, 7, 4),
             counted("9e5 values, counts 0 to 6", 900_000, 6, 4),
@@ -69,6 +78,7 @@ CASES = [
         lambda rng, n: (rng.normal(size=(n, 2, 3)), 3, 1),
         wrt=(0,),
         threaded=100_000,
+        gpu=True,
         workloads=(Workload("3e5×3, 3 times", lambda rng: (rng.normal(size=(300_000, 3)), 3, 0)),),
     ),
     Case(
@@ -79,6 +89,7 @@ CASES = [
         wrt=(0,),
         dtypes=INEXACT,
         threaded=100_000,
+        gpu=True,
         workloads=(
             Workload("500², 3×4 times", lambda rng: (rng.normal(size=(500, 500)), (3, 4))),
             Workload("3e5×2, 2×2 times", lambda rng: (rng.normal(size=(300_000, 2)), (2, 2))),
@@ -95,6 +106,7 @@ CASES = [
         wrt=(0,),
         dtypes=INEXACT,
         threaded=200_000,
+        gpu=True,
         workloads=(Workload("2000², axis 0", lambda rng: (rng.normal(size=(2000, 2000)), 0)),),
     ),
     Case(
@@ -105,6 +117,7 @@ CASES = [
         wrt=(0, 2),
         dtypes=INEXACT,
         threaded=200_000,
+        gpu=True,
         workloads=(
             Workload("2000², axis 0", lambda rng: weighted(rng, (2000, 2000), 0, 2000)),
             Workload("2000², a weight each", lambda rng: weighted(rng, (2000, 2000), 1, (2000, 2000))),

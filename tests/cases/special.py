@@ -73,7 +73,9 @@ def along_axes(name):
         def make(rng, n):
             return rng.normal(size=shape(n)), axis
 
-        return Case(name + label, function, oracle, make, (0,), threaded=threaded, workloads=workloads)
+        return Case(
+            name + label, function, oracle, make, (0,), threaded=threaded, gpu=True, workloads=workloads
+        )
 
     return [
         case("", lambda n: (n, 5), 1, 100_000, workloads),
@@ -86,6 +88,7 @@ def along_axes(name):
             lambda rng, n: (rng.normal(size=n + 1),),
             (0,),
             threaded=500_000,
+            gpu=True,
         ),
     ]
 
@@ -152,6 +155,7 @@ CASES = [
         lambda rng, n: (rng.uniform(0, 1, (n, 4)), np.array([-4.0, 0.5, -2, 0.3])),
         (0, 1),
         threaded=100_000,
+        gpu=True,
         workloads=(Workload("16000×64", lambda rng: (normal(rng, (16_000, 64)), rng.random(64))),),
     ),
     Case(

@@ -8,6 +8,7 @@ import nbops.numpy as nnp
 from nbops._core import as_array
 from nbops._gpu.scan import prefix_sums
 from tests.gpu.devices import HARDWARE, assert_same, to_device
+from tests.gpu.parity import check_error
 
 LENGTHS = (2, 127, 128, 129, 1025, 100_003, 3_000_001) if HARDWARE else (2, 300)
 DTYPES = (np.float64, np.float32, np.complex128, np.int16, bool) if HARDWARE else (np.float64, np.float32)
@@ -50,11 +51,7 @@ HOSTILE = [
 @pytest.mark.parametrize("counts", [*HOSTILE, np.array([-1]), np.array(2**62)], ids=str)
 def test_hostile_counts_raise_as_on_the_host(counts):
     x = np.ones(max(counts.size, 3))
-    with pytest.raises(ValueError) as expected:
-        nnp.repeat(x, counts)
-    with pytest.raises(ValueError) as got:
-        nnp.repeat(to_device(x), to_device(counts))
-    assert str(got.value) == str(expected.value)
+    check_error(ValueError, nnp.repeat, x, counts)
 
 
 def test_counts_of_the_wrong_form():

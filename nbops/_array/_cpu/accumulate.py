@@ -21,13 +21,17 @@ _BLOCK = 8
 
 
 class Reducer(NamedTuple):
-    """The compiled loops of one reduction. Its state is in float64 if it is `wide`."""
+    """The compiled loops of one reduction. Its state is in float64 if it is `wide`.
+
+    A GPU makes its own kernel from the `pieces`: fresh, add, merge, final, absent and operand.
+    """
 
     planes: int
     wide: bool
     along_rows: Callable[..., None]
     down_columns: Callable[..., None]
     finish: Callable[..., bool]
+    pieces: tuple[Any, ...]
 
 
 @inline
@@ -183,7 +187,9 @@ def reducer(
                     simd.store(second, at + row * columns + c, by_product, lanes)
         return flagged
 
-    return Reducer(planes, wide, along_rows, down_columns, finish)
+    return Reducer(
+        planes, wide, along_rows, down_columns, finish, (fresh, add, merge, final, absent, operand)
+    )
 
 
 @inline

@@ -7,6 +7,7 @@ import numpy as np
 
 from nbops._array.raw import WORDS
 from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, dense, empty, family, kernel
+from nbops._gpu.slices import divided
 from nbops._gpu.threads import cuda, first_item, item_step
 from nbops._jit import inline
 
@@ -21,13 +22,6 @@ def as_words(x: DeviceArray, out: DeviceArray, row_bytes: int) -> tuple[DeviceAr
     address = x.data.ctypes.data if SIMULATED else x.data.data.ptr
     word = WORDS[math.gcd(row_bytes, address, max(WORDS))]
     return x.reshape(-1).view(word), out.reshape(-1).view(word), row_bytes // word.itemsize
-
-
-@inline
-def divided(n: int, divisor: int) -> tuple[Any, Any]:
-    """divmod of numbers that are not negative. A divisor of 1 costs nothing."""
-    quotient = n if divisor == 1 else np.int64(np.uint64(n) // np.uint64(divisor))
-    return quotient, n - quotient * divisor
 
 
 @inline

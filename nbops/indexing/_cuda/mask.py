@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array._cuda.rows import divided
 from nbops._gpu import DeviceArray, dense, empty, kernel
+from nbops._gpu.slices import divided
 from nbops._gpu.threads import first_item, item_step
 from nbops.indexing._mask import too_large, whole_lengths
 

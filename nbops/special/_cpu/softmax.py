@@ -65,20 +65,20 @@ def _summariser(keeps_shares: bool, in_double: bool) -> Callable[..., Summary]:
 
 
 @inline
-def _log_total(summary: Summary) -> Value:
+def log_total(summary: Summary) -> Value:
     return simd.log1p(summary[1] - 1.0 + summary[2])
 
 
 @inline
-def _finish_logsumexp(summary: Summary) -> tuple[Value]:
-    return (summary[0] + _log_total(summary),)
+def finish_logsumexp(summary: Summary) -> tuple[Value]:
+    return (summary[0] + log_total(summary),)
 
 
 @inline
 def _finish_log_softmax(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
-    log_total = _log_total(summary)
+    log_sum = log_total(summary)
     for k in range(0, panels.size, WIDTH):
-        store(panels.first, k, load(panels.first, k, log_total) - summary[0] - log_total)
+        store(panels.first, k, load(panels.first, k, log_sum) - summary[0] - log_sum)
 
 
 @inline
@@ -119,11 +119,11 @@ def _summarise_weighted(panels: Panels, like: Value) -> Summary:
 
 
 @inline
-def _finish_weighted(summary: Summary) -> tuple[Value, Value]:
+def finish_weighted(summary: Summary) -> tuple[Value, Value]:
     peak, ties, rest = summary
     total = ties + rest
     sign = simd.copysign(1.0, total)
-    size = peak + where(abs(total) > 0.5, _log_total((peak, sign * ties, sign * rest)), simd.log(abs(total)))
+    size = peak + where(abs(total) > 0.5, log_total((peak, sign * ties, sign * rest)), simd.log(abs(total)))
     return size, where(size > -math.inf, sign, where(size == size, 0.0, size))
 
 
@@ -131,8 +131,8 @@ _MASKED = (-math.inf,)
 _summarise_keeping_shares = _summariser(keeps_shares=True, in_double=False)
 
 # The peak and the log may cancel, as for log-probabilities: float32 needs the full series here too.
-logsumexp = slicewise(_summariser(False, in_double=True), _finish_logsumexp, _MASKED, "reduce")
-weighted_logsumexp = slicewise(_summarise_weighted, _finish_weighted, (-math.inf, 0.0), "reduce")
+logsumexp = slicewise(_summariser(False, in_double=True), finish_logsumexp, _MASKED, "reduce")
+weighted_logsumexp = slicewise(_summarise_weighted, finish_weighted, (-math.inf, 0.0), "reduce")
 log_softmax = slicewise(_summariser(False, in_double=False), _finish_log_softmax, _MASKED, "map")
 softmax = slicewise(_summarise_keeping_shares, _finish_softmax, _MASKED, "park")
 logsumexp_slope = slicewise(_summarise_keeping_shares, _finish_logsumexp_slope, _MASKED, "park")

@@ -22,13 +22,13 @@ def merge_sums(*sums: np.ndarray) -> Summary:
 
 
 @inline
-def _product(x: Value, y: Value) -> Value:
+def product(x: Value, y: Value) -> Value:
     """Here a zero wins against inf and NaN, be it a cotangent or the probability of a masked element."""
     return where((x == 0.0) | (y == 0.0), 0.0, x * y)
 
 
 @inline
-def _split(g: Value, p: Value, term: Value) -> Summary:
+def split(g: Value, p: Value, term: Value) -> Summary:
     """The cotangent at the dominant element; `term` and the probability at the others."""
     return where(p > 0.5, g, 0.0), where(p > 0.5, 0.0, term), where(p <= 0.5, p, 0.0)
 
@@ -36,7 +36,7 @@ def _split(g: Value, p: Value, term: Value) -> Summary:
 @inline
 def _softmax_terms(panels: Panels, k: int, given: Value, like: Value) -> Summary:
     g, p = load(panels.first, k, given), load(panels.last, k, given)
-    return _split(g, p, _product(g, p))
+    return split(g, p, product(g, p))
 
 
 _softmax_sums = summing(_softmax_terms)
@@ -51,10 +51,10 @@ def _summarise_softmax(panels: Panels, like: Value) -> Summary:
 def _finish_softmax(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
     # p · (g - Σ p g), with g measured from its dominant element.
     dominant, weighted, others = summary
-    mean = weighted - _product(dominant, others)
+    mean = weighted - product(dominant, others)
     for k in range(0, panels.size, WIDTH):
         g, p = load(panels.first, k, mean), load(panels.last, k, mean)
-        store(panels.first, k, _product(g - dominant - mean, p))
+        store(panels.first, k, product(g - dominant - mean, p))
 
 
 @inline
@@ -69,7 +69,7 @@ def _probability(panels: Panels, k: int, like: Value) -> Value:
 @inline
 def _log_softmax_terms(panels: Panels, k: int, given: Value, like: Value) -> Summary:
     g = load(panels.first, k, given)
-    return _split(g, _probability(panels, k, like), g)
+    return split(g, _probability(panels, k, like), g)
 
 
 _log_softmax_sums = summing(_log_softmax_terms)
@@ -84,12 +84,12 @@ def _summarise_log_softmax(panels: Panels, like: Value) -> Summary:
 def _finish_log_softmax(panels: Panels, summary: Summary, like: Value, fresh: bool) -> None:
     # g - p · Σ g
     dominant, rest, others = summary
-    total, kept = dominant + rest, _product(dominant, others)
+    total, kept = dominant + rest, product(dominant, others)
     for k in range(0, panels.size, WIDTH):
         if not fresh:
             _probability(panels, k, like)
         g, p = load(panels.first, k, total), load(panels.last, k, total)
-        result = where(p > 0.5, muladd(-p, rest, kept), g - _product(total, p))
+        result = where(p > 0.5, muladd(-p, rest, kept), g - product(total, p))
         store(panels.first, k, where(p < 0.0, 0.0, result))
 
 
