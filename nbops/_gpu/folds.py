@@ -27,6 +27,8 @@ Formula = Callable[..., Any]
 _UNROLL = 8
 _PIECE_BITS = 5 if SIMULATED else 7
 PIECE = 1 << _PIECE_BITS
+# Of a row of the usual length, so that one twice as long still takes one turn. Simulated teams are slow.
+_ITEMS_PER_LANE = PIECE if SIMULATED else _UNROLL // 2
 # With fewer threads than this, multiprocessors are idle, and larger teams cost nothing.
 _BUSY_THREADS = 0 if SIMULATED else 2**17
 
@@ -91,7 +93,7 @@ def flat_operand(x: Any) -> DeviceArray:
 
 def team_bits(usual_length: float, tasks: int, inner: int = 1) -> int:
     """The log of a team's size. Where the columns fill a warp, loads are coalesced without teams."""
-    lanes = min(2 * usual_length / _UNROLL, WARP / 2 / inner)
+    lanes = min(usual_length / _ITEMS_PER_LANE, WARP / 2 / inner)
     lanes = max(lanes, min(_BUSY_THREADS / tasks, usual_length, WARP), 1)
     return round(math.log2(lanes))
 
@@ -269,6 +271,11 @@ def itself(x: Any, y: Any, center: Any, item: int) -> Any:
 
 
 @inline
+def _tie(x: Any, y: Any, center: Any, item: int) -> Any:
+    return x == center
+
+
+@inline
 def _exponential_below(x: Any, y: Any, peak: Any, item: int) -> Any:
     return 0.0 if x == peak else exp(x - peak)
 
@@ -291,5 +298,7 @@ def greatest(a: Any, b: Any) -> Any:
 SUM, PRODUCT = Fold(itself, add), Fold(itself, _multiply)
 #: NaN propagates.
 MINIMUM, MAXIMUM = Fold(itself, least), Fold(itself, greatest)
+#: How many items equal the center.
+TIES = Fold(_tie, add)
 #: Σ exp(x - peak) without the peaks, whose 1 would round the others away.
 EXPONENTIALS_BELOW = Fold(_exponential_below, add)

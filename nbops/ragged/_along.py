@@ -14,8 +14,8 @@ from nbops._core import Array, Axes, reduction_axes, untraced
 from nbops.ragged._ragged import Ragged, assemble, parts
 from nbops.ragged._row_order import row_cumsum, row_sort, sorting_positions
 from nbops.ragged._row_reductions import per_row, row_argextreme, row_sum
-from nbops.ragged._rows import INT64, Rows, grouped, merged
-from nbops.ragged._take import expand_dims, unflatten
+from nbops.ragged._rows import Rows, arange_like, grouped, merged
+from nbops.ragged._take import expand_dims, take, unflatten
 
 Function = Callable[..., Array]
 
@@ -27,34 +27,36 @@ class Grouping:
         flat, self._partitions = parts(r)
         rank = len(self._partitions)
         # With one row around the whole array, axis i has partition i.
-        self._levels = (Rows.of_length(len(r), 1), *self._partitions)
+        self._levels = (Rows.of_length(len(r), 1, like=None if axes[0] else flat), *self._partitions)
         self._kept, self._order = list(self._levels[: axes[0]]), None
         if axes[0] > rank:
-            self.rows = Rows.of_length(1, len(flat))
+            self.rows = Rows.of_length(1, len(flat), like=flat)
         elif set(axes) >= set(range(axes[0], rank + 1)):
             self.rows = merged(self._levels[axes[0] :])
         else:
             self._order, self.rows = self._bring_together(axes)
-            flat = np.take(flat, self._order, axis=0)
+            flat = take(flat, self._order)
         # Uniform axes join the rows from just behind the first.
         self._joined = [axis - rank for axis in axes if axis > rank]
         if self._joined:
             flat = np.moveaxis(flat, self._joined, range(1, len(self._joined) + 1))
             self._moved_shape, rest = flat.shape, flat.shape[len(self._joined) + 1 :]
             width = math.prod(flat.shape[1 : len(self._joined) + 1])
-            flat, self.rows = flat.reshape(len(flat) * width, *rest), Rows(self.rows.splits * width)
+            flat = flat.reshape(len(flat) * width, *rest)
+            self.rows = Rows(self.rows.splits * width, total=len(flat))
         self.values = flat
 
     def _bring_together(self, axes: Axes) -> tuple[np.ndarray, Rows]:
         """Follow each item inwards to its place in the result, whose rows are the longest that meet."""
         count = self._levels[axes[0]].count
-        places = np.arange(count)
+        places = arange_like(count, self._levels[-1].splits)
         for axis, rows in enumerate(self._levels[axes[0] :], axes[0]):
             if axis in axes:
                 places = rows.spread(places)
                 continue
-            lengths = np.full(count, rows.uniform or 0, INT64)
-            np.maximum.at(lengths, places, rows.lengths)
+            lengths = np.full_like(places, rows.uniform or 0, shape=count)
+            # CuPy has no maximum.at for int64.
+            np.maximum.at(lengths.view(np.uint64), places, rows.lengths.view(np.uint64))
             kept = Rows.from_lengths(lengths, rows.dtype, rows.uniform)
             self._kept.append(kept)
             places, count = rows.positions(kept.splits[places]), kept.total
@@ -72,8 +74,8 @@ class Grouping:
             )
         if self._order is not None:
             inverse = np.empty_like(self._order)
-            inverse[self._order] = np.arange(len(inverse))
-            values = np.take(values, inverse, axis=0)
+            inverse[self._order] = arange_like(len(inverse), inverse)
+            values = take(values, inverse)
         return assemble(values, self._partitions)
 
     def indices(self, positions: np.ndarray, axis: int) -> np.ndarray:
@@ -89,7 +91,8 @@ def _on_flat(function: Function, r: Ragged, axes: Axes, **options: Any) -> Ragge
     if any(axis <= r.ragged_rank or r.shape[axis] == 0 for axis in axes):
         return None
     own = tuple(axis - r.ragged_rank for axis in axes)
-    return r.with_flat_values(function(r.flat_values, axis=own[0] if len(own) == 1 else own, **options))
+    flat, partitions = parts(r)
+    return assemble(function(flat, axis=own[0] if len(own) == 1 else own, **options), partitions)
 
 
 def _with_axes(reduced: Array, axes: Axes) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, as_array, as_integer, as_operand, shape_of
-from nbops.ragged._ragged import Ragged, assemble, parts, peel
+from nbops._core import Array, as_array, as_integer, as_operand, beside, portable, shape_of
+from nbops.ragged._ragged import Ragged, assemble, parts, peel, together
 from nbops.ragged._rows import Rows, as_vector, check_same_rows
 from nbops.ragged._take import expand_dims, take
 
@@ -33,6 +33,7 @@ def _align(operands: Sequence[Array]) -> tuple[list[Array], list[Rows]]:
     """Walk inwards. Each array has one entry for each of the result's, or is dense and has one for all."""
     ndim = max(len(shape_of(x)) for x in operands)
     arrays = {i: x for i, x in enumerate(operands) if shape_of(x)}
+    arrays = dict(zip(arrays, together(*arrays.values())))
     for i in arrays:
         while arrays[i].ndim < ndim:
             arrays[i] = expand_dims(arrays[i], 0)
@@ -52,19 +53,22 @@ def _align(operands: Sequence[Array]) -> tuple[list[Array], list[Rows]]:
 def _common_rows(arrays: Sequence[Array], count: int) -> Rows:
     candidates = [parts(x)[1][0] for x in arrays if isinstance(x, Ragged) and x.shape[1] != 1]
     candidates.sort(key=lambda rows: rows.uniform is not None)
+    like = parts(arrays[0])[0]
     candidates += [
-        Rows.of_length(x.shape[1], count) for x in arrays if not isinstance(x, Ragged) and x.shape[1] != 1
+        Rows.of_length(x.shape[1], count, like=like)
+        for x in arrays
+        if not isinstance(x, Ragged) and x.shape[1] != 1
     ]
     for rows in candidates[1:]:
         check_same_rows(candidates[0], rows, "they")
-    return candidates[0] if candidates else Rows.of_length(1, count)
+    return candidates[0] if candidates else Rows.of_length(1, count, like=like)
 
 
 def _items_in(x: Array, rows: Rows) -> Array:
     if x.shape[1] != 1:
         return peel(x if len(x) == rows.count else np.broadcast_to(x, (rows.count, *x.shape[1:])))[0]
     if isinstance(x, Ragged):
-        return x.values if rows.uniform == 1 else take(x.values, rows.row_ids())
+        return peel(x)[0] if rows.uniform == 1 else take(peel(x)[0], rows.row_ids())
     return x[:, 0] if len(x) == 1 else rows.spread(x[:, 0])
 
 
@@ -75,6 +79,7 @@ def map_flat(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
     return tuple(assemble(y, partitions) for y in out) if type(out) is tuple else assemble(out, partitions)
 
 
+@portable
 def broadcast_to(x: Any, shape: Any) -> Array:
     """`x`, dense or ragged, broadcast to a shape that may be ragged.
 
@@ -124,4 +129,5 @@ def _template(x: Array, shape: Sequence[Any]) -> Array:
                 raise ValueError(f"{name} has {rows.count} lengths, but the axes before it make {count} rows")
         partitions.append(rows)
         count = rows.total
-    return assemble(np.broadcast_to(False, count), partitions[1:]) if partitions else np.asarray(False)
+    blank = beside(np.broadcast_to(False, count), *(rows.splits for rows in partitions))
+    return assemble(blank, partitions[1:]) if partitions else np.asarray(False)

@@ -7,15 +7,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._core import ARRAY_TYPES, Array, as_array, as_integer, as_operand, dtype_of, shape_of, untraced
+from nbops._core import (
+    ARRAY_TYPES,
+    Array,
+    as_array,
+    as_integer,
+    as_operand,
+    dtype_of,
+    is_device_array,
+    on_first_use,
+    portable,
+    shape_of,
+    untraced,
+)
 from nbops.indexing._cast import checked_cast
 from nbops.ragged._join import end_to_end
-from nbops.ragged._ragged import Ragged, as_items, assemble, nest
-from nbops.ragged._rows import INT64, Rows, as_splits_dtype, as_vector, check_sorted, grouped
+from nbops.ragged._ragged import Ragged, as_items, assemble, for_user, nest
+from nbops.ragged._rows import (
+    INT64,
+    Rows,
+    as_splits_dtype,
+    as_vector,
+    check_sorted,
+    grouped,
+    most,
+    rows_of_sorted,
+)
 from nbops.ragged._take import take
 
 # NumPy's limit. It also ends the descent into a list that holds itself.
 _MOST_AXES = 64
+_ranks_on_gpu = on_first_use("nbops.ragged._cuda.order:ranks")
 
 
 def constant(
@@ -62,7 +84,7 @@ def constant(
     if dtype is not None and isinstance(items, list | tuple) and not _holds_arrays(items):
         items = np.array(items, dtype)  # straight from Python's numbers, which may not fit any other dtype
     values = as_array(items, "lists")
-    return assemble(values if dtype is None else values.astype(dtype, copy=False), partitions)
+    return for_user(assemble(values if dtype is None else values.astype(dtype, copy=False), partitions))
 
 
 def _is_array(x: Any) -> bool:
@@ -105,6 +127,7 @@ def from_row_splits(values: Any, row_splits: ArrayLike) -> Ragged:
     return Ragged(values, row_splits)
 
 
+@portable
 def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
     """`values`, which are not copied, cut into rows of these lengths.
 
@@ -119,6 +142,7 @@ def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
     return nest(items, rows)
 
 
+@portable
 def from_row_ids(values: Any, row_ids: ArrayLike, nrows: int | None = None) -> Ragged:
     """The array in whose row `row_ids[i]` lies `values[i]`. The ids are sorted; else see `group_by`.
 
@@ -134,11 +158,11 @@ def from_row_ids(values: Any, row_ids: ArrayLike, nrows: int | None = None) -> R
         raise ValueError(f"there are {len(ids)} row_ids, but {len(items)} values")
     check_sorted(ids, "row_ids")
     needed = int(ids[-1]) + 1 if len(ids) else 0
-    lengths = np.zeros(needed if nrows is None else as_integer(nrows, "nrows", needed), INT64)
-    lengths[:needed] = np.bincount(ids)
-    return nest(items, Rows.from_lengths(lengths, dtype))
+    count = needed if nrows is None else as_integer(nrows, "nrows", needed)
+    return nest(items, rows_of_sorted(ids, count, dtype))
 
 
+@portable
 def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     """The distinct keys, sorted, and for each a row of its values in their original order.
 
@@ -150,16 +174,19 @@ def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     >>> keys.tolist(), groups.to_list()
     (['a', 'b'], [[2], [1, 3]])
     """
-    items, labels = as_items(values, "values"), np.asarray(untraced(as_items(keys, "keys")))
+    items, labels = as_items(values, "values"), untraced(as_items(keys, "keys"))
+    labels = labels if is_device_array(labels) else np.asarray(labels)
     if len(labels) != len(items):
         raise ValueError(f"there are {len(labels)} keys, but {len(items)} values")
     ranks = _ranks(labels)
-    order, rows = grouped(ranks, ranks.max(initial=-1) + 1)
+    order, rows = grouped(ranks, most(ranks, -1) + 1)
     return labels[order[rows.starts]], nest(take(items, order), rows)
 
 
 def _ranks(keys: np.ndarray) -> np.ndarray:
     """Each key's place among the distinct ones. `np.unique` parts equal keys at a NaN in a row or object."""
+    if is_device_array(keys):
+        return _ranks_on_gpu(keys)
     if keys.ndim > 1:
         table = keys.reshape(len(keys), math.prod(keys.shape[1:]))
         ranks = np.empty(table.shape, INT64)
@@ -174,6 +201,7 @@ def _ranks(keys: np.ndarray) -> np.ndarray:
     return with_nan
 
 
+@portable
 def range(
     starts: ArrayLike,
     limits: ArrayLike | None = None,
@@ -202,7 +230,7 @@ def range(
         for name, x in operands.items()
     )
     rows = Rows.from_lengths(_range_lengths(untraced(first), untraced(limit), untraced(step)))
-    rows = Rows(rows.splits, as_splits_dtype(row_splits_dtype, rows.total))
+    rows = Rows(rows.splits, as_splits_dtype(row_splits_dtype, rows.total), None, rows.total)
     values = rows.spread(first) + rows.positions() * rows.spread(step)
     if dtype.kind == "f" or dtype == INT64:
         return nest(values.astype(dtype, copy=False), rows)
@@ -230,7 +258,7 @@ def _range_lengths(starts: np.ndarray, limits: np.ndarray, deltas: np.ndarray) -
                 high > low, (high - low - 1).view(np.uint64) // abs(deltas).view(np.uint64) + 1, 0
             )
     if not (lengths < 2**62).all():
-        i = np.argmin(lengths < 2**62)
+        i = int(np.argmin(lengths < 2**62))
         raise ValueError(
             f"the range from {starts[i]} to {limits[i]} in steps of {deltas[i]} has no usable length"
         )

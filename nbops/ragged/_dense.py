@@ -8,15 +8,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._core import Array, Shape, as_array, as_integer, untraced
+from nbops._core import Array, Shape, as_array, as_integer, beside, portable, untraced
 from nbops.indexing._cast import checked_cast
-from nbops.ragged._ragged import Ragged, assemble, parts, peel
-from nbops.ragged._rows import Rows, as_splits_dtype, as_vector, check_same_rows
-from nbops.ragged._runs import Runs, take_runs
+from nbops.ragged._padding import Layout, pad, unpad
+from nbops.ragged._ragged import Ragged, assemble, bounding_shape, parts, peel, together
+from nbops.ragged._rows import Rows, as_splits_dtype, as_vector, check_same_rows, most
 
 _NUMBER_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
+@portable
 def to_dense(
     x: Any,
     default_value: Any = None,
@@ -55,13 +56,13 @@ def to_dense(
     if math.prod(filter(None, target)) * max(flat.dtype.itemsize, 1) > sys.maxsize:
         raise ValueError(f"a dense array of shape {target} is too large")
     if 0 in target:
-        return flat.reshape(-1)[:0].reshape(target)
-    runs = Runs.placed(*_layout(partitions, outer, side == "left"), math.prod(outer))
-    return take_runs(_resize_items(flat, inner, fill), runs, fill).reshape(target)
+        return beside(flat.reshape(-1)[:0].reshape(target), fill)
+    layout = Layout(partitions, outer, side == "left")
+    return pad(_resize_items(flat, inner, fill), fill, layout=layout).reshape(target)
 
 
 def _target_shape(x: Ragged, shape: Any) -> Shape:
-    bounds = x.bounding_shape()
+    bounds = bounding_shape(x)
     if shape is None:
         return bounds
     if not hasattr(shape, "__len__") or len(shape) != x.ndim:
@@ -84,7 +85,7 @@ def with_default(values: Array, default_value: Any, name: str = "default_value")
         return values, np.asarray(default_value, object)
     kinds = dtype.kind + fill.dtype.kind
     if kinds in ("iO", "uO", "ii", "iu", "ui", "uu"):
-        return values, np.asarray(checked_cast(fill, dtype, name=name))
+        return values, as_array(checked_cast(fill, dtype, name=name), name)
     if all(kind in _NUMBER_KINDS for kind in kinds):
         if _NUMBER_KINDS[kinds[1]] > _NUMBER_KINDS[kinds[0]]:
             dtype = np.result_type(dtype, fill.dtype.type(0).item())
@@ -126,26 +127,7 @@ def _resize_items(flat: Array, inner: Shape, fill: Array) -> Array:
     return flat
 
 
-def _layout(
-    partitions: Sequence[Rows], shape: Shape, left: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each innermost row that is kept: the range of its kept items, and their place when padded."""
-    count = min(partitions[0].count, shape[0])
-    kept: Any = slice(count)
-    places = np.arange(count)
-    for depth, (rows, width) in enumerate(zip(partitions, shape[1:]), 1):
-        starts, stops = rows.starts[kept], rows.splits[1:][kept]
-        if rows.longest > width:
-            stops = np.minimum(stops, starts + width)
-        places *= width
-        if left and rows.uniform is None:
-            places += width - (stops - starts)
-        if depth < len(partitions):
-            items = Rows.from_lengths(stops - starts)
-            kept, places = items.positions(starts), items.positions(places)
-    return starts, stops, places
-
-
+@portable
 def from_dense(
     x: Any,
     lengths: Any = None,
@@ -192,31 +174,34 @@ def from_dense(
         lengths = _unpadded_lengths(untraced(dense), rank, padding)
     if per_axis is None:
         per_axis = (*[None] * (rank - 1), lengths)
-    partitions = _partitions(per_axis, outer, row_splits_dtype)
+    dense, *per_axis = together(dense, *(n if n is None else as_array(n, "lengths") for n in per_axis))
+    partitions = _partitions(per_axis, dense, row_splits_dtype)
     flat = dense.reshape(math.prod(outer), *inner)
     if partitions[-1].total < len(flat):
-        places = _layout(partitions, outer, left=False)[2]
-        flat = take_runs(flat, Runs.filling(partitions[-1], places, ordered=True))
+        flat = unpad(flat, layout=Layout(partitions, outer))
     return assemble(flat, partitions)
 
 
-def _partitions(per_axis: Sequence[Any], outer: Shape, dtype: DTypeLike) -> list[Rows]:
+def _partitions(per_axis: Sequence[Any], dense: Array, dtype: DTypeLike) -> list[Rows]:
     partitions: list[Rows] = []
-    count = outer[0]
-    for given, width in zip(per_axis, outer[1:]):
-        lengths = np.full(count, width) if given is None else _flat_lengths(given, partitions, count)
-        if lengths.max(initial=0) > width:
-            i = np.argmax(lengths > width)
-            raise ValueError(f"lengths[{i}] is {lengths[i]}, but x has length {width} on that axis")
-        rows = Rows.from_lengths(lengths)
-        partitions.append(Rows(rows.splits, as_splits_dtype(dtype, rows.total)))
-        count = rows.total
+    count = len(dense)
+    for given, width in zip(per_axis, dense.shape[1:]):
+        if given is None:
+            rows = Rows.of_length(width, count, like=dense)
+            longest = width if count else 0
+        else:
+            lengths = _flat_lengths(given, partitions, count)
+            if (longest := most(lengths, 0)) > width:
+                i = int(np.argmax(lengths > width))
+                raise ValueError(f"lengths[{i}] is {lengths[i]}, but x has length {width} on that axis")
+            rows = Rows.from_lengths(lengths)
+        partitions.append(Rows(rows.splits, as_splits_dtype(dtype, rows.total), None, rows.total))
+        partitions[-1].longest, count = longest, rows.total
     return partitions
 
 
-def _flat_lengths(given: Any, outside: Sequence[Rows], count: int) -> np.ndarray:
+def _flat_lengths(lengths: Array, outside: Sequence[Rows], count: int) -> Array:
     """A private vector of `count` lengths, which may come cut into the rows of the axes `outside`."""
-    lengths = as_array(given, "lengths")
     if lengths.ndim == len(outside) + 1:
         for rows in outside:
             lengths, own = peel(lengths)
@@ -237,5 +222,7 @@ def _unpadded_lengths(dense: np.ndarray, axis: int, padding: Any) -> np.ndarray:
     if differs.ndim > axis + 1:
         differs = differs.any(axis=tuple(range(axis + 1, dense.ndim)))
     # The first true entry from the back, with one more in front of the row in case there is none.
-    backwards = np.concatenate([differs[..., ::-1], np.ones((*differs.shape[:-1], 1), bool)], axis=-1)
+    backwards = np.concatenate(
+        [differs[..., ::-1], np.ones_like(differs, shape=(*differs.shape[:-1], 1))], -1
+    )
     return differs.shape[-1] - backwards.argmax(axis=-1)

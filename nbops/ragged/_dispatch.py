@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from nbops._core import ARRAY_TYPES, CONTAINERS, Array, ArrayType, Container, Op, as_array, untraced
+from nbops._core import (
+    ARRAY_TYPES,
+    CONTAINERS,
+    Array,
+    ArrayType,
+    Container,
+    Op,
+    as_array,
+    is_device_array,
+    untraced,
+)
+from nbops._core.foreign import all_native, is_deferred
 from nbops.ragged import _along as along
 from nbops.ragged._axis_functions import AXIS_FUNCTIONS, refuse_out
 from nbops.ragged._broadcast import broadcast_to, map_flat
+from nbops.ragged._crossing import crossed
 from nbops.ragged._join import concatenate
-from nbops.ragged._ragged import Ragged, parts
+from nbops.ragged._ragged import Ragged, assemble, parts, unchecked
 from nbops.ragged._row_softmax import row_log_softmax, row_logsumexp, row_softmax
 from nbops.ragged._rows import check_same_rows
 from nbops.ragged._select import gather
@@ -53,7 +65,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: di
             raise TypeError(
                 f"{ufunc.__name__} of a Ragged does not take {option}=, since a Ragged is immutable"
             )
-    return _matmul(*inputs, **options) if ufunc is np.matmul else map_flat(ufunc, *inputs, **options)
+    rule, arguments = (_matmul, inputs) if ufunc is np.matmul else (map_flat, (ufunc, *inputs))
+    return rule(*arguments, **options) if all_native(inputs) else crossed(rule, arguments, options)
 
 
 def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -61,7 +74,8 @@ def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
         raise TypeError(f"{function.__module__}.{function.__name__} does not take a Ragged; {_ADVICE}")
     for option in kwargs.keys() & {"where", "initial", "mean"}:
         raise TypeError(f"{function.__name__} of a Ragged does not take {option}=")
-    return _FUNCTIONS[function](*args, **kwargs)
+    rule = _FUNCTIONS[function]
+    return rule(*args, **kwargs) if all_native(args, kwargs) else crossed(rule, args, kwargs)
 
 
 def _matmul(r: Any, w: Any) -> Ragged:
@@ -85,9 +99,9 @@ def _where(condition: Any, *choices: Any) -> Ragged:
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Ragged:
-    bounds = {"min": min if a_min is None else a_min, "max": max if a_max is None else a_max}
+    bounds = {"a_min": min if a_min is None else a_min, "a_max": max if a_max is None else a_max}
     given = {name: bound for name, bound in bounds.items() if bound is not None}
-    return map_flat(lambda x, *limits: np.clip(x, **dict(zip(given, limits))), a, *given.values())
+    return map_flat(lambda x, *limits: np.clip(x, **bounds | dict(zip(given, limits))), a, *given.values())
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -106,13 +120,15 @@ def _full_like(a: Ragged, fill_value: Any, dtype: Any = None) -> Ragged:
 def _polyval(p: Any, x: Any) -> Ragged:
     if isinstance(p, Ragged) or np.ndim(p) != 1:
         raise TypeError(f"polyval of a Ragged needs a vector of coefficients, not the shape {np.shape(p)}")
-    return x.with_flat_values(np.polyval(p, x.flat_values))
+    return x.with_flat_values(np.polyval(as_array(p, "p"), x.flat_values))
 
 
-def _interp(x: Any, *args: Any, **kwargs: Any) -> Ragged:
-    if Ragged in map(type, (*args, *kwargs.values())):
+def _interp(x: Any, xp: Any, fp: Any, *args: Any, **kwargs: Any) -> Ragged:
+    if Ragged in map(type, (xp, fp, *args, *kwargs.values())):
         raise TypeError("interp takes a Ragged only as x")
-    return x.with_flat_values(np.interp(x.flat_values, *args, **kwargs))
+    return x.with_flat_values(
+        np.interp(x.flat_values, as_array(xp, "xp"), as_array(fp, "fp"), *args, **kwargs)
+    )
 
 
 def _expand_dims(a: Any, axis: Any) -> Array:
@@ -133,7 +149,7 @@ def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if not (isinstance(a1, Ragged) and isinstance(a2, Ragged) and a1.shape == a2.shape):
         return False
     same_rows = all(rows.same_as(other) for rows, other in zip(parts(a1)[1], parts(a2)[1]))
-    return same_rows and np.array_equal(untraced(a1.flat_values), untraced(a2.flat_values), equal_nan)
+    return same_rows and bool(np.array_equal(untraced(a1.flat_values), untraced(a2.flat_values), equal_nan))
 
 
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Ragged:
@@ -186,10 +202,17 @@ def _check_like(r: Ragged, other: Ragged, name: str) -> None:
         check_same_rows(others, rows, f"{name} and the Ragged that it belongs to")
 
 
+def _with_child(r: Ragged, children: list[Any]) -> Ragged | None:
+    (flat,), partitions = children, parts(r)[1]
+    if flat is None:  # an unused cotangent
+        return None
+    if is_device_array(flat):  # for nbops's own use, not the user's
+        return assemble(flat, partitions)
+    if type(flat) is np.ndarray and partitions[0].on_gpu:  # a placeholder, which is not worth a GPU's memory
+        placeholder = unchecked(flat, partitions)
+        return placeholder._handed_back() if is_deferred(r) else placeholder
+    return r.with_flat_values(flat)
+
+
 ARRAY_TYPES[Ragged] = ArrayType(_apply_op, _NESTING)
-# None stands for an unused cotangent.
-CONTAINERS[Ragged] = Container(
-    lambda r: [r.flat_values],
-    lambda r, children: None if children[0] is None else r.with_flat_values(*children),
-    _check_like,
-)
+CONTAINERS[Ragged] = Container(lambda r: [r.flat_values], _with_child, _check_like)

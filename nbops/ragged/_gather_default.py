@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input
+from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, portable
 from nbops._jit import run_chunks
 from nbops.indexing import segment_sum
 from nbops.ragged._cpu.moves import pick_in_rows
 from nbops.ragged._dense import fit_default, with_default
 from nbops.ragged._join import end_to_end
-from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel
+from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel, together
 from nbops.ragged._row_reductions import check_length
 from nbops.ragged._rows import Rows
 from nbops.ragged._runs import as_bytes, one_item
@@ -21,6 +21,7 @@ from nbops.ragged._take import take
 _WORD_NS, _ROW_NS = 1.0, 3.0
 
 
+@portable
 def gather_with_default(params: Any, indices: Any, default_value: Any) -> Array:
     """Row by row, the items of `params` at `indices`, or `default_value` where there is no such item.
 
@@ -45,12 +46,13 @@ def gather_with_default(params: Any, indices: Any, default_value: Any) -> Array:
         raise ValueError(f"indices has shape {chosen.shape}, with more axes than params' {source.shape}")
     flat, partitions = parts(source)
     flat, fill = with_default(flat, default_value)
-    return _gather(assemble(flat, partitions), chosen, fill)
+    return _gather(*together(assemble(flat, partitions), chosen, fill))
 
 
 def _gather(params: Array, indices: Array, fill: Array) -> Array:
     if indices.ndim == 1:
-        return _gather_items(params, indices, fill, *(Rows.of_length(len(x), 1) for x in (params, indices)))
+        whole = (Rows.of_length(len(x), 1, like=indices) for x in (params, indices))
+        return _gather_items(params, indices, fill, *whole)
     check_same_length(params, indices, "params and indices")
     if indices.ndim > 2:
         values, indices, rows = shared_rows(params, indices, "params and indices")
@@ -97,6 +99,11 @@ def _pick_cpu(
     return out
 
 
+def _pick_by_positions(values: Array, fill: Array, indices: Array, rows: Rows, index_rows: Rows) -> Array:
+    extended = np.concatenate([values, np.broadcast_to(fill, (1, *values.shape[1:]))])
+    return extended[_positions(indices, rows, index_rows)]
+
+
 def _pick_adjoint(
     g: Array,
     out: Any,
@@ -111,4 +118,4 @@ def _pick_adjoint(
     return sums[:-1], sums[-1], None
 
 
-_pick = Op("ragged_pick", _pick_cpu, _pick_adjoint, _pick_result, "segmented", "inputs")
+_pick = Op("ragged_pick", _pick_cpu, _pick_adjoint, _pick_result, "segmented", "inputs", _pick_by_positions)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, as_array
-from nbops.ragged._ragged import Ragged, nest, peel
-from nbops.ragged._rows import Rows, as_int64
+from nbops._core import Array, as_array, is_device_array
+from nbops.ragged._ragged import Ragged, for_user, nest, parts, peel, together
+from nbops.ragged._rows import Rows, arange_like, as_int64
 from nbops.ragged._select import boolean_mask
 from nbops.ragged._take import expand_dims, in_range, take, take_ranges, take_span, unflatten
 
@@ -28,7 +28,14 @@ def get_item(r: Ragged, key: Any) -> Array:
         raise IndexError("an index can only have a single ellipsis")
     for i in ellipses:
         keys[i : i + 1] = [_ALL] * (r.ndim - used)
+    if not parts(r)[1][0].on_gpu and (on_gpu := next(filter(is_device_array, keys), None)) is not None:
+        return for_user(_index(together(r, on_gpu)[0], keys))
     return _index(r, keys)
+
+
+def _is_array(key: Any) -> bool:
+    """Of a key that `_as_key` gave."""
+    return hasattr(key, "dtype")
 
 
 def _as_key(key: Any) -> Any:
@@ -57,7 +64,7 @@ def _row(r: Ragged, index: int) -> Array:
 def _positions(key: int | np.ndarray, lengths: Any) -> np.ndarray:
     if isinstance(key, int) and abs(key) >= 2**63:
         raise IndexError(f"index {key} is out of bounds")
-    indices = np.asarray(key)
+    indices = as_array(key, "an index")
     if indices.dtype != bool:
         return in_range(indices, lengths, "index")
     if np.any(lengths != len(indices)):
@@ -78,13 +85,13 @@ def _index(x: Array, keys: list[Any]) -> Array:
     if isinstance(key, slice):
         start, stop, step = key.indices(len(x))
         if step != 1:
-            x = take(x, np.arange(len(x))[key], ordered=step > 0)
+            x = take(x, arange_like(len(x), parts(x)[0])[key], ordered=step > 0)
         elif stop - start != len(x):
             x = take_span(x, start, max(start, stop))
         return _index_items(x, rest)
     # Neighbouring index arrays go together, point by point.
     positions = _positions(key, len(x))
-    while rest and isinstance(rest[0], int | np.ndarray):
+    while rest and (isinstance(rest[0], int) or _is_array(rest[0])):
         x, rows = peel(x)
         positions = rows.splits[positions] + _positions(rest.pop(0), rows.lengths[positions])
     _refuse_arrays(rest)
@@ -92,7 +99,7 @@ def _index(x: Array, keys: list[Any]) -> Array:
 
 
 def _refuse_arrays(keys: list[Any]) -> None:
-    if any(isinstance(key, np.ndarray) for key in keys):
+    if any(_is_array(key) for key in keys):
         raise IndexError("several index arrays must come first, side by side; else apply them one at a time")
 
 
@@ -100,7 +107,7 @@ def _index_items(x: Array, keys: list[Any]) -> Array:
     """`x[:, *keys]`."""
     if all(isinstance(key, slice) and key == _ALL for key in keys):
         return x
-    if not isinstance(x, Ragged) and not any(isinstance(key, np.ndarray) for key in keys):
+    if not isinstance(x, Ragged) and not any(_is_array(key) for key in keys):
         return x[(_ALL, *keys)]
     # NumPy may move the axes of an index array in front of the first, so those are taken one by one.
     key, *rest = keys
@@ -111,9 +118,9 @@ def _index_items(x: Array, keys: list[Any]) -> Array:
         if key != _ALL:
             values, rows = _slice_rows(values, rows, key)
         return nest(_index_items(values, rest), rows)
-    if isinstance(key, np.ndarray):
+    if _is_array(key):
         _refuse_arrays(rest)
-    shape = (rows.count, *[1] * np.ndim(key))
+    shape = (rows.count, *[1] * getattr(key, "ndim", 0))
     lengths = rows.lengths.reshape(shape) if rows.uniform is None else rows.uniform
     positions = rows.starts.reshape(shape) + _positions(key, lengths)
     return unflatten(_index_items(take(values, positions.reshape(-1)), rest), positions.shape)

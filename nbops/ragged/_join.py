@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from nbops._core import Array, as_array
-from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel
+from nbops._core import Array, as_array, on_host, portable
+from nbops.ragged._ragged import Ragged, as_items, assemble, for_user, nest, parts, peel
 from nbops.ragged._rows import INT64, Rows, check_same_rows, common_dtype
 from nbops.ragged._take import take_ranges, take_span
 
@@ -28,9 +28,10 @@ def stack(rows: Iterable[Any]) -> Ragged:
     filled = [as_items(row, "each row") for row in given if not isinstance(row, list | tuple) or row]
     values = end_to_end(filled) if filled else np.zeros(0)
     lengths = np.fromiter(map(len, given), INT64, len(given))
-    return nest(values, Rows.from_lengths(lengths, common_dtype(parts(values)[1])))
+    return for_user(nest(values, Rows.from_lengths(lengths, common_dtype(parts(values)[1]))))
 
 
+@portable
 def unstack(r: Any) -> list[Array]:
     """The rows of a ragged or dense array, in a list. They are views of its values.
 
@@ -42,7 +43,7 @@ def unstack(r: Any) -> list[Array]:
     flat, partitions = parts(as_items(r, "r"))
     if not partitions:
         return list(flat)
-    spans = itertools.pairwise(partitions[0].splits.tolist())
+    spans = itertools.pairwise(on_host(partitions[0].splits).tolist())
     if len(partitions) == 1:
         return [flat[start:stop] for start, stop in spans]
     values = assemble(flat, partitions[1:])
@@ -101,5 +102,6 @@ def _concatenate(arrays: Sequence[Array], axis: int) -> Array:
         pieces.splits[:: len(arrays)].copy(),
         common_dtype(partitions),
         None if None in widths else sum(widths),
+        pieces.total,
     )
     return nest(take_ranges(end_to_end(values), starts, pieces), joined)

@@ -10,22 +10,35 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from nbops._core import Array, Shape, as_array, as_integer, untraced
-from nbops.ragged._rows import Rows, as_vector, check_sorted
+from nbops._core import (
+    Array,
+    Call,
+    Deferrable,
+    Shape,
+    as_array,
+    as_integer,
+    beside,
+    handed_back,
+    on_host,
+    untraced,
+)
+from nbops._core.foreign import all_native
+from nbops.ragged._crossing import crossed, method, reader
+from nbops.ragged._rows import Rows, as_vector, check_sorted, gpu_array
 
 # A repr with more rows and elements than this shows only the ends of each axis.
 _MOST_SHOWN = 64
 
 
 def _method(function: Any) -> Any:
-    def method(self: "Ragged", *args: Any, **kwargs: Any) -> Any:
+    def call(self: "Ragged", *args: Any, **kwargs: Any) -> Any:
         return function(self, *args, **kwargs)
 
-    method.__name__, method.__doc__ = function.__name__, f"`numpy.{function.__name__}` of this array."
-    return method
+    call.__name__, call.__doc__ = function.__name__, f"`numpy.{function.__name__}` of this array."
+    return call
 
 
-class Ragged(NDArrayOperatorsMixin):
+class Ragged(NDArrayOperatorsMixin, Deferrable):
     """An immutable array whose rows differ in length: row i is `values[row_splits[i]:row_splits[i + 1]]`.
 
     Parameters
@@ -36,6 +49,10 @@ class Ragged(NDArrayOperatorsMixin):
         Starts at 0, never decreases and ends at `len(values)`. It is copied; int32 stays int32.
     uniform_row_length : int, optional
         Declares that every row of ragged `values` has this length, so the axis is not ragged itself.
+
+    Notes
+    -----
+    If either argument is on a GPU, so is the whole array, and its members give arrays of that library.
 
     Examples
     --------
@@ -49,48 +66,52 @@ class Ragged(NDArrayOperatorsMixin):
     __module__ = "nbops.ragged"
     # Above those of masked arrays and of every pandas object, so that they defer to us.
     __array_priority__ = __pandas_priority__ = 20_000
-    __slots__ = ("_flat", "_partitions")
+    __slots__ = ("_flat", "_partitions", "_recipe")
     _flat: Array
     _partitions: tuple[Rows, ...]
 
     def __init__(self, values: Any, row_splits: Any, uniform_row_length: int | None = None) -> None:
-        values = as_items(values, "values")
-        splits, dtype = as_vector(row_splits, "row_splits")
-        if len(splits) == 0 or splits[0] != 0:
-            raise ValueError(f"row_splits must start with 0, not with {splits[:1].tolist()}")
-        check_sorted(splits, "row_splits")
-        if splits[-1] != len(values):
-            raise ValueError(f"row_splits ends at {splits[-1]}, but there are {len(values)} values")
-        if uniform_row_length is not None:
-            uniform_row_length = as_integer(uniform_row_length, "uniform_row_length", 0)
-            if not isinstance(values, Ragged):
-                raise ValueError("uniform_row_length is for ragged values; reshape dense ones instead")
-            if (np.diff(splits) != uniform_row_length).any():
-                raise ValueError(f"uniform_row_length is {uniform_row_length}, but some row's length is not")
-        self._flat, inner = parts(values)
-        self._partitions = (Rows(splits, dtype, uniform_row_length), *inner)
+        arguments = values, row_splits, uniform_row_length
+        made = _from_splits(*arguments) if all_native(arguments) else crossed(_from_splits, arguments, {})
+        self._flat, self._partitions, self._recipe = made._flat, made._partitions, made._recipe
 
+    def _handed_back(self) -> "Ragged":
+        """For a user. Its recipe gives calls this array again, and tells the bridge whose arrays it holds."""
+        rows, flat = self._partitions[0], gpu_array(self._flat)
+        if not rows.on_gpu or self._recipe is not None:
+            return self
+        if flat is self._flat and flat.source is not None:  # the user may yet resize it, or write to it
+            recipe = Call(Ragged.with_flat_values, (self, flat.source), {})
+        else:
+            recipe = Call(_first, (self, rows.token), {})
+        return unchecked(self._flat, self._partitions, recipe)
+
+    @method
     def __reduce__(self) -> tuple[Any, ...]:
+        if (rows := self._partitions[0]).on_gpu:
+            from nbops.ragged._cuda.splits import unpickled
+
+            return unpickled, (_on_host(self), rows.splits.origin)
         uniform = self._partitions[0].uniform
         return Ragged, (self.values, self.row_splits) + (() if uniform is None else (uniform,))
 
-    @property
+    @reader
     def values(self) -> Array:
         """The items of all rows, end to end: a `Ragged` if there is a further ragged axis."""
         return assemble(self._flat, self._partitions[1:])
 
-    @property
+    @reader
     def flat_values(self) -> Array:
         """The dense array of the items of the innermost ragged axis."""
         return self._flat
 
-    @property
-    def row_splits(self) -> np.ndarray:
-        """Where each row starts in `values`, and where the last one ends. Read-only."""
+    @reader
+    def row_splits(self) -> Array:
+        """Where each row starts in `values`, and where the last one ends. Read-only, or on a GPU a copy."""
         return self._partitions[0].shown
 
-    @property
-    def nested_row_splits(self) -> tuple[np.ndarray, ...]:
+    @reader
+    def nested_row_splits(self) -> tuple[Array, ...]:
         """The splits of each ragged axis, the outermost first."""
         return tuple(rows.shown for rows in self._partitions)
 
@@ -116,6 +137,7 @@ class Ragged(NDArrayOperatorsMixin):
     def dtype(self) -> np.dtype:
         return self._flat.dtype
 
+    @method
     def row_lengths(self, axis: int = 1) -> Any:
         """The lengths along `axis`, in an array shaped like the axes before it."""
         axis = normalize_axis_index(axis, self.ndim)
@@ -123,36 +145,46 @@ class Ragged(NDArrayOperatorsMixin):
             return len(self)
         if axis > self.ragged_rank:
             shape, inner = self._flat.shape, axis - self.ragged_rank
-            return assemble(np.full(shape[:inner], shape[inner], self.row_splits.dtype), self._partitions)
+            rows = self._partitions[0]
+            lengths = np.full_like(rows.splits, shape[inner], rows.dtype, shape=shape[:inner])
+            return assemble(lengths, self._partitions)
         rows = self._partitions[axis - 1]
         return assemble(rows.lengths.astype(rows.dtype), self._partitions[: axis - 1])
 
-    def row_ids(self) -> np.ndarray:
+    @method
+    def row_ids(self) -> Array:
         """The row of each item of `values`."""
-        return self._partitions[0].row_ids().astype(self.row_splits.dtype, copy=False)
+        return self._partitions[0].row_ids().astype(self._partitions[0].dtype, copy=False)
 
+    @method
     def bounding_shape(self) -> Shape:
         """The shape of the smallest dense array that holds every row."""
-        return (len(self), *(rows.longest for rows in self._partitions), *self._flat.shape[1:])
+        return bounding_shape(self)
 
+    @method
     def with_values(self, values: Any) -> "Ragged":
         """The same rows with other `values`, of any dtype and inner shape."""
         return _replace(values, "values", self._partitions[:1])
 
+    @method
     def with_flat_values(self, flat_values: Any) -> "Ragged":
         """The same rows, on every ragged axis, with other `flat_values`."""
         return _replace(flat_values, "flat_values", self._partitions)
 
+    @method
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Ragged":
         return assemble(self._flat.astype(dtype, copy=copy), self._partitions)
 
+    @method
     def copy(self) -> "Ragged":
         return assemble(self._flat.copy(), self._partitions)
 
+    @method
     def to_list(self) -> list[Any]:
         """Nested Python lists."""
-        items = np.asarray(self._flat).tolist()
-        for rows in reversed(self._partitions):
+        flat, partitions = parts(_on_host(self) if self._partitions[0].on_gpu else self)
+        items = np.asarray(flat).tolist()
+        for rows in reversed(partitions):
             items = [items[start:stop] for start, stop in itertools.pairwise(rows.splits.tolist())]
         return items
 
@@ -190,7 +222,7 @@ class Ragged(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Array:
         from nbops.ragged._indexing import get_item
 
-        return get_item(self, key)
+        return get_item(self, key) if self._recipe is None else crossed(get_item, (self, key), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         from nbops.ragged._dispatch import apply_ufunc
@@ -208,14 +240,18 @@ class Ragged(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise ValueError("the truth value of a Ragged is ambiguous; use .any(), .all() or len()")
 
+    @method
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 
+    @method
     def __repr__(self) -> str:
         plain = assemble(untraced(self._flat), self._partitions)
         entries = sum(rows.count for rows in self._partitions) + math.prod(filter(None, self._flat.shape))
         edge = _MOST_SHOWN if entries <= _MOST_SHOWN else max(5 - self.ndim, 1)
-        return f"Ragged({_abridged(plain, edge)}, dtype={self.dtype})"
+        splits = self._partitions[0].splits
+        place = f", device='cuda:{splits.device}'" if self._partitions[0].on_gpu else ""
+        return f"Ragged({_abridged(plain, edge)}, dtype={self.dtype}{place})"
 
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
@@ -235,7 +271,10 @@ def parts(x: Array) -> tuple[Array, tuple[Rows, ...]]:
 
 
 def assemble(values: Array, partitions: Sequence[Rows]) -> Any:
-    """`values` cut into rows. Uniform axes with no ragged one inside them become dense."""
+    """`values` cut into rows. Uniform axes with no ragged one inside them become dense.
+
+    If the values or the outermost rows are on a GPU, the rest follows them.
+    """
     flat, inner = parts(values)
     partitions = (*partitions, *inner)
     while partitions and partitions[-1].uniform is not None:
@@ -243,9 +282,63 @@ def assemble(values: Array, partitions: Sequence[Rows]) -> Any:
         flat = flat.reshape(rows.count, rows.uniform, *flat.shape[1:])
     if not partitions:
         return flat
+    if (place := gpu_array(flat)) is not None:
+        partitions = tuple(rows.beside(place) for rows in partitions)
+    elif partitions[0].on_gpu:
+        return assemble(beside(flat, partitions[0].splits), partitions)
+    return unchecked(flat, partitions)
+
+
+def unchecked(flat: Array, partitions: tuple[Rows, ...], recipe: Call | None = None) -> Ragged:
     ragged = object.__new__(Ragged)
-    ragged._flat, ragged._partitions = flat, partitions
+    ragged._flat, ragged._partitions, ragged._recipe = flat, partitions, recipe
     return ragged
+
+
+def together(*arrays: Array) -> Sequence[Array]:
+    """Ragged and dense arrays, all on the GPU if one is. None stays None."""
+    for x in arrays:
+        if (
+            type(x) is not np.ndarray
+            and (place := gpu_array(x._flat if type(x) is Ragged else x)) is not None
+        ):
+            return [y if y is None else assemble(beside(parts(y)[0], place), parts(y)[1]) for y in arrays]
+    return arrays
+
+
+def for_user(x: Array) -> Array:
+    """The result of a function of lists, which are too long or too deep for the border to search."""
+    return x._handed_back() if type(x) is Ragged else handed_back(x)
+
+
+def _on_host(r: Ragged) -> Ragged:
+    partitions = [Rows(on_host(rows.splits), rows.dtype, rows.uniform) for rows in r._partitions]
+    return assemble(on_host(r._flat), partitions)
+
+
+def _first(r: Ragged, token: Any) -> Ragged:
+    return r
+
+
+def _from_splits(values: Any, row_splits: Any, uniform_row_length: int | None) -> Ragged:
+    values = as_items(values, "values")
+    splits, dtype = as_vector(row_splits, "row_splits")
+    if len(splits) == 0 or splits[0] != 0:
+        raise ValueError(f"row_splits must start with 0, not with {on_host(splits[:1]).tolist()}")
+    check_sorted(splits, "row_splits")
+    if splits[-1] != len(values):
+        raise ValueError(f"row_splits ends at {splits[-1]}, but there are {len(values)} values")
+    if uniform_row_length is not None:
+        uniform_row_length = as_integer(uniform_row_length, "uniform_row_length", 0)
+        if not isinstance(values, Ragged):
+            raise ValueError("uniform_row_length is for ragged values; reshape dense ones instead")
+        if (np.diff(splits) != uniform_row_length).any():
+            raise ValueError(f"uniform_row_length is {uniform_row_length}, but some row's length is not")
+    return nest(values, Rows(splits, dtype, uniform_row_length, len(values)))
+
+
+def bounding_shape(r: Ragged) -> Shape:
+    return (len(r), *(rows.longest for rows in r._partitions), *r._flat.shape[1:])
 
 
 def nest(values: Array, rows: Rows) -> Any:
@@ -255,9 +348,9 @@ def nest(values: Array, rows: Rows) -> Any:
 def peel(x: Array) -> tuple[Array, Rows]:
     """The inverse of `nest`, for a ragged or dense array with two axes or more."""
     if isinstance(x, Ragged):
-        return x.values, x._partitions[0]
+        return assemble(x._flat, x._partitions[1:]), x._partitions[0]
     count, length, *inner = x.shape
-    return x.reshape(count * length, *inner), Rows.of_length(length, count)
+    return x.reshape(count * length, *inner), Rows.of_length(length, count, like=x)
 
 
 def as_items(x: Any, name: str) -> Array:
@@ -284,6 +377,8 @@ def _abridged(x: Array, edge: int) -> str:
     def text(i: int) -> str:
         if x.ndim > 1:
             return _abridged(x[i], edge)
-        return np.array2string(x[i : i + 1], precision=min(np.get_printoptions()["precision"], 6))[1:-1]
+        return np.array2string(on_host(x[i : i + 1]), precision=min(np.get_printoptions()["precision"], 6))[
+            1:-1
+        ]
 
     return "[" + ", ".join("..." if i is None else text(i) for i in shown) + "]"

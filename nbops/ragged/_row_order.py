@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, untraced
+from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, untraced
 from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
 from nbops.ragged._cpu.work import run_rows
 from nbops.ragged._row_reductions import accumulator, as_real_pairs, flat_operand, per_row, rounded, sum_dtype
 from nbops.ragged._rows import Rows
+from nbops.ragged._take import take
 
 _SUM_NS, _RANK_NS = 1.0, 4.0
 
@@ -60,7 +61,7 @@ def _sorting_positions(x: np.ndarray, rows: Rows) -> np.ndarray:
 
 
 def _reordered(x: Array, positions: np.ndarray) -> Array:
-    return np.take(x, positions) if x.ndim == 1 else np.take_along_axis(x, positions, axis=0)
+    return take(x, positions) if x.ndim == 1 else np.take_along_axis(x, positions, axis=0)
 
 
 def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
@@ -74,6 +75,8 @@ def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
 
 def _sort_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
     order = sorting_positions(untraced(x), rows=rows)
+    if type(order) is not np.ndarray:
+        return (_reordered(g, np.argsort(order, axis=0)),)
     ranks = np.empty_like(order)
     np.put_along_axis(ranks, order, per_row(np.arange(len(order)), order), axis=0)
     return (_reordered(g, ranks),)
@@ -86,9 +89,16 @@ row_cumsum = Op(
     lambda x, **params: Spec(x.shape, sum_dtype(x.dtype)),
     "segmented",
     "neither",
+    on_first_use("nbops.ragged._cuda.order:cumsum"),
 )
 row_sort = Op(
-    "ragged_sort", _sort, _sort_adjoint, lambda x, rows: Spec(x.shape, x.dtype), "segmented", "inputs"
+    "ragged_sort",
+    _sort,
+    _sort_adjoint,
+    lambda x, rows: Spec(x.shape, x.dtype),
+    "segmented",
+    "inputs",
+    lambda x, rows: _reordered(x, sorting_positions(x, rows=rows)),
 )
 sorting_positions = Op(
     "ragged_sorting_positions",
@@ -96,4 +106,5 @@ sorting_positions = Op(
     None,
     lambda x, rows: Spec(x.shape, np.dtype(np.intp)),
     "segmented",
+    cuda=on_first_use("nbops.ragged._cuda.order:sorting_positions"),
 )

@@ -1,17 +1,18 @@
 """Ops that reduce each row of flat values, shaped (items, ...), to (rows, ...)."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, scale, untraced
+from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, on_first_use, scale, untraced
 from nbops.ragged._cpu import folds
 from nbops.ragged._cpu.work import run_rows
 from nbops.ragged._rows import Rows
 
 FLOAT64 = np.dtype(np.float64)
+_fold_on_gpu = on_first_use("nbops.ragged._cuda.folds:fold_rows")
+_running_products_on_gpu = on_first_use("nbops.ragged._cuda.folds:running_products")
 
 
 def accumulator(dtype: np.dtype) -> np.dtype | None:
@@ -35,7 +36,8 @@ def flat_operand(x: np.ndarray, rows: Rows) -> np.ndarray:
 
 def as_real_pairs(x: np.ndarray) -> np.ndarray:
     """Complex numbers with their two parts on a new last axis."""
-    return kernel_input(x)[..., None].view(x.real.dtype.char)
+    flat = kernel_input(x) if type(x) is np.ndarray else x.astype(x.dtype, "C", copy=False)
+    return flat.reshape(-1).view(x.dtype.char.lower()).reshape(*x.shape, 2)
 
 
 def rounded(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -59,6 +61,8 @@ def fold_rows(
     y: np.ndarray | None = None,
 ) -> np.ndarray:
     """Run a fold, in the type of `identity`. A long row is reduced in pieces, and then the pieces are."""
+    if type(x) is not np.ndarray:
+        return _fold_on_gpu(fold, x, rows, identity, centers, y)
     if x.size == 0:
         return np.full((rows.count, *x.shape[1:]), identity)
     pieces, groups = rows.pieces if rows.longest > folds.PIECE else (rows, None)
@@ -76,6 +80,8 @@ def fold_rows(
 
 def _reduce_in_numpy(ufunc: np.ufunc, x: np.ndarray, rows: Rows, identity: Any) -> np.ndarray:
     """For dtypes that have no kernel. `reduceat` would give an empty row its neighbour's first item."""
+    if type(x) is not np.ndarray:
+        raise NotImplementedError(f"a GPU has no {ufunc.__name__} along a ragged axis of {x.dtype} values")
     filled = rows.lengths > 0
     reduced = ufunc.reduceat(x, rows.starts[filled], axis=0)
     if filled.all():
@@ -96,10 +102,6 @@ def sum_dtype(dtype: np.dtype) -> np.dtype:
 
 def _mean_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT64 if dtype.kind in "biu" else native(dtype)
-
-
-def _result(dtype_rule: Callable[[np.dtype], np.dtype]) -> Callable[..., Spec]:
-    return lambda x, rows, **params: Spec((rows.count, *x.shape[1:]), dtype_rule(x.dtype))
 
 
 def _wide_sum(x: np.ndarray, rows: Rows, work: np.dtype | None) -> np.ndarray:
@@ -166,6 +168,17 @@ def _prod(x: np.ndarray, rows: Rows) -> np.ndarray:
     return rounded(products, sum_dtype(x.dtype))
 
 
+def _prod_on_gpu(x: Array, rows: Rows) -> Array:
+    """As on the CPU, a product that is not finite is worked out again in order. So is a complex one."""
+    if (work := accumulator(x.dtype)) is None:
+        products = np.full_like(x, np.nan, np.complex128, shape=(rows.count, *x.shape[1:]))
+    else:
+        products = fold_rows(folds.PRODUCT, x, rows, work.type(1))
+    if x.dtype.kind in "fc":
+        _running_products_on_gpu(x, rows, products)
+    return rounded(products, sum_dtype(x.dtype))
+
+
 def _prod_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
     # The product of the others, without a division that a zero or an underflow would spoil.
     before = rows.positions()
@@ -225,15 +238,20 @@ def _position_of_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray
     return np.where(per_row(rows.lengths, x) > 0, positions, -1)
 
 
-row_sum = Op("ragged_sum", _sum, _sum_adjoint, _result(sum_dtype), "segmented", "neither")
-row_mean = Op("ragged_mean", _mean, _mean_adjoint, _result(_mean_dtype), "segmented", "neither")
-row_var = Op("ragged_var", _var, _var_adjoint, _result(_mean_dtype), "segmented", "inputs")
-row_prod = Op("ragged_prod", _prod, _prod_adjoint, _result(sum_dtype), "segmented", "inputs")
-row_extreme = Op("ragged_extreme", _extreme, _extreme_adjoint, _result(native), "segmented")
-row_argextreme = Op(
-    "ragged_argextreme",
-    _position_of_extreme,
-    None,
-    _result(lambda _: np.dtype(np.intp)),
-    "segmented",
+def _declare(name: str, run: Any, adjoint: Any, dtype_rule: Any, reads: Any, cuda: Any = None) -> Op:
+    """Only the folds differ on a GPU."""
+
+    def result(x: Array, rows: Rows, **params: Any) -> Spec:
+        return Spec((rows.count, *x.shape[1:]), dtype_rule(x.dtype))
+
+    return Op(name, run, adjoint, result, "segmented", reads, cuda or run)
+
+
+row_sum = _declare("ragged_sum", _sum, _sum_adjoint, sum_dtype, "neither")
+row_mean = _declare("ragged_mean", _mean, _mean_adjoint, _mean_dtype, "neither")
+row_var = _declare("ragged_var", _var, _var_adjoint, _mean_dtype, "inputs")
+row_prod = _declare("ragged_prod", _prod, _prod_adjoint, sum_dtype, "inputs", _prod_on_gpu)
+row_extreme = _declare("ragged_extreme", _extreme, _extreme_adjoint, native, "both")
+row_argextreme = _declare(
+    "ragged_argextreme", _position_of_extreme, None, lambda _: np.dtype(np.intp), "both"
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, real_result_type, scale
+from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, real_result_type, scale
 from nbops.ragged._cpu import folds
 from nbops.ragged._cpu import softmax as formulas
 from nbops.ragged._cpu.work import run_rows
@@ -15,18 +15,23 @@ from nbops.ragged._rows import Rows
 _ZERO = np.float64(0)
 _UNDEFINED = (math.nan, math.nan)
 _NORMALIZE_NS = 0.8
+_map_on_gpu = on_first_use("nbops.ragged._cuda.folds:map_rows")
 
 
 def _empty_result(*operands: np.ndarray) -> np.ndarray:
     """Kernels cannot write float16."""
-    return np.empty(operands[0].shape, np.promote_types(real_result_type("softmax", *operands), np.float32))
+    return np.empty_like(
+        operands[0], np.promote_types(real_result_type("softmax", *operands), np.float32), "C"
+    )
 
 
 def _map_rows(
     loops: folds.Loops, x: np.ndarray, y: np.ndarray, rows: Rows, centers: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
     out = _empty_result(x, y)
-    if out.size:
+    if type(out) is not np.ndarray:
+        _map_on_gpu(loops, x, y, rows, centers, factors, out)
+    elif out.size:
         operands = flat_operand(x, rows), flat_operand(y, rows)
         if rows.longest > folds.PIECE:  # so that threads can share a long row
             rows, groups = rows.pieces
@@ -40,7 +45,7 @@ def _map_rows(
 
 def _are_short_scalar_rows(x: np.ndarray, rows: Rows) -> bool:
     real_result_type("softmax", x)
-    return math.prod(x.shape[1:]) == 1 and rows.longest <= formulas.BLOCK
+    return type(x) is np.ndarray and math.prod(x.shape[1:]) == 1 and rows.longest <= formulas.BLOCK
 
 
 def _normalize(x: np.ndarray, rows: Rows, out: np.ndarray, at_infinity: tuple[float, float]) -> np.ndarray:
@@ -72,7 +77,7 @@ def _softmax(x: np.ndarray, rows: Rows, slope: bool = False) -> np.ndarray:
         _normalize(x, rows, out, at_infinity)
         return rounded(out, real_result_type("softmax", x))
     peaks, rest = _peak_and_rest(x, rows)
-    factors = np.select([peaks == -np.inf, peaks == np.inf], at_infinity, 1.0) / (1 + rest)
+    factors = np.where(np.isinf(peaks), np.where(peaks < 0, *at_infinity), 1.0) / (1 + rest)
     return _map_rows(formulas.SCALED_EXPONENTIAL, x, x, rows, peaks, factors)
 
 
@@ -133,14 +138,16 @@ def _per_item(name: str, cpu: Any, adjoint: Any, reads: Any) -> Op:
     def result(*inputs: Array, **params: Any) -> Spec:
         return Spec(inputs[0].shape, real_result_type(name, *inputs))
 
-    return Op(name, cpu, adjoint, result, "segmented", reads)
+    return Op(name, cpu, adjoint, result, "segmented", reads, cpu)
 
 
 def _per_row(x: Array, rows: Rows) -> Spec:
     return Spec((rows.count, *x.shape[1:]), real_result_type("logsumexp", x))
 
 
-row_logsumexp = Op("ragged_logsumexp", _logsumexp, _logsumexp_adjoint, _per_row, "segmented", "inputs")
+row_logsumexp = Op(
+    "ragged_logsumexp", _logsumexp, _logsumexp_adjoint, _per_row, "segmented", "inputs", _logsumexp
+)
 row_softmax = _per_item("ragged_softmax", _softmax, _softmax_adjoint, "output")
 row_log_softmax = _per_item("ragged_log_softmax", _log_softmax, _log_softmax_adjoint, "output")
 _softmax_pullback = _per_item("ragged_softmax_pullback", _pullback, _pullback_adjoint, "inputs")

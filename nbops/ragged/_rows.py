@@ -8,13 +8,34 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._array.repeat import repeat
-from nbops._core import Array, kernel_input
+from nbops._core import Array, is_device_array, kernel_input, on_first_use, on_host
+from nbops.autodiff.box import raw
 from nbops.indexing._integers import as_indices, index_input
 from nbops.ragged._cpu.folds import PIECE
 from nbops.ragged._cpu.order import counting_order
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 _INT32_MAX, _INT64_MAX = 2**31 - 1, 2**63 - 1
+_arange_on_gpu, _prefix_sums_on_gpu, _moved_to_gpu, _shown_on_gpu = (
+    on_first_use(f"nbops.ragged._cuda.splits:{name}") for name in ("arange", "prefix_sums", "moved", "shown")
+)
+
+
+def gpu_array(x: Any) -> Any:
+    """The device array that the dense `x` is or traces, or None."""
+    return None if type(x) is np.ndarray or not is_device_array(plain := raw(x)) else plain
+
+
+def arange_like(count: int, like: Any) -> Array:
+    """`np.arange(count)`, made where the dense array `like` lies."""
+    return (
+        np.arange(count, dtype=INT64) if (place := gpu_array(like)) is None else _arange_on_gpu(count, place)
+    )
+
+
+def most(vector: Array, least: int) -> int:
+    """The greatest of some integers and `least`. CuPy's `max` has no `initial`."""
+    return max(int(vector.max()), least) if vector.size else least
 
 
 class Rows:
@@ -22,44 +43,73 @@ class Rows:
 
     They are int64 whatever `dtype` they are shown in, so offsets cannot overflow and kernels compile
     once. `uniform` is the length of every row of an axis that is not ragged but lies outside one that is.
+    On a GPU the splits are a device array, and a `total` that is known saves waiting for it.
     """
 
-    def __init__(self, splits: np.ndarray, dtype: np.dtype = INT64, uniform: int | None = None) -> None:
-        self.splits, self.uniform = splits, uniform
-        self.count, self.total = len(splits) - 1, int(splits[-1])
+    def __init__(
+        self, splits: Array, dtype: np.dtype = INT64, uniform: int | None = None, total: int | None = None
+    ) -> None:
+        self.splits, self.uniform, self.on_gpu = splits, uniform, type(splits) is not np.ndarray
+        self.count, self.total = len(splits) - 1, int(splits[-1]) if total is None else total
         self.dtype = dtype if self.total <= _INT32_MAX else INT64
 
     @classmethod
-    def from_lengths(cls, lengths: np.ndarray, dtype: np.dtype = INT64, uniform: int | None = None) -> "Rows":
+    def from_lengths(cls, lengths: Array, dtype: np.dtype = INT64, uniform: int | None = None) -> "Rows":
         """Rows of these lengths, none of which is negative."""
-        splits = np.zeros(len(lengths) + 1, INT64)
-        np.cumsum(lengths, out=splits[1:])
-        if splits.min() < 0:  # the first sum to overflow wraps to a negative number
-            raise ValueError(f"the row lengths add up to {sum(lengths.tolist())}, which is too large")
-        return cls(splits, dtype, uniform)
+        if type(lengths) is np.ndarray:
+            splits = np.zeros(len(lengths) + 1, INT64)
+            np.cumsum(lengths, out=splits[1:])
+            total = None if splits.min() < 0 else int(splits[-1])  # the first sum to overflow is negative
+        else:
+            splits, total = _prefix_sums_on_gpu(lengths)
+        if total is None:
+            raise ValueError(
+                f"the row lengths add up to {sum(on_host(lengths).tolist())}, which is too large"
+            )
+        return cls(splits, dtype, uniform, total)
 
     @classmethod
-    def of_length(cls, length: int, count: int, dtype: np.dtype = INT64) -> "Rows":
-        """A uniform axis."""
+    def of_length(cls, length: int, count: int, dtype: np.dtype = INT64, like: Any = None) -> "Rows":
+        """A uniform axis, which lies where the dense array `like` does."""
         if length * count > _INT64_MAX:
             raise ValueError(f"{count} rows of length {length} are too many items")
-        return cls(np.arange(count + 1, dtype=INT64) * length, dtype, length)
+        return cls(arange_like(count + 1, like) * length, dtype, length, length * count)
+
+    def beside(self, place: Any) -> "Rows":
+        """These rows on the GPU of the device array `place`, for users of its library. Copied only once."""
+        key = place.device, place.origin
+        if self.on_gpu and key == (self.splits.device, self.splits.origin):
+            return self
+        twins = vars(self).setdefault("_twins", {})
+        if key not in twins:
+            twins[key] = Rows(_moved_to_gpu(self.splits, place), self.dtype, self.uniform, self.total)
+        return twins[key]
 
     @property
-    def starts(self) -> np.ndarray:
+    def starts(self) -> Array:
         return self.splits[:-1]
 
     @cached_property
-    def lengths(self) -> np.ndarray:
+    def lengths(self) -> Array:
         return self.splits[1:] - self.splits[:-1]
 
     @cached_property
     def longest(self) -> int:
-        return int(self.lengths.max(initial=self.uniform or 0))
+        return most(self.lengths, self.uniform or 0)
+
+    @property
+    def shown(self) -> Array:
+        """The splits for users. No GPU library has read-only arrays, so there each gets a copy."""
+        return _shown_on_gpu(self.splits, self.dtype) if self.on_gpu else self._read_only
 
     @cached_property
-    def shown(self) -> np.ndarray:
-        """The splits for users. A view of a read-only buffer cannot be made writable again."""
+    def token(self) -> Any:
+        """A small array of the user's GPU library."""
+        return _shown_on_gpu(self.splits[:1], INT64)
+
+    @cached_property
+    def _read_only(self) -> np.ndarray:
+        """A view of a read-only buffer cannot be made writable again."""
         return np.frombuffer(self.splits.astype(self.dtype, copy=False).data.toreadonly(), self.dtype)
 
     @cached_property
@@ -73,23 +123,24 @@ class Rows:
         return repeat(per_row, self.lengths, axis=0)
 
     def row_ids(self) -> np.ndarray:
-        return self.spread(np.arange(self.count))
+        return self.spread(arange_like(self.count, self.splits))
 
     def positions(self, starts: Any = 0, step: int = 1) -> np.ndarray:
         """For item j of row i, `starts[i] + j * step`."""
         positions = self.spread(starts - self.starts * step)
-        positions += np.arange(self.total) if step == 1 else np.arange(self.total) * step
+        numbers = arange_like(self.total, positions)
+        positions += numbers if step == 1 else numbers * step
         return positions
 
     def same_as(self, other: "Rows") -> bool:
-        return self is other or (self.total == other.total and np.array_equal(self.splits, other.splits))
+        return self is other or bool(self.total == other.total and np.array_equal(self.splits, other.splits))
 
 
 def check_same_rows(first: Rows, second: Rows, what: str) -> None:
     if first.count != second.count:
         raise ValueError(f"{what} must have the same number of rows, not {first.count} and {second.count}")
     if not first.same_as(second):
-        i = np.argmax(first.lengths != second.lengths)
+        i = int(np.argmax(first.lengths != second.lengths))
         lengths = f"{first.lengths[i]} in one and {second.lengths[i]} in the other"
         raise ValueError(f"{what} must have rows of the same lengths, but row {i} has length {lengths}")
 
@@ -101,7 +152,7 @@ def merged(partitions: Sequence[Rows]) -> Rows:
     splits = partitions[0].splits
     for rows in partitions[1:]:
         splits = rows.splits[splits]
-    return Rows(splits, common_dtype(partitions))
+    return Rows(splits, common_dtype(partitions), None, partitions[-1].total)
 
 
 def common_dtype(partitions: Sequence[Rows]) -> np.dtype:
@@ -111,23 +162,36 @@ def common_dtype(partitions: Sequence[Rows]) -> np.dtype:
 
 def grouped(ids: np.ndarray, count: int) -> tuple[np.ndarray, Rows]:
     """The stable order that brings items with one id together, and the `count` rows that they form."""
+    if is_device_array(ids):
+        order = np.argsort(ids, kind="stable")
+        return order, rows_of_sorted(ids[order], count)
     rows = Rows.from_lengths(np.bincount(ids, minlength=count))
     order = np.empty(len(ids), INT64)
     counting_order(ids, rows.starts.copy(), order)
     return order, rows
 
 
+def rows_of_sorted(ids: Array, count: int, dtype: np.dtype = INT64) -> Rows:
+    """The `count` rows that items form whose ids are sorted, and from 0 to `count - 1`."""
+    if is_device_array(ids):
+        return Rows(np.searchsorted(ids, arange_like(count + 1, ids)), dtype, None, len(ids))
+    return Rows.from_lengths(np.bincount(ids, minlength=count), dtype)
+
+
 def as_integers(x: Any, name: str) -> np.ndarray:
     """Lengths, splits or indices as a plain integer array."""
     array = as_indices(x, name)
-    if type(array) is not np.ndarray:
+    if type(array) is not np.ndarray and not is_device_array(array):
         raise TypeError(f"{name} must be a dense array of integers, not a {type(x).__name__}")
     return array
 
 
 def as_int64(x: Any, name: str) -> np.ndarray:
     """Integers for a kernel, not always a copy. One too large for int64 stays out of any range."""
-    return kernel_input(index_input(as_integers(x, name)), INT64)
+    array = as_integers(x, name)
+    if type(array) is np.ndarray:
+        return kernel_input(index_input(array), INT64)
+    return (np.minimum(array, _INT64_MAX) if array.dtype == np.uint64 else array).astype(INT64, copy=False)
 
 
 def as_vector(x: Any, name: str) -> tuple[np.ndarray, np.dtype]:
@@ -136,7 +200,7 @@ def as_vector(x: Any, name: str) -> tuple[np.ndarray, np.dtype]:
     if given.ndim != 1:
         raise ValueError(f"{name} must have one axis, not the shape {given.shape}")
     vector = given.astype(INT64)
-    if vector.min(initial=0) < 0:
+    if vector.size and vector.min() < 0:
         i = int(np.argmax(vector < 0))
         raise ValueError(f"{name}[{i}] is {given[i]}, but must be from 0 to 2**63 - 1")
     return vector, INT32 if given.dtype.str[1:] == "i4" else INT64

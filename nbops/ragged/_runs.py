@@ -1,42 +1,46 @@
-"""The op that copies runs of items and pads them. Padding, unpadding, slicing and joining are all this."""
+"""Copies of runs of items, with padding between them. Slicing, joining and padding are all this."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input
+from nbops._core import Array, Gradients, Op, Spec, Wanted, is_device_array, kernel_input, on_first_use
 from nbops._jit import run_chunks
 from nbops.indexing import segment_sum
 from nbops.ragged._cpu.moves import BLOCK_BYTES, copy_runs
-from nbops.ragged._row_reductions import row_sum
 from nbops.ragged._rows import Rows
 
 _BYTE_NS, _RUN_NS = 0.05, 3.0
+_ZERO = np.zeros(1, np.int64)
 
 
 class Runs(NamedTuple):
     """Items `starts[i]` to `stops[i]` go to `bounds[i]`; padding follows, up to `bounds[i + 1]`.
 
-    Every run fits its span. `ordered` says that the runs lie in order in the source, and do not overlap.
+    Every run fits its span, and the last bound is `size`. `ordered` says that the runs lie in order in the
+    source, and do not overlap.
     """
 
-    starts: np.ndarray
-    stops: np.ndarray
-    bounds: np.ndarray
+    starts: Array
+    stops: Array
+    bounds: Array
+    size: int
     ordered: bool
 
     @classmethod
     def filling(cls, rows: Rows, starts: np.ndarray, ordered: bool) -> "Runs":
         """Runs that make up `rows`, with no padding."""
-        return cls(starts, starts + rows.lengths, rows.splits, ordered)
+        return cls(starts, starts + rows.lengths, rows.splits, rows.total, ordered)
 
     @classmethod
     def placed(cls, starts: np.ndarray, stops: np.ndarray, targets: np.ndarray, size: int) -> "Runs":
         """Ordered runs that go to `targets`, in a result of `size` items."""
-        if len(targets) and targets[0] == 0:
-            return cls(starts, stops, np.concatenate([targets, [size]]), True)
-        return cls(np.append(0, starts), np.append(0, stops), np.concatenate([[0], targets, [size]]), True)
+        end = np.array([size])
+        if not is_device_array(targets) and len(targets) and targets[0] == 0:
+            return cls(starts, stops, np.concatenate([targets, end]), size, True)
+        starts, stops, bounds = (np.concatenate([_ZERO, *x]) for x in ([starts], [stops], [targets, end]))
+        return cls(starts, stops, bounds, size, True)
 
 
 def as_bytes(x: np.ndarray) -> np.ndarray:
@@ -59,12 +63,13 @@ def _pattern(fill: np.ndarray, like: np.ndarray) -> np.ndarray:
     return np.frombuffer(period + period[:BLOCK_BYTES], np.uint8)
 
 
-def _copy_result(source: Array, fill: Array, runs: Runs) -> Spec:
-    return Spec((int(runs.bounds[-1]), *source.shape[1:]), source.dtype)
+def _copy_result(source: Array, runs: Runs) -> Spec:
+    return Spec((runs.size, *source.shape[1:]), source.dtype)
 
 
-def _copy(source: np.ndarray, fill: np.ndarray, runs: Runs) -> np.ndarray:
-    out = np.empty(*_copy_result(source, fill, runs))
+def copy_padded(source: np.ndarray, runs: Runs, fill: np.ndarray | None = None) -> np.ndarray:
+    """`fill`, zero by default, broadcasts to an item."""
+    out, fill = np.empty(*_copy_result(source, runs)), np.zeros((), source.dtype) if fill is None else fill
     if out.nbytes == 0:
         return out
     if source.dtype.hasobject:
@@ -79,23 +84,22 @@ def _copy(source: np.ndarray, fill: np.ndarray, runs: Runs) -> np.ndarray:
     return out
 
 
-def _copy_adjoint(g: Array, out: Any, wanted: Wanted, source: Any, fill: Any, runs: Runs) -> Gradients:
-    targets, lengths = runs.bounds[:-1], runs.stops - runs.starts
-    of_source = of_fill = None
-    if wanted[0] and runs.ordered:
-        of_source = take_runs(g, Runs.placed(targets, targets + lengths, runs.starts, source.shape[0]))
-    elif wanted[0]:  # only gathers read out of order, and they have no padding
-        of_source = segment_sum(g, Rows(runs.bounds).positions(runs.starts), source.shape[0])
-    if wanted[1]:
-        gaps = Rows.from_lengths(runs.bounds[1:] - targets - lengths)
-        padding = take_runs(g, Runs.filling(gaps, targets + lengths, ordered=True))
-        of_fill = row_sum(padding, rows=Rows(np.array([0, gaps.total])))[0]
-    return of_source, of_fill
+def _copy_adjoint(g: Array, out: Any, wanted: Wanted, source: Any, runs: Runs) -> Gradients:
+    if runs.ordered:
+        targets = runs.bounds[:-1]
+        ends = targets + (runs.stops - runs.starts)
+        return (take_runs(g, runs=Runs.placed(targets, ends, runs.starts, source.shape[0])),)
+    # Only gathers read out of order, and they have no padding.
+    return (segment_sum(g, Rows(runs.bounds, total=runs.size).positions(runs.starts), source.shape[0]),)
 
 
-_copy_runs = Op("ragged_copy_runs", _copy, _copy_adjoint, _copy_result, "segmented", "neither")
-
-
-def take_runs(source: Array, runs: Runs, fill: Array | None = None) -> Array:
-    """`runs` of a dense array's first axis. `fill`, zero by default, broadcasts to an item."""
-    return _copy_runs(source, np.zeros((), source.dtype) if fill is None else fill, runs=runs)
+#: `take_runs(source, runs=)` of a dense array's first axis, with zeros between them.
+take_runs = Op(
+    "ragged_copy_runs",
+    copy_padded,
+    _copy_adjoint,
+    _copy_result,
+    "segmented",
+    "neither",
+    on_first_use("nbops.ragged._cuda.moves:copy_padded"),
+)

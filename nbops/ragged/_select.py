@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, as_integer
-from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel
+from nbops._core import Array, as_integer, portable
+from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel, together
 from nbops.ragged._row_reductions import row_sum
-from nbops.ragged._rows import Rows, as_int64, check_same_rows, merged
+from nbops.ragged._rows import Rows, arange_like, as_int64, check_same_rows, merged
 from nbops.ragged._take import expand_dims, in_range, take, unflatten
 
 
@@ -30,6 +30,7 @@ def check_same_length(first: Array, second: Array, what: str) -> None:
         raise ValueError(f"{what} must have the same length, not {len(first)} and {len(second)}")
 
 
+@portable
 def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int = 0) -> Array:
     """The items of `params` at `indices` along an axis. Either may be ragged or dense.
 
@@ -53,7 +54,7 @@ def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int =
     >>> gather(r, [1, 0]), gather(r, [1, 0], batch_dims=1)
     (Ragged([[7], [9, 8]], dtype=int64), array([8, 7]))
     """
-    source, chosen = as_items(params, "params"), as_ragged_indices(indices)
+    source, chosen = together(as_items(params, "params"), as_ragged_indices(indices))
     batch = as_integer(batch_dims, "batch_dims")
     batch += chosen.ndim if batch < 0 else 0
     if not 0 <= batch <= min(chosen.ndim, source.ndim - 1):
@@ -68,7 +69,7 @@ def _gather(params: Array, indices: Array, axis: int, batch: int) -> Array:
     if axis == 0:
         return _take_shaped(params, indices, in_range(parts(indices)[0], len(params), "index"))
     if batch == 0:  # every row gets the same indices
-        indices, batch = take(expand_dims(indices, 0), np.zeros(len(params), np.intp)), 1
+        indices, batch = take(expand_dims(indices, 0), np.zeros_like(parts(indices)[0], shape=len(params))), 1
     check_same_length(params, indices, "params and indices")
     if batch > 1:
         values, indices, rows = shared_rows(params, indices, "params and indices")
@@ -77,7 +78,7 @@ def _gather(params: Array, indices: Array, axis: int, batch: int) -> Array:
     if axis > 1:
         return nest(_gather(values, take(indices, rows.row_ids()), axis - 1, 1), rows)
     flat, partitions = parts(indices)
-    owners = merged(partitions).row_ids() if partitions else np.arange(len(flat))
+    owners = merged(partitions).row_ids() if partitions else arange_like(len(flat), flat)
     owners = owners.reshape(-1, *[1] * (flat.ndim - 1))
     return _take_shaped(values, indices, rows.splits[owners] + in_range(flat, rows.lengths[owners], "index"))
 
@@ -86,6 +87,7 @@ def _take_shaped(x: Array, like: Array, positions: np.ndarray) -> Array:
     return assemble(unflatten(take(x, positions.reshape(-1)), positions.shape), parts(like)[1])
 
 
+@portable
 def boolean_mask(data: Any, mask: Any) -> Array:
     """`data` without the items where `mask` is false. Either may be ragged or dense.
 
@@ -98,7 +100,7 @@ def boolean_mask(data: Any, mask: Any) -> Array:
     >>> boolean_mask(x, x % 2 == 0)
     Ragged([[2], [4, 6]], dtype=int64)
     """
-    source, chosen = as_items(data, "data"), as_items(mask, "mask")
+    source, chosen = together(as_items(data, "data"), as_items(mask, "mask"))
     if chosen.dtype != bool and chosen.size:
         raise TypeError(f"mask must hold booleans, not {chosen.dtype}")
     if chosen.ndim > source.ndim:
@@ -117,6 +119,7 @@ def _boolean_mask(data: Array, mask: Array) -> Array:
     return nest(_boolean_mask(values, flags), rows)
 
 
+@portable
 def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
     """True for the first `num_to_select` items along `axis` of each outermost row.
 
@@ -129,17 +132,17 @@ def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
     >>> selection_mask(words, 2).to_list(), selection_mask(words, 1, axis=1).to_list()
     ([[True, True, False], [True]], [[True, False], [True]])
     """
-    items, counts = as_items(r, "r"), as_int64(num_to_select, "num_to_select")
+    items, counts = together(as_items(r, "r"), as_int64(num_to_select, "num_to_select"))
     depth, partitions = normalize_axis_index(axis, items.ndim), []
     if depth == 0:
         raise ValueError(f"axis must lie inside the rows, but {axis} is the outermost")
     if counts.size not in (1, len(items)) or counts.shape[1:] not in ((), (1,)):
         raise ValueError(f"num_to_select must be one number or {len(items)}, not of shape {counts.shape}")
-    if counts.min(initial=0) < 0:
+    if counts.size and counts.min() < 0:
         raise ValueError(f"num_to_select must be at least 0, not {counts.min()}")
     for _ in range(depth):
         items, rows = peel(items)
         partitions.append(rows)
     rows = merged(partitions)
     limits = counts.reshape(-1) if counts.size == 1 else rows.spread(counts.reshape(-1))
-    return nest(rows.positions() < limits, Rows(rows.splits, rows.dtype))
+    return nest(rows.positions() < limits, Rows(rows.splits, rows.dtype, None, rows.total))

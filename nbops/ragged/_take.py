@@ -4,16 +4,18 @@ import math
 
 import numpy as np
 
-from nbops._core import Array
-from nbops.ragged._ragged import Ragged, assemble, nest, parts, peel
+from nbops._core import Array, on_host
+from nbops.ragged._ragged import Ragged, assemble, nest, parts, peel, together
 from nbops.ragged._rows import Rows
 from nbops.ragged._runs import Runs, take_runs
 
 
 def take(x: Array, positions: np.ndarray, ordered: bool = False) -> Array:
     """`x[positions]` for a vector. `ordered` promises that it increases, which makes the adjoint cheaper."""
+    if type(positions) is not np.ndarray:
+        x, positions = together(x, positions)
     if not isinstance(x, Ragged):
-        return np.take(x, positions, axis=0)
+        return np.take(x, positions, axis=0) if type(positions) is np.ndarray else x[positions]
     values, rows = peel(x)
     taken = Rows.from_lengths(rows.lengths[positions], rows.dtype, rows.uniform)
     return nest(take_ranges(values, rows.splits[positions], taken, ordered), taken)
@@ -23,7 +25,7 @@ def take_ranges(x: Array, starts: np.ndarray, rows: Rows, ordered: bool = False)
     """For each of `rows`, its number of items of `x` from its start on, end to end."""
     if isinstance(x, Ragged):
         return take(x, rows.positions(starts), ordered)
-    return take_runs(x, Runs.filling(rows, starts, ordered))
+    return take_runs(x, runs=Runs.filling(rows, starts, ordered))
 
 
 def take_span(x: Array, start: int, stop: int) -> Array:
@@ -33,7 +35,7 @@ def take_span(x: Array, start: int, stop: int) -> Array:
     for rows in partitions:
         splits = rows.splits[start : stop + 1]
         start, stop = int(splits[0]), int(splits[-1])
-        cut.append(Rows(splits - start, rows.dtype, rows.uniform))
+        cut.append(Rows(splits - start, rows.dtype, rows.uniform, stop - start))
     return assemble(flat[start:stop], cut)
 
 
@@ -41,7 +43,10 @@ def unflatten(x: Array, shape: tuple[int, ...]) -> Array:
     """`x` with its first axis replaced by axes of this shape, of which there may be none."""
     if not shape:
         return x.reshape(x.shape[1:])[()] if not isinstance(x, Ragged) else peel(x)[0]
-    return assemble(x, [Rows.of_length(length, math.prod(shape[:i])) for i, length in enumerate(shape) if i])
+    if not isinstance(x, Ragged):
+        return x if len(shape) == 1 else x.reshape(*shape, *x.shape[1:])
+    like = parts(x)[0]
+    return assemble(x, [Rows.of_length(n, math.prod(shape[:i]), like=like) for i, n in enumerate(shape) if i])
 
 
 def expand_dims(x: Array, axis: int) -> Array:
@@ -52,7 +57,7 @@ def expand_dims(x: Array, axis: int) -> Array:
     if axis == 0:
         return nest(x, Rows.of_length(len(x), 1, partitions[0].dtype))
     inside = partitions[axis - 1]
-    new = Rows.of_length(1, inside.count, inside.dtype)
+    new = Rows.of_length(1, inside.count, inside.dtype, flat)
     return assemble(flat, (*partitions[: axis - 1], new, *partitions[axis - 1 :]))
 
 
@@ -61,6 +66,7 @@ def in_range(indices: np.ndarray, lengths: Array, name: str) -> np.ndarray:
     positions = np.where(indices < 0, indices + lengths, indices)
     outside = (positions < 0) | (positions >= lengths)
     if outside.any():
-        index, length = (np.broadcast_to(x, outside.shape)[outside][0] for x in (indices, lengths))
+        outside = on_host(outside)
+        index, length = (np.broadcast_to(on_host(x), outside.shape)[outside][0] for x in (indices, lengths))
         raise IndexError(f"{name} {index} is out of bounds for a length of {length}")
     return positions

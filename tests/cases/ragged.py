@@ -1,5 +1,7 @@
 """Ragged arrays, each given as (values, lengths), beside a loop over the rows."""
 
+import dataclasses
+
 import numpy as np
 import scipy.special
 
@@ -286,3 +288,5 @@ CASES = [
         (0, 1, 2),
     ),
 ]
+# The one exception has a cotangent among its arguments, which alone does not bring the work to a GPU.
+CASES = [dataclasses.replace(case, gpu=case.function is not softmax_and_gradient) for case in CASES]

@@ -33,7 +33,9 @@ def folded(fold, x, splits, identity, **options):
 
 @pytest.mark.parametrize("inner", [(), (3,), (2, 20)], ids=str)
 @pytest.mark.parametrize("name", LENGTHS)
-def test_each_item_is_added_once(name, inner):
+def test_each_item_is_added_once(name, inner, monkeypatch):
+    if not (HARDWARE or inner):
+        monkeypatch.setattr(folds, "_ITEMS_PER_LANE", 8)
     lengths = LENGTHS[name]
     if np.sum(lengths) * np.prod(inner) > (3e7 if HARDWARE else 5000):
         inner = (2,)

@@ -1,0 +1,1 @@
+"""What ragged arrays need on a GPU. It is imported on first use."""

@@ -1,0 +1,35 @@
+"""Splits on a device. These run outside any op, so each says which device and library it works for."""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._gpu import DeviceArray, beside, compute, empty, hand_back, on_device, scan
+from nbops._gpu import arange as numbers
+from nbops.ragged._ragged import assemble, parts
+
+
+def arange(count: int, place: DeviceArray) -> DeviceArray:
+    def make(_: Any) -> DeviceArray:
+        empty((0, count), np.int64)  # raises for an absurd count
+        return numbers(count)
+
+    return compute(make, place)
+
+
+def prefix_sums(lengths: DeviceArray) -> tuple[DeviceArray, int | None]:
+    return compute(lambda _: scan.prefix_sums(lengths), lengths)
+
+
+def moved(splits: Any, place: DeviceArray) -> DeviceArray:
+    return DeviceArray(beside(splits, place).data, place.origin)
+
+
+def shown(splits: DeviceArray, dtype: np.dtype) -> Any:
+    return hand_back(splits.astype(dtype))
+
+
+def unpickled(r: Any, origin: Any) -> Any:
+    """A host array on the current device, in the library that it came from."""
+    flat, partitions = parts(r)
+    return hand_back(assemble(DeviceArray(on_device(flat).data, origin), partitions))

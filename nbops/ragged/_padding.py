@@ -1,0 +1,87 @@
+"""The ops that spread flat values over a dense array and collect them again: each is the other's adjoint."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, on_first_use
+from nbops.ragged._row_reductions import row_sum
+from nbops.ragged._rows import Rows, arange_like
+from nbops.ragged._runs import Runs, copy_padded, take_runs
+
+
+class Layout(NamedTuple):
+    """Rows in a dense array whose leading axes have this shape, and are flattened into one."""
+
+    partitions: Sequence[Rows]
+    shape: Shape
+    left: bool = False
+
+    def is_cut(self) -> bool:
+        lengths = self.partitions[0].count, *(rows.longest for rows in self.partitions)
+        return any(length > room for length, room in zip(lengths, self.shape))
+
+    def padding(self) -> Runs:
+        return Runs.placed(*self._ranges(), math.prod(self.shape))
+
+    def unpadding(self) -> Runs:
+        starts, stops, places = self._ranges()
+        if self.is_cut():
+            return Runs.placed(places, places + (stops - starts), starts, self.partitions[-1].total)
+        return Runs.filling(self.partitions[-1], places, ordered=True)
+
+    def _ranges(self) -> tuple[Array, Array, Array]:
+        """For each innermost row that is kept: the range of its kept items, and their place when padded."""
+        count = min(self.partitions[0].count, self.shape[0])
+        kept: Any = slice(count)
+        places = arange_like(count, self.partitions[0].splits)
+        for depth, (rows, width) in enumerate(zip(self.partitions, self.shape[1:]), 1):
+            starts, stops = rows.starts[kept], rows.splits[1:][kept]
+            if rows.longest > width:
+                stops = np.minimum(stops, starts + width)
+            places *= width
+            if self.left and rows.uniform is None:
+                places += width - (stops - starts)
+            if depth < len(self.partitions):
+                items = Rows.from_lengths(stops - starts)
+                kept, places = items.positions(starts), items.positions(places)
+        return starts, stops, places
+
+
+def _pad_adjoint(g: Array, out: Any, wanted: Wanted, flat: Any, fill: Any, layout: Layout) -> Gradients:
+    of_fill = None
+    if wanted[1]:
+        runs = layout.padding()
+        ends = runs.bounds[:-1] + (runs.stops - runs.starts)
+        gaps = Rows.from_lengths(runs.bounds[1:] - ends)
+        padding = take_runs(g, runs=Runs.filling(gaps, ends, ordered=True))
+        of_fill = row_sum(padding, rows=Rows(np.array([0, gaps.total])))[0]
+    return unpad(g, layout=layout) if wanted[0] else None, of_fill
+
+
+def _unpad_adjoint(g: Array, out: Any, wanted: Wanted, dense: Any, layout: Layout) -> Gradients:
+    return (pad(g, np.zeros((), g.dtype), layout=layout),)
+
+
+#: `pad(flat, fill, layout=)`, where `fill` broadcasts to an item.
+pad = Op(
+    "ragged_pad",
+    lambda flat, fill, layout: copy_padded(flat, layout.padding(), fill),
+    _pad_adjoint,
+    lambda flat, fill, layout: Spec((math.prod(layout.shape), *flat.shape[1:]), flat.dtype),
+    "segmented",
+    "neither",
+    on_first_use("nbops.ragged._cuda.padding:pad"),
+)
+#: `unpad(dense, layout=)` has zeros for the items that were cut off.
+unpad = Op(
+    "ragged_unpad",
+    lambda dense, layout: copy_padded(dense, layout.unpadding()),
+    _unpad_adjoint,
+    lambda dense, layout: Spec((layout.partitions[-1].total, *dense.shape[1:]), dense.dtype),
+    "segmented",
+    "neither",
+    on_first_use("nbops.ragged._cuda.padding:unpad"),
+)
