@@ -101,7 +101,8 @@ def _padder(left: bool, unroll: int) -> Kernel:
                 filled |= is_item << k
                 row, column = _next_word(row, column, grid)
             for k in range(unroll):
-                if (own := at + k * WARP) < out.size:
+                own = at + k * WARP
+                if own < out.size:
                     out[np.uint64(own)] = words[k] if filled & (1 << k) else padding_at(padding, own)
 
     return pad_rows
