@@ -91,3 +91,13 @@ atexit.register(lambda: print(nbops.get_num_threads(), len(nbops._jit.run_chunks
 
     assert run("3").stdout == "3 8\n"
     assert "NBOPS_NUM_THREADS must be" in run("many").stderr
+
+
+@pytest.mark.parametrize(
+    ("own", "share", "expected"), [("", "2", 2), ("", "99", 8), ("", "4,2", 8), ("", "0", 8), ("3", "1", 3)]
+)
+def test_the_default_is_at_most_the_share_that_openmp_is_given(monkeypatch, own, share, expected):
+    monkeypatch.setattr("numba.config.NUMBA_DEFAULT_NUM_THREADS", 8)
+    monkeypatch.setenv("NBOPS_NUM_THREADS", own)
+    monkeypatch.setenv("OMP_NUM_THREADS", share)
+    assert nbops._jit.threads._threads_from_environment() == expected
