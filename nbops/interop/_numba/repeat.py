@@ -1,0 +1,131 @@
+"""repeat and tile, for any dtype that Numba has."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from nbops._array._cpu.copying import copy_bytes
+from nbops._array._cpu.repeat import BLOCK, TOO_MANY, add_up_counts, repeat_rows, repeat_words
+from nbops._array.raw import WORDS
+from nbops._jit import inline
+from nbops._jit.simd.rolled import rolled
+from nbops.interop._numba.arguments import INT64, as_array, as_integer, delivered, values_of
+from nbops.interop._numba.calls import Argument, Call, Expression, entry
+from nbops.interop._numba.errors import BadValue
+from nbops.interop._numba.operands import ZERO, allocate, extent, kept, normalized, size_of
+from nbops.interop._numba.words import Operand, view
+
+#: Checked counts as the loops take them, with the sum of each block of them and of all.
+Runs = tuple[np.ndarray, np.ndarray, int]
+
+# One store writes this many copies of an element, or 32 bytes of them if that is more.
+_COPIES_AT_ONCE = 8
+
+
+def word_for(dtype: np.dtype) -> np.dtype:
+    """The widest integer in which elements of `dtype` can be moved."""
+    return WORDS[math.gcd(dtype.itemsize, 8)]
+
+
+def repeat(a: Argument, repeats: Argument, axis: Argument | None = None) -> Expression:
+    x, counts = as_array(a), as_array(repeats, "biu")
+    if counts.ndim > 1:
+        raise TypeError(f"repeats must be a scalar or a vector, not have {counts.ndim} axes")
+    # A uint64 that wraps around to a negative count is refused as well.
+    values, flattens = values_of(counts.operand(INT64)), axis is None or not x.ndim
+    result = Call(_repeaters(word_for(x.dtype))[0], x.operand(), values, as_integer(axis or 0), flattens)
+    return delivered(result, x.dtype, 1 if flattens else x.ndim)
+
+
+def tile(A: Argument, reps: Argument) -> Expression:
+    x, counts = as_array(A), as_array(reps, "iu")
+    if counts.ndim and not isinstance(counts.kind, types.BaseTuple):
+        raise TypeError(f"reps must be an integer or a tuple of them, whose length is known, not {reps.kind}")
+    ndim = max(x.ndim, len(counts.kind) if counts.ndim else 1)
+    result = Call(_repeaters(word_for(x.dtype))[1], x.operand(), values_of(counts.operand(INT64)))
+    return delivered(result, x.dtype, ndim)
+
+
+@entry
+def _checked_runs(counts: np.ndarray, length: int) -> tuple[Runs, int]:
+    """The runs for an axis of `length` elements, and the length that they give it."""
+    if counts.size != 1 and counts.size != length:
+        raise BadValue("repeats has {} counts, but the axis has length {}", counts.size, length)
+    sums = np.empty(-(-counts.size // BLOCK), np.int64)
+    total = add_up_counts(ZERO, sums.size, counts, sums) if length else 0
+    laps = length if counts.size == 1 else 1
+    if total < 0 or float(total) * laps >= TOO_MANY:
+        for count in counts:
+            if count < 0:
+                raise BadValue("repeats may not be negative, but holds {}", count)
+        raise ValueError("repeats asks for too many elements along the axis")
+    return (counts, sums, total), total * laps
+
+
+@inline
+def _as_rows(values: np.ndarray, row: int) -> np.ndarray:
+    return view(values, np.uint8, (values.size // row, row * values.itemsize))
+
+
+@functools.cache
+def _repeaters(word: np.dtype) -> tuple[Callable[..., Operand], Callable[..., Operand]]:
+    word_type, word_bytes = word.type, word.itemsize
+    by_words = repeat_words(max(_COPIES_AT_ONCE, 32 // word_bytes))
+
+    @entry
+    def repeat_into(out: np.ndarray, x: np.ndarray, runs: Runs) -> None:
+        """`out` and `x` are matrices of bytes."""
+        if x.shape[1] == word_bytes:
+            source, target = view(x, word_type, (len(x), 1)), view(out, word_type, (len(out), 1))
+            by_words(ZERO, len(out), source, runs[0], runs[1], runs[2], target)
+        else:
+            repeat_rows(ZERO, len(out), x, runs[0], runs[1], runs[2], out)
+
+    @entry
+    def repeat(x: Operand, counts: np.ndarray, axis: int, flattens: bool) -> Operand:
+        shape = np.empty(1, np.intp) if flattens else kept(x.shape)
+        shape[0] = x.values.size if flattens else shape[0]
+        axis = normalized(axis, len(shape))
+        runs, shape[axis] = _checked_runs(counts, shape[axis])
+        out, row = allocate(shape, x.values.dtype), size_of(shape[axis + 1 :])
+        if out.values.nbytes:
+            repeat_into(_as_rows(out.values, row), _as_rows(x.values, row), runs)
+        return out
+
+    @entry
+    def tile(x: Operand, reps: np.ndarray) -> Operand:
+        """One repeat of whole rows for each axis. The last goes first, while the array is small."""
+        out = allocate(_tiled_shape(x.shape, reps), x.values.dtype)
+        values, row = x.values, 1
+        if out.values.size == values.size:
+            copy_bytes(_bytes(out.values), 0, _bytes(values), 0, values.nbytes)
+        for back in rolled(0, len(reps) if out.values.nbytes else 0):
+            row, count = row * extent(x.shape, back), reps[len(reps) - 1 - back :][:1]
+            if count[0] > 1:
+                size = values.size * count[0]
+                tiled = out.values if size == out.values.size else np.empty(size, values.dtype)
+                repeat_into(_as_rows(tiled, row), _as_rows(values, row), (count, count, count[0]))
+                values, row = tiled, row * count[0]
+        return out
+
+    return repeat, tile
+
+
+@inline
+def _bytes(values: np.ndarray) -> Any:
+    return view(values, np.uint8, (values.nbytes,))
+
+
+@entry
+def _tiled_shape(own: np.ndarray, reps: np.ndarray) -> np.ndarray:
+    shape = kept(own if len(own) > len(reps) else reps)
+    for back in rolled(0, len(shape)):
+        length, count = extent(own, back), extent(reps, back)
+        if count < 0 or float(length) * count >= 2.0**63:
+            raise BadValue("reps must not be negative or too large, but is {}", kept(reps))
+        shape[len(shape) - 1 - back] = length * count
+    return shape

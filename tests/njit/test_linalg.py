@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+import nbops.numpy
+from nbops.linalg import det, lu_factor, lu_solve, solve, solve_tridiagonal, toeplitz
+from tests.njit.checks import agrees, fails_alike, is_refused
+
+rng = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return rng.normal(size=shape)
+
+
+def dense(a, b, trans):
+    factors = lu_factor(a)
+    return factors, lu_solve(factors, b, trans), nbops.numpy.linalg.solve(a, b), det(a)
+
+
+def from_factors(lu, pivots, b, trans=0, check=True):
+    return lu_solve((lu, pivots), b, trans=trans, check_finite=check)
+
+
+@pytest.mark.parametrize("n", [0, 1, 3, 8, 9, 31, 70])
+@pytest.mark.parametrize(("batch", "k"), [((1, 1), 1), ((2, 19), 3), ((0, 2), 1), ((1, 2), 70), ((2, 1), 0)])
+def test_batches(n, batch, k):
+    for trans in (0, 1):
+        agrees(dense, normal(*batch, n, n), normal(*batch, n, k), trans)
+
+
+def test_batches_broadcast():
+    agrees(dense, normal(5, 1, 4, 4), normal(1, 7, 4, 2), 0)
+    agrees(lambda a, b: solve(a, b), normal(5, 5), normal(20, 5, 2))
+
+
+def lone(a, b):
+    return solve(a, b), det(a)
+
+
+@pytest.mark.parametrize("n", [1, 4, 40])
+def test_a_lone_float32_matrix(n):
+    agrees(lone, normal(n, n).astype(np.float32), normal(n).astype(np.float32))
+
+
+def test_tall_and_wide_matrices():
+    agrees(lambda a: (lu_factor(a), lu_factor(a.T, check_finite=False)), normal(11, 4))
+
+
+def test_complex():
+    agrees(
+        lambda lu, b: lu_solve((lu, (2, 1, 2)), b, "C"), normal(3, 6).view(complex), normal(6).view(complex)
+    )
+
+
+def test_singular_and_non_finite_matrices():
+    a, b = normal(2, 3, 2, 2), normal(2, 3, 2, 1)
+    a[1, 2] = [[1, 2], [3, 6]]
+    with pytest.warns(Warning, match="Singular"):
+        fails_alike(dense, a, b, 0, match=r"batch index \(1, 2\) has a pivot that is exactly zero")
+    agrees(lambda a, b: solve(a, b, on_singular="nan"), a[1, 2], b[1, 2])
+    b[0, 1, 0] = np.inf
+    fails_alike(dense, normal(2, 3, 2, 2), b, 0, match="b must not contain infs")
+    a[0, 0, 0] = np.nan
+    fails_alike(dense, a, b, 0, match="a must not contain infs")
+
+
+def test_wrong_shapes():
+    fails_alike(dense, normal(1, 1, 2, 3), normal(1, 1, 2, 1), 0, match=r"not \(1, 1, 2, 3\)")
+    fails_alike(dense, normal(1, 1, 2, 2), normal(1, 1, 3, 1), 0, match=r"b must have shape \(2,\)")
+    fails_alike(dense, normal(1, 2, 2, 2), normal(1, 3, 2, 1), 0, match="cannot broadcast")
+    fails_alike(dense, normal(1, 1, 2, 2), normal(1, 1, 2, 1), 3, match="trans must be")
+    fails_alike(
+        lone, normal(3, 2).astype(np.float32), np.ones(3, np.float32), match=r"\(..., n, n\), not \(3, 2\)"
+    )
+
+
+def test_pivots_are_checked():
+    lu, b = normal(3, 3), normal(3)
+    agrees(from_factors, lu, np.array([2, 0, 0]), b)
+    for pivots, message in [([0, 1, 3], "has 3"), ([-1, 1, 2], "has -1"), ([2**32, 1, 2], "has 4294967296")]:
+        fails_alike(from_factors, lu, np.array(pivots), b, match=message)
+    fails_alike(from_factors, lu, np.array([2, 0, 1]), b, match="an order of rows")
+    fails_alike(from_factors, lu, np.array([0, 1]), b, match=r"not \(3, 3\) and \(2,\)")
+
+
+def tridiagonal(lower, diag, upper, b):
+    return solve_tridiagonal(lower, diag, upper, b)
+
+
+@pytest.mark.parametrize(
+    ("count", "n", "k"), [(1, 0, 1), (4, 1, 1), (1, 9, 2), (1, 9, 5), (21, 30, 1), (0, 3, 1), (3, 20_000, 1)]
+)
+def test_tridiagonal(count, n, k):
+    agrees(
+        tridiagonal,
+        normal(max(n - 1, 0)),
+        normal(count, n),
+        normal(count, max(n - 1, 0)),
+        normal(count, n, k),
+    )
+
+
+def test_tridiagonal_failures():
+    fails_alike(
+        tridiagonal, normal(3), normal(1, 3), normal(1, 2), normal(1, 3, 1), match=r"not \(3,\), \(1, 3\)"
+    )
+    fails_alike(
+        tridiagonal, normal(2), normal(1, 3), normal(1, 2), normal(1, 2, 1), match="b must have shape"
+    )
+    diag = np.array([[1.0, 5], [1, 6]])
+    fails_alike(tridiagonal, np.array([3.0]), diag, np.array([[2.0]]), normal(1, 2, 1), match="batch index 1")
+
+
+def test_toeplitz():
+    def calls(c, r, z):
+        return toeplitz(c[:, None], r), toeplitz(r[0, :0], c[0]), toeplitz(2.0, c), toeplitz(z)
+
+    agrees(calls, normal(2, 19), normal(3, 5), normal(6).view(complex))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda a, s: det(a[0]), "a must have at least 2 axes"),
+        (lambda a, s: solve(a, 1.0), "not be a scalar"),
+        (lambda a, s: solve(a, a, on_singular=s), "on_singular must be a constant"),
+        (lambda a, s: solve(a, a, on_singular="ignore"), "must be 'raise' or 'nan'"),
+        (lambda a, s: lu_solve(a, a), "the pair that lu_factor gives"),
+        (lambda a, s: lu_solve((a, a[0]), a), "piv must hold integers"),
+    ],
+)
+def test_wrong_types(function, message):
+    is_refused(function, np.eye(2), "nan", match=message)
