@@ -61,12 +61,13 @@ def declare(function: Callable[..., Any], translator: str, *first: Any) -> None:
         arguments = [Argument(name, kind, on_gpu) for name, kind in kinds.items()]
         given = {x.name: x for x in arguments if x.kind != types.none}
         translation = functools.partial(pkgutil.resolve_name(translator), *first)
-        context.refresh()  # the import may have declared words
         try:
             inspect.signature(translation).bind(**given)
-            return arguments, translation(**given)
+            expression = translation(**given)
         except TypeError as error:
             raise TypingError(f"{function.__name__} in compiled code: {error}") from None
+        context.refresh()  # the translator may have declared words and functions
+        return arguments, expression
 
     class Template(AbstractTemplate):
         key = function

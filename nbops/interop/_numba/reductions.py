@@ -53,11 +53,8 @@ def translate(
     keepdims: Any = False,
     ddof: Any = 0.0,
 ) -> Expression:
-    x, keepdims, (reducer, variant, of_nothing) = (
-        as_array(a, "biuf"),
-        bool(as_constant(keepdims)),
-        _REDUCERS[name],
-    )
+    reducer, variant, of_nothing = _REDUCERS[name]
+    x, keepdims = as_array(a, "biuf"), bool(as_constant(keepdims))
     axes, count = _axes(axis, x.ndim)
     result = getattr(np, name)(np.ones(1, x.dtype)).dtype
     if dtype is not None and (wanted := as_numpy_dtype(dtype)) != result:
