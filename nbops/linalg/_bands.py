@@ -5,8 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._core import Array, Shape, as_integer, as_operand, batch_shape, portable, shape_of
+from nbops._core import (
+    Array,
+    Shape,
+    as_integer,
+    as_operand,
+    batch_shape,
+    beside,
+    lies_on_gpu,
+    portable,
+    shape_of,
+)
 from nbops.linalg._dense_checks import as_matrix
+from nbops.linalg._toeplitz import spread_diagonals
 
 
 @portable
@@ -79,13 +90,15 @@ def eye(n: int, m: int | None = None, batch_shape: Shape | int = (), dtype: DTyp
     return out
 
 
-def _band(a: Array, lower: int, upper: int) -> np.ndarray:
-    """A mask for one matrix. Its rows are windows on one vector, so it takes no memory to speak of."""
+def _band(a: Array, lower: int, upper: int) -> Array:
+    """A mask for one matrix. On the host its rows are windows on one vector, which takes little memory."""
     if not a.size:
         return np.zeros((), bool)
     rows, columns = a.shape[-2:]
     offsets = np.arange(1 - rows, columns)
     inside = ((lower < 0) | (offsets >= -lower)) & ((upper < 0) | (offsets <= upper))
+    if lies_on_gpu(a):
+        return spread_diagonals(beside(inside, a), rows=rows, columns=columns)
     return np.ndarray((rows, columns), bool, inside, offset=rows - 1, strides=(-1, 1))
 
 

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from nbops._array.matmul import matmul
 from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg import _dense_backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import harmless, hermitian, unused
+from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._dense_checks import (
     as_columns,
     as_matrix,
@@ -32,10 +33,10 @@ def _result(a: Array, **params: Any) -> Spec:
     return Spec(a.shape, working_dtype("cholesky", a.dtype))
 
 
-def _cpu(a: np.ndarray, *, upper: bool, strict: bool) -> np.ndarray:
+def _forward(a: Array, *, upper: bool, strict: bool, backend: Any = _dense_backend) -> Array:
     dtype = working_dtype("cholesky", a.dtype)
     factor, status = backend.cholesky(a, in_double(dtype), upper)
-    if strict and status != plan.NO_FAILURE:
+    if strict and int(status) != plan.NO_FAILURE:
         raise LinAlgError(f"Matrix is not positive definite: {which_matrix(status, a.shape[:-2])}")
     return rounded(factor, dtype)
 
@@ -55,7 +56,7 @@ def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, *, upper: bool, 
     return (ga.mT if upper else ga,)
 
 
-_cholesky = Op("cholesky", _cpu, _adjoint, _result, "batched", reads="output")
+_cholesky = Op("cholesky", _forward, _adjoint, _result, "batched", "output", on_gpu(_forward))
 
 
 @implements(np.linalg.cholesky)

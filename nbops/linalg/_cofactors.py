@@ -4,11 +4,14 @@ Formulas with the inverse serve where they are accurate, and the rest of a batch
 A derivative of det Σ is a product of the singular values that it leaves out, with nothing to divide by.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nbops._array.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted, no_further_derivative
-from nbops.linalg import _dense_backend as backend
+from nbops._core import Array, Gradients, Op, Spec, Wanted, beside, no_further_derivative
+from nbops.linalg import _dense_backend
+from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._solve import inverse
 
 # The second derivative's two terms are each a condition number larger than their difference.
@@ -16,50 +19,53 @@ _WORST_CONDITION = 1e3
 _MATRIX = (-2, -1)
 
 
-def _det_and_inverse(lu: np.ndarray, pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _det_and_inverse(lu: Array, pivots: Array, backend: Any) -> tuple[Array, Array, Array]:
     """det A with two more axes, A⁻ᵀ, and the members for which both are ordinary numbers."""
     det, transposed = backend.determinant(lu, pivots, lu.dtype, False), inverse(lu, lu, pivots).mT
     ordinary = np.isfinite(det) & (abs(det) >= np.finfo(lu.dtype).tiny) & np.isfinite(transposed).all(_MATRIX)
     return det[..., None, None], transposed, ordinary
 
 
-def _rotations(a: np.ndarray) -> tuple[np.ndarray, ...]:
+def _rotations(a: Array, backend: Any) -> tuple[Array, ...]:
     """conj(U), the singular values, conj(Vᴴ) and det(U Vᴴ) with two more axes, in double precision."""
     u, values, vh = np.linalg.svd(a.astype(np.result_type(a.dtype, np.float64)))
     sign, _ = backend.determinant(matmul(u, vh), None, u.dtype, True)
     return u.conj(), values, vh.conj(), sign[:, None, None]
 
 
-def _all_but_one(values: np.ndarray) -> np.ndarray:
+def _all_but_one(values: Array) -> Array:
     """At i, the product of all the others along the last axis; by logarithms, so as not to overflow."""
     logs = np.log(np.where(values == 0, 1, values))
-    others_vanish = np.count_nonzero(values == 0, axis=-1, keepdims=True) > (values == 0)
+    others_vanish = (values == 0).sum(axis=-1, keepdims=True) > (values == 0)
     return np.where(others_vanish, 0, np.exp(logs.sum(axis=-1, keepdims=True) - logs))
 
 
 @np.errstate(all="ignore")
-def _cofactors_cpu(a: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+def _cofactors_forward(a: Array, lu: Array, pivots: Array, backend: Any = _dense_backend) -> Array:
     # However small a pivot is, it cancels between the two: this product needs no good condition.
-    det, transposed, ordinary = _det_and_inverse(lu, pivots)
+    det, transposed, ordinary = _det_and_inverse(lu, pivots, backend)
     out = det * transposed
     if not ordinary.all():
         hard = ~ordinary & np.isfinite(a).all(_MATRIX)
-        u, values, vh, sign = _rotations(a[hard])
+        u, values, vh, sign = _rotations(a[hard], backend)
         out[hard] = sign * matmul(u * _all_but_one(values)[:, None, :], vh)
     return out
 
 
 @np.errstate(all="ignore")
-def _curvature_cpu(a: np.ndarray, h: np.ndarray, lu: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+def _curvature_forward(a: Array, h: Array, lu: Array, pivots: Array, backend: Any = _dense_backend) -> Array:
     """The Hessian of det times h: det · (⟨A⁻ᵀ, h⟩ A⁻ᵀ - A⁻ᵀ hᵀ A⁻ᵀ)."""
-    det, transposed, ordinary = _det_and_inverse(lu, pivots)
+    a, h, lu = (beside(x, a, h) for x in (a, h, lu))
+    if not a.size:
+        return np.empty_like(lu)
+    det, transposed, ordinary = _det_and_inverse(lu, pivots, backend)
     along = (transposed * h).sum(_MATRIX, keepdims=True)
     out = det * (along * transposed - matmul(matmul(transposed, h.mT), transposed))
-    condition = abs(a).max(_MATRIX, initial=0) * abs(transposed).max(_MATRIX, initial=0)
+    condition = abs(a).max(_MATRIX) * abs(transposed).max(_MATRIX)
     used = h.any(_MATRIX)
     hard = ~(ordinary & (condition < _WORST_CONDITION)) & np.isfinite(a).all(_MATRIX) & used
     if hard.any():
-        (u, values, vh, sign), diagonal = _rotations(a[hard]), np.eye(a.shape[-1], dtype=bool)
+        (u, values, vh, sign), diagonal = _rotations(a[hard], backend), np.eye(a.shape[-1], dtype=bool)
         all_but_two = np.where(diagonal, 0, _all_but_one(np.where(diagonal, 1, values[:, None, :])))
         rotated = matmul(matmul(u.mT, h[hard]), vh.mT)
         on_diagonal = matmul(all_but_two, rotated.diagonal(0, -2, -1)[..., None])
@@ -87,5 +93,21 @@ def _curvature_adjoint(
 
 
 #: `cofactors(a, lu, pivots)` is the gradient of det.
-cofactors = Op("det_cofactors", _cofactors_cpu, _cofactors_adjoint, _result, "batched", reads="inputs")
-_curvature = Op("det_curvature", _curvature_cpu, _curvature_adjoint, _result, "batched", reads="inputs")
+cofactors = Op(
+    "det_cofactors",
+    _cofactors_forward,
+    _cofactors_adjoint,
+    _result,
+    "batched",
+    "inputs",
+    on_gpu(_cofactors_forward),
+)
+_curvature = Op(
+    "det_curvature",
+    _curvature_forward,
+    _curvature_adjoint,
+    _result,
+    "batched",
+    "inputs",
+    on_gpu(_curvature_forward),
+)

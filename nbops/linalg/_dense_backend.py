@@ -1,7 +1,7 @@
 """Which code factors or solves a batch of plain arrays: one of the two layouts of our kernels, or LAPACK.
 
 Shapes and pivots have been checked. A status is as `plan` describes. No choice here depends on the
-number of threads.
+number of threads. An op's forward function takes this module, or its twin for a GPU, as `backend`.
 """
 
 import functools
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Shape, kernel_input, members, unrepeated
+from nbops._core import Shape, kernel_input, members, on_first_use, unrepeated
 from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES, is_widened
 from nbops.linalg import _lapack
@@ -34,7 +34,15 @@ _FEWEST_SHARERS = 64
 _INT32 = np.dtype(np.int32)
 _IN_ORDER = np.array([[1, 1]], np.int64)
 _NO_PIVOTS = np.empty((1, 0), _INT32), _IN_ORDER
+# Making an identity is a fifth of the time to invert a tiny matrix.
+_MOST_ROWS_CACHED = 16
+_small_identity = functools.cache(np.eye)
 _NO_LOGS: dict[str, np.ndarray] = {char: np.empty(0, char.lower()) for char in "fdFD"}
+
+
+def on_gpu(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """An op's `cuda`, from its `cpu`."""
+    return on_first_use("nbops.linalg._cuda.backend:run", forward)
 
 
 class _Kernels(NamedTuple):
@@ -119,7 +127,7 @@ def _run(kernel: Callable[..., int], route: _Route, cost_ns: float, *args: Any) 
     )
 
 
-def _without_repeats(a: np.ndarray) -> np.ndarray | None:
+def without_repeats(a: np.ndarray) -> np.ndarray | None:
     """The distinct members of a batch that a broadcast view repeats; None if it repeats none."""
     if 0 not in a.strides:
         return None
@@ -127,22 +135,27 @@ def _without_repeats(a: np.ndarray) -> np.ndarray | None:
     return distinct if distinct.size < a.size else None
 
 
-def _repeated(x: np.ndarray, batch: Shape) -> np.ndarray:
+def repeated(x: np.ndarray, batch: Shape) -> np.ndarray:
     return np.broadcast_to(x, batch + x.shape[len(batch) :]).copy()
 
 
-def _repeated_status(status: int, distinct: np.ndarray, batch: Shape) -> int:
+def repeated_status(status: int, distinct: np.ndarray, batch: Shape) -> int:
     if status in (plan.NOT_FINITE, plan.NO_FAILURE):
         return status
     return int(np.ravel_multi_index(np.unravel_index(status, distinct.shape[:-2]), batch))
 
 
+def identity(n: int, dtype: np.dtype) -> np.ndarray:
+    """It may be shared, and so is not to be written to."""
+    return (_small_identity if n <= _MOST_ROWS_CACHED else np.eye)(n, dtype=dtype)
+
+
 def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np.ndarray, int]:
     """The packed LU factors, LAPACK's pivots counted from 0, and a status."""
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    if (distinct := _without_repeats(a)) is not None:
+    if (distinct := without_repeats(a)) is not None:
         lu, pivots, status = factor(distinct, dtype, options)
-        return _repeated(lu, batch), _repeated(pivots, batch), _repeated_status(status, distinct, batch)
+        return repeated(lu, batch), repeated(pivots, batch), repeated_status(status, distinct, batch)
     route = _route(batch, m, n, 0, dtype)
     if route is None:
         return _lapack.factor(a, dtype, options)
@@ -161,9 +174,9 @@ def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np
 def determinant(a: np.ndarray, pivots: np.ndarray | None, dtype: np.dtype, logarithm: bool) -> Any:
     """The determinant, or its sign and logarithm, of `a`; with `pivots`, `a` holds the LU factors."""
     batch, n, logs = a.shape[:-2], a.shape[-1], _NO_LOGS[dtype.char]
-    if pivots is None and (distinct := _without_repeats(a)) is not None:
+    if pivots is None and (distinct := without_repeats(a)) is not None:
         once = determinant(distinct, None, dtype, logarithm)
-        return tuple(_repeated(x, batch) for x in once) if logarithm else _repeated(once, batch)
+        return tuple(repeated(x, batch) for x in once) if logarithm else repeated(once, batch)
     route = _route(batch, n, n, 0, dtype)
     if not a.size:
         values, logs = np.ones(batch, dtype), np.zeros(batch, logs.dtype)
@@ -214,9 +227,9 @@ def solve(
 def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, int]:
     """The factor, which is all NaN for a member that is not positive definite, and a status."""
     batch, n = a.shape[:-2], a.shape[-1]
-    if (distinct := _without_repeats(a)) is not None:
+    if (distinct := without_repeats(a)) is not None:
         out, status = cholesky(distinct, dtype, upper)
-        return _repeated(out, batch), _repeated_status(status, distinct, batch)
+        return repeated(out, batch), repeated_status(status, distinct, batch)
     route = _route(batch, n, n, 0, dtype)
     if route is None:
         return _lapack.cholesky(a, dtype, upper)

@@ -1,13 +1,27 @@
 """The checks and the errors that the dense functions share."""
 
 import functools
+import inspect
+import itertools
+import traceback
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from nbops._array.raw import is_foreign
-from nbops._core import Array, Shape, Spec, as_array, batch_shape, kernel_input, unrepeated
+from nbops._core import (
+    Array,
+    Shape,
+    Spec,
+    as_array,
+    batch_shape,
+    is_device_array,
+    kernel_input,
+    on_host,
+    unrepeated,
+)
 from nbops.linalg._cpu import plan
 from nbops.linalg._cpu.pivots import look_ahead
 
@@ -88,8 +102,9 @@ def raises_on_singular(on_singular: str) -> bool:
 def check_pivots(pivots: np.ndarray) -> None:
     """Refuse pivots that are out of range, or that are an order of rows, which no factorisation's are."""
     pivots, n = unrepeated(pivots, pivots.ndim - 1), pivots.shape[-1]
-    if not pivots.size or look_ahead(_listed(pivots), n):
+    if not pivots.size or _look_ahead(pivots, n):
         return
+    pivots = on_host(pivots)
     if (outside := (pivots < 0) | (pivots >= n)).any():
         index = tuple(map(int, np.unravel_index(outside.argmax(), pivots.shape)))
         raise ValueError(f"piv must be from 0 to {n - 1}, but has {pivots[index]} at {index}")
@@ -99,18 +114,29 @@ def check_pivots(pivots: np.ndarray) -> None:
         )
 
 
-def _listed(pivots: np.ndarray) -> np.ndarray:
-    return kernel_input(pivots, np.int32 if pivots.dtype.char == "i" else np.int64).ravel()
+def _look_ahead(pivots: Array, n: int) -> bool:
+    if type(pivots) is not np.ndarray and is_device_array(pivots):
+        return not np.count_nonzero((pivots < np.arange(n)) | (pivots > np.int64(n - 1)))
+    return look_ahead(kernel_input(pivots, np.int32 if pivots.dtype.char == "i" else np.int64).ravel(), n)
 
 
 def which_matrix(status: int, batch: Shape) -> str:
-    index = tuple(map(int, np.unravel_index(status, batch)))
+    index = tuple(map(int, np.unravel_index(int(status), batch)))
     return f"the matrix at batch index {index[0] if len(index) == 1 else index}" if batch else "the matrix"
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Warn from the line that called into nbops, which is further away behind a bridge or a tape."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    inside = itertools.takewhile(lambda name: name.partition(".")[0] == "nbops", modules)
+    warnings.warn(message, category, stacklevel=1 + len(list(inside)))
 
 
 def check_finiteness(function: str, status: int, **arrays: np.ndarray) -> None:
     """The kernel only says that it met an inf or a NaN; this finds out where."""
     if status == plan.NOT_FINITE:
         name, x = next((name, x) for name, x in arrays.items() if not np.isfinite(x).all())
-        index = tuple(map(int, np.unravel_index(np.isfinite(x).argmin(), x.shape)))
+        index = tuple(map(int, np.unravel_index(int(np.isfinite(x).argmin()), x.shape)))
         raise ValueError(f"{function}: {name} must not contain infs or NaNs, but has {x[index]} at {index}")

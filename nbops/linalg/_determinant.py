@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable, scale
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg import _dense_backend
 from nbops.linalg._cofactors import cofactors
+from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._dense_checks import as_matrix, in_double, is_numpys, rounded, working_dtype
 from nbops.linalg._solve import factors_to_keep, inverse
 
@@ -21,7 +22,7 @@ def _det_result(a: Array, *factors: Array) -> Spec:
     return Spec(a.shape[:-2], working_dtype("det", a.dtype))
 
 
-def _det_cpu(a: np.ndarray, *factors: np.ndarray) -> Array:
+def _det_forward(a: Array, *factors: Array, backend: Any = _dense_backend) -> Array:
     (matrices, pivots), dtype = factors or (a, None), working_dtype("det", a.dtype)
     return rounded(backend.determinant(matrices, pivots, in_double(dtype), False), dtype)
 
@@ -30,7 +31,7 @@ def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array
     return scale(g[..., None, None], cofactors(a, *factors)), None, None
 
 
-_det = Op("det", _det_cpu, _det_adjoint, _det_result, "batched", reads="inputs")
+_det = Op("det", _det_forward, _det_adjoint, _det_result, "batched", "inputs", on_gpu(_det_forward))
 
 
 @implements(np.linalg.det)
@@ -60,7 +61,7 @@ def _slogdet_result(a: Array, *factors: Array) -> tuple[Spec, Spec]:
     return Spec(a.shape[:-2], dtype), Spec(a.shape[:-2], np.finfo(dtype).dtype)
 
 
-def _slogdet_cpu(a: np.ndarray, *factors: np.ndarray) -> tuple[Array, Array]:
+def _slogdet_forward(a: Array, *factors: Array, backend: Any = _dense_backend) -> tuple[Array, Array]:
     (matrices, pivots), dtype = factors or (a, None), working_dtype("slogdet", a.dtype)
     sign, log = backend.determinant(matrices, pivots, in_double(dtype), True)
     return rounded(sign, dtype), rounded(log, np.dtype(dtype.char.lower()))
@@ -77,7 +78,9 @@ def _slogdet_adjoint(
     return None if weight is None else scale(weight[..., None, None], inverse(a, *factors).mT), None, None
 
 
-_slogdet = Op("slogdet", _slogdet_cpu, _slogdet_adjoint, _slogdet_result, "batched")
+_slogdet = Op(
+    "slogdet", _slogdet_forward, _slogdet_adjoint, _slogdet_result, "batched", cuda=on_gpu(_slogdet_forward)
+)
 
 
 @implements(np.linalg.slogdet)

@@ -9,13 +9,13 @@ from nbops.linalg._cpu import plan
 
 # Rows that are turned to Fortran order at a time. NumPy alone takes twice as long at n = 2048.
 _BAND = 64
-_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 
 
-def _routine(name: str, dtype: np.dtype) -> Any:
+def routine(name: str, dtype: np.dtype) -> Any:
     from scipy.linalg import blas, lapack
 
-    return getattr(blas if name == "trsm" else lapack, _PREFIXES[dtype.char] + name)
+    return getattr(blas if name == "trsm" else lapack, PREFIXES[dtype.char] + name)
 
 
 def _fortran_members(shape: Shape, dtype: np.dtype) -> np.ndarray:
@@ -37,7 +37,7 @@ def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np
     for index in np.ndindex(a.shape[:-2]):
         for top in range(0, a.shape[-2], _BAND):
             lu[index][top : top + _BAND] = a[index][top : top + _BAND]
-        pivots[index] = _routine("getrf", dtype)(lu[index], overwrite_a=True)[1]
+        pivots[index] = routine("getrf", dtype)(lu[index], overwrite_a=True)[1]
     return lu, pivots, _first(_has_zero_pivot(lu))
 
 
@@ -57,7 +57,7 @@ def determinant(
 
 def _solve_one(a: np.ndarray, pivots: np.ndarray | None, x: np.ndarray, sweeps: tuple[int, int]) -> None:
     """In place: `x` is in Fortran order."""
-    laswp, trsm = _routine("laswp", x.dtype), _routine("trsm", x.dtype)
+    laswp, trsm = routine("laswp", x.dtype), routine("trsm", x.dtype)
     if pivots is not None and not sweeps[0] & plan.TRANSPOSED:
         laswp(x, pivots, overwrite_a=True)
     for how in (how for how in sweeps if how != plan.NO_SWEEP):
@@ -115,7 +115,7 @@ def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, i
     for index in np.ndindex(failed.shape):
         out[index] = a[index]
         # LAPACK sees the transpose, whose factor is the transposed factor.
-        _, info = _routine("potrf", dtype)(out[index].T, lower=upper, overwrite_a=True)
+        _, info = routine("potrf", dtype)(out[index].T, lower=upper, overwrite_a=True)
         if info:
             # Some builds stop at a NaN, which is no failure in our kernels.
             failed[index] = not np.isnan(out[index][info - 1, info - 1])

@@ -1,7 +1,6 @@
 """LU factors with partial pivoting, in three forms."""
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.matmul import matmul
 from nbops._core import Array, Gradients, Op, Spec, Wanted, portable
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg import _dense_backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import harmless, take_rows, unused
-from nbops.linalg._dense_checks import as_matrix, check_finiteness, which_matrix, working_dtype
+from nbops.linalg._dense_backend import on_gpu
+from nbops.linalg._dense_checks import as_matrix, check_finiteness, warn_caller, which_matrix, working_dtype
 from nbops.linalg._triangular import sweep
 
 _INT32 = np.dtype(np.int32)
@@ -20,7 +20,7 @@ _INT32 = np.dtype(np.int32)
 _MOST_ROWS_CACHED = 32
 
 
-def _order_cpu(pivots: np.ndarray, *, rows: int, inverse: bool = False) -> np.ndarray:
+def _order(pivots: Array, *, rows: int, inverse: bool = False, backend: Any = _dense_backend) -> Array:
     return backend.permutations(pivots, rows, inverse)
 
 
@@ -29,22 +29,25 @@ def _order_result(pivots: Array, *, rows: int, inverse: bool = False) -> Spec:
 
 
 #: `row_order(pivots, rows=m)` is the `perm` with `a[perm] = L @ U`, from pivots that are known to be sound.
-row_order = Op("lu_row_order", _order_cpu, None, _order_result, "batched")
+row_order = Op("lu_row_order", _order, None, _order_result, "batched", cuda=on_gpu(_order))
 
 
 def _result(a: Array, *, function: str, **params: Any) -> tuple[Spec, Spec]:
     return Spec(a.shape, working_dtype(function, a.dtype)), Spec((*a.shape[:-2], min(a.shape[-2:])), _INT32)
 
 
-def _cpu(a: np.ndarray, *, function: str, check: bool = False, warn: bool = False) -> tuple[np.ndarray, ...]:
+def _forward(
+    a: Array, *, function: str, check: bool = False, warn: bool = False, backend: Any = _dense_backend
+) -> tuple[Array, ...]:
     dtype = working_dtype(function, a.dtype)
     packed, pivots, status = backend.factor(a, dtype, plan.CHECK_MATRIX if check else 0)
+    status = int(status) if check or warn else plan.NO_FAILURE
     check_finiteness(function, status, a=a)
     if warn and status != plan.NO_FAILURE:
         from scipy.linalg import LinAlgWarning
 
         message = f"Singular matrix: {which_matrix(status, a.shape[:-2])} has a pivot that is exactly zero"
-        warnings.warn(message, LinAlgWarning, stacklevel=5)
+        warn_caller(message, LinAlgWarning)
     return packed, pivots
 
 
@@ -80,7 +83,7 @@ def _adjoint(g: tuple[Array, ...], out: tuple[Array, ...], wanted: Wanted, a: Ar
 
 
 #: `decompose(a, function=name)` gives the packed factors and LAPACK's pivots.
-decompose = Op("lu_factor", _cpu, _adjoint, _result, "batched", reads="output")
+decompose = Op("lu_factor", _forward, _adjoint, _result, "batched", "output", on_gpu(_forward))
 
 
 @portable

@@ -1,6 +1,5 @@
 """Square systems and inverses, through LU factors."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,15 @@ from nbops._core import (
     as_array,
     batch_shape,
     implements,
+    is_wrapper,
     portable,
     unrepeated,
     untraced,
 )
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg import _dense_backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, take_rows
+from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._dense_checks import (
     as_columns,
     as_matrix,
@@ -42,9 +43,6 @@ from nbops.linalg._lu import decompose, row_order
 from nbops.linalg._triangular import transposition
 
 _L, _U = plan.LOWER | plan.UNIT, plan.UPPER
-# Making an identity is a fifth of the time to invert a tiny matrix.
-_MOST_ROWS_CACHED = 16
-_small_identity = functools.cache(np.eye)
 
 
 def _sweeps(trans: int) -> tuple[int, int]:
@@ -56,7 +54,7 @@ def factors_to_keep(function: str, a: Array, b: Array | None = None) -> tuple[Ar
 
     An op takes them beside `a` as constants: its adjoint gives the whole gradient to `a`.
     """
-    if type(a) is np.ndarray and (b is None or type(b) is np.ndarray):
+    if not (is_wrapper(a) or is_wrapper(b)):
         return ()
     dtype = working_dtype(function, a.dtype, (a if b is None else b).dtype)
     distinct = unrepeated(untraced(a), a.ndim - 2)
@@ -74,11 +72,12 @@ def _solved(
     dtype: np.dtype,
     trans: int,
     strict: bool,
+    backend: Any,
 ) -> np.ndarray:
     options = plan.SINGULAR_IS_NAN | (0 if factors else plan.DECOMPOSE)
     matrices, pivots = factors or (a, None)
     x, status = backend.solve(matrices, pivots, b, batch, in_double(dtype), options, _sweeps(trans))
-    if strict and status != plan.NO_FAILURE:
+    if strict and int(status) != plan.NO_FAILURE:
         raise LinAlgError(f"Singular matrix: {which_matrix(status, batch)} has a pivot that is exactly zero")
     return rounded(x, dtype)
 
@@ -87,9 +86,11 @@ def _solve_result(a: Array, b: Array, *factors: Array, **params: Any) -> Spec:
     return solution_spec("solve", a, b)
 
 
-def _solve_cpu(a: np.ndarray, b: np.ndarray, *factors: Array, trans: int = 0, strict: bool = False) -> Array:
+def _solve_forward(
+    a: Array, b: Array, *factors: Array, trans: int = 0, strict: bool = False, backend: Any = _dense_backend
+) -> Array:
     shape, dtype = solution_spec("solve", a, b)
-    return _solved(a, b, factors, shape[:-2], dtype, trans, strict)
+    return _solved(a, b, factors, shape[:-2], dtype, trans, strict, backend)
 
 
 def _solve_adjoint(
@@ -101,7 +102,7 @@ def _solve_adjoint(
     return ga, gb, *[None] * len(factors)
 
 
-_solve = Op("solve", _solve_cpu, _solve_adjoint, _solve_result, "batched")
+_solve = Op("solve", _solve_forward, _solve_adjoint, _solve_result, "batched", cuda=on_gpu(_solve_forward))
 
 
 @implements(np.linalg.solve)
@@ -165,12 +166,12 @@ def _inverse_result(a: Array, *factors: Array, **params: Any) -> Spec:
     return Spec(a.shape, working_dtype("inv", a.dtype))
 
 
-def _inverse_cpu(a: np.ndarray, *factors: Array, strict: bool = False) -> np.ndarray:
+def _inverse_forward(a: Array, *factors: Array, strict: bool = False, backend: Any = _dense_backend) -> Array:
     dtype, n = working_dtype("inv", a.dtype), a.shape[-1]
     if not a.size:
-        return np.empty(a.shape, dtype)
-    identity = (_small_identity if n <= _MOST_ROWS_CACHED else np.eye)(n, dtype=in_double(dtype))
-    return _solved(a, identity, factors, a.shape[:-2], dtype, 0, strict)
+        return np.empty_like(a, dtype)
+    identity = backend.identity(n, in_double(dtype))
+    return _solved(a, identity, factors, a.shape[:-2], dtype, 0, strict, backend)
 
 
 def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
@@ -179,7 +180,9 @@ def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Arr
 
 
 #: `inverse(a, *factors)` is NaN for a singular member.
-inverse = Op("inv", _inverse_cpu, _inverse_adjoint, _inverse_result, "batched", reads="output")
+inverse = Op(
+    "inv", _inverse_forward, _inverse_adjoint, _inverse_result, "batched", "output", on_gpu(_inverse_forward)
+)
 
 
 @implements(np.linalg.inv)
@@ -203,13 +206,14 @@ def _lu_solve_result(lu: Array, pivots: Array, b: Array, **params: Any) -> Spec:
     return solution_spec("lu_solve", lu, b, pivots)
 
 
-def _lu_solve_cpu(
-    lu: np.ndarray, pivots: np.ndarray, b: np.ndarray, *, trans: int, options: int = 0
+def _lu_solve_forward(
+    lu: Array, pivots: Array, b: Array, *, trans: int, options: int = 0, backend: Any = _dense_backend
 ) -> Array:
     shape, dtype = solution_spec("lu_solve", lu, b, pivots)
     check_pivots(pivots)
     x, status = backend.solve(lu, pivots, b, shape[:-2], dtype, options, _sweeps(trans))
-    check_finiteness("lu_solve", status, b=b)
+    if options:
+        check_finiteness("lu_solve", int(status), b=b)
     return x
 
 
@@ -240,7 +244,14 @@ def _lu_solve_adjoint(
     return conjugate(packed) if trans & plan.CONJUGATED else packed, None, gb
 
 
-_lu_solve = Op("lu_solve", _lu_solve_cpu, _lu_solve_adjoint, _lu_solve_result, "batched")
+_lu_solve = Op(
+    "lu_solve",
+    _lu_solve_forward,
+    _lu_solve_adjoint,
+    _lu_solve_result,
+    "batched",
+    cuda=on_gpu(_lu_solve_forward),
+)
 
 
 @portable

@@ -5,11 +5,24 @@ and says how a gradient in A falls on the parameters.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, as_array, batch_shape, has_zero, scale
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    as_array,
+    batch_shape,
+    beside,
+    has_zero,
+    scale,
+)
 from nbops.linalg._dense_adjoints import cleared
 from nbops.linalg._dense_checks import which_matrix, working_dtype
 
@@ -39,6 +52,7 @@ def solve_op(
     solve: Callable[..., tuple[np.ndarray, np.ndarray]],
     solve_transposed: Callable[..., Array],
     project: Callable[..., Gradients],
+    solve_on_gpu: Callable[..., tuple[Array, Array]] | None = None,
 ) -> Op:
     """The op `(b, *parameters, lenient=False)` that solves A x = b for matrices b.
 
@@ -55,6 +69,8 @@ def solve_op(
         `solve_transposed(g, *parameters)` gives A⁻ᵀ g by a lenient op.
     project
         `project(y, x, wanted)` gives the gradient of sum(y * (A @ x)) in each parameter.
+    solve_on_gpu
+        As `solve`, for device arrays, if there is a way.
     """
 
     def result(b: Array, *parameters: Array, lenient: bool = False) -> Spec:
@@ -62,17 +78,17 @@ def solve_op(
         batch = batch_shape(name, [x.shape for x in arrays], (2,) + (1,) * vectors)
         return Spec(batch + b.shape[-2:], working_dtype(name, *[x.dtype for x in arrays]))
 
-    def cpu(b: np.ndarray, *parameters: np.ndarray, lenient: bool = False) -> np.ndarray:
+    def forward(solve: Callable[..., Any], b: Array, *parameters: Array, lenient: bool = False) -> Array:
         spec = result(b, *parameters)
         if 0 in spec.shape:
-            return np.empty(*spec)
+            return beside(np.empty(*spec), b)
         x, singular = solve(b, *parameters, spec)
         if np.count_nonzero(singular):
             singular = np.broadcast_to(singular, spec.shape[:-2])
             if not lenient:
                 culprit = which_matrix(int(singular.argmax()), singular.shape)
                 raise np.linalg.LinAlgError(f"Singular matrix: {culprit} has a pivot that is zero")
-            x[singular] = np.nan
+            np.copyto(x, np.nan, where=singular[..., None, None])
         if lenient and has_zero(b):
             np.copyto(x, 0, where=~b.any(axis=-2, keepdims=True))
         return x
@@ -87,7 +103,12 @@ def solve_op(
             return (y, *[None] * len(parameters))
         return (y, *project(-y, cleared(x, g, x), wanted[1:]))
 
-    return Op(name, cpu, adjoint, result, "batched")
+    cuda = solve_on_gpu and _all_on_gpu(partial(forward, solve_on_gpu))
+    return Op(name, partial(forward, solve), adjoint, result, "batched", cuda=cuda)
+
+
+def _all_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *inputs, **params: function(*(beside(x, *inputs) for x in inputs), **params)
 
 
 def slogdet_op(
@@ -95,10 +116,11 @@ def slogdet_op(
     vectors: int,
     slogdet: Callable[..., tuple[np.ndarray, np.ndarray]],
     project_inverse: Callable[..., Gradients],
+    on_gpu: bool = False,
 ) -> Op:
     """The op `(*parameters)` that gives the sign and the logarithm of the modulus of det A.
 
-    `slogdet(*parameters)` does the forward work for a matrix that is not empty.
+    `slogdet(*parameters)` does the forward work for a matrix that is not empty, on a GPU too if `on_gpu`.
     `project_inverse(*parameters)` gives the gradient of log det A: A⁻ᵀ, as it falls on the parameters.
     """
 
@@ -114,6 +136,13 @@ def slogdet_op(
         values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
         return tuple(np.full(shape, x, dtype)[()] for x, (shape, dtype) in zip(values, result(*parameters)))
 
+    def cuda(*parameters: Array) -> tuple[Array, ...]:
+        values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
+        specs = result(*parameters)
+        return tuple(
+            np.broadcast_to(beside(x, *parameters), s.shape).astype(s.dtype) for x, s in zip(values, specs)
+        )
+
     def adjoint(
         g: tuple[Array, Array], out: tuple[Array, Array], wanted: Wanted, *parameters: Array
     ) -> Gradients:
@@ -127,12 +156,12 @@ def slogdet_op(
         slopes = zip(wanted, project_inverse(*parameters))
         return tuple(scale(np.expand_dims(g_log, -1), slope) if want else None for want, slope in slopes)
 
-    return Op(name, cpu, adjoint, result, "batched")
+    return Op(name, cpu, adjoint, result, "batched", cuda=cuda if on_gpu else None)
 
 
 def slogdet_of_pivots(pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sign and the log of the modulus of the product along the last axis, in double precision."""
-    pivots = np.ascontiguousarray(pivots, np.promote_types(pivots.dtype, np.float64))
+    pivots = pivots.astype(np.promote_types(pivots.dtype, np.float64), "C", copy=False)
     with np.errstate(all="ignore"):
         sign, logarithm = np.sign(np.sign(pivots).prod(axis=-1)), np.log(abs(pivots)).sum(axis=-1)
     # What follows a zero pivot is NaN.

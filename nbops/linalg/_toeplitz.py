@@ -9,7 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, batch_shape, kernel_input, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    as_array,
+    batch_shape,
+    kernel_input,
+    on_first_use,
+    portable,
+)
 from nbops._jit import run_chunks
 from nbops.linalg._cpu import diagonals as loops
 
@@ -93,13 +104,13 @@ def join_diagonals(function: str, c: Array, r: Array) -> Array:
     return np.concatenate((c[..., ::-1], r[..., 1:]), axis=-1)
 
 
-def _spread_result(diagonals: Array, rows: int, columns: int) -> Spec:
+def spread_spec(diagonals: Array, rows: int, columns: int) -> Spec:
     dtype = diagonals.dtype
     return Spec(diagonals.shape[:-1] + (rows, columns), dtype if dtype.isnative else dtype.newbyteorder("="))
 
 
 def _spread_cpu(diagonals: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    out = np.empty(*_spread_result(diagonals, rows, columns))
+    out = np.empty(*spread_spec(diagonals, rows, columns))
     dtype = out.dtype
     if out.nbytes == 0:
         return out
@@ -122,13 +133,13 @@ def _spread_adjoint(
     return (sum_diagonals(g) if rows and columns else None,)
 
 
-def _sum_result(matrices: Array) -> Spec:
+def sum_spec(matrices: Array) -> Spec:
     *batch, rows, columns = matrices.shape
     return Spec((*batch, rows + columns - 1), matrices.dtype.newbyteorder("="))
 
 
 def _sum_cpu(matrices: np.ndarray) -> np.ndarray:
-    shape, dtype = _sum_result(matrices)
+    shape, dtype = sum_spec(matrices)
     rows, columns = matrices.shape[-2:]
     step = 2 if dtype.kind == "c" else 1
     real = np.dtype(np.float32 if dtype.itemsize <= 4 * step else np.float64)
@@ -144,5 +155,21 @@ def _sum_adjoint(g: Array, out: Array, wanted: Wanted, matrices: Array) -> Gradi
     return (spread_diagonals(g, rows=matrices.shape[-2], columns=matrices.shape[-1]),)
 
 
-spread_diagonals = Op("spread_diagonals", _spread_cpu, _spread_adjoint, _spread_result, "batched", "neither")
-sum_diagonals = Op("sum_diagonals", _sum_cpu, _sum_adjoint, _sum_result, "batched", "neither")
+spread_diagonals = Op(
+    "spread_diagonals",
+    _spread_cpu,
+    _spread_adjoint,
+    spread_spec,
+    "batched",
+    "neither",
+    on_first_use("nbops.linalg._cuda.diagonals:spread"),
+)
+sum_diagonals = Op(
+    "sum_diagonals",
+    _sum_cpu,
+    _sum_adjoint,
+    sum_spec,
+    "batched",
+    "neither",
+    on_first_use("nbops.linalg._cuda.diagonals:total"),
+)

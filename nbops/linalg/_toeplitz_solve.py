@@ -5,7 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, portable, scale, unrepeated, untraced
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Spec,
+    Wanted,
+    lies_on_gpu,
+    portable,
+    scale,
+    unrepeated,
+    untraced,
+)
 from nbops.linalg import _toeplitz_methods as methods
 from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._solve import solve as dense_solve
@@ -45,11 +57,20 @@ def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     diagonals, b, is_vector, shape = toeplitz_arguments("solve_toeplitz", c_or_cr, b, "b", check_finite)
     if shape[-2] != shape[-1]:
         raise ValueError(f"solve_toeplitz needs c and r of one length, not {shape[-2]} and {shape[-1]}")
+    refuse_gpu("solve_toeplitz", diagonals, b)
     if math.prod(shape) <= _DENSE_ELEMENTS:
         x = dense_solve(spread_diagonals(diagonals, rows=shape[-1], columns=shape[-1]), b)
     else:
         x = toeplitz_solve(b, diagonals, toeplitz_factors(diagonals))
     return x[..., 0] if is_vector else x
+
+
+def refuse_gpu(function: str, *arrays: Array) -> None:
+    if any(map(lies_on_gpu, arrays)):
+        raise NotImplementedError(
+            f"{function} has no GPU kernel; copy its arguments to the host, "
+            "or write the matrix out with linalg.toeplitz"
+        )
 
 
 def _order(diagonals: Array) -> int:

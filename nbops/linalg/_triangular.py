@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Op, Spec, Wanted, portable
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg import _dense_backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import cleared, conjugate, outer_gradient, triangle
+from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._dense_checks import as_columns, as_matrix, check_finiteness, solution_spec, which_matrix
 
 _TRANS = {0: 0, 1: plan.TRANSPOSED, 2: plan.TRANSPOSED | plan.CONJUGATED}
@@ -29,18 +29,20 @@ def _result(a: Array, b: Array, *, function: str = "solve_triangular", **params:
     return solution_spec(function, a, b)
 
 
-def _cpu(
-    a: np.ndarray,
-    b: np.ndarray,
+def _forward(
+    a: Array,
+    b: Array,
     *,
     how: int,
     then: int = plan.NO_SWEEP,
     options: int = 0,
     strict: bool = False,
     function: str = "solve_triangular",
-) -> np.ndarray:
+    backend: Any = _dense_backend,
+) -> Array:
     shape, dtype = solution_spec(function, a, b)
     x, status = backend.solve(a, None, b, shape[:-2], dtype, options, (how, then))
+    status = int(status) if options or strict else plan.NO_FAILURE
     check_finiteness(function, status, **{"c" if function == "cho_solve" else "a": a, "b": b})
     if strict and status != plan.NO_FAILURE:
         raise LinAlgError(f"Singular matrix: {which_matrix(status, shape[:-2])} has a zero on its diagonal")
@@ -68,7 +70,7 @@ def _adjoint(
 
 
 #: `sweep(a, b, how=flags)` solves with a triangle of `a`, and with `then=flags` once more.
-sweep = Op("solve_triangular", _cpu, _adjoint, _result, "batched")
+sweep = Op("solve_triangular", _forward, _adjoint, _result, "batched", cuda=on_gpu(_forward))
 
 
 @portable

@@ -1,6 +1,8 @@
 """Tridiagonal systems and determinants, with partial pivoting."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from nbops._core import (
     as_array,
     batch_shape,
     members,
+    on_first_use,
     portable,
     unrepeated,
 )
@@ -39,6 +42,7 @@ _SCRATCH_BYTES = 2**22
 _FEWEST_IN_LANES = 3
 _ROW_NS = 3
 _IN_ORDER = np.array([[1, 1]])
+_eliminate_on_gpu = on_first_use("nbops.linalg._cuda.tridiagonal:eliminate")
 
 
 @portable
@@ -119,6 +123,7 @@ tridiagonal_solve: Op = solve_op(
     _eliminate,
     lambda g, lower, diag, upper: tridiagonal_solve(g, upper, diag, lower, lenient=True),
     _project,
+    _eliminate_on_gpu,
 )
 
 
@@ -127,7 +132,7 @@ def _pivots_result(*bands: Array) -> Spec:
     return Spec(batch + bands[1].shape[-1:], working_dtype("slogdet", *(x.dtype for x in bands)))
 
 
-def _pivots_cpu(*bands: np.ndarray) -> np.ndarray:
+def _pivots_forward(eliminate: Callable[..., Any], *bands: Array) -> Array:
     lower, diag, upper = (unrepeated(x, x.ndim - 1) for x in bands)
     shape, dtype = _pivots_result(lower, diag, upper)
     # Minors depend on lower * upper alone. With the larger of the two below, rows may be exchanged at
@@ -135,12 +140,19 @@ def _pivots_cpu(*bands: np.ndarray) -> np.ndarray:
     heavy = abs(lower) > abs(upper)
     if heavy.any():
         lower, upper = np.where(heavy, upper, lower), np.where(heavy, lower, upper)
-    pivots, _ = _eliminate(diag[..., None], lower, diag, upper, Spec((*shape, 1), dtype), pivots=True)
+    pivots, _ = eliminate(diag[..., None], lower, diag, upper, Spec((*shape, 1), dtype), pivots=True)
     return np.broadcast_to(pivots[..., 0], _pivots_result(*bands).shape)
 
 
 #: Pivots whose product is the determinant, as constants.
-_pivots = Op("tridiagonal_pivots", _pivots_cpu, None, _pivots_result, "batched")
+_pivots = Op(
+    "tridiagonal_pivots",
+    partial(_pivots_forward, _eliminate),
+    None,
+    _pivots_result,
+    "batched",
+    cuda=partial(_pivots_forward, _eliminate_on_gpu),
+)
 
 
 def _recur_cpu(b: np.ndarray, near: np.ndarray, far: np.ndarray, spec: Spec) -> tuple[np.ndarray, Array]:
@@ -163,6 +175,7 @@ _recur: Op = solve_op(
     _recur_cpu,
     _recur_transposed,
     lambda y, x, wanted: tuple(-row_products(y, shifted(x, places, -2)) for places in (1, 2)),
+    on_first_use("nbops.linalg._cuda.tridiagonal:recur"),
 )
 
 
@@ -189,5 +202,5 @@ def _project_inverse(lower: Array, diag: Array, upper: Array) -> Gradients:
 
 #: `tridiagonal_slogdet(lower, diag, upper)`
 tridiagonal_slogdet = slogdet_op(
-    "tridiagonal_slogdet", 3, lambda *bands: slogdet_of_pivots(_pivots(*bands)), _project_inverse
+    "tridiagonal_slogdet", 3, lambda *bands: slogdet_of_pivots(_pivots(*bands)), _project_inverse, on_gpu=True
 )

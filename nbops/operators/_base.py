@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, Holder, Shape, as_array, batch_shape, unrepeated
+from nbops._core import Array, Holder, Shape, as_array, batch_shape, is_device_array, lies_on_gpu, unrepeated
 from nbops.linalg._bands import as_shape
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._dense_checks import working_dtype
@@ -118,6 +118,8 @@ class LinearOperator(Holder, ABC):
 
         if self.batch_shape:
             raise ValueError(f"to_scipy needs one matrix, but the batch shape is {self.batch_shape}")
+        if any(map(lies_on_gpu, self._parameters)):
+            raise NotImplementedError("to_scipy needs an operator on the host, as SciPy has no GPU solvers")
         forward, adjoint = self.matmul, self.H.matmul
         return LinearOperator(self.shape, forward, adjoint, matmat=forward, rmatmat=adjoint, dtype=self.dtype)
 
@@ -200,4 +202,8 @@ def as_parameter(operator: str, x: Any, name: str, core_ndim: int = 1) -> Array:
 
 def owned(x: Array) -> Array:
     """A copy that the caller's later writes do not reach. A broadcast view stays one."""
-    return np.broadcast_to(unrepeated(x).copy(), x.shape) if isinstance(x, np.ndarray) else x.copy()
+    return (
+        np.broadcast_to(unrepeated(x).copy(), x.shape)
+        if isinstance(x, np.ndarray) or is_device_array(x)
+        else x.copy()
+    )

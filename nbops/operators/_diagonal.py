@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, Op, Spec
+from nbops._core import Array, Op, Spec, beside
 from nbops.linalg import set_diag
 from nbops.linalg._structured import row_products, slogdet_of_pivots, slogdet_op, solve_op
 from nbops.operators._base import LinearOperator, as_parameter
@@ -28,7 +28,9 @@ class Diagonal(LinearOperator):
         return self
 
     def to_dense(self) -> Array:
-        return set_diag(np.broadcast_to(np.zeros((), self.dtype), self.shape), self._diagonal())
+        return set_diag(
+            np.broadcast_to(beside(np.zeros((), self.dtype), *self._parameters), self.shape), self._diagonal()
+        )
 
     def _matmul(self, x: Array) -> Array:
         return self._diagonal()[..., None] * x
@@ -43,7 +45,7 @@ class Diagonal(LinearOperator):
         return self._parameters[0]
 
 
-def _divide(b: np.ndarray, d: np.ndarray, spec: Spec) -> tuple[np.ndarray, Array]:
+def _divide(b: Array, d: Array, spec: Spec) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         return np.divide(b, d[..., None], dtype=spec.dtype), ~d.all(axis=-1)
 
@@ -55,5 +57,6 @@ diagonal_solve: Op = solve_op(
     _divide,
     lambda g, d: diagonal_solve(g, d, lenient=True),
     lambda y, x, wanted: (row_products(y, x),),
+    _divide,
 )
-diagonal_slogdet = slogdet_op("diagonal_slogdet", 1, slogdet_of_pivots, lambda d: (1 / d,))
+diagonal_slogdet = slogdet_op("diagonal_slogdet", 1, slogdet_of_pivots, lambda d: (1 / d,), on_gpu=True)

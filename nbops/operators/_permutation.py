@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._core import Array, as_array, batch_shape, kernel_input
+from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu
 from nbops._jit import run_chunks
 from nbops.indexing import invert_permutation
 from nbops.linalg._cpu.parity import permutation_signs
@@ -42,9 +42,11 @@ class Permutation(LinearOperator):
     def T(self) -> Self:
         return self._with(*self._parameters[::-1])
 
-    def to_dense(self) -> np.ndarray:
+    def to_dense(self) -> Array:
+        if lies_on_gpu(perm := self._parameters[0]):
+            return (perm[..., None] == np.arange(self.shape[-1])).astype(self.dtype)
         out = np.zeros(self.shape, self.dtype)
-        np.put_along_axis(out, self._parameters[0][..., None], 1, axis=-1)
+        np.put_along_axis(out, perm[..., None], 1, axis=-1)
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,6 +63,8 @@ class Permutation(LinearOperator):
         return self.T._matmul(b)
 
     def _slogdet(self) -> tuple[Array, Array]:
+        if lies_on_gpu(self._parameters[0]):
+            raise NotImplementedError("Permutation.slogdet has no GPU kernel; copy perm to the host")
         count, n = math.prod(self.batch_shape), self.shape[-1]
         perms, signs = kernel_input(self._parameters[0], np.int64).reshape(count, n), np.empty(count, np.int8)
         run_chunks(permutation_signs, count, _ELEMENT_NS * n, perms, signs)

@@ -8,7 +8,7 @@ from nbops._core import Array
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._toeplitz import join_diagonals, spread_diagonals
 from nbops.linalg._toeplitz_product import toeplitz_product
-from nbops.linalg._toeplitz_solve import toeplitz_factors, toeplitz_slogdet, toeplitz_solve
+from nbops.linalg._toeplitz_solve import refuse_gpu, toeplitz_factors, toeplitz_slogdet, toeplitz_solve
 from nbops.operators._base import LinearOperator, as_parameter
 
 
@@ -66,9 +66,11 @@ class Toeplitz(LinearOperator):
         return toeplitz_product(self._diagonals, x, self.shape[-2])
 
     def _solve(self, b: Array) -> Array:
+        refuse_gpu("Toeplitz.solve", self._diagonals, b)
         return toeplitz_solve(b, self._diagonals, self._factors())
 
     def _slogdet(self) -> tuple[Array, Array]:
+        refuse_gpu("Toeplitz.slogdet", self._diagonals)
         return toeplitz_slogdet(self._diagonals, self._factors())
 
     def _diagonal(self) -> Array:

@@ -77,7 +77,7 @@ def product(left, right, target):
 
 
 def case(name, function, oracle, make, wrt=(0,), dtypes=DOUBLE, **options):
-    return Case(f"linalg.{name}", function, oracle, make, wrt=wrt, dtypes=dtypes, **options)
+    return Case(f"linalg.{name}", function, oracle, make, wrt=wrt, dtypes=dtypes, **{"gpu": True} | options)
 
 
 def square(order):
@@ -158,7 +158,15 @@ CASES = [
         threaded=30_001,
         workloads=random_batches({4: 7, 8: 4.5, 16: 2.5, 32: 1.4, 64: None, 256: None}, right_side=True),
     ),
-    case("solve(middling)", linalg.solve, np.linalg.solve, system(MIDDLING), wrt=(0, 1), threaded=301),
+    case(
+        "solve(middling)",
+        linalg.solve,
+        np.linalg.solve,
+        system(MIDDLING),
+        wrt=(0, 1),
+        threaded=301,
+        gpu=False,
+    ),
     case(
         "solve(broadcast)",
         linalg.solve,
@@ -216,7 +224,6 @@ CASES = [
         wrt=(0, 1),
         dtypes=INEXACT,
         threaded=41,
-        gpu=True,
         workloads=(
             *(product((100_000, n, n), (100_000, n, n), 2) for n in (3, 4, 5)),
             *(product((BATCHES[n], n, n), (BATCHES[n], n, n), 0.9) for n in (8, 17, 33, 64, 256)),
@@ -231,7 +238,6 @@ CASES = [
         partial(np.einsum, "...ij,...jk->...ik"),
         lambda rng, n: (rng.normal(size=(n, 2, 1, 3)), rng.normal(size=(2, 3, 4))),
         wrt=(0, 1),
-        gpu=True,
         workloads=(
             product((300, 1, 4, 4), (300, 4, 4), 0.9),
             product((100_000, 4, 4), (4, 4), 0.9),

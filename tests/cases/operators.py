@@ -105,6 +105,7 @@ CASES = [
         periodic_covariance,
         lambda rng, n: ((n + 2, 4), rng.uniform(0.3, 0.6, 2), np.array(1.5), np.array(0.1)),
         wrt=(1, 2, 3),
+        gpu=True,
     ),
     Case(
         "Toeplitz log-likelihood and gradient",

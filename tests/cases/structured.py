@@ -1,5 +1,7 @@
 """Toeplitz, tridiagonal and banded matrices."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nbops import linalg
@@ -184,3 +186,4 @@ CASES = [
         dtypes=(np.float64,),
     ),
 ]
+CASES = [replace(case, gpu=not case.name.startswith(("solve_toeplitz", "eye"))) for case in CASES]

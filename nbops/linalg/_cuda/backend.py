@@ -1,0 +1,182 @@
+"""`_dense_backend` for a GPU: a matrix goes into a thread's registers, a block's shared memory, or cuSOLVER.
+
+A status may be a scalar on the device, so that the host waits only if it asks for `int(status)`.
+"""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Shape, unrepeated
+from nbops._gpu import IN_ORDER, DeviceArray, dense, empty, full, members, on_device
+from nbops._gpu.toolkit import xp
+from nbops.linalg._cpu import plan
+from nbops.linalg._cuda import in_registers, in_shared, large
+from nbops.linalg._cuda.pivots import determinants, follow_rows
+from nbops.linalg._cuda.staging import as_batch
+from nbops.linalg._cuda.sweeps import strips, sweep_kernel
+from nbops.linalg._dense_backend import repeated, repeated_status, without_repeats
+
+# Fewer take no longer than a launch in shared memory, whose kernels need not be compiled for each order.
+_FEWEST_IN_REGISTERS = 1000
+# From this order on, right sides that share a matrix are worth copying to make them its columns.
+_FEWEST_ROWS_TO_FOLD = 17
+
+
+def identity(n: int, dtype: np.dtype) -> DeviceArray:
+    return DeviceArray(xp.eye(n, dtype=dtype))
+
+
+def _new_status() -> DeviceArray:
+    return full(1, plan.NO_FAILURE, np.int64)
+
+
+def _stored(x: Any, dtype: np.dtype) -> np.dtype:
+    """The dtype in which a kernel that works in `dtype` reads `x`: it widens single precision itself."""
+    return np.dtype(x.dtype.char) if x.dtype.char + dtype.char in ("fd", "FD") else dtype
+
+
+def _elements(x: Any, dtype: np.dtype) -> DeviceArray:
+    return dense(x, _stored(x, dtype)).ravel()
+
+
+def _goes_in_registers(a: Any, dtype: np.dtype) -> bool:
+    *batch, m, n = a.shape
+    return m == n and in_registers.fits(n, dtype) and math.prod(batch) >= _FEWEST_IN_REGISTERS
+
+
+def _factor_in_registers(a: Any, out: DeviceArray, pivots: DeviceArray, logs: Any, options: int) -> Any:
+    status, blocks = _new_status(), -(-math.prod(a.shape[:-2]) // in_registers.THREADS)
+    outputs = out.ravel(), pivots.ravel(), logs.ravel()
+    kernel = in_registers.factor_kernel(a.shape[-1], out.dtype.type)
+    kernel.launch(blocks, _elements(a, out.dtype), *outputs, options, status)
+    return status.reshape(())
+
+
+def _along_one_axis(x: Any, batch: Shape, core_ndim: int = 2) -> Any:
+    core = x.shape[x.ndim - core_ndim :]
+    return np.broadcast_to(on_device(x), batch + core).reshape(-1, *core)
+
+
+def factor(a: Any, dtype: np.dtype, options: int) -> tuple[Any, Any, Any]:
+    batch, (m, n), count = a.shape[:-2], a.shape[-2:], math.prod(a.shape[:-2])
+    if not a.size:
+        return empty(a.shape, dtype), empty((*batch, min(m, n)), np.int32), plan.NO_FAILURE
+    if (distinct := without_repeats(a)) is not None:
+        lu, pivots, status = factor(distinct, dtype, options)
+        return repeated(lu, batch), repeated(pivots, batch), repeated_status(int(status), distinct, batch)
+    if (teams := in_shared.teams(m, n, dtype)) is None:
+        lu, pivots, status = large.factor(_along_one_axis(a, batch), dtype, options)
+        return lu.reshape(a.shape), pivots.reshape(*batch, -1), status
+    lu, pivots = empty(a.shape, dtype), empty((*batch, min(m, n)), np.int32)
+    if _goes_in_registers(a, dtype):
+        return lu, pivots, _factor_in_registers(a, lu, pivots, empty(0, dtype.char.lower()), options)
+    operands = (_elements(a, dtype), m, n), lu.ravel(), pivots.ravel(), tuple(teams)
+    in_shared.factor_kernel(dtype.type).launch(
+        -(-count // teams.group), count, *operands, options, status := _new_status()
+    )
+    return lu, pivots, status.reshape(())
+
+
+def determinant(a: Any, pivots: Any, dtype: np.dtype, logarithm: bool) -> Any:
+    batch, real = a.shape[:-2], dtype.char.lower()
+    if not a.size:
+        return (full(batch, 1, dtype), full(batch, 0, real)) if logarithm else full(batch, 1, dtype)
+    if pivots is None and (distinct := without_repeats(a)) is not None:
+        once = determinant(distinct, None, dtype, logarithm)
+        return tuple(repeated(x, batch) for x in once) if logarithm else repeated(once, batch)
+    values, logs = empty(batch, dtype), empty(batch if logarithm else 0, real)
+    if pivots is None and _goes_in_registers(a, dtype):
+        _factor_in_registers(a, values, empty(0, np.int32), logs, plan.DETERMINANT)
+    else:
+        lu, pivots = factor(a, dtype, 0)[:2] if pivots is None else (a, pivots)
+        # Only the diagonal is read, so cuSOLVER's order will do.
+        lu, steps = members(lu.mT if lu.mT.flags.c_contiguous else lu, 2, batch, dtype)
+        operands = lu.ravel(), steps, *members(pivots, 1, batch, np.int32)
+        determinants.over(values.size, *operands, (values.ravel(), logs.ravel()))
+    return (values, logs) if logarithm else values
+
+
+def solve(
+    a: Any, pivots: Any, b: Any, batch: Shape, dtype: np.dtype, options: int, sweeps: tuple[int, int]
+) -> tuple[Any, Any]:
+    (n, width), count = b.shape[-2:], math.prod(batch)
+    out = empty((*batch, n, width), dtype)
+    if not out.size:
+        return out, plan.NO_FAILURE
+    a = unrepeated(a, a.ndim - 2)
+    if options & plan.DECOMPOSE:
+        if a.size == count * n * n and width <= n and _goes_in_registers(a, dtype):
+            sides, steps = members(b, 2, batch, _stored(b, dtype))
+            operands = _elements(a, dtype), as_batch(sides), steps, out.ravel(), (status := _new_status())
+            in_registers.solve_kernel(n, dtype.type).launch(-(-count // in_registers.THREADS), *operands)
+            return out, status.reshape(())
+        a, pivots, _ = factor(a, dtype, 0)
+    pivots = None if pivots is None else unrepeated(pivots, pivots.ndim - 1)
+    own = np.broadcast_shapes(a.shape[:-2], () if pivots is None else pivots.shape[:-1], (1,) * len(batch))
+    layout = strips(n, width, dtype)
+    if own != batch and (layout is None or n >= _FEWEST_ROWS_TO_FOLD):
+        return out, _solve_folded(a, pivots, b, out, own, options & ~plan.DECOMPOSE, sweeps)
+    if layout is None:
+        order = None if pivots is None else permutations(pivots, n, bool(sweeps[0] & plan.TRANSPOSED))
+        order = None if order is None else _along_one_axis(order, batch, 1)
+        x, status = large.solve(
+            _along_one_axis(a, batch), order, _along_one_axis(b, batch), dtype, options, sweeps
+        )
+        out[...] = x.reshape(out.shape)
+        return out, status
+    (a, a_steps), (b, b_steps) = (members(x, 2, batch, dtype) for x in (a, b))
+    pivots, pivot_steps = (
+        (empty(0, np.int32), IN_ORDER) if pivots is None else members(pivots, 1, batch, np.int32)
+    )
+    inputs = (as_batch(a), as_batch(b), pivots.ravel()), (a_steps, b_steps, pivot_steps)
+    blocks, status = -(-count // layout.group) * layout.count, _new_status()
+    sweep_kernel(dtype.type).launch(
+        blocks, count, *inputs, out.ravel(), tuple(layout), sweeps, options, status
+    )
+    return out, status.reshape(())
+
+
+def _solve_folded(
+    a: Any, pivots: Any, b: Any, out: Any, own: Shape, options: int, sweeps: tuple[int, int]
+) -> int:
+    """The batch axes along which a matrix is shared join the columns of its right side."""
+    shared = [axis for axis, extent in enumerate(own) if extent == 1]
+    target, sides = (
+        np.moveaxis(x, shared, range(-1 - len(shared), -1))
+        for x in (out, np.broadcast_to(on_device(b), out.shape))
+    )
+    x, status = solve(a, pivots, sides.reshape(*own, b.shape[-2], -1), own, out.dtype, options, sweeps)
+    target[...] = x.reshape(target.shape)
+    return repeated_status(int(status), x, out.shape[:-2])
+
+
+def cholesky(a: Any, dtype: np.dtype, upper: bool) -> tuple[Any, Any]:
+    batch, n, count = a.shape[:-2], a.shape[-1], math.prod(a.shape[:-2])
+    if not a.size:
+        return empty(a.shape, dtype), plan.NO_FAILURE
+    if (distinct := without_repeats(a)) is not None:
+        out, status = cholesky(distinct, dtype, upper)
+        return repeated(out, batch), repeated_status(int(status), distinct, batch)
+    if (teams := in_shared.teams(n, n, dtype)) is None:
+        out, status = large.cholesky(_along_one_axis(a, batch), dtype, upper)
+        return out.reshape(a.shape), status
+    out, status = empty(a.shape, dtype), _new_status()
+    operands = (_elements(a, dtype), n, n), out.ravel(), tuple(teams), upper, status
+    in_shared.cholesky_kernel(dtype.type).launch(-(-count // teams.group), count, *operands)
+    return out, status.reshape(())
+
+
+def permutations(pivots: Any, m: int, inverse: bool) -> DeviceArray:
+    out = empty((*pivots.shape[:-1], m), np.int32)
+    follow_rows.over(
+        out.size, dense(pivots, np.int32).ravel(), pivots.shape[-1], out.ravel(), m, bool(inverse)
+    )
+    return out
+
+
+def run(forward: Any, *inputs: Any, **params: Any) -> Any:
+    """An op's forward function, with this module for its backend."""
+    return forward(*inputs, backend=sys.modules[__name__], **params)
