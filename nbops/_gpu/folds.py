@@ -4,6 +4,8 @@ A team of 1 to 32 lanes takes each row and column, and never reads more than a p
 long row is reduced to a partial result, then each whole piece of those, and so on. A row is then what is left
 over at each level, like the digits of its length. The partial results of a row that starts at item i lie from
 i // PIECE on, which needs no scan, and neither the host nor an atomic has a say in the order.
+
+The loops are `while` loops, since `range` with a step divides, which costs as much as a tiny row does.
 """
 
 import itertools
@@ -69,8 +71,12 @@ def fold_rows(
     )
 
     def start(function: Kernel, source: Any, level: int, target: DeviceArray) -> None:
-        bits = team_bits(PIECE if level else min(len(x) / shape[0], PIECE), target.size, inner)
-        start_teams(function, target.size, bits, cuts, source, identity, inner, level, bits, target)
+        bits = _team_bits(PIECE if level else min(len(x) / shape[0], PIECE), target.size, inner)
+        arguments = cuts, source, identity, inner, level, bits, target
+        if bits:
+            function.launch(-(-(target.size << bits) // BLOCK), *arguments)
+        else:
+            function.over(target.size, *arguments)
 
     start(of_items, operands, 0, out)
     depths = ((len(x) if longest is None else longest).bit_length() - 1) // _PIECE_BITS
@@ -91,18 +97,11 @@ def flat_operand(x: Any) -> DeviceArray:
     return x if x.ndim == 1 else DeviceArray(x.data.reshape(-1))
 
 
-def team_bits(usual_length: float, tasks: int, inner: int = 1) -> int:
+def _team_bits(usual_length: float, tasks: int, inner: int) -> int:
     """The log of a team's size. Where the columns fill a warp, loads are coalesced without teams."""
     lanes = min(usual_length / _ITEMS_PER_LANE, WARP / 2 / inner)
     lanes = max(lanes, min(_BUSY_THREADS / tasks, usual_length, WARP), 1)
     return round(math.log2(lanes))
-
-
-def start_teams(function: Kernel, tasks: int, bits: int, *args: Any) -> None:
-    if bits:
-        function.launch(-(-(tasks << bits) // BLOCK), *args)
-    else:
-        function.over(tasks, *args)
 
 
 @inline
@@ -118,7 +117,7 @@ def quotient(a: Any, b: Any) -> Any:
 
 
 @inline
-def whole_warps(tasks: int, bits: int) -> int:
+def _whole_warps(tasks: int, bits: int) -> int:
     """The end of a grid-stride loop over teams, in which every lane of a warp reaches each shuffle."""
     return ((tasks << bits) + WARP - 1) & -WARP
 
@@ -160,19 +159,29 @@ def _piece(start: int, length: int, slot: int) -> tuple[int, int]:
     return start + piece * PIECE, PIECE if 0 <= piece < length >> _PIECE_BITS else 0
 
 
-def _lanes_share(read: Formula, combine: Formula) -> Formula:
+def _lanes_share(fold: Fold, work: type, is_permuted: bool) -> Formula:
+    term, combine = fold
+
     @inline
-    def share(
-        source: Any, total: Any, identity: Any, at: int, step: int, item: int, left: Any, team: Any
-    ) -> Any:
-        """Every `team`th of `left` items. Reading the last again, not branching, lets the loads overlap."""
+    def share(source: Any, total: Any, identity: Any, origin: int, item: int, left: Any, team: Any) -> Any:
+        """Every `team`th of the `left` items from `item` on. The loads come first, so that they overlap."""
+        x, y, center, order, inner = source
+        xs, ys = cuda.local.array(_UNROLL, x.dtype), cuda.local.array(_UNROLL, y.dtype)
         while left > 0:
-            subtotal = identity
-            for _ in range(_UNROLL):
-                subtotal = combine(subtotal, select(left > 0, read(source, np.uint64(at), item), identity))
-                left, item = np.int32(left - team), item + team
-                at += select(left > 0, step, 0)
+            at, subtotal = origin + item * inner, identity
+            for k in range(_UNROLL):
+                xs[k] = ys[k] = 0
+                if np.int32(k * team) < left:
+                    own = origin + order[np.uint64(item + k * team)] * inner if is_permuted else at
+                    xs[k], ys[k] = x[np.uint64(own)], y[np.uint64(own)]
+                at += team * inner
+            for k in range(_UNROLL):
+                if np.int32(k * team) < left:
+                    subtotal = combine(
+                        subtotal, work(term(work(xs[k]), work(ys[k]), center, item + k * team))
+                    )
             total = combine(total, subtotal)
+            item, left = item + _UNROLL * team, np.int32(left - _UNROLL * team)
         return total
 
     return share
@@ -182,9 +191,11 @@ def _teams_total(combine: Formula, work: type) -> Formula:
     carrier = np.int64 if work is np.uint64 else work  # a shuffle takes no unsigned integer
 
     @inline
-    def total_of_team(total: Any, bits: int) -> Any:
-        for bit in range(bits):
-            total = combine(total, work(shuffle(carrier(total), lane() ^ (1 << bit))))
+    def total_of_team(total: Any, team: Any) -> Any:
+        distance = np.int32(1)
+        while distance < team:
+            total = combine(total, work(shuffle(carrier(total), lane() ^ distance)))
+            distance = np.int32(2 * distance)
         return total
 
     return total_of_team
@@ -192,75 +203,59 @@ def _teams_total(combine: Formula, work: type) -> Formula:
 
 @family
 def _folding_items(term: Formula, combine: Formula, work: type, is_permuted: bool) -> Kernel:
-    @inline
-    def read(source: Any, at: Any, item: int) -> Any:
-        x, y, center, order, inner, column = source
-        if is_permuted:
-            at = np.uint64(order[at] * inner + column)
-        return work(term(work(x[at]), work(y[at]), center, item))
-
-    share, total_of_team = _lanes_share(read, combine), _teams_total(combine, work)
+    share, total_of_team = _lanes_share(Fold(term, combine), work, is_permuted), _teams_total(combine, work)
 
     @kernel()
     def fold_items(
         splits: Any, operands: Any, identity: Any, inner: int, level: int, bits: int, out: Any
     ) -> None:
         """At level 0, what is left over of each row; at level 1, its whole pieces."""
-        (x, y, centers, order), team = operands, np.int32(1 << bits)
-        for i in range(first_item(), whole_warps(out.size, bits), item_step()):
+        (x, y, centers, order), team, i = operands, np.int32(1 << bits), first_item()
+        while i < _whole_warps(out.size, bits):
             task, member, total = i >> bits, i & (team - 1), identity
             if task < out.size:
                 slot, row, column = _place(splits, task, inner, level)
                 start = splits[np.uint64(row)]
                 length = splits[np.uint64(row + 1)] - start
                 first, count = _piece(start, length, slot) if level else _left_over(start, length)
-                source = x, y, work(centers[np.uint64(row * inner + column)]), order, inner, column
-                item, left = first + member, np.int32(count - member)
-                at, step = (item, np.int64(team)) if is_permuted else (item * inner + column, team * inner)
-                total = share(source, total, identity, at, step, item, left, team)
-            total = total_of_team(total, bits)
+                source = x, y, work(centers[np.uint64(row * inner + column)]), order, inner
+                total = share(source, total, identity, column, first + member, np.int32(count - member), team)
+            total = total_of_team(total, team)
             if member == 0 and task < out.size:
                 out[np.uint64(task)] = total
+            i += item_step()
 
     return fold_items
 
 
-@inline
-def _stored(partials: Any, at: Any, item: int) -> Any:
-    return partials[at]
-
-
 @family
 def _folding_partials(combine: Formula, work: type) -> Kernel:
-    share, total_of_team = _lanes_share(_stored, combine), _teams_total(combine, work)
+    share, total_of_team = _lanes_share(Fold(itself, combine), work, False), _teams_total(combine, work)
 
     @kernel()
     def fold_partials(
-        splits: Any, source: Any, identity: Any, inner: int, level: int, bits: int, out: Any
+        splits: Any, operands: Any, identity: Any, inner: int, level: int, bits: int, out: Any
     ) -> None:
         """From level 2 on, whole pieces of the level below. At level 0 the rest joins each row's result."""
-        (partials, items), team = source, np.int32(1 << bits)
-        for i in range(first_item(), whole_warps(out.size, bits), item_step()):
-            task, member, total, is_long = i >> bits, i & (team - 1), identity, False
+        (partials, items), team, i = operands, np.int32(1 << bits), first_item()
+        source = partials, partials, identity, splits, inner
+        while i < _whole_warps(out.size, bits):
+            task, member, total, depth = i >> bits, i & (team - 1), identity, 0
             if task < out.size:
                 slot, row, origin = _place(splits, task, inner, level)
-                start, depth = splits[np.uint64(row)], 0
+                start = splits[np.uint64(row)]
                 length = splits[np.uint64(row + 1)] - start
                 while length >= PIECE:
-                    start, length, depth, is_long = (
-                        start >> _PIECE_BITS,
-                        length >> _PIECE_BITS,
-                        depth + 1,
-                        True,
-                    )
+                    start, length, depth = start >> _PIECE_BITS, length >> _PIECE_BITS, depth + 1
                     if level == 0 or level == depth + 1:
                         first, count = _piece(start, length, slot) if level else _left_over(start, length)
-                        at, left = origin + (first + member) * inner, np.int32(count - member)
-                        total = share(partials, total, identity, at, team * inner, 0, left, team)
+                        left = np.int32(count - member)
+                        total = share(source, total, identity, origin, first + member, left, team)
                     origin += (items >> _PIECE_BITS * depth) * inner
-            total = total_of_team(total, bits)
-            if member == 0 and is_long:
+            total = total_of_team(total, team)
+            if member == 0 and depth > 0:
                 out[np.uint64(task)] = total if level else combine(out[np.uint64(task)], total)
+            i += item_step()
 
     return fold_partials
 

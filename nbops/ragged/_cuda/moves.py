@@ -27,16 +27,12 @@ def padding_words(fill: Any, like: DeviceArray, words: DeviceArray) -> tuple[Dev
 
 
 @inline
-def padding_at(padding: Any, at: int) -> Any:
-    item, period, word = padding
-    return item[np.uint64(at - quotient(at, period) * period)] if period else word
-
-
-@inline
 def _copied(operands: Any, run: int, at: int) -> Any:
-    source, starts, stops, bounds, padding = operands
+    source, starts, stops, bounds, (item, period, word) = operands
     position = starts[np.uint64(run)] + (at - bounds[np.uint64(run)])
-    return source[np.uint64(position)] if position < stops[np.uint64(run)] else padding_at(padding, at)
+    if position < stops[np.uint64(run)]:
+        return source[np.uint64(position)]
+    return item[np.uint64(at - quotient(at, period) * period)] if period else word
 
 
 def copy_padded(source: Any, runs: Runs, fill: Any = None) -> DeviceArray:

@@ -1,6 +1,7 @@
 """Padding and unpadding one ragged axis, with a thread for each few words of the dense array.
 
-A word's row follows from its position, so the splits are all that is read beside the data.
+A word's row follows from its position, so the splits are all that is read beside the data. Rows and columns
+are 32-bit numbers, since integer arithmetic would otherwise take longer than the copying.
 """
 
 import math
@@ -10,16 +11,18 @@ import numpy as np
 
 from nbops._array._cuda.rows import as_words
 from nbops._gpu import DeviceArray, Kernel, dense, empty, family, full, kernel
-from nbops._gpu.folds import quotient, select
+from nbops._gpu.folds import quotient
 from nbops._gpu.threads import WARP, cuda, first_item, item_step
 from nbops._jit import inline
 from nbops.ragged._cuda.items import in_elements
-from nbops.ragged._cuda.moves import copy_padded, padding_at, padding_words
+from nbops.ragged._cuda.moves import copy_padded, padding_words
 from nbops.ragged._padding import Layout
 from nbops.ragged._row_reductions import check_length
 
 # Loads that a thread has in flight.
 _UNROLL = 8
+# Rows, and bytes in a row. It leaves room in an int32 for the steps beyond the end.
+_MOST = 2**30
 
 
 def pad(flat: Any, fill: Any, layout: Layout) -> DeviceArray:
@@ -29,8 +32,9 @@ def pad(flat: Any, fill: Any, layout: Layout) -> DeviceArray:
     flat = dense(flat)
     out = empty((math.prod(layout.shape), *flat.shape[1:]), flat.dtype)
     source, target, inner = as_words(flat, out, flat.nbytes // len(flat))
-    grid, padding = _grid(layout, inner), padding_words(fill, flat, source)
-    _padder(layout.left, _UNROLL).over(_threads(target), source, grid, padding, target)
+    padding = padding_words(fill, flat, source)
+    padder = _padder(layout.left, padding[1] > 0, _UNROLL)
+    padder.over(_threads(target), source, _grid(layout, inner), padding, target)
     return out
 
 
@@ -47,7 +51,10 @@ def unpad(padded: DeviceArray, layout: Layout) -> DeviceArray:
 def _is_matrix(layout: Layout, source: Any) -> bool:
     """Whether there is something to copy, and each row of the dense array is one of the ragged array's."""
     rows, *inner = layout.partitions
-    return not inner and layout.shape[0] <= rows.count and 0 not in (rows.total, source.size, *layout.shape)
+    if inner or 0 in (rows.total, source.size, *layout.shape):
+        return False
+    count, width = layout.shape
+    return count <= min(rows.count, _MOST) and max(width, rows.longest) * source.nbytes <= _MOST * len(source)
 
 
 def _grid(layout: Layout, inner: int) -> tuple[Any, ...]:
@@ -61,49 +68,57 @@ def _threads(words: DeviceArray) -> int:
 
 
 @inline
-def _first_word(task: int, unroll: int, grid: Any) -> tuple[Any, Any, Any]:
-    """A thread's first word of the dense array, with its row and column. Its next are a warp apart."""
-    at = (task & -WARP) * unroll + (task & (WARP - 1))
+def _first_word(task: int, unroll: int) -> int:
+    """A thread's first word of the dense array. Its others follow a warp apart."""
+    return (task & -WARP) * unroll + (task & (WARP - 1))
+
+
+@inline
+def _cell(at: int, grid: Any) -> tuple[Any, Any]:
     row = quotient(at, grid[1])
-    return at, row, at - row * grid[1]
+    return np.int32(row), np.int32(at - row * grid[1])
 
 
 @inline
-def _next_word(row: int, column: int, grid: Any) -> tuple[int, int]:
-    _, width, rows, columns, _ = grid
-    wraps = column + columns >= width
-    return row + rows + wraps, column + columns - select(wraps, width, 0)
+def _next_cell(row: Any, column: Any, grid: Any) -> tuple[Any, Any]:
+    """Beyond the end, the last row stands in."""
+    _, width, rows, columns, last = grid
+    row, column = np.int32(row + rows), np.int32(column + columns)
+    if column >= np.int32(width):
+        row, column = np.int32(row + 1), np.int32(column - width)
+    return min(row, np.int32(last)), column
 
 
 @inline
-def _flat_position(row: int, column: int, grid: Any, left: bool) -> tuple[int, bool]:
+def _flat_position(row: Any, column: Any, grid: Any, left: bool) -> tuple[Any, bool]:
     """Where a dense word lies among the flat ones, and whether it does."""
-    splits, width, _, _, last = grid
-    row = min(row, last)
-    start, stop = splits[np.uint64(row)], splits[np.uint64(row + 1)]
+    splits, own = grid[0], np.uint64(np.uint32(row))
+    start = splits[own]
+    length = np.int32(splits[own + np.uint64(1)] - start)
     if left:
-        position = min(stop - width, start) + column
-        return position, position >= start
-    return start + column, start + column < stop
+        column = np.int32(column - max(np.int32(grid[1] - length), np.int32(0)))
+    return np.uint64(start) + np.uint64(np.uint32(column)), column >= 0 if left else column < length
 
 
 @family
-def _padder(left: bool, unroll: int) -> Kernel:
+def _padder(left: bool, is_patterned: bool, unroll: int) -> Kernel:
     @kernel()
     def pad_rows(flat: Any, grid: Any, padding: Any, out: Any) -> None:
-        words, tile = cuda.local.array(unroll, flat.dtype), unroll * WARP
-        for task in range(first_item(), (out.size + tile - 1) // tile * WARP, item_step()):
-            at, row, column = _first_word(task, unroll, grid)
-            filled = 0
+        words, (item, period, word) = cuda.local.array(unroll, flat.dtype), padding
+        task = first_item()
+        while _first_word(task, unroll) < out.size:
+            at = _first_word(task, unroll)
+            (row, column), room = _cell(at, grid), np.int32(min(out.size - at, unroll * WARP))
             for k in range(unroll):
                 position, is_item = _flat_position(row, column, grid, left)
-                words[k] = flat[np.uint64(select(is_item, position, 0))]
-                filled |= is_item << k
-                row, column = _next_word(row, column, grid)
+                words[k] = item[np.uint32(column) % np.uint32(period)] if is_patterned else word
+                if is_item:
+                    words[k] = flat[position]
+                row, column = _next_cell(row, column, grid)
             for k in range(unroll):
-                own = at + k * WARP
-                if own < out.size:
-                    out[np.uint64(own)] = words[k] if filled & (1 << k) else padding_at(padding, own)
+                if np.int32(k * WARP) < room:
+                    out[np.uint64(at + k * WARP)] = words[k]
+            task += item_step()
 
     return pad_rows
 
@@ -112,18 +127,20 @@ def _padder(left: bool, unroll: int) -> Kernel:
 def _unpadder(left: bool, unroll: int) -> Kernel:
     @kernel()
     def unpad_rows(padded: Any, grid: Any, out: Any) -> None:
-        words, positions = cuda.local.array(unroll, padded.dtype), cuda.local.array(unroll, np.int64)
-        tile = unroll * WARP
-        for task in range(first_item(), (padded.size + tile - 1) // tile * WARP, item_step()):
-            at, row, column = _first_word(task, unroll, grid)
+        words, positions = cuda.local.array(unroll, padded.dtype), cuda.local.array(unroll, np.uint64)
+        are_items, task = cuda.local.array(unroll, np.bool_), first_item()
+        while _first_word(task, unroll) < padded.size:
+            at = _first_word(task, unroll)
+            (row, column), room = _cell(at, grid), np.int32(min(padded.size - at, unroll * WARP))
             for k in range(unroll):
-                position, is_item = _flat_position(row, column, grid, left)
-                is_item &= at + k * WARP < padded.size
-                words[k] = padded[np.uint64(select(is_item, at + k * WARP, 0))]
-                positions[k] = select(is_item, position, -1)
-                row, column = _next_word(row, column, grid)
+                positions[k], is_item = _flat_position(row, column, grid, left)
+                words[k], are_items[k] = 0, is_item & (np.int32(k * WARP) < room)
+                if are_items[k]:
+                    words[k] = padded[np.uint64(at + k * WARP)]
+                row, column = _next_cell(row, column, grid)
             for k in range(unroll):
-                if positions[k] >= 0:
-                    out[np.uint64(positions[k])] = words[k]
+                if are_items[k]:
+                    out[positions[k]] = words[k]
+            task += item_step()
 
     return unpad_rows
