@@ -168,9 +168,9 @@ def _exact(combine: Callable[[Any, Any], Any]) -> Callable[..., None]:
 
 @functools.cache
 def _accumulator(reducer: Reducer) -> Callable[..., None]:
-    planes, wide, along_rows, down_columns, finish = reducer
+    planes, wide, along_rows, down_columns, finish, *_ = reducer
     is_centred = reducer is NANVAR
-    first_planes, _, first_rows, first_columns, first_finish = NANSUM if is_centred else reducer
+    first_planes, _, first_rows, first_columns, first_finish, *_ = NANSUM if is_centred else reducer
 
     @entry
     def reduce(
