@@ -1,6 +1,7 @@
 """The base of operators and distributions, which lets them hold the arrays of other libraries."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ClassVar
@@ -60,7 +61,7 @@ def _deferred(holder: Any, call: Call, bridge: Any) -> Any:
     return holder
 
 
-def _constructor(initialise: Callable[..., None], cls: type) -> Callable[..., None]:
+def _constructor(initialise: Callable[..., None], cls: Any) -> Callable[..., None]:
     @functools.wraps(initialise)
     def entry(self: Any, *args: Any, **kwargs: Any) -> None:
         # torch.compile cannot trace a constructor, even for plain arguments.
@@ -72,6 +73,9 @@ def _constructor(initialise: Callable[..., None], cls: type) -> Callable[..., No
                 return
         initialise(self, *args, **kwargs)
 
+    # Of a user's class, an attribute need not be the argument of the same name.
+    parameters = list(inspect.signature(initialise).parameters.values())[1:]
+    cls._defaults = {p.name: p.default for p in parameters} if cls.__module__.startswith("nbops.") else {}
     return entry
 
 
@@ -95,10 +99,18 @@ def _attribute(name: str, member: property) -> property:
     def get(self: Any) -> Any:
         if self._recipe is None:
             return read(self)
+        if name not in DESCRIBING and (given := _given(self._recipe, name)) is not None:
+            return given
         call = Call(member_of, (self, name), {})
         return _cross(call, bridge_for(call))
 
     return property(functools.wraps(read)(get), member.fset, member.fdel, member.__doc__)
+
+
+def _given(recipe: Call, name: str) -> Any:
+    """The constructor's argument of this name, if it has one."""
+    defaults = getattr(recipe.function, "_defaults", {})
+    return (defaults | dict(zip(defaults, recipe.args)) | recipe.kwargs).get(name) if defaults else None
 
 
 def _unless_deferred(instead: Callable[[Any], Any]) -> Callable[..., Any]:

@@ -56,7 +56,7 @@ _TABLE: dict[str, dict[str, Any]] = {
     ),
     "Categorical": {"probs": 1, "logits": 1},
     "log_prob prob cdf sf log_cdf log_sf quantile mean variance entropy": {"value": 0, "p": 0},
-    "Bernoulli.probs Bernoulli.logits Categorical.probs Categorical.logits": {},
+    "Bernoulli.probs Bernoulli.logits Categorical.probs Categorical.logits NegativeBinomial.probs": {},
     "sample": {"key": WHOLE},
 }
 ROLES = {name: roles for names, roles in _TABLE.items() for name in names.split()}

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec
+from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec, untraced
 from nbops._core.holder import DESCRIBING
-from nbops.interop._axes import SIZES
+from nbops.interop._axes import SIZES, WHOLE
 from nbops.interop._batching import vectorised
 from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays
 
@@ -21,12 +21,18 @@ from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays
 class _Blank(np.ndarray):
     """An array that takes no memory. Zeros are valid indices, and ones are valid scales."""
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What NumPy has computed from a blank, such as a mask to branch on, is an ordinary array."""
+        return array[()] if return_scalar else np.asarray(array)
+
 
 def _blank(spec: Any) -> _Blank:
     return np.broadcast_to(np.array(spec.dtype.kind in "fc", spec.dtype), spec.shape).view(_Blank)
 
 
 def _on_blanks(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
+    if op is untraced:
+        return inputs[0]
     plain = [np.asarray(x) if type(x) is _Blank else x for x in inputs]
     found = (op.result or op.cpu)(*plain, **params)
     return tuple(map(_blank, found)) if type(found) is tuple else _blank(found)
@@ -60,7 +66,7 @@ def outline(
             f"but must be known in advance here: {remedy}"
         )
     # An error would quote the shapes of an empty batch. The run on blanks raises it for the true ones.
-    with contextlib.suppress(ValueError, TypeError, IndexError, RuntimeError):
+    with contextlib.suppress(ValueError, IndexError, RuntimeError):
         if (cores := _cores(plan, [spec.ndim for spec in specs])) and specs:
             cuts = [spec.ndim - core for spec, core in zip(specs, cores)]
             batch = tuple(broadcast(*(spec.shape[:cut] for spec, cut in zip(specs, cuts))))
@@ -84,15 +90,19 @@ def _concrete(specs: Sequence[Spec]) -> tuple[Spec, ...]:
 
 def _cores(plan: Plan, ndims: Sequence[int]) -> tuple[int, ...] | None:
     """`sample` has batch axes too, but last in its result, and none in its key, which is the last array."""
-    if plan.name == "sample" and plan.listed and all(type(role) is int for role in plan.roles[:-1]):
+    if _has_key(plan) and plan.listed and all(type(role) is int for role in plan.roles[:-1]):
         return (*map(min, plan.roles[:-1], ndims), ndims[-1])
     return plan.cores(ndims)
+
+
+def _has_key(plan: Plan) -> bool:
+    return plan.name == "sample" and plan.roles[-1:] == [WHOLE]
 
 
 @functools.lru_cache(REMEMBERED)
 def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
     empties = [np.empty((0, *shape), dtype) for shape, dtype in members]
-    if plan.name == "sample":
+    if _has_key(plan):
         if len(members) == 1 or not plan.listed:
             return None
         return _outline_of(plan, plan(*empties[:-1], np.zeros(*members[-1]))).reshaped(

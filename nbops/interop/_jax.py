@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -26,7 +27,8 @@ def run(call: Call) -> Any:
     if plan.sized_by:
         return _PRIMITIVE.bind(*operands, program=Program(plan), specs=None)[0]
     found = outline(plan, _specs(operands))
-    return found.rebuild(_PRIMITIVE.bind(*operands, program=Program(plan), specs=found.specs))
+    results = _PRIMITIVE.bind(*operands, program=Program(plan), specs=found.specs)
+    return found.rebuild(_unwidened(results, operands))
 
 
 def inspect(call: Call) -> Any:
@@ -37,12 +39,15 @@ def inspect(call: Call) -> Any:
 
 def _planned(call: Call) -> tuple[Plan, list[jax.Array]]:
     plan, arrays = plan_of(call)
-    operands = [_as_operand(x) for x in arrays]
-    # A Python float that has passed through jit is a weak array, which must not widen a float32 either.
-    if any(x.weak_type for x in operands) and (floats := [x for x in operands if x.dtype.kind == "f"]):
-        dtype = jnp.result_type(*floats)
-        operands = [x.astype(dtype) if x.weak_type and x.dtype.kind == "f" else x for x in operands]
-    return plan, operands
+    return plan, [_as_operand(x) for x in arrays]
+
+
+def _unwidened(results: Sequence[jax.Array], operands: Sequence[jax.Array]) -> Sequence[jax.Array]:
+    """A Python number that has passed through jit is a weak array, which must not widen a float32 either."""
+    strong = [x.dtype for x in operands if not x.weak_type and x.dtype.kind == "f"]
+    if not strong or not any(x.weak_type for x in operands):
+        return results
+    return [y.astype(np.result_type(*strong)) if y.dtype.kind == "f" else y for y in results]
 
 
 def _as_operand(x: Any) -> jax.Array:
@@ -70,21 +75,37 @@ def _abstract(*operands: Any, program: Program, specs: Any) -> list[Any]:
     return [jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs]
 
 
-def _staged(*operands: Any, program: Program, specs: Any) -> Any:
-    results = _abstract(*operands, program=program, specs=specs)
+def _called_back(program: Program, outputs: Sequence[Any], *operands: Any) -> Sequence[Any]:
+    with usual_arithmetic():
+        results = program(*map(np.asarray, operands))
+    with np.errstate(over="ignore"):
+        for output, result in zip(outputs, results, strict=True):
+            np.asarray(output)[...] = result
+    return outputs
 
-    def callback(*arrays: Any) -> list[np.ndarray]:
-        with usual_arithmetic():
-            found = program(*map(np.asarray, arrays))
-        with np.errstate(over="ignore"):
-            return [np.asarray(y, like.dtype) for y, like in zip(found, results)]
 
-    return jax.pure_callback(callback, results, *operands)
+def _staged_on_cpu(*operands: Any, program: Program, specs: Any) -> Any:
+    """On XLA's own buffers: `pure_callback` would copy the operands, which slows betainc by a third."""
+    like = _abstract(*operands, program=program, specs=specs)
+
+    def callback(context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
+        _called_back(program, outputs, *buffers)
+
+    return buffer_callback(callback, like)(*operands)
+
+
+def _staged_elsewhere(*operands: Any, program: Program, specs: Any) -> Any:
+    like = _abstract(*operands, program=program, specs=specs)
+
+    def callback(*arrays: Any) -> Any:
+        return _called_back(program, [np.empty(y.shape, y.dtype) for y in like], *arrays)
+
+    return jax.pure_callback(callback, like, *operands)
 
 
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
     results = _PRIMITIVE.bind(*operands, program=program, specs=specs)
-    moved = [i for i, t in enumerate(tangents) if type(t) is not ad.Zero and t.dtype != jax.dtypes.float0]
+    moved = [i for i, t in enumerate(tangents) if type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0]
     inexact = [i for i, y in enumerate(results) if y.dtype.kind in "fc"]
     found = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
     if moved and inexact:
@@ -119,7 +140,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, program: Program, spec
 def _batched(operands: Sequence[Any], axes: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
     size = next(x.shape[axis] for x, axis in zip(operands, axes) if axis is not None)
     moved = [
-        jnp.broadcast_to(x, (1 if program.is_shared(i) else size, *x.shape))
+        jnp.broadcast_to(x, (1 if program.is_shared(i) else size, *jnp.shape(x)))
         if axis is None
         else jnp.moveaxis(x, axis, 0)
         for i, (x, axis) in enumerate(zip(operands, axes))
@@ -129,7 +150,8 @@ def _batched(operands: Sequence[Any], axes: Sequence[Any], program: Program, spe
     return results, [0] * len(results)
 
 
-mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_staged, multiple_results=True))
+mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_staged_on_cpu), platform="cpu")
+mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_staged_elsewhere))
 ad.primitive_jvps[_PRIMITIVE] = _jvp
 ad.primitive_transposes[_PRIMITIVE] = _transpose
 batching.primitive_batchers[_PRIMITIVE] = _batched

@@ -1,0 +1,27 @@
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def x64():
+    """JAX's 64-bit mode. Its context manager would not reach the threads that run callbacks."""
+    config = pytest.importorskip("jax").config
+    config.update("jax_enable_x64", True)
+    yield
+    config.update("jax_enable_x64", False)
+
+
+@pytest.fixture
+def run_python():
+    """Run a script in a new process, which must succeed."""
+
+    def run(script):
+        command = [sys.executable, "-c", textwrap.dedent(script)]
+        done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+
+    return run

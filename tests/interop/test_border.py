@@ -1,0 +1,217 @@
+"""What the bridges share: the table of axes, plans, dry runs, and the choice of a bridge."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+
+import nbops.numpy
+from nbops import distributions, indexing, linalg, operators, ragged, special
+from nbops._core import Call, GradientLostError, Holder, Spec
+from nbops._core.foreign import PORTABLE, all_native
+from nbops._core.holder import member_of
+from nbops.interop import _program
+from nbops.interop._axes import ROLES
+from nbops.interop._dry_run import outline
+from nbops.interop._plan import plan_of
+from tests.interop.bridged import CASES, Bridged, each
+
+torch = pytest.importorskip("torch")
+jax = pytest.importorskip("jax")
+CONVERTERS = pytest.mark.parametrize("convert", [torch.tensor, jax.numpy.array], ids=["torch", "jax"])
+WITHOUT_BATCH_AXES = ("segment_", "scatter_nd", "tile", "exponential_power_kernel", "with weights")
+
+
+def test_every_array_parameter_has_a_role():
+    for function in PORTABLE.values():
+        if function.__module__.startswith(("nbops.ragged", "tests")) or function.__name__.startswith("_"):
+            continue
+        if isinstance(function, type) and issubclass(function, Holder) and function.__subclasses__():
+            continue
+        parameters = inspect.signature(function).parameters.values()
+        arrays = {p.name for p in parameters if "ArrayLike" in str(p.annotation)} - {"reps"}
+        assert arrays <= set(ROLES[function.__name__]), function
+
+
+@each([case for case in CASES if not any(map(case.name.count, WITHOUT_BATCH_AXES))])
+def test_vmap_is_one_call_where_there_are_batch_axes(case, monkeypatch):
+    if case.name != "repeat":  # which flattens
+        monkeypatch.delattr(_program, "looped")
+    f = Bridged(case, torch.tensor)
+    axes, point, expected = next(f.mappings())
+    f.assert_equal(torch.func.vmap(f, axes)(*point), expected)
+
+
+def test_a_plan_holds_no_array_and_pickles():
+    normal = distributions.Normal(np.zeros(3, np.float32), 2.0)
+    plan, arrays = plan_of(Call(member_of, (normal, "cdf", [0.5]), {}))
+    assert [x.shape for x in arrays] == [(3,), (1,)]
+    assert pickle.loads(pickle.dumps(plan)) == plan
+    np.testing.assert_array_equal(plan(*arrays), normal.cdf([0.5]), strict=True)
+
+
+def test_plans_tell_apart_numbers_that_compare_equal():
+    plans = {plan_of(Call(special.xlogy, (x, np.ones(1)), {}))[0] for x in (0, 0.0, -0.0, False)}
+    assert len(plans) == 4
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "shapes", "expected"),
+    [
+        (special.betainc, (1.0, [], []), [(10**9, 1), (10**9,)], (10**9, 10**9)),
+        (linalg.solve, ([], []), [(10**12, 4, 4), (4,)], (10**12, 4)),
+        (special.logsumexp, ([], 0), [(10**9, 10**6)], (10**6,)),
+        (nbops.indexing.scatter_nd, ([], [], (10**6, 10**6)), [(5, 1), (5, 10**6)], (10**6, 10**6)),
+    ],
+)
+def test_a_dry_run_allocates_nothing(function, args, shapes, expected):
+    plan, _ = plan_of(Call(function, args, {}))
+    dtypes = [np.int64 if function is indexing.scatter_nd else np.float32, np.float32]
+    specs = [Spec(shape, np.dtype(dtype)) for shape, dtype in zip(shapes, dtypes)]
+    assert outline(plan, specs).specs == (Spec(expected, np.dtype(np.float32)),)
+
+
+@CONVERTERS
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ones: special.betainc(ones(2), ones(3), 0.5),
+        lambda ones: special.softmax(ones(2), axis=1),
+        lambda ones: special.erf(ones(2) * 1j),
+        lambda ones: special.erf(ones(2), bad=1),
+        lambda ones: linalg.det(ones(3)),
+        lambda ones: linalg.solve(ones(4, 3, 3), ones(2)),
+        lambda ones: linalg.inv(ones(2, 3, 3)),
+        lambda ones: indexing.top_k(ones(2, 3), 4),
+        lambda ones: indexing.invert_permutation((ones(2) > 0) * 1),
+        lambda ones: operators.Toeplitz(ones(2), ones(3)),
+        lambda ones: operators.Circulant(ones(2), ndim=4),
+        lambda ones: operators.Diagonal(ones(2, 3)).broadcast_to(5),
+        lambda ones: operators.Permutation((ones(1) < 0) * 1) @ ones(2),
+        lambda ones: distributions.Binomial(ones(2), ones(3)),
+        lambda ones: distributions.Bernoulli(ones(2), ones(2)),
+        lambda ones: distributions.Beta(ones(2), 1, validate_args=True).cdf(ones(3)),
+        lambda ones: distributions.Beta(-ones(2), 1, validate_args=True).mean(),
+        lambda ones: distributions.Normal(ones(2)).sample(3),
+    ],
+)
+def test_errors_are_those_of_numpy_arrays(call, convert):
+    with pytest.raises((ValueError, TypeError, IndexError)) as native:
+        call(lambda *shape: np.ones(shape, np.float32))
+    with pytest.raises(native.type) as bridged:
+        call(lambda *shape: convert(np.ones(shape, np.float32)))
+    assert str(bridged.value) in str(native.value)
+
+
+@CONVERTERS
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: special.betainc([1.0, 2.0, 3.0], np.float32(2), x),
+        lambda x: special.logsumexp([x, x], axis=0, return_sign=True),
+        lambda x: linalg.solve(np.eye(3)[::-1].astype(">f4"), x),
+        lambda x: linalg.lu_solve(list(linalg.lu_factor(np.eye(3))), x),
+        lambda x: indexing.top_k(x, (x > 0).sum() - 1),
+        lambda x: indexing.segment_sum(x, [0, 4, 4]),
+        lambda x: indexing.sequence_mask(x * 8, dtype=np.int8),
+        lambda x: nbops.numpy.repeat(x, (x > 0.3) * 2),
+        lambda x: nbops.numpy.nanmax(x, where=x < 0.4, initial=-np.inf),
+        lambda x: operators.Toeplitz([3.0, 1, 0], [3.0, 2, 1]).solve(x),
+        lambda x: operators.Circulant.from_spectrum([1.0, 2, 2], dtype=float) @ x,
+        lambda x: x @ operators.Circulant(x).T,
+        lambda x: np.ones((2, 3)) @ operators.Toeplitz(x, 2 * x).H,
+        lambda x: operators.Circulant.from_spectrum(x).broadcast_to((2,)).to_dense(),
+        lambda x: operators.Circulant(x.reshape(3, 1), ndim=2).trace(),
+        lambda x: operators.Permutation(x.argsort()).broadcast_to(2).solvevec(x),
+        lambda x: operators.Tridiagonal.from_dense(x * x[:, None]).matmul(x, adjoint_arg=True),
+        lambda x: distributions.Normal(x).cdf([x, x]),
+        lambda x: distributions.Binomial((x > 0)[:, None] * 4, x).logits,
+        lambda x: distributions.NegativeBinomial(2, mean=x).probs,
+        lambda x: distributions.Categorical(logits=x).probs,
+        lambda x: distributions.Categorical(x, validate_args=True).sample(nbops.random.key(1), (4, 2)),
+        lambda x: distributions.Beta(x, x[:, None]).sample(nbops.random.key(1), 2),
+        lambda x: pickle.loads(pickle.dumps(distributions.StudentT(x, scale=2))).entropy(),
+    ],
+)
+@pytest.mark.usefixtures("x64")
+def test_other_forms_of_call(call, convert):
+    x = np.array([0.125, 0.5, 0.375])
+    got, expected = call(convert(x)), call(x)
+    assert isinstance(got, tuple) == isinstance(expected, tuple)
+    for ours, theirs in zip(got, expected) if isinstance(got, tuple) else [(got, expected)]:
+        assert type(ours) is type(convert(x))
+        np.testing.assert_array_equal(np.asarray(ours), theirs, strict=True)
+
+
+@CONVERTERS
+def test_holders_describe_themselves(convert):
+    x = convert(np.ones((2, 3), np.float32))
+    normal, diagonal = distributions.Normal(x), operators.Diagonal(x)
+    assert (normal.loc is x, normal.scale, normal.batch_shape) == (True, 1, (2, 3))
+    assert (diagonal.T.shape, diagonal.dtype) == ((2, 3, 3), x.dtype)
+    assert repr(diagonal) == "<Diagonal of batch shape (2,)>"
+    assert diagonal.slogdet()._fields == ("sign", "logabsdet")
+    with pytest.raises(TypeError, match=r"to_scipy gives a .* needs NumPy arrays"):
+        operators.Diagonal(x[0]).to_scipy()
+
+
+@CONVERTERS
+def test_a_generator_moves_on(convert):
+    normal, rng = distributions.Normal(convert(np.zeros(3))), np.random.default_rng(0)
+    first, second = normal.sample(rng), normal.sample(rng)
+    assert (first != second).all()
+    assert (first == normal.sample(np.random.default_rng(0))).all()
+
+
+def test_subclasses_of_one_name_stay_apart():
+    def shifted(shift):
+        class Shifted(distributions.Normal):
+            def __init__(self, loc):
+                super().__init__(loc + shift)
+
+        return Shifted
+
+    class Fixed(distributions.Normal):
+        def __init__(self):
+            super().__init__(torch.ones(2))
+
+    x = torch.zeros(2)
+    made = [shifted(1)(x), shifted(2)(x), Fixed()]
+    assert [d.mean().tolist() for d in made] == [d.loc.tolist() for d in made] == [[1, 1], [2, 2], [1, 1]]
+
+
+def test_libraries_do_not_mix():
+    with pytest.raises(TypeError, match="cannot mix jax and torch"):
+        distributions.Normal(torch.ones(2)).cdf(jax.numpy.ones(2))
+
+
+@CONVERTERS
+def test_beside_our_own_arrays_they_are_plain_data(convert):
+    x = np.array([0.25, 0.5], np.float32)
+
+    def gradient(data):
+        return nbops.grad(lambda a: (special.xlogy(a, data) + distributions.Normal(data).cdf(a)).sum())(x)
+
+    np.testing.assert_array_equal(gradient(convert(x)), gradient(x), strict=True)
+    rows = ragged.from_row_lengths(convert(x), convert([2, 0]))
+    assert special.xlogy(rows, convert(1.0)).to_list() == [[0, 0], []]
+
+
+def test_a_gradient_is_not_lost_beside_our_own_arrays():
+    variable = torch.ones(2, requires_grad=True)
+    with pytest.raises(GradientLostError, match="torch array"):
+        ragged.from_row_lengths(variable, [2])
+    with pytest.raises(GradientLostError, match="torch array"):
+        nbops.grad(lambda a: special.xlogy(a, variable).sum())(np.ones(2))
+    with pytest.raises(GradientLostError, match="jax array"):
+        jax.grad(lambda x: ragged.from_row_lengths(x, [2]).flat_values.sum())(jax.numpy.ones(2))
+
+
+def test_native_calls_take_the_quick_way():
+    def check(traced):
+        plain = ([[1, 2]] * 20, (np.ones(2), True), ragged.constant([[1]]), distributions.Normal(), np.float32)
+        assert all_native((traced, *plain), {"axis": None})
+        return traced
+
+    nbops.grad(check)(1.0)

@@ -1,0 +1,198 @@
+"""What is particular to torch: memory, the graph, its transformations and its compiler."""
+
+import numpy as np
+import pytest
+
+import nbops
+from nbops import distributions, indexing, linalg, operators, special
+from nbops._core import GradientLostError
+from nbops.interop._plan import Plan
+
+torch = pytest.importorskip("torch")
+assert_close, func = torch.testing.assert_close, torch.func
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+
+
+def tensor(values, requires_grad=False):
+    return torch.tensor(values, dtype=torch.float64, requires_grad=requires_grad)
+
+
+def compiled(function, **options):
+    torch.compiler.reset()
+    return torch.compile(function, **{"fullgraph": True, "backend": "aot_eager"} | options)
+
+
+def test_tensors_are_not_copied(monkeypatch):
+    seen, call = [], Plan.__call__
+
+    def spy(plan, *arrays):
+        seen.extend([*arrays, call(plan, *arrays)])
+        return seen[-1]
+
+    monkeypatch.setattr(Plan, "__call__", spy)
+    x = torch.rand(6, 4).T[::2]
+    y = special.erf(x)
+    assert [array.ctypes.data for array in seen[-2:]] == [x.data_ptr(), y.data_ptr()]
+
+
+def test_results_share_no_memory():
+    x = torch.ones(2, 2)
+    for y in (*linalg.broadcast_batch(x, x), indexing.cast_exact(x, torch.float32)):
+        y += 1
+        assert (y == 2).all()
+    assert (x == 1).all()
+
+
+def test_a_saved_tensor_that_changes_is_noticed():
+    x = tensor([0.5], True) * 1
+    y = special.erf(x)
+    x += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+
+
+def test_the_gradient_survives_changes_of_an_ndarray_and_of_the_result():
+    x, weights = tensor([0.5], True), np.array([2.0])
+    y = special.xlogy(weights, x)
+    weights += 1
+    y += 1
+    y.backward()
+    assert x.grad == 4
+
+
+def test_out():
+    x, out = tensor([0.0, 1.0], True), torch.empty(3, 2)
+    assert special.erf(x, out) is out
+    out.sum().backward()
+    assert_close(x.grad, 6 / np.sqrt(np.pi) * torch.exp(-x * x), rtol=1e-6, atol=0)
+    assert special.erf([0.0], out=torch.ones(2)).tolist() == [0, 0]
+    with pytest.raises(ValueError, match=r"out has shape \(1,\)"):
+        special.erf(x, out=torch.empty(1))
+    with pytest.raises(TypeError, match=r"out has dtype torch\.int32"):
+        special.erf(x, out=torch.empty(2, dtype=torch.int32))
+    with pytest.raises(TypeError, match="out must be a tensor"):
+        special.erf(x, out=np.empty(2))
+
+
+def test_dtypes():
+    x = torch.tensor([0.5], dtype=torch.bfloat16, requires_grad=True)
+    y = special.erf(x)
+    y.backward()
+    assert (y.dtype, x.grad.dtype) == (torch.float32, torch.bfloat16)
+    assert special.betainc(2.0, 3, x.half()).dtype == torch.float16
+    assert special.gammaln(torch.arange(3)).dtype == torch.float64
+    assert not indexing.top_k(x, 1)[1].requires_grad
+    with pytest.raises(TypeError, match="dense tensors"):
+        special.erf(torch.ones(2).to_sparse())
+
+
+def test_lazy_conjugates_are_resolved():
+    a = torch.tensor([[1j]])
+    assert linalg.det(a.conj()) == -1j
+    assert linalg.det(a.conj().imag) == -1
+
+
+def test_meta_tensors_and_inference_mode():
+    assert linalg.lu_factor(torch.empty(10**9, 5, 5, device="meta"))[1].shape == (10**9, 5)
+    with torch.inference_mode():
+        assert special.erf(torch.zeros(1)) == 0
+
+
+@pytest.mark.parametrize("outer", [func.jacfwd, func.jacrev])
+@pytest.mark.parametrize("inner", [func.jacfwd, func.jacrev])
+def test_hessians_in_every_mode(outer, inner):
+    a = tensor([[2.0, 0.5], [0.25, 3.0]])
+    ours = outer(inner(lambda a: special.gammaln(linalg.det(a))))(a)
+    assert_close(ours, func.hessian(lambda a: torch.lgamma(a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]))(a), atol=1e-7, rtol=0)
+
+
+def test_unsupported_derivatives_raise():
+    x = tensor(2.0)
+    for mode in (func.jacfwd, func.grad):
+        with pytest.raises(NotImplementedError, match="nbops has no"):
+            mode(mode(mode(lambda a: special.betainc(a, 3.0, 0.5))))(x)
+        with pytest.raises(GradientLostError, match="sample has no gradient"):
+            mode(lambda loc: distributions.Normal(loc).sample(nbops.random.key(0)))(x)
+
+
+def test_nested_and_empty_vmaps():
+    a, x = torch.rand(2, 3, 3) + 3 * torch.eye(3), torch.rand(4, 3)
+    nested = func.vmap(func.vmap(linalg.solve, (None, 0)), (0, None))
+    assert_close(nested(a, x), torch.linalg.solve(a, x.T).mT)
+    sums = func.vmap(func.vmap(lambda x: indexing.segment_sum(x, [1, 1, 0], 2)))
+    assert_close(sums(a), torch.stack([a[..., 2], a[..., 0] + a[..., 1]], -1))
+    assert sums(a[:0]).shape == (0, 3, 2)
+
+
+def test_a_shape_that_depends_on_the_data():
+    x, ids = tensor([1.0, 2.0], True), torch.tensor([0, 3])
+    indexing.segment_sum(x, ids)[3].backward()
+    assert x.grad.tolist() == [0, 1]
+    with pytest.raises(Exception, match="depends on the data through num_segments"):
+        compiled(lambda x: indexing.segment_sum(x, ids))(x)
+
+
+def test_objects_in_a_compiled_function():
+    col = np.array([3.0, 1.0])
+    plain, holding = operators.Toeplitz(col), distributions.Normal(tensor([1.0, 2.0]))
+
+    def function(x):
+        made = operators.Circulant.from_spectrum(x, dtype=float).T
+        scalars = made.slogdet().logabsdet + made.shape[-1] + len(holding.batch_shape) + holding.loc
+        inside = distributions.StudentT([4.0, 5.0], scale=2).cdf(x) + operators.Diagonal(col).solve(x)
+        return plain.solve(x) + holding.log_sf(x) + made.matmul(x).to(made.dtype) + inside + scalars
+
+    x = tensor([0.5, 0.25], True)
+    got, expected = compiled(function)(x), function(x)
+    assert_close(got, expected)
+    assert_close(torch.autograd.grad(got.sum(), x), torch.autograd.grad(expected.sum(), x))
+
+
+def test_graph_breaks_keep_the_result():
+    def function(x):
+        toeplitz = operators.Toeplitz(x, 2 * x)
+        return toeplitz @ x, x @ toeplitz, distributions.Normal([0.0]).cdf(0.5), distributions.Normal(0, 2)
+
+    x = tensor([0.5, 0.25])
+    *got, escaped = compiled(function, fullgraph=False)(x)
+    assert_close(got, list(function(x)[:3]))
+    assert escaped.cdf(1) == special.ndtr(0.5)
+
+
+def test_batch_axes_may_change_without_compiling_again():
+    function = compiled(lambda x: distributions.Categorical(logits=x).cdf(1) + special.erf(x[:, 0]), dynamic=True)
+    function(torch.rand(4, 3))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert function(torch.rand(7, 3)).shape == (7,)
+
+
+def test_values_are_checked_in_a_compiled_function():
+    function = compiled(lambda a: linalg.inv(a))
+    assert_close(function(torch.eye(2)), torch.eye(2))
+    with pytest.raises(np.linalg.LinAlgError):
+        function(torch.zeros(2, 2))
+
+
+def test_an_exported_graph_keeps_both_modes():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return special.erf(x)
+
+    x = tensor([0.5, 0.25])
+    exported, slope = torch.export.export(Model(), (x,)).module(), 2 / np.sqrt(np.pi) * torch.exp(-x * x)
+    with torch.autograd.forward_ad.dual_level():
+        y = exported(torch.autograd.forward_ad.make_dual(x, torch.ones_like(x)))
+        assert_close(torch.autograd.forward_ad.unpack_dual(y).tangent, slope)
+    assert_close(torch.autograd.grad(exported(x.requires_grad_()).sum(), x)[0], slope)
+
+
+def test_first_use_is_in_a_compiled_function(run_python):
+    run_python("""
+        import sys, nbops
+        assert not {"torch", "jax", "dask"} & set(sys.modules)
+        import torch
+        f = lambda df: nbops.distributions.StudentT(df).log_sf(1.0)
+        df = torch.tensor(3.0, requires_grad=True)
+        torch.compile(f, fullgraph=True, backend="aot_eager")(df).backward()
+        assert df.grad == torch.func.grad(f)(df) and "jax" not in sys.modules
+    """)
