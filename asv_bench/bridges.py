@@ -44,7 +44,9 @@ def best_times(calls):
 def main():
     jax.config.update("jax_enable_x64", True)
     large, tiny = best_times(entrants(10**6)), best_times(entrants(1))
-    print(f"| betainc | 1e6 elements, ms | over NumPy (at most {TARGET}) | 1 element, µs |\n|---|---|---|---|")
+    print(
+        f"| betainc | 1e6 elements, ms | over NumPy (at most {TARGET}) | 1 element, µs |\n|---|---|---|---|"
+    )
     for name, seconds in large.items():
         print(f"| {name} | {seconds * 1e3:.1f} | {seconds / large['NumPy']:.2f} | {tiny[name] * 1e6:.0f} |")
 

@@ -105,7 +105,11 @@ def _staged_elsewhere(*operands: Any, program: Program, specs: Any) -> Any:
 
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
     results = _PRIMITIVE.bind(*operands, program=program, specs=specs)
-    moved = [i for i, t in enumerate(tangents) if type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0]
+    moved = [
+        i
+        for i, t in enumerate(tangents)
+        if type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0
+    ]
     inexact = [i for i, y in enumerate(results) if y.dtype.kind in "fc"]
     found = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
     if moved and inexact:

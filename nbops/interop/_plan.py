@@ -193,8 +193,8 @@ def _setting(x: Any, name: str) -> Any:
     if isinstance(x, tuple | list | range):
         items = [_setting(item, name) for item in x]
         return items if isinstance(x, list) else {"tuple": items}
-    if library_of(x) or isinstance(x, np.ndarray | np.generic):
-        return _setting((x if hasattr(x, "tolist") else np.asarray(x)).tolist(), name)
+    if hasattr(x, "tolist"):  # not a Dask array, which would have to be computed
+        return _setting(x.tolist(), name)
     raise TypeError(f"{name} cannot be a {type(x).__name__} in a call on another library's arrays")
 
 

@@ -62,7 +62,9 @@ class Bridged:
     def __init__(self, case, convert, dtype=None, only_wrt=False):
         self.case, self.args = case, arguments(case, GRADIENT_SIZE, dtype)
         # That case hands its argument's dtype to a constructor that sees no tensor.
-        self.function = (lambda perm, x: Permutation(perm) @ x) if case.name == "Permutation" else case.function
+        self.function = (
+            (lambda perm, x: Permutation(perm) @ x) if case.name == "Permutation" else case.function
+        )
         if case.name.startswith("repeat"):  # its counts decide a shape, and so must be constants
             self.args[1] = np.asarray(self.args[1]).tolist()
         arrays = [i for i, x in enumerate(self.args) if isinstance(x, np.ndarray)]

@@ -21,7 +21,9 @@ def run_python():
 
     def run(script):
         command = [sys.executable, "-c", textwrap.dedent(script)]
-        done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300
+        )
         assert done.returncode == 0, done.stderr
 
     return run

@@ -210,7 +210,13 @@ def test_a_gradient_is_not_lost_beside_our_own_arrays():
 
 def test_native_calls_take_the_quick_way():
     def check(traced):
-        plain = ([[1, 2]] * 20, (np.ones(2), True), ragged.constant([[1]]), distributions.Normal(), np.float32)
+        plain = (
+            [[1, 2]] * 20,
+            (np.ones(2), True),
+            ragged.constant([[1]]),
+            distributions.Normal(),
+            np.float32,
+        )
         assert all_native((traced, *plain), {"axis": None})
         return traced
 

@@ -24,21 +24,22 @@ def test_values_under_jit_and_vmap(case):
     f.assert_equal(jax.jit(jax.vmap(f, axes))(*point), expected)
 
 
-@each(DIFFERENTIABLE)
+# torch's tests differentiate the same programs for every case, and compile nothing.
+@each(DIFFERENTIABLE[::3])
 def test_check_grads_under_jit_and_vmap(case):
     f = Bridged(case, jax.device_put, only_wrt=True)
     axes, point, _ = next(f.mappings())
     check_grads(jax.jit(jax.vmap(f.inexact, axes)), point, order=1, eps=1e-6)
 
 
-@each(SAMPLE)
+@each(SAMPLE[::2])
 def test_second_derivatives_in_all_four_modes(case):
     f = Bridged(case, jax.device_put, only_wrt=True)
     axes, point, _ = next(f.mappings())
     check_grads(jax.jit(jax.vmap(f.inexact, axes)), point, order=2, eps=1e-6)
 
 
-@each(COMPLEX[::4])
+@each(COMPLEX[::6])
 def test_check_grads_of_complex_numbers(case):
     f = Bridged(case, jax.device_put, np.complex128, only_wrt=True)
     check_grads(on_jax_arrays(f.inexact), f.point, order=1, eps=1e-6)

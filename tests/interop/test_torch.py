@@ -103,7 +103,12 @@ def test_meta_tensors_and_inference_mode():
 def test_hessians_in_every_mode(outer, inner):
     a = tensor([[2.0, 0.5], [0.25, 3.0]])
     ours = outer(inner(lambda a: special.gammaln(linalg.det(a))))(a)
-    assert_close(ours, func.hessian(lambda a: torch.lgamma(a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]))(a), atol=1e-7, rtol=0)
+    assert_close(
+        ours,
+        func.hessian(lambda a: torch.lgamma(a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0]))(a),
+        atol=1e-7,
+        rtol=0,
+    )
 
 
 def test_unsupported_derivatives_raise():
@@ -160,7 +165,9 @@ def test_graph_breaks_keep_the_result():
 
 
 def test_batch_axes_may_change_without_compiling_again():
-    function = compiled(lambda x: distributions.Categorical(logits=x).cdf(1) + special.erf(x[:, 0]), dynamic=True)
+    function = compiled(
+        lambda x: distributions.Categorical(logits=x).cdf(1) + special.erf(x[:, 0]), dynamic=True
+    )
     function(torch.rand(4, 3))
     with torch.compiler.set_stance("fail_on_recompile"):
         assert function(torch.rand(7, 3)).shape == (7,)
