@@ -25,8 +25,12 @@ def method(function: Function) -> Function:
     """As `portable`, but no compiled graph can name it: torch and JAX never take over a ragged call."""
 
     @functools.wraps(function)
-    def entry(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs) if all_native(args, kwargs) else crossed(function, args, kwargs)
+    def entry(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._recipe is None and not (args or kwargs):
+            return function(self)
+        if self._recipe is None and all_native(args, kwargs):
+            return function(self, *args, **kwargs)
+        return crossed(function, (self, *args), kwargs)
 
     return cast(Function, entry)
 

@@ -174,7 +174,7 @@ def from_dense(
         lengths = _unpadded_lengths(untraced(dense), rank, padding)
     if per_axis is None:
         per_axis = (*[None] * (rank - 1), lengths)
-    dense, *per_axis = together(dense, *(n if n is None else as_array(n, "lengths") for n in per_axis))
+    dense, *per_axis = together(dense, *[n if n is None else as_array(n, "lengths") for n in per_axis])
     partitions = _partitions(per_axis, dense, row_splits_dtype)
     flat = dense.reshape(math.prod(outer), *inner)
     if partitions[-1].total < len(flat):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, as_array, is_device_array
+from nbops._core import ARRAY_TYPES, Array, as_array
 from nbops.ragged._ragged import Ragged, for_user, nest, parts, peel, together
 from nbops.ragged._rows import Rows, arange_like, as_int64
 from nbops.ragged._select import boolean_mask
@@ -28,8 +28,9 @@ def get_item(r: Ragged, key: Any) -> Array:
         raise IndexError("an index can only have a single ellipsis")
     for i in ellipses:
         keys[i : i + 1] = [_ALL] * (r.ndim - used)
-    if not parts(r)[1][0].on_gpu and (on_gpu := next(filter(is_device_array, keys), None)) is not None:
-        return for_user(_index(together(r, on_gpu)[0], keys))
+    for part in keys:
+        if type(part) in ARRAY_TYPES and not parts(r)[1][0].on_gpu:  # no bridge has seen this GPU array
+            return for_user(_index(together(r, part)[0], keys))
     return _index(r, keys)
 
 

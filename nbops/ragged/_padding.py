@@ -1,6 +1,7 @@
 """The ops that spread flat values over a dense array and collect them again: each is the other's adjoint."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,8 +21,8 @@ class Layout(NamedTuple):
     left: bool = False
 
     def is_cut(self) -> bool:
-        lengths = self.partitions[0].count, *(rows.longest for rows in self.partitions)
-        return any(length > room for length, room in zip(lengths, self.shape))
+        lengths = [rows.longest for rows in self.partitions]
+        return self.partitions[0].count > self.shape[0] or any(map(operator.gt, lengths, self.shape[1:]))
 
     def padding(self) -> Runs:
         return Runs.placed(*self._ranges(), math.prod(self.shape))

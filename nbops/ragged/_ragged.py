@@ -1,7 +1,6 @@
-"""The ragged array type. The other modules build on it, so its methods import them when called."""
+"""The ragged array type. The other modules build on it, so its methods find them on first use."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -19,15 +18,21 @@ from nbops._core import (
     as_integer,
     beside,
     handed_back,
+    on_first_use,
     on_host,
-    untraced,
 )
 from nbops._core.foreign import all_native
 from nbops.ragged._crossing import crossed, method, reader
-from nbops.ragged._rows import Rows, as_vector, check_sorted, gpu_array
+from nbops.ragged._rows import Rows, gpu_array
 
-# A repr with more rows and elements than this shows only the ends of each axis.
-_MOST_SHOWN = 64
+_to_dense = on_first_use("nbops.ragged._dense:to_dense")
+_to_sparse = on_first_use("nbops.ragged._interchange:to_sparse")
+_to_arrow = on_first_use("nbops.ragged._interchange:to_arrow")
+_unstack = on_first_use("nbops.ragged._join:unstack")
+_get_item = on_first_use("nbops.ragged._indexing:get_item")
+_apply_ufunc = on_first_use("nbops.ragged._dispatch:apply_ufunc")
+_apply_function = on_first_use("nbops.ragged._dispatch:apply_function")
+_represent = on_first_use("nbops.ragged._text:represent")
 
 
 def _method(function: Any) -> Any:
@@ -147,29 +152,28 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
             shape, inner = self._flat.shape, axis - self.ragged_rank
             rows = self._partitions[0]
             lengths = np.full_like(rows.splits, shape[inner], rows.dtype, shape=shape[:inner])
-            return assemble(lengths, self._partitions)
+            return for_user(assemble(lengths, self._partitions))
         rows = self._partitions[axis - 1]
-        return assemble(rows.lengths.astype(rows.dtype), self._partitions[: axis - 1])
+        return for_user(assemble(rows.lengths.astype(rows.dtype), self._partitions[: axis - 1]))
 
     @method
     def row_ids(self) -> Array:
         """The row of each item of `values`."""
-        return self._partitions[0].row_ids().astype(self._partitions[0].dtype, copy=False)
+        rows = self._partitions[0]
+        return for_user(rows.row_ids().astype(rows.dtype, copy=False))
 
     @method
     def bounding_shape(self) -> Shape:
         """The shape of the smallest dense array that holds every row."""
         return bounding_shape(self)
 
-    @method
     def with_values(self, values: Any) -> "Ragged":
         """The same rows with other `values`, of any dtype and inner shape."""
-        return _replace(values, "values", self._partitions[:1])
+        return _replace(self, values, "values", 1)
 
-    @method
     def with_flat_values(self, flat_values: Any) -> "Ragged":
         """The same rows, on every ragged axis, with other `flat_values`."""
-        return _replace(flat_values, "flat_values", self._partitions)
+        return _replace(self, flat_values, "flat_values", None)
 
     @method
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Ragged":
@@ -195,44 +199,30 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         side: Literal["right", "left"] = "right",
     ) -> Array:
         """The rows padded to one length. See `nbops.ragged.to_dense`."""
-        from nbops.ragged._dense import to_dense
-
-        return to_dense(self, default_value, shape, side)
+        return _to_dense(self, default_value, shape, side)
 
     def to_sparse(self) -> Any:
         """A `scipy.sparse.coo_array` of the bounding shape, which stores every item, zeros included."""
-        from nbops.ragged._interchange import to_sparse
-
-        return to_sparse(self)
+        return _to_sparse(self)
 
     def to_arrow(self) -> Any:
         """A pyarrow list array, large for int64 splits. It shares the splits and contiguous numbers."""
-        from nbops.ragged._interchange import to_arrow
-
-        return to_arrow(self)
+        return _to_arrow(self)
 
     def __len__(self) -> int:
         return self._partitions[0].count
 
     def __iter__(self) -> Iterator[Array]:
-        from nbops.ragged._join import unstack
-
-        return iter(unstack(self))
+        return iter(_unstack(self))
 
     def __getitem__(self, key: Any) -> Array:
-        from nbops.ragged._indexing import get_item
-
-        return get_item(self, key) if self._recipe is None else crossed(get_item, (self, key), {})
+        return _get_item(self, key) if self._recipe is None else crossed(_get_item, (self, key), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        from nbops.ragged._dispatch import apply_ufunc
-
-        return apply_ufunc(ufunc, method, inputs, options)
+        return _apply_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        from nbops.ragged._dispatch import apply_function
-
-        return apply_function(function, args, kwargs)
+        return _apply_function(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise TypeError("a Ragged is not a dense array; use .to_dense() or .flat_values")
@@ -246,12 +236,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
 
     @method
     def __repr__(self) -> str:
-        plain = assemble(untraced(self._flat), self._partitions)
-        entries = sum(rows.count for rows in self._partitions) + math.prod(filter(None, self._flat.shape))
-        edge = _MOST_SHOWN if entries <= _MOST_SHOWN else max(5 - self.ndim, 1)
-        splits = self._partitions[0].splits
-        place = f", device='cuda:{splits.device}'" if self._partitions[0].on_gpu else ""
-        return f"Ragged({_abridged(plain, edge)}, dtype={self.dtype}{place})"
+        return _represent(self)
 
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
@@ -282,7 +267,7 @@ def assemble(values: Array, partitions: Sequence[Rows]) -> Any:
         flat = flat.reshape(rows.count, rows.uniform, *flat.shape[1:])
     if not partitions:
         return flat
-    if (place := gpu_array(flat)) is not None:
+    if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
         partitions = tuple(rows.beside(place) for rows in partitions)
     elif partitions[0].on_gpu:
         return assemble(beside(flat, partitions[0].splits), partitions)
@@ -298,16 +283,14 @@ def unchecked(flat: Array, partitions: tuple[Rows, ...], recipe: Call | None = N
 def together(*arrays: Array) -> Sequence[Array]:
     """Ragged and dense arrays, all on the GPU if one is. None stays None."""
     for x in arrays:
-        if (
-            type(x) is not np.ndarray
-            and (place := gpu_array(x._flat if type(x) is Ragged else x)) is not None
-        ):
+        flat = x._flat if type(x) is Ragged else x
+        if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
             return [y if y is None else assemble(beside(parts(y)[0], place), parts(y)[1]) for y in arrays]
     return arrays
 
 
 def for_user(x: Array) -> Array:
-    """The result of a function of lists, which are too long or too deep for the border to search."""
+    """`x` in the user's library. The bridge misses arrays that are traced, or deep in a list."""
     return x._handed_back() if type(x) is Ragged else handed_back(x)
 
 
@@ -320,21 +303,16 @@ def _first(r: Ragged, token: Any) -> Ragged:
     return r
 
 
-def _from_splits(values: Any, row_splits: Any, uniform_row_length: int | None) -> Ragged:
+def _from_splits(values: Any, row_splits: Any, uniform: Any) -> Ragged:
     values = as_items(values, "values")
-    splits, dtype = as_vector(row_splits, "row_splits")
-    if len(splits) == 0 or splits[0] != 0:
-        raise ValueError(f"row_splits must start with 0, not with {on_host(splits[:1]).tolist()}")
-    check_sorted(splits, "row_splits")
-    if splits[-1] != len(values):
-        raise ValueError(f"row_splits ends at {splits[-1]}, but there are {len(values)} values")
-    if uniform_row_length is not None:
-        uniform_row_length = as_integer(uniform_row_length, "uniform_row_length", 0)
+    rows = Rows.from_splits(row_splits, len(values))
+    if uniform is not None:
+        rows.uniform = as_integer(uniform, "uniform_row_length", 0)
         if not isinstance(values, Ragged):
             raise ValueError("uniform_row_length is for ragged values; reshape dense ones instead")
-        if (np.diff(splits) != uniform_row_length).any():
-            raise ValueError(f"uniform_row_length is {uniform_row_length}, but some row's length is not")
-    return nest(values, Rows(splits, dtype, uniform_row_length, len(values)))
+        if (rows.lengths != rows.uniform).any():
+            raise ValueError(f"uniform_row_length is {uniform}, but some row's length is not")
+    return nest(values, rows)
 
 
 def bounding_shape(r: Ragged) -> Shape:
@@ -361,24 +339,16 @@ def as_items(x: Any, name: str) -> Array:
     return array
 
 
-def _replace(values: Any, name: str, partitions: tuple[Rows, ...]) -> Ragged:
-    values = as_items(values, name)
+def _replace(r: Ragged, values: Any, name: str, depth: int | None) -> Ragged:
+    if r._recipe is None and (type(values) is np.ndarray or all_native((values,))):
+        return _refilled(r, values, name, depth)
+    return crossed(_refilled, (r, values, name, depth), {})
+
+
+def _refilled(r: Ragged, values: Any, name: str, depth: int | None) -> Ragged:
+    values, partitions = as_items(values, name), r._partitions[:depth]
     if len(values) != partitions[-1].total:
         raise ValueError(f"{name} has length {len(values)}, but the rows hold {partitions[-1].total} items")
     if partitions[-1].uniform is not None and not isinstance(values, Ragged):
         raise ValueError(f"{name} must be ragged, since the axis outside it is uniform")
     return assemble(values, partitions)
-
-
-def _abridged(x: Array, edge: int) -> str:
-    count = len(x)
-    shown = range(count) if count <= 2 * edge else [*range(edge), None, *range(count - edge, count)]
-
-    def text(i: int) -> str:
-        if x.ndim > 1:
-            return _abridged(x[i], edge)
-        return np.array2string(on_host(x[i : i + 1]), precision=min(np.get_printoptions()["precision"], 6))[
-            1:-1
-        ]
-
-    return "[" + ", ".join("..." if i is None else text(i) for i in shown) + "]"

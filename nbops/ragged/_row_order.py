@@ -73,6 +73,10 @@ def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
     return out
 
 
+def _sort_on_gpu(x: Array, rows: Rows) -> Array:
+    return _reordered(x, sorting_positions(x, rows=rows))
+
+
 def _sort_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
     order = sorting_positions(untraced(x), rows=rows)
     if type(order) is not np.ndarray:
@@ -98,7 +102,7 @@ row_sort = Op(
     lambda x, rows: Spec(x.shape, x.dtype),
     "segmented",
     "inputs",
-    lambda x, rows: _reordered(x, sorting_positions(x, rows=rows)),
+    _sort_on_gpu,
 )
 sorting_positions = Op(
     "ragged_sorting_positions",

@@ -22,7 +22,7 @@ def accumulator(dtype: np.dtype) -> np.dtype | None:
     return np.dtype(np.uint64 if dtype.kind == "u" else np.int64) if dtype.kind in "biu" else None
 
 
-def check_length(x: np.ndarray, rows: Rows) -> None:
+def check_length(x: Array, rows: Rows) -> None:
     """The caller still holds the values, and may have reshaped or resized them in place."""
     if len(x) != rows.total:
         raise ValueError(f"the rows hold {rows.total} items, but there are now {len(x)} values")
@@ -171,7 +171,7 @@ def _prod(x: np.ndarray, rows: Rows) -> np.ndarray:
 def _prod_on_gpu(x: Array, rows: Rows) -> Array:
     """As on the CPU, a product that is not finite is worked out again in order. So is a complex one."""
     if (work := accumulator(x.dtype)) is None:
-        products = np.full_like(x, np.nan, np.complex128, shape=(rows.count, *x.shape[1:]))
+        products = np.full_like(x, np.nan, np.complex128, "C", shape=(rows.count, *x.shape[1:]))
     else:
         products = fold_rows(folds.PRODUCT, x, rows, work.type(1))
     if x.dtype.kind in "fc":

@@ -35,7 +35,10 @@ def arange_like(count: int, like: Any) -> Array:
 
 def most(vector: Array, least: int) -> int:
     """The greatest of some integers and `least`. CuPy's `max` has no `initial`."""
-    return max(int(vector.max()), least) if vector.size else least
+    if vector.size == 0:
+        return least
+    # On the host, argmax starts in a third of the time that max takes.
+    return max(vector.item(vector.argmax()) if type(vector) is np.ndarray else int(vector.max()), least)
 
 
 class Rows:
@@ -54,12 +57,24 @@ class Rows:
         self.dtype = dtype if self.total <= _INT32_MAX else INT64
 
     @classmethod
+    def from_splits(cls, row_splits: Any, total: int) -> "Rows":
+        """A checked copy of a user's splits for `total` values."""
+        splits, dtype = as_vector(row_splits, "row_splits")
+        if len(splits) == 0 or splits[0] != 0:
+            raise ValueError(f"row_splits must start with 0, not with {on_host(splits[:1]).tolist()}")
+        check_sorted(splits, "row_splits")
+        if splits[-1] != total:
+            raise ValueError(f"row_splits ends at {splits[-1]}, but there are {total} values")
+        return cls(splits, dtype, None, total)
+
+    @classmethod
     def from_lengths(cls, lengths: Array, dtype: np.dtype = INT64, uniform: int | None = None) -> "Rows":
         """Rows of these lengths, none of which is negative."""
         if type(lengths) is np.ndarray:
             splits = np.zeros(len(lengths) + 1, INT64)
-            np.cumsum(lengths, out=splits[1:])
-            total = None if splits.min() < 0 else int(splits[-1])  # the first sum to overflow is negative
+            lengths.cumsum(out=splits[1:])
+            # The first sum to overflow wraps to a negative number.
+            total = None if splits[splits.argmin()] < 0 else int(splits[-1])
         else:
             splits, total = _prefix_sums_on_gpu(lengths)
         if total is None:
@@ -200,7 +215,7 @@ def as_vector(x: Any, name: str) -> tuple[np.ndarray, np.dtype]:
     if given.ndim != 1:
         raise ValueError(f"{name} must have one axis, not the shape {given.shape}")
     vector = given.astype(INT64)
-    if vector.size and vector.min() < 0:
+    if vector.size and vector[vector.argmin()] < 0:
         i = int(np.argmax(vector < 0))
         raise ValueError(f"{name}[{i}] is {given[i]}, but must be from 0 to 2**63 - 1")
     return vector, INT32 if given.dtype.str[1:] == "i4" else INT64
@@ -208,7 +223,7 @@ def as_vector(x: Any, name: str) -> tuple[np.ndarray, np.dtype]:
 
 def check_sorted(vector: np.ndarray, name: str) -> None:
     falls = vector[1:] < vector[:-1]
-    if falls.any():
+    if np.count_nonzero(falls):
         i = int(falls.argmax()) + 1
         raise ValueError(f"{name} must never decrease, but {name}[{i}] is {vector[i]}, after {vector[i - 1]}")
 

@@ -48,7 +48,7 @@ def as_bytes(x: np.ndarray) -> np.ndarray:
     return kernel_input(np.ascontiguousarray(x).reshape(-1).view(np.uint8))
 
 
-def one_item(fill: np.ndarray, like: np.ndarray) -> np.ndarray:
+def one_item(fill: np.ndarray, like: Array) -> np.ndarray:
     """`fill` broadcast to an item of `like`, in its dtype."""
     item = np.empty((1, *like.shape[1:]), like.dtype)
     item[...] = fill

@@ -260,7 +260,7 @@ def test_a_host_argument_gets_its_gradient_on_the_host():
 def test_a_traced_ragged_shows_the_users_splits(library):
     def function(r):
         assert {library_of(x) for x in (r.row_splits, r.row_lengths(), r.argmax(axis=1))} == {library}
-        assert library_of(Ragged(r.flat_values, SPLITS).row_splits) == library
+        assert library_of(Ragged(r.flat_values, SPLITS).row_lengths()) == library
         return r.sum()
 
     nbops.grad(function)(Arrays(library).r)

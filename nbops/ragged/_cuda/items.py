@@ -10,8 +10,8 @@ from nbops._gpu.folds import row_between, row_of
 from nbops._gpu.threads import WARP, first_item, item_step
 from nbops._jit import inline
 
-# The elements of a warp. Each lane searches all the splits once, and from there only a few rows ahead.
-_TILE = WARP * (2 if SIMULATED else 16)
+# The elements of a thread. It searches all the splits for the first, and then only a few rows ahead.
+_TURNS = 2 if SIMULATED else 16
 
 
 def in_elements(items: Any, inner: int) -> DeviceArray:
@@ -22,7 +22,17 @@ def in_elements(items: Any, inner: int) -> DeviceArray:
 
 def fill_rows(element: Callable[..., Any], splits: DeviceArray, operands: Any, out: DeviceArray) -> None:
     """`out[at] = element(operands, row, at)`. The splits count elements, and end at the size of `out`."""
-    _filling(element).over(-(-out.size // _TILE) * WARP, splits, operands, out)
+    _filling(element).over(threads_for(out, _TURNS), splits, operands, out)
+
+
+def threads_for(x: DeviceArray, turns: int) -> int:
+    return -(-x.size // (turns * WARP)) * WARP
+
+
+@inline
+def first_element(task: int, turns: int) -> int:
+    """Of a thread that takes `turns` elements. The others follow a warp apart."""
+    return (task & -WARP) * turns + (task & (WARP - 1))
 
 
 @inline
@@ -38,12 +48,14 @@ def _row_from(splits: Any, at: int, row: int) -> int:
 def _filling(element: Callable[..., Any]) -> Kernel:
     @kernel()
     def fill_elements(splits: Any, operands: Any, out: Any) -> None:
-        for task in range(first_item(), (out.size + _TILE - 1) // _TILE * WARP, item_step()):
-            first = (task & -WARP) * (_TILE // WARP) + (task & (WARP - 1))
-            at, row = first, row_of(splits, first)
-            while at < min(first + _TILE, out.size):
+        task = first_item()
+        while first_element(task, _TURNS) < out.size:
+            at = first_element(task, _TURNS)
+            row, stop = row_of(splits, at), min(at + _TURNS * WARP, out.size)
+            while at < stop:
                 row = _row_from(splits, at, row)
                 out[np.uint64(at)] = element(operands, row, at)
                 at += WARP
+            task += item_step()
 
     return fill_elements

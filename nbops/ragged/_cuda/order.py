@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from nbops._gpu import DeviceArray
+from nbops._core import Array
 from nbops.ragged._row_reductions import accumulator, per_row, rounded, sum_dtype
 from nbops.ragged._rows import Rows, arange_like
 
 
-def cumsum(x: DeviceArray, rows: Rows, reverse: bool = False) -> DeviceArray:
+def cumsum(x: Array, rows: Rows, reverse: bool = False) -> Array:
     """By doubling the reach at each step. Differences of one long running sum would lose the small rows."""
     sums, reach = x.astype(accumulator(x.dtype) or np.complex128), 1
     before = rows.positions()
@@ -23,7 +23,7 @@ def cumsum(x: DeviceArray, rows: Rows, reverse: bool = False) -> DeviceArray:
     return rounded(sums, sum_dtype(x.dtype))
 
 
-def sorting_positions(x: DeviceArray, rows: Rows) -> DeviceArray:
+def sorting_positions(x: Array, rows: Rows) -> Array:
     """A stable sort by value, and then one by row."""
     if x.size == 0:
         return np.empty_like(x, np.intp)
@@ -32,7 +32,7 @@ def sorting_positions(x: DeviceArray, rows: Rows) -> DeviceArray:
     return np.take_along_axis(by_value, by_row, axis=0)
 
 
-def ranks(keys: DeviceArray) -> DeviceArray:
+def ranks(keys: Array) -> Array:
     """Each key's place among the distinct ones, of which NaN is one."""
     table, order = keys.reshape(len(keys), math.prod(keys.shape[1:])), arange_like(len(keys), keys)
     places = np.zeros_like(order)

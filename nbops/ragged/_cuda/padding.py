@@ -14,7 +14,7 @@ from nbops._gpu import DeviceArray, Kernel, dense, empty, family, full, kernel
 from nbops._gpu.folds import quotient
 from nbops._gpu.threads import WARP, cuda, first_item, item_step
 from nbops._jit import inline
-from nbops.ragged._cuda.items import in_elements
+from nbops.ragged._cuda.items import first_element, in_elements, threads_for
 from nbops.ragged._cuda.moves import copy_padded, padding_words
 from nbops.ragged._padding import Layout
 from nbops.ragged._row_reductions import check_length
@@ -34,7 +34,7 @@ def pad(flat: Any, fill: Any, layout: Layout) -> DeviceArray:
     source, target, inner = as_words(flat, out, flat.nbytes // len(flat))
     padding = padding_words(fill, flat, source)
     padder = _padder(layout.left, padding[1] > 0, _UNROLL)
-    padder.over(_threads(target), source, _grid(layout, inner), padding, target)
+    padder.over(threads_for(target, _UNROLL), source, _grid(layout, inner), padding, target)
     return out
 
 
@@ -44,7 +44,7 @@ def unpad(padded: DeviceArray, layout: Layout) -> DeviceArray:
     shape = layout.partitions[0].total, *padded.shape[1:]
     out = full(shape, 0, padded.dtype) if layout.is_cut() else empty(shape, padded.dtype)
     source, target, inner = as_words(dense(padded), out, padded.nbytes // len(padded))
-    _unpadder(layout.left, _UNROLL).over(_threads(source), source, _grid(layout, inner), target)
+    _unpadder(layout.left, _UNROLL).over(threads_for(source, _UNROLL), source, _grid(layout, inner), target)
     return out
 
 
@@ -61,16 +61,6 @@ def _grid(layout: Layout, inner: int) -> tuple[Any, ...]:
     """In words: the splits, the dense width, and a warp's width as rows and columns. Then the last row."""
     count, width = layout.shape[0], layout.shape[1] * inner
     return in_elements(layout.partitions[0].splits, inner), width, *divmod(WARP, width), count - 1
-
-
-def _threads(words: DeviceArray) -> int:
-    return -(-words.size // (_UNROLL * WARP)) * WARP
-
-
-@inline
-def _first_word(task: int, unroll: int) -> int:
-    """A thread's first word of the dense array. Its others follow a warp apart."""
-    return (task & -WARP) * unroll + (task & (WARP - 1))
 
 
 @inline
@@ -106,8 +96,8 @@ def _padder(left: bool, is_patterned: bool, unroll: int) -> Kernel:
     def pad_rows(flat: Any, grid: Any, padding: Any, out: Any) -> None:
         words, (item, period, word) = cuda.local.array(unroll, flat.dtype), padding
         task = first_item()
-        while _first_word(task, unroll) < out.size:
-            at = _first_word(task, unroll)
+        while first_element(task, unroll) < out.size:
+            at = first_element(task, unroll)
             (row, column), room = _cell(at, grid), np.int32(min(out.size - at, unroll * WARP))
             for k in range(unroll):
                 position, is_item = _flat_position(row, column, grid, left)
@@ -129,8 +119,8 @@ def _unpadder(left: bool, unroll: int) -> Kernel:
     def unpad_rows(padded: Any, grid: Any, out: Any) -> None:
         words, positions = cuda.local.array(unroll, padded.dtype), cuda.local.array(unroll, np.uint64)
         are_items, task = cuda.local.array(unroll, np.bool_), first_item()
-        while _first_word(task, unroll) < padded.size:
-            at = _first_word(task, unroll)
+        while first_element(task, unroll) < padded.size:
+            at = first_element(task, unroll)
             (row, column), room = _cell(at, grid), np.int32(min(padded.size - at, unroll * WARP))
             for k in range(unroll):
                 positions[k], is_item = _flat_position(row, column, grid, left)
