@@ -53,13 +53,14 @@ def elementwise(
     def cpu(*inputs: Array, out: np.ndarray | None = None) -> Any:
         shape, dtype = broadcast_shape(name, inputs), real_result_type(name, *inputs)
         outputs = [np.empty(shape, dtype) for _ in range(results)] if out is None else [out]
-        _run(formula.loop, cost_ns, inputs, outputs, _FLOAT64 if only_double or dtype.char == "e" else dtype)
+        work = _FLOAT64 if only_double or dtype.char == "e" else dtype
+        _run(formula.loop_for(work), cost_ns, inputs, outputs, work)
         if out is None and not shape:
             outputs = [output[()] for output in outputs]
         return outputs[0] if results == 1 else tuple(outputs)
 
     if only_double:
-        formula = formula._replace(single=None, rough=None)
+        formula = formula._replace(single=None, rough=None, single_loop=None, only_double=True)
     cuda = on_first_use("nbops._gpu.elementwise:run", name)
     return Op(name, cpu, adjoint, result, "elementwise", reads, cuda, formula)
 

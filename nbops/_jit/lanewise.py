@@ -21,13 +21,22 @@ class Formula(NamedTuple):
     """Elementwise mathematics: the CPU's loop, and for other callers the `@inline` functions in it.
 
     `double` takes float64 vectors. For float32 data there may be a `single`, which takes float32 vectors,
-    or a `rough`, which takes float64 ones and stops sooner.
+    or a `rough`, which takes float64 ones and stops sooner. With `only_double`, no loop sees float32.
+
+    Compiled code can call the loops too, unless there is a `sweep`. `loop` is then Python around that
+    kernel, which also takes room for a list of the elements that it leaves for later, and counts them.
     """
 
     loop: Loop
     double: Callable[..., Any]
     single: Callable[..., Any] | None = None
     rough: Callable[..., Any] | None = None
+    single_loop: Loop | None = None
+    sweep: Callable[[int, int, Arrays, Arrays, np.ndarray], int] | None = None
+    only_double: bool = False
+
+    def loop_for(self, dtype: np.dtype) -> Loop:
+        return self.single_loop if self.single_loop and dtype.itemsize == 4 else self.loop
 
 
 def lanewise(function: Callable[..., Any], registers: int = 2, double: bool = False) -> Formula:

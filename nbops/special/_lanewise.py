@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nbops._core import Array, Gradients, Op, Wanted, elementwise, scale
-from nbops._jit import Arrays, Formula, lanewise
+from nbops._jit import Formula, lanewise
 
 Lanewise = Callable[..., Any]
 
@@ -17,12 +17,7 @@ def loop_of(function: Lanewise, single: Lanewise | None = None, registers: int =
     wide = lanewise(function, registers, double=True)
     if single is None:
         return wide
-    narrow = lanewise(single, registers // 2)
-
-    def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
-        (narrow if outputs[0].itemsize == 4 else wide).loop(start, stop, inputs, outputs)
-
-    return Formula(loop, function, single)
+    return wide._replace(single=single, single_loop=lanewise(single, registers // 2).loop)
 
 
 def native_loop(function: Lanewise) -> Formula:

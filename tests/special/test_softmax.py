@@ -184,6 +184,13 @@ def test_edge_cases_of_weights_and_signs_are_scipys(a, b, return_sign):
     assert_allclose(special.logsumexp(a, **options), sp.logsumexp(a, **options), rtol=1e-15, strict=True)
 
 
+def test_an_infinite_weight_far_from_the_peak():
+    a, b = np.zeros(300_000), np.ones(300_000)
+    a[0], b[-1] = 1, inf
+    assert special.logsumexp(a, b=b) == inf
+    assert special.logsumexp(a, b=-b, return_sign=True) == (inf, -1)
+
+
 def test_gradient_with_weights():
     by_a, by_b = nbops.grad(lambda a, b: special.logsumexp(a, b=b), (0, 1))(
         np.array([1e15, 1e15, inf, -inf, 1e15]), np.array([1.0, 3, 0, 5, 0])

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core.dispatcher import Dispatcher
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 from nbops._core import OPS, Op, Spec
@@ -28,7 +27,6 @@ from nbops.interop._numba.calls import Argument, Call, Expression, entry
 from nbops.interop._numba.errors import BadValue
 from nbops.interop._numba.operands import ZERO, are_equal, broadcast, kept, members
 from nbops.interop._numba.words import Operand, after, described, each_values, item
-from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
 from nbops.special._cpu.beta.loops import LOG, UPPER
 
 # The functions that share an op, and the last input by which it tells them apart.
@@ -95,7 +93,7 @@ def _scalar_kernel(formula: Formula, dtype: type) -> Callable[..., Any]:
 def _on_arrays(
     op: Op, inputs: list[ArrayLike], form: list[Any], dtype: np.dtype, count: int, out: Argument | None
 ) -> tuple[Call, ...]:
-    work = FLOAT64 if _parts(op.cpu)["only_double"] else dtype
+    work = FLOAT64 if _formula(op).only_double else dtype
     operands = (*(x.operand(work, 0) for x in inputs), *(Call(described, x, work) for x in form))
     shapes = tuple(map(shape_of, operands))
     run, shape, ndim = _runner(_formula(op), work), Call(_common_shape, shapes), max(x.ndim for x in inputs)
@@ -110,11 +108,6 @@ def _on_arrays(
     done = Call(run, operands, outputs, shape)
     kind = dtype if out is None else work
     return tuple(delivered(rounded(Call(after, done, y), work, kind), dtype, ndim, out) for y in outputs)
-
-
-def _parts(function: Callable[..., Any]) -> Any:
-    """What a factory built this Python function from."""
-    return inspect.getclosurevars(function).nonlocals
 
 
 @entry
@@ -162,21 +155,10 @@ def _broadcast_into(buffer: np.ndarray, x: Operand, shape: np.ndarray, start: in
         done += count
 
 
-def _compiled_loop(formula: Formula, dtype: np.dtype) -> tuple[Callable[..., Any], bool]:
-    """The kernel behind a formula's `loop`, and whether it lists strays for a second pass."""
-    if isinstance(formula.loop, Dispatcher):
-        return formula.loop, False
-    if formula.loop is ROOT.loop:
-        return BOTH_ENDS.loop, False
-    parts = _parts(formula.loop)
-    if "sweep" in parts:
-        return parts["sweep"], True
-    return parts["wide" if dtype == FLOAT64 else "narrow"].loop, False
-
-
 @functools.cache
 def _runner(formula: Formula, dtype: np.dtype) -> Callable[..., None]:
-    (loop, has_strays), stores_twice = _compiled_loop(formula, dtype), formula.loop is ROOT.loop
+    loop: Callable[..., Any] = formula.sweep or formula.loop_for(dtype)
+    has_strays = formula.sweep is not None
 
     # `tuple_setitem` counts no references, so the tuples hold views that own nothing.
     @entry
@@ -204,8 +186,6 @@ def _runner(formula: Formula, dtype: np.dtype) -> Callable[..., None]:
                     few_xs, few_ys = _pack(packed, pending[:found], xs, ys)
                     loop(ZERO, found, few_xs, few_ys, pending[:0])
                     _unpack(packed, pending[:found], ys)
-            elif stores_twice:
-                loop(ZERO, count, xs, ys + ys)
             else:
                 loop(ZERO, count, xs, ys)
 

@@ -21,7 +21,7 @@ def merge_peaks(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary
     highest = peak.max(-1, keepdims=True)
     top = peak == highest
     rest = np.where(top, rest, np.exp(peak - highest) * (ties + rest))
-    return highest, (top * ties).sum(-1, keepdims=True), rest.sum(-1, keepdims=True)
+    return highest, np.where(top, ties, 0).sum(-1, keepdims=True), rest.sum(-1, keepdims=True)
 
 
 def softmax_factors(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> np.ndarray:

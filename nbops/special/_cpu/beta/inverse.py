@@ -140,9 +140,10 @@ def _loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
         store_results(outputs, i, _both_ends(*load_operands(inputs, i, like, stop - i)), stop - i)
 
 
+@inline
 def _root_loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
     # x is stored last, over y.
-    _loop(start, stop, inputs, outputs * 2)
+    _loop(start, stop, inputs, outputs + outputs)
 
 
 ROOT, BOTH_ENDS = Formula(_root_loop, _root), Formula(_loop, _both_ends)

@@ -81,7 +81,8 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
 
         return at_once
 
-    return Formula(_in_two_passes(sweep), to_within(DOUBLE_TOLERANCE), rough=to_within(SINGLE_TOLERANCE))
+    double, rough = to_within(DOUBLE_TOLERANCE), to_within(SINGLE_TOLERANCE)
+    return Formula(_in_two_passes(sweep), double, rough=rough, sweep=sweep)
 
 
 def _in_two_passes(sweep: Callable[..., int]) -> Loop:
