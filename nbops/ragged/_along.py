@@ -54,7 +54,7 @@ class Grouping:
             if axis in axes:
                 places = rows.spread(places)
                 continue
-            lengths = np.full_like(places, rows.uniform or 0, shape=count)
+            lengths = np.full_like(places, rows.uniform or 0, shape=(count,))
             # CuPy has no maximum.at for int64.
             np.maximum.at(lengths.view(np.uint64), places, rows.lengths.view(np.uint64))
             kept = Rows.from_lengths(lengths, rows.dtype, rows.uniform)

@@ -223,7 +223,7 @@ def as_vector(x: Any, name: str) -> tuple[np.ndarray, np.dtype]:
 
 def check_sorted(vector: np.ndarray, name: str) -> None:
     falls = vector[1:] < vector[:-1]
-    if np.count_nonzero(falls):
+    if falls.size and falls[falls.argmax()]:
         i = int(falls.argmax()) + 1
         raise ValueError(f"{name} must never decrease, but {name}[{i}] is {vector[i]}, after {vector[i - 1]}")
 

@@ -69,7 +69,8 @@ def _gather(params: Array, indices: Array, axis: int, batch: int) -> Array:
     if axis == 0:
         return _take_shaped(params, indices, in_range(parts(indices)[0], len(params), "index"))
     if batch == 0:  # every row gets the same indices
-        indices, batch = take(expand_dims(indices, 0), np.zeros_like(parts(indices)[0], shape=len(params))), 1
+        zeros = np.zeros_like(parts(indices)[0], shape=(len(params),))
+        indices, batch = take(expand_dims(indices, 0), zeros), 1
     check_same_length(params, indices, "params and indices")
     if batch > 1:
         values, indices, rows = shared_rows(params, indices, "params and indices")

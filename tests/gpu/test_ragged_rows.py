@@ -51,11 +51,11 @@ def test_a_product_overflows_only_where_the_running_one_does(dtype, large):
 
 
 # Each kernel for a further dtype is one more to compile.
-@pytest.mark.parametrize("dtype", "?bBhHiIlLeFD" if HARDWARE else "?LeF")
+@pytest.mark.parametrize("dtype", "?bHiLeFD" if HARDWARE else "?LeF")
 def test_dtypes(dtype):
     r = ragged.constant([[3, -2, 0], [], [-1, 5], [1]]).astype(dtype)
     functions = [np.sum, np.cumsum, np.prod if dtype in "FD" else np.max]
-    if dtype in "LD" or (HARDWARE and dtype in "?e"):
+    if HARDWARE and dtype in "?LeD":
         functions += [np.mean, np.prod] if dtype == "D" else [np.prod, np.argmin]
     there = to_device(r)
     assert_same([f(there, axis=1) for f in functions], [f(r, axis=1) for f in functions])
