@@ -71,12 +71,8 @@ def fold_rows(
     )
 
     def start(function: Kernel, source: Any, level: int, target: DeviceArray) -> None:
-        bits = _team_bits(PIECE if level else min(len(x) / shape[0], PIECE), target.size, inner)
-        arguments = cuts, source, identity, inner, level, bits, target
-        if bits:
-            function.launch(-(-(target.size << bits) // BLOCK), *arguments)
-        else:
-            function.over(target.size, *arguments)
+        usual_length = PIECE if level else len(x) / shape[0]
+        start_teams(function, target.size, usual_length, inner, cuts, source, identity, inner, level, target)
 
     start(of_items, operands, 0, out)
     depths = ((len(x) if longest is None else longest).bit_length() - 1) // _PIECE_BITS
@@ -97,11 +93,15 @@ def flat_operand(x: Any) -> DeviceArray:
     return x if x.ndim == 1 else DeviceArray(x.data.reshape(-1))
 
 
-def _team_bits(usual_length: float, tasks: int, inner: int) -> int:
-    """The log of a team's size. Where the columns fill a warp, loads are coalesced without teams."""
-    lanes = min(usual_length / _ITEMS_PER_LANE, WARP / 2 / inner)
-    lanes = max(lanes, min(_BUSY_THREADS / tasks, usual_length, WARP), 1)
-    return round(math.log2(lanes))
+def start_teams(function: Kernel, tasks: int, usual_length: float, inner: int, *args: Any) -> None:
+    """Launch a team for each task. The log of its size follows the other arguments."""
+    length = min(usual_length, PIECE)
+    # Where the columns fill a warp, loads are coalesced without teams.
+    lanes = min(length / _ITEMS_PER_LANE, WARP / 2 / inner)
+    if bits := round(math.log2(max(lanes, min(_BUSY_THREADS / tasks, length, WARP), 1))):
+        function.launch(-(-(tasks << bits) // BLOCK), *args, bits)
+    else:
+        function.over(tasks, *args, bits)
 
 
 @inline
@@ -117,7 +117,7 @@ def quotient(a: Any, b: Any) -> Any:
 
 
 @inline
-def _whole_warps(tasks: int, bits: int) -> int:
+def whole_warps(tasks: int, bits: int) -> int:
     """The end of a grid-stride loop over teams, in which every lane of a warp reaches each shuffle."""
     return ((tasks << bits) + WARP - 1) & -WARP
 
@@ -192,7 +192,7 @@ def _teams_total(combine: Formula, work: type) -> Formula:
 
     @inline
     def total_of_team(total: Any, team: Any) -> Any:
-        distance = np.int32(1)
+        distance: Any = np.int32(1)
         while distance < team:
             total = combine(total, work(shuffle(carrier(total), lane() ^ distance)))
             distance = np.int32(2 * distance)
@@ -201,17 +201,28 @@ def _teams_total(combine: Formula, work: type) -> Formula:
     return total_of_team
 
 
+def by_team(fold: Fold) -> Formula:
+    """The fold of a short row of a vector, in float64, for a kernel that makes several passes over each."""
+    share, total_of_team = _lanes_share(fold, np.float64, False), _teams_total(fold.combine, np.float64)
+
+    @inline
+    def fold_row(x: Any, center: float, identity: float, item: int, left: Any, team: Any) -> float:
+        return total_of_team(share((x, x, center, x, 1), identity, identity, 0, item, left, team), team)
+
+    return fold_row
+
+
 @family
 def _folding_items(term: Formula, combine: Formula, work: type, is_permuted: bool) -> Kernel:
     share, total_of_team = _lanes_share(Fold(term, combine), work, is_permuted), _teams_total(combine, work)
 
     @kernel()
     def fold_items(
-        splits: Any, operands: Any, identity: Any, inner: int, level: int, bits: int, out: Any
+        splits: Any, operands: Any, identity: Any, inner: int, level: int, out: Any, bits: int
     ) -> None:
         """At level 0, what is left over of each row; at level 1, its whole pieces."""
         (x, y, centers, order), team, i = operands, np.int32(1 << bits), first_item()
-        while i < _whole_warps(out.size, bits):
+        while i < whole_warps(out.size, bits):
             task, member, total = i >> bits, i & (team - 1), identity
             if task < out.size:
                 slot, row, column = _place(splits, task, inner, level)
@@ -234,12 +245,12 @@ def _folding_partials(combine: Formula, work: type) -> Kernel:
 
     @kernel()
     def fold_partials(
-        splits: Any, operands: Any, identity: Any, inner: int, level: int, bits: int, out: Any
+        splits: Any, operands: Any, identity: Any, inner: int, level: int, out: Any, bits: int
     ) -> None:
         """From level 2 on, whole pieces of the level below. At level 0 the rest joins each row's result."""
         (partials, items), team, i = operands, np.int32(1 << bits), first_item()
         source = partials, partials, identity, splits, inner
-        while i < _whole_warps(out.size, bits):
+        while i < whole_warps(out.size, bits):
             task, member, total, depth = i >> bits, i & (team - 1), identity, 0
             if task < out.size:
                 slot, row, origin = _place(splits, task, inner, level)

@@ -15,7 +15,9 @@ from nbops.ragged._rows import Rows
 _ZERO = np.float64(0)
 _UNDEFINED = (math.nan, math.nan)
 _NORMALIZE_NS = 0.8
-_map_on_gpu = on_first_use("nbops.ragged._cuda.folds:map_rows")
+_map_on_gpu, _is_short_on_gpu, _normalize_on_gpu = (
+    on_first_use(f"nbops.ragged._cuda.softmax:{name}") for name in ("map_rows", "is_short", "normalize")
+)
 
 
 def _empty_result(*operands: np.ndarray) -> np.ndarray:
@@ -45,10 +47,13 @@ def _map_rows(
 
 def _are_short_scalar_rows(x: np.ndarray, rows: Rows) -> bool:
     real_result_type("softmax", x)
-    return type(x) is np.ndarray and math.prod(x.shape[1:]) == 1 and rows.longest <= formulas.BLOCK
+    is_short = rows.longest <= formulas.BLOCK if type(x) is np.ndarray else _is_short_on_gpu(rows)
+    return is_short and math.prod(x.shape[1:]) == 1
 
 
 def _normalize(x: np.ndarray, rows: Rows, out: np.ndarray, at_infinity: tuple[float, float]) -> np.ndarray:
+    if type(x) is not np.ndarray:
+        return _normalize_on_gpu(x, rows, out, at_infinity)
     statistics = np.empty((2, rows.count))
     arguments = flat_operand(x, rows), at_infinity, *statistics, out.reshape(-1)
     run_rows(formulas.normalize_short_rows, rows.splits, _NORMALIZE_NS, *arguments)

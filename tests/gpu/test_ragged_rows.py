@@ -5,6 +5,7 @@ import pytest
 
 import nbops
 from nbops import ragged, special
+from nbops._gpu import folds
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
 
 INF, NAN = np.inf, np.nan
@@ -26,12 +27,21 @@ def value_and_gradient(function, r):
 
 
 @names(REDUCTIONS + SOFTMAXES)
-def test_empty_rows_nan_infinities_and_ties(function):
+def test_empty_rows_nan_infinities_and_ties(function, monkeypatch):
+    if function is special.softmax and not HARDWARE:
+        monkeypatch.setattr(folds, "_ITEMS_PER_LANE", 1)  # teams of two
     if function in (np.argmin, np.argmax):
         assert_same(function(to_device(ODD), axis=1), function(ODD, axis=1))
         return
     with np.errstate(all="ignore"):
         assert_same(value_and_gradient(function, to_device(ODD)), value_and_gradient(function, ODD))
+
+
+@names(SOFTMAXES)
+def test_the_same_beside_a_long_row(function):
+    r = np.concatenate([ODD, np.zeros((1, folds.PIECE))])
+    with np.errstate(all="ignore"):
+        assert_same(value_and_gradient(function, to_device(r)), value_and_gradient(function, r), 64)
 
 
 def test_a_dominant_item_does_not_round_the_others_away():

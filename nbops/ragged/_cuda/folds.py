@@ -1,4 +1,4 @@
-"""The GPU's twin of each fold and map over rows. What is made of them is the same on both sides."""
+"""The GPU's twin of each fold over rows. What is made of them is the same on both sides."""
 
 import math
 from typing import Any
@@ -7,22 +7,16 @@ import numpy as np
 
 from nbops._gpu import DeviceArray, dense, folds, kernel
 from nbops._gpu.folds import Fold, flat_operand, quotient
-from nbops._gpu.threads import add, exp, expm1, first_item, item_step
+from nbops._gpu.threads import add, first_item, item_step
 from nbops._jit import inline
 from nbops.ragged._cpu import folds as cpu
 from nbops.ragged._cpu import softmax
 from nbops.ragged._cpu.folds import _squared_deviation
 from nbops.ragged._cpu.softmax import (
-    _LOG_HALF,
     _dominant,
-    _gap,
     _minor,
-    _pullback,
-    _shifted_twice,
-    _times,
     _weighted,
 )
-from nbops.ragged._cuda.items import fill_rows, in_elements
 from nbops.ragged._row_reductions import check_length
 from nbops.ragged._rows import Rows
 
@@ -30,16 +24,6 @@ from nbops.ragged._rows import Rows
 def fold_rows(fold: cpu.Fold, x: DeviceArray, rows: Rows, identity: np.number, centers: Any, y: Any) -> Any:
     check_length(x, rows)
     return folds.fold_rows(_FOLDS[fold], x, rows.splits, identity, centers, y, rows.longest)
-
-
-def map_rows(
-    loops: cpu.Loops, x: Any, y: Any, rows: Rows, centers: Any, factors: Any, out: DeviceArray
-) -> None:
-    check_length(x, rows)
-    if out.size:
-        inner = math.prod(out.shape[1:])
-        operands = *map(flat_operand, (x, y, centers, factors)), inner
-        fill_rows(_MAPS[loops], in_elements(rows.splits, inner), operands, flat_operand(out))
 
 
 def running_products(x: DeviceArray, rows: Rows, products: DeviceArray) -> None:
@@ -66,37 +50,6 @@ def _position_of_tie(x: Any, y: Any, center: Any, item: int) -> int:
     return item if x == center or x != x else 1 << 62
 
 
-@inline
-def _operands_at(operands: Any, row: int, at: int) -> tuple[Any, ...]:
-    x, y, centers, factors, inner = operands
-    own, index = np.uint64(at + (row - quotient(at, inner)) * inner), np.uint64(at)
-    return np.float64(x[index]), np.float64(y[index]), centers[own], factors[own]
-
-
-@inline
-def _softmax_at(operands: Any, row: int, at: int) -> Any:
-    x, _, peak, factor = _operands_at(operands, row, at)
-    return exp(_gap(x, peak)) * factor
-
-
-@inline
-def _log_softmax_at(operands: Any, row: int, at: int) -> Any:
-    return _shifted_twice(*_operands_at(operands, row, at))
-
-
-@inline
-def _pullback_at(operands: Any, row: int, at: int) -> Any:
-    return _pullback(*_operands_at(operands, row, at))
-
-
-@inline
-def _log_pullback_at(operands: Any, row: int, at: int) -> Any:
-    g, log_p, total, minor = _operands_at(operands, row, at)
-    if log_p > _LOG_HALF and g != 0:
-        return -g * expm1(log_p) - exp(log_p) * minor
-    return 0.0 if log_p == -math.inf else g - _times(exp(log_p), total)
-
-
 _FOLDS = {
     cpu.SUM: folds.SUM,
     cpu.PRODUCT: folds.PRODUCT,
@@ -109,10 +62,4 @@ _FOLDS = {
     softmax.DOMINANT: Fold(_dominant, add),
     softmax.WEIGHTED_MEAN: Fold(_weighted, add),
     softmax.MINOR: Fold(_minor, add),
-}
-_MAPS = {
-    softmax.SCALED_EXPONENTIAL: _softmax_at,
-    softmax.SHIFTED_TWICE: _log_softmax_at,
-    softmax.PULLBACK: _pullback_at,
-    softmax.LOG_PULLBACK: _log_pullback_at,
 }
