@@ -32,6 +32,7 @@ _REDUCTIONS: dict[np.ufunc, Any] = {
     np.minimum: np.min,
     np.maximum: np.max,
 }
+_MAKING_LIKE = (np.empty_like, np.zeros_like, np.ones_like, np.full_like)
 _RESULTS = (np.ndarray, np.generic) if SIMULATED else xp.ndarray
 
 
@@ -100,6 +101,9 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         if any(kind in ARRAY_TYPES and kind is not DeviceArray for kind in kinds):
             return NotImplemented
+        if function in _MAKING_LIKE and kwargs.get("shape") in (0, ()):
+            # CuPy takes these two for no shape at all.
+            return function(*args, **kwargs | {"shape": (1, 0) if kwargs["shape"] == 0 else (1,)})[0, ...]
         if function in (np.where, np.clip) and np.isscalar(args[0]):
             args = np.asarray(args[0]), *args[1:]  # CuPy calls a method of the first
         if (theirs := counterpart(function, function.__module__)) is not None:

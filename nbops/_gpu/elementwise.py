@@ -63,10 +63,13 @@ def _map(name: str, dtype: type, count: int) -> Kernel:
 
     @kernel()
     def map_elements(operands: Any, outputs: Any) -> None:
-        for i in range(first_item(), outputs[0].size, item_step()):
+        # `range` would divide to count its turns, which costs as much as a cheap formula.
+        i = first_item()
+        while i < outputs[0].size:
             results = scalar(read(operands, i))
             for j in range(len(outputs)):
                 outputs[j][i] = results[j]
+            i += item_step()
 
     return map_elements
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from nbops._core import Shape, unrepeated
 from nbops._core.batched import member_steps
 from nbops._gpu.array import DeviceArray, upload
+from nbops._gpu.simulator import poisoned
 from nbops._gpu.threads import Steps
 from nbops._gpu.toolkit import SIMULATED, xp
 
@@ -22,11 +23,7 @@ def empty(shape: Shape | int, dtype: DTypeLike) -> DeviceArray:
     # CuPy's own product may wrap around.
     if math.prod(filter(None, shape)) * np.dtype(dtype).itemsize >= _MOST_BYTES:
         raise ValueError(f"an array of shape {shape} is too large")
-    out = xp.empty(shape, dtype)
-    if SIMULATED:
-        # An element that a kernel does not write shows as NaN or as a large number.
-        out[...] = np.nan if out.dtype.kind in "fc" else 99
-    return DeviceArray(out)
+    return DeviceArray(poisoned(shape, dtype) if SIMULATED else xp.empty(shape, dtype))
 
 
 def full(shape: Shape | int, value: Any, dtype: DTypeLike) -> DeviceArray:

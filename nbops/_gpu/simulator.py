@@ -1,8 +1,10 @@
 """What Numba's simulator lacks: warps, and barriers at which its threads sleep."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ class _Team:
     def __init__(self, size: int) -> None:
         self.barrier = threading.Barrier(size, self._publish, _PATIENCE_S)
         self.offered: list[Any] = [None] * size
+        self.arrays: dict[Any, np.ndarray] = {}
 
     def _publish(self) -> None:
         self.published = tuple(self.offered)
@@ -33,8 +36,21 @@ class _Team:
 _thread = threading.local()
 
 
+def _shared_array(shape: Any, dtype: Any) -> np.ndarray:
+    """One for each line that asks. In Numba's own, two threads can race and get an array each."""
+    caller, dtype = sys._getframe(1), np.dtype(getattr(dtype, "name", dtype))
+    return _thread.block.arrays.setdefault((caller.f_code, caller.f_lasti), poisoned(shape, dtype))
+
+
+def poisoned(shape: Any, dtype: Any) -> np.ndarray:
+    """New memory, in which an element that no kernel writes shows."""
+    return np.full(shape, np.nan if np.dtype(dtype).kind in "fc" else 99, dtype)
+
+
 class SimulatedCuda:
     """`cuda` inside kernels and their pieces."""
+
+    shared = SimpleNamespace(array=_shared_array)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(simulated_launch(), name)
