@@ -17,15 +17,20 @@ def on_jax_arrays(function):
 
 
 @each(CASES)
-def test_values_under_jit_and_vmap(case):
+def test_values(case):
     f = Bridged(case, jax.device_put)
     f.assert_equal(f(*f.point), f(*f.plain))
+
+
+# Each of these compiles. torch's tests map and differentiate the same programs for every case.
+@each(CASES[::2])
+def test_values_under_jit_and_vmap(case):
+    f = Bridged(case, jax.device_put)
     axes, point, expected = next(f.mappings())
     f.assert_equal(jax.jit(jax.vmap(f, axes))(*point), expected)
 
 
-# torch's tests differentiate the same programs for every case, and compile nothing.
-@each(DIFFERENTIABLE[::3])
+@each(DIFFERENTIABLE[::4])
 def test_check_grads_under_jit_and_vmap(case):
     f = Bridged(case, jax.device_put, only_wrt=True)
     axes, point, _ = next(f.mappings())

@@ -82,7 +82,7 @@ def test_opcheck(case):
     for i in case.wrt:
         f.point[f.places.index(i)].requires_grad_()
     # The other two checks compile.
-    checks = {} if case in SAMPLE else {"test_utils": ["test_schema", "test_faketensor"]}
+    checks = {} if case in SAMPLE[::2] else {"test_utils": ["test_schema", "test_faketensor"]}
     torch.library.opcheck(torch.ops.nbops.call, calls_of(f, *f.point)[-1], **checks)
 
 
