@@ -65,7 +65,8 @@ def field(packed: int, k: int) -> int:
 
 @kernel()
 def _scan_tiles(counts: Any, ends: Any, sizes: Any) -> None:
-    for i in range(first_item(), ends.size, item_step()):
+    i = first_item()
+    while i < ends.size:
         tile, packed, large = i >> 5, np.int64(0), np.int64(0)
         for k in range(FIELDS):
             at = tile * TILE + k * WARP + lane()
@@ -74,9 +75,12 @@ def _scan_tiles(counts: Any, ends: Any, sizes: Any) -> None:
             packed |= (count & _LARGEST_SHORT_COUNT) << (_FIELD_BITS * k)
         packed = warp_running_sum(packed)
         sums = shuffle(packed, WARP - 1)
-        ends[i] = packed + (sums << _FIELD_BITS) + (sums << 2 * _FIELD_BITS) + (sums << 3 * _FIELD_BITS)
+        ends[np.uint64(i)] = (
+            packed + (sums << _FIELD_BITS) + (sums << 2 * _FIELD_BITS) + (sums << 3 * _FIELD_BITS)
+        )
         size = field(sums, 0) + field(sums, 1) + field(sums, 2) + field(sums, 3)
         if lane() == 0:
-            sizes[tile + 1] = size
+            sizes[np.uint64(tile + 1)] = size
         if size > _LARGEST_SHORT_TILE or large:
             sizes[-1] = 1
+        i += item_step()

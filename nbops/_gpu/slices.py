@@ -144,6 +144,17 @@ def walk(place: Any, strides: tuple[int, int, int]) -> tuple[int, int]:
 
 
 @inline
+def fetch(values: Any, array: Any, at: int, step: int, count: Any, absent: float) -> int:
+    """Fill a local array with the next `count` elements, and then with `absent`. All the loads overlap."""
+    for k in range(len(values)):
+        values[k] = absent
+        if np.int32(k) < count:
+            values[k] = array[np.uint64(at)]
+        at += step
+    return at
+
+
+@inline
 def _no_planes(source: Any, at: Any, step: Any) -> State:
     return ()
 
@@ -184,21 +195,22 @@ def _partners(source: Any, plane: int) -> Any:
 
 
 def across_team(merge: Callable[[State, State], State], planes: int) -> Callable[..., State]:
-    """The function `combine(teams, state, nothing)`, which gives each member the state of the whole team.
+    """The function `combine(teams, state)`, which gives each member the state of the whole team.
 
-    The states are of float64, and `nothing` is one that changes no other. The whole block must call it.
+    The states are of float64. The whole block must call it.
     """
     partners, load = _planewise(_partners, planes), state_loader(planes)
 
     @inline
-    def in_warp(state: State, distance: int, span: int) -> State:
-        while distance < min(span, WARP):
+    def in_warp(state: State, abreast: int, span: int) -> State:
+        distance, end = np.int32(abreast), np.int32(min(span, WARP))
+        while distance < end:
             state = merge(state, partners((state, distance), 0, 1))
-            distance *= 2
+            distance = np.int32(2 * distance)
         return state
 
     @inline
-    def combine(teams: Any, state: State, nothing: State) -> State:
+    def combine(teams: Any, state: State) -> State:
         abreast, span = 1 << teams[3], 1 << (teams[3] + teams[4])
         state = in_warp(state, abreast, span)
         if span > WARP:
@@ -207,9 +219,10 @@ def across_team(merge: Callable[[State, State], State], planes: int) -> Callable
             if lane() < abreast:
                 store_state(shared, (thread() >> 5) * abreast + lane(), BLOCK, state)
             cuda.syncthreads()
-            first, count, state = ((thread() & -span) >> 5) * abreast, (span >> 5) * abreast, nothing
-            for at in range(lane() & (count - 1), count, WARP):
-                state = merge(state, load(shared, first + at, BLOCK))
+            first, count = ((thread() & -span) >> 5) * abreast, (span >> 5) * abreast
+            state, at = load(shared, first + (lane() & (count - 1)), BLOCK), lane() + WARP
+            while at < count:
+                state, at = merge(state, load(shared, first + at, BLOCK)), at + WARP
             state = in_warp(state, abreast, count)
         return state
 

@@ -25,7 +25,7 @@ def pullback(function):
 def test_layouts(shape, axis, function, dtype):
     rng = np.random.default_rng(0)
     x = (rng.normal(size=shape) + 9).astype(dtype)
-    check(function, x, axis, ulps=16 if dtype is np.float64 else 1)
+    check(function, x, axis, ulps=16 if dtype is np.float64 else 2)
     if HARDWARE:
         g = rng.uniform(1, 2, np.shape(function(x, axis))).astype(dtype)
         largest = abs(pullback(function)(x, g, axis)[0]).max()

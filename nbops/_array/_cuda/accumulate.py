@@ -13,6 +13,7 @@ from nbops._gpu import SIMULATED, DeviceArray, Kernel, empty, family, full, kern
 from nbops._gpu.slices import (
     across_team,
     arranged,
+    fetch,
     restored,
     state_loader,
     store_state,
@@ -23,8 +24,8 @@ from nbops._gpu.slices import (
 )
 from nbops._gpu.threads import cuda, first_item, item_step
 
-# Loads that a thread has in flight. It adds those up plainly, and merges their sum with care.
-_BLOCK = 8
+# What a thread loads at once. It adds that up plainly, and merges the sum with care.
+_BYTES_IN_FLIGHT = 64
 # Elements for each thread, which must pay for the combining of its team.
 _SHARE = 16 if SIMULATED else 64
 # Several for each place on the device, so that the last ones leave little of it idle.
@@ -33,10 +34,11 @@ _NAMES = {found: name for name, found in vars(statistics).items() if type(found)
 
 
 @family
-def _reduction(name: str) -> Kernel:
+def _reduction(name: str, dtype: np.dtype) -> Kernel:
     reducer = getattr(statistics, name)
     planes, (fresh, add, merge, final, absent, operand) = reducer.planes, reducer.pieces
     centred, weighted = operand == "centre", operand == "weights"
+    held = _BYTES_IN_FLIGHT // dtype.itemsize
     combine, load = across_team(merge, planes), state_loader(planes)
 
     @kernel(resident=3)
@@ -44,30 +46,27 @@ def _reduction(name: str) -> Kernel:
         """Reduce the elements of `x` or, if there are any, the states of `earlier` parts."""
         (x, strides), (weights, weight_strides), centres, earlier = inputs
         (variant, number), (states, out, second, flag) = settings, outputs
-        xs = cuda.local.array(_BLOCK, x.dtype)
-        ys = cuda.local.array(_BLOCK, x.dtype)
+        xs = cuda.local.array(held, x.dtype)
+        ys = cuda.local.array(held, x.dtype)
         slices, parts, nothing = teams[0], teams[5], fresh(np.float64(0))
-        for seat in range(first_item(), seats, item_step()):
+        seat = first_item()
+        while seat < seats:
             index, part, speaks, count, place = take_seat(teams, seat)
             (at, step), total = walk(place, strides), nothing
-            if earlier.size:
-                for i in range(count):
-                    total = merge(total, load(earlier, at + i * step, slices * teams[1]))
-            else:
-                weight_at, weight_step = walk(place, weight_strides)
-                centre = centres[min(index, slices - 1)] if centred else 0.0
-                for i in range(0, count, _BLOCK):
-                    block, left = nothing, np.int32(min(count - i, _BLOCK))
-                    for k in range(_BLOCK):
-                        xs[k], ys[k] = absent, 0
-                        if k < left:
-                            xs[k] = x[np.uint64(at + (i + k) * step)]
-                            if weighted:
-                                ys[k] = weights[np.uint64(weight_at + (i + k) * weight_step)]
-                    for k in range(_BLOCK):
-                        block = add(block, np.float64(xs[k]), np.float64(ys[k]) if weighted else centre)
-                    total = merge(total, block)
-            total = combine(teams, total, nothing)
+            weight_at, weight_step = walk(place, weight_strides)
+            centre = centres[min(index, slices - 1)] if centred else 0.0
+            while count > 0 and earlier.size:
+                total = merge(total, load(earlier, at, slices * teams[1]))
+                at, count = at + step, count - 1
+            while count > 0:
+                block, left = nothing, np.int32(min(count, len(xs)))
+                at = fetch(xs, x, at, step, left, absent)
+                if weighted:
+                    weight_at = fetch(ys, weights, weight_at, weight_step, left, 0)
+                for k in range(len(xs)):
+                    block = add(block, np.float64(xs[k]), np.float64(ys[k]) if weighted else centre)
+                total, count = merge(total, block), count - len(xs)
+            total, seat = combine(teams, total), seat + item_step()
             if speaks and parts > 1:
                 store_state(states, part * slices + index, parts * slices, total)
             elif speaks:
@@ -103,7 +102,9 @@ def accumulate(
             teams = teams_for(shape, _SHARE, most_blocks=_MOST_BLOCKS)
             size = reducer.planes * teams.parts if teams.parts > 1 else int(left < 0 or is_wider)
             states = empty(size * slices, np.float64) if size else nothing
-            teams.start(_reduction(_NAMES[reducer]), inputs, tuple(settings), (states, out, second, flag))
+            teams.start(
+                _reduction(_NAMES[reducer], work), inputs, tuple(settings), (states, out, second, flag)
+            )
             if teams.parts == 1:
                 break
             inputs, shape = (

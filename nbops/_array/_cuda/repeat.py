@@ -11,6 +11,7 @@ from nbops._core import OPS, Shape, on_host
 from nbops._gpu import BLOCK, DeviceArray, dense, empty, kernel
 from nbops._gpu.scan import FIELDS, TILE, field, prefix_sums, scan_short_counts
 from nbops._gpu.threads import WARP, cuda, first_item, item_step, lane, thread
+from nbops._jit.simd import where
 
 _STAGED = FIELDS * BLOCK
 _SEARCH_STEPS = TILE.bit_length() - 1
@@ -57,24 +58,27 @@ def _expand_tiles(x: Any, out: Any, packed_ends: Any, starts: Any) -> None:
     """A warp stages a tile in shared memory, and each lane searches it for the source of its next word."""
     ends = cuda.shared.array(_STAGED, np.int32)
     words = cuda.shared.array(_STAGED, x.dtype)
-    ours = (thread() >> 5) * TILE
-    for i in range(first_item(), packed_ends.size, item_step()):
-        tile, packed = i >> 5, packed_ends[i]
-        start, stop = starts[tile], starts[tile + 1]
+    ours, i = (thread() >> 5) * TILE, first_item()
+    while i < packed_ends.size:
+        tile, packed = i >> 5, packed_ends[np.uint64(i)]
+        start = starts[np.uint64(tile)]
+        size = np.int32(starts[np.uint64(tile + 1)] - start)
         for k in range(FIELDS):
             words[ours + k * WARP + lane()] = x[np.uint64(min(tile * TILE + k * WARP + lane(), x.size - 1))]
             ends[ours + k * WARP + lane()] = field(packed, k)
         cuda.syncwarp()
         # From a multiple of the warp, so that each store fills whole cache lines.
-        for at in range((start & -WARP) + lane(), stop, WARP):
-            source, place = ours, np.int32(at - start)
+        place = np.int32(lane() - (start & (WARP - 1)))
+        while place < size:
+            source = np.uint32(ours)
             for step in range(_SEARCH_STEPS):
-                half = TILE >> (step + 1)
-                if ends[source + half - 1] <= place:
-                    source += half
+                half = np.uint32(TILE >> (step + 1))
+                source = where(ends[source + half - np.uint32(1)] <= place, np.uint32(source + half), source)
             if place >= 0:
-                out[np.uint64(at)] = words[source]
+                out[np.uint64(start + place)] = words[source]
+            place = np.int32(place + WARP)
         cuda.syncwarp()
+        i += item_step()
 
 
 def tile(x: DeviceArray, reps: Shape) -> DeviceArray:

@@ -55,7 +55,8 @@ def _copier(rule: str) -> Kernel:
     @kernel()
     def copy_rows(x: Any, out: Any, inner: int, plan: Any) -> None:
         words = cuda.local.array(_UNROLL, x.dtype)
-        for first in range(first_item(), out.size, _UNROLL * item_step()):
+        first = first_item()
+        while first < out.size:
             for k in range(_UNROLL):
                 row, column = divided(min(first + k * item_step(), out.size - 1), inner)
                 source = source_of(row, plan)
@@ -63,8 +64,9 @@ def _copier(rule: str) -> Kernel:
                 if source >= 0:
                     words[k] = x[np.uint64(source * inner + column)]
             for k in range(_UNROLL):
-                if first + k * item_step() < out.size:
-                    out[np.uint64(first + k * item_step())] = words[k]
+                if first < out.size:
+                    out[np.uint64(first)] = words[k]
+                first += item_step()
 
     return copy_rows
 

@@ -11,19 +11,10 @@ import numpy as np
 from nbops._array._cuda.rows import take_rows
 from nbops._array._cuda.sums import add_up_rows, partwise, widest
 from nbops._gpu import DeviceArray, dense, empty, full, kernel, on_device
-from nbops._gpu.folds import EXPONENTIALS_BELOW, MAXIMUM, MINIMUM, Fold, fold_rows
-from nbops._gpu.threads import add, first_item, item_step
-from nbops._jit import inline
+from nbops._gpu.folds import EXPONENTIALS_BELOW, MAXIMUM, MINIMUM, TIES, fold_rows
+from nbops._gpu.threads import first_item, item_step
 from nbops.indexing._cuda.integers import index_input
 from nbops.indexing._segmented import extremum_identity
-
-
-@inline
-def _tie(x: Any, y: Any, center: Any, item: int) -> Any:
-    return x == center
-
-
-TIES = Fold(_tie, add)
 
 
 def _runs(ids: Any, segments: int) -> tuple[DeviceArray, Any]:

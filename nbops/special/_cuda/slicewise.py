@@ -14,6 +14,7 @@ from nbops._core import Axes, Shape, reduced_shape
 from nbops._gpu import SIMULATED, DeviceArray, Kernel, empty, kernel
 from nbops._gpu.slices import (
     arranged,
+    fetch,
     restored,
     state_loader,
     store_state,
@@ -26,7 +27,7 @@ from nbops._gpu.threads import cuda, first_item, item_step
 from nbops._jit import inline
 from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE
 
-#: The elements of all operands that a thread holds, in 32 registers.
+#: The elements of all operands that a thread holds in registers.
 HELD = 8 if SIMULATED else 16
 # Columns side by side. With more, a block would hold too short a part of each.
 _MOST_ABREAST = 16
@@ -34,21 +35,23 @@ _load_summary = state_loader(3)
 
 
 class Method(NamedTuple):
-    """`@inline` functions of a thread's elements of the operands, `xs` and `ys`, in float64.
+    """`@inline` functions of `xs` and `ys`, the local arrays in which a thread has its elements.
 
-    summarise(teams, xs, ys, count, like)
-        The summary of the team's elements. It may replace them. `like` has the result's precision.
-    resume(xs, ys, count, summary, like)
-        Replaces them likewise, if the summary is known from an earlier launch.
+    absent
+        For each operand, a value that changes no summary. It fills the arrays after `count` elements.
+    summarise(teams, xs, ys, count)
+        The summary of the team's elements, in float64. It may replace them.
     conclude(summary, variant)
         The results of a reduction; else what `element` needs.
-    element(x, y, conclusion)
-        The result for one element.
     merge
         NumPy code for one summary from those of parts.
+    element(x, y, conclusion)
+        The result for one element.
+    resume(xs, ys, summary)
+        Replaces the elements as `summarise` does, if the summary is known from an earlier launch.
     """
 
-    operands: int
+    absent: tuple[float, ...]
     summarise: Callable[..., Any]
     conclude: Callable[..., Any]
     merge: Callable[..., Any]
@@ -62,41 +65,29 @@ def _unused(*args: Any) -> None:
 
 
 def slicewise_kernel(method: Method, dtype: type) -> Kernel:
-    operands, summarise, conclude = method[:3]
+    absent, summarise, conclude = method[:3]
     element, resume = method.element or _unused, method.resume or _unused
-    held, maps = HELD // operands, method.element is not None
-
-    @inline
-    def fetch(operand: Any, place: Any, count: Any, values: Any) -> None:
-        array, strides = operand
-        at, step = walk(place, strides)
-        # In the array's own type, or each conversion would wait for its load before the next is issued.
-        raw = cuda.local.array(held, dtype)
-        for k in range(held):
-            raw[k] = 0
-            if k < count:
-                raw[k] = array[np.uint64(at + k * step)]
-        for k in range(held):
-            values[k] = raw[k]
+    held, maps, is_binary = HELD // len(absent), method.element is not None, len(absent) == 2
 
     @kernel(resident=2)
     def run_slices(
         teams: Any, seats: int, inputs: Any, variant: bool, phase: int, summaries: Any, out: Any
     ) -> None:
-        xs = cuda.local.array(held, np.float64)
-        ys = cuda.local.array(held, np.float64)
-        (slices, length, inner), parts, like = teams[:3], teams[5], dtype(0)
-        for seat in range(first_item(), seats, item_step()):
+        xs = cuda.local.array(held, dtype)
+        ys = cuda.local.array(held, dtype)
+        (slices, length, inner), parts, seat = teams[:3], teams[5], first_item()
+        while seat < seats:
             number, part, speaks, elements, place = take_seat(teams, seat)
-            count = np.int32(elements)
-            fetch(inputs[0], place, count, xs)
-            if operands == 2:
-                fetch(inputs[-1], place, count, ys)
+            (at, step), count = walk(place, inputs[0][1]), np.int32(elements)
+            fetch(xs, inputs[0][0], at, step, count, absent[0])
+            if is_binary:
+                at, step = walk(place, inputs[-1][1])
+                fetch(ys, inputs[-1][0], at, step, count, absent[-1])
             if phase == FINISH:
                 summary = _load_summary(summaries, min(number, slices - 1), slices)
-                resume(xs, ys, count, summary, like)
+                resume(xs, ys, summary)
             else:
-                summary = summarise(teams, xs, ys, count, like)
+                summary = summarise(teams, xs, ys, count)
             if phase == SUMMARISE:
                 if speaks:
                     store_state(summaries, number * parts + part, slices * parts, summary)
@@ -104,10 +95,13 @@ def slicewise_kernel(method: Method, dtype: type) -> Kernel:
                 at, step = walk(place, (length * inner, inner, 1))
                 conclusion = conclude(summary, variant)
                 for k in range(held):
-                    if k < count:
-                        out[np.uint64(at + k * step)] = element(xs[k], ys[k], conclusion)
+                    xs[k] = element(xs[k], ys[k], conclusion)
+                    if np.int32(k) < count:
+                        out[np.uint64(at)] = xs[k]
+                    at += step
             elif speaks:
                 store_state(out, number, slices, conclude(summary, variant))
+            seat += item_step()
 
     return run_slices
 
@@ -128,8 +122,8 @@ def run(
     work = np.float32 if dtype == np.float32 else np.float64
     order, folded = arranged(operands, shape, axes)
     inputs = tuple(strided(x, shape, order, folded, work) for x in operands)
-    teams, function = teams_for(folded, HELD // method.operands, _MOST_ABREAST), kernel_for(work)
-    results, shape = (1, shape) if method.element else (method.operands, reduced_shape(shape, axes, True))
+    teams, function = teams_for(folded, HELD // len(operands), _MOST_ABREAST), kernel_for(work)
+    results, shape = (1, shape) if method.element else (len(operands), reduced_shape(shape, axes, True))
     out = empty(results * math.prod(shape), work)
     summaries = empty(3 * teams.slices * teams.parts if teams.parts > 1 else 0, np.float64)
     teams.start(function, inputs, variant, SUMMARISE if teams.parts > 1 else WHOLE, summaries, out)

@@ -10,11 +10,14 @@ from nbops._core import OPS, Axes, broadcast_shape
 from nbops._gpu import DeviceArray, Kernel, empty, family, full
 from nbops._gpu.slices import State, across_team
 from nbops._jit import inline
-from nbops._jit.simd import larger, muladd, where
+from nbops._jit.simd import larger, muladd, splat, where
 from nbops.special._cpu.decay import decay
 from nbops.special._cpu.softmax import finish_logsumexp, finish_weighted, log_total, merge_peaks
 from nbops.special._cpu.softmax_pullback import merge_sums, product, split
 from nbops.special._cuda.slicewise import Method, run, slicewise_kernel
+
+# Exponentials are taken so many at a time, which share their constants. A short slice skips the other groups.
+_GROUP = 4
 
 
 @inline
@@ -43,30 +46,33 @@ def _summariser(
     """For the summary (peak, ties, rest), with Σ weight · exp(x) = exp(peak) · (ties + rest)."""
 
     @inline
-    def summarise(teams: Any, xs: Any, weights: Any, count: int, like: Any) -> State:
-        peak = np.float64(-math.inf)
+    def summarise(teams: Any, xs: Any, weights: Any, count: int) -> State:
+        highest = xs.dtype.type(-math.inf)
         for k in range(len(xs)):
-            is_absent = weights[k] == 0.0 if weighted else k >= count
-            xs[k] = where(is_absent, -math.inf, xs[k])
-            peak = larger(xs[k], peak)  # a NaN is passed over here, and spoils the rest
-        (peak,) = _team_peak(teams, (peak,), (-math.inf,))
-        ties = rest = np.float64(0)
-        for k in range(len(xs)):
-            if k < count:
-                share = decay(xs[k] - peak, 0.0) if in_double else decay(xs[k] - peak, like)
-                is_top, weight = xs[k] == peak, weights[k] if weighted else 1.0
-                ties, rest = where(is_top, ties + weight, ties), where(is_top, rest, rest + weight * share)
+            if weighted:
+                xs[k] = where(weights[k] == 0, -math.inf, xs[k])
+            highest = max(highest, xs[k])  # a NaN is passed over here, and spoils the rest
+        (peak,) = _team_peak(teams, (np.float64(highest),))
+        highest, ties, rest = xs.dtype.type(peak), np.float64(0), np.float64(0)
+        for group in range(len(xs) // _GROUP):
+            for k in range(group * _GROUP, (group + 1) * _GROUP):
+                is_top, weight = xs[k] == highest, np.float64(weights[k]) if weighted else 1.0
+                share = decay(xs[k] - peak, 0.0) if in_double else decay(xs[k] - peak, highest)
+                ties += where(is_top, weight, 0.0)
+                rest += where(is_top, 0.0, weight * share)
                 if keeps_shares:
-                    xs[k] = where(is_top, 1.0, share)
-        return (peak,) + _team_pair(teams, (ties, rest), (0.0, 0.0))
+                    xs[k] = where(is_top, xs.dtype.type(1), xs.dtype.type(share))
+            if np.int32((group + 1) * _GROUP) >= count:
+                break
+        return (peak,) + _team_pair(teams, (ties, rest))
 
     return summarise
 
 
 @inline
-def _shares(xs: Any, ys: Any, count: int, summary: State, like: Any) -> None:
+def _shares(xs: Any, ys: Any, summary: State) -> None:
     for k in range(len(xs)):
-        xs[k] = where(xs[k] == summary[0], 1.0, decay(xs[k] - summary[0], like))
+        xs[k] = where(xs[k] == summary[0], 1.0, decay(xs[k] - summary[0], xs[k]))
 
 
 @inline
@@ -78,7 +84,7 @@ def _factor(summary: State, is_slope: bool) -> Any:
 
 @inline
 def _probability(share: Any, y: Any, factor: Any) -> Any:
-    return share * factor
+    return share * splat(factor, share)
 
 
 @inline
@@ -102,11 +108,12 @@ def _size_and_sign(summary: State, unused: bool) -> State:
 
 
 @inline
-def _summarise_softmax(teams: Any, gs: Any, ps: Any, count: int, like: Any) -> State:
-    sums = nothing = (np.float64(0), np.float64(0), np.float64(0))
+def _summarise_softmax(teams: Any, gs: Any, ps: Any, count: int) -> State:
+    sums = (np.float64(0), np.float64(0), np.float64(0))
     for k in range(len(gs)):
-        sums = _add_three(sums, split(gs[k], ps[k], product(gs[k], ps[k])))
-    return _team_triple(teams, sums, nothing)
+        g, p = np.float64(gs[k]), np.float64(ps[k])
+        sums = _add_three(sums, split(g, p, product(g, p)))
+    return _team_triple(teams, sums)
 
 
 @inline
@@ -121,19 +128,19 @@ def _softmax_slope(g: Any, p: Any, dominant_and_mean: State) -> Any:
 
 
 @inline
-def _exponentiate(gs: Any, ps: Any, count: int, summary: Any, like: Any) -> None:
+def _exponentiate(gs: Any, ps: Any, summary: Any) -> None:
     """A masked element gets -1, unlike one that underflows."""
     for k in range(len(gs)):
-        ps[k] = where((k >= count) | (ps[k] == -math.inf), -1.0, decay(ps[k], like))
+        ps[k] = where(ps[k] == -math.inf, -1.0, decay(np.float64(ps[k]), ps[k]))
 
 
 @inline
-def _summarise_log_softmax(teams: Any, gs: Any, ps: Any, count: int, like: Any) -> State:
-    sums = nothing = (np.float64(0), np.float64(0), np.float64(0))
-    _exponentiate(gs, ps, count, nothing, like)
+def _summarise_log_softmax(teams: Any, gs: Any, ps: Any, count: int) -> State:
+    sums = (np.float64(0), np.float64(0), np.float64(0))
+    _exponentiate(gs, ps, sums)
     for k in range(len(gs)):
-        sums = _add_three(sums, split(gs[k], larger(0.0, ps[k]), gs[k]))
-    return _team_triple(teams, sums, nothing)
+        sums = _add_three(sums, split(np.float64(gs[k]), larger(0.0, np.float64(ps[k])), np.float64(gs[k])))
+    return _team_triple(teams, sums)
 
 
 @inline
@@ -148,14 +155,19 @@ def _log_softmax_slope(g: Any, p: Any, totals: State) -> Any:
     return where(p < 0.0, 0.0, where(p > 0.5, muladd(-p, rest, kept), g - product(total, p)))
 
 
+_MASKED = (-math.inf,)
 _METHODS = {
-    "logsumexp": Method(1, _summariser(in_double=True), _size, merge_peaks),
-    "weighted_logsumexp": Method(2, _summariser(in_double=True, weighted=True), _size_and_sign, merge_peaks),
-    "softmax": Method(1, _summariser(keeps_shares=True), _factor, merge_peaks, _probability, _shares),
-    "log_softmax": Method(1, _summariser(), _peak_and_log, merge_peaks, _log_probability),
-    "softmax_pullback": Method(2, _summarise_softmax, _dominant_and_mean, merge_sums, _softmax_slope),
+    "logsumexp": Method(_MASKED, _summariser(in_double=True), _size, merge_peaks),
+    "weighted_logsumexp": Method(
+        (-math.inf, 0.0), _summariser(in_double=True, weighted=True), _size_and_sign, merge_peaks
+    ),
+    "softmax": Method(_MASKED, _summariser(keeps_shares=True), _factor, merge_peaks, _probability, _shares),
+    "log_softmax": Method(_MASKED, _summariser(), _peak_and_log, merge_peaks, _log_probability),
+    "softmax_pullback": Method(
+        (0.0, 0.0), _summarise_softmax, _dominant_and_mean, merge_sums, _softmax_slope
+    ),
     "log_softmax_pullback": Method(
-        2, _summarise_log_softmax, _totals, merge_sums, _log_softmax_slope, _exponentiate
+        (0.0, -math.inf), _summarise_log_softmax, _totals, merge_sums, _log_softmax_slope, _exponentiate
     ),
 }
 
