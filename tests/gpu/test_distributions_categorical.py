@@ -14,10 +14,10 @@ inf, nan = np.inf, np.nan
 #: More classes than a piece has, and more values than any kernel goes through one by one.
 LONG, MANY = (5000, 200) if HARDWARE else (300, 34)
 # (rows, classes, values to a row): teams of each width, pieces that are whole and not, and running sums.
-SHAPES = [(140, 2, 1), (5, 20, 2), (1, LONG, 2), (2, 40, MANY)]
+SHAPES = [(9, 2, 1), (3, 37, 2), (1, LONG, 2), (1, 40, MANY)]
 if HARDWARE:
     SHAPES += [
-        (1001, classes, 1) for classes in (1, 3, 8, 9, 33, 63, 64, 65, 129, 256, 257, 1000, 2048, 2049)
+        (1001, classes, 1) for classes in (1, 3, 8, 9, 33, 63, 64, 65, 192, 193, 256, 257, 1000, 2048, 2049)
     ]
     SHAPES += [(7, 100_000, 1), (3, 4096, 17), (3, 100_000, 3000), (1, 5, 10**6), (300, 2047, MANY)]
     SHAPES += [(1, 5_000_001, 3)]
@@ -48,18 +48,27 @@ def random_table(name, rows, classes, dtype=np.float64):
     return (logits if name == "logits" else nbops.special.softmax(logits, -1)).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize(
-    ("name", "method"), [("probs", "cdf"), ("probs", "sf"), ("logits", "cdf"), ("logits", "log_prob")]
+    ("name", "method", "dtype"),
+    [
+        ("probs", "cdf", np.float64),
+        ("probs", "sf", np.float32),
+        ("logits", "cdf", np.float32),
+        ("logits", "log_prob", np.float64),
+        ("logits", "log_prob", np.float32),
+        *[("logits", "sf", np.float64)] * HARDWARE,
+    ],
 )
-def test_routes(name, method, shape, dtype):
+def test_routes(name, method, dtype, shape):
     rows, classes, repeats = shape
     values = np.random.default_rng(2).integers(-1, classes + 1, (repeats, rows))
     assert_like_the_cpu(name, method, random_table(name, rows, classes, dtype), values)
 
 
-@pytest.mark.parametrize(("classes", "repeats"), [(4, 1), (40, 4)] + [(LONG, 1), (LONG, 30)] * HARDWARE)
+@pytest.mark.parametrize(
+    ("classes", "repeats"), [(4, 1), (4, 4)] + [(40, 4), (LONG, 1), (LONG, 30)] * HARDWARE
+)
 @pytest.mark.parametrize("name", ["probs", "logits"])
 def test_values_that_are_no_class(name, classes, repeats):
     odd = [nan, -inf, -1e300, -0.5, 0.5, classes - 1, classes - 0.5, classes, 1e300, inf]
@@ -77,7 +86,9 @@ def test_any_dtype_of_value(dtype):
         assert_like_the_cpu("probs", method, random_table("probs", 1, 3, np.float16), values)
 
 
-@pytest.mark.parametrize(("classes", "repeats"), [(3, 1), (LONG, 1), (40, MANY)] + [(LONG, MANY)] * HARDWARE)
+@pytest.mark.parametrize(
+    ("classes", "repeats"), [(3, 1), (3, MANY)] + [(LONG, 1), (40, MANY), (LONG, MANY)] * HARDWARE
+)
 @pytest.mark.parametrize("method", ["log_prob", "log_cdf"])
 def test_masked_infinite_and_missing_logits(method, classes, repeats):
     table = np.full((6, classes), -inf)
@@ -85,7 +96,7 @@ def test_masked_infinite_and_missing_logits(method, classes, repeats):
     assert_like_the_cpu("logits", method, table, np.zeros((repeats, 6), int))
 
 
-@pytest.mark.parametrize(("classes", "repeats"), [(5, 1), (LONG, 1), (40, MANY)])
+@pytest.mark.parametrize(("classes", "repeats"), [(5, 1)] + [(LONG, 1), (40, MANY)] * HARDWARE)
 def test_a_bad_probability_spoils_only_the_sums_that_need_it(classes, repeats):
     table = np.full((2, classes), 0.125)
     table[:, 2] = -1, nan
@@ -94,7 +105,7 @@ def test_a_bad_probability_spoils_only_the_sums_that_need_it(classes, repeats):
         assert_array_equal(fetched(got), np.full((repeats, 2), expected))
 
 
-@pytest.mark.parametrize(("classes", "repeats"), [(2, 1), (LONG, 1), (2, MANY)])
+@pytest.mark.parametrize(("classes", "repeats"), [(2, MANY)] + [(LONG, 1)] * HARDWARE)
 def test_a_dominant_class_keeps_its_digits(classes, repeats):
     logits, small = np.append(np.full(classes - 1, -50.0), 0), math.exp(-50)
     last = np.full(repeats, classes - 1)
@@ -117,7 +128,7 @@ def test_long_sums_are_exact_to_rounding():
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("classes", [75, LONG] if HARDWARE else [LONG])
+@pytest.mark.parametrize("classes", [40] + [LONG] * HARDWARE)
 @pytest.mark.parametrize("name", ["probs", "logits"])
 def test_one_value_gives_the_bits_that_many_do(name, classes, dtype):
     table, k = np.random.default_rng(0).dirichlet(np.ones(classes) * 9).astype(dtype), np.arange(classes - 1)

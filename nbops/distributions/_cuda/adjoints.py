@@ -18,11 +18,12 @@ from nbops.distributions._cuda.teams import (
     as_table,
     cut_of,
     doubles,
+    first_turn,
     launch,
     member,
     piece_of,
     task_in,
-    turns,
+    turn_step,
     with_teams,
 )
 from nbops.indexing import segment_sum
@@ -39,17 +40,8 @@ def log_prob_gradient(g: Any, logits: Any, values: Any) -> DeviceArray:
         hits = _by_class(g, np.where(np.floor(values) == values, values, -1), cut.classes)
         return _gradient_from_hits(hits, table, cut).astype(table.dtype, copy=False)
     out, known = empty(table.shape, table.dtype), known_normalisers(False, table, cut)
-    launch(
-        _log_prob_gradient(cut.team_bits),
-        rows * cut.pieces,
-        cut,
-        repeats,
-        table,
-        known,
-        doubles(values),
-        doubles(g),
-        out,
-    )
+    inputs = table, known, doubles(values), doubles(g)
+    launch(_log_prob_gradient(cut.team_bits), rows * cut.pieces, cut, repeats, *inputs, out)
     return out
 
 
@@ -67,18 +59,8 @@ def spread(below: Any, above: Any, edges: Any, logits: Any) -> DeviceArray:
             total = scale(total, _softmax(table, cut)[0])
         return total.astype(table.dtype, copy=False)
     out, known = empty((rows, cut.classes), table.dtype), known_normalisers(False, table, cut)
-    launch(
-        _spread(cut.team_bits),
-        rows * cut.pieces,
-        cut,
-        repeats,
-        table,
-        known,
-        doubles(edges),
-        doubles(below),
-        doubles(above),
-        out,
-    )
+    inputs = table, known, *map(doubles, (edges, below, above))
+    launch(_spread(cut.team_bits), rows * cut.pieces, cut, repeats, *inputs, out)
     return out
 
 
@@ -113,7 +95,8 @@ def _log_prob_gradient(team_bits: int) -> Kernel:
         tasks: int, cut: Cut, repeats: int, logits: Any, known: Any, values: Any, g: Any, out: Any
     ) -> None:
         cut = with_teams(cut, team_bits)
-        for turn in turns(tasks, cut):
+        turn = first_turn(cut)
+        while turn < tasks:
             row, start, stop = piece_of(task_in(turn, tasks, cut), cut)
             top, rest = normaliser(logits, known, row, cut)
             # 1 - softmax would cancel for a class with most of the mass, so its cotangents are kept apart.
@@ -133,6 +116,7 @@ def _log_prob_gradient(team_bits: int) -> Kernel:
                         hits += load(g, i, ZERO)
                 slope = hits - (0.0 if pulled == 0 else weight(logits, x, top) * (pulled * share))
                 store(out, j, (on_dominant * rest - on_others) * share if rest < 1 and x == top else slope)
+            turn += turn_step(cut)
 
     return gradient_of_rows
 
@@ -152,7 +136,8 @@ def _spread(team_bits: int) -> Kernel:
         out: Any,
     ) -> None:
         cut = with_teams(cut, team_bits)
-        for turn in turns(tasks, cut):
+        turn = first_turn(cut)
+        while turn < tasks:
             row, start, stop = piece_of(task_in(turn, tasks, cut), cut)
             top, rest = normaliser(logits, known, row, cut) if logits.size else (ZERO, ZERO)
             share = 1 / (1 + rest)
@@ -163,5 +148,6 @@ def _spread(team_bits: int) -> Kernel:
                 if logits.size and total != 0:
                     total *= weight(logits, load(logits, j, ZERO), top) * share
                 store(out, j, total)
+            turn += turn_step(cut)
 
     return spread_over_rows

@@ -16,11 +16,12 @@ from nbops.distributions._cuda.teams import (
     as_table,
     as_values,
     cut_of,
+    first_turn,
     launch,
     member,
     row_of,
     task_in,
-    turns,
+    turn_step,
     with_teams,
 )
 
@@ -42,7 +43,8 @@ def _log_prob(team_bits: int) -> Kernel:
         tasks: int, cut: Cut, repeats: int, logits: Any, known: Any, values: Any, out: Any
     ) -> None:
         cut = with_teams(cut, team_bits)
-        for turn in turns(tasks, cut):
+        turn = first_turn(cut)
+        while turn < tasks:
             i = task_in(turn, tasks, cut)
             row, k = row_of(i, repeats), load(values, i, ZERO)
             top, rest = normaliser(logits, known, row, cut)
@@ -52,5 +54,6 @@ def _log_prob(team_bits: int) -> Kernel:
                 shifted = 0.0 if x == top else x - top
             if member(cut) == 0:
                 store(out, i, shifted - log1p(rest))
+            turn += turn_step(cut)
 
     return log_prob_at

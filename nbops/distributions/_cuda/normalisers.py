@@ -20,6 +20,7 @@ from nbops.distributions._cuda.teams import (
     ZERO,
     Cut,
     fetch,
+    first_turn,
     greatest,
     launch,
     member,
@@ -27,7 +28,7 @@ from nbops.distributions._cuda.teams import (
     task_in,
     team_max,
     team_sum,
-    turns,
+    turn_step,
     unrolled,
     with_teams,
 )
@@ -42,7 +43,7 @@ def normalisers(logits: DeviceArray, cut: Cut) -> DeviceArray:
     if cut.pieces == 1:
         return of_pieces
     of_rows = empty(2 * rows, np.float64)
-    launch(_merge_pieces, rows, cut, of_pieces, of_rows)
+    launch(_merge_pieces, rows, cut, logits, of_pieces, of_rows)
     return of_rows
 
 
@@ -106,7 +107,8 @@ def _normalise_pieces(team_bits: int) -> Kernel:
     @kernel(resident=3)
     def normalise_pieces(tasks: int, cut: Cut, logits: Any, out: Any) -> None:
         cut = with_teams(cut, team_bits)
-        for turn in turns(tasks, cut):
+        turn = first_turn(cut)
+        while turn < tasks:
             task = task_in(turn, tasks, cut)
             _, start, stop = piece_of(task, cut)
             top, rest = _scan(logits, start, stop, cut)
@@ -115,20 +117,22 @@ def _normalise_pieces(team_bits: int) -> Kernel:
             if member(cut) == 0:
                 store(out, task, top)
                 store(out, tasks + task, rest)
+            turn += turn_step(cut)
 
     return normalise_pieces
 
 
 @kernel()
-def _merge_pieces(rows: int, cut: Cut, of_pieces: Any, out: Any) -> None:
+def _merge_pieces(rows: int, cut: Cut, logits: Any, of_pieces: Any, out: Any) -> None:
     cut = with_teams(cut, WHOLE_WARP)
-    for row in turns(rows, cut):
+    row = first_turn(cut)
+    while row < rows:
         start, stop = row * cut.pieces, (row + 1) * cut.pieces
         top, total, lost, ties = greatest(of_pieces, start, stop, cut), ZERO, ZERO, ZERO
         for i in range(start + lane(), stop, 1 << cut.team_bits):
             own, rest = load(of_pieces, i, ZERO), load(of_pieces, rows * cut.pieces + i, ZERO)
             total, lost = add_exactly(
-                total, lost, rest if own == top else (1 + rest) * decay(own - top, ZERO)
+                total, lost, rest if own == top else (1 + rest) * weight(logits, own, top)
             )
             ties += own == top
         total, lost = team_sum(total, lost, cut)
@@ -136,3 +140,4 @@ def _merge_pieces(rows: int, cut: Cut, of_pieces: Any, out: Any) -> None:
         if lane() == 0:
             store(out, row, top)
             store(out, rows + row, rest)
+        row += turn_step(cut)

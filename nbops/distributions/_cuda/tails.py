@@ -26,6 +26,7 @@ from nbops.distributions._cuda.teams import (
     cut_of,
     doubles,
     fetch,
+    first_turn,
     greatest,
     launch,
     member,
@@ -33,7 +34,7 @@ from nbops.distributions._cuda.teams import (
     row_of,
     task_in,
     team_sum,
-    turns,
+    turn_step,
     unrolled,
     with_teams,
 )
@@ -81,7 +82,7 @@ def split_softmax(logits: Any, edges: Any) -> tuple[DeviceArray, DeviceArray]:
 
 def first_reaching(cdf: Any, levels: Any) -> DeviceArray:
     out = empty(levels.shape, np.int64)
-    _bisect.over(out.size, cdf.shape[1], levels.shape[1], doubles(cdf), doubles(levels), out)
+    _bisect.over(out.size, cdf.shape[1], levels.shape[1], as_table(cdf), doubles(levels), out)
     return out
 
 
@@ -111,7 +112,7 @@ def _by_stages(
     for side, out in zip(sides, outputs):
         if running.size:
             launch(_run_sums, pieces, cut, side[0], least, table, tops, totals, running)
-            _look_up.over(out.size, cut.classes, repeats, side, running, values, out)
+            _look_up.over(out.size, repeats, side, table, running, values, out)
         else:
             launch(_long_sums, out.size, cut, repeats, side, least, table, tops, totals, values, out)
 
@@ -175,7 +176,8 @@ def _short_sums(team_bits: int) -> Kernel:
         tasks: int, cut: Cut, repeats: int, side: Any, least: float, table: Any, values: Any, out: Any
     ) -> None:
         cut = with_teams(cut, team_bits)
-        for turn in turns(tasks, cut):
+        turn = first_turn(cut)
+        while turn < tasks:
             i = task_in(turn, tasks, cut)
             k, first = load(values, i, ZERO), row_of(i, repeats) * cut.classes
             edge = first + _count_below(k, side[1], cut.classes)
@@ -184,18 +186,20 @@ def _short_sums(team_bits: int) -> Kernel:
             total, lost = team_sum(total, lost, cut)
             if member(cut) == 0:
                 store(out, i, _tail(total + lost, k, side, cut.classes))
+            turn += turn_step(cut)
 
     return short_sums
 
 
 @family
 def _short_splits(team_bits: int) -> Kernel:
-    @kernel(resident=4)
+    @kernel(resident=3)
     def short_splits(
         tasks: int, cut: Cut, repeats: int, logits: Any, edges: Any, below: Any, above: Any
     ) -> None:
         cut = with_teams(cut, team_bits)
-        for turn in turns(tasks, cut):
+        turn = first_turn(cut)
+        while turn < tasks:
             i, width = task_in(turn, tasks, cut), 1 << cut.team_bits
             k, start = load(edges, i, ZERO), row_of(i, repeats) * cut.classes
             edge, stop = start + classes_below(k, cut.classes), start + cut.classes
@@ -212,6 +216,7 @@ def _short_splits(team_bits: int) -> Kernel:
                 low, high = low + low_lost, high + high_lost
                 store(below, i, low / (low + high))
                 store(above, i, high / (low + high))
+            turn += turn_step(cut)
 
     return short_splits
 
@@ -219,12 +224,14 @@ def _short_splits(team_bits: int) -> Kernel:
 @kernel()
 def _total_pieces(tasks: int, cut: Cut, least: float, table: Any, tops: Any, totals: Any) -> None:
     cut = with_teams(cut, WHOLE_WARP)
-    for task in turns(tasks, cut):
+    task = first_turn(cut)
+    while task < tasks:
         row, start, stop = piece_of(task, cut)
         total, lost = _added(table, start, stop, _rule(tops, row, least), cut)
         total, lost = team_sum(total, lost, cut)
         if lane() < 2:
             store(totals, 2 * task + lane(), lost if lane() else total)
+        task += turn_step(cut)
 
 
 @kernel()
@@ -241,7 +248,8 @@ def _long_sums(
     out: Any,
 ) -> None:
     cut = with_teams(cut, WHOLE_WARP)
-    for i in turns(tasks, cut):
+    i = first_turn(cut)
+    while i < tasks:
         k, row = load(values, i, ZERO), row_of(i, repeats)
         count = _count_below(k, side[1], cut.classes)
         piece = row * cut.pieces + min(count >> cut.piece_bits, cut.pieces - 1)
@@ -251,6 +259,7 @@ def _long_sums(
         total, lost = _sum_before(total, lost, totals, row, piece, side[0], cut)
         if lane() == 0:
             store(out, i, _tail(total + lost, k, side, cut.classes))
+        i += turn_step(cut)
 
 
 @kernel()
@@ -259,7 +268,8 @@ def _run_sums(
 ) -> None:
     """Each class gets the sum of its own term and of those before it, or with `upper` after it."""
     cut = with_teams(cut, WHOLE_WARP)
-    for piece in turns(tasks, cut):
+    piece = first_turn(cut)
+    while piece < tasks:
         row, start, stop = piece_of(piece, cut)
         carried, carried_lost = _sum_before(ZERO, ZERO, totals, row, piece, upper, cut)
         for done in range(0, stop - start, WARP):
@@ -278,10 +288,12 @@ def _run_sums(
             if inside:
                 store(running, j, total + lost)
             carried, carried_lost = shuffle(total, WARP - 1), shuffle(lost, WARP - 1)
+        piece += turn_step(cut)
 
 
 @kernel()
-def _look_up(classes: int, repeats: int, side: Any, running: Any, values: Any, out: Any) -> None:
+def _look_up(repeats: int, side: Any, table: Any, running: Any, values: Any, out: Any) -> None:
+    classes = table.shape[1]
     for i in range(first_item(), out.size, item_step()):
         k = load(values, i, ZERO)
         j = _count_below(k, side[1], classes) - (0 if side[0] else 1)

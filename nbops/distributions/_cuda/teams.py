@@ -47,7 +47,10 @@ def cut_of(classes: int) -> Cut:
 
 def launch(kernel: Kernel, tasks: int, cut: Cut, *args: Any) -> None:
     """`kernel(tasks, cut, *args)`, with a team for each task."""
-    kernel.launch(-((-tasks << cut.team_bits) // BLOCK), tasks, cut, *args)
+    if cut.team_bits:
+        kernel.launch(-((-tasks << cut.team_bits) // BLOCK), tasks, cut, *args)
+    else:
+        kernel.over(tasks, tasks, cut, *args)
 
 
 def doubles(x: Any) -> DeviceArray:
@@ -70,9 +73,17 @@ def with_teams(cut: Cut, team_bits: int) -> Cut:
 
 
 @inline
-def turns(tasks: int, cut: Cut) -> range:
-    """The tasks of this warp's first team. All its lanes take each turn, as shuffles require."""
-    return range((first_item() - lane()) >> cut.team_bits, tasks, item_step() >> cut.team_bits)
+def first_turn(cut: Cut) -> int:
+    """With `turn_step`, the tasks of this warp's first team. All its lanes take each turn, as shuffles need.
+
+    The loop is a `while`: a `range` would cost a division, and four registers.
+    """
+    return (first_item() - lane()) >> cut.team_bits
+
+
+@inline
+def turn_step(cut: Cut) -> int:
+    return item_step() >> cut.team_bits
 
 
 @inline
