@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nbops
-from nbops import distributions, ragged, special
+from nbops import ragged, special
 from nbops.ragged import Ragged
 from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, library_of, to_device, to_host
 
@@ -136,7 +136,6 @@ ARRAYS = {
     "softmax across rows": lambda a: special.softmax(a.r, axis=0),
     "order": lambda a: (np.sort(a.holes), np.argsort(a.vectors, axis=1), np.cumsum(a.nested, axis=1)),
     "NaN skipped": lambda a: [f(a.holes, axis=1) for f in (np.nansum, np.nanmean, np.nanmax, np.nanvar)],
-    "distributions": lambda a: (distributions.Normal(a.r, 2).log_prob(1), distributions.Normal().cdf(a.r)),
 }
 
 

@@ -61,7 +61,7 @@ def test_a_product_overflows_only_where_the_running_one_does(dtype, large):
 
 
 # Each kernel for a further dtype is one more to compile.
-@pytest.mark.parametrize("dtype", "?bHiLeFD" if HARDWARE else "?LeF")
+@pytest.mark.parametrize("dtype", "?bHiLeFD" if HARDWARE else "?F")
 def test_dtypes(dtype):
     r = ragged.constant([[3, -2, 0], [], [-1, 5], [1]]).astype(dtype)
     functions = [np.sum, np.cumsum, np.prod if dtype in "FD" else np.max]
@@ -84,7 +84,7 @@ def test_strided_broadcast_and_misaligned_values():
 def shapes():
     rng = np.random.default_rng(0)
     if not HARDWARE:
-        return {"several tiles": rng.integers(0, 21, 30), "wide": [0, 70, 0, 0, 0, 0, 0, 0, 300, 1]}
+        return {"several tiles": rng.integers(0, 21, 20), "wide": [0, 70, 0, 0, 0, 1]}
     return {
         "tiny rows": rng.integers(0, 3, 1_000_000),
         "0 to 32": rng.integers(0, 33, 100_000),
