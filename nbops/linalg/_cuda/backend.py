@@ -132,7 +132,7 @@ def solve(
         (empty(0, np.int32), IN_ORDER) if pivots is None else members(pivots, 1, batch, np.int32)
     )
     inputs = (as_batch(a), as_batch(b), pivots.ravel()), (a_steps, b_steps, pivot_steps)
-    blocks, status = -(-count // layout.group) * layout.count, _new_status()
+    blocks, status = -(-count // layout.group) * layout.per_member, _new_status()
     sweep_kernel(dtype.type).launch(
         blocks, count, *inputs, out.ravel(), tuple(layout), sweeps, options, status
     )
@@ -143,6 +143,7 @@ def _solve_folded(
     a: Any, pivots: Any, b: Any, out: Any, own: Shape, options: int, sweeps: tuple[int, int]
 ) -> int:
     """The batch axes along which a matrix is shared join the columns of its right side."""
+    x: Any
     shared = [axis for axis, extent in enumerate(own) if extent == 1]
     target, sides = (
         np.moveaxis(x, shared, range(-1 - len(shared), -1))

@@ -54,7 +54,7 @@ def _meet(team: int) -> None:
 
 
 @inline
-def _largest(work: Any, matrix: Any, k: int, rank: int, lanes: int) -> Any:
+def _largest(work: Any, matrix: Any, k: int, rank: int, lanes: Any) -> Any:
     """The first row from k on whose element in column k is the largest. NaN counts as inf."""
     at, step, m, _ = matrix
     i, partner, largest = np.int32(k + rank), np.int32(k), magnitude(work.dtype.type(0))
@@ -64,7 +64,7 @@ def _largest(work: Any, matrix: Any, k: int, rank: int, lanes: int) -> Any:
         if size > largest:
             partner, largest = i, size
         i = np.int32(i + lanes)
-    apart = np.int32(1)
+    apart: Any = np.int32(1)
     while apart < lanes:
         row, size = shuffle(partner, lane() ^ apart), shuffle(largest, lane() ^ apart)
         if (size > largest) | ((size == largest) & (row < partner)):
@@ -74,7 +74,7 @@ def _largest(work: Any, matrix: Any, k: int, rank: int, lanes: int) -> Any:
 
 
 @inline
-def _pivot(work: Any, matrix: Any, k: int, rank: int, lanes: int) -> Any:
+def _pivot(work: Any, matrix: Any, k: int, rank: int, lanes: Any) -> Any:
     """Exchange rows and divide column k, by `lanes` threads of one warp. Gives `_largest`."""
     (at, step, m, n), (partner, largest) = matrix, _largest(work, matrix, k, rank, lanes)
     cuda.syncwarp()

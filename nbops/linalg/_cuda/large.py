@@ -10,7 +10,7 @@ from nbops.linalg._cuda import vendor
 from nbops.linalg._dense_adjoints import take_rows
 
 
-def _copied(x: DeviceArray, dtype: np.dtype) -> DeviceArray:
+def _copied(x: DeviceArray, dtype: np.dtype) -> Any:
     out = empty(x.shape, dtype)
     out[...] = x
     return out
@@ -45,7 +45,7 @@ def solve(
     for how in (how for how in sweeps if how != plan.NO_SWEEP):
         lower, transposed = (bool(how & flag) == is_fortran for flag in (plan.LOWER, plan.TRANSPOSED))
         # BLAS conjugates only what it transposes, so the conjugate system is solved instead.
-        turn = np.conj if how & plan.CONJUGATED and dtype.kind == "c" else dense
+        turn: Any = np.conj if how & plan.CONJUGATED and dtype.kind == "c" else dense
         vendor.trsm(matrices, x := turn(x), lower, transposed, bool(how & plan.UNIT))
         x = turn(x)
     x = take_rows(x.mT, order) if order is not None and is_transposed else x.mT

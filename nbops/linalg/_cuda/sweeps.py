@@ -20,13 +20,13 @@ _NARROWEST_STRIP = 8
 
 class Strips(NamedTuple):
     """A block takes `strip` columns of `group` members, whose slots are `slot` long, with `team` threads for
-    each column. There are `count` strips to a member."""
+    each column. A member has `per_member` strips."""
 
     group: int
     team: int
     slot: int
     strip: int
-    count: int
+    per_member: int
 
 
 @functools.lru_cache(maxsize=256)
@@ -58,7 +58,7 @@ def _exchange(work: Any, column: Any, pivots: Any, start: int, count: int, backw
 
 
 @inline
-def _sweep(work: Any, at: int, n: int, column: Any, how: int, role: Any) -> bool:
+def _sweep(work: Any, at: Any, n: int, column: Any, how: int, role: Any) -> bool:
     """Solve in place, a team to a column, with the triangle that `how` names. True if it is singular."""
     (top, step), (is_live, rank, team), singular = column, role, False
     down, right = (np.int64(1), n | 1) if how & plan.TRANSPOSED else (n | 1, np.int64(1))
