@@ -15,8 +15,6 @@ from tests.cases.linalg import dominant, shuffled
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
 
 EYE, ONES = np.eye(3), np.ones(3)
-# Each is a compilation, for which the simulated run pays too.
-DTYPES = INEXACT if HARDWARE else (np.float64,)
 needs_hardware = pytest.mark.skipif(not HARDWARE, reason="it would take the simulator minutes")
 
 
@@ -163,8 +161,10 @@ def test_proportional_rows_are_exactly_singular(monkeypatch, fewest):
     assert_array_equal(*to_host(linalg.det(a)), [0, 0])
 
 
-def test_singular_factors(route):
-    a = np.array([EYE, [[0, 1, 2], [0, 2, 4], [0, 4, 9]]])
+@pytest.mark.parametrize("dtype", INEXACT if HARDWARE else (np.complex128,))
+def test_singular_factors(route, dtype):
+    a = np.array([EYE, [[0, 1, 2], [0, 2, 4], [0, 4, 9]]], dtype)
+    check(lambda a: linalg.inv(a, on_singular="nan"), a)
     for function in linalg.lu, linalg.det, linalg.slogdet:
         check(function, a)
     with pytest.warns(LinAlgWarning, match="batch index 1") as caught:

@@ -79,7 +79,8 @@ def _member(operand: Any, index: int) -> Any:
 @kernel(resident=3)
 def _multiply(items: int, left: Any, right: Any, out: Any, sides: Shape, strong: Strong) -> None:
     (m, depth, n), totals = sides, cuda.local.array(_ROWS, out.dtype)
-    for item in range(first_item(), items, item_step()):
+    item = first_item()
+    while item < items:
         tile, j = _divided(item, n)
         member, tile = _divided(tile, (m + _ROWS - 1) // _ROWS)
         a, b, top = _member(left, member), _member(right, member), tile * _ROWS
@@ -101,3 +102,4 @@ def _multiply(items: int, left: Any, right: Any, out: Any, sides: Shape, strong:
                     if not ((strong[0] and x == 0) or (strong[1] and y == 0)):
                         totals[0] += x * y
                 result[np.uint32(i * n + j)] = totals[0]
+        item += item_step()
