@@ -62,8 +62,8 @@ ROWS = [
     repeat("1e8", 10**8, 7, "70% of a copy"),
     repeat("2e6", 2 * 10**6, 500),
     Row(
-        "sequence_mask, 3e7×64",
-        lambda rng: (rng.integers(0, 65, 3 * 10**7), 64),
+        "sequence_mask, 1.5e7×64",
+        lambda rng: (rng.integers(0, 65, 15 * 10**6), 64),
         indexing.sequence_mask,
         lambda lengths, maxlen: cupy.arange(maxlen) < lengths[:, None],
         lambda lengths, maxlen: torch.arange(maxlen, device="cuda") < lengths[:, None],

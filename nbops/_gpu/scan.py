@@ -44,7 +44,7 @@ def _check_ascent(sums: Any) -> None:
 
 
 def scan_short_counts(counts: Any) -> tuple[DeviceArray, DeviceArray, int] | None:
-    """As `prefix_sums` in a quarter of the memory traffic, or None unless all counts are valid and small.
+    """As `prefix_sums` with a quarter of its memory traffic, or None unless all counts are valid and small.
 
     It gives the running sums within each tile, to be read by `field`; the sum before each tile and after
     the last; and the total.

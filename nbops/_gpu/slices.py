@@ -44,7 +44,10 @@ class Teams(NamedTuple):
     seats: int  # for one part of every slice
 
     def start(self, kernel: Kernel, *args: Any) -> None:
-        """Launch `kernel(teams, seats, *args)`, whose grid-stride loop goes over the seats."""
+        """Launch `kernel(teams, seats, *args)`, whose grid-stride loop goes over the seats.
+
+        That is a `while` loop: a range with a variable step would cost each thread a division.
+        """
         seats = self.seats * self.parts
         if self.team_bits:
             kernel.launch(seats // BLOCK, tuple(self), seats, *args)
@@ -90,7 +93,8 @@ def arranged(operands: tuple[Any, ...], shape: Shape, axes: Axes) -> tuple[list[
     after = [] if apart else long[reduced[-1] + 1 :]
     before = [axis for axis in order if axis not in axes and axis not in after]
     groups = before, [axis for axis in order if axis in axes], after
-    return sum(groups, []), tuple(math.prod(shape[axis] for axis in group) for group in groups)  # noqa: RUF017
+    folded = tuple(math.prod(shape[axis] for axis in group) for group in groups)
+    return [axis for group in groups for axis in group], folded
 
 
 def strided(x: Any, shape: Shape, order: list[int], folded: Shape, dtype: Any) -> Strided:

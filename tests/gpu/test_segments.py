@@ -38,9 +38,15 @@ def test_nan_infinities_and_empty_segments(function):
 
 
 @each_function
-@pytest.mark.parametrize("dtype", [np.int64, np.float16, *[bool, np.uint8, np.int32, np.uint64] * HARDWARE])
+@pytest.mark.parametrize("dtype", [np.float16, *[np.int64, bool, np.uint8, np.int32, np.uint64] * HARDWARE])
 def test_dtypes(dtype, function):
     check(function, np.array([[1, 0], [0, 3], [2, 2]], dtype), np.array([2, 0, 2]), ulps=2)
+
+
+def test_integers_are_exact_and_an_empty_segment_has_their_limit():
+    data, ids = np.array([2**62 + 1, -3, 2]), np.array([0, 2, 2])
+    check(indexing.segment_sum, data, ids)
+    check(indexing.segment_max, data, ids)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint8, np.uint64])

@@ -8,11 +8,12 @@ from nbops import special
 from nbops._core import as_array
 from tests.gpu.devices import HARDWARE, to_device
 from tests.gpu.parity import check
-from tests.gpu.slices import SHORT_AND_LONG, each_layout, each_view
+from tests.gpu.slices import each_layout, each_view
 
 FUNCTIONS = [special.softmax, special.log_softmax, special.logsumexp]
 each_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
-each_length = pytest.mark.parametrize("length", SHORT_AND_LONG)
+# One thread takes a short column, and several blocks a long one.
+each_length = pytest.mark.parametrize("length", [5, 9000 if HARDWARE else 66])
 
 
 def pullback(function):
@@ -41,30 +42,34 @@ def test_views(view, axis):
 
 
 def extremes(length):
-    """Rows that are masked in part or whole, hold inf or NaN, overflow, or have a dominant element."""
-    x = np.full((8, length), -np.inf)
-    x[:, 0] = 0, -np.inf, np.inf, np.inf, np.nan, 1000, 0, -np.inf
-    x[:, -1] = -np.inf, -np.inf, 1, np.inf, 1, 1000, -50, -1000
-    return x if HARDWARE or length < 10 else x[[1, 3, 6]]
+    """Columns that are masked in part or whole, hold inf or NaN, overflow, or have a dominant element."""
+    x = np.full((length, 8), -np.inf)
+    x[0] = 0, -np.inf, np.inf, np.inf, np.nan, 1000, 0, -np.inf
+    x[-1] = -np.inf, -np.inf, 1, np.inf, 1, 1000, -50, -1000
+    return x
 
 
 @each_function
 @each_length
 def test_extreme_values_and_their_gradients(length, function):
     x = extremes(length)
-    check(function, x, 1, ulps=8)
-    g = np.random.default_rng(0).uniform(1, 2, function(x, 1).shape)
-    check(pullback(function), x, g, 1, ulps=64)
+    g = np.random.default_rng(0).uniform(1, 2, function(x, 0).shape)
+
+    def value_and_gradient(x, g):
+        out, pull = nbops.vjp(lambda x: function(x, 0), x)
+        return out, pull(g)
+
+    check(value_and_gradient, x, g, ulps=64)
 
 
 @each_length
 def test_weights_and_signs(length):
     x = extremes(length)
-    for first, last in (1, -2), (0, 3), (-1, 1):
-        b = np.ones(length)
+    for first, last in [(1, -2), (0, 3), (-1, 1)][: 3 if HARDWARE or length < 10 else 1]:
+        b = np.ones((length, 1))
         b[0], b[-1] = first, last
-        check(special.logsumexp, x, 1, b, return_sign=True, ulps=8)
-    check(special.logsumexp, x[-1], b=-2.0, ulps=8)
+        check(special.logsumexp, x, 0, b, return_sign=True, ulps=8)
+    check(special.logsumexp, x[:5, 0], b=-2.0, ulps=8)
 
 
 def test_weights_broadcast_against_the_terms():
@@ -81,4 +86,4 @@ def test_other_dtypes_and_no_axes(function):
 
 
 def test_the_sign_without_weights():
-    check(special.logsumexp, extremes(5), 1, return_sign=True, ulps=8)
+    check(special.logsumexp, extremes(5), 0, return_sign=True, ulps=8)

@@ -10,7 +10,7 @@ from nbops._core import OPS, Axes, broadcast_shape
 from nbops._gpu import DeviceArray, Kernel, empty, family, full
 from nbops._gpu.slices import State, across_team
 from nbops._jit import inline
-from nbops._jit.simd import larger, muladd, splat, where
+from nbops._jit.simd import larger, muladd, where
 from nbops.special._cpu.decay import decay
 from nbops.special._cpu.softmax import finish_logsumexp, finish_weighted, log_total, merge_peaks
 from nbops.special._cpu.softmax_pullback import merge_sums, product, split
@@ -84,7 +84,8 @@ def _factor(summary: State, is_slope: bool) -> Any:
 
 @inline
 def _probability(share: Any, y: Any, factor: Any) -> Any:
-    return share * splat(factor, share)
+    """In float64: a third rounding could put float32 more than 2 ulp off."""
+    return share * factor
 
 
 @inline
