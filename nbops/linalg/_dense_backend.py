@@ -19,6 +19,7 @@ from nbops.linalg._cpu import dense, plan
 from nbops.linalg._cpu.across import ACROSS
 from nbops.linalg._cpu.along import ALONG
 from nbops.linalg._cpu.dense_cholesky import cholesky_kernel
+from nbops.linalg._dense_checks import in_double
 
 # The largest orders for each method: where their times crossed on two Zen 4 cores, in every dtype.
 _MOST_ACROSS = 30
@@ -146,8 +147,8 @@ def repeated_status(status: int, distinct: np.ndarray, batch: Shape) -> int:
 
 
 def identity(n: int, dtype: np.dtype) -> np.ndarray:
-    """It may be shared, and so is not to be written to."""
-    return (_small_identity if n <= _MOST_ROWS_CACHED else np.eye)(n, dtype=dtype)
+    """The right side for an inverse in `dtype`. It may be shared, and so is not to be written to."""
+    return (_small_identity if n <= _MOST_ROWS_CACHED else np.eye)(n, dtype=in_double(dtype))
 
 
 def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np.ndarray, int]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted, portable
+from nbops._core import Array, Gradients, Op, Spec, Wanted, beside, lies_on_gpu, portable
 from nbops.linalg import _dense_backend
 from nbops.linalg._cpu import plan
 from nbops.linalg._dense_adjoints import harmless, take_rows, unused
@@ -148,7 +148,10 @@ def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, A
     return packed, order if index_dtype == _INT32 else order.astype(index_dtype)
 
 
-def _masks(m: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _masks(m: int, k: int, like: Array = None) -> tuple[Array, Array]:
+    if lies_on_gpu(like):
+        rows, columns = beside(np.arange(m)[:, None], like), np.arange(k)
+        return rows > columns, rows == columns
     return np.tri(m, k, -1, bool), np.eye(m, k, dtype=bool)
 
 
@@ -187,7 +190,7 @@ def lu(
     a = as_matrix("lu", a, "a", square=False)
     (m, n), (packed, pivots) = a.shape[-2:], decompose(a, function="lu", check=bool(check_finite))
     k, order = min(m, n), row_order(pivots, rows=m, inverse=True)
-    below, identity = (_small_masks if m <= _MOST_ROWS_CACHED else _masks)(m, k)
+    below, identity = _small_masks(m, k) if m <= _MOST_ROWS_CACHED else _masks(m, k, packed)
     lower = np.where(below, packed[..., :k], identity)
     upper = np.triu(packed[..., :k, :]) if m != n else np.where(below, False, packed)
     if permute_l:

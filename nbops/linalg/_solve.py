@@ -170,7 +170,7 @@ def _inverse_forward(a: Array, *factors: Array, strict: bool = False, backend: A
     dtype, n = working_dtype("inv", a.dtype), a.shape[-1]
     if not a.size:
         return np.empty_like(a, dtype)
-    identity = backend.identity(n, in_double(dtype))
+    identity = backend.identity(n, dtype)
     return _solved(a, identity, factors, a.shape[:-2], dtype, 0, strict, backend)
 
 

@@ -99,6 +99,7 @@ def lu_solve_case(trans):
         partial(per_member, lambda lu, piv, b: scipy.linalg.lu_solve((lu, piv), b, trans)),
         factored,
         wrt=(0, 2),
+        gpu=trans != 1,
     )
 
 
@@ -119,6 +120,7 @@ def cho_solve_case(lower):
         partial(per_member, lambda c, b: scipy.linalg.cho_solve((c, lower), b)),
         system(SMALL, dominant),
         wrt=(0, 1),
+        gpu=lower,
     )
 
 

@@ -98,6 +98,7 @@ CASES = [
         lambda rng, n: (rng.random((2, n)).argsort(), rng.normal(size=(3, 1, n, 2))),
         wrt=(1,),
         dtypes=INEXACT,
+        gpu=True,
     ),
     Case(
         "exponential_power_kernel",

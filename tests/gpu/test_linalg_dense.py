@@ -77,6 +77,7 @@ def test_registers_in_single_precision_and_in_several_turns(monkeypatch, rng):
     a = shuffled(rng, 2**22 + 99 if HARDWARE else 67, 2).astype(np.float32)
     check(linalg.lu_factor, a)
     check(linalg.solvevec, a, a[:, 0])
+    check(linalg.inv, a[:5])
 
 
 @pytest.mark.parametrize("n", range(1, 9) if HARDWARE else [8])
@@ -98,15 +99,15 @@ def test_every_size_of_team(rng, n, dtype):
 
 
 def test_teams_in_the_simulator_too(rng):
-    a = shuffled(rng, 2, 14)
+    a = shuffled(rng, 1, 14)
     check(linalg.solve, a, rng.normal(size=(14, 1)))
     check(linalg.cholesky, dominant(rng, 1, 14))
     check(linalg.solve, a[0, :2, :2] + 9 * np.eye(2), rng.normal(size=(2, 70)))
 
 
-@pytest.mark.parametrize("shape", [(5, 2), (2, 5), (1, 4), *([(3000, 1), (2, 2000), (200, 90)] * HARDWARE)])
+@pytest.mark.parametrize("shape", [(33, 2), (2, 5), (1, 4), *([(1500, 1), (2, 2000), (200, 90)] * HARDWARE)])
 def test_tall_and_wide(route, rng, shape):
-    check(linalg.lu_packed, rng.normal(size=(3, *shape)), tolerance=64 * min(shape))
+    check(linalg.lu, rng.normal(size=(2, *shape)), tolerance=64 * min(shape))
 
 
 @pytest.mark.parametrize("folds", [False, True])

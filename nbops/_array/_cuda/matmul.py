@@ -8,6 +8,7 @@ import numpy as np
 from nbops._array.matmul import Strong, product_spec, with_winning_zeros
 from nbops._core import Shape, unrepeated
 from nbops._gpu import DeviceArray, empty, full, kernel, members, on_device
+from nbops._gpu.slices import divided
 from nbops._gpu.threads import cuda, first_item, item_step, locate
 from nbops._jit import inline
 
@@ -58,12 +59,6 @@ def _operand(x: Any, batch: Shape, dtype: np.dtype) -> tuple[Any, ...]:
 
 
 @inline
-def _divided(x: int, y: int) -> tuple[Any, Any]:
-    quotient = np.int64(np.uint64(x) // np.uint64(y))
-    return quotient, x - quotient * y
-
-
-@inline
 def _element(operand: Any, i: int, j: int) -> Any:
     """Within a member, 32 bits are enough."""
     member, down, right = operand
@@ -81,8 +76,8 @@ def _multiply(items: int, left: Any, right: Any, out: Any, sides: Shape, strong:
     (m, depth, n), totals = sides, cuda.local.array(_ROWS, out.dtype)
     item = first_item()
     while item < items:
-        tile, j = _divided(item, n)
-        member, tile = _divided(tile, (m + _ROWS - 1) // _ROWS)
+        tile, j = divided(item, n)
+        member, tile = divided(tile, (m + _ROWS - 1) // _ROWS)
         a, b, top = _member(left, member), _member(right, member), tile * _ROWS
         # Rows past the last repeat it, which spares the loops a branch.
         for i in range(_ROWS):

@@ -6,6 +6,7 @@ import numpy as np
 
 from nbops._array._cpu.summation import add_exactly, corrected
 from nbops._gpu import BLOCK, DeviceArray, Kernel, dense, empty, family, kernel
+from nbops._gpu.slices import divided
 from nbops._gpu.threads import WARP, block_step, cuda, first_block, first_item, item_step, thread
 from nbops._jit import inline
 from nbops.linalg._toeplitz import spread_spec, sum_spec
@@ -34,12 +35,6 @@ def spread(diagonals: Any, rows: int, columns: int) -> DeviceArray:
     return out
 
 
-@inline
-def _divided(x: int, y: int) -> tuple[Any, Any]:
-    whole = np.int64(np.uint64(x) // np.uint64(y))
-    return whole, x - whole * y
-
-
 @family
 def _spread(index: type) -> Kernel:
     unsigned = np.uint32 if index is np.int32 else np.uint64
@@ -62,8 +57,8 @@ def _spread(index: type) -> Kernel:
             unsigned(diagonals.size - 1),
         )
         for start in range(first_block() * share + thread(), out.size, block_step() * share):
-            line, j = _divided(start, columns)
-            member, i = _divided(line, rows)
+            line, j = divided(start, columns)
+            member, i = divided(line, rows)
             place = index(j), index(i), index(member * (rows + columns - 1) + rows - 1 - i + j)
             for turn in range(_RUNS):
                 for e in range(_RUN):
@@ -97,8 +92,8 @@ def _sum_diagonals(matrices: Any, out: Any, sums: int, shape: tuple[int, int, in
     """A thread walks down a piece of one diagonal, and keeps the rounding error of its sum."""
     rows, columns, step = shape
     for item in range(first_item(), out.size, item_step()):
-        piece, rest = _divided(item, sums)
-        member, d = _divided(rest, (rows - 1) * step + columns)
+        piece, rest = divided(item, sums)
+        member, d = divided(rest, (rows - 1) * step + columns)
         # Row i has it in column d - (rows - 1 - i) · step. Neighbours start together, so as to read one row.
         top = max(0, rows - 1 - (d | (WARP - 1)) // step)
         bottom = min(rows, rows - 1 + (columns - (d & -WARP) + step - 1) // step)

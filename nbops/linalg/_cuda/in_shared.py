@@ -49,7 +49,7 @@ def teams(m: int, n: int, dtype: np.dtype) -> Teams | None:
 def _meet(team: int) -> None:
     if team > WARP:
         cuda.syncthreads()
-    else:
+    elif team > 1:
         cuda.syncwarp()
 
 
@@ -77,13 +77,13 @@ def _largest(work: Any, matrix: Any, k: int, rank: int, lanes: Any) -> Any:
 def _pivot(work: Any, matrix: Any, k: int, rank: int, lanes: Any) -> Any:
     """Exchange rows and divide column k, by `lanes` threads of one warp. Gives `_largest`."""
     (at, step, m, n), (partner, largest) = matrix, _largest(work, matrix, k, rank, lanes)
-    cuda.syncwarp()
+    _meet(lanes)
     j = np.int32(rank)
     while j < n:
         upper, lower = np.uint32(at + k * step + j), np.uint32(at + partner * step + j)
         work[upper], work[lower] = work[lower], work[upper]
         j = np.int32(j + lanes)
-    cuda.syncwarp()
+    _meet(lanes)
     i = np.int32(k + 1 + rank)
     while i < m and largest != 0:
         place = np.uint32(at + i * step + k)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._gpu import kernel
+from nbops._gpu.slices import divided
 from nbops._gpu.threads import Steps, first_item, item_step, locate, log
 from nbops._jit import inline
 from nbops.linalg._cpu.determinant import _HUGE, _LOG_HUGE, _TINY, _moderated
@@ -49,8 +50,8 @@ def determinants(lu: Any, steps: Steps, pivots: Any, pivot_steps: Steps, out: An
 def follow_rows(pivots: Any, rank: int, out: Any, rows: int, inverse: bool) -> None:
     """Each thread follows one row through all the exchanges: more work than making them, but no waiting."""
     for item in range(first_item(), out.size, item_step()):
-        member = np.int64(np.uint64(item) // np.uint64(rows))
-        row = np.int32(item - member * rows)
+        member, start = divided(item, rows)
+        row = np.int32(start)
         for i in range(rank):
             k = np.int32(i if inverse else rank - 1 - i)
             partner = pivots[np.uint64(member * rank + k)]
