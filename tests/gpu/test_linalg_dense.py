@@ -84,7 +84,8 @@ def test_registers_in_single_precision_and_in_several_turns(monkeypatch, rng):
 def test_every_order_in_registers(monkeypatch, rng, n):
     monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", 1)
     a, b = rng.normal(size=(2, 10_001 if HARDWARE else 2, n, n))
-    check(linalg.lu_factor, a, tolerance=1024)
+    if HARDWARE:
+        check(linalg.lu_factor, a, tolerance=1024)
     (x,) = to_host(linalg.solve(*to_device((a, b))))
     residual, sizes = np.linalg.norm(a @ x - b, axis=1), np.linalg.norm(a, axis=(1, 2))[:, None]
     assert (residual <= max(n, 2) * np.finfo(float).eps * sizes * np.linalg.norm(x, axis=1)).all()

@@ -33,7 +33,7 @@ def test_toeplitz_and_its_adjoint_in_every_shape(monkeypatch, rng, shape):
     assert_same(toeplitz_pullback(*to_device((c, r, g))), toeplitz_pullback(c, r, g), 4)
 
 
-@pytest.mark.parametrize("dtype", "?hefF" if HARDWARE else "?")
+@pytest.mark.parametrize("dtype", "?hefF" if HARDWARE else "iF")
 def test_toeplitz_moves_every_dtype(rng, dtype):
     c = rng.integers(0, 3, (2, 5)).astype(dtype)
     assert_same(linalg.circulant(to_device(c)), linalg.circulant(c), 0)

@@ -1,7 +1,7 @@
 """`_dense_backend` for a GPU: a matrix goes into a thread's registers, a block's shared memory, or cuSOLVER.
 
 A status may be a scalar on the device, so that the host waits only if it asks for `int(status)`. A kernel
-that is given single precision to work on in double may round its result too, which saves a pass.
+that is given float32 to work on in float64 may round its result too, which saves a pass.
 """
 
 import math
@@ -35,8 +35,8 @@ def _new_status() -> DeviceArray:
 
 
 def _stored(x: Any, dtype: np.dtype) -> np.dtype:
-    """The dtype in which a kernel that works in `dtype` reads `x`: it widens single precision itself."""
-    return np.dtype(x.dtype.char) if x.dtype.char + dtype.char in ("fd", "FD") else dtype
+    """The dtype in which a kernel that works in `dtype` reads `x`: it widens float32 itself."""
+    return np.dtype(np.float32) if x.dtype.char + dtype.char == "fd" else dtype
 
 
 def _elements(x: Any, dtype: np.dtype) -> DeviceArray:
@@ -157,7 +157,7 @@ def _solve_folded(
     shared = [axis for axis, extent in enumerate(own) if extent == 1]
     moved = list(range(-1 - len(shared), -1))
     target: Any = np.moveaxis(out, shared, moved)
-    sides = np.moveaxis(np.broadcast_to(on_device(b), out.shape), shared, moved)
+    sides: Any = np.moveaxis(np.broadcast_to(on_device(b), out.shape), shared, moved)
     x, status = solve(a, pivots, sides.reshape(*own, b.shape[-2], -1), own, out.dtype, options, sweeps)
     target[...] = x.reshape(target.shape)
     return repeated_status(int(status), x, out.shape[:-2])
