@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, beside, lies_on_gpu, shape_of, untraced
+from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, beside, shape_of, untraced
 
 _TRUTHS = (np.bool_, bool)
 
@@ -34,14 +34,6 @@ def anywhere(mask: Any) -> bool:
 def possibly(mask: Any) -> bool:
     """`anywhere`, for skipping a step that is harmless and on a GPU cheaper than the wait."""
     return bool(mask if type(mask) in _TRUTHS else type(mask) in ARRAY_TYPES or mask.any())
-
-
-def on_one_device(*operands: Array) -> list[Array]:
-    """The operands, of which those with axes are all on the GPU if any is. Scalars need no copy."""
-    for x in operands:
-        if lies_on_gpu(x):
-            return [beside(y, x) if shape_of(y) else y for y in operands]
-    return list(operands)
 
 
 def overlaid(result: Array, mask: Any, replacement: Array) -> Array:

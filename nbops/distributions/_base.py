@@ -128,7 +128,7 @@ class Distribution(Holder, abc.ABC):
         """Independent draws, with the shape `shape + batch_shape`; int64 from a discrete distribution.
 
         `key` is from `nbops.random`, or a `numpy.random.Generator`. A bad parameter raises `ValueError`.
-        For parameters on a GPU the draws are the same, since the generator runs on the host, and are copied.
+        The generator runs on the host, so parameters on a GPU give the same draws, which are copied there.
         """
         if self._is_ragged:
             if _as_shape(shape):
@@ -153,9 +153,8 @@ class Distribution(Holder, abc.ABC):
 
     def _sample(self, generator: np.random.Generator, size: Shape, *parameters: Array) -> Array:
         draws = self._draw(generator, size, *map(on_host, parameters))
-        return beside(
-            np.asarray(draws, np.int64 if self._DISCRETE else self._result_dtype([]))[()], *parameters
-        )
+        dtype = np.int64 if self._DISCRETE else self._result_dtype([])
+        return beside(np.asarray(draws, dtype)[()], *parameters)
 
     def _domain(self, name: str) -> Domain:
         return self._DOMAINS[name]
@@ -196,7 +195,8 @@ class Distribution(Holder, abc.ABC):
                 _check_count(value, "value")
             low, high = self._support(*self._plain_parameters())
             ends = f", from {low:g} to {high + past_the_end:.17g}" if np.ndim(high) == 0 else ""
-            require((value >= low) & (value <= high + past_the_end), value, "value", "in the support" + ends)
+            x = in_double(untraced(value))
+            require((x >= low) & (x <= high + past_the_end), value, "value", "in the support" + ends)
         return value, dtype
 
     def _check_parameters(self) -> None:

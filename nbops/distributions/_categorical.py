@@ -166,10 +166,10 @@ def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, t
         shape = np.broadcast_shapes(shape, own)
     if not is_wrapper(table):
         table = unrepeated(table, table.ndim - 1)
-    if not is_device_array(values):
-        values = beside(np.asarray(values, np.float64), table)
-    else:
+    if is_device_array(values):
         table, values = beside(table, values), values if values.dtype == np.int64 else in_double(values)
+    else:
+        values = beside(np.asarray(values, np.float64), table)
     rows = (1,) * (len(shape) + 1 - table.ndim) + table.shape[:-1]
     table = table.reshape(-1, table.shape[-1])
     if own != shape:

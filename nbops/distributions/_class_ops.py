@@ -241,5 +241,5 @@ first_reaching = Op(
     None,
     lambda cdf, levels: Spec(levels.shape, np.dtype(np.int64)),
     "batched",
-    cuda=_on_gpu("tails:first_reaching"),
+    cuda=_on_gpu("search:first_reaching"),
 )

@@ -17,12 +17,13 @@ from nbops._core import (
     Wanted,
     beside,
     broadcast_shape,
+    lies_on_gpu,
     scale,
     shape_of,
     untraced,
 )
 from nbops.autodiff import vjp
-from nbops.distributions._arrays import everywhere, held, in_double, on_one_device, overlaid, possibly
+from nbops.distributions._arrays import everywhere, held, in_double, overlaid, possibly
 from nbops.distributions._base import Distribution
 from nbops.distributions._domains import Domain
 from nbops.distributions._search import first_count_reaching
@@ -58,7 +59,12 @@ class _Scalar(Distribution):
                 faults.append((x, valid))
                 x = np.where(valid, x, domain.stand_in)
             operands.append(x)
-        result = beside(method(*on_one_device(*operands), **options), *operands)
+        if any(map(lies_on_gpu, operands)):
+            # Numbers stay on the host, where their work is done with no launch.
+            together = (beside(x, *operands) if shape_of(x) else x for x in operands)
+            result = beside(method(*together, **options), *operands)
+        else:
+            result = method(*operands, **options)
         for x, valid in faults:
             # Through exp, so that every derivative is NaN too.
             result = np.where(valid, result, np.exp(np.nan + x + result))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._core import Array, beside, is_device_array, on_host, shape_of, untraced
+from nbops._core import Array, beside, lies_on_gpu, on_host, shape_of, untraced
 from nbops.distributions._arrays import overlaid, patched
 from nbops.distributions._calculus import normal_entropy
 from nbops.special import logsumexp
@@ -79,16 +79,16 @@ def entropy(
 
 def _summed(total: Callable[..., Array], log_prob: LogProb, *operands: Array) -> Array:
     """`total(logs, weights)` for each element. Its nodes depend on that element alone."""
-    shape = np.broadcast_shapes(*map(shape_of, operands))
+    shape, place = np.broadcast_shapes(*map(shape_of, operands)), next(filter(lies_on_gpu, operands), None)
     first, last, mode, n, *parameters = (
-        np.broadcast_to(beside(x, *operands), shape).reshape(-1, 1) for x in operands
+        np.broadcast_to(beside(x, place), shape).reshape(-1, 1) for x in operands
     )
     first, last = _cut(log_prob, first, last, untraced(mode), n, *map(untraced, parameters))
     counts = _node_counts(last - first + 1).ravel()
     order, pieces, stop = np.argsort(counts, kind="stable"), [], 0
-    for count, size in on_host(np.stack(np.unique(counts, return_counts=True), axis=1)).tolist():
+    for count, size in zip(*(on_host(x).tolist() for x in np.unique(counts, return_counts=True))):
         rows, stop = order[stop : stop + size], stop + size
-        together = max(1, (_GPU_BLOCK if is_device_array(rows) else _BLOCK) // count)
+        together = max(1, (_BLOCK if place is None else _GPU_BLOCK) // count)
         for start in range(0, size, together):
             block = rows[start : start + together]
             from_first, from_last, weights = _nodes(last[block] - first[block] + 1, count)

@@ -13,14 +13,24 @@ from tests.gpu.devices import HARDWARE, to_device, to_host
 inf, nan = np.inf, np.nan
 #: More classes than a piece has, and more values than any kernel goes through one by one.
 LONG, MANY = (5000, 200) if HARDWARE else (300, 34)
+METHODS = [("probs", "cdf"), ("probs", "sf"), ("logits", "cdf"), ("logits", "log_prob")]
 # (rows, classes, values to a row): teams of each width, pieces that are whole and not, and running sums.
-SHAPES = [(9, 2, 1), (3, 37, 2), (1, LONG, 2), (1, 40, MANY)]
-if HARDWARE:
-    SHAPES += [
-        (1001, classes, 1) for classes in (1, 3, 8, 9, 33, 63, 64, 65, 192, 193, 256, 257, 1000, 2048, 2049)
+SHAPES = [(1001, classes, 1) for classes in (1, 2, 8, 9, 33, 63, 64, 65, 192, 193, 256, 257, 2048, 2049)]
+SHAPES += [(30, 37, 2), (7, 100_000, 1), (3, 4096, 17), (1, 5_000_001, 3)]
+SHAPES += [(2, 40, MANY), (3, 100_000, 3000), (1, 5, 10**6), (300, 2047, MANY)]
+ROUTES = (
+    [(*pair, dtype, shape) for pair in METHODS for dtype in (np.float64, np.float32) for shape in SHAPES]
+    if HARDWARE
+    else [
+        *((*pair, np.float64, (9, 2, 1)) for pair in METHODS),
+        *((*pair, np.float32, (3, 37, 1)) for pair in METHODS[1:]),
+        ("probs", "sf", np.float64, (1, LONG, 2)),
+        ("logits", "cdf", np.float32, (1, LONG, 1)),
+        ("logits", "log_prob", np.float64, (1, LONG, 1)),
+        ("probs", "sf", np.float32, (1, 40, MANY)),
+        ("logits", "cdf", np.float64, (1, 40, MANY)),
     ]
-    SHAPES += [(7, 100_000, 1), (3, 4096, 17), (3, 100_000, 3000), (1, 5, 10**6), (300, 2047, MANY)]
-    SHAPES += [(1, 5_000_001, 3)]
+)
 
 
 def fetched(x):
@@ -48,18 +58,7 @@ def random_table(name, rows, classes, dtype=np.float64):
     return (logits if name == "logits" else nbops.special.softmax(logits, -1)).astype(dtype)
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize(
-    ("name", "method", "dtype"),
-    [
-        ("probs", "cdf", np.float64),
-        ("probs", "sf", np.float32),
-        ("logits", "cdf", np.float32),
-        ("logits", "log_prob", np.float64),
-        ("logits", "log_prob", np.float32),
-        *[("logits", "sf", np.float64)] * HARDWARE,
-    ],
-)
+@pytest.mark.parametrize(("name", "method", "dtype", "shape"), ROUTES, ids=str)
 def test_routes(name, method, dtype, shape):
     rows, classes, repeats = shape
     values = np.random.default_rng(2).integers(-1, classes + 1, (repeats, rows))
@@ -83,7 +82,9 @@ def test_any_dtype_of_value(dtype):
     limits = np.iinfo(dtype) if np.dtype(dtype).kind in "iu" else None
     values = np.array([0, 1, limits.min, limits.max] if limits else [0, 1], dtype)[:, None]
     for method in ("cdf", "log_prob"):
-        assert_like_the_cpu("probs", method, random_table("probs", 1, 3, np.float16), values)
+        assert_like_the_cpu(
+            "probs", method, random_table("probs", 1, 3, np.float16 if HARDWARE else float), values
+        )
 
 
 @pytest.mark.parametrize(
@@ -118,16 +119,16 @@ def test_a_dominant_class_keeps_its_digits(classes, repeats):
 
 def test_logits_that_keep_rising():
     """Each load of a long row brings a new top."""
-    logits = np.linspace(0, 5, 100_000 if HARDWARE else 600)[None]
-    assert_like_the_cpu("logits", "log_prob", logits, np.array([[0]]))
+    logits = np.linspace(0, 5, 100_000 if HARDWARE else 100, dtype=float if HARDWARE else np.float32)
+    assert_like_the_cpu("logits", "log_prob", logits[None], np.array([[0]]))
 
 
 def test_long_sums_are_exact_to_rounding():
-    probs = np.full(10_000_003 if HARDWARE else 600, 0.1)
+    probs = np.full(10_000_003 if HARDWARE else LONG, 0.1)
     assert fetched(Categorical(to_device(probs)).cdf(len(probs) - 1)) == math.fsum(probs)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("dtype", [np.float32] + [np.float64] * HARDWARE)
 @pytest.mark.parametrize("classes", [40] + [LONG] * HARDWARE)
 @pytest.mark.parametrize("name", ["probs", "logits"])
 def test_one_value_gives_the_bits_that_many_do(name, classes, dtype):

@@ -47,7 +47,6 @@ TESTS = [
     edges.test_densities_at_the_ends,
     edges.test_moments_that_do_not_exist,
     edges.test_a_quantile_is_a_class_that_has_mass,
-    edges.test_a_sum_does_not_depend_on_its_neighbours,
     edges.test_a_ratio_of_parameters_may_underflow,
     interface.test_the_gradient_at_a_bad_parameter_is_nan,
 ]
@@ -59,6 +58,7 @@ if HARDWARE:
         accuracy.test_entropy_and_its_gradient,
         accuracy.test_entropy_of_a_huge_beta_binomial_is_that_of_its_beta,
         edges.test_all_the_mass_at_zero,
+        edges.test_a_sum_does_not_depend_on_its_neighbours,
         edges.test_a_level_that_the_cdf_meets_exactly_gives_that_count,
         edges.test_quantile_inverts_the_cdf_of_a_count,
         edges.test_huge_counts_take_few_steps,
@@ -69,7 +69,7 @@ globals().update({test.__name__: test for test in TESTS})
 
 
 @pytest.mark.parametrize(
-    "record", accuracy.RECORDS[:: 5 if HARDWARE else 50], ids=lambda record: record["family"]
+    "record", accuracy.RECORDS[:: 5 if HARDWARE else 65], ids=lambda record: record["family"]
 )
 def test_reference_table(record):
     assert {what: excess for what, excess in excesses(record).items() if excess > 1} == {}

@@ -38,7 +38,7 @@ def log_prob(logits: Any, values: Any) -> DeviceArray:
 
 @family
 def _log_prob(team_bits: int) -> Kernel:
-    @kernel(resident=4)
+    @kernel(resident=3)
     def log_prob_at(
         tasks: int, cut: Cut, repeats: int, logits: Any, known: Any, values: Any, out: Any
     ) -> None:

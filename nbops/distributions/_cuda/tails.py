@@ -1,4 +1,4 @@
-"""The mass on one side of a value, and the search for the class at which it reaches a level.
+"""The mass on one side of a value.
 
 For few values, a team adds up the classes that each needs, and reads no others. In a long row it takes
 whole pieces from their totals. Many values are looked up in their row's running sums.
@@ -52,38 +52,26 @@ def partial_sums(
     if out.size:
         table, repeats, side = as_table(table), values.shape[1], (bool(upper), bool(inclusive))
         if _is_direct(cut, repeats):
-            launch(
-                _short_sums(cut.team_bits), out.size, cut, repeats, side, least, table, as_values(values), out
-            )
+            values = as_values(values)
+            launch(_short_sums(cut.team_bits), out.size, cut, repeats, side, least, table, values, out)
         else:
             _by_stages(cut, repeats, [side], least, table, empty(0, np.float64), doubles(values), [out])
     return out
 
 
 def split_softmax(logits: Any, edges: Any) -> tuple[DeviceArray, DeviceArray]:
-    cut, below, above = (
-        cut_of(logits.shape[1]),
-        empty(edges.shape, np.float64),
-        empty(edges.shape, np.float64),
-    )
+    below, above = empty(edges.shape, np.float64), empty(edges.shape, np.float64)
     if edges.size:
-        logits, repeats = as_table(logits), edges.shape[1]
+        logits, edges = as_table(logits), doubles(edges)
+        cut, repeats = cut_of(logits.shape[1]), edges.shape[1]
         if _is_direct(cut, repeats):
-            launch(
-                _short_splits(cut.team_bits), edges.size, cut, repeats, logits, doubles(edges), below, above
-            )
+            launch(_short_splits(cut.team_bits), edges.size, cut, repeats, logits, edges, below, above)
         else:
             sides, tops = [(False, False), (True, False)], normalisers(logits, cut)
-            _by_stages(cut, repeats, sides, 0.0, logits, tops, doubles(edges), [below, above])
+            _by_stages(cut, repeats, sides, 0.0, logits, tops, edges, [below, above])
             total = below + above
             below, above = below / total, above / total
     return below, above
-
-
-def first_reaching(cdf: Any, levels: Any) -> DeviceArray:
-    out = empty(levels.shape, np.int64)
-    _bisect.over(out.size, cdf.shape[1], levels.shape[1], as_table(cdf), doubles(levels), out)
-    return out
 
 
 def _is_direct(cut: Cut, repeats: int) -> bool:
@@ -275,10 +263,8 @@ def _run_sums(
         for done in range(0, stop - start, WARP):
             j = stop - 1 - done - lane() if upper else start + done + lane()
             inside = start <= j < stop
-            total, lost = (
-                _term(table, load(table, j, ZERO), _rule(tops, row, least)) if inside else ZERO,
-                ZERO,
-            )
+            total = _term(table, load(table, j, ZERO), _rule(tops, row, least)) if inside else ZERO
+            lost = ZERO
             for level in range(WHOLE_WARP):
                 source = lane() - (1 << level)
                 before, before_lost = shuffle(total, source), shuffle(lost, source)
@@ -299,14 +285,3 @@ def _look_up(repeats: int, side: Any, table: Any, running: Any, values: Any, out
         j = _count_below(k, side[1], classes) - (0 if side[0] else 1)
         mass = load(running, row_of(i, repeats) * classes + j, ZERO) if 0 <= j < classes else ZERO
         store(out, i, _tail(mass, k, side, classes))
-
-
-@kernel()
-def _bisect(classes: int, repeats: int, cdf: Any, levels: Any, out: Any) -> None:
-    for i in range(first_item(), out.size, item_step()):
-        level, first, low, count = load(levels, i, ZERO), row_of(i, repeats) * classes, 0, classes
-        while count > 1:
-            half = count >> 1
-            low += half * (load(cdf, first + low + half - 1, ZERO) < level)
-            count -= half
-        store(out, i, low)
