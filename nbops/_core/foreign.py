@@ -93,8 +93,19 @@ def _is_instance(x: Any, module: str, name: str) -> bool:
 
 
 def is_compiling() -> bool:
-    """Whether torch.compile is tracing the caller, and would go on into NumPy and Numba."""
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    """Whether torch.compile would trace what the caller calls, and replace its NumPy by torch's imitation.
+
+    It does so also below a frame that it has given up on, which only its hook tells.
+    """
+    if "torch._dynamo" not in sys.modules:
+        return False
+    torch = sys.modules["torch"]
+    try:
+        return torch.compiler.is_dynamo_compiling() or bool(
+            torch._C._dynamo.eval_frame.get_eval_frame_callback()
+        )
+    except AttributeError:  # a call on NumPy arrays must work beside any release of torch
+        return False
 
 
 def library_of(x: Any) -> str | None:
@@ -121,7 +132,7 @@ class _AsPlainData:
 
     @staticmethod
     def run(call: Call) -> Any:
-        make = sys.modules["torch"].compiler.disable(Call.make) if is_compiling() else Call.make
+        make = load_bridge("torch").make_eagerly if is_compiling() else Call.make
         return make(call, lambda x: np.asarray(x) if library_of(x) else x)
 
     inspect = run
@@ -132,7 +143,7 @@ def bridge_for(call: Call) -> Any:
     leaves = call.leaves()
     libraries = sorted(filter(None, {library_of(x) for x in leaves}))
     if not libraries:
-        return _AsPlainData if call.args and is_deferred(call.args[0]) else None
+        return _AsPlainData if is_compiling() or (call.args and is_deferred(call.args[0])) else None
     ours = any(type(x) in ARRAY_TYPES for x in leaves) or _is_for_ragged(call)
     if len(libraries) == 1 and not ours:
         return load_bridge(libraries[0])
@@ -143,7 +154,7 @@ def bridge_for(call: Call) -> Any:
             "a Dask array cannot go to nbops.ragged, or beside a ragged or traced array: .compute() it, "
             "or for a gradient over chunks use nbops.interop.dask.value_and_grad"
         )
-    if any(map(_is_recorded, leaves)):
+    if any(map(is_recorded, leaves)):
         raise GradientLostError(
             f"a {libraries[-1]} array that is being differentiated or compiled cannot go to nbops.ragged, "
             "or beside a ragged, traced or CuPy array: its gradient would be lost. Detach it"
@@ -157,8 +168,11 @@ def _is_for_ragged(call: Call) -> bool:
     return any(is_deferred(x) and _is_for_ragged(x._recipe) for x in (*call.args, *call.kwargs.values()))
 
 
-def _is_recorded(x: Any) -> bool:
-    return x.requires_grad if library_of(x) == "torch" else _is_instance(x, "jax.core", "Tracer")
+def is_recorded(x: Any) -> bool:
+    """Whether a derivative, in either mode, may be lost by reading the values of `x`."""
+    if library_of(x) != "torch":
+        return _is_instance(x, "jax.core", "Tracer")
+    return x.requires_grad or sys.modules["torch"].autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
 def all_native(args: Any, kwargs: dict[str, Any] | None = None) -> bool:
@@ -175,7 +189,7 @@ def all_native(args: Any, kwargs: dict[str, Any] | None = None) -> bool:
                 return False
         elif kind not in ARRAY_TYPES:
             return False
-    return True
+    return not is_compiling()
 
 
 def register(function: Any) -> None:

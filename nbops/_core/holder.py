@@ -1,5 +1,6 @@
 """The base of operators and distributions, which lets them hold the arrays of other libraries."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -29,6 +30,11 @@ class Holder(Deferrable):
                 setattr(cls, name, _SPECIAL[name](member))
             elif not name.startswith("_") and not getattr(member, "__isabstractmethod__", False):
                 setattr(cls, name, _crossing(name, member))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """The default copies only positional arguments, and would share the arrays given by keyword."""
+        function, args = copy.deepcopy(self.__reduce__()[:2], memo)
+        return function(*args)
 
 
 def member_of(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -64,11 +70,10 @@ def _deferred(holder: Any, call: Call, bridge: Any) -> Any:
 def _constructor(initialise: Callable[..., None], cls: Any) -> Callable[..., None]:
     @functools.wraps(initialise)
     def entry(self: Any, *args: Any, **kwargs: Any) -> None:
-        # torch.compile cannot trace a constructor, even for plain arguments.
-        if is_compiling() or not all_native(args, kwargs):
+        if not all_native(args, kwargs):
             # The arguments of `super().__init__` do not fit the subclass.
             call = Call(type(self) if type(self).__init__ is entry else cls, args, kwargs)
-            if (bridge := bridge_for(call)) is not None or is_compiling():
+            if (bridge := bridge_for(call)) is not None:
                 _deferred(self, call, bridge)
                 return
         initialise(self, *args, **kwargs)
@@ -97,9 +102,9 @@ def _attribute(name: str, member: property) -> property:
     read: Any = member.fget
 
     def get(self: Any) -> Any:
-        if self._recipe is None:
+        if self._recipe is None and not (name in _DERIVING and is_compiling()):
             return read(self)
-        if name not in DESCRIBING and (given := _given(self._recipe, name)) is not None:
+        if name not in DESCRIBING + _DERIVING and (given := _given(self._recipe, name)) is not None:
             return given
         call = Call(member_of, (self, name), {})
         return _cross(call, bridge_for(call))
@@ -121,7 +126,13 @@ def _unless_deferred(instead: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def _pickled(holder: Any) -> tuple[Any, ...]:
+    """A pickle outlives our private modules, so it names only public classes and their members."""
     function, args, kwargs = holder._recipe
+    if function is member_of:
+        (owner, name), args = args[:2], args[2:]
+        if name in ("T", "H"):
+            return getattr, (owner, name)
+        function = getattr(owner, name)
     return functools.partial(function, **kwargs), args
 
 

@@ -52,10 +52,30 @@ def _unwidened(results: Sequence[jax.Array], operands: Sequence[jax.Array]) -> S
 
 def _as_operand(x: Any) -> jax.Array:
     if isinstance(x, np.ndarray):
-        return jnp.array(x.astype(x.dtype.name, copy=False))
+        return jnp.array(_narrowed(x, jax.dtypes.canonicalize_dtype(x.dtype.name), "an argument"))
     if jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
         return jax.random.bits(x, (_KEY_WORDS,), np.uint32)
     return x.astype(np.float32) if x.dtype == jnp.bfloat16 else x
+
+
+def _narrowed(x: Any, dtype: np.dtype, what: str, exact: bool = False) -> np.ndarray:
+    """Without x64, JAX has 32 bits. A float is rounded, as all of JAX's are, but an integer must not wrap."""
+    x = np.asarray(x)
+    if x.dtype == dtype:
+        return x
+    with np.errstate(over="ignore"):
+        narrow = x.astype(dtype)
+    if (exact or x.dtype.kind in "iu") and (changed := (narrow != x) & (x == x)).any():
+        raise ValueError(f"{what} holds {x[changed][0]}, which {dtype} cannot; set jax_enable_x64")
+    return narrow
+
+
+def _results(program: Program, operands: Sequence[Any], dtypes: Any = None) -> list[np.ndarray]:
+    """In these dtypes, or else in those that JAX has."""
+    results = program(*map(np.asarray, operands))
+    dtypes = dtypes or [jax.dtypes.canonicalize_dtype(y.dtype) for y in results]
+    what, exact = f"the result of {program}", program.plan.name == "cast_exact"
+    return [_narrowed(y, dtype, what, exact) for y, dtype in zip(results, dtypes, strict=True)]
 
 
 def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
@@ -65,22 +85,20 @@ def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
 @_PRIMITIVE.def_impl
 def _compute(*operands: Any, program: Program, specs: Any) -> list[jax.Array]:
     placed = [x.device for x in operands if getattr(x, "committed", False) and len(x.devices()) == 1]
-    return jax.device_put(list(map(np.asarray, program(*map(np.asarray, operands)))), *placed[:1])
+    return jax.device_put(_results(program, operands), *placed[:1])
 
 
 @_PRIMITIVE.def_abstract_eval
 def _abstract(*operands: Any, program: Program, specs: Any) -> list[Any]:
-    # Without x64, a result of 64 bits is rounded to 32, as all of JAX's are.
     specs = specs or program.specs(_specs(operands))
     return [jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs]
 
 
 def _called_back(program: Program, outputs: Sequence[Any], *operands: Any) -> Sequence[Any]:
     with usual_arithmetic():
-        results = program(*map(np.asarray, operands))
-    with np.errstate(over="ignore"):
-        for output, result in zip(outputs, results, strict=True):
-            np.asarray(output)[...] = result
+        results = _results(program, operands, [output.dtype for output in outputs])
+    for output, result in zip(outputs, results):
+        np.asarray(output)[...] = result
     return outputs
 
 

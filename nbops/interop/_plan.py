@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import PYTHON_SCALARS, Call, Holder, as_array
-from nbops._core.foreign import PORTABLE, holds_foreign, library_of
+from nbops._core import PYTHON_SCALARS, Call, GradientLostError, Holder, as_array
+from nbops._core.foreign import PORTABLE, holds_foreign, is_recorded, library_of
 from nbops._core.holder import member_of, recipe_of
 from nbops.interop._axes import COLUMN, COUNTS, ROLES, ROW, SIZES, WHOLE, roles_in
 from nbops.random import split
@@ -193,6 +193,8 @@ def _setting(x: Any, name: str) -> Any:
     if isinstance(x, tuple | list | range):
         items = [_setting(item, name) for item in x]
         return items if isinstance(x, list) else {"tuple": items}
+    if library_of(x) == "torch" and is_recorded(x):  # JAX's tracers refuse for themselves
+        raise GradientLostError(f"{name} is a setting, and has no gradient; detach it")
     if hasattr(x, "tolist"):  # not a Dask array, which would have to be computed
         return _setting(x.tolist(), name)
     raise TypeError(f"{name} cannot be a {type(x).__name__} in a call on another library's arrays")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Array, Spec
+from nbops._core import Array, Spec, untraced
 from nbops.autodiff import vjp
 from nbops.interop._batching import looped, vectorised
 from nbops.interop._dry_run import outline
@@ -112,4 +112,4 @@ def _differentiate(program: Program, step: Derivative, arrays: Sequence[Array]) 
     if not step.forwards:
         return pullback(factors)
     # The pullback is linear, so its own pullback, at any point, is the Jacobian. Zeros would take shortcuts.
-    return vjp(pullback, tuple(np.ones(y.shape, y.dtype) for y in results))[1](factors)[0]
+    return vjp(pullback, tuple(np.ones_like(untraced(y)) for y in results))[1](factors)[0]

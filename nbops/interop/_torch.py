@@ -9,15 +9,17 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from nbops._core import Call, Spec, unrepeated
+from nbops._core import Call, Spec, is_on_gpu, unrepeated
 from nbops._core.foreign import load_bridge
 from nbops.interop._dry_run import describe, outline
-from nbops.interop._dynamo import as_constants, from_constants
+from nbops.interop._dynamo import TELLS_SIDES_APART, as_constants, from_constants
 from nbops.interop._plan import plan_of, without_out
 from nbops.interop._program import Program, from_text
 
 _TORCH_DTYPES = {np.dtype(code): getattr(torch, np.dtype(code).name) for code in "?bBhHiIqQefdFD"}
 _NUMPY_DTYPES = {theirs: np.dtype(ours.name) for ours, theirs in _TORCH_DTYPES.items()}
+# In bytes. Inductor's kernels assume it of an operator's results.
+_ALIGNMENT = 16
 
 
 def run(call: Call) -> Any:
@@ -28,6 +30,21 @@ def inspect(call: Call) -> Any:
     compiling = torch.compiler.is_dynamo_compiling()
     empty = _inspect_in_graph(as_constants(call)) if compiling else _inspect_eagerly(call)
     return empty.dtype if call.args[1] == "dtype" else tuple(empty.shape[1:])
+
+
+def product(function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    """An operator's `__torch_function__`: the only way in which torch.compile follows `@` beside a tensor.
+
+    Where this declines, Python goes on to the operator's `__rmatmul__`.
+    """
+    if len(args) != 2 or kwargs:
+        return NotImplemented
+    x, operator = args
+    if function is Tensor.__rmatmul__:
+        return operator.__matmul__(x)
+    if function is Tensor.matmul and TELLS_SIDES_APART:
+        return operator.__rmatmul__(x)
+    return NotImplemented
 
 
 def _run(call: Call) -> Any:
@@ -51,6 +68,7 @@ def _inspect(call: Call) -> Tensor:
 
 # Dynamo, which reads bytecode, must not look inside. The later stages of torch.compile just run these.
 _run_eagerly, _inspect_eagerly = torch.compiler.disable(_run), torch.compiler.disable(_inspect)
+make_eagerly = torch.compiler.disable(Call.make)
 
 
 @torch.compiler.allow_in_graph
@@ -134,7 +152,8 @@ class _Primitive(torch.autograd.Function):
         program = ctx.program.derivative(True, moved, results)
         # torch turns forward mode off in here, so an enclosing jvp would see a constant, and give zeros.
         with forward_ad._set_fwd_grad_enabled(True):
-            tensors = [forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+            # There is only one level, but in a compiled graph `unpack_dual` does not know that it is open.
+            tensors = [forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
             found = _Primitive.apply(program, *tensors, *(tangents[i] for i in moved))
         return tuple(map(dict(zip(results, found)).get, range(len(ctx.inexact))))
 
@@ -162,13 +181,21 @@ def _compute(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
         if device.type == "cuda"
         else program(*arrays)
     )
-    # An operator's results are contiguous, and share no memory with its operands or with each other.
+    # An operator's results are contiguous and aligned, and share no memory with its operands or each other.
     taken = list(tensors)
     for y in results:
-        y = y if isinstance(y, Tensor) else torch.from_numpy(np.require(y, requirements=("C", "A", "W")))
-        y = y.to(device).contiguous()
-        taken.append(y.clone() if any(map(functools.partial(_overlap, y), taken)) else y)
+        y = _viewed(y).to(device).contiguous()
+        unfit = y.data_ptr() % _ALIGNMENT or any(map(functools.partial(_overlap, y), taken))
+        taken.append(y.clone() if unfit else y)
     return taken[len(tensors) :]
+
+
+def _viewed(y: Any) -> Tensor:
+    if is_on_gpu(y):
+        return y if isinstance(y, Tensor) else torch.from_dlpack(y)
+    y = np.require(y, requirements=("C", "A", "W"))
+    # A reversed axis of length 1 counts as contiguous, but torch takes no negative stride.
+    return torch.from_numpy(y.copy() if min(y.strides, default=0) < 0 else y)
 
 
 def _overlap(x: Tensor, y: Tensor) -> bool:
@@ -182,7 +209,9 @@ def _fake(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 _LIBRARY = torch.library.Library("nbops", "DEF")
-_LIBRARY.define("call(str program, Tensor[] operands) -> Tensor[]", tags=[torch.Tag.pt2_compliant_tag])
+# A CUDA graph would replay the launches, but not the checks on the host, nor CuPy's allocations.
+_TAGS = torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe
+_LIBRARY.define("call(str program, Tensor[] operands) -> Tensor[]", tags=_TAGS)
 _LIBRARY.impl("call", _compute, "CompositeExplicitAutograd")
 _LIBRARY.impl("call", lambda text, tensors: list(_Primitive.apply(from_text(text), *tensors)), "Autograd")
 torch.library.register_fake("nbops::call", _fake, lib=_LIBRARY)

@@ -1,5 +1,6 @@
 """What all operators share: checks, vectors, adjoints, broadcasting and SciPy's interface."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nbops._core import Array, Holder, Shape, as_array, batch_shape, is_device_array, lies_on_gpu, unrepeated
+from nbops._core.foreign import load_bridge
 from nbops.linalg._bands import as_shape
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._dense_checks import working_dtype
@@ -131,6 +133,11 @@ class LinearOperator(Holder, ABC):
         if x.shape[-1:] != self.shape[-2:-1]:
             raise ValueError(f"matmul cannot multiply the shapes {x.shape} and {self.shape}")
         return self.T.matmul(x) if x.ndim == 1 else self.T.matmul(x.mT).mT
+
+    @property
+    def __torch_function__(self) -> Callable[..., Any] | None:
+        """A property, since the bridge must be loaded by the time that torch.compile has seen it."""
+        return load_bridge("torch").product if "torch" in sys.modules else None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise TypeError(

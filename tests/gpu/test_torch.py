@@ -65,6 +65,20 @@ def test_compile(function):
     assert_same_on_both(compute)
 
 
+def test_another_stream():
+    def compute(x):
+        if not x.is_cuda:
+            return [special.erf(x / 2) * 2]
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            y = special.erf(x / 2) * 2
+        stream.synchronize()
+        return [y]
+
+    assert_same_on_both(compute)
+
+
 def test_a_cpu_scalar_gets_its_gradient_on_the_cpu():
     weight, x = torch.tensor(2.0, dtype=torch.float64, requires_grad=True), point("cuda")
     special.xlogy(weight, x).sum().backward()

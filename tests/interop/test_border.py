@@ -1,7 +1,9 @@
 """What the bridges share: the table of axes, plans, dry runs, and the choice of a bridge."""
 
+import copy
 import inspect
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -154,6 +156,31 @@ def test_holders_describe_themselves(convert):
     assert diagonal.slogdet()._fields == ("sign", "logabsdet")
     with pytest.raises(TypeError, match=r"to_scipy gives a .* needs NumPy arrays"):
         operators.Diagonal(x[0]).to_scipy()
+
+
+@CONVERTERS
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: operators.Toeplitz(x, row=2 * x).T.H,
+        lambda x: operators.Circulant.from_spectrum(x, dtype=np.float32).broadcast_to(batch_shape=2),
+        lambda x: distributions.StudentT(x, scale=x),
+    ],
+)
+def test_a_pickle_names_only_what_is_public(make, convert):
+    holder = make(convert(np.array([3, 4], np.float32)))
+    pickled = pickle.dumps(holder, protocol=2)
+    assert set(re.findall(rb"nbops[\w.]*", pickled)) <= {b"nbops.operators", b"nbops.distributions"}
+    read = "variance" if hasattr(holder, "variance") else "to_dense"
+    assert (getattr(pickle.loads(pickled), read)() == getattr(holder, read)()).all()
+
+
+@pytest.mark.parametrize("convert", [torch.tensor, np.array])
+def test_a_deep_copy_refers_to_the_copied_arrays(convert):
+    loc = convert([1.0, 2.0])
+    copied, normal = copy.deepcopy((loc, distributions.Normal(loc=loc)))
+    copied += 1
+    assert normal.mean().tolist() == [2, 3]
 
 
 @CONVERTERS

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import nbops.numpy
 from nbops import distributions, indexing, linalg, operators, special
 from nbops._core import Call, GradientLostError
 from nbops.interop._plan import plan_of
@@ -24,6 +25,21 @@ def test_without_x64(wrap):
     value, gradient = wrap(jax.value_and_grad(lambda x: special.xlogy(jnp.arange(2), x).sum()))(x)
     assert (value.dtype, gradient.dtype, gradient.tolist()) == (np.float32, np.float32, [0, 4])
     assert operators.Permutation(jnp.arange(2)).dtype == np.float32
+
+
+@EAGER_AND_JIT
+@pytest.mark.parametrize(
+    ("call", "value"),
+    [
+        (lambda x: indexing.segment_sum(x, [0, 2**32], 2), 2**32),
+        (lambda x: nbops.numpy.nansum(x.astype(int) * 2**29), 2**31),
+        (lambda x: indexing.cast_exact(x * 2.0**39, np.int64), 2**40),
+        (lambda x: indexing.cast_exact(x.astype(int) + 2**25, np.float64), 2**25 + 2),
+    ],
+)
+def test_without_x64_no_integer_wraps_and_no_exact_cast_rounds(wrap, call, value):
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match=f"holds {value}.* set jax_enable_x64"):
+        wrap(call)(jnp.full(2, 2.0)).block_until_ready()
 
 
 @pytest.mark.usefixtures("x64")

@@ -1,5 +1,7 @@
 """What is particular to torch: memory, the graph, its transformations and its compiler."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from nbops._core import GradientLostError
 from nbops.interop._plan import Plan
 
 torch = pytest.importorskip("torch")
+_torch = pytest.importorskip("nbops.interop._torch")
 assert_close, func = torch.testing.assert_close, torch.func
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
@@ -120,6 +123,27 @@ def test_unsupported_derivatives_raise():
             mode(lambda loc: distributions.Normal(loc).sample(nbops.random.key(0)))(x)
 
 
+def test_a_derivative_is_not_dropped_where_values_are_read():
+    with pytest.raises(GradientLostError, match="ddof is a setting"):
+        nbops.numpy.nanvar(tensor([1.0, 2.0]), ddof=tensor(1.0, True))
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(tensor([1.0]), tensor([1.0]))
+        with pytest.raises(GradientLostError, match="ddof is a setting"):
+            nbops.numpy.nanvar(tensor([1.0, 2.0]), ddof=dual[0])
+        with pytest.raises(GradientLostError, match="torch array"):
+            nbops.ragged.from_row_lengths(dual, [1])
+
+
+@pytest.mark.parametrize("mode", [func.jacfwd, func.jacrev])
+def test_zero_factors_beat_infinite_partials(mode):
+    assert mode(lambda x: special.xlogy(1.0, x))(tensor([1.0, 0.0])).tolist() == [[1, 0], [0, np.inf]]
+
+
+def test_results_that_torch_cannot_take_as_they_are():
+    assert _torch._viewed(np.ones(1)[::-1]) == 1
+    assert func.grad(lambda col: linalg.toeplitz(col, [0.0, 2.0]).sum())(tensor([1.0])) == 1
+
+
 def test_nested_and_empty_vmaps():
     a, x = torch.rand(2, 3, 3) + 3 * torch.eye(3), torch.rand(4, 3)
     nested = func.vmap(func.vmap(linalg.solve, (None, 0)), (0, None))
@@ -153,15 +177,50 @@ def test_objects_in_a_compiled_function():
     assert_close(torch.autograd.grad(got.sum(), x), torch.autograd.grad(expected.sum(), x))
 
 
-def test_graph_breaks_keep_the_result():
-    def function(x):
-        toeplitz = operators.Toeplitz(x, 2 * x)
-        return toeplitz @ x, x @ toeplitz, distributions.Normal([0.0]).cdf(0.5), distributions.Normal(0, 2)
+def test_both_sides_of_a_product_compile():
+    plain = operators.Toeplitz([1.0, 2.0], [1.0, 5.0])
 
-    x = tensor([0.5, 0.25])
-    *got, escaped = compiled(function, fullgraph=False)(x)
-    assert_close(got, list(function(x)[:3]))
+    def function(x, dense=lambda operator: operator):
+        made = dense(operators.Toeplitz(x[0], x[1]))
+        return made @ x, x @ made, x[0] @ dense(plain), dense(plain.T) @ x
+
+    x = tensor([[0.5, 0.25], [2.0, 3.0]], True)
+    got, expected = compiled(function)(x), function(x, lambda operator: torch.as_tensor(operator.to_dense()))
+    assert_close(got, expected)
+    assert_close(*(torch.autograd.grad(sum(y.sum() for y in ys), x) for ys in (got, expected)))
+
+
+def test_calls_without_tensors_are_left_out_of_the_graph():
+    data, graphs = np.array([0.5, 0.25]), []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    def function(x):
+        normal = distributions.Normal(0, 2)
+        return special.logsumexp(data), normal.cdf(data), linalg.det(np.diag(data)), normal
+
+    *got, escaped = compiled(function, fullgraph=False, backend=backend)(torch.ones(1))
+    for ours, expected in zip(got, function(None)):
+        np.testing.assert_array_equal(ours, expected)
     assert escaped.cdf(1) == special.ndtr(0.5)
+    traces = [node.meta.get("stack_trace") or "" for graph in graphs for node in graph.graph.nodes]
+    assert not [trace for trace in traces if re.search(r"nbops.(special|linalg|distributions)", trace)]
+
+
+def test_a_compiled_function_follows_its_numbers_and_settings():
+    def function(x, weight, k):
+        return indexing.top_k(special.xlogy(weight, x), k)[0]
+
+    follower = compiled(function)
+    for args in [(tensor([1, 2]), 2.0, 1), (tensor([1, 2, 3]), 3.0, 2), (tensor([1, 2, 3]), 4.0, 3)]:
+        assert_close(follower(*args), function(*args))
+
+
+def test_forward_mode_in_a_compiled_function():
+    x = tensor([0.5, 0.25])
+    assert_close(compiled(lambda x: func.jvp(special.erf, (x,), (x,)))(x), func.jvp(torch.erf, (x,), (x,)))
 
 
 def test_batch_axes_may_change_without_compiling_again():
@@ -198,6 +257,8 @@ def test_first_use_is_in_a_compiled_function(run_python):
         import sys, nbops
         assert not {"torch", "jax", "dask"} & set(sys.modules)
         import torch
+        shift, x = nbops.operators.Permutation([1, 2, 0]), torch.arange(3.0)
+        assert torch.compile(lambda x: shift @ x, fullgraph=True, backend="eager")(x).tolist() == [1, 2, 0]
         f = lambda df: nbops.distributions.StudentT(df).log_sf(1.0)
         df = torch.tensor(3.0, requires_grad=True)
         torch.compile(f, fullgraph=True, backend="aot_eager")(df).backward()
