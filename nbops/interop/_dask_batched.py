@@ -1,6 +1,5 @@
 """Elementwise and batched calls, operators and distributions: the whole call, once for each chunk."""
 
-import inspect
 import itertools
 import math
 from collections.abc import Sequence
@@ -24,6 +23,7 @@ from nbops.interop._dask_graph import (
     common_shape,
     each_block,
     from_the_right,
+    holds_lazy,
     pick,
     uncut,
 )
@@ -116,18 +116,6 @@ def described(call: Call) -> Any:
     return layout.batch + found[layout.own_rank :]
 
 
-def given_parameter(call: Call) -> Any:
-    """The argument of a holder's constructor that this call reads back as an attribute, or None."""
-    if call.function is not member_of or not is_deferred(call.args[0]):
-        return None
-    (holder, name), (maker, args, kwargs) = call.args[:2], call.args[0]._recipe
-    if maker is member_of or not isinstance(getattr(type(holder), name), property):
-        return None
-    bound = inspect.signature(maker).bind(*args, **kwargs)
-    bound.apply_defaults()
-    return bound.arguments.get(name)
-
-
 def _without_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
     """The call without its operator's `broadcast_to`, which fits no chunk; and the shape that it asks for."""
     if call.function is not member_of or not is_deferred(holder := call.args[0]):
@@ -147,6 +135,8 @@ def _without_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
 
 
 def _batch_asked(own: Shape, batch_shape: Any) -> Shape:
+    if holds_lazy(batch_shape):
+        raise TypeError("broadcast_to needs batch_shape before it builds a graph; compute its lengths")
     batch = as_shape(batch_shape, "batch_shape")
     if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own[::-1], batch[::-1])):
         raise ValueError(f"cannot broadcast the batch shape {own} to batch_shape={batch}{advice(own)}")

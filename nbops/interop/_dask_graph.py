@@ -146,9 +146,11 @@ def assemble(
     beside: Sequence[Operand] = (),
 ) -> da.Array:
     """The array whose chunks are `function(*beside, block)`. A label that is left out has one block."""
-    pairs = list(itertools.chain(*beside, (blocks.grid, blocks.labels)))
-    chunk = partial(_as_chunk, function, dtype)
-    return _blockwise(blocks.name, chunk, labels, dtype, pairs, new_axes=new_axes)
+    # Dask's own `new_axes` survive the fusion of layers, and would give one block to the axis of any array
+    # that this one is broadcast against. So an operand with no data brings them.
+    new = [(ArrayBlockIdDep(((length,),)), (label,)) for label, length in (new_axes or {}).items()]
+    pairs = list(itertools.chain(*new, *beside, (blocks.grid, blocks.labels)))
+    return _blockwise(blocks.name, partial(_as_chunk, function, dtype, len(new)), labels, dtype, pairs)
 
 
 def pick(index: int, results: Any) -> Any:
@@ -177,8 +179,8 @@ def _task(function: Callable[..., Any], *blocks: Any) -> Any:
             raise
 
 
-def _as_chunk(function: Callable[..., Any], dtype: np.dtype, *blocks: Any) -> Any:
-    *others, block = blocks
+def _as_chunk(function: Callable[..., Any], dtype: np.dtype, unused: int, *blocks: Any) -> Any:
+    *others, block = blocks[unused:]
     while type(block) is list:  # a level for each label that was left out
         (block,) = block
     with np.errstate(all="ignore"):

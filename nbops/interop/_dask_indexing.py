@@ -159,11 +159,14 @@ def _of_winners(k: int, axis: int, index: int, state: tuple[Any, ...]) -> Any:
 def repeat(a: Any, repeats: Any, axis: Any = None) -> da.Array:
     """With counts in a Dask array, the result's length is unknown, as after a boolean index."""
     x = da.asarray(as_lazy(a, "a"))
+    if axis is None and x.ndim > 1 and math.isnan(x.size):
+        raise ValueError(f"repeat with no axis cannot flatten the shape {x.shape}{advice(x.shape)}")
     x = x.ravel() if axis is None or not x.ndim else x
     axis, labels = normalize_axis_index(operator.index(axis or 0), x.ndim), tuple(range(x.ndim))
     lengths: list[Any]
     if holds_lazy(repeats):
-        counts = _as_lazy_indices(repeats, "repeats")
+        counts = as_lazy(repeats, "repeats")
+        counts = counts if counts.dtype == bool else _as_lazy_indices(counts, "repeats")
         if counts.shape not in ((), (1,)) and not same_shape(counts.shape, x.shape[axis : axis + 1]):
             raise ValueError(f"repeats has shape {counts.shape}, but the axis has {x.shape[axis]} elements")
     else:

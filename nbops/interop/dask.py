@@ -10,6 +10,7 @@ from inspect import signature
 from typing import Any
 
 import dask.array as da
+import numpy as np
 
 from nbops import indexing, special
 from nbops._array import nan_reductions
@@ -18,7 +19,8 @@ from nbops._array.matmul import matmul
 from nbops._array.repeat import repeat
 from nbops._array.tile import tile
 from nbops._core import Call
-from nbops._core.holder import member_of
+from nbops._core.holder import member_of, recipe_of
+from nbops.distributions import Bernoulli, Binomial
 from nbops.interop import _dask_batched, _dask_indexing, _dask_softmax, _dask_statistics
 from nbops.interop._axes import ROLES
 from nbops.interop._dask_gradient import value_and_grad
@@ -41,8 +43,8 @@ def run(call: Call) -> Any:
         arguments = _by_name(call)
         if call.function in _RULES:
             return _RULES[call.function](**arguments)
-    if (parameter := _dask_batched.given_parameter(call)) is not None:
-        return parameter
+    elif type(call.args[0]) is Binomial and call.args[1] in ("probs", "logits"):
+        return _chance_of_binomial(*call.args)
     return _dask_batched.batched(call)
 
 
@@ -61,6 +63,20 @@ def _by_name(call: Call) -> dict[str, Any]:
     return arguments
 
 
+def _chance_of_binomial(binomial: Binomial, name: str) -> Any:
+    """Its shape is not the batch's, since `n` has no part in it."""
+    _, args, kwargs = recipe_of(binomial)
+    arguments = signature(Binomial).bind(*args, **kwargs).arguments
+    del arguments["n"]
+    return getattr(Bernoulli(**arguments), name)
+
+
+def _polygamma(n: Any, x: Any) -> da.Array:
+    """A scalar order does not affect the dtype, but a dry run would give it a batch axis."""
+    is_scalar = (isinstance(n, np.generic) or type(n) is np.ndarray) and not n.ndim
+    return _dask_batched.batched(Call(special.polygamma, (n.item() if is_scalar else n, x), {}))
+
+
 def _matmul(x1: Any, x2: Any, args: Any = (), kwargs: Any = None) -> da.Array:
     """Dask's own product sums over an inner axis that is cut."""
     if args or kwargs:
@@ -72,7 +88,7 @@ def _matmul(x1: Any, x2: Any, args: Any = (), kwargs: Any = None) -> da.Array:
             f"matmul cannot multiply the shapes {a.shape} and {b.shape}{advice(a.shape, b.shape)}"
         )
     if a.numblocks[-1] > 1 or b.numblocks[inner] > 1:
-        return da.matmul(a, b)
+        return da.matmul(a, b).astype(np.result_type(a.dtype, b.dtype))  # its sum widens integers
     return _dask_batched.batched(Call(matmul, (a, b), {}))
 
 
@@ -80,7 +96,7 @@ def _each(rule: Callable[..., Any], module: Any, names: str) -> dict[Any, Callab
     return {getattr(module, name): partial(rule, getattr(module, name)) for name in names.split()}
 
 
-#: The functions whose work reaches across chunks. Any other is made once for each chunk of its batch.
+#: Most of these reach across chunks. Any other function is called once for each chunk of its batch.
 _RULES: dict[Any, Callable[..., Any]] = {
     **_each(
         _dask_statistics.nan_reduction, nan_reductions, "nansum nanprod nanmean nanvar nanstd nanmin nanmax"
@@ -89,6 +105,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     **_each(
         _dask_indexing.segment, indexing, "segment_sum segment_mean segment_min segment_max segment_logsumexp"
     ),
+    special.polygamma: _polygamma,
     special.logsumexp: _dask_softmax.logsumexp,
     average: _dask_statistics.average,
     indexing.gather_nd: _dask_indexing.gather_nd,

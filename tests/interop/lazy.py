@@ -3,6 +3,7 @@
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import deepmap
 
 from nbops.autodiff.tree import leaves, with_leaves
 
@@ -26,16 +27,17 @@ def filtered(x, chunks=3):
 
 
 def computed(function, *args):
-    """The results of a call that computes nothing, has stable names, and declares its chunks truly."""
+    """The results of a call that computes nothing, hashes its inputs, and declares its chunks truly."""
     with never_computing():
-        lazy, again = function(*args), function(*args)
+        lazy = function(*args)
     arrays = leaves(lazy)
     assert all(isinstance(y, da.Array) for y in arrays)
-    assert [y.name for y in arrays] == [y.name for y in leaves(again)]
-    grids = [y.to_delayed(optimize_graph=False) for y in arrays]
-    results, blocks = dask.compute(arrays, [list(grid.flat) for grid in grids], scheduler="sync")
-    for y, found in zip(arrays, blocks):
-        for index, block in zip(np.ndindex(y.numblocks), found, strict=True):
+    results = []
+    for y in dask.persist(*arrays, scheduler="sync"):
+        finish, _ = y.__dask_postcompute__()
+        results.append(finish(deepmap(y.dask.__getitem__, y.__dask_keys__())))
+        for index in np.ndindex(y.numblocks):
+            block = y.dask[y.name, *index]
             declared = np.array([lengths[i] for lengths, i in zip(y.chunks, index)], float)
             assert (block.ndim, block.dtype) == (y.ndim, y.dtype)
             assert np.all(np.isnan(declared) | (declared == block.shape))

@@ -48,7 +48,7 @@ def test_elementwise(name):
     ids=["float32", "int8", "scalar", "empty", "one element", "unknown lengths"],
 )
 def test_dtypes_and_shapes(x):
-    assert_as_on_numpy(lambda x: special.polygamma(1, x), x)
+    assert_as_on_numpy(lambda x: special.polygamma(np.int64(1), x), x)
     assert_as_on_numpy(lambda x: special.xlogy(x, y=2.0), x)
 
 
@@ -77,6 +77,8 @@ CALLS = {
     "matmul by a vector": (linalg.matmul, P, Q[0]),
     "matmul of a vector": (linalg.matmul, Q[0], COLUMNS),
     "matmul of vectors": (linalg.matmul, P[0], Q[0]),
+    "matmul of booleans": (linalg.matmul, P > 0.3, Q.T > 0.3),
+    "matmul that wraps around": (linalg.matmul, np.int8(99 * P), np.int8(99 * Q.T)),
     "cast_exact": (partial(indexing.cast_exact, dtype=np.int8), 1.0 * PERMUTATIONS),
     "sequence_mask": (partial(indexing.sequence_mask, maxlen=4), PERMUTATIONS),
     "invert_permutation": (indexing.invert_permutation, PERMUTATIONS),
@@ -88,7 +90,7 @@ CALLS = {
 def test_batched(name):
     function, *args = CALLS[name]
     assert_as_on_numpy(function, *map(chunked, args), ulps=8)
-    for i, x in enumerate(args):
+    for i, x in enumerate(args if len(args) > 1 else ()):
         assert_as_on_numpy(function, *args[:i], chunked(x, {0: 3}), *args[i + 1 :], ulps=8)
 
 
@@ -175,6 +177,19 @@ def test_one_element_among_empty_chunks_broadcasts():
     assert_as_on_numpy(special.xlogy, chunked(P[:1], ((0, 1, 0), 3)), chunked(Q))
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda x: nbops.numpy.nanmean(x, 0, keepdims=True),
+        lambda x: indexing.top_k(x, 1, 0)[0],
+        lambda x: indexing.segment_sum(x, [0] * 5),
+        lambda x: linalg.toeplitz(x[0, :1], x[1]),
+    ],
+)
+def test_a_new_axis_of_length_one_broadcasts_in_a_fused_graph(row):
+    assert_as_on_numpy(lambda x: (x * row(x)).sum(0), chunked(P), ulps=4)
+
+
 def test_lists_of_dask_arrays():
     assert_as_on_numpy(lambda x: special.xlogy([x[0, 0], 1.0, 2.0], x), chunked(P))
     assert_as_on_numpy(lambda x: special.softmax([x[0], x[1]], 1), chunked(P), ulps=2)
@@ -217,6 +232,8 @@ def test_parameters_are_read_back_lazily():
         normal = pickle.loads(pickle.dumps(distributions.Normal(x)))
         assert (normal.loc.name, normal.scale, normal.batch_shape) == (x.name, 1, (5, 3))
         assert distributions.NegativeBinomial(2, mean=x).probs.chunks == x.chunks
+        assert distributions.Binomial(2, logits=x).probs.chunks == x.chunks
+    assert_as_on_numpy(lambda x: distributions.Binomial([3, 4, 5], x[:, :1]).logits, x)
     assert_as_on_numpy(lambda x: distributions.Bernoulli(logits=x).probs, x)
     assert_as_on_numpy(lambda x: distributions.Categorical(probs=x).logits, x)
 
@@ -252,6 +269,8 @@ def test_each_chunk_draws_from_its_own_stream(zeros):
         (lambda x: indexing.sequence_mask(x), ValueError, "maxlen"),
         (lambda x: linalg.band_part(P, x.argmax(), 0), TypeError, r"lower.compute\(\)"),
         (lambda x: operators.Diagonal(x).broadcast_to(4), ValueError, r"batch shape \(5,\)"),
+        (lambda x: operators.Diagonal(P).broadcast_to((x.argmax(), 5)), TypeError, "needs batch_shape"),
+        (lambda x: distributions.Normal().sample(nbops.random.key(0), x.argmax()), TypeError, "shape"),
         (lambda x: distributions.Normal(x, P.T), ValueError, "broadcast"),
         (lambda x: distributions.Normal(x).sample(3), TypeError, "key"),
         (lambda x: operators.Diagonal(x[0]).to_scipy(), TypeError, "NumPy arrays"),

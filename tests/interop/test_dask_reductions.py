@@ -55,6 +55,7 @@ def test_dtypes(function, dtype):
         lambda x, mask: nnp.nanmean(x, (0, 1), where=mask),
         lambda x, mask: nnp.nanvar(x, 0, ddof=1, where=mask),
         lambda x, mask: nnp.nanstd(x, 0, correction=0.5, mean=X[:1]),
+        lambda x, mask: nnp.nanvar(x, 0, mean=nnp.nanmean(x, 0, keepdims=True)),
         lambda x, mask: nnp.nanvar(x, 0, mean=1.0, where=True),
         lambda x, mask: nnp.nanmin(x, 0, initial=0.8, where=mask),
         lambda x, mask: nnp.nanmax(GAPPY, 0, initial=0, where=mask),
@@ -203,6 +204,7 @@ def test_weighted_logsumexp(return_sign):
     assert_as_on_numpy(lambda a: function(a, b=2.0), chunked(np.float32(X[0])), ulps=2)
     for b in ([1, -1, 0, 0], [0, 1, 0, 0], [1, 1, 1, -1], [0, 0, 0, 0], [1, NAN, 1, 1], [-1, 2, 3, 1], None):
         assert_allclose(computed(function, chunked(EXTREMES), 1, b), function(EXTREMES, 1, b), rtol=4 * EPS)
+    assert_as_on_numpy(function, chunked([1.0, 0, 0]), 0, [1, 1, INF])
 
 
 @each(SEGMENTED)
@@ -244,6 +246,7 @@ def test_repeat_and_tile():
         assert_as_on_numpy(nnp.repeat, x, repeats, axis)
     assert_as_on_numpy(nnp.repeat, np.array(list("abcdefg")), chunked(counts))
     assert_as_on_numpy(nnp.repeat, filtered(counts), 2)
+    assert_as_on_numpy(nnp.repeat, counts, chunked(counts > 1))
     for reps in (2, (2, 1, 3), (0, 1)):
         assert_as_on_numpy(nnp.tile, x, reps)
 
@@ -267,6 +270,7 @@ def test_repeat_and_tile():
         (lambda x: indexing.top_k(x, 5), ValueError, "only 4 elements"),
         (lambda x: indexing.scatter_nd([[0], [1]], x, (2, 3, 4)), ValueError, "updates has shape"),
         (lambda x: indexing.gather_nd(x, [0, 0, 0, 0]), IndexError, "too many"),
+        (lambda x: nnp.repeat(filtered(X), 2), ValueError, "compute_chunk_sizes"),
         (lambda x: nnp.repeat(x, -1), ValueError, "negative"),
         (lambda x: nnp.repeat(x, [1, 2], 0), ValueError, "2 counts"),
         (lambda x: nnp.nanvar(X, ddof=x.min()), TypeError, "ddof.compute"),

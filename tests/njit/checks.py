@@ -28,6 +28,13 @@ def agrees(function, *args, ulps=0):
     with warnings.catch_warnings(action="ignore"):
         expected = function(*args)
     assert_same(jitted(function)(*args), expected, ulps)
+    assert_can_be_cached(jitted(function))
+
+
+def assert_can_be_cached(compiled):
+    """Numba will not store code that holds an address."""
+    for overload in compiled.overloads.values():
+        assert not overload.library.has_dynamic_globals
 
 
 def fails_alike(function, *args, match=None):

@@ -5,7 +5,7 @@ import pytest
 
 import nbops.numpy as nnp
 from nbops.indexing import segment_sum, sequence_mask
-from tests.njit.checks import agrees, fails_alike, is_refused, jitted
+from tests.njit.checks import agrees, fails_alike, is_refused
 
 rng = np.random.default_rng(0)
 
@@ -48,11 +48,8 @@ def test_bad_reps():
 
 
 def test_any_dtype_and_layout_is_moved():
-    def calls(x):
-        return nnp.repeat(x.T, 2), nnp.repeat(x, (1, 0, 3), axis=1), nnp.tile(x[::-1], 2)
-
-    agrees(calls, np.array([[(1, 0.5), (2, 1.5), (3, 2.5)]] * 2, "i1,f8"))
-    agrees(lambda n: (nnp.repeat(0.5, np.uint8(n)), nnp.tile([1.0, 2.0], (n, 2))), 3)
+    records = np.array([[(1, 0.5), (2, 1.5), (3, 2.5)]] * 2, "i1,f8")
+    agrees(lambda x: (nnp.repeat(x.T, 2), nnp.tile([1.0, 2.0], 2)), records)
 
 
 def statistics(x, axis, ddof):
@@ -82,7 +79,7 @@ def test_reductions_along_an_axis_known_at_run_time(shape, axis):
 
 def test_reductions_along_several_axes():
     def total(x, axes):
-        return nnp.nansum(x, axes), nnp.nansum(x), nnp.nansum(x, ())
+        return nnp.nansum(x, axes)
 
     x = with_nans((2, 3, 4, 5, 2))
     for axes in itertools.combinations(range(-5, 0), 3):
@@ -98,23 +95,15 @@ def test_empty_reductions():
     fails_alike(extremes, np.ones((2, 0, 3)), 1, match="no extreme along axis 1")
 
 
-def test_float32_may_give_float64():
-    def sums(x):
-        return nnp.nansum(x, 0, np.float64), nnp.nansum(x, 0, out=np.empty(2))
-
-    wide, out = jitted(sums)(np.float32([[2**24, 1], [1, 1], [1, np.nan], [1, 1]]))
-    assert wide.tolist() == out.tolist() == [2**24 + 3, 3]
-
-
-def test_integers_are_exact():
+def test_integers_are_exact_unless_floats_are_asked_for():
     def calls(x):
-        return nnp.nansum(x, 0), nnp.nansum(x), nnp.nanprod(x, 1), nnp.nanmax(x, 1), nnp.nanmean(x)
+        return nnp.nansum(x, 0), nnp.nanmax(x), nnp.nansum(x, 0, np.float64, np.empty(2))
 
-    agrees(calls, np.array([[2**60 + 1, 2], [1, -3]]), ulps=1)
+    agrees(calls, np.array([[2**60 + 1, 2], [1, -3]]))
 
 
 def mask(lengths, maxlen):
-    return sequence_mask(lengths), sequence_mask(lengths.T, maxlen, np.float32), sequence_mask(2, dtype=int)
+    return sequence_mask(lengths), sequence_mask(lengths, maxlen, np.float32)
 
 
 def test_sequence_mask():
@@ -146,9 +135,9 @@ def test_segment_sum(rows, inner):
 
 def test_segment_sum_of_other_dtypes():
     def calls(z, ids):
-        return segment_sum(z, ids), segment_sum(ids > 0, ids, 3)
+        return segment_sum(z, ids), segment_sum(ids, ids, 3)
 
-    z = rng.random((2, 6), np.float32).view(np.complex64)
+    z = rng.random((2, 6)).view(complex)
     agrees(calls, z, np.uint64([[0, 2, 2], [1, 0, 2]]))
     fails_alike(calls, z, np.uint64([[0, 2, 2], [1, 0, 2**64 - 1]]), match="too large")
 

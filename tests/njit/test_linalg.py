@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import scipy.linalg
 
 import nbops.numpy
 from nbops.linalg import det, lu_factor, lu_solve, solve, solve_tridiagonal, toeplitz
-from tests.njit.checks import agrees, fails_alike, is_refused
+from tests.njit.checks import agrees, assert_same, fails_alike, is_refused, jitted
 
 rng = np.random.default_rng(0)
 
@@ -17,8 +18,8 @@ def dense(a, b, trans):
     return factors, lu_solve(factors, b, trans), nbops.numpy.linalg.solve(a, b), det(a)
 
 
-def from_factors(lu, pivots, b, trans=0, check=True):
-    return lu_solve((lu, pivots), b, trans=trans, check_finite=check)
+def from_factors(lu, pivots, b):
+    return lu_solve((lu, pivots), b, trans="C")
 
 
 @pytest.mark.parametrize("n", [0, 1, 3, 8, 9, 31, 70])
@@ -34,22 +35,27 @@ def test_batches_broadcast():
 
 
 def lone(a, b):
-    return solve(a, b), det(a)
+    return solve(a, b, on_singular="nan"), det(a)
 
 
 @pytest.mark.parametrize("n", [1, 4, 40])
 def test_a_lone_float32_matrix(n):
     agrees(lone, normal(n, n).astype(np.float32), normal(n).astype(np.float32))
+    agrees(lone, np.zeros((n, n), np.float32), np.ones(n, np.float32))
 
 
 def test_tall_and_wide_matrices():
-    agrees(lambda a: (lu_factor(a), lu_factor(a.T, check_finite=False)), normal(11, 4))
+    def factors(a):
+        return lu_factor(a, check_finite=False)
+
+    agrees(factors, normal(11, 4))
+    agrees(factors, normal(4, 11))
 
 
-def test_complex():
-    agrees(
-        lambda lu, b: lu_solve((lu, (2, 1, 2)), b, "C"), normal(3, 6).view(complex), normal(6).view(complex)
-    )
+def test_a_complex_adjoint_solve():
+    lu, b = normal(3, 6).view(complex), normal(6).view(complex)
+    expected = scipy.linalg.lu_solve((lu, [2, 1, 2]), b, trans=2)
+    assert_same(jitted(from_factors)(lu, np.array([2, 1, 2]), b), expected, ulps=64)
 
 
 def test_singular_and_non_finite_matrices():
@@ -57,7 +63,6 @@ def test_singular_and_non_finite_matrices():
     a[1, 2] = [[1, 2], [3, 6]]
     with pytest.warns(Warning, match="Singular"):
         fails_alike(dense, a, b, 0, match=r"batch index \(1, 2\) has a pivot that is exactly zero")
-    agrees(lambda a, b: solve(a, b, on_singular="nan"), a[1, 2], b[1, 2])
     b[0, 1, 0] = np.inf
     fails_alike(dense, normal(2, 3, 2, 2), b, 0, match="b must not contain infs")
     a[0, 0, 0] = np.nan
@@ -75,8 +80,8 @@ def test_wrong_shapes():
 
 
 def test_pivots_are_checked():
-    lu, b = normal(3, 3), normal(3)
-    agrees(from_factors, lu, np.array([2, 0, 0]), b)
+    lu, b = np.eye(3, dtype=complex), np.array([1, 2, 3j])
+    assert jitted(from_factors)(lu, np.array([2, 0, 0]), b).tolist() == [1, 3j, 2]
     for pivots, message in [([0, 1, 3], "has 3"), ([-1, 1, 2], "has -1"), ([2**32, 1, 2], "has 4294967296")]:
         fails_alike(from_factors, lu, np.array(pivots), b, match=message)
     fails_alike(from_factors, lu, np.array([2, 0, 1]), b, match="an order of rows")
@@ -113,9 +118,10 @@ def test_tridiagonal_failures():
 
 def test_toeplitz():
     def calls(c, r, z):
-        return toeplitz(c[:, None], r), toeplitz(r[0, :0], c[0]), toeplitz(2.0, c), toeplitz(z)
+        return toeplitz(c[:, None], r), toeplitz(2.0, c), toeplitz(z)
 
     agrees(calls, normal(2, 19), normal(3, 5), normal(6).view(complex))
+    agrees(calls, normal(2, 0), normal(3, 5), np.ones(0, complex))
 
 
 @pytest.mark.parametrize(

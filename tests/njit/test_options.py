@@ -15,9 +15,12 @@ from tests.njit.checks import assert_same
 
 # Numba's own threads are started in a child, since they would make this process unsafe to fork.
 USER = """
-import numba, numpy as np
+import sys, numba, numpy as np
 from nbops.indexing import segment_sum
 from nbops.special import erf
+
+# The import loads no translator, and not CUDA.
+assert [m for m in sys.modules if "._numba." in m or m == "numba.cuda"] == ["nbops.interop._numba.calls"]
 
 @numba.njit(cache=True, parallel=True)
 def rows(x, ids):
@@ -86,11 +89,3 @@ def test_an_exception_can_be_caught_and_nothing_leaks(live_allocations):
     assert_same(guarded(np.ones(4), np.array([0, 2])), np.zeros(1))
     # Numba does not free its own two records of an exception that compiled code catches.
     assert live_allocations() <= before + 2
-
-
-def test_importing_nbops_loads_no_translator_and_not_cuda():
-    check = "import nbops, sys; print([m for m in sys.modules if '._numba.' in m or m == 'numba.cuda'])"
-    done = subprocess.run(
-        [sys.executable, "-c", check], capture_output=True, text=True, cwd=Path(__file__).parents[2]
-    )
-    assert done.stdout == "['nbops.interop._numba.calls']\n", done.stderr

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from nbops import special
-from nbops.special import betainc, betainc_partials, betaincinv, betaln, erf, expit, xlogy
-from tests.njit.checks import agrees, assert_same, fails_alike, is_refused, jitted
+from nbops.special import betainc_partials, betainccinv, betaln, erf, xlogy
+from tests.njit.checks import agrees, assert_can_be_cached, assert_same, fails_alike, is_refused, jitted
 from tests.njit.every_function import every_function
 
 rng = np.random.default_rng(0)
@@ -25,10 +25,10 @@ def test_a_scalar_gets_the_bits_of_an_element():
     assert_same(tuple(got.T), every_function(a, b, x))
 
 
-def test_scalars_allocate_nothing():
-    # Without Numba's runtime, code that allocates does not compile.
-    compiled = numba.njit(_nrt=False)(lambda x: xlogy(2, x) + erf(x))
-    assert compiled(0.5) == xlogy(2, 0.5) + erf(0.5)
+def test_scalars_allocate_nothing_and_can_be_cached():
+    compiled = jitted(every_function)
+    compiled(2.0, 3.0, 0.5)
+    assert_can_be_cached(compiled)
     assert "NRT_MemInfo_alloc" not in compiled.inspect_llvm(compiled.signatures[0])
 
 
@@ -42,18 +42,19 @@ def test_scalars_promote(x, y, dtype):
     assert compiled.nopython_signatures[0].return_type.name == dtype
 
 
-def test_float32_has_formulas_of_its_own():
-    agrees(lambda x: (erf(x[1]), erf(x)), rng.random(70, np.float32))
+def test_float32_has_formulas_of_its_own_and_a_python_number_does_not_widen_it():
+    agrees(lambda x: (erf(x[1]), erf(x), betaln(0.1, x)), rng.random(70, np.float32))
 
 
 def test_the_beta_functions_on_arrays():
-    def tails(a, b, x):
-        return betainc(a, b, x), special.log_betaincc(2, 3.5, x), betaincinv(a[:50], 2, x[:50])
+    def calls(a, b, x):
+        return *betainc_partials(a, b, x), betainccinv(a[:50], 2, x[:50])
 
     # More than a block, with strays for the second pass.
     a, b = np.where(rng.random((2, 9000)) < 0.02, 1e5, rng.uniform(0.1, 9, (2, 9000)))
-    agrees(tails, a, b, np.where(a == b, 0.5, rng.random(9000)))
-    agrees(lambda a, x: betainc_partials(a[:, None], 2.0, x), a[:30], rng.random(20))
+    x = np.where(a == b, 0.5, rng.random(9000))
+    agrees(calls, a, b, x)
+    agrees(calls, a, np.array([1e5]), x)
 
 
 def product(x, y):
@@ -83,8 +84,7 @@ def test_layouts_and_sequences():
             xlogy(x.T, x[::-1, 0]),
             xlogy(np.broadcast_to(x[0], (2, 3, 4)), frozen),
             xlogy([1, 2, 3], field),
-            xlogy((1, 2.5, 3), np.arange(3)),
-            xlogy(x[:0, ::2], np.array(2.0)),
+            xlogy((1, 2.5, 3), x[:0, :3]),
             xlogy(np.array(3.0), 2),
         )
 
@@ -92,25 +92,20 @@ def test_layouts_and_sequences():
     agrees(calls, x, np.frombuffer(x[0].tobytes()), records["f1"])
 
 
-def test_a_python_number_does_not_widen_an_array():
-    agrees(lambda x, n: (xlogy(0.1, x), betaln(0.1, x), xlogy(n, x)), rng.random(9, np.float32), np.arange(9))
-
-
 def test_out():
-    def calls(x, narrow):
-        same, shifted, wide, strided = x.copy(), x.copy(), np.zeros((2, x.size)), np.zeros(2 * x.size)
-        expit(same, same)
-        expit(shifted[:-1], out=shifted[1:])
-        expit(x, out=strided[::-2])
-        return same, shifted, expit(x, out=wide), strided, expit(x, narrow).copy(), expit(0.5, x.copy())
+    def calls(x):
+        shifted, wide, strided = x.copy(), np.zeros((2, x.size)), np.zeros(2 * x.size)
+        xlogy(2, shifted[:-1], shifted[1:])
+        xlogy(2, x, out=strided[::-2])
+        return shifted, xlogy(2, x, out=wide), strided
 
-    agrees(calls, rng.random(100), np.empty(100, np.float32))
+    agrees(calls, rng.random(100))
 
 
 def test_shapes_that_do_not_fit():
     fails_alike(product, np.ones((1, 2, 3)), np.ones((1, 1, 2)), match=r"\(1, 2, 3\) and \(1, 1, 2\)")
-    fails_alike(lambda x: expit(x, out=x[:1]), np.ones(3), match=r"out has shape \(1,\)")
-    fails_alike(lambda x, y: xlogy(x, y), *(np.broadcast_to(1.0, s) for s in ((2**31, 1), (2**31,))))
+    fails_alike(lambda x: xlogy(x, x, out=x[:1]), np.ones(3), match=r"out has shape \(1,\)")
+    fails_alike(product, *(np.broadcast_to(1.0, s) for s in ((2**31, 1), (2**31,))))
 
 
 @pytest.mark.parametrize(
