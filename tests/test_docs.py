@@ -11,6 +11,7 @@ import pytest
 
 import nbops
 from nbops._core import OPS
+from nbops._core.foreign import PORTABLE
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,12 +43,14 @@ def run_docstrings(path):
 
 
 def run_page(page):
-    known = set(OPS)
+    # A page may declare an op, which the generic tests must not find.
+    known = [(table, set(table)) for table in (OPS, PORTABLE)]
     try:
         run(page.name, FENCE.sub("", page.read_text("utf-8")), {})
     finally:
-        for name in set(OPS) - known:
-            del OPS[name]
+        for table, names in known:
+            for name in set(table) - names:
+                del table[name]
 
 
 def run_examples(path):
@@ -74,3 +77,9 @@ def test_the_list_of_differentiable_functions_is_current():
     listed = set(re.findall(r"\w+", script["GENERATED"].search(script["PAGE"].read_text("utf-8")).group()))
     # Another release of NumPy may lack some of the names.
     assert set(re.findall(r"\w+", script["listing"]())) <= listed
+
+
+def test_the_readme_has_the_figures_of_the_performance_page():
+    script = runpy.run_path(str(ROOT / "tools" / "headline.py"))
+    shown = script["GENERATED"].search(script["README"].read_text("utf-8")).group()
+    assert shown == script["table"](), "run python tools/headline.py"
