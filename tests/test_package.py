@@ -16,7 +16,8 @@ def test_import_compiles_nothing_and_loads_nothing_heavy():
 import sys, numba.core.event
 with numba.core.event.install_recorder("numba:compile") as recorder:
     import nbops.numpy
-heavy = "scipy.special scipy.linalg scipy.fft scipy.sparse pandas pyarrow torch jax dask cupy numba.cuda".split()
+heavy = "scipy.special scipy.linalg scipy.fft scipy.sparse pandas pyarrow".split()
+heavy += "torch jax dask cupy numba.cuda".split()
 print(len(recorder.buffer), *(name for name in heavy if name in sys.modules))
 """
     assert run(program) == ["0"]
