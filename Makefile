@@ -3,10 +3,31 @@ PYTHON ?= python3
 PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: test test-cuda test-interop gpu demo lint bench install-check
+.PHONY: test-bounds test-avx2 test-generic test-python test-oldest
 .PRECIOUS: .venvs/%/ready
 
 test: .venvs/test/ready
 	.venvs/test/bin/python $(PYTEST)
+
+# The same tests under other conditions. Each compiles every kernel anew, so CI leaves them out.
+test-bounds: export NUMBA_BOUNDSCHECK = 1
+test-avx2: export NUMBA_CPU_NAME = haswell
+test-avx2: export NUMBA_CPU_FEATURES = +avx,+avx2,+fma
+test-generic: export NUMBA_CPU_NAME = generic
+test-bounds test-avx2 test-generic: .venvs/test/ready
+	.venvs/test/bin/python $(PYTEST)
+
+# For example, make test-python PYTHON=python3.13
+test-python:
+	$(PYTHON) -m venv --clear .venvs/python
+	.venvs/python/bin/python -m pip install --quiet --editable ".[test]"
+	.venvs/python/bin/python $(PYTEST)
+
+test-oldest: OLDEST = $(shell sed -nE 's/^ +(numba|numpy|scipy)>=/\1==/p' setup.cfg)
+test-oldest:
+	$(PYTHON) -m venv --clear .venvs/oldest
+	.venvs/oldest/bin/python -m pip install --quiet --editable ".[test]" $(OLDEST)
+	.venvs/oldest/bin/python $(PYTEST)
 
 # The simulator notes each launch, and then every kernel is compiled for the types that it was given.
 test-cuda: export NBOPS_TEST_LAUNCHES = $(CURDIR)/out/launches
