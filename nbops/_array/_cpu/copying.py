@@ -11,11 +11,17 @@ from nbops._jit.simd.lanes import word
 
 
 def _emit_copy_bytes(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    target, source = (
-        builder.gep(context.make_array(signature.args[i])(context, builder, args[i]).data, [args[i + 1]])
-        for i in (0, 2)
-    )
-    cgutils.raw_memcpy(builder, target, source, args[4], 1)
+    size, addresses = args[4], []
+    for i in (0, 2):
+        array, start = context.make_array(signature.args[i])(context, builder, args[i]), args[i + 1]
+        if context.enable_boundscheck:
+            # Unsigned, so that a negative start or size is too large.
+            past = builder.icmp_unsigned(">", start, array.nitems)
+            overruns = builder.icmp_unsigned(">", size, builder.sub(array.nitems, start))
+            with cgutils.if_unlikely(builder, builder.or_(past, overruns)):
+                context.call_conv.return_user_exc(builder, IndexError, ("a copy is out of bounds",))
+        addresses.append(builder.gep(array.data, [start]))
+    cgutils.raw_memcpy(builder, *addresses, size, 1)
     return context.get_dummy_value()
 
 
