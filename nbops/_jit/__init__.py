@@ -4,7 +4,13 @@ from nbops._jit.compile import helper, inline, kernel
 from nbops._jit.lanewise import Arrays, Formula, Loop, lanewise, load_operands, store_results
 from nbops._jit.members import locate
 from nbops._jit.scalars import on_scalars
-from nbops._jit.threads import get_num_threads, run_chunks, set_num_threads, single_threaded
+from nbops._jit.threads import (
+    get_num_threads,
+    run_chunks,
+    set_num_threads,
+    single_threaded,
+    stop_if_abandoned,
+)
 
 __all__ = [
     "Arrays",
@@ -21,5 +27,6 @@ __all__ = [
     "run_chunks",
     "set_num_threads",
     "single_threaded",
+    "stop_if_abandoned",
     "store_results",
 ]

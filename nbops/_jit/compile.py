@@ -2,12 +2,16 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import entrypoints
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
@@ -29,10 +33,33 @@ def kernel(function: Function) -> Function:
 
     There is no fastmath, so NaN, inf and the order of sums survive; division by zero follows IEEE 754.
     """
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
     cache = cache_for(function, KernelCache)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     compiled._cache = cache
+    compiled._compile_for_args = partial(_sheltered, compiled._compile_for_args)
     return compiled
+
+
+def _refuse_to_interpret(*args: Any) -> None:
+    """As Python, a word handles one lane of its vector, and a kernel would give wrong numbers."""
+    raise RuntimeError("nbops's kernels cannot run without being compiled; unset NUMBA_DISABLE_JIT")
+
+
+def _sheltered(compile_for: Callable[..., Any], *args: Any) -> Any:
+    """Compile where Ctrl-C does not reach. The caller is interrupted, and the compilation goes on to its end.
+
+    Inside Numba, a `KeyboardInterrupt` may be swallowed by a callback from LLVM, or leave a lock held.
+    """
+    if threading.current_thread() is not threading.main_thread() or global_compiler_lock.is_locked():
+        return compile_for(*args)
+    entrypoints.init_all()  # here, since this thread may be in the middle of importing one of those packages
+    try:
+        future = ThreadPoolExecutor(1, "nbops-compile").submit(compile_for, *args)
+    except RuntimeError:  # no thread can start
+        return compile_for(*args)
+    return future.result()
 
 
 def cache_for(function: Callable[..., Any], kind: type[KernelCache]) -> KernelCache:

@@ -6,10 +6,14 @@ Numba's own threading layers abort on concurrent entry (workqueue) or after a fo
 import contextlib
 import operator
 import os
+import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numba
@@ -23,6 +27,8 @@ _LONGEST_CHUNK_NS = 5_000_000
 _CHUNKS_WANTED = 32
 _MOST_THREADS = 1024
 _alone = ContextVar("nbops_single_threaded", default=False)
+# In a pool thread, a list for each call that it works for. A caller that leaves puts a mark in its own.
+_abandoned: ContextVar[tuple[list[bool], ...]] = ContextVar("nbops_abandoned", default=())
 
 
 def get_num_threads() -> int:
@@ -35,6 +41,16 @@ def set_num_threads(n: int) -> None:
 
     The default is `NBOPS_NUM_THREADS`, or else the number of cores open to the process, but at most
     `OMP_NUM_THREADS`. Results do not depend on it. BLAS and LAPACK keep their own setting.
+
+    Parameters
+    ----------
+    n
+        From 1 to 1024.
+
+    Raises
+    ------
+    ValueError
+        If `n` is outside that range.
     """
     global _num_threads
     if not 1 <= operator.index(n) <= _MOST_THREADS:
@@ -76,10 +92,23 @@ def run_chunks(
     return results
 
 
+def stop_if_abandoned() -> None:
+    """Raise in a pool thread whose caller has left. Call it between the steps of an item that takes long.
+
+    Ctrl-C reaches the main thread alone, which then waits for the threads that help it.
+    """
+    if any(_abandoned.get()):
+        raise CancelledError
+
+
 def _share_out(run: Callable[[int], None], chunks: int) -> None:
     """Each thread takes a run of neighbouring chunks, then steals from the far end of the others'."""
     threads = min(get_num_threads(), chunks)
     queues = [deque(range(t * chunks // threads, (t + 1) * chunks // threads)) for t in range(threads)]
+    busy = [threading.Lock() for _ in range(1, threads)]
+    errors: list[BaseException] = []
+    abandoned: list[bool] = []
+    marks = (*_abandoned.get(), abandoned)
 
     def work(thread: int) -> None:
         for take in (queues[thread].popleft, *(q.pop for q in queues[thread + 1 :] + queues[:thread])):
@@ -88,29 +117,67 @@ def _share_out(run: Callable[[int], None], chunks: int) -> None:
                     chunk = take()
                 except IndexError:
                     break
+                stop_if_abandoned()
                 run(chunk)
 
-    futures = []
+    def assist(thread: int) -> None:
+        with busy[thread - 1]:
+            _abandoned.set(marks)
+            try:
+                work(thread)
+            except BaseException as error:
+                errors.append(error)
+
+    def wait() -> None:
+        # Never for a task that has not begun: the pool may be busy with our own caller. It will find no work.
+        for lock in busy:
+            with lock:
+                pass
+
     try:
-        # The pool refuses work while the interpreter exits; the caller then does it all.
+        # No thread can start at the system's limit, or while the interpreter exits; the caller does the rest.
         with contextlib.suppress(RuntimeError):
             for thread in range(1, threads):
-                futures.append(_pool.submit(work, thread))
+                _pool.submit(assist, thread)
         work(0)
-    finally:
-        for queue in queues:
-            queue.clear()
-        # Never wait for a task that has not begun: the pool may be busy with our own caller.
-        started = [future for future in futures if not future.cancel()]
-        wait(started)
-    for future in started:
-        future.result()
+        wait()
+    except BaseException:
+        abandoned.append(True)
+        wait()
+        errors.clear()
+        raise
+    if errors:
+        raise errors.pop()
+
+
+class _Pool:
+    """Threads that start on demand, and end when the pool is collected.
+
+    `ThreadPoolExecutor` takes its locks in Python, where Ctrl-C can leave one held for ever.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size, self._started = size, 0
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        weakref.finalize(self, self._tasks.put, None)
+
+    def submit(self, task: Callable[..., None], *args: Any) -> None:
+        if self._started < self._size:
+            threading.Thread(target=_serve, args=(self._tasks,), name="nbops", daemon=True).start()
+            self._started += 1
+        self._tasks.put(partial(task, *args))
+
+
+def _serve(tasks: SimpleQueue) -> None:
+    while task := tasks.get():
+        task()
+        del task  # it holds the caller's arrays
+    tasks.put(None)
 
 
 def _renew_pool() -> None:
-    """Threads start on demand, and those of a dropped pool end when it is collected."""
     global _pool
-    _pool = ThreadPoolExecutor(max(1, _num_threads - 1), thread_name_prefix="nbops")
+    _pool = _Pool(max(1, _num_threads - 1))
 
 
 def _threads_from_environment() -> int:
@@ -126,7 +193,7 @@ def _share_of_cores() -> int:
     return min(cores, int(share) or cores) if share.isdecimal() else cores
 
 
-_pool: ThreadPoolExecutor
+_pool: _Pool
 _num_threads = _threads_from_environment()
 _renew_pool()
 # A forked child inherits the pool's record of its threads, but not the threads.

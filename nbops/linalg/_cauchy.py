@@ -7,6 +7,7 @@ Z₊ T - T Z₋ is zero outside its first row and last column. The two shifts ha
 
 import numpy as np
 
+from nbops._jit import stop_if_abandoned
 from nbops.linalg._cpu.cauchy import PADDING, PIVOTS, SIDES, eliminate, substitute
 from nbops.linalg._cpu.parity import permutation_signs
 from nbops.linalg._levinson import ELEMENTS_PER_CALL
@@ -25,8 +26,10 @@ def cauchy_solve(diagonals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
     steps = max(1, ELEMENTS_PER_CALL // (n * (k + 16)))
     runs = [(start, min(n, start + steps)) for start in range(0, n, steps)]
     for run in runs:
+        stop_if_abandoned()
         eliminate(*run, remaining, columns, solved, order, gaps)
     for run in reversed(runs if k else []):
+        stop_if_abandoned()
         substitute(*run, columns, solved, gaps)
 
     x = twist * np.fft.ifft(solved[SIDES:, :n])

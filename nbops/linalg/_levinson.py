@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nbops._jit import stop_if_abandoned
 from nbops.linalg._cpu.levinson import (
     BACKWARD,
     FORWARD,
@@ -69,6 +70,7 @@ def _recursion(column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[
     space[:, PIVOTS, 0], errors = pivot, np.column_stack((column[:, 0, 0], row[:, -1, 0]))
     steps = max(1, ELEMENTS_PER_CALL // (members * terms * n))
     for first in range(1, n, steps):
+        stop_if_abandoned()
         levinson(space, errors, hermitian, terms, first, min(n, first + steps))
     f, b = work[:, FORWARD], work[:, BACKWARD]
     f[hermitian, :, (n + 1) // 2 :] = b[hermitian, :, n // 2 - 1 :: -1].conj()
