@@ -6,14 +6,16 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+FILES = subprocess.check_output(["git", "ls-files"], cwd=ROOT / "nbops", text=True).split()
 PROGRAM = """
-import importlib, importlib.resources, pkgutil, sys
+import importlib, importlib.resources, re, sys
 import nbops, nbops.numpy as np
 
 assert nbops.__file__.startswith(sys.prefix), nbops.__file__
-assert importlib.resources.files(nbops).joinpath("py.typed").is_file()
-for module in pkgutil.walk_packages(nbops.__path__, "nbops."):
-    importlib.import_module(module.name)
+for file in sys.argv[1:]:
+    assert importlib.resources.files(nbops).joinpath(file).is_file(), file
+    if file.endswith(".py") and not re.search("_gpu/|_cuda/|interop/(?!_numba)", file):  # those need extras
+        importlib.import_module(f"nbops/{file[:-3]}".removesuffix("/__init__").replace("/", "."))
 assert abs(nbops.grad(nbops.special.betainc)(2.0, 3.0, 0.5) + 0.1952886866349624) < 1e-13
 assert np.repeat([1, 2], [2, 1]).tolist() == [1, 1, 2]
 """
@@ -28,6 +30,6 @@ with tempfile.TemporaryDirectory() as folder:
     python("-m", "pip", "wheel", "--quiet", "--no-deps", url)
     for source in (*Path(folder).glob("nbops-*.whl"), url):
         python("-m", "pip", "install", "--quiet", source)
-        python("-c", PROGRAM)
+        python("-c", PROGRAM, *FILES)
         python("-m", "pip", "uninstall", "--quiet", "--yes", "nbops")
         print("runs when installed from", source)
