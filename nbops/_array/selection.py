@@ -6,21 +6,26 @@ import numpy as np
 
 from nbops._array.protocols import deliver
 from nbops._array.shapes import along, flat_if_no_axis, laid_out_as, miniature
-from nbops._array.subscript import numbered
-from nbops._core import Array, as_array, implements, untraced
+from nbops._array.subscript import check_bounds_on_gpu, numbered
+from nbops._core import Array, as_array, beside, implements, is_on_gpu, lies_on_gpu, on_host, untraced
 
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
-    positions = np.take(np.arange(a.shape[axis]), indices, mode=mode)
-    taken = a[along(axis, np.asarray(positions))]
+    positions = as_array(indices, "indices") if is_on_gpu(indices) else indices
+    if not (lies_on_gpu(positions) and mode == "raise" and positions.dtype.kind in "iu"):
+        positions = np.asarray(np.take(np.arange(a.shape[axis]), on_host(positions), mode=mode))
+    taken = a[along(axis, positions)]
     return deliver(taken.astype(taken.dtype, "C", copy=False), out)
 
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
     arr = as_array(arr, "arr")
+    if lies_on_gpu(arr) or is_on_gpu(indices):
+        indices, (rows, along_rows) = as_array(indices, "indices"), flat_if_no_axis(untraced(arr), axis)
+        check_bounds_on_gpu(beside(rows, indices), along(along_rows, indices))
     return arr.ravel()[np.take_along_axis(numbered(arr.shape, arr), indices, axis)]
 
 

@@ -60,8 +60,24 @@ def _may_repeat(index: Index) -> bool:
     return any(type(part) not in _BASIC and part.dtype != bool for part in index)
 
 
+def check_bounds_on_gpu(x: Array, index: Index) -> None:
+    """Raise as NumPy does for an integer array that is out of range, which CuPy would wrap around."""
+    if not (lies_on_gpu(x) and _may_repeat(index)) or any(getattr(part, "size", 1) == 0 for part in index):
+        return
+    for extreme in (np.min, np.max):
+        ends: list[Any] = []
+        for part in index:
+            if type(part) in _BASIC:
+                ends.append(part)
+            else:
+                ends += [slice(None)] * part.ndim if part.dtype == bool else [extreme(part).item()]
+        np.broadcast_to(0, x.shape)[tuple(ends)]
+
+
 def _items(x: Array, *, index: Index) -> Array:
-    return x[index] if type(index[0] if len(index) == 1 else x) in _BASIC else beside(x, *index)[index]
+    if len(index) != 1 or type(index[0]) not in _BASIC:
+        check_bounds_on_gpu(x := beside(x, *index), index)
+    return x[index]
 
 
 def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Index) -> Gradients:
@@ -79,7 +95,12 @@ def _added_at(values: Array, *, index: Index, shape: Shape) -> np.ndarray:
     total = np.zeros_like(values, np.promote_types(values.dtype, np.float64), shape=size)
     positions = numbered(shape, values)[index].ravel()
     # On flat arrays of one dtype, add.at takes its fast path.
-    np.add.at(total, positions, values.astype(total.dtype, copy=False).ravel())
+    terms = values.astype(total.dtype, copy=False).ravel()
+    if total.dtype.kind == "c" and lies_on_gpu(total):  # CuPy's takes no complex numbers
+        np.add.at(total.real, positions, terms.real)
+        np.add.at(total.imag, positions, terms.imag)
+    else:
+        np.add.at(total, positions, terms)
     return total.astype(values.dtype, copy=False).reshape(shape)
 
 
@@ -98,12 +119,22 @@ def _added_at_adjoint(
 
 def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
     changed = np.copy(beside(x, values, *index))
+    check_bounds_on_gpu(changed, index)
     if _may_repeat(index) and np.ndim(values):
         # Which of several writes to one place stays depends on the values' layout: fix it for the adjoint.
         ordered = np.empty_like(changed, order="C", shape=changed[index].shape)
-        ordered[...], values = values, ordered
+        ordered[...] = values
+        values = _as_the_last(ordered, index, changed.shape) if lies_on_gpu(changed) else ordered
     changed[index] = values
     return changed
+
+
+def _as_the_last(values: Array, index: Index, shape: Shape) -> Array:
+    """A GPU writes in no order, so all the values for one place become the last of them."""
+    positions = numbered(shape, values)[index].ravel()
+    last = np.zeros_like(positions, shape=math.prod(shape))
+    np.maximum.at(last, positions, numbered(positions.shape, values))
+    return values.ravel()[last[positions]].reshape(values.shape)
 
 
 def _with_items_adjoint(

@@ -143,6 +143,38 @@ def test_writes_show_in_views_as_on_the_host():
     assert_same(nbops.value_and_grad(f)(to_device(X)), nbops.value_and_grad(f)(X))
 
 
+def written(x, index):
+    a = x * 1
+    a[index] = x[0] * np.arange(len(index))[:, None]
+    return a
+
+
+PICKS = {
+    "item": lambda x, index: x[..., index, :],
+    "complex": lambda x, index: abs((x * (1 + 2j))[index]),
+    "take": lambda x, index: np.take(x, index, axis=0),
+    "take_along_axis": lambda x, index: np.take_along_axis(x, index[:, None], axis=0),
+    "write": written,
+}
+
+
+@pytest.mark.parametrize("pick", PICKS.values(), ids=PICKS)
+@pytest.mark.parametrize("place", [np.asarray, lambda index: as_array(to_device(index), "index")])
+def test_indices_repeat_and_raise_as_on_the_host(pick, place):
+    """CuPy alone wraps an index around, and lets any one of several writes stay."""
+    gradient, index = nbops.grad(lambda x, index: (pick(x, index) ** 2).sum()), np.tile([2, -3, 0], 30)
+    assert_same(gradient(to_device(X), place(index)), gradient(X, index))
+    for wrong in 3, -4:
+        with pytest.raises(IndexError, match=f"index {wrong} is out of bounds for axis 0 with size 3"):
+            gradient(to_device(X), place(np.array([0, wrong])))
+
+
+@each_library
+def test_a_reversed_axis_of_length_one_is_handed_back(library):
+    _, aux = nbops.grad(lambda x: (x.sum(), x[:1][::-1]), has_aux=True)(to_device(X, library))
+    assert_same(aux, X[:1], 0, library)
+
+
 def test_the_tape_does_not_see_later_writes():
     x, weights = to_device(X), to_device(X)
     _, pullback = nbops.vjp(lambda x: x * x * weights, x)
@@ -171,7 +203,7 @@ def test_the_producers_stream_is_respected(library):
     import torch
     from numba import cuda
 
-    special.erf(cupy.zeros(1))  # compiling would hide a race
+    special.erf(busy_then_filled(cupy, 0.5)).get()  # compiling would hide a race
     if library == "torch":
         with torch.cuda.stream(side := torch.cuda.Stream()), cupy.cuda.Stream.from_external(side):
             got = special.erf(torch.from_dlpack(busy_then_filled(cupy, 0.5))).cpu().numpy()
