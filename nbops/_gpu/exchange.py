@@ -5,6 +5,7 @@ stream on the way in, and before the consumer's on the way out.
 """
 
 import contextlib
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,7 +28,10 @@ def adopt(x: Any) -> DeviceArray:
         return DeviceArray(x._ary, _to_numba, x)
     if isinstance(x, xp.ndarray):
         return DeviceArray(x, _to_cupy, x)
-    return DeviceArray(xp.asarray(x), _to_numba if hasattr(x, "__cuda_ndarray__") else _to_cupy, x)
+    # CuPy would copy it to the current device. An empty array has no address, and so no device.
+    address, runtime = x.__cuda_array_interface__["data"][0], xp.cuda.runtime
+    with active(runtime.pointerGetAttributes(address).device if address else runtime.getDevice()):
+        return DeviceArray(xp.asarray(x), _to_numba if hasattr(x, "__cuda_ndarray__") else _to_cupy, x)
 
 
 def _to_cupy(data: Any) -> Any:
@@ -47,8 +51,12 @@ def _to_numba(data: Any) -> Any:
 
 
 def _forwards(data: Any) -> Any:
-    """torch has no negative strides, and Numba cannot copy a strided array to the host."""
-    return data if data.flags.c_contiguous or data.flags.f_contiguous else data.copy()
+    """torch has no negative strides, and Numba cannot copy a strided array to the host.
+
+    A reversed axis of length 1 counts as contiguous.
+    """
+    is_contiguous = data.flags.c_contiguous or data.flags.f_contiguous
+    return data if is_contiguous and min(data.strides, default=0) >= 0 else data.copy()
 
 
 def hand_back(x: Any) -> Any:
@@ -68,16 +76,21 @@ def _adopted(x: Any) -> Any:
     return adopt(x) if type(x) is not DeviceArray and is_on_gpu(x) else x
 
 
-def _producers_stream(leaves: list[Any]) -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def _producers_stream(leaves: list[Any]) -> Iterator[None]:
     """torch's current stream, for a call on its tensors: both allocators reuse memory in stream order."""
-    for x in leaves:
-        if library_of(x) == "torch" and x.is_cuda:
-            import torch
+    tensor = next((x for x in leaves if library_of(x) == "torch" and x.is_cuda), None)
+    if tensor is None:
+        yield
+        return
+    import torch
 
-            if pointer := torch.cuda.current_stream(x.device).cuda_stream:
-                return xp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, pointer)))
-            break
-    return contextlib.nullcontext()
+    stream = SimpleNamespace(
+        __cuda_stream__=lambda: (0, torch.cuda.current_stream(tensor.device).cuda_stream)
+    )
+    # CuPy has a current stream for each device.
+    with active(tensor.device.index), xp.cuda.Stream.from_external(stream):
+        yield
 
 
 def run(call: Call) -> Any:

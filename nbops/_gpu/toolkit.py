@@ -47,7 +47,9 @@ class _CubinCache(KernelCache):
     def _target(self, context: Any) -> Any:
         import numba_cuda as package
 
-        return package.__version__, numba_cuda.get_current_device().compute_capability
+        # A driver for CUDA 12 cannot load what CUDA 13 has built.
+        toolkit = xp.cuda.driver.get_build_version()
+        return package.__version__, toolkit, numba_cuda.get_current_device().compute_capability
 
     def _reduce(self, kernel: Any) -> Any:
         return kernel._reduce_states()

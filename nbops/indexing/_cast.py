@@ -86,7 +86,9 @@ def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str
         for value in x.flat:
             if not isinstance(value, numbers.Number | np.bool_):
                 raise TypeError(f"{name} must hold booleans or numbers, not {value!r}")
-    if x.dtype.kind == "b" or (not nonnegative and _holds_all(x.dtype, dtype)):
+    # CuPy's cast would turn a subnormal float32 into 0.
+    is_flushed = is_device_array(x) and x.dtype.char + dtype.char == "fd"
+    if x.dtype.kind == "b" or (not (nonnegative or is_flushed) and _holds_all(x.dtype, dtype)):
         out, first = x.astype(dtype), None
     elif is_device_array(x) and _has_kernel(x.dtype, dtype):
         out, first = _cast_on_gpu(x, dtype, _bounds(x.dtype, dtype, nonnegative))
