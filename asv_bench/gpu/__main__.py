@@ -32,14 +32,19 @@ def copy_bandwidth():
     return 2 * source.nbytes / seconds(cupy.copyto, (cupy.empty_like(source), source))
 
 
+def finite_norm(x):
+    return cupy.linalg.norm(cupy.where(cupy.isfinite(x), x, 0).ravel())
+
+
 def check(row, ours, theirs):
     for x, y in zip(leaves(ours), leaves(theirs), strict=True):
-        x, y = (cupy.from_dlpack(z).astype(float) for z in (x, y))
-        error = cupy.linalg.norm(cupy.nan_to_num(x - y).ravel()) / cupy.linalg.norm(
-            cupy.nan_to_num(y).ravel()
-        )
-        if x.shape != y.shape or not error <= row.tolerance or (cupy.isnan(x) != cupy.isnan(y)).any():
-            raise AssertionError(f"{row.label}: the results differ by {error}")
+        x, y = (cupy.from_dlpack(z).astype(float, copy=False) for z in (x, y))
+        if x.shape != y.shape:
+            raise AssertionError(f"{row.label}: the shapes are {x.shape} and {y.shape}")
+        error = finite_norm(x - y) / finite_norm(y)
+        are_comparable = cupy.isfinite(x - y) | (x == y) | (cupy.isnan(x) & cupy.isnan(y))
+        if not (error <= row.tolerance and are_comparable.all()):
+            raise AssertionError(f"{row.label}: the results differ by {error}, or in what is not finite")
 
 
 def measure(row, bandwidth):
