@@ -1,6 +1,7 @@
 """Time nbops beside its peers in one run, after comparing the results, and print the ratios.
 
 python -m asv_bench.compare [pattern] [--libraries NumPy SciPy] [--targets]
+python -m asv_bench.compare --write
 """
 
 import argparse
@@ -11,15 +12,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asv_bench import page
+from asv_bench.limits import limit, peak_operations
 from asv_bench.peers import all_peers
+from asv_bench.timing import best_time, three_digits
 from tests.cases import all_cases
 
 # Thread pools spin for a while after their work, and would take a core from the next library.
 SETTLE_SECONDS = 0.12
 ROUNDS = 3
-ROUND_SECONDS = 0.15
+# Noise moves a time by up to a half, so a peer that is this many times behind another is not timed again.
+OUT_OF_THE_RACE = 2
+# These compile nothing, so a first call that takes this long is as good as a second.
+UNCOMPILED, LONG_SECONDS = ("NumPy", "SciPy"), 0.1
 # Loose on purpose: it only shows that a peer does the same work. Accuracy is the tests' business.
 SAME_WORK = 1e-3
+
+#: The tables of docs/performance.md, and the arguments of `compare` that fill each.
+TABLES = {
+    "special": ("^(betainc|Categorical|Bernoulli)", None, True),
+    "dense": (r"^linalg\.", None, True),
+    "structured": ("(?i)toeplitz|tridiagonal", None, True),
+    "indexing": ("^(top_k|repeat|nanmean|ragged)", None, True),
+    "tape": ("^gradient of a chain", None, True),
+    "no target": (
+        "^(betainc, 1e5$|sequence_mask|softmax gradient"
+        "|ragged (softmax|softmax with its gradient|from_dense|gather_with_default), 1e5 rows of 0 to 32$)",
+    ),
+    "beside SciPy": (
+        "^((gammaln|digamma|betaln|erfc?|(log_)?(ndtr|expit)|ndtri|logit|xlog1?p?y), 1e6( float32)?$|polygamma"
+        "|(logsumexp|(log_)?softmax), (1000000, axis 0|16000×64, axis 1))",
+        ["SciPy"],
+    ),
+}
 
 
 class Timing(NamedTuple):
@@ -46,80 +71,104 @@ def difference(ours, theirs):
     return float(largest)
 
 
-def best_time(call):
-    time.sleep(SETTLE_SECONDS)
-    times, deadline = [], time.perf_counter() + ROUND_SECONDS
-    while not times or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def measure(case, workload, peers):
-    """A `Timing` for nbops and for each peer that is installed. Turns alternate, so noise hits all alike."""
-    args = workload.make(np.random.default_rng(0))
-    ours = case.function(*args)
-    entrants = [("nbops", lambda: case.function(*args), 0.0)]
+def entrants_of(case, workload, args, ours, peers):
+    """For each way to do the work: the library, the call, and the `Timing` of a first round."""
     for peer in peers:
         try:
             for call in peer.calls(args):
-                theirs = peer.finish(call()) if peer.finish else call()
-                entrants.append((peer.library, call, difference(ours, theirs)))
+                time.sleep(SETTLE_SECONDS)
+                start = time.perf_counter()
+                theirs = call()
+                seconds = time.perf_counter() - start
+                gap = difference(ours, peer.finish(theirs) if peer.finish else theirs)
+                del theirs
+                if peer.library not in UNCOMPILED or seconds < LONG_SECONDS:
+                    seconds = best_time(call)
+                yield peer.library, call, Timing(seconds, gap)
         except ModuleNotFoundError:
             continue
         except Exception as error:  # one that pads a giant row runs out of memory, say
             print(f"{peer.library} fails on {case.name}, {workload.label}: {error!r:.200}", file=sys.stderr)
-    timings = {}
-    for _ in range(ROUNDS):
-        for library, call, gap in entrants:
-            timing = Timing(best_time(call), gap)
-            timings[library] = min(timing, timings.get(library, timing))
-    return timings
 
 
-def milliseconds(seconds):
-    return np.format_float_positional(seconds * 1e3, 3, fractional=False, trim="-")
+def measure(case, workload, peers, with_limit=False):
+    """A `Timing` for nbops and each installed peer, and the `Limit`. Turns alternate, so noise hits all."""
+    args = workload.make(np.random.default_rng(0))
+    ours, limits, timings = case.function(*args), [], {}
+
+    def take_turn(library, call, gap=0.0):
+        time.sleep(SETTLE_SECONDS)
+        timing = Timing(best_time(call), gap)
+        timings[library] = min(timing, timings.get(library, timing))
+
+    entrants = list(entrants_of(case, workload, args, ours, peers))
+    for library, _, timing in entrants:
+        timings[library] = min(timing, timings.get(library, timing))
+    fastest = min((t.seconds for t in timings.values() if t.difference <= SAME_WORK), default=0)
+    for turn in range(ROUNDS):
+        take_turn("nbops", lambda: case.function(*args))
+        if with_limit:
+            limits.append(limit(case.name, args, ours))
+        for library, call, timing in entrants:
+            if turn and timing.seconds < OUT_OF_THE_RACE * fastest:
+                take_turn(library, call, timing.difference)
+    return timings, min(limits, default=None)
 
 
-def table_row(case, workload, timings):
+def table_row(case, workload, timings, least):
+    """The cells, by the names of their columns."""
     ours = timings.pop("nbops").seconds
     ranked = sorted(timings.items(), key=lambda item: item[1])
     agreeing = [timing for _, timing in ranked if timing.difference <= SAME_WORK]
-    listed = ", ".join(
-        f"{library} {milliseconds(timing.seconds)}" + " (other result)" * (timing.difference > SAME_WORK)
-        for library, timing in ranked
-    )
     ratio = agreeing[0].seconds / ours if agreeing else np.nan
-    target = (
-        "" if workload.target is None else f"{workload.target:g}" + " missed" * (not ratio >= workload.target)
-    )
-    gap = min((timing.difference for timing in agreeing), default=np.nan)
-    cells = (
-        f"{case.name}, {workload.label}",
-        milliseconds(ours),
-        listed,
-        f"{ratio:.2f}",
-        target,
-        f"{gap:.0e}",
-    )
-    return list(cells)
+    cells = {
+        "Work": f"{case.name}, {workload.label}",
+        "nbops, ms": three_digits(1e3 * ours),
+        "Peers, ms": ", ".join(
+            f"{library} {three_digits(1e3 * t.seconds)}" + " (other result)" * (t.difference > SAME_WORK)
+            for library, t in ranked
+        ),
+        "Ratio": f"{ratio:.2f}",
+        "Difference": f"{min((timing.difference for timing in agreeing), default=np.nan):.0e}",
+    }
+    if least:
+        cells["Target"] = f"{workload.target:g}" + " missed" * (not ratio >= workload.target)
+        cells["Limit, ms"] = f"{three_digits(1e3 * least.seconds)} ({least.bound})"
+        cells["Share"] = f"{least.seconds / ours:.0%}"
+    return cells
+
+
+def chosen_workloads(pattern="", targets_only=False):
+    return [
+        (case, workload)
+        for case in all_cases()
+        for workload in case.workloads
+        if re.search(pattern, f"{case.name}, {workload.label}") and (workload.target or not targets_only)
+    ]
 
 
 def compare(pattern="", libraries=None, targets_only=False):
-    """A target is for the fastest of all the peers, so it is left out beside only a few of them."""
-
-    def show(cells):
-        print("| " + " | ".join(cells[:4] + cells[5:] if libraries else cells) + " |", flush=True)
-
-    show(["Work", "nbops, ms", "Peers, ms", "Ratio", "Target", "Difference"])
-    show(["---"] * 6)
+    """Print a table, and give its lines. With `targets_only` it has each row's target and limit."""
+    columns = ["Work", "nbops, ms", "Peers, ms", "Ratio"]
+    columns += ["Target", "Limit, ms", "Share"] if targets_only else ["Difference"]
     peers = all_peers()
-    for case in all_cases():
-        for workload in case.workloads:
-            if re.search(pattern, f"{case.name}, {workload.label}") and (workload.target or not targets_only):
-                chosen = [peer for peer in peers[case.name] if not libraries or peer.library in libraries]
-                show(table_row(case, workload, measure(case, workload, chosen)))
+
+    def rows():
+        for case, workload in chosen_workloads(pattern, targets_only):
+            chosen = [peer for peer in peers[case.name] if not libraries or peer.library in libraries]
+            cells = table_row(case, workload, *measure(case, workload, chosen, targets_only))
+            yield [cells[column] for column in columns]
+
+    return page.table(columns, rows())
+
+
+def write_tables(pattern):
+    """Measure the tables of the page whose names match, and rewrite each as soon as it is done."""
+    peak = f"The peak is {peak_operations() / 1e9:.0f} GFLOP/s in float64."
+    page.rewrite("machine", [f"The figures are from {page.machine()}.", peak])
+    for name, arguments in TABLES.items():
+        if re.search(pattern, name):
+            page.rewrite(name, compare(*arguments))
 
 
 if __name__ == "__main__":
@@ -127,5 +176,13 @@ if __name__ == "__main__":
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the Work column")
     parser.add_argument("--libraries", nargs="+", help="only these peers")
     parser.add_argument("--targets", action="store_true", help="only the rows that have a target")
+    parser.add_argument(
+        "--write",
+        action="store_true",
+        help=f"instead, fill the tables of docs/performance.md; the pattern picks among {', '.join(TABLES)}",
+    )
     options = parser.parse_args()
-    compare(options.pattern, options.libraries, options.targets)
+    if options.write:
+        write_tables(options.pattern)
+    else:
+        compare(options.pattern, options.libraries, options.targets)
