@@ -7,8 +7,8 @@ SETUP = """
 import numpy, nbops, nbops.numpy as np
 from nbops import distributions, indexing, linalg, operators, ragged, special
 s, x, a = 0.5, numpy.linspace(0.9, 0.1, 4), numpy.eye(4) + 1
-k, ids, order, short = numpy.array([1, 3]), numpy.array([0, 0, 1, 1]), numpy.array([2, 0, 3, 1]), numpy.ones(3)
-piv, pairs, many = numpy.arange(4, dtype="i4"), numpy.array([[1, 3]]), numpy.ones((2**14, 1, 1))
+k, ids, order, pairs = map(numpy.array, ([1, 3], [0, 0, 1, 1], [2, 0, 3, 1], [[1, 3]]))
+piv, short, many = numpy.arange(4, dtype="i4"), numpy.ones(3), numpy.ones((2**14, 1, 1))
 """
 
 

@@ -40,8 +40,8 @@ TABLES = {
         "|ragged (softmax|softmax with its gradient|from_dense|gather_with_default), 1e5 rows of 0 to 32$)",
     ),
     "beside SciPy": (
-        "^((gammaln|digamma|betaln|erfc?|(log_)?(ndtr|expit)|ndtri|logit|xlog1?p?y), 1e6( float32)?$|polygamma"
-        "|(logsumexp|(log_)?softmax), (1000000, axis 0|16000×64, axis 1))",
+        "^((gammaln|digamma|betaln|erfc?|(log_)?(ndtr|expit)|ndtri|logit|xlog1?p?y), 1e6( float32)?$"
+        "|polygamma|(logsumexp|(log_)?softmax), (1000000, axis 0|16000×64, axis 1))",
         ["SciPy"],
     ),
 }
@@ -91,10 +91,10 @@ def entrants_of(case, workload, args, ours, peers):
             print(f"{peer.library} fails on {case.name}, {workload.label}: {error!r:.200}", file=sys.stderr)
 
 
-def measure(case, workload, peers, with_limit=False):
-    """A `Timing` for nbops and each installed peer, and the `Limit`. Turns alternate, so noise hits all."""
+def measure(case, workload, peers):
+    """A `Timing` for nbops and for each peer that is installed. Turns alternate, so noise hits all alike."""
     args = workload.make(np.random.default_rng(0))
-    ours, limits, timings = case.function(*args), [], {}
+    ours, timings = case.function(*args), {}
 
     def take_turn(library, call, gap=0.0):
         time.sleep(SETTLE_SECONDS)
@@ -107,12 +107,17 @@ def measure(case, workload, peers, with_limit=False):
     fastest = min((t.seconds for t in timings.values() if t.difference <= SAME_WORK), default=0)
     for turn in range(ROUNDS):
         take_turn("nbops", lambda: case.function(*args))
-        if with_limit:
-            limits.append(limit(case.name, args, ours))
         for library, call, timing in entrants:
             if turn and timing.seconds < OUT_OF_THE_RACE * fastest:
                 take_turn(library, call, timing.difference)
-    return timings, min(limits, default=None)
+    return timings
+
+
+def limit_of(case, workload):
+    args = workload.make(np.random.default_rng(0))
+    result = case.function(*args)
+    time.sleep(SETTLE_SECONDS)
+    return min(limit(case.name, args, result) for _ in range(ROUNDS))
 
 
 def table_row(case, workload, timings, least):
@@ -156,7 +161,8 @@ def compare(pattern="", libraries=None, targets_only=False):
     def rows():
         for case, workload in chosen_workloads(pattern, targets_only):
             chosen = [peer for peer in peers[case.name] if not libraries or peer.library in libraries]
-            cells = table_row(case, workload, *measure(case, workload, chosen, targets_only))
+            timings = measure(case, workload, chosen)
+            cells = table_row(case, workload, timings, limit_of(case, workload) if targets_only else None)
             yield [cells[column] for column in columns]
 
     return page.table(columns, rows())

@@ -1,4 +1,4 @@
-"""The measured parts of docs/performance.md. Each lies between the lines `<!-- name -->` and `<!-- end -->`."""
+"""The measured parts of docs/performance.md. Each lies between `<!-- name -->` and `<!-- end -->`."""
 
 import importlib.metadata
 import platform
@@ -34,7 +34,7 @@ def rewrite(name, lines, page=PAGE):
 
 def machine():
     """The processor, and the versions of nbops's dependencies and of the peers."""
-    names = "numba numpy scipy torch jax tensorflow tensorflow-cpu numbagg awkward".split()
+    names = ["numba", "numpy", "scipy", "torch", "jax", "tensorflow", "tensorflow-cpu", "numbagg", "awkward"]
     installed = {found.name.lower(): found.version for found in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
     return (

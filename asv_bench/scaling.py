@@ -1,4 +1,4 @@
-"""A case at one size and at ten times it: how its time grows, and the memory that it needs beside its data."""
+"""A case at one size and at ten times it: how its time grows, and its memory beside the data."""
 
 import math
 import tracemalloc
