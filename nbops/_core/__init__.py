@@ -1,6 +1,6 @@
 """The Op record, the families that put a bare loop behind one, and the dispatch tables."""
 
-from nbops._core.batched import batch_shape, members
+from nbops._core.batched import IN_ORDER, batch_shape, members
 from nbops._core.devices import beside, handed_back, lies_on_gpu, moved, on_host, place_of
 from nbops._core.dispatch import (
     ARRAY_TYPES,
@@ -36,6 +36,7 @@ from nbops._core.scale import has_zero, quotient, scale
 __all__ = [
     "ARRAY_TYPES",
     "CONTAINERS",
+    "IN_ORDER",
     "NUMPY_RULES",
     "OPS",
     "PYTHON_SCALARS",

@@ -10,9 +10,17 @@ from numpy.typing import DTypeLike
 from nbops._core.inputs import kernel_input, unrepeated
 from nbops._core.reduction import Shape
 
+#: The steps of an operand that has a member for each of the batch.
+IN_ORDER = np.array([[1, 1]], np.int64)
+
 
 def batch_shape(function: str, shapes: Sequence[Shape], core_ndims: Sequence[int]) -> Shape:
     """The broadcast of the leading axes of arrays that keep `core_ndims` trailing axes each."""
+    return _batch_shape(function, tuple(shapes), tuple(core_ndims))
+
+
+@functools.lru_cache(maxsize=256)
+def _batch_shape(function: str, shapes: tuple[Shape, ...], core_ndims: tuple[int, ...]) -> Shape:
     batches = {shape[: len(shape) - ndim] for shape, ndim in zip(shapes, core_ndims)}
     if len(batches) == 1:
         return batches.pop()
@@ -28,6 +36,8 @@ def members(x: np.ndarray, core_ndim: int, batch: Shape, dtype: DTypeLike) -> tu
 
     A member that the batch repeats, even through a broadcast view, is not copied.
     """
+    if not batch and x.dtype is dtype and x.flags.carray:
+        return x[None], IN_ORDER
     axes = x.ndim - core_ndim
     x = kernel_input(unrepeated(x, axes), dtype)
     own = x.shape[:axes]

@@ -1,5 +1,6 @@
 """From what users hold to what ops and kernels take."""
 
+import functools
 import operator
 from types import SimpleNamespace
 from typing import Any
@@ -65,7 +66,13 @@ def shape_of(x: Array) -> tuple[int, ...]:
 
 def real_result_type(function: str, *operands: Array) -> np.dtype:
     """The dtype of a real function's result: NumPy's promotion, with float64 for integers."""
-    kinds = [x if type(x) in PYTHON_SCALARS else x.dtype for x in operands]
+    return _real_promotion(function, *[type(x) if type(x) in PYTHON_SCALARS else x.dtype for x in operands])
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _real_promotion(function: str, *types: Any) -> np.dtype:
+    """For dtypes, and the types of Python scalars, whose values have no say."""
+    kinds = [kind() if isinstance(kind, type) else kind for kind in types]
     for kind in kinds:
         if type(kind) is complex or (isinstance(kind, np.dtype) and kind.char not in "dfelqLQiIhHbB?"):
             raise TypeError(f"{function} takes real numbers of at most 64 bits, not {np.result_type(kind)}")

@@ -8,18 +8,19 @@ import numpy as np
 from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, beside, shape_of, untraced
 
 _TRUTHS = (np.bool_, bool)
+_DOUBLES = (np.float64, float)
 
 
 def in_double(x: Array) -> Array:
     """`x` as float64. A plain 0-d array becomes a NumPy scalar, whose arithmetic is ten times as fast."""
-    if type(x) in PYTHON_SCALARS:
+    if type(x) is np.float64 or type(x) in PYTHON_SCALARS:
         return np.float64(x)
     x = x if x.dtype == np.float64 else x.astype(np.float64)
     return x[()] if type(x) is np.ndarray and not x.ndim else x
 
 
 def is_traced(x: Array) -> bool:
-    return untraced(x) is not x
+    return type(x) in ARRAY_TYPES and untraced(x) is not x
 
 
 def everywhere(mask: Any) -> bool:
@@ -36,9 +37,16 @@ def possibly(mask: Any) -> bool:
     return bool(mask if type(mask) in _TRUTHS else type(mask) in ARRAY_TYPES or mask.any())
 
 
+def where(mask: Any, x: Array, y: Array) -> Array:
+    """`np.where`, but scalars give a scalar, and not a 0-d array on which all that follows would be slow."""
+    if type(mask) in _TRUTHS and type(x) in _DOUBLES and type(y) in _DOUBLES:
+        return np.float64(x if mask else y)
+    return np.where(mask, x, y)
+
+
 def overlaid(result: Array, mask: Any, replacement: Array) -> Array:
     """`np.where(mask, replacement, result)` for a mask that is seldom true."""
-    return np.where(mask, replacement, result) if possibly(mask) else result
+    return where(mask, replacement, result) if possibly(mask) else result
 
 
 def held(x: Array, mask: Any) -> Array:

@@ -54,14 +54,17 @@ class Distribution(Holder, abc.ABC):
             ).shape
             return
         self._typed: list[Array] = []
+        self._with_domains = [(x, self._domain(name)) for name, x in self._parameters.items()]
         batches = {}
-        for name, x in self._parameters.items():
-            is_count = self._domain(name) is TRIALS
+        for name, (x, domain) in zip(parameters, self._with_domains):
+            if type(x) is float or type(x) is int:
+                continue
+            is_count = domain is TRIALS
             if is_count and is_traced(x):
                 raise TypeError(f"{name} is a count, and has no gradient; pass nbops.stop_gradient({name})")
             self._typed += _for_promotion(x, name, is_count)
             batches[name] = shape_of(x)[: len(shape_of(x)) - self._PARAMETER_AXES]
-        self._batch_shape = self._broadcast(batches)
+        self._batch_shape = self._broadcast(batches) if batches else ()
         if self._validate_args:
             self._check_parameters()
 

@@ -18,7 +18,7 @@ from nbops._core import (
     scale,
 )
 from nbops._jit import lanewise
-from nbops.distributions._arrays import overlaid
+from nbops.distributions._arrays import overlaid, where
 from nbops.distributions._base import as_result
 from nbops.distributions._chance import Trials
 from nbops.distributions._cpu import bernoulli as loops
@@ -71,7 +71,7 @@ class Bernoulli(Trials):
         return (_from_logits if self._from_logits else _from_probs)(k, chance)
 
     def _prob_inside(self, k: Array, chance: Array) -> Array:
-        return np.where(k == 1, *self._shares(chance))
+        return where(k == 1, *self._shares(chance))
 
     def _tail_inside(self, k: Array, chance: Array, upper: bool, log: bool) -> Array:
         return (self._log_prob_inside if log else self._prob_inside)(k + upper, chance)
@@ -99,7 +99,7 @@ def _fused(
     """A log-probability `forward(k, chance)`, whose adjoint is the one kernel `backward(g, k, chance)`."""
 
     def second_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, k: Array, chance: Array) -> Gradients:
-        bend = np.where((k == 0) | (k == 1), curvature(k, chance), 0) if wanted[2] else None
+        bend = where((k == 0) | (k == 1), curvature(k, chance), 0) if wanted[2] else None
         return (
             gradient(h, k, chance) if wanted[0] else None,
             None,
@@ -125,5 +125,5 @@ _from_probs = _fused(
     "bernoulli_probs_log_prob",
     loops.log_prob_from_prob,
     loops.adjoint_from_prob,
-    lambda k, p: -1 / np.where(k == 0, 1 - p, p) ** 2,
+    lambda k, p: -1 / where(k == 0, 1 - p, p) ** 2,
 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbops._core import Array, Gradients, Op, Wanted, chain_rule, elementwise
 from nbops._jit import lanewise
+from nbops.distributions._arrays import where
 from nbops.distributions._cpu import digamma_gap as gap
 from nbops.special._stirling import log1pmx, stirling_curvature, stirling_error, stirling_slope
 
@@ -23,13 +24,13 @@ def log_density_op(name: str, function: Callable[..., Any], partials: Callable[.
 def shares(first: Array, second: Array) -> tuple[Array, Array]:
     """Each of two parts over their sum."""
     first_is_smaller = first < second
-    small = np.where(first_is_smaller, first, second) / (first + second)
-    return np.where(first_is_smaller, small, 1 - small), np.where(first_is_smaller, 1 - small, small)
+    small = where(first_is_smaller, first, second) / (first + second)
+    return where(first_is_smaller, small, 1 - small), where(first_is_smaller, 1 - small, small)
 
 
 def log_less_tangent(change: Array, ratio: Array) -> Array:
     """log(ratio) - change, where ratio = 1 + change and both have all their digits."""
-    return np.where(change > -0.5, log1pmx(change), np.log(ratio) - change)
+    return where(change > -0.5, log1pmx(change), np.log(ratio) - change)
 
 
 def digamma_less_log(x: Array) -> Array:
@@ -74,7 +75,7 @@ def tail_from_log(log_mass: Array, other_side: bool, log: bool) -> Array:
     if not other_side:
         return log_mass if log else np.exp(log_mass)
     rest = 0.0 - np.expm1(log_mass)
-    return np.where(rest < 0.5, np.log(rest), np.log1p(-np.exp(log_mass))) if log else rest
+    return where(rest < 0.5, np.log(rest), np.log1p(-np.exp(log_mass))) if log else rest
 
 
 def integral_from_zero(function: Callable[..., Array], end: Array, *parameters: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import held, is_traced, patched, quotient
+from nbops.distributions._arrays import held, is_traced, patched, quotient, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import LOPSIDED, ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
@@ -69,11 +69,11 @@ class F(Continuous):
         return _quantile(p, dfn / 2, dfd / 2)
 
     def _mean(self, dfn: Array, dfd: Array) -> Array:
-        return np.where(dfd > 2, 1 + 2 / (dfd - 2), np.inf)
+        return where(dfd > 2, 1 + 2 / (dfd - 2), np.inf)
 
     def _variance(self, dfn: Array, dfd: Array) -> Array:
         spread = 2 / (dfd - 4) + 2 / dfn * (1 + 2 / (dfd - 4))
-        return np.where(dfd > 4, self._mean(dfn, dfd) ** 2 * spread, np.inf)
+        return where(dfd > 4, self._mean(dfn, dfd) ** 2 * spread, np.inf)
 
     def _entropy(self, dfn: Array, dfd: Array) -> Array:
         # The entropy of log r, plus its mean.

@@ -53,7 +53,7 @@ class _Scalar(Distribution):
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
         operands, faults = [], []
-        for x, domain in (*arguments, *((x, self._domain(name)) for name, x in self._parameters.items())):
+        for x, domain in (*arguments, *self._with_domains):
             x = in_double(x)
             if not everywhere(valid := domain.contains(x)):
                 faults.append((x, valid))

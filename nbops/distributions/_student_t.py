@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import patched, possibly
+from nbops.distributions._arrays import patched, possibly, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
@@ -68,10 +68,10 @@ class StudentT(Continuous):
         return loc + scale * _quantile(p, finite_shape(df))
 
     def _mean(self, df: Array, loc: Array, scale: Array) -> Array:
-        return np.where(df > 1, loc, np.nan)
+        return where(df > 1, loc, np.nan)
 
     def _variance(self, df: Array, loc: Array, scale: Array) -> Array:
-        return np.where(df > 2, scale * scale * (1 + 2 / (df - 2)), np.where(df > 1, np.inf, np.nan))
+        return where(df > 2, scale * scale * (1 + 2 / (df - 2)), where(df > 1, np.inf, np.nan))
 
     def _entropy(self, df: Array, loc: Array, scale: Array) -> Array:
         # As for F(1, df), of which this is the signed root.
@@ -98,15 +98,15 @@ def _cdf(z: Array, df: Array, log: bool) -> Array:
     if log:
         result = beyond - math.log(2)
         if possibly(z > 0):
-            result = np.where(z > 0, np.log1p(-np.exp(beyond) / 2), result)
+            result = where(z > 0, np.log1p(-np.exp(beyond) / 2), result)
     else:
-        result = np.where(z > 0, 1 - beyond / 2, beyond / 2)
+        result = where(z > 0, 1 - beyond / 2, beyond / 2)
     return patched(result, z * z < _CENTRE**2 * np.minimum(df, 1), near_centre, z, df)
 
 
 def _solve(p: Array, df: Array) -> Array:
     size = np.sqrt(df) / root_odds_quantile(df / 2, 0.5, 2 * np.minimum(p, 1 - p))
-    return np.where(p == 0.5, 0.0, np.copysign(size, p - 0.5))
+    return where(p == 0.5, 0.0, np.copysign(size, p - 0.5))
 
 
 def _partials(wanted: Wanted, z: Array, df: Array) -> Gradients:
@@ -115,7 +115,7 @@ def _partials(wanted: Wanted, z: Array, df: Array) -> Gradients:
     if wanted[1]:
         # Each term is of order 1 / df², as their sum is. The share is z² / (df + z²).
         share = (slope / secant) ** 2
-        by_spread = np.where(share < 0.5, log1pmx(-share), share - 2 * np.log(secant)) + share / df
+        by_spread = where(share < 0.5, log1pmx(-share), share - 2 * np.log(secant)) + share / df
         by_df = (by_spread + (log1pmx(1 / df) + digamma_gap(df / 2, 0.5))) / 2
     return -(1 + 1 / df) * (z / secant) / secant if wanted[0] else None, by_df
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Shape, kernel_input, members, on_first_use, unrepeated
+from nbops._core import IN_ORDER, Shape, kernel_input, members, on_first_use, unrepeated
 from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES, is_widened
 from nbops.linalg import _lapack
@@ -33,8 +33,7 @@ _STRIP = 64
 _FEWEST_SHARERS = 64
 
 _INT32 = np.dtype(np.int32)
-_IN_ORDER = np.array([[1, 1]], np.int64)
-_NO_PIVOTS = np.empty((1, 0), _INT32), _IN_ORDER
+_NO_PIVOTS = np.empty((1, 0), _INT32), IN_ORDER
 # Making an identity is a fifth of the time to invert a tiny matrix.
 _MOST_ROWS_CACHED = 16
 _small_identity = functools.cache(np.eye)
@@ -103,15 +102,8 @@ def _route(batch: Shape, m: int, n: int, width: int, dtype: np.dtype) -> _Route 
     return _Route(kernels, count, group, step, (strip, strip_step), scratch, *times)
 
 
-def _members(x: np.ndarray, core_ndim: int, batch: Shape, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """`members`, in a third of the time for a lone matrix that is ready for a kernel."""
-    if not batch and x.dtype is dtype and x.flags.carray:
-        return x[None], _IN_ORDER
-    return members(x, core_ndim, batch, dtype)
-
-
 def _pivot_members(pivots: np.ndarray | None, batch: Shape) -> tuple[np.ndarray, np.ndarray]:
-    return _NO_PIVOTS if pivots is None else _members(pivots, 1, batch, _INT32)
+    return _NO_PIVOTS if pivots is None else members(pivots, 1, batch, _INT32)
 
 
 def _run_chunk(start: int, stop: int, kernel: Callable[..., int], route: _Route, args: Any) -> int:
@@ -163,7 +155,7 @@ def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np
     lu, pivots = np.empty(a.shape, dtype), np.empty((*batch, min(m, n)), _INT32)
     if not lu.size:
         return lu, pivots, plan.NO_FAILURE
-    operands = *_members(a, 2, batch, dtype), pivots.reshape(route.members, -1), _IN_ORDER
+    operands = *members(a, 2, batch, dtype), pivots.reshape(route.members, -1), IN_ORDER
     outputs = lu.ravel(), _NO_LOGS[dtype.char]
     return (
         lu,
@@ -187,7 +179,7 @@ def determinant(a: np.ndarray, pivots: np.ndarray | None, dtype: np.dtype, logar
         values, options = np.empty(batch, dtype), plan.DETERMINANT | (plan.DECOMPOSE if pivots is None else 0)
         if logarithm:
             logs, options = np.empty(batch, logs.dtype), options | plan.LOGARITHM
-        operands = *_members(a, 2, batch, dtype), *_pivot_members(pivots, batch)
+        operands = *members(a, 2, batch, dtype), *_pivot_members(pivots, batch)
         _run(route.kernels.factor, route, route.factor_ns, *operands, values.ravel(), logs.ravel(), options)
     return (values[()], logs[()]) if logarithm else values[()]
 
@@ -217,7 +209,7 @@ def solve(
     if route is None:
         return _lapack.solve(a, pivots, b, batch, dtype, options, sweeps)
     out, cost_ns = np.empty((*batch, n, width), dtype), 2 * route.sweep_ns
-    args = *_members(a, 2, batch, dtype), *_members(b, 2, batch, dtype), out.ravel(), *route.strips
+    args = *members(a, 2, batch, dtype), *members(b, 2, batch, dtype), out.ravel(), *route.strips
     if options & plan.DECOMPOSE:
         return out, _run(route.kernels.solve, route, route.factor_ns + cost_ns, *args)
     return out, _run(
@@ -237,7 +229,7 @@ def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, i
     out = np.empty(a.shape, dtype)
     if not out.size:
         return out, plan.NO_FAILURE
-    operands = _members(a, 2, batch, dtype)
+    operands = members(a, 2, batch, dtype)
     return out, _run(route.kernels.cholesky, route, route.factor_ns / 2, *operands, out.ravel(), upper)
 
 

@@ -130,11 +130,13 @@ def slogdet_op(
         return Spec(batch, dtype), Spec(batch, np.finfo(dtype).dtype)
 
     def is_empty(parameters: tuple[Array, ...]) -> bool:
-        return 0 in result(*parameters)[0].shape or not any(x.size for x in parameters)
+        sizes = [x.size for x in parameters]
+        return 0 in sizes and (0 in result(*parameters)[0].shape or not any(sizes))
 
     def cpu(*parameters: np.ndarray) -> tuple[np.ndarray, ...]:
-        values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
-        return tuple(np.full(shape, x, dtype)[()] for x, (shape, dtype) in zip(values, result(*parameters)))
+        sign, logarithm = (np.empty(*spec) for spec in result(*parameters))
+        sign[...], logarithm[...] = (1, 0) if is_empty(parameters) else slogdet(*parameters)
+        return sign[()], logarithm[()]
 
     def cuda(*parameters: Array) -> tuple[Array, ...]:
         values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
@@ -164,6 +166,8 @@ def slogdet_of_pivots(pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pivots = pivots.astype(np.promote_types(pivots.dtype, np.float64), "C", copy=False)
     with np.errstate(all="ignore"):
         sign, logarithm = np.sign(np.sign(pivots).prod(axis=-1)), np.log(abs(pivots)).sum(axis=-1)
+    if not has_zero(pivots):
+        return sign, logarithm
     # What follows a zero pivot is NaN.
     singular = ~pivots.all(axis=-1)
     return np.where(singular, 0, sign), np.where(singular, -np.inf, logarithm)

@@ -62,7 +62,7 @@ def toeplitz_arguments(
     working_dtype(function, diagonals.dtype, x.dtype)
     if check_finite:
         for label, array in (("c", c), ("r", r), (name, x)):
-            if not np.isfinite(untraced(array)).all():
+            if np.count_nonzero(np.isfinite(untraced(array))) < array.size:
                 raise ValueError(f"{label} must not contain infs or NaNs")
     return diagonals, x, is_vector, shape
 

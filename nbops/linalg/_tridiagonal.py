@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import (
+    IN_ORDER,
     Array,
     Gradients,
     Op,
@@ -41,7 +42,6 @@ _SCRATCH_BYTES = 2**22
 # Lanes cost the same however few are in use: about as much as this many systems solved one by one.
 _FEWEST_IN_LANES = 3
 _ROW_NS = 3
-_IN_ORDER = np.array([[1, 1]])
 _eliminate_on_gpu = on_first_use("nbops.linalg._cuda.tridiagonal:eliminate")
 
 
@@ -94,7 +94,7 @@ def _eliminate(
     count = math.prod(batch)
     out, singular = np.empty((count, n, k), dtype), np.zeros(count, bool)
     operands = [members(x, 2, batch, dtype) for x in (lower[..., None], diag[..., None], upper[..., None], b)]
-    arrays, steps = zip(*operands, (out, _IN_ORDER))
+    arrays, steps = zip(*operands, (out, IN_ORDER))
     in_lanes = count * k >= _FEWEST_IN_LANES
     loop = loops.solve_in_lanes if in_lanes else loops.solve_one_by_one
     width = PACK_BYTES // out.real.itemsize if in_lanes else 1
@@ -138,10 +138,11 @@ def _pivots_forward(eliminate: Callable[..., Any], *bands: Array) -> Array:
     # Minors depend on lower * upper alone. With the larger of the two below, rows may be exchanged at
     # every step, and the one that is carried along then shrinks until it underflows.
     heavy = abs(lower) > abs(upper)
-    if heavy.any():
+    if np.count_nonzero(heavy):
         lower, upper = np.where(heavy, upper, lower), np.where(heavy, lower, upper)
     pivots, _ = eliminate(diag[..., None], lower, diag, upper, Spec((*shape, 1), dtype), pivots=True)
-    return np.broadcast_to(pivots[..., 0], _pivots_result(*bands).shape)
+    whole = _pivots_result(*bands).shape
+    return pivots[..., 0] if whole == shape else np.broadcast_to(pivots[..., 0], whole)
 
 
 #: Pivots whose product is the determinant, as constants.

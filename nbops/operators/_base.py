@@ -69,7 +69,7 @@ class LinearOperator(Holder, ABC):
         operator, x = self.H if adjoint else self, self._as_argument(x, "x")
         if adjoint_arg:
             x = conjugate(x.mT if x.ndim > 1 else x)
-        x, is_vector = as_columns("matmul", x, "x", operator.shape, "matvec")
+        x, is_vector = as_columns("matmul", x, "x", operator._shape, "matvec")
         y = operator._matmul(x)
         return y[..., 0] if is_vector else y
 
@@ -83,7 +83,7 @@ class LinearOperator(Holder, ABC):
         A singular member raises `LinAlgError`, which names its batch index.
         """
         self._require_square("solve")
-        b, is_vector = as_columns("solve", self._as_argument(b, "b"), "b", self.shape, "solvevec")
+        b, is_vector = as_columns("solve", self._as_argument(b, "b"), "b", self._shape, "solvevec")
         x = self._solve(b)
         return x[..., 0] if is_vector else x
 
@@ -171,7 +171,7 @@ class LinearOperator(Holder, ABC):
         """An operator like this one, from parameters that need no checks."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
-        LinearOperator.__init__(other, parameters, self._core_ndim, self.shape[-2:], self.dtype)
+        LinearOperator.__init__(other, parameters, self._core_ndim, self._shape[-2:], self._dtype)
         return other
 
     def _once(self, key: Hashable, compute: Callable[[], Array]) -> Array:
@@ -181,21 +181,21 @@ class LinearOperator(Holder, ABC):
         return self._remembered[key]
 
     def _require_square(self, method: str) -> None:
-        if self.shape[-2] != self.shape[-1]:
+        if self._shape[-2] != self._shape[-1]:
             raise np.linalg.LinAlgError(f"{method} needs square matrices, not the shape {self.shape}")
 
     def _as_argument(self, x: Any, name: str) -> Array:
         x = as_array(x, name)
-        return x.astype(working_dtype(type(self).__name__, self.dtype, x.dtype), copy=False)
+        return x.astype(working_dtype(type(self).__name__, self._dtype, x.dtype), copy=False)
 
     def _as_vectors(self, method: str, x: Any, name: str) -> Array:
         x = self._as_argument(x, name)
-        if x.shape[-1:] != self.shape[-1:]:
+        if x.shape[-1:] != self._shape[-1:]:
             raise ValueError(
                 f"{method} needs {name} of shape (..., {self.shape[-1]}) for matrices of shape {self.shape}, "
                 f"not {x.shape}"
             )
-        batch_shape(method, (self.shape, x.shape), (2, 1))
+        batch_shape(method, (self._shape, x.shape), (2, 1))
         return x[..., None]
 
 
@@ -209,8 +209,6 @@ def as_parameter(operator: str, x: Any, name: str, core_ndim: int = 1) -> Array:
 
 def owned(x: Array) -> Array:
     """A copy that the caller's later writes do not reach. A broadcast view stays one."""
-    return (
-        np.broadcast_to(unrepeated(x).copy(), x.shape)
-        if isinstance(x, np.ndarray) or is_device_array(x)
-        else x.copy()
-    )
+    if (isinstance(x, np.ndarray) or is_device_array(x)) and 0 in x.strides:
+        return np.broadcast_to(unrepeated(x).copy(), x.shape)
+    return x.copy()

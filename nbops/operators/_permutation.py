@@ -53,14 +53,10 @@ class Permutation(LinearOperator):
         return type(self), (self._parameters[0], self.dtype)
 
     def _matmul(self, x: Array) -> Array:
-        perm = self._parameters[0]
-        if perm.ndim == 1:
-            return np.take(x, perm, axis=-2)
-        batch = batch_shape("matmul", (perm.shape, x.shape), (1, 2))
-        return take_rows(np.broadcast_to(x, batch + x.shape[-2:]), perm)
+        return _reordered(x, self._parameters[0])
 
     def _solve(self, b: Array) -> Array:
-        return self.T._matmul(b)
+        return _reordered(b, self._parameters[1])
 
     def _slogdet(self) -> tuple[Array, Array]:
         if lies_on_gpu(self._parameters[0]):
@@ -73,3 +69,10 @@ class Permutation(LinearOperator):
 
     def _diagonal(self) -> np.ndarray:
         return (self._parameters[0] == np.arange(self.shape[-1])).astype(self.dtype)
+
+
+def _reordered(x: Array, perm: Array) -> Array:
+    if perm.ndim == 1:
+        return np.take(x, perm, axis=-2)
+    batch = batch_shape("matmul", (perm.shape, x.shape), (1, 2))
+    return take_rows(np.broadcast_to(x, batch + x.shape[-2:]), perm)

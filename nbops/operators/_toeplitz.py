@@ -6,7 +6,9 @@ import numpy as np
 
 from nbops._core import Array
 from nbops.linalg._dense_adjoints import conjugate
+from nbops.linalg._solve import solve
 from nbops.linalg._toeplitz import join_diagonals, spread_diagonals
+from nbops.linalg._toeplitz_methods import is_small
 from nbops.linalg._toeplitz_product import toeplitz_product
 from nbops.linalg._toeplitz_solve import refuse_gpu, toeplitz_factors, toeplitz_slogdet, toeplitz_solve
 from nbops.operators._base import LinearOperator, as_parameter
@@ -49,7 +51,7 @@ class Toeplitz(LinearOperator):
         return self._with(self._diagonals[..., ::-1])
 
     def to_dense(self) -> Array:
-        return spread_diagonals(self._diagonals, rows=self.shape[-2], columns=self.shape[-1])
+        return spread_diagonals(self._diagonals, rows=self._shape[-2], columns=self._shape[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         n = self.shape[-1]
@@ -67,6 +69,8 @@ class Toeplitz(LinearOperator):
 
     def _solve(self, b: Array) -> Array:
         refuse_gpu("Toeplitz.solve", self._diagonals, b)
+        if len(self._shape) == 2 and is_small(1, self._shape[-1]):
+            return solve(self.to_dense(), b)
         return toeplitz_solve(b, self._diagonals, self._factors())
 
     def _slogdet(self) -> tuple[Array, Array]:

@@ -16,6 +16,7 @@ from nbops._core import (
     no_further_derivative,
     portable,
     scale,
+    shape_of,
     untraced,
 )
 from nbops.autodiff.traced import Traced
@@ -105,7 +106,7 @@ def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool)
 def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Array]:
     """The smaller of x and y, and the form under which the ops take it."""
     mirrored = untraced(y) < untraced(x)
-    if np.ndim(mirrored) == 0:
+    if not shape_of(mirrored):
         return (y, form + MIRRORED) if mirrored else (x, form)
     nearer: Array = np.where(mirrored, y, x)
     return nearer, np.where(mirrored, nearer.dtype.type(form + MIRRORED), nearer.dtype.type(form))
