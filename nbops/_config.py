@@ -33,33 +33,37 @@ def show_config() -> None:
         print(f"{name:<11}{value}")
 
 
-def precompile(*subjects: str, dtypes: Iterable[DTypeLike] = (np.float64,), progress: bool = True) -> None:
+def precompile(
+    *subjects: str, dtypes: Iterable[DTypeLike] = (np.float64, np.float32), progress: bool = True
+) -> None:
     """Compile kernels and their adjoints into the disk cache now, so that no first call waits for one.
 
-    Call it while building an image, say. It covers the usual forms of each function; a rare dtype or
-    shape may still compile on first use.
+    Call it while building an image, say. It takes a few minutes, and reaches every CPU kernel. A first
+    call may still compile for integer data, and for `matmul` of 10,000 or more tiny matrices, unless the
+    left ones are square and the right ones square or single columns.
 
     Parameters
     ----------
     subjects
         Names of subpackages, such as "special" or "linalg"; by default all.
     dtypes
-        float64, float32 or both.
+        Some of float64, float32, complex128 and complex64.
     progress
         Print a line to stderr for each function.
     """
-    from nbops._warm_up import CALLS  # its table is of no use to other programs
+    from nbops._warm_up import CALLS, COMPLEX  # its table is of no use to other programs
 
     if unknown := set(subjects) - set(CALLS):
         raise ValueError(f"subjects must be among {sorted(CALLS)}, not {sorted(unknown)}")
     chosen = [np.dtype(dtype) for dtype in dtypes]
-    if any(dtype.char not in "fd" for dtype in chosen):
-        raise TypeError(f"dtypes must be float32 or float64, not {chosen}")
+    if any(dtype.char not in "fdFD" for dtype in chosen):
+        raise TypeError(f"dtypes must be float32, float64, complex64 or complex128, not {chosen}")
     jobs: list[tuple[str, np.dtype, Callable[[np.dtype], object]]] = [
         (f"{subject}.{name}", dtype, call)
         for subject in subjects or CALLS
         for name, call in CALLS[subject].items()
         for dtype in chosen
+        if dtype.kind == "f" or name in COMPLEX
     ]
     for done, (name, dtype, call) in enumerate(jobs, 1):
         start = time.perf_counter()
