@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nbops._core.dispatch import Array
+from nbops._core.inputs import unrepeated
 from nbops._core.op import Gradients, Op, Wanted
 
 # Below this size count_nonzero's cheap call beats the SIMD comparison.
@@ -13,11 +14,19 @@ _SMALL = 1024
 
 def has_zero(g: Array) -> bool:
     if type(g) is np.ndarray and g.size > _SMALL:
-        return bool((g == 0).any())
+        return bool((unrepeated(g) == 0).any())
     return np.count_nonzero(g) != getattr(g, "size", 1)
 
 
+def _is_broadcast_one(g: np.ndarray, partial: Array) -> bool:
+    """As the cotangent of a sum is, beside a partial that can stand for their product."""
+    is_alike = type(partial) is np.ndarray and partial.shape == g.shape and partial.dtype == g.dtype
+    return is_alike and not any(g.strides) and g.dtype.kind == "f" and g.flat[0] == 1
+
+
 def _scale(g: Array, partial: Array, either: bool = False) -> Array:
+    if type(g) is np.ndarray and g.size > _SMALL and _is_broadcast_one(g, partial):
+        return np.broadcast_to(partial, g.shape)  # read-only, since it is the tape's or the user's
     product = g * partial
     if not (type(partial) is float and math.isfinite(partial)) and has_zero(g):
         product = np.where(g == 0, 0, product)

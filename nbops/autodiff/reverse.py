@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -78,7 +79,7 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
                 part = moved(checked_cotangent(part, spec, "the cotangent"), place)
                 cotangents[key] = cotangents[key] + part if key in cotangents else part
         found = tape.pull(cotangents)
-        return with_leaves(structure, [deliver(_gradient(found.get(key), *rest)) for key, *rest in arguments])
+        return with_leaves(structure, [deliver(_gradient(found, *argument)) for argument in arguments])
 
     if has_aux:
         return out, pullback, map_leaves(lambda leaf: deliver(_aux(tape, leaf)), aux)
@@ -230,9 +231,20 @@ def _aux(tape: Tape, leaf: Any) -> Any:
     return _detached(leaf.value) if isinstance(leaf, Box) and leaf.tape is tape else leaf
 
 
-def _gradient(found: Array | None, spec: Spec, place: Array) -> Array:
-    """A fresh array: a cotangent may be a broadcast view, or the same array for two arguments."""
-    if found is None:
-        found = np.zeros_like(place, spec.dtype, shape=spec.shape)
-    gradient = moved(found, place).copy()
+def _gradient(found: dict[Key, Array], key: Key, spec: Spec, place: Array) -> Array:
+    """An array for the caller alone: a cotangent may be a broadcast view, or the same for two arguments."""
+    if key not in found:
+        found[key] = np.zeros_like(place, spec.dtype, shape=spec.shape)
+    held = [moved(found.pop(key), place), object()]
+    gradient = held[0] if _is_unshared(held) else held[0].copy()
     return gradient if spec.shape else gradient[()]
+
+
+def _is_unshared(held: list[Any]) -> bool:
+    """Whether the first item is an ordinary array to which, as to the second, only the list refers.
+
+    NumPy reuses its own temporaries on the same evidence. A view counts as a reference to its base.
+    """
+    if type(held[0]) is not np.ndarray or sys.getrefcount(held[0]) != sys.getrefcount(held[1]):
+        return False
+    return held[0].flags.owndata and held[0].flags.carray

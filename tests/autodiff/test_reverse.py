@@ -77,6 +77,29 @@ def test_gradients_are_fresh_arrays_of_the_arguments_dtype():
     assert_array_equal(grad(lambda x: 5)(X), [0, 0, 0])
 
 
+def test_a_gradient_is_never_an_array_that_another_holds():
+    g, constant = numpy.ones(2000), numpy.arange(2000.0)
+    constant.flags.writeable = False
+    (passed_on,) = vjp(lambda x: x + 1, g + 1)[1](g)
+    assert not numpy.shares_memory(passed_on, g)
+    first, second = grad(lambda x, y: np.sum(2 * (x + y)), (0, 1))(g, g)
+    assert not numpy.shares_memory(first, second)
+    _, pullback = vjp(lambda x: np.sum(x * constant), g)
+    pullback(1.0)[0].fill(-1)
+    assert_array_equal(pullback(1.0)[0], numpy.arange(2000))
+    assert_array_equal(pullback(2.0)[0], 2 * numpy.arange(2000))
+
+
+def test_a_new_gradient_is_handed_over_without_a_copy():
+    x = numpy.ones(10**5)
+    _, pullback = vjp(lambda x: -x, x)
+    tracemalloc.start()
+    pullback(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert x.nbytes <= peak < 1.5 * x.nbytes
+
+
 def test_control_flow_and_minimize():
     def rosenbrock(x, weight):
         return sum(weight * (b - a**2) ** 2 + (1 - a) ** 2 if a > -9 else -a for a, b in pairwise(x))
