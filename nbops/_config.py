@@ -44,12 +44,19 @@ def precompile(
 
     Parameters
     ----------
-    subjects
+    *subjects
         Names of subpackages, such as "special" or "linalg"; by default all.
     dtypes
         Some of float64, float32, complex128 and complex64.
     progress
         Print a line to stderr for each function.
+
+    Raises
+    ------
+    ValueError
+        If a subject is unknown.
+    TypeError
+        If a dtype is another.
     """
     from nbops._warm_up import CALLS, COMPLEX  # its table is of no use to other programs
 

@@ -22,7 +22,22 @@ _KEY_WORDS = 4
 
 
 def key(seed: int) -> np.ndarray:
-    """The key for a non-negative integer: an array of four uint32, which can be stored like any other.
+    """The key for a seed.
+
+    Parameters
+    ----------
+    seed
+        A non-negative integer, of any size.
+
+    Returns
+    -------
+    ndarray
+        Four uint32, which can be stored like any other array.
+
+    Raises
+    ------
+    ValueError
+        If `seed` is negative.
 
     Examples
     --------
@@ -35,20 +50,76 @@ def key(seed: int) -> np.ndarray:
 
 
 def split(key: Key, n: int = 2) -> np.ndarray:
-    """`n` new keys, one in each row, whose draws are independent of each other's and of `key`'s."""
+    """New keys, whose draws are independent of each other's and of `key`'s.
+
+    Parameters
+    ----------
+    key
+        A key, or a `numpy.random.Generator`.
+    n
+        How many.
+
+    Returns
+    -------
+    ndarray, shape (n, 4)
+        A key in each row.
+
+    Examples
+    --------
+    >>> first, second = split(key(0))
+    >>> bool(normal(first) == normal(second))
+    False
+    """
     shape = (as_integer(n, "n", minimum=0), _KEY_WORDS)
     return _generator(key, stream=1).integers(2**32, size=shape, dtype=np.uint32)
 
 
 def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
-    """Draws from the standard normal distribution."""
+    """Draws from the standard normal distribution.
+
+    Parameters
+    ----------
+    key
+        A key, or a `numpy.random.Generator`.
+    shape
+        That of the result.
+    dtype
+        float16, float32 or float64.
+
+    Returns
+    -------
+    ndarray or scalar
+        The same for the same key.
+    """
     dtype = _float_dtype(dtype)
     drawn = np.promote_types(dtype, np.float32)
     return _generator(key).standard_normal(_as_shape(shape), drawn).astype(dtype, copy=False)[()]
 
 
 def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any = 0, maxval: Any = 1) -> Array:
-    """Draws from [minval, maxval). The bounds broadcast with `shape`, and are differentiable."""
+    """Draws from [minval, maxval).
+
+    Parameters
+    ----------
+    key
+        A key, or a `numpy.random.Generator`.
+    shape
+        That of the result, once it is broadcast with the bounds.
+    dtype
+        float16, float32 or float64.
+    minval, maxval
+        The bounds, in which the draws are differentiable.
+
+    Returns
+    -------
+    ndarray or scalar
+        The same for the same key.
+
+    Raises
+    ------
+    ValueError
+        If a bound is not finite, or `minval` exceeds `maxval`.
+    """
     dtype = _float_dtype(dtype)
     bounds = as_array(minval, "minval"), as_array(maxval, "maxval")
     real_result_type("uniform", *bounds)
@@ -65,7 +136,27 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
 
 
 def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
-    """Booleans that are true with probability `mean`, which broadcasts to `shape`."""
+    """Booleans that are true with probability `mean`.
+
+    Parameters
+    ----------
+    key
+        A key, or a `numpy.random.Generator`.
+    mean
+        Probabilities.
+    shape
+        That of the result; by default that of `mean`.
+
+    Returns
+    -------
+    ndarray or scalar
+        The same for the same key.
+
+    Raises
+    ------
+    ValueError
+        If `mean` is outside [0, 1], or does not broadcast to `shape`.
+    """
     mean = untraced(as_operand(mean, "mean"))
     real_result_type("bernoulli", mean)
     if not np.all((mean >= 0) & (mean <= 1)):

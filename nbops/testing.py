@@ -20,19 +20,30 @@ _NOISE = 8
 def check_grads(
     f: Callable[..., Any], args: Sequence[Any], order: int = 1, *, rtol: float | None = None, seed: int = 0
 ) -> None:
-    """Raise `AssertionError` unless the derivatives of `f` at `args` agree with finite differences.
+    """Check the derivatives of `f` at `args` against finite differences.
 
     Each leaf of the result is checked against each leaf of the arguments along random directions, so
     a large gradient does not hide a wrong small one. Choose a point near which `f` is smooth.
 
     Parameters
     ----------
+    f
+        Takes and returns arrays, or nested containers of them.
     args
         The arguments, all of them floating-point arrays or nested containers of those.
     order
         The highest derivative to check.
     rtol
         By default 1e-7 in double precision and 2e-3 in single.
+    seed
+        Chooses the directions.
+
+    Raises
+    ------
+    AssertionError
+        If they disagree. The message names the order, the result and the argument.
+    ValueError
+        If there is no floating-point argument, or no finite result.
 
     Examples
     --------

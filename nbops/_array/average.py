@@ -48,11 +48,27 @@ def average(
 
     Parameters
     ----------
+    a
+        Numbers.
+    axis
+        The axes to average over; all by default.
     weights
-        Of the shape of `a`, or of the lengths of `a` along `axis`. Weights that add up to 0 raise
-        `ZeroDivisionError`.
+        Of the shape of `a`, or of the lengths of `a` along `axis`.
     returned
-        Whether to give the pair of the mean and the sum of the weights.
+        Whether to give the sum of the weights too.
+    keepdims
+        Keep the averaged axes, with length 1.
+
+    Returns
+    -------
+    mean : ndarray or scalar
+    sum_of_weights : ndarray or scalar
+        Only with `returned`.
+
+    Raises
+    ------
+    ZeroDivisionError
+        If the weights of a slice add up to 0.
 
     Examples
     --------

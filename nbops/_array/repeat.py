@@ -61,6 +61,18 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     axis
         By default `a` is flattened.
 
+    Returns
+    -------
+    ndarray
+        As long along `axis` as the counts add up to.
+
+    Raises
+    ------
+    ValueError
+        If a count is negative, there are not as many as elements, or their total is too large.
+    TypeError
+        If the counts or `axis` are not integers.
+
     Examples
     --------
     >>> repeat([1, 2, 3, 4], np.uint64([1, 0, 0, 2]))

@@ -40,6 +40,16 @@ def tile(A: ArrayLike, reps: Any) -> Array:
     reps
         The number of copies along each of the last axes, or along the last one.
 
+    Returns
+    -------
+    ndarray
+        With as many axes as `A` or `reps` has, whichever is more.
+
+    Raises
+    ------
+    ValueError
+        If a count is negative, or the result would be too large.
+
     Examples
     --------
     >>> tile([1, 2], (2, 2))

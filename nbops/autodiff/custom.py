@@ -16,16 +16,14 @@ from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
 
 
 class custom_vjp:
-    """Give a function a hand-written adjoint, as `jax.custom_vjp` does.
-
-    After `f.defvjp(forward, backward)`, a differentiated call runs `forward(*args)` on plain arrays. It
-    returns `(out, saved)`. Then `backward(saved, g)` returns a tuple with a gradient for each argument,
-    or None for zero. Second derivatives differentiate both, so they need functions that can be traced.
+    """Give a function a hand-written adjoint, as `jax.custom_vjp` does. Set the rule with `defvjp`.
 
     Parameters
     ----------
+    f
+        The function, which a call with no traced argument runs as it is.
     nondiff_argnums
-        The positions of arguments that have no gradient. `backward` gets them first, before `saved`.
+        The positions of arguments that have no gradient. The backward rule gets them first.
 
     Examples
     --------
@@ -43,7 +41,15 @@ class custom_vjp:
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
-        """Set the two halves of the rule."""
+        """Set the two halves of the rule. For second derivatives, both must be differentiable.
+
+        Parameters
+        ----------
+        forward
+            `forward(*args)` runs on plain arrays in place of the function, and returns `(out, saved)`.
+        backward
+            `backward(saved, g)` returns a tuple with a gradient for each argument, or None for zero.
+        """
         self._rules = forward, backward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

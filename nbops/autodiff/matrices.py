@@ -14,11 +14,20 @@ from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 
 
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """A function that gives the Jacobian of a real-valued `f`, of shape `out.shape + argument.shape`.
+    """A function that gives the Jacobian of `f`, in about min(inputs, outputs) passes.
 
-    For nested results and arguments, each leaf of the result holds a tree like the argument; a `Ragged`
-    counts as its `flat_values`. It takes about as many passes as the smaller of the two has elements.
-    See `grad` for the parameters.
+    Parameters
+    ----------
+    f
+        Returns real arrays.
+    argnums, has_aux
+        As in `grad`.
+
+    Returns
+    -------
+    callable
+        Gives an array of shape `out.shape + argument.shape`. For nested results and arguments, each leaf of
+        the result holds a tree like the argument; a `Ragged` counts as its `flat_values`.
 
     Examples
     --------
@@ -48,17 +57,48 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """A function that gives the second derivatives of `f`, of shape `out.shape + 2 * argument.shape`.
+    """A function that gives the second derivatives of `f`.
 
-    See `grad` for the parameters.
+    Parameters
+    ----------
+    f
+        Returns real arrays; usually a scalar.
+    argnums, has_aux
+        As in `grad`.
+
+    Returns
+    -------
+    callable
+        Gives an array of shape `out.shape + 2 * argument.shape`, or a tree of them as `jacobian` does.
+
+    Examples
+    --------
+    >>> hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0]))
+    array([[6., 2.],
+           [2., 0.]])
     """
     return jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)
 
 
 def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:
-    """The Hessian of the scalar function `f` at `x` times `v`, at the cost of a few gradients.
+    """The Hessian of `f` at `x` times `v`, at the cost of a few gradients.
 
-    `v` and the result have the structure of `x`.
+    Parameters
+    ----------
+    f
+        A function of one argument, which returns a real scalar.
+    x, v
+        Arrays, or nested tuples, lists and dicts of them, of one structure.
+
+    Returns
+    -------
+    ndarray or container
+        With the structure of `x`.
+
+    Examples
+    --------
+    >>> hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
+    array([ 6., 12.])
     """
     return vjp(grad(f), x)[1](v)[0]
 

@@ -38,14 +38,25 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
     ----------
     f
         Takes and returns arrays, or nested tuples, lists and dicts of them.
+    *args
+        Its arguments, which must all be floating-point.
     has_aux
         `f` returns `(out, aux)`, and `aux` is passed on without being differentiated.
 
     Returns
     -------
-    out, pullback[, aux]
+    out
+        What `f` returns.
+    pullback : callable
         `pullback(g)`, for a `g` shaped like `out`, gives a tuple with one gradient for each argument.
         It may be called many times, and holds the saved arrays until it is dropped.
+    aux
+        Only with `has_aux`.
+
+    Raises
+    ------
+    TypeError
+        If an argument is not floating-point, or `f` does something that would lose the gradient.
 
     Examples
     --------
@@ -87,9 +98,23 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
 
 
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """A function that gives `(f(*args), gradient)`, or `((value, aux), gradient)` with `has_aux`.
+    """A function that gives the value of `f` and its gradient, from one evaluation.
 
-    It can go straight into `scipy.optimize.minimize(..., jac=True)`. See `grad` for the parameters.
+    Parameters
+    ----------
+    f, argnums, has_aux
+        As in `grad`.
+
+    Returns
+    -------
+    callable
+        Gives `(value, gradient)`, or `((value, aux), gradient)`. It can go straight into
+        `scipy.optimize.minimize(..., jac=True)`.
+
+    Examples
+    --------
+    >>> value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
+    (np.float64(5.0), array([2., 4.]))
     """
 
     @functools.wraps(f, updated=())
@@ -110,16 +135,24 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = 
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """A function that gives the gradient of `f`, which returns a real scalar.
+    """A function that gives the gradient of `f`.
 
     Parameters
     ----------
+    f
+        Returns a real scalar.
     argnums
         The position of the argument to differentiate by, or several, which give a tuple of gradients.
         It is an array or nested tuples, lists and dicts of arrays, and its gradient has that structure.
         The other arguments reach `f` as they are.
     has_aux
-        `f` returns `(value, aux)`, and the new function `(gradient, aux)`.
+        `f` returns `(value, aux)`, and `aux` is passed on without being differentiated.
+
+    Returns
+    -------
+    callable
+        Takes the arguments of `f`, and gives the gradient, or `(gradient, aux)`. It raises `TypeError` if
+        the chosen argument is not floating-point, or `f` does something that would lose the gradient.
 
     Examples
     --------
@@ -137,7 +170,28 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> 
 
 
 def stop_gradient(x: Any) -> Any:
-    """`x`, which may be nested, with plain arrays in place of traced ones. No gradient flows through it."""
+    """The same values, through which no gradient flows.
+
+    Parameters
+    ----------
+    x
+        An array, or nested tuples, lists and dicts of them.
+
+    Returns
+    -------
+    ndarray or container
+        Like `x`, with a plain copy in place of each traced array.
+
+    Raises
+    ------
+    TypeError
+        If `x` holds another kind of object, in which traced arrays could hide.
+
+    Examples
+    --------
+    >>> grad(lambda x: x * stop_gradient(x))(3.0)
+    np.float64(3.0)
+    """
 
     def plain(leaf: Any) -> Any:
         if isinstance(leaf, Box):

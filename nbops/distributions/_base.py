@@ -75,37 +75,114 @@ class Distribution(Holder, abc.ABC):
 
     @takes_ragged
     def log_prob(self, value: ArrayLike) -> Array:
-        """The log of the probability, or of the density, at `value`; -inf outside the support."""
+        """The log of the probability, or of the density, at `value`.
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            -inf outside the support.
+        """
         return self._at_value(self._log_prob, value)
 
     @takes_ragged
     def prob(self, value: ArrayLike) -> Array:
-        """The probability, or the density, at `value`."""
+        """The probability, or the density, at `value`.
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            0 outside the support.
+        """
         return self._at_value(self._prob, value)
 
     @takes_ragged
     def cdf(self, value: ArrayLike) -> Array:
-        """P(X ≤ value)."""
+        """P(X ≤ value).
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            0 below the support, and 1 above it.
+        """
         return self._at_value(self._tail, value, upper=False, log=False)
 
     @takes_ragged
     def sf(self, value: ArrayLike) -> Array:
-        """P(X > value), with the digits that `1 - cdf(value)` loses."""
+        """P(X > value), with the digits that `1 - cdf(value)` loses.
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            1 below the support, and 0 above it.
+        """
         return self._at_value(self._tail, value, upper=True, log=False)
 
     @takes_ragged
     def log_cdf(self, value: ArrayLike) -> Array:
-        """log P(X ≤ value), also where the probability underflows."""
+        """log P(X ≤ value), also where the probability underflows.
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            -inf below the support, and 0 above it.
+        """
         return self._at_value(self._tail, value, upper=False, log=True)
 
     @takes_ragged
     def log_sf(self, value: ArrayLike) -> Array:
-        """log P(X > value), also where the probability underflows. "c or more" is `log_sf(c - 1)`."""
+        """log P(X > value), also where the probability underflows. "c or more" is `log_sf(c - 1)`.
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            0 below the support, and -inf above it.
+        """
         return self._at_value(self._tail, value, upper=True, log=True)
 
     @takes_ragged
     def quantile(self, p: ArrayLike) -> Array:
-        """The least value whose `cdf` reaches `p`, as a float. 0 and 1 give the ends of the support."""
+        """The least value whose `cdf` reaches `p`.
+
+        Parameters
+        ----------
+        p
+            Probabilities, which broadcast against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            Floats, also for counts. 0 and 1 give the ends of the support.
+        """
         level = as_operand(p, "p")
         dtype = self._result_dtype(_for_promotion(level, "p", False), p=level)
         if self._validate_args:
@@ -128,10 +205,28 @@ class Distribution(Holder, abc.ABC):
         return self._evaluate(self._entropy, self._result_dtype([]))
 
     def sample(self, key: Any, shape: int | Shape = ()) -> Array:
-        """Independent draws, with the shape `shape + batch_shape`; int64 from a discrete distribution.
+        """Independent draws.
 
-        `key` is from `nbops.random`, or a `numpy.random.Generator`. A bad parameter raises `ValueError`.
         The generator runs on the host, so parameters on a GPU give the same draws, which are copied there.
+
+        Parameters
+        ----------
+        key
+            A key from `nbops.random`, or a `numpy.random.Generator`.
+        shape
+            The axes that go before the batch's.
+
+        Returns
+        -------
+        ndarray or scalar
+            Of shape `shape + batch_shape`; int64 from a discrete distribution.
+
+        Raises
+        ------
+        ValueError
+            If a parameter is outside its domain, whatever `validate_args` says.
+        TypeError
+            If a parameter of a continuous distribution is being differentiated.
         """
         if self._is_ragged:
             if _as_shape(shape):

@@ -51,7 +51,18 @@ class Bernoulli(Trials):
 
     @takes_ragged
     def log_prob(self, value: ArrayLike) -> Array:
-        """The log of the probability of `value`; -inf for anything but 0 and 1."""
+        """The log of the probability of `value`.
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            -inf for anything but 0 and 1.
+        """
         # The kernel does its own checks, in the same pass, and works in float32 too.
         k, dtype = self._value(value)
         (chance,) = self._parameters.values()

@@ -76,7 +76,20 @@ class Categorical(Distribution):
 
     @takes_ragged
     def cdf(self, value: ArrayLike, inclusive: bool = True) -> Array:
-        """P(X ≤ value), or with `inclusive=False`, P(X < value): the sum of `probs[..., :value]`."""
+        """P(X ≤ value), or P(X < value).
+
+        Parameters
+        ----------
+        value
+            Broadcasts against the batch.
+        inclusive
+            If false, leave out the class `value` itself: the result is the sum of `probs[..., :value]`.
+
+        Returns
+        -------
+        ndarray or scalar
+            0 below the first class.
+        """
         value, dtype = self._value(value, past_the_end=not inclusive)
         return self._evaluate(self._tail, dtype, (value, NUMBER), upper=False, log=False, inclusive=inclusive)
 

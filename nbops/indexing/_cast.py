@@ -45,10 +45,17 @@ def cast_exact(x: ArrayLike, dtype: DTypeLike, nonnegative: bool = False) -> Arr
     nonnegative
         Whether to refuse negative elements as well.
 
+    Returns
+    -------
+    ndarray or scalar
+        Of the shape of `x`.
+
     Raises
     ------
     ValueError
         Naming the first element that would change, and why.
+    TypeError
+        If `x` or `dtype` is not boolean or numeric.
 
     Examples
     --------

@@ -39,14 +39,19 @@ def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Arr
     params
         An array of any dtype.
     indices
-        Integers, with one index tuple along the last axis. A negative index counts from the end, and
-        one that is out of range raises `IndexError`.
+        Integers, with one index tuple along the last axis. A negative index counts from the end.
     batch_dims
         The number of leading axes that the two share: `out[b, i] = params[b, *indices[b, i]]`.
 
     Returns
     -------
-    An array of shape `indices.shape[:-1] + params.shape[batch_dims + indices.shape[-1]:]`.
+    ndarray
+        Of shape `indices.shape[:-1] + params.shape[batch_dims + indices.shape[-1]:]`.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range.
 
     Examples
     --------
@@ -75,6 +80,20 @@ def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: Any) -> Array:
         Numbers that broadcast to the shape `indices.shape[:-1] + shape[indices.shape[-1]:]`.
     shape
         The shape of the result.
+
+    Returns
+    -------
+    ndarray
+        Of that shape, and of the dtype of `updates`.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range.
+    ValueError
+        If `updates` does not fit the indices, or `shape` is too large.
+    TypeError
+        If `updates` does not hold numbers.
 
     Examples
     --------

@@ -27,6 +27,17 @@ def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLik
     dtype
         A boolean or numeric dtype.
 
+    Returns
+    -------
+    ndarray, shape (*lengths.shape, maxlen)
+
+    Raises
+    ------
+    ValueError
+        If a length is not whole, or `maxlen` is negative.
+    TypeError
+        If `lengths` or `dtype` is not boolean or numeric.
+
     Examples
     --------
     >>> sequence_mask([1, 3, 0], dtype=int)

@@ -16,8 +16,20 @@ _LONGEST_ROW_FOR_ONE_THREAD = 2**18
 def invert_permutation(perm: ArrayLike) -> Array:
     """The permutation that undoes `perm`, along the last axis: `out[..., perm[..., i]] = i`.
 
-    The result has the dtype of `perm`. A row that does not hold each of 0 to n - 1 once raises
-    `ValueError`.
+    Parameters
+    ----------
+    perm
+        Integers, of shape (..., n).
+
+    Returns
+    -------
+    ndarray
+        Of the shape and dtype of `perm`.
+
+    Raises
+    ------
+    ValueError
+        If a row does not hold each of 0 to n - 1 once.
 
     Examples
     --------

@@ -29,7 +29,7 @@ from nbops.indexing._segmented import extreme_rows, logsumexp_rows, sum_rows
 
 @portable
 def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
-    """The sum of the rows of `data` that have each id. An empty segment gives 0.
+    """The sum of the rows of `data` that have each id.
 
     Sums are at least as accurate as pairwise ones. As in `numpy.sum`, booleans and small integers
     add up in 64 bits.
@@ -41,11 +41,19 @@ def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     segment_ids
         Integers in any order. A row with a negative id is dropped.
     num_segments
-        By default one more than the greatest id. An id that is too large raises `IndexError`.
+        By default one more than the greatest id.
 
     Returns
     -------
-    An array of shape `(num_segments,) + inner`.
+    ndarray, shape (num_segments, *inner)
+        0 for an empty segment.
+
+    Raises
+    ------
+    IndexError
+        If an id is `num_segments` or more.
+    ValueError
+        If the shape of `data` does not begin with that of `segment_ids`.
 
     Examples
     --------
@@ -57,7 +65,17 @@ def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
 
 @portable
 def segment_mean(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
-    """The mean of the rows of `data` that have each id; see `segment_sum`. An empty segment gives NaN.
+    """The mean of the rows of `data` that have each id.
+
+    Parameters
+    ----------
+    data, segment_ids, num_segments
+        As in `segment_sum`.
+
+    Returns
+    -------
+    ndarray, shape (num_segments, *inner)
+        NaN for an empty segment.
 
     Examples
     --------
@@ -69,10 +87,17 @@ def segment_mean(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | No
 
 @portable
 def segment_min(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
-    """The least of the rows of `data` that have each id; see `segment_sum`.
+    """The least of the rows of `data` that have each id. NaN propagates, and ties share the gradient.
 
-    NaN propagates. An empty segment gives +inf, or the greatest value of an integer dtype. Ties share
-    the gradient equally.
+    Parameters
+    ----------
+    data, segment_ids, num_segments
+        As in `segment_sum`.
+
+    Returns
+    -------
+    ndarray, shape (num_segments, *inner)
+        For an empty segment +inf, or the greatest value of an integer dtype.
 
     Examples
     --------
@@ -84,19 +109,34 @@ def segment_min(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
 
 @portable
 def segment_max(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
-    """The greatest of the rows of `data` that have each id; see `segment_sum`.
+    """The greatest of the rows of `data` that have each id. NaN propagates, and ties share the gradient.
 
-    NaN propagates. An empty segment gives -inf, or the least value of an integer dtype. Ties share
-    the gradient equally.
+    Parameters
+    ----------
+    data, segment_ids, num_segments
+        As in `segment_sum`.
+
+    Returns
+    -------
+    ndarray, shape (num_segments, *inner)
+        For an empty segment -inf, or the least value of an integer dtype.
     """
     return _reduce(_segment_max, "biuf", data, segment_ids, num_segments)
 
 
 @portable
 def segment_logsumexp(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
-    """log Σ exp over the rows of `data` that have each id, without overflow; see `segment_sum`.
+    """log Σ exp over the rows of `data` that have each id, without overflow.
 
-    An empty segment gives -inf.
+    Parameters
+    ----------
+    data, segment_ids, num_segments
+        As in `segment_sum`.
+
+    Returns
+    -------
+    ndarray, shape (num_segments, *inner)
+        -inf for an empty segment.
 
     Examples
     --------

@@ -38,11 +38,25 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[A
     Parameters
     ----------
     x
-        Real numbers, booleans, or anything else that NumPy can sort, complex numbers apart.
+        Real numbers, booleans, or anything else that NumPy can sort.
     k
-        From 0 to the length of the axis.
+        How many.
+    axis
+        The axis to choose along.
     largest
         If false, the `k` least elements, the least first.
+
+    Returns
+    -------
+    values, indices : ndarray
+        Shaped like `x`, with length `k` along `axis`.
+
+    Raises
+    ------
+    ValueError
+        If `k` is negative, or exceeds the length of the axis.
+    TypeError
+        If `x` is complex.
 
     Examples
     --------

@@ -36,10 +36,23 @@ def value_and_grad(f: Callable[..., Any], params: Any, *data: Any) -> tuple[Any,
         Gives a real scalar from traced parameters and NumPy chunks. A term that does not depend on the data,
         such as a prior, would count once for each chunk: add it outside.
     params
-        An array, or nested tuples, lists and dicts of them. The gradient has the same structure.
-    data
+        An array, or nested tuples, lists and dicts of them.
+    *data
         Dask arrays with equally many rows, also inside tuples, lists and dicts. `f` gets the same whole
         rows of each. Anything else, a NumPy array too, reaches every call as it is.
+
+    Returns
+    -------
+    value : scalar
+    gradient : ndarray or container
+        With the structure of `params`.
+
+    Raises
+    ------
+    TypeError
+        If `params` is traced or lazy, or `data` holds no Dask array.
+    ValueError
+        If the Dask arrays differ in their number of rows.
 
     Examples
     --------

@@ -30,6 +30,11 @@ def band_part(a: Any, lower: int, upper: int) -> Array:
     lower, upper : int
         How many diagonals to keep below and above the main one; -1 keeps them all.
 
+    Returns
+    -------
+    (..., m, n) ndarray
+        A new array, of the dtype of `a`.
+
     Examples
     --------
     >>> band_part(np.ones((3, 4), int), 0, 1)
@@ -50,6 +55,16 @@ def set_diag(a: Any, diag: Any) -> Array:
     ----------
     a : array_like, shape (..., m, n)
     diag : scalar or array_like, shape (..., min(m, n))
+
+    Returns
+    -------
+    (..., m, n) ndarray
+        A new array.
+
+    Raises
+    ------
+    ValueError
+        If `diag` has another length, or the batch axes do not broadcast.
 
     Examples
     --------
@@ -74,7 +89,21 @@ def set_diag(a: Any, diag: Any) -> Array:
 
 @portable
 def eye(n: int, m: int | None = None, batch_shape: Shape | int = (), dtype: DTypeLike = float) -> np.ndarray:
-    """A batch of identity matrices, with `n` rows and `m` columns.
+    """A batch of identity matrices.
+
+    Parameters
+    ----------
+    n, m
+        The numbers of rows and of columns; by default the matrices are square.
+    batch_shape
+        The leading axes.
+    dtype
+        That of the result.
+
+    Returns
+    -------
+    (*batch_shape, n, m) ndarray
+        A new array, which may be written to.
 
     Examples
     --------

@@ -9,7 +9,22 @@ from nbops.linalg._dense_checks import as_matrix
 
 @portable
 def broadcast_batch(*matrices: ArrayLike) -> tuple[Array, ...]:
-    """Read-only views of the matrices with their batch axes broadcast; the last two axes stay as they are.
+    """The matrices with their batch axes broadcast; the last two axes stay as they are.
+
+    Parameters
+    ----------
+    *matrices : (..., m, n) array_like
+        Each may have its own m and n.
+
+    Returns
+    -------
+    tuple of ndarray
+        Read-only views.
+
+    Raises
+    ------
+    ValueError
+        If the batch axes do not broadcast.
 
     Examples
     --------

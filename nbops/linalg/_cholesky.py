@@ -71,7 +71,17 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise"
     upper : bool
         Read the upper triangle, and give `conj(L).mT`.
     on_singular : {"raise", "nan"}
-        For a member that is not positive definite: raise `LinAlgError` with its batch index, or give NaN.
+        For a member that is not positive definite: raise, or give NaN for that member alone.
+
+    Returns
+    -------
+    (..., n, n) ndarray
+        With zeros in the other triangle.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square, or a member is not positive definite. The message has its batch index.
 
     Examples
     --------
@@ -109,6 +119,11 @@ def cho_solve(
         Ignored.
     check_finite : bool
         Raise `ValueError` for an inf or a NaN.
+
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
 
     Examples
     --------

@@ -45,6 +45,16 @@ def det(a: ArrayLike) -> Array:
     ----------
     a : (..., n, n) array_like
 
+    Returns
+    -------
+    (...) ndarray or scalar
+        0 for a singular matrix.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square.
+
     Examples
     --------
     >>> det([[[1, 3], [2, 4]], [[1, 2], [2, 4]]])
@@ -96,6 +106,11 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
     -------
     sign, logabsdet : (...) ndarray
         0 and -inf for a singular matrix. A complex sign has size 1.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square.
 
     Examples
     --------

@@ -109,6 +109,12 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     -----
     scipy.linalg.LinAlgWarning
         If a pivot is exactly zero.
+
+    Examples
+    --------
+    >>> lu, piv = lu_factor([[1, 3], [2, 4]])
+    >>> lu.tolist(), piv.tolist()
+    ([[2.0, 4.0], [0.5, 1.0]], [1, 1])
     """
     a = as_matrix("lu_factor", a, "a", square=False)
     return decompose(a, function="lu_factor", check=bool(check_finite), warn=True)
@@ -130,6 +136,13 @@ def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, A
     lu : (..., m, n) ndarray
         L below the diagonal, and U on and above it. L has ones on its diagonal.
     perm : (..., m) ndarray of `index_dtype`
+
+    Raises
+    ------
+    TypeError
+        If `index_dtype` is not an integer dtype.
+    ValueError
+        If it is too narrow to number the rows.
 
     Examples
     --------

@@ -116,7 +116,19 @@ def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     b : (n,) or (..., n, k) array_like
         A vector only if it has one axis; `solvevec` takes a batch of them.
     on_singular : {"raise", "nan"}
-        For a member with an exactly zero pivot: raise `LinAlgError` with its batch index, or give NaN.
+        For a member with an exactly zero pivot: raise, or give NaN for that member alone.
+
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square, or a member is singular. The message has its batch index.
+    ValueError
+        If `b` does not fit `a`.
 
     Examples
     --------
@@ -142,7 +154,19 @@ def solvevec(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array
     a : (..., n, n) array_like
     b : (..., n) array_like
     on_singular : {"raise", "nan"}
-        As in `solve`.
+        For a member with an exactly zero pivot: raise, or give NaN for that member alone.
+
+    Returns
+    -------
+    x : (..., n) ndarray
+        With the batch axes broadcast.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square, or a member is singular. The message has its batch index.
+    ValueError
+        If `b` does not fit `a`.
 
     Examples
     --------
@@ -194,7 +218,22 @@ def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
     ----------
     a : (..., n, n) array_like
     on_singular : {"raise", "nan"}
-        As in `solve`.
+        For a member with an exactly zero pivot: raise, or give NaN for that member alone.
+
+    Returns
+    -------
+    (..., n, n) ndarray
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square, or a member is singular. The message has its batch index.
+
+    Examples
+    --------
+    >>> inv([[2, 0], [0, 4]])
+    array([[0.5 , 0.  ],
+           [0.  , 0.25]])
     """
     strict = raises_on_singular(on_singular)
     if strict and is_numpys(a):
@@ -275,6 +314,18 @@ def lu_solve(
         Ignored.
     check_finite : bool
         Raise `ValueError` for an inf or a NaN in `b`.
+
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not fit, or the pivots are out of range or are an order of rows.
+    TypeError
+        If the pivots are not integers.
 
     Examples
     --------

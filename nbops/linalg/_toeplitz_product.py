@@ -31,6 +31,11 @@ def matmul_toeplitz(c_or_cr: Any, x: Any, check_finite: bool = False, workers: i
     workers : int, optional
         The number of threads for `scipy.fft`.
 
+    Returns
+    -------
+    ndarray, shape (..., m) or (..., m, k)
+        Accurate relative to the largest element of each column.
+
     Examples
     --------
     >>> matmul_toeplitz(([1, 2, 3], [1, 0]), [1, 10])

@@ -44,10 +44,17 @@ def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     check_finite : bool
         Whether inf and NaN raise `ValueError`. Otherwise they give NaN in the solutions that they touch.
 
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
+
     Raises
     ------
     LinAlgError
         If a matrix is singular.
+    ValueError
+        If `c` and `r` differ in length, or `b` does not fit them.
 
     Examples
     --------

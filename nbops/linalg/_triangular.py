@@ -99,6 +99,11 @@ def solve_triangular(
     check_finite : bool
         Raise `ValueError` for an inf or a NaN.
 
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
+
     Raises
     ------
     LinAlgError

@@ -59,6 +59,11 @@ def solve_tridiagonal(lower: Any, diag: Any, upper: Any, b: Any) -> Array:
     b : array_like, shape (n,) or (..., n, k)
         For a batch of vectors, pass `b[..., None]`.
 
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
+
     Raises
     ------
     LinAlgError

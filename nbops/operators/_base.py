@@ -17,9 +17,10 @@ from nbops.linalg._structured import as_columns
 
 
 class LinearOperator(Holder, ABC):
-    """A batch of matrices, held as the few arrays that define them.
+    """A batch of matrices, held as the few arrays that define them: the base of every operator.
 
     Every method is differentiable in those arrays and in its argument, and batch axes broadcast.
+    Subclassing it is not supported.
     """
 
     # Makes `array @ operator` come here.
@@ -41,10 +42,12 @@ class LinearOperator(Holder, ABC):
 
     @property
     def batch_shape(self) -> Shape:
+        """The shape without its last two axes."""
         return self._shape[:-2]
 
     @property
     def dtype(self) -> np.dtype:
+        """float32, float64, complex64 or complex128."""
         return self._dtype
 
     @property
@@ -62,9 +65,18 @@ class LinearOperator(Holder, ABC):
         """The matrices, written out in a new array."""
 
     def matmul(self, x: Any, adjoint: bool = False, adjoint_arg: bool = False) -> Array:
-        """`self @ x`, for `x` of shape (n,) or (..., n, k).
+        """The product `self @ x`.
 
-        `adjoint` and `adjoint_arg` first take the conjugate transpose of the operator and of `x`.
+        Parameters
+        ----------
+        x : (n,) or (..., n, k) array_like
+            A vector only if it has one axis; `matvec` takes a batch of them.
+        adjoint, adjoint_arg : bool
+            First take the conjugate transpose of the operator, or of `x`.
+
+        Returns
+        -------
+        (..., m) or (..., m, k) ndarray
         """
         operator, x = self.H if adjoint else self, self._as_argument(x, "x")
         if adjoint_arg:
@@ -74,13 +86,34 @@ class LinearOperator(Holder, ABC):
         return y[..., 0] if is_vector else y
 
     def matvec(self, x: Any) -> Array:
-        """The product with a batch of vectors, of shape (..., n)."""
+        """The product with a batch of vectors.
+
+        Parameters
+        ----------
+        x : (..., n) array_like
+
+        Returns
+        -------
+        (..., m) ndarray
+        """
         return self._matmul(self._as_vectors("matvec", x, "x"))[..., 0]
 
     def solve(self, b: Any) -> Array:
-        """The x with `self @ x = b`, for `b` of shape (n,) or (..., n, k).
+        """Solve `self @ x = b`.
 
-        A singular member raises `LinAlgError`, which names its batch index.
+        Parameters
+        ----------
+        b : (n,) or (..., n, k) array_like
+            A vector only if it has one axis; `solvevec` takes a batch of them.
+
+        Returns
+        -------
+        x : (..., n) or (..., n, k) ndarray
+
+        Raises
+        ------
+        LinAlgError
+            If the operator is not square, or a member is singular. The message has its batch index.
         """
         self._require_square("solve")
         b, is_vector = as_columns("solve", self._as_argument(b, "b"), "b", self._shape, "solvevec")
@@ -88,12 +121,37 @@ class LinearOperator(Holder, ABC):
         return x[..., 0] if is_vector else x
 
     def solvevec(self, b: Any) -> Array:
-        """`solve` for a batch of vectors, of shape (..., n)."""
+        """Solve `self @ x = b` for a batch of vectors.
+
+        Parameters
+        ----------
+        b : (..., n) array_like
+
+        Returns
+        -------
+        x : (..., n) ndarray
+
+        Raises
+        ------
+        LinAlgError
+            If the operator is not square, or a member is singular. The message has its batch index.
+        """
         self._require_square("solvevec")
         return self._solve(self._as_vectors("solvevec", b, "b"))[..., 0]
 
     def slogdet(self) -> SlogdetResult:
-        """`(sign, logabsdet)` of each determinant: 0 and -inf for a singular member."""
+        """The sign and the logarithm of the size of each determinant.
+
+        Returns
+        -------
+        sign, logabsdet : (...) ndarray
+            0 and -inf for a singular member.
+
+        Raises
+        ------
+        LinAlgError
+            If the operator is not square.
+        """
         self._require_square("slogdet")
         return SlogdetResult(*self._slogdet())
 
@@ -102,10 +160,26 @@ class LinearOperator(Holder, ABC):
         return np.broadcast_to(self._diagonal(), (*self.batch_shape, min(self.shape[-2:]))).copy()
 
     def trace(self) -> Array:
+        """The sum of each main diagonal."""
         return np.sum(self.diagonal(), axis=-1)
 
     def broadcast_to(self, batch_shape: Shape | int) -> Self:
-        """This operator with a larger batch, at no cost in memory."""
+        """This operator with a larger batch, at no cost in memory.
+
+        Parameters
+        ----------
+        batch_shape : int or tuple of int
+
+        Returns
+        -------
+        LinearOperator
+            Of the same kind.
+
+        Raises
+        ------
+        ValueError
+            If the batch does not broadcast to `batch_shape`.
+        """
         batch = as_shape(batch_shape, "batch_shape")
         own = (1,) * (len(batch) - len(self.batch_shape)) + self.batch_shape
         if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own, batch)):
@@ -115,7 +189,15 @@ class LinearOperator(Holder, ABC):
         )
 
     def to_scipy(self) -> Any:
-        """An unbatched operator as a `scipy.sparse.linalg.LinearOperator`, for its iterative methods."""
+        """An unbatched operator as a `scipy.sparse.linalg.LinearOperator`, for its iterative methods.
+
+        Raises
+        ------
+        ValueError
+            If the operator has batch axes.
+        NotImplementedError
+            If it is on a GPU.
+        """
         from scipy.sparse.linalg import LinearOperator
 
         if self.batch_shape:

@@ -40,10 +40,26 @@ class Circulant(LinearOperator):
 
     @classmethod
     def from_spectrum(cls, spectrum: Any, ndim: int = 1, dtype: DTypeLike | None = None) -> Self:
-        """The operator with these eigenvalues: `spectrum` is the `fftn` of the kernel over the grid.
+        """The operator with these eigenvalues. Solves and determinants use them as given, however small.
 
-        Solves and determinants use the eigenvalues as given, however small. The operator is complex, unless
-        `dtype` is real: it is then the real part, and is the whole where `spectrum[-k] = conj(spectrum[k])`.
+        Parameters
+        ----------
+        spectrum : array_like, shape (..., *grid_shape)
+            The `fftn` of the kernel over the grid.
+        ndim : {1, 2, 3}
+            The number of axes of the grid.
+        dtype : data-type, optional
+            Complex by default. A real one gives the real part of the matrix, which is the whole where
+            `spectrum[-k] = conj(spectrum[k])`.
+
+        Returns
+        -------
+        Circulant
+
+        Raises
+        ------
+        TypeError
+            If `dtype` is not floating-point or complex.
 
         Examples
         --------

@@ -29,6 +29,16 @@ def exponential_power_kernel(
         The kernel is scaled by 1 - zero_inflation, except at point 0. A long length scale with a power
         above 1 needs some to be positive definite.
 
+    Returns
+    -------
+    ndarray, shape grid_shape
+        1 at point 0. Give it to `Circulant`, with `ndim=len(grid_shape)`.
+
+    Raises
+    ------
+    ValueError
+        If the grid has no axis or no point, or another argument has the wrong shape.
+
     Examples
     --------
     >>> np.log(exponential_power_kernel((5,), 0.25, power=1))

@@ -10,7 +10,12 @@ from nbops.operators._base import LinearOperator, as_parameter
 
 
 class Dense(LinearOperator):
-    """The matrices `a`, of shape (..., m, n), which are not copied.
+    """Matrices with no structure, behind the interface of the other operators.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., m, n)
+        It is not copied.
 
     Examples
     --------

@@ -11,7 +11,12 @@ from nbops.operators._base import LinearOperator, as_parameter
 
 
 class Diagonal(LinearOperator):
-    """The matrices with the diagonals `d`, of shape (..., n), which are not copied.
+    """The matrices with this diagonal, and zeros elsewhere.
+
+    Parameters
+    ----------
+    d : array_like, shape (..., n)
+        It is not copied.
 
     Examples
     --------

@@ -27,6 +27,11 @@ class Permutation(LinearOperator):
     dtype : data-type
         That of the matrix, which takes part in the promotion of results.
 
+    Raises
+    ------
+    ValueError
+        If a row of `perm` is not a permutation.
+
     Examples
     --------
     >>> Permutation([2, 0, 1]) @ [10, 20, 30]

@@ -27,6 +27,11 @@ class Toeplitz(LinearOperator):
     row : array_like, shape (..., n), optional
         `row[..., 0]` is ignored. The default is `conj(col)`. Batch axes broadcast.
 
+    Raises
+    ------
+    ValueError
+        If `col` and `row` differ in length.
+
     Examples
     --------
     >>> Toeplitz([1, 2, 3], [0, 4, 5]).to_dense()

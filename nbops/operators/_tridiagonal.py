@@ -35,9 +35,22 @@ class Tridiagonal(LinearOperator):
 
     @classmethod
     def from_compact(cls, d: Any) -> Self:
-        """From `d` of shape (..., 3, n): the upper, main and lower diagonals, each under its row's number.
+        """The operator whose three diagonals are the rows of one array.
 
-        So `d[..., 0, -1]` and `d[..., 2, 0]` are not used.
+        Parameters
+        ----------
+        d : array_like, shape (..., 3, n)
+            The upper, main and lower diagonals, each element under its row's number. So `d[..., 0, -1]` and
+            `d[..., 2, 0]` are not used.
+
+        Returns
+        -------
+        Tridiagonal
+
+        Raises
+        ------
+        ValueError
+            If `d` has another shape.
         """
         d = as_array(d, "d")
         if d.shape[-2:-1] != (3,):
@@ -46,7 +59,17 @@ class Tridiagonal(LinearOperator):
 
     @classmethod
     def from_dense(cls, a: Any) -> Self:
-        """From the three middle diagonals of `a`, of shape (..., n, n). The rest of `a` is not read."""
+        """The operator with the three middle diagonals of `a`.
+
+        Parameters
+        ----------
+        a : array_like, shape (..., n, n)
+            The rest of it is not read.
+
+        Returns
+        -------
+        Tridiagonal
+        """
         a = as_matrix("Tridiagonal.from_dense", a, "a")
         return cls(*(np.diagonal(a, offset, -2, -1).copy() for offset in (-1, 0, 1)))
 

@@ -81,13 +81,25 @@ def map_flat(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
 
 @portable
 def broadcast_to(x: Any, shape: Any) -> Array:
-    """`x`, dense or ragged, broadcast to a shape that may be ragged.
+    """`x` broadcast to a shape that may be ragged.
 
     Parameters
     ----------
+    x
+        Ragged or dense.
     shape
         A `Ragged`, whose shape is meant; or a sequence with, for each axis, its length, a vector of
         the lengths of its rows, or None where `x` is ragged already.
+
+    Returns
+    -------
+    Ragged or ndarray
+        Dense if neither argument has a ragged axis.
+
+    Raises
+    ------
+    ValueError
+        If `x` does not broadcast to `shape`.
 
     Examples
     --------

@@ -46,17 +46,30 @@ def constant(
     ragged_rank: int | None = None,
     row_splits_dtype: DTypeLike = np.int64,
 ) -> Any:
-    """A ragged array from nested lists, tuples or arrays, all of whose scalars lie at one depth.
+    """A ragged array from nested lists.
 
     Parameters
     ----------
+    lists
+        Nested lists, tuples or arrays, all of whose scalars lie at one depth.
     dtype
         By default what NumPy would choose for the scalars.
     ragged_rank
-        The number of ragged axes after the first; the rest must be uniform. By default all are
-        ragged, so a flat list gives a dense array.
+        The number of ragged axes after the first; the rest must be uniform. By default all are ragged.
     row_splits_dtype
         int32 or int64.
+
+    Returns
+    -------
+    Ragged or ndarray
+        Dense for a flat list, or a `ragged_rank` of 0.
+
+    Raises
+    ------
+    ValueError
+        If the scalars lie at several depths, or the lists do not fit `ragged_rank`.
+    TypeError
+        If `lists` is a scalar.
 
     Examples
     --------
@@ -123,13 +136,46 @@ def _items_of(rows: Any) -> Any:
 
 
 def from_row_splits(values: Any, row_splits: ArrayLike) -> Ragged:
-    """The array whose row i is `values[row_splits[i]:row_splits[i + 1]]`. See `Ragged`."""
+    """The array whose row i is `values[row_splits[i]:row_splits[i + 1]]`.
+
+    Parameters
+    ----------
+    values
+        The items of all rows, end to end: dense or ragged. They are not copied.
+    row_splits
+        Integers, one more than there are rows. They are copied.
+
+    Returns
+    -------
+    Ragged
+
+    Raises
+    ------
+    ValueError
+        Unless the splits start at 0, never decrease and end at `len(values)`.
+    """
     return Ragged(values, row_splits)
 
 
 @portable
 def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
-    """`values`, which are not copied, cut into rows of these lengths.
+    """`values` cut into rows of these lengths.
+
+    Parameters
+    ----------
+    values
+        The items of all rows, end to end: dense or ragged. They are not copied.
+    lengths
+        An integer for each row.
+
+    Returns
+    -------
+    Ragged
+
+    Raises
+    ------
+    ValueError
+        If a length is negative, or they do not add up to `len(values)`.
 
     Examples
     --------
@@ -144,9 +190,25 @@ def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
 
 @portable
 def from_row_ids(values: Any, row_ids: ArrayLike, nrows: int | None = None) -> Ragged:
-    """The array in whose row `row_ids[i]` lies `values[i]`. The ids are sorted; else see `group_by`.
+    """The array in whose row `row_ids[i]` lies `values[i]`.
 
-    `nrows` allows for empty rows at the end.
+    Parameters
+    ----------
+    values
+        The items of all rows, end to end: dense or ragged. They are not copied.
+    row_ids
+        Sorted integers from 0. For ids in any order, see `group_by`.
+    nrows
+        The number of rows, which allows for empty ones at the end.
+
+    Returns
+    -------
+    Ragged
+
+    Raises
+    ------
+    ValueError
+        If the ids are not sorted, not as many as the values, or outside the rows.
 
     Examples
     --------
@@ -164,9 +226,26 @@ def from_row_ids(values: Any, row_ids: ArrayLike, nrows: int | None = None) -> R
 
 @portable
 def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
-    """The distinct keys, sorted, and for each a row of its values in their original order.
+    """Gather values into a row for each distinct key.
 
-    Keys may be of any dtype that sorts; NaNs form one group. Each row of 2-D keys is one key.
+    Parameters
+    ----------
+    values
+        Ragged or dense, with an item for each key.
+    keys
+        Of any dtype that sorts; NaNs form one group. Each row of 2-D keys is one key.
+
+    Returns
+    -------
+    unique_keys : ndarray
+        Sorted.
+    groups : Ragged
+        For each of those, its values in their original order.
+
+    Raises
+    ------
+    ValueError
+        If there are not as many keys as values.
 
     Examples
     --------
@@ -210,7 +289,24 @@ def range(
 ) -> Ragged:
     """The array whose row i is `numpy.arange(starts[i], limits[i], deltas[i])`.
 
-    The three are scalars or vectors, and broadcast. Without `limits`, the rows run from 0 to `starts`.
+    Parameters
+    ----------
+    starts, limits, deltas
+        Scalars or vectors, which broadcast. Without `limits`, the rows run from 0 to `starts`.
+    row_splits_dtype
+        int32 or int64.
+
+    Returns
+    -------
+    Ragged
+        With one row, if all three are scalars.
+
+    Raises
+    ------
+    ValueError
+        If a delta is 0, or the vectors differ in length.
+    TypeError
+        If they are not integers or floats.
 
     Examples
     --------

@@ -28,15 +28,27 @@ def to_dense(
 
     Parameters
     ----------
+    x
+        Ragged or dense.
     default_value
         The padding, zero or the empty string by default. It broadcasts to the inner shape, and has a
-        gradient of its own. The result keeps the dtype of `x`, unless the padding is of a higher kind,
-        such as NaN among integers, or is a longer string.
+        gradient of its own.
     shape
         The result's shape, with None for an axis that keeps its bounding length. An axis that is too
         long is cut at its end.
     side
         "left" pads the ragged axes in front.
+
+    Returns
+    -------
+    ndarray
+        Of the dtype of `x`, unless the padding is of a higher kind, such as NaN among integers, or is a
+        longer string.
+
+    Raises
+    ------
+    ValueError
+        If `default_value` or `shape` does not fit `x`, or the result would be too large.
 
     Examples
     --------
@@ -139,6 +151,8 @@ def from_dense(
 
     Parameters
     ----------
+    x
+        An array with more than `ragged_rank` axes.
     lengths
         Row i keeps its first `lengths[i]` items, from none to all. With more ragged axes, these are the
         lengths on the innermost; or give a tuple with those on each, flat or as `row_lengths` gives them.
@@ -149,6 +163,16 @@ def from_dense(
         How many axes after the first become ragged.
     row_splits_dtype
         int32 or int64.
+
+    Returns
+    -------
+    Ragged
+        With whole rows, if neither `lengths` nor `padding` is given.
+
+    Raises
+    ------
+    ValueError
+        If both are given, a length is negative or exceeds its axis, or `x` has too few axes.
 
     Examples
     --------

@@ -35,6 +35,16 @@ def gather_with_default(params: Any, indices: Any, default_value: Any) -> Array:
         Broadcasts to the shape of an item, and has a gradient of its own. Its dtype is treated as in
         `to_dense`.
 
+    Returns
+    -------
+    Ragged or ndarray
+        Shaped like `indices`, and then like an item.
+
+    Raises
+    ------
+    ValueError
+        If the leading axes of `params` and `indices` do not agree.
+
     Examples
     --------
     >>> params = Ragged(["a", "b", "c", "d", "e"], [0, 3, 4, 4, 5])

@@ -24,10 +24,27 @@ def to_sparse(r: Ragged) -> Any:
 
 
 def from_sparse(x: Any, row_splits_dtype: DTypeLike = np.int64) -> Ragged:
-    """The stored entries of a SciPy sparse array, which must fill each innermost row from column 0 on.
+    """The stored entries of a SciPy sparse array.
 
-    Stored zeros count as entries, and duplicates are added up. Every axis after the first becomes
-    ragged, and a row on any of them ends with the last item that holds an entry.
+    Parameters
+    ----------
+    x
+        A sparse array or matrix. Stored zeros count as entries, and duplicates are added up.
+    row_splits_dtype
+        int32 or int64.
+
+    Returns
+    -------
+    Ragged
+        Every axis after the first is ragged, and a row on any of them ends with the last item that holds
+        an entry.
+
+    Raises
+    ------
+    ValueError
+        Unless the entries fill each innermost row from column 0 on, and `x` has two axes or more.
+    TypeError
+        If `x` is not sparse.
     """
     from scipy.sparse import issparse
 
@@ -86,15 +103,25 @@ def to_arrow(r: Ragged) -> Any:
 
 
 def from_arrow(array: Any) -> Ragged:
-    """A ragged array from an Arrow list array, which may be nested, sliced or chunked.
+    """A ragged array from an Arrow list array.
 
-    Numbers in a single chunk are not copied. Lists of a fixed size become uniform axes, and strings
-    become objects. Anything that exports Arrow data, such as a pandas Series, is accepted.
+    Parameters
+    ----------
+    array
+        It may be nested, sliced or chunked. Anything that exports Arrow data, such as a pandas Series,
+        is accepted. Numbers in a single chunk are not copied.
+
+    Returns
+    -------
+    Ragged
+        Lists of a fixed size become uniform axes, and strings become objects.
 
     Raises
     ------
     ValueError
         If a list or a value is null.
+    TypeError
+        If `array` is not an Arrow array of lists.
     """
     import pyarrow as pa
 

@@ -16,8 +16,20 @@ from nbops.ragged._take import take_ranges, take_span
 def stack(rows: Iterable[Any]) -> Ragged:
     """The ragged array that has these rows: the inverse of `unstack`.
 
-    The rows are dense or ragged, with the same number of axes. Their first axis becomes ragged, and so
-    does any other on which they differ. An empty list is an empty row of any dtype and inner shape.
+    Parameters
+    ----------
+    rows
+        Dense or ragged arrays. An empty list is an empty row of any dtype and inner shape.
+
+    Returns
+    -------
+    Ragged
+        The rows' first axis is ragged, and so is any other on which they differ.
+
+    Raises
+    ------
+    ValueError
+        If the rows differ in their number of axes.
 
     Examples
     --------
@@ -33,7 +45,17 @@ def stack(rows: Iterable[Any]) -> Ragged:
 
 @portable
 def unstack(r: Any) -> list[Array]:
-    """The rows of a ragged or dense array, in a list. They are views of its values.
+    """The rows of an array, in a list.
+
+    Parameters
+    ----------
+    r
+        Ragged or dense.
+
+    Returns
+    -------
+    list
+        Views of its values.
 
     Examples
     --------

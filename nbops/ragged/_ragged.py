@@ -51,9 +51,14 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
     values : array_like or Ragged
         The items of all rows, end to end. They are not copied. A `Ragged` adds a ragged axis.
     row_splits : array_like of int
-        Starts at 0, never decreases and ends at `len(values)`. It is copied; int32 stays int32.
+        One more than there are rows. They are copied; int32 stays int32.
     uniform_row_length : int, optional
         Declares that every row of ragged `values` has this length, so the axis is not ragged itself.
+
+    Raises
+    ------
+    ValueError
+        Unless the splits start at 0, never decrease and end at `len(values)`.
 
     Notes
     -----
@@ -132,19 +137,33 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
 
     @property
     def ndim(self) -> int:
+        """The number of axes, ragged or not."""
         return len(self._partitions) + self._flat.ndim
 
     @property
     def size(self) -> int:
+        """The number of scalars."""
         return self._flat.size
 
     @property
     def dtype(self) -> np.dtype:
+        """That of the values."""
         return self._flat.dtype
 
     @method
     def row_lengths(self, axis: int = 1) -> Any:
-        """The lengths along `axis`, in an array shaped like the axes before it."""
+        """The lengths of the rows along an axis.
+
+        Parameters
+        ----------
+        axis
+            Any axis, ragged or not.
+
+        Returns
+        -------
+        ndarray, Ragged or int
+            Shaped like the axes before `axis`.
+        """
         axis = normalize_axis_index(axis, self.ndim)
         if axis == 0:
             return len(self)
@@ -168,19 +187,41 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         return bounding_shape(self)
 
     def with_values(self, values: Any) -> "Ragged":
-        """The same rows with other `values`, of any dtype and inner shape."""
+        """The same rows with other `values`.
+
+        Parameters
+        ----------
+        values
+            As many items as before, of any dtype and inner shape. They are not copied.
+
+        Returns
+        -------
+        Ragged
+        """
         return _replace(self, values, "values", 1)
 
     def with_flat_values(self, flat_values: Any) -> "Ragged":
-        """The same rows, on every ragged axis, with other `flat_values`."""
+        """The same rows, on every ragged axis, with other `flat_values`.
+
+        Parameters
+        ----------
+        flat_values
+            As many items as before, of any dtype and inner shape. They are not copied.
+
+        Returns
+        -------
+        Ragged
+        """
         return _replace(self, flat_values, "flat_values", None)
 
     @method
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Ragged":
+        """The same rows, with the values cast as by `numpy.astype`."""
         return assemble(self._flat.astype(dtype, copy=copy), self._partitions)
 
     @method
     def copy(self) -> "Ragged":
+        """The same rows, with a copy of the values."""
         return assemble(self._flat.copy(), self._partitions)
 
     @method
@@ -198,7 +239,17 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         shape: Sequence[int | None] | None = None,
         side: Literal["right", "left"] = "right",
     ) -> Array:
-        """The rows padded to one length. See `nbops.ragged.to_dense`."""
+        """The rows padded to one length.
+
+        Parameters
+        ----------
+        default_value, shape, side
+            As in `nbops.ragged.to_dense`.
+
+        Returns
+        -------
+        ndarray
+        """
         return _to_dense(self, default_value, shape, side)
 
     def to_sparse(self) -> Any:

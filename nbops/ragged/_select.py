@@ -32,12 +32,14 @@ def check_same_length(first: Array, second: Array, what: str) -> None:
 
 @portable
 def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int = 0) -> Array:
-    """The items of `params` at `indices` along an axis. Either may be ragged or dense.
+    """The items of `params` at `indices` along an axis.
 
     Parameters
     ----------
+    params
+        Ragged or dense.
     indices
-        Integers. A negative one counts from the end of its row; one out of range raises `IndexError`.
+        Ragged or dense integers. A negative one counts from the end of its row.
     axis
         By default the first after the batch axes.
     batch_dims
@@ -46,7 +48,15 @@ def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int =
 
     Returns
     -------
-    An array of shape `params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1:]`.
+    Ragged or ndarray
+        Of shape `params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1:]`.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range.
+    ValueError
+        If `batch_dims` does not fit the shapes, or `axis` is a batch axis.
 
     Examples
     --------
@@ -90,10 +100,27 @@ def _take_shaped(x: Array, like: Array, positions: np.ndarray) -> Array:
 
 @portable
 def boolean_mask(data: Any, mask: Any) -> Array:
-    """`data` without the items where `mask` is false. Either may be ragged or dense.
+    """`data` without the items where `mask` is false.
 
-    The shape of `mask` is the start of that of `data`. Items go from its last axis, which becomes
-    ragged; the others stay.
+    Parameters
+    ----------
+    data
+        Ragged or dense.
+    mask
+        Ragged or dense booleans, whose shape is the start of that of `data`. Items go from its last axis,
+        which becomes ragged; the others stay.
+
+    Returns
+    -------
+    Ragged or ndarray
+        Dense if `data` is and `mask` has one axis.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not agree.
+    TypeError
+        If `mask` does not hold booleans.
 
     Examples
     --------
@@ -124,8 +151,24 @@ def _boolean_mask(data: Array, mask: Array) -> Array:
 def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
     """True for the first `num_to_select` items along `axis` of each outermost row.
 
-    The axes from 1 to `axis` are merged, so the mask has two axes. `num_to_select` is one number, or
-    one for each row. A row with fewer items has them all selected.
+    Parameters
+    ----------
+    r
+        Ragged or dense. Only its shape counts.
+    num_to_select
+        One number, or one for each row. A row with fewer items has them all selected.
+    axis
+        The axes from 1 to this one are merged.
+
+    Returns
+    -------
+    Ragged
+        Booleans, with two axes.
+
+    Raises
+    ------
+    ValueError
+        If a number is negative, there is not one for each row, or `axis` is the outermost.
 
     Examples
     --------

@@ -12,13 +12,38 @@ from nbops.special._lanewise import loop_of, unary
 
 @portable
 def erf(x: ArrayLike, out: Any = None) -> Array:
-    """The error function: 2 / √π times the integral of exp(-t²) from 0 to `x`."""
+    """The error function: 2 / √π times the integral of exp(-t²) from 0 to `x`.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        From -1 to 1.
+    """
     return apply_elementwise(_erf, as_operand(x, "x"), out=out)
 
 
 @portable
 def erfc(x: ArrayLike, out: Any = None) -> Array:
     """1 - erf(x), accurate until it underflows.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        From 0 to 2.
 
     Examples
     --------
@@ -30,13 +55,38 @@ def erfc(x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def ndtr(x: ArrayLike, out: Any = None) -> Array:
-    """Φ(x): the probability that a standard normal variable is at most `x`."""
+    """Φ(x): the probability that a standard normal variable is at most `x`.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        From 0 to 1. For the upper tail, take `ndtr(-x)`.
+    """
     return apply_elementwise(_ndtr, as_operand(x, "x"), out=out)
 
 
 @portable
 def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     """log Φ(x), accurate also where Φ underflows or rounds to 1, as are its first two derivatives.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        From -inf to 0.
 
     Examples
     --------
@@ -48,7 +98,19 @@ def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def ndtri(p: ArrayLike, out: Any = None) -> Array:
-    """The inverse of `ndtr`: the standard normal's quantile. It is NaN outside [0, 1].
+    """The inverse of `ndtr`: the standard normal's quantile.
+
+    Parameters
+    ----------
+    p
+        Probabilities.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        -inf at 0, inf at 1, and NaN outside them.
 
     Examples
     --------

@@ -24,7 +24,19 @@ from nbops.special._lanewise import loop_of, unary
 
 @portable
 def gammaln(x: ArrayLike, out: Any = None) -> Array:
-    """log |Γ(x)|, accurate also near its roots at 1 and 2. It is inf at 0 and the negative integers.
+    """log |Γ(x)|, accurate also near its roots at 1 and 2.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        inf at 0 and the negative integers.
 
     Examples
     --------
@@ -36,7 +48,19 @@ def gammaln(x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def digamma(x: ArrayLike, out: Any = None) -> Array:
-    """ψ(x), the derivative of `gammaln`. It is ∓inf at ±0, and NaN at the negative integers.
+    """ψ(x), the derivative of `gammaln`.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        ∓inf at ±0, and NaN at the negative integers.
 
     Examples
     --------
@@ -53,12 +77,17 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     Parameters
     ----------
     n
-        Whole numbers from 0 up, which broadcast against `x`; any other gives NaN. A scalar does not
-        affect the dtype of the result. There is no derivative in `n`.
+        Whole numbers from 0 up, which broadcast against `x`. A scalar does not affect the dtype of the
+        result. There is no derivative in `n`.
     x
-        Any real numbers.
+        Real numbers.
     out
-        An array to write the result into.
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        NaN where `n` is negative or not whole.
 
     Examples
     --------
@@ -76,6 +105,18 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
 @portable
 def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     """log |B(a, b)|. Neither it nor its first two derivatives cancel for huge or lopsided arguments.
+
+    Parameters
+    ----------
+    a, b
+        Real numbers, which may be negative.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        `gammaln(a) + gammaln(b) - gammaln(a + b)`.
 
     Examples
     --------

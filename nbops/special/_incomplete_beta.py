@@ -52,7 +52,21 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
-    """1 - I_x(a, b), accurate also where it is tiny. See `betainc`.
+    """1 - I_x(a, b), accurate also where it is tiny.
+
+    Parameters
+    ----------
+    a, b
+        The shapes, from 0 to inf.
+    x
+        The upper limit of the integral, from 0 to 1.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        NaN where `betainc` is.
 
     Examples
     --------
@@ -64,7 +78,21 @@ def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array
 
 @portable
 def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
-    """log I_x(a, b), accurate also where I underflows or rounds to 1. See `betainc`.
+    """log I_x(a, b), accurate also where I underflows or rounds to 1.
+
+    Parameters
+    ----------
+    a, b
+        The shapes, from 0 to inf.
+    x
+        The upper limit of the integral, from 0 to 1.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        NaN where `betainc` is.
 
     Examples
     --------
@@ -76,7 +104,22 @@ def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Ar
 
 @portable
 def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
-    """log(1 - I_x(a, b)), accurate also where 1 - I underflows or rounds to 1. See `betainc`."""
+    """log(1 - I_x(a, b)), accurate also where 1 - I underflows or rounds to 1.
+
+    Parameters
+    ----------
+    a, b
+        The shapes, from 0 to inf.
+    x
+        The upper limit of the integral, from 0 to 1.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        NaN where `betainc` is.
+    """
     return _tail(*operands(a, b, x, "x"), UPPER | LOG, out=out)
 
 
@@ -84,7 +127,17 @@ def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> A
 def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, Array, Array, Array]:
     """I_x(a, b) and its derivatives in a, b and x, element by element and in one pass.
 
-    The derivatives can be differentiated once more. See `betainc`.
+    Parameters
+    ----------
+    a, b
+        The shapes, from 0 to inf.
+    x
+        The upper limit of the integral, from 0 to 1.
+
+    Returns
+    -------
+    value, d_da, d_db, d_dx : ndarray or scalar
+        `betainc(a, b, x)` and its derivatives, which can be differentiated once more.
 
     Examples
     --------

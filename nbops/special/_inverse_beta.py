@@ -53,7 +53,22 @@ def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Arr
 
 @portable
 def betainccinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
-    """The x at which 1 - I_x(a, b) = y, accurate also for a tiny y. See `betaincinv`."""
+    """The x at which 1 - I_x(a, b) = y, accurate also for a tiny y.
+
+    Parameters
+    ----------
+    a, b
+        The shapes, positive and finite.
+    y
+        The probability of the upper tail.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        NaN outside the domain, and 0 where x underflows.
+    """
     return apply_elementwise(_root, *operands(a, b, y, "y"), UPPER, out=out)
 
 

@@ -12,13 +12,38 @@ from nbops.special._lanewise import loop_of, native_loop, unary
 
 @portable
 def expit(x: ArrayLike, out: Any = None) -> Array:
-    """The logistic function 1 / (1 + exp(-x)). Its derivatives are accurate also where it rounds to 1."""
+    """The logistic function 1 / (1 + exp(-x)). Its derivatives are accurate also where it rounds to 1.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        From 0 to 1.
+    """
     return apply_elementwise(_expit, as_operand(x, "x"), out=out)
 
 
 @portable
 def log_expit(x: ArrayLike, out: Any = None) -> Array:
     """log(expit(x)), accurate in both tails. The softplus function is `-log_expit(-x)`.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        From -inf to 0.
 
     Examples
     --------
@@ -30,7 +55,19 @@ def log_expit(x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def logit(p: ArrayLike, out: Any = None) -> Array:
-    """log(p / (1 - p)), the inverse of `expit`. It is NaN outside [0, 1].
+    """log(p / (1 - p)), the inverse of `expit`.
+
+    Parameters
+    ----------
+    p
+        Probabilities.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        -inf at 0, inf at 1, and NaN outside them.
 
     Examples
     --------

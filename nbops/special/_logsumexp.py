@@ -54,6 +54,13 @@ def logsumexp(
     return_sign
         Return the log of the sum's magnitude, and its sign. Otherwise a negative sum gives NaN.
 
+    Returns
+    -------
+    result : ndarray or scalar
+        -inf for a slice that is empty or all masked.
+    sign : ndarray or scalar
+        1, -1 or 0; only with `return_sign`.
+
     Examples
     --------
     >>> logsumexp([[1000, 1000], [0, -np.inf]], axis=1).round(6)

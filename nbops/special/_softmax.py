@@ -32,10 +32,14 @@ def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     Parameters
     ----------
     x
-        Real numbers. An element of -inf is masked: its result and its gradient are 0. A slice that is all
-        masked, or holds inf or NaN, gives NaN.
+        Real numbers. An element of -inf is masked: its result and its gradient are 0.
     axis
         The axes to normalise over. As in SciPy, the default is all of them.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `x`. NaN throughout a slice that is all masked, or holds inf or NaN.
 
     Examples
     --------
@@ -50,6 +54,18 @@ def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
 @portable
 def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """log(softmax(x, axis)), accurate also where that underflows or rounds to 1.
+
+    Parameters
+    ----------
+    x
+        Real numbers. An element of -inf is masked, and stays -inf.
+    axis
+        The axes to normalise over. As in SciPy, the default is all of them.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `x`.
 
     Examples
     --------

@@ -22,7 +22,19 @@ from nbops.special._lanewise import loop_of, native_loop
 
 @portable
 def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
-    """x · log(y). Where `x` is 0 and `y` is not NaN, it is 0, and so is its derivative in `y`.
+    """x · log(y), with 0 · log(0) = 0.
+
+    Parameters
+    ----------
+    x, y
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        0 where `x` is 0 and `y` is not NaN, and so is its derivative in `y`.
 
     Examples
     --------
@@ -34,7 +46,20 @@ def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def xlog1py(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
-    """x · log1p(y). Where `x` is 0 and `y` is not NaN, it is 0, and so is its derivative in `y`."""
+    """x · log1p(y), with 0 · log1p(-1) = 0.
+
+    Parameters
+    ----------
+    x, y
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        0 where `x` is 0 and `y` is not NaN, and so is its derivative in `y`.
+    """
     return apply_elementwise(_xlog1py, as_operand(x, "x"), as_operand(y, "y"), out=out)
 
 
