@@ -1,6 +1,8 @@
 """Fast, accurate and differentiable numerical ops on NumPy arrays."""
 
-from nbops import distributions, indexing, linalg, operators, ragged, random, special, testing
+import sys as _sys
+
+from nbops import distributions, indexing, linalg, numpy, operators, ragged, random, special, testing
 from nbops._config import precompile, show_config
 from nbops._jit import get_num_threads, set_num_threads
 from nbops._version import __version__
@@ -30,3 +32,11 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+# A pickle names a function or a class by its module, and must outlive any move of the private ones.
+for _package in (_sys.modules[__name__], distributions, indexing, linalg, operators, ragged, special, numpy):
+    for _public in map(vars(_package).get, _package.__all__):
+        if getattr(_public, "__module__", "").startswith(
+            ("nbops.autodiff.", "nbops._", f"{_package.__name__}._")
+        ):
+            _public.__module__ = _package.__name__

@@ -27,7 +27,7 @@ _NATIVE = frozenset(
     (np.ndarray, np.float64, np.float32, np.int64, float, int, bool, complex, str, type, type(None))
 )
 _ARRAY_CLASSES = (("torch", "torch", "Tensor"), ("jax", "jax", "Array"), ("dask", "dask.array", "Array"))
-_BRIDGES = {"jax": "nbops.interop._jax", "dask": "nbops.interop.dask", "gpu": "nbops._gpu"}
+_BRIDGES = {"jax": "nbops.interop._jax", "dask": "nbops.interop._dask", "gpu": "nbops._gpu"}
 # A longer sequence is data, whose elements are not worth a look each: its ends stand for it.
 _LONGEST_SEARCHED = 8
 

@@ -21,7 +21,3 @@ __all__ = [
     "Normal",
     "StudentT",
 ]
-
-# A pickle names the class by this module, so the private ones are free to move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

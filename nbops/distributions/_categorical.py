@@ -42,6 +42,11 @@ class Categorical(Distribution):
     validate_args : bool
         Raise `ValueError` for a bad parameter or value, and for `probs` that do not add up to 1.
 
+    Raises
+    ------
+    ValueError
+        If `probs` or `logits` has no last axis, or an empty one.
+
     Examples
     --------
     >>> die = Categorical([0.125, 0.375, 0.5])

@@ -19,7 +19,3 @@ __all__ = [
     "Tridiagonal",
     "exponential_power_kernel",
 ]
-
-# Pickles name a class by its module, and must outlive any move of the private ones.
-for _class in (Circulant, Dense, Diagonal, LinearOperator, Permutation, Toeplitz, Tridiagonal):
-    _class.__module__ = __name__

@@ -73,7 +73,6 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
     ((4, None), array([24,  0, 11,  4]))
     """
 
-    __module__ = "nbops.ragged"
     # Above those of masked arrays and of every pandas object, so that they defer to us.
     __array_priority__ = __pandas_priority__ = 20_000
     __slots__ = ("_flat", "_partitions", "_recipe")
