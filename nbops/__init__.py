@@ -35,8 +35,7 @@ __all__ = [
 
 # A pickle names a function or a class by its module, and must outlive any move of the private ones.
 for _package in (_sys.modules[__name__], distributions, indexing, linalg, operators, ragged, special, numpy):
+    _private = ("nbops._", "nbops.autodiff.", f"{_package.__name__}._")
     for _public in map(vars(_package).get, _package.__all__):
-        if getattr(_public, "__module__", "").startswith(
-            ("nbops.autodiff.", "nbops._", f"{_package.__name__}._")
-        ):
+        if getattr(_public, "__module__", "").startswith(_private):
             _public.__module__ = _package.__name__
