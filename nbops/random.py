@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._core import Array, as_array, as_integer, as_operand, real_result_type, shape_of, untraced
+from nbops._core import (
+    Array,
+    as_array,
+    as_integer,
+    as_operand,
+    as_shape,
+    real_result_type,
+    shape_of,
+    untraced,
+)
 
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]
 
@@ -93,7 +102,7 @@ def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
     """
     dtype = _float_dtype(dtype)
     drawn = np.promote_types(dtype, np.float32)
-    return _generator(key).standard_normal(_as_shape(shape), drawn).astype(dtype, copy=False)[()]
+    return _generator(key).standard_normal(as_shape(shape, "shape"), drawn).astype(dtype, copy=False)[()]
 
 
 def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any = 0, maxval: Any = 1) -> Array:
@@ -126,7 +135,7 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
     low, high = (bound.astype(dtype) for bound in bounds)
     if not np.all(np.isfinite(low) & np.isfinite(high) & (low <= high)):
         raise ValueError(f"minval and maxval must be finite and in order, not {minval} and {maxval}")
-    shape = np.broadcast_shapes(_as_shape(shape), low.shape, high.shape)
+    shape = np.broadcast_shapes(as_shape(shape, "shape"), low.shape, high.shape)
     fraction = _generator(key).random(shape, np.promote_types(dtype, np.float32))
     # Unlike low + fraction * (high - low), this cannot overflow.
     draws = (low * (1 - fraction) + high * fraction).astype(dtype)
@@ -161,7 +170,7 @@ def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
     real_result_type("bernoulli", mean)
     if not np.all((mean >= 0) & (mean <= 1)):
         raise ValueError(f"mean must be from 0 to 1, not {mean}")
-    shape = shape_of(mean) if shape is None else _as_shape(shape)
+    shape = shape_of(mean) if shape is None else as_shape(shape, "shape")
     if np.broadcast_shapes(shape, shape_of(mean)) != shape:
         raise ValueError(f"mean has shape {shape_of(mean)}, which does not broadcast to {shape}")
     return (_generator(key).random(shape) < mean)[()]
@@ -180,10 +189,6 @@ def _generator(key: Key, stream: int = 0) -> np.random.Generator:
         raise TypeError(f"key must come from nbops.random.key or split, or be a NumPy Generator, not {key!r}")
     seeds = np.random.SeedSequence(words.astype(np.uint32), spawn_key=(stream,))
     return np.random.Generator(np.random.PCG64(seeds))
-
-
-def _as_shape(shape: Any) -> tuple[int, ...]:
-    return tuple(as_integer(n, "shape", minimum=0) for n in (shape if np.iterable(shape) else [shape]))
 
 
 def _float_dtype(dtype: DTypeLike) -> np.dtype:

@@ -55,6 +55,17 @@ def as_integer(x: Any, name: str, minimum: int | None = None) -> int:
     return value
 
 
+def as_shape(shape: Any, name: str, minimum: int = 0) -> tuple[int, ...]:
+    """A shape given as one length, or as a sequence of them."""
+    lengths = shape if np.iterable(shape) else [shape]
+    return tuple(as_integer(n, f"each length in {name}", minimum) for n in lengths)
+
+
+def native(dtype: np.dtype) -> np.dtype:
+    """`dtype` in this machine's byte order. Some dtypes, such as StringDType, refuse `newbyteorder`."""
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
 def dtype_of(x: Array) -> Any:
     """What `np.result_type` needs of an operand: its dtype, or a Python scalar itself."""
     return x if type(x) in PYTHON_SCALARS else x.dtype

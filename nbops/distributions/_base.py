@@ -15,6 +15,7 @@ from nbops._core import (
     Holder,
     Shape,
     as_operand,
+    as_shape,
     beside,
     is_device_array,
     on_host,
@@ -27,7 +28,7 @@ from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, Domain, re
 from nbops.distributions._ragged import on_flat_values, takes_ragged
 from nbops.indexing._cast import checked_cast
 from nbops.ragged import Ragged
-from nbops.random import _as_shape, _generator
+from nbops.random import _generator
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -229,10 +230,10 @@ class Distribution(Holder, abc.ABC):
             If a parameter of a continuous distribution is being differentiated.
         """
         if self._is_ragged:
-            if _as_shape(shape):
+            if as_shape(shape, "shape"):
                 raise ValueError(f"with ragged parameters, shape must be (), not {shape}")
             return on_flat_values(self, lambda twin: twin.sample(key))
-        size = _as_shape(shape) + self._batch_shape
+        size = as_shape(shape, "shape") + self._batch_shape
         if not self._DISCRETE and any(map(is_traced, self._parameters.values())):
             raise GradientLostError(
                 "sample has no gradient: pass the parameters through nbops.stop_gradient, "

@@ -16,6 +16,8 @@ from nbops._core import (
     Wanted,
     as_array,
     as_integer,
+    as_shape,
+    native,
     on_first_use,
     portable,
 )
@@ -101,8 +103,7 @@ def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: Any) -> Array:
     array([4., 0., 0., 2.])
     """
     tuples, x = as_indices(indices, "indices"), as_array(updates, "updates")
-    lengths = shape if np.iterable(shape) else (shape,)
-    shape = tuple(as_integer(length, "each length in shape", minimum=0) for length in lengths)
+    shape = as_shape(shape, "shape")
     if x.dtype.kind not in "biufcmO":
         raise TypeError(f"updates must hold numbers, not {x.dtype}")
     if math.prod(filter(None, shape)) * x.dtype.itemsize > np.iinfo(np.intp).max:
@@ -207,7 +208,7 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
 
 
 def _scatter_cpu(x: np.ndarray, indices: np.ndarray, shape: Shape, batch_dims: int) -> np.ndarray:
-    positions, dtype = Positions(shape, indices, batch_dims), _native(x.dtype)
+    positions, dtype = Positions(shape, indices, batch_dims), native(x.dtype)
     updates, flat = x.reshape(positions.count, positions.inner), positions.flat
     if positions.axes == 1 and batch_dims == 0 and flat.size and flat[flat.argmin()] >= 0:
         with contextlib.suppress(IndexError):  # these are segment ids; the other way names a wrong one
@@ -215,10 +216,6 @@ def _scatter_cpu(x: np.ndarray, indices: np.ndarray, shape: Shape, batch_dims: i
     # The sum may read the positions several times, so they are kept if they fit.
     ids = positions.all() if 8 * positions.count <= _SCRATCH_BYTES else positions
     return sum_rows(updates, ids, positions.rows, dtype).reshape(shape)
-
-
-def _native(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _gather_adjoint(
@@ -245,7 +242,7 @@ _scatter_nd = Op(
     "scatter_nd",
     _scatter_cpu,
     _scatter_adjoint,
-    lambda x, indices, shape, batch_dims: Spec(shape, _native(x.dtype)),
+    lambda x, indices, shape, batch_dims: Spec(shape, native(x.dtype)),
     reads="inputs",
     cuda=on_first_use("nbops.indexing._cuda.gather:scatter_nd"),
 )

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from nbops import random
-from nbops._core import Call, Shape, Spec
+from nbops._core import Call, Shape, Spec, as_shape
 from nbops._core.foreign import is_deferred
 from nbops._core.holder import member_of
 from nbops.interop._axes import COLUMN, ROW, WHOLE
@@ -29,7 +29,6 @@ from nbops.interop._dask_graph import (
 )
 from nbops.interop._dry_run import describe, outline
 from nbops.interop._plan import Plan, arrays_in, plan_of
-from nbops.linalg._bands import as_shape
 
 # The rows of a left factor, and the columns of a right side, are as independent as members of a batch.
 _INDEPENDENT_AXIS = {ROW: -2, COLUMN: -1}

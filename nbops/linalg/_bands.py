@@ -10,6 +10,7 @@ from nbops._core import (
     Shape,
     as_integer,
     as_operand,
+    as_shape,
     batch_shape,
     beside,
     lies_on_gpu,
@@ -129,9 +130,3 @@ def _band(a: Array, lower: int, upper: int) -> Array:
     if lies_on_gpu(a):
         return spread_diagonals(beside(inside, a), rows=rows, columns=columns)
     return np.ndarray((rows, columns), bool, inside, offset=rows - 1, strides=(-1, 1))
-
-
-def as_shape(shape: Any, name: str, minimum: int = 0) -> Shape:
-    return tuple(
-        as_integer(n, f"each length in {name}", minimum) for n in (shape if np.iterable(shape) else [shape])
-    )

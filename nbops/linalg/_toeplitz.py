@@ -18,6 +18,7 @@ from nbops._core import (
     as_array,
     batch_shape,
     kernel_input,
+    native,
     on_first_use,
     portable,
 )
@@ -106,7 +107,7 @@ def join_diagonals(function: str, c: Array, r: Array) -> Array:
 
 def spread_spec(diagonals: Array, rows: int, columns: int) -> Spec:
     dtype = diagonals.dtype
-    return Spec(diagonals.shape[:-1] + (rows, columns), dtype if dtype.isnative else dtype.newbyteorder("="))
+    return Spec(diagonals.shape[:-1] + (rows, columns), native(dtype))
 
 
 def _spread_cpu(diagonals: np.ndarray, rows: int, columns: int) -> np.ndarray:

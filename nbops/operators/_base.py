@@ -7,9 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, Holder, Shape, as_array, batch_shape, is_device_array, lies_on_gpu, unrepeated
+from nbops._core import (
+    Array,
+    Holder,
+    Shape,
+    as_array,
+    as_shape,
+    batch_shape,
+    is_device_array,
+    lies_on_gpu,
+    unrepeated,
+)
 from nbops._core.foreign import load_bridge
-from nbops.linalg._bands import as_shape
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._determinant import SlogdetResult

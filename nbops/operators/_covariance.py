@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Shape, as_operand, portable, real_result_type, shape_of
-from nbops.linalg._bands import as_shape
+from nbops._core import Array, Shape, as_operand, as_shape, portable, real_result_type, shape_of
 from nbops.linalg._structured import padded
 
 

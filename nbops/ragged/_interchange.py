@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nbops._core import native
 from nbops.ragged._join import end_to_end
 from nbops.ragged._ragged import Ragged, assemble, parts
-from nbops.ragged._row_reductions import native
 from nbops.ragged._rows import INT32, INT64, Rows, as_splits_dtype, as_vector
 
 

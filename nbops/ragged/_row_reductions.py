@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, on_first_use, scale, untraced
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    kernel_input,
+    native,
+    on_first_use,
+    scale,
+    untraced,
+)
 from nbops.ragged._cpu import folds
 from nbops.ragged._cpu.work import run_rows
 from nbops.ragged._rows import Rows
@@ -89,10 +100,6 @@ def _reduce_in_numpy(ufunc: np.ufunc, x: np.ndarray, rows: Rows, identity: Any) 
     out = np.full((rows.count, *x.shape[1:]), identity, reduced.dtype)
     out[filled] = reduced
     return out
-
-
-def native(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def sum_dtype(dtype: np.dtype) -> np.dtype:
