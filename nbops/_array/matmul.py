@@ -99,7 +99,7 @@ product = Op(
 def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
     """The matrix product, as `numpy.matmul`, with a kernel of our own for batches of small matrices.
 
-    It is a function, not a ufunc. A broadcast operand is never copied.
+    A broadcast operand is never copied.
 
     Examples
     --------
