@@ -58,16 +58,8 @@ class SimulatedCuda:
     def syncthreads(self) -> None:
         _thread.block.barrier.wait()
 
-    def syncthreads_or(self, predicate: Any) -> int:
-        return int(any(_thread.block.exchange(self.threadIdx.x, predicate)))
-
     def syncwarp(self) -> None:
         _thread.warp.barrier.wait()
-
-    def ballot_sync(self, mask: int, predicate: Any) -> int:
-        return sum(
-            bool(vote) << lane for lane, vote in enumerate(_thread.warp.exchange(self.laneid, predicate))
-        )
 
     def shfl_sync(self, mask: int, value: Any, lane: int) -> Any:
         return _thread.warp.exchange(self.laneid, value)[lane % _WARP]

@@ -4,7 +4,6 @@ Indices are 64-bit. Every thread of the warp, or of the block, must reach a func
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -78,30 +77,8 @@ def shuffle(x: Any, source: int) -> Any:
 
 
 @inline
-def ballot(predicate: bool) -> int:
-    """A bit for each lane."""
-    return cuda.ballot_sync(_EVERY_LANE, predicate)
-
-
-def across_lanes(combine: Callable[[Any, Any], Any], width: int = WARP) -> Callable[[Any], Any]:
-    """A function that folds each run of `width` lanes pairwise, and gives all of them the result."""
-    levels = width.bit_length() - 1
-
-    @inline
-    def fold(x: Any) -> Any:
-        for level in range(levels):
-            x = combine(x, shuffle(x, lane() ^ (1 << level)))
-        return x
-
-    return fold
-
-
-@inline
 def add(x: Any, y: Any) -> Any:
     return x + y
-
-
-warp_sum = across_lanes(add)
 
 
 @inline

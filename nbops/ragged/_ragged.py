@@ -97,10 +97,6 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
 
     @method
     def __reduce__(self) -> tuple[Any, ...]:
-        if (rows := self._partitions[0]).on_gpu:
-            from nbops.ragged._cuda.splits import unpickled
-
-            return unpickled, (_on_host(self), rows.splits.origin)
         uniform = self._partitions[0].uniform
         return Ragged, (self.values, self.row_splits) + (() if uniform is None else (uniform,))
 

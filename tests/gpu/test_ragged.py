@@ -218,7 +218,8 @@ def test_values_are_shared_and_splits_are_not(library):
     assert_same(r.sum(axis=1), np.array([13.0, 0, 1, 12]), library=library)
 
 
-@each_library
+@pytest.mark.skipif(not HARDWARE, reason="Numba's arrays cannot be pickled")
+@pytest.mark.parametrize("library", ["cupy", "torch"])
 def test_pickles(library):
     r = Ragged(Arrays(library).nested, [0, 3], 3)
     for twin in (pickle.loads(pickle.dumps(r)), copy.deepcopy(r)):

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._gpu import DeviceArray, beside, compute, empty, hand_back, on_device, scan
+from nbops._gpu import DeviceArray, beside, compute, empty, hand_back, scan
 from nbops._gpu import arange as numbers
-from nbops.ragged._ragged import assemble, parts
 
 
 def arange(count: int, place: DeviceArray) -> DeviceArray:
@@ -27,9 +26,3 @@ def moved(splits: Any, place: DeviceArray) -> DeviceArray:
 
 def shown(splits: DeviceArray, dtype: np.dtype) -> Any:
     return hand_back(splits.astype(dtype))
-
-
-def unpickled(r: Any, origin: Any) -> Any:
-    """A host array on the current device, in the library that it came from."""
-    flat, partitions = parts(r)
-    return hand_back(assemble(DeviceArray(on_device(flat).data, origin), partitions))
