@@ -1,11 +1,11 @@
 """The three ways in which nbops hands a function to Numba. Each compiles on first use."""
 
+import functools
 import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -38,13 +38,20 @@ def kernel(function: Function) -> Function:
     cache = cache_for(function, KernelCache)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     compiled._cache = cache
-    compiled._compile_for_args = partial(_sheltered, compiled._compile_for_args)
+    # Numba types the arguments before it takes its lock, while another compilation may be registering types.
+    compiled._compile_for_args = functools.partial(
+        _sheltered, global_compiler_lock(compiled._compile_for_args)
+    )
     return compiled
 
 
 def _refuse_to_interpret(*args: Any) -> None:
     """As Python, a word handles one lane of its vector, and a kernel would give wrong numbers."""
     raise RuntimeError("nbops's kernels cannot run without being compiled; unset NUMBA_DISABLE_JIT")
+
+
+#: Not on the side thread, since the caller may be in the middle of importing one of those packages.
+_load_extensions = functools.cache(global_compiler_lock(entrypoints.init_all))
 
 
 def _sheltered(compile_for: Callable[..., Any], *args: Any) -> Any:
@@ -54,7 +61,7 @@ def _sheltered(compile_for: Callable[..., Any], *args: Any) -> Any:
     """
     if threading.current_thread() is not threading.main_thread() or global_compiler_lock.is_locked():
         return compile_for(*args)
-    entrypoints.init_all()  # here, since this thread may be in the middle of importing one of those packages
+    _load_extensions()
     try:
         future = ThreadPoolExecutor(1, "nbops-compile").submit(compile_for, *args)
     except RuntimeError:  # no thread can start
