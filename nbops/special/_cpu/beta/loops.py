@@ -15,7 +15,7 @@ from nbops.special._cpu.beta.density import Shapes, prepare_shapes
 from nbops.special._cpu.beta.extended import LARGEST, TINIEST, ldexp
 from nbops.special._cpu.beta.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.beta.results import Request, gradient, hessian, value
-from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, LANES, SINGLE_TOLERANCE, tail_at
+from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, JET_LANES, LANES, SINGLE_TOLERANCE, tail_at
 
 #: The upper tail; its log; the third input is 1 - x; it has been doubled (this flag may count many times).
 UPPER, LOG, MIRRORED, DOUBLED = 1, 2, 4, 8
@@ -40,6 +40,8 @@ def _finite(shape: Value) -> Value:
 
 
 def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Formula:
+    lanes = JET_LANES if order else LANES
+
     @inline
     def evaluate(
         shapes: Shapes, a: Value, b: Value, x: Value, form: Value, tolerance: float, may_defer: bool
@@ -56,7 +58,7 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
     @kernel
     def sweep(start: int, stop: int, inputs: Arrays, outputs: Arrays, pending: np.ndarray) -> int:
         """Fill the outputs. If `pending` has room, list stray elements of a rare regime there instead."""
-        like = simd.zeros(np.float64, LANES)
+        like = simd.zeros(np.float64, lanes)
         zero, count = jet.zero(like, order), 0
         tolerance = simd.by_precision(outputs[0], SINGLE_TOLERANCE, DOUBLE_TOLERANCE)
         shapes = Shapes(like, like, like, like, zero)

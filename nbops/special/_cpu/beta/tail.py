@@ -13,9 +13,10 @@ from nbops.special._cpu.beta.density import Shapes, density_at
 from nbops.special._cpu.beta.extended import split, split_exp, swapped
 from nbops.special._cpu.beta.methods import central_quadrature, continued_fraction, small_shape_series
 
-# A vector runs until its slowest lane has converged. Sixteen lanes were no faster on an idle AVX-512 core,
-# and a fifth slower on a shared one.
-LANES = 8
+# A vector runs until its slowest lane has converged, so it is short. But values alone leave the multipliers
+# idle unless they fill two registers: a fifth of the time on Zen 5. Derivatives keep them busy by themselves.
+JET_LANES = 8
+LANES = max(JET_LANES, 2 * simd.REGISTER_BYTES // 8)
 # The size, relative to the sum, of the last term that a method adds. What is left is ten times smaller,
 # and a complement magnifies that by up to 12.
 DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 2.0**-50, 2.0**-28
