@@ -137,7 +137,7 @@ def _solve_cpu(
     x, singular = np.empty(rows.shape, spec.dtype), np.empty(len(rows), bool)
 
     def solve(some: slice) -> None:
-        matrices, sides = (array[some].astype(spec.dtype, copy=False) for array in (diagonals, rows))
+        matrices, sides = (np.ascontiguousarray(array[some], spec.dtype) for array in (diagonals, rows))
         x[some], singular[some] = methods.solve_rows(matrices, factors[some], sides)
 
     methods.in_pieces(solve, len(rows), rows[0].size, 100 * rows[0].size)
