@@ -76,7 +76,12 @@ def stream_seconds(read, written):
     rows = max(1, (read + written) // (64 * vector))
     reads, writes = (round(size / rows / vector) * vector // 8 for size in (read, written))
     source = np.ones((rows, reads), np.int64)
-    seconds = best_time(lambda: _on_each_thread(_stream, rows, source, np.empty((rows, writes), np.int64)))
+
+    def stream():
+        _on_each_thread(_stream, rows, source, np.empty((rows, writes), np.int64))
+
+    stream()  # a virtual machine may take 100 ms to map memory that it has not used lately
+    seconds = best_time(stream)
     # Rows are whole vectors, and so a little off the size that was asked for.
     return seconds * (read + written) / (8 * rows * (reads + writes))
 
