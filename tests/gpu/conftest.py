@@ -24,6 +24,10 @@ def type_on_hardware(x):
     return toolkit.array_type(x.dtype, x.ndim) if type(x) is DeviceArray else numba.typeof(x)
 
 
+def name_in_any_process(x):
+    return f"{x.__module__}.{x.__qualname__}" if hasattr(x, "__qualname__") else repr(x)
+
+
 def note_launches(monkeypatch):
     from nbops._gpu import kernels
 
@@ -32,7 +36,8 @@ def note_launches(monkeypatch):
     def noting(kernel, blocks, threads, args):
         types = tuple(map(type_on_hardware, args))
         place = kernel.__module__, kernel.function.__name__
-        label = f"{place[1]}{'' if type(kernel.recipe) is str else kernel.recipe[1]}"
+        constants = () if type(kernel.recipe) is str else kernel.recipe[1]
+        label = f"{place[1]}({', '.join(map(name_in_any_process, constants))})"
         path = Path(LAUNCHES, hashlib.sha256(repr((place, label, types)).encode()).hexdigest())
         if not path.exists():
             note = {"kernel": pickle.dumps(kernel), "types": types, "place": place, "label": label}

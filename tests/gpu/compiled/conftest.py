@@ -4,42 +4,44 @@ from types import SimpleNamespace
 
 import pytest
 from cuda.pathfinder import find_nvidia_binary_utility
-from numba import cuda
-from numba.cuda import dispatcher
+from numba.cuda import compiler, dispatcher
+
+CAPABILITIES = (9, 0), (8, 0)
+
+
+def most(what, report):
+    return max(map(int, re.findall(rf"(\d+) {what}", report)))
 
 
 @pytest.fixture
 def assemble(monkeypatch, tmp_path):
-    """`assemble(function, types, capability)` gives the PTX and ptxas's account of it, with no GPU."""
+    """`assemble(function, types)` yields the PTX for each capability, and ptxas's account of it."""
+    # A device function asks for the current device as it is compiled.
+    device = SimpleNamespace(compute_capability=min(CAPABILITIES))
+    monkeypatch.setattr(dispatcher, "get_current_device", lambda: device)
+    ptxas, source = find_nvidia_binary_utility("ptxas"), tmp_path / "kernel.ptx"
 
-    def assemble(function, types, capability, **options):
-        # A device function asks for the current device as it is compiled.
-        monkeypatch.setattr(
-            dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=capability)
+    def assemble(function, types, **options):
+        # The first half of `compile_ptx`, which takes most of the time and is the same for every target.
+        library, _ = compiler._compile_pyfunc_with_fixup(
+            function, types, device=False, abi="numba", cc=device.compute_capability, **options
         )
-        ptx, _ = cuda.compile_ptx(function, types, cc=capability, **options)
-        (source := tmp_path / "kernel.ptx").write_text(ptx)
-        target = "sm_{}{}".format(*capability)
-        command = [
-            find_nvidia_binary_utility("ptxas"),
-            "-v",
-            "-arch",
-            target,
-            source,
-            "-o",
-            tmp_path / "cubin",
-        ]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-
-        def most(what):
-            return max(map(int, re.findall(rf"(\d+) {what}", done.stderr)))
-
-        return SimpleNamespace(
-            ptx=ptx,
-            spills=most("bytes spill stores"),
-            stack=most("bytes stack frame"),
-            registers=most("registers"),
-        )
+        for capability in CAPABILITIES:
+            ptx, target = library.get_asm_str(cc=capability), "sm_{}{}".format(*capability)
+            assert f".target {target}" in ptx
+            source.write_text(ptx)
+            done = subprocess.run(
+                [ptxas, "-v", "-arch", target, source, "-o", tmp_path / "cubin"],
+                capture_output=True,
+                text=True,
+            )
+            assert done.returncode == 0, done.stderr
+            yield SimpleNamespace(
+                ptx=ptx,
+                target=target,
+                spills=most("bytes spill stores", done.stderr),
+                stack=most("bytes stack frame", done.stderr),
+                registers=most("registers", done.stderr),
+            )
 
     return assemble

@@ -16,11 +16,8 @@ DECLARATION = re.compile(r"^ *@(?:\w+\.)?kernel\(.*\)\n *def (\w+)", re.MULTILIN
 @pytest.mark.parametrize("note", NOTES, ids=lambda note: note["label"])
 def test_compiles_and_does_not_spill(note, assemble):
     kernel = pickle.loads(note["kernel"])
-    for capability in (8, 0), (9, 0):
-        built = assemble(
-            kernel.function, note["types"], capability, launch_bounds=(kernel.threads, kernel.resident)
-        )
-        print(capability, built.registers, "registers,", built.stack, "bytes of stack")
+    for built in assemble(kernel.function, note["types"], launch_bounds=(kernel.threads, kernel.resident)):
+        print(built.target, built.registers, "registers,", built.stack, "bytes of stack")
         assert built.spills == 0
 
 
@@ -38,4 +35,5 @@ def test_every_kernel_of_floats_was_run_in_both_precisions():
     double, single = (
         {n["place"] for n in NOTES if f"array(float{bits}" in str(n["types"]).lower()} for bits in (64, 32)
     )
-    assert double - single == set()
+    # Partial sums have 64 bits, whatever their items have.
+    assert double - single == {("nbops._gpu.folds", "fold_partials")}

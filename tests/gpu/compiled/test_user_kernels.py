@@ -7,7 +7,7 @@ from tests.gpu.user_kernel import kernel
 
 @pytest.mark.parametrize("real", [numba.float64, numba.float32], ids=str)
 def test_a_users_kernel_compiles(assemble, real):
-    compiled = assemble(kernel, (real[::1],) * 3 + (real[:, ::1],), (9, 0))
+    compiled = next(assemble(kernel, (real[::1],) * 3 + (real[:, ::1],)))
     assert f"st.global.f{real.bitwidth}" in compiled.ptx or f"st.global.b{real.bitwidth}" in compiled.ptx
     assert "NRT" not in compiled.ptx
 
@@ -17,4 +17,4 @@ def test_an_array_is_refused(assemble):
         erf(x)
 
     with pytest.raises(Exception, match="in a CUDA kernel, x must be a scalar"):
-        assemble(on_array, (numba.float64[::1],), (9, 0))
+        next(assemble(on_array, (numba.float64[::1],)))
