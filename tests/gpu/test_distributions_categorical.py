@@ -44,7 +44,9 @@ def assert_like_the_cpu(name, method, table, values, **options):
     there, rtol = to_device(values), 8 * np.finfo(table.dtype).eps
     expected, expected_pullback = nbops.vjp(lambda x: function(x, values), table)
     got, pullback = nbops.vjp(lambda x: function(x, there), to_device(table))
-    assert_allclose(fetched(got), expected, rtol=rtol, strict=True)
+    # The relative error of a sum of probabilities is the absolute error of its log, which may be near 0.
+    is_log_of_sum = (name, method) == ("probs", "log_sf")
+    assert_allclose(fetched(got), expected, rtol=rtol, atol=rtol * is_log_of_sum, strict=True)
     g = np.random.default_rng(1).uniform(0.5, 1, expected.shape) * np.isfinite(expected)
     (slopes,) = expected_pullback(g)
     # Each entry is a sum of a term for each value, and they may cancel.
