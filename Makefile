@@ -4,6 +4,7 @@ PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: test test-cuda test-interop gpu demo lint bench install-check
 .PHONY: test-bounds test-avx2 test-generic test-python test-oldest
+.PHONY: dashboard continuous bench-check
 .PRECIOUS: .venvs/%/ready
 
 test: .venvs/test/ready
@@ -57,6 +58,37 @@ lint: .venvs/lint/ready
 
 bench: .venvs/peers/ready
 	.venvs/peers/bin/python -m asv_bench.compare --targets
+
+# docs/dashboard.md describes these three. BENCH is a regular expression for the benchmarks' names.
+ASV = cd asv_bench && ../.venvs/test/bin/asv
+ASV_READY = .venvs/test/ready $(HOME)/.asv-machine.json
+
+# The site shows a benchmark that failed as such, so it is published either way.
+dashboard: COMMITS ?= HEAD^!
+dashboard: BENCH ?= .
+dashboard: $(ASV_READY)
+	($(ASV) run --show-stderr --bench '$(value BENCH)' '$(COMMITS)'); status=$$?; $(ASV) publish && exit $$status
+
+# A ratio and a first call are single readings, whose noise asv would take for a change.
+continuous: BASE ?= HEAD~1
+continuous: BENCH ?= ^(?!ratio|first_call)
+continuous: $(ASV_READY)
+	$(ASV) continuous --show-stderr --attribute rounds=2 --bench '$(value BENCH)' '$(BASE)' HEAD
+
+# Every case forward and back at the least size, and a sample of each other kind. After `make test`, all
+# their kernels are in the cache.
+QUICK = ^(forward|adjoint).*1e3.*float64.,.1\) \
+        ^(agreement|memory|first_call|ratio|workloads).*_erfc\(.(float|1e4|cold|warm) \
+        ^accuracy.*_(erfc|softmax|segment_sum|solve|betainc|Normal)\( \
+        ^start.*(import$$|warm.*solve)
+
+bench-check: BENCH ?= $(QUICK)
+bench-check: $(ASV_READY)
+	$(ASV) check --python=same
+	$(ASV) run --python=same --quick --show-stderr $(foreach pattern,$(BENCH),--bench '$(pattern)')
+
+$(HOME)/.asv-machine.json: | .venvs/test/ready
+	$(ASV) machine --yes
 
 install-check:
 	$(PYTHON) tools/check_install.py

@@ -1,29 +1,19 @@
-"""Every workload of the case table, for asv."""
-
-import sys
-from pathlib import Path
+"""The time of each workload: the shapes of the speed targets, and their neighbours."""
 
 import numpy as np
 
-# Last on the path, so that nbops is the commit that asv installed and not the checkout.
-sys.path.append(str(Path(__file__).resolve().parents[2]))
-
-from tests.cases import all_cases
-
-WORK = {
-    f"{case.name}, {workload.label}": (case, workload) for case in all_cases() for workload in case.workloads
-}
+from . import table
 
 
-class Workloads:
-    params = (list(WORK),)
-    param_names = ("work",)
-    timeout = 300
+def declare(case):
+    makers = {workload.label: workload.make for workload in case.workloads}
 
-    def setup(self, name):
-        case, workload = WORK[name]
-        self.function, self.args = case.function, workload.make(np.random.default_rng(0))
-        self.function(*self.args)  # compiles
+    def prepare(label):
+        return table.forward(case, makers[label](np.random.default_rng(0)))
 
-    def time_call(self, name):
-        self.function(*self.args)
+    table.declare_timing(globals(), case.name, prepare, {"workload": list(makers)})
+
+
+for case in table.CASES:
+    if case.workloads:
+        declare(case)
