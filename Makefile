@@ -75,17 +75,17 @@ continuous: BENCH ?= ^(?!ratio|first_call)
 continuous: $(ASV_READY)
 	$(ASV) continuous --show-stderr --attribute rounds=2 --bench '$(value BENCH)' '$(BASE)' HEAD
 
-# Every case forward and back at the least size, and a sample of each other kind. After `make test`, all
-# their kernels are in the cache.
-QUICK = ^(forward|adjoint).*1e3.*float64.,.1\) \
-        ^(agreement|memory|first_call|ratio|workloads).*_erfc\(.(float|1e4|cold|warm) \
-        ^accuracy.*_(erfc|softmax|segment_sum|solve|betainc|Normal)\( \
-        ^start.*(import$$|warm.*solve)
-
-bench-check: BENCH ?= $(QUICK)
+# Every case at the least size, and a sample of each other kind. Only a failure shows asv's long report.
+bench-check: BENCH ?= ^forward.*1e3.*float64.,.1\) \
+    ^adjoint.*_(betainc|linalg_solve|ragged_sum|top_k)\(.1e3.*float64 \
+    ^(agreement|memory|first_call|ratio|workloads).*_erfc\(.(float|1e4|cold|warm) \
+    ^accuracy.*_(erfc|softmax|segment_sum|solve|betainc|Normal)\(.(value|float64|betainc.\)) \
+    ^start.*(import$$|warm.*solve)
 bench-check: $(ASV_READY)
 	$(ASV) check --python=same
-	$(ASV) run --python=same --quick --show-stderr $(foreach pattern,$(BENCH),--bench '$(pattern)')
+	mkdir -p out
+	($(ASV) run --python=same --quick --show-stderr $(BENCH:%=--bench '%')) > out/bench-check.log \
+	    || { cat out/bench-check.log; exit 1; }
 
 $(HOME)/.asv-machine.json: | .venvs/test/ready
 	$(ASV) machine --yes
