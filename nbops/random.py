@@ -16,6 +16,7 @@ from nbops._core import (
     as_integer,
     as_operand,
     as_shape,
+    handed_back,
     real_result_type,
     shape_of,
     untraced,
@@ -141,7 +142,7 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
     draws = (low * (1 - fraction) + high * fraction).astype(dtype)
     # Rounding can reach maxval, or leave the interval. The correction does not enter the gradient.
     inside = np.clip(untraced(draws), untraced(low), np.nextafter(untraced(high), untraced(low)))
-    return draws + (inside - untraced(draws))
+    return handed_back(draws + (inside - untraced(draws)))
 
 
 def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
@@ -173,7 +174,7 @@ def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
     shape = shape_of(mean) if shape is None else as_shape(shape, "shape")
     if np.broadcast_shapes(shape, shape_of(mean)) != shape:
         raise ValueError(f"mean has shape {shape_of(mean)}, which does not broadcast to {shape}")
-    return (_generator(key).random(shape) < mean)[()]
+    return handed_back((_generator(key).random(shape) < mean)[()])
 
 
 def _generator(key: Key, stream: int = 0) -> np.random.Generator:

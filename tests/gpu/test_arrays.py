@@ -175,6 +175,13 @@ def test_a_reversed_axis_of_length_one_is_handed_back(library):
     assert_same(aux, X[:1], 0, library)
 
 
+@each_library
+def test_draws_come_back_in_the_callers_arrays(library):
+    key, there = nbops.random.key(0), to_device(X, library)
+    for draw in (lambda x: nbops.random.bernoulli(key, x)), (lambda x: nbops.random.uniform(key, minval=x)):
+        assert_same(draw(there), draw(X), 2, library)
+
+
 def test_the_tape_does_not_see_later_writes():
     x, weights = to_device(X), to_device(X)
     _, pullback = nbops.vjp(lambda x: x * x * weights, x)
