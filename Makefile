@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: test test-cuda test-interop gpu demo lint bench install-check
-.PHONY: test-bounds test-avx2 test-generic test-python test-oldest
+.PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-large
 .PHONY: dashboard continuous bench-check
 .PRECIOUS: .venvs/%/ready
 
@@ -29,6 +29,9 @@ test-oldest:
 	$(PYTHON) -m venv --clear .venvs/oldest
 	.venvs/oldest/bin/python -m pip install --quiet --editable ".[test]" $(OLDEST)
 	.venvs/oldest/bin/python $(PYTEST)
+
+test-large: .venvs/test/ready
+	.venvs/test/bin/python -m pytest tests/reliability/large.py
 
 # The simulator notes each launch, and then every kernel is compiled for the types that it was given.
 test-cuda: export NBOPS_TEST_LAUNCHES = $(CURDIR)/out/launches

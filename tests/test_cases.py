@@ -1,6 +1,7 @@
 """What every op must do, checked for each case in the table."""
 
 import copy
+import tempfile
 import zlib
 
 import numpy as np
@@ -104,12 +105,19 @@ def unaligned(x):
     return np.frombuffer(bytearray(b"\0" + x.tobytes()), x.dtype, offset=1).reshape(x.shape)
 
 
+def memory_mapped(x):
+    with tempfile.TemporaryFile() as file:
+        x.tofile(file)
+        return np.memmap(file, x.dtype, "r", shape=x.shape)
+
+
 LAYOUTS = {
     "list": lambda x: x.tolist(),
     "strided": lambda x: np.stack([x, x], -1)[..., 0],
     "reversed": lambda x: np.flip(np.flip(x).copy()),
     "fortran": lambda x: np.array(x, order="F"),
     "read-only": read_only,
+    "memory-mapped": memory_mapped,
     "unaligned": unaligned,
     "byte-swapped": lambda x: x.astype(x.dtype.newbyteorder()),
     "pandas": lambda x: {1: pd.Series, 2: pd.DataFrame}.get(x.ndim, np.asarray)(x),

@@ -31,6 +31,11 @@ _MOST_SERIAL_ELEMENTS = 96 * 96
 
 def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`np.matmul` of operands that have at least two axes, and whose inner ones agree."""
+    if not (a.size and b.size):
+        # NumPy would count through the empty members one by one. It still chooses the dtype.
+        batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
+        dtype = np.matmul(np.empty((0, 0), a.dtype), np.empty((0, 0), b.dtype)).dtype
+        return np.zeros((*batch, a.shape[-2], b.shape[-1]), dtype)
     if (a.ndim == 2 or 0 not in a.strides) and (b.ndim == 2 or 0 not in b.strides):
         return _by_best_method(a, b)
     # NumPy would expand a broadcast view to cast it.
@@ -44,7 +49,7 @@ def _by_best_method(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.matmul(a, b)
     batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
     count, (m, depth), n = math.prod(batch), a.shape[-2:], b.shape[-1]
-    if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD" or not count * m * depth * n:
+    if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
         return np.matmul(a, b)
     is_much = count >= _FEWEST_LARGE_MEMBERS and count * m * depth * n >= _FEWEST_MULTIPLICATIONS
     if (is_much or count >= _FEWEST_MEMBERS) and max(m, depth, n) <= _LONGEST_SIDE:

@@ -11,7 +11,7 @@ from nbops._array.blocks import cut_into_blocks
 from nbops._array.raw import is_readable
 from nbops._core import Axes, Shape, kernel_input, reduced_shape
 from nbops._core.reduction import alternate_axes
-from nbops._jit import run_chunks
+from nbops._jit import run_chunks, stop_if_abandoned
 
 _FLOAT64 = np.dtype(np.float64)
 _NOTHING = {np.dtype(dtype): np.empty(0, dtype) for dtype in "fd"}
@@ -202,6 +202,7 @@ def _run_blocks(
 
     def add_blocks(start: int, stop: int, tile: Any, reducer: Reducer, other: Any, states: Any) -> None:
         for part in range(start, stop):
+            stop_if_abandoned()
             index = parts[part]
             block = kernel_input(x[tile][index])
             if weights is not None:

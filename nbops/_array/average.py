@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
@@ -18,6 +17,7 @@ from nbops._core import (
     Spec,
     Wanted,
     as_array,
+    as_axes,
     beside,
     implements,
     on_first_use,
@@ -78,7 +78,7 @@ def average(
     if is_foreign(a, weights) or is_foreign(weights, a):
         return np.average(a, axis, weights, returned, keepdims=keepdims)  # type: ignore[call-overload]
     x, keepdims = as_array(a, "a"), keepdims is not UNSET and bool(keepdims)
-    listed = None if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
+    listed = None if axis is None else as_axes(axis, x.ndim)
     axes = tuple(range(x.ndim) if listed is None else sorted(listed))
     if weights is not None:
         pair = _weighted_average(

@@ -107,6 +107,9 @@ def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
     (1000, 2)
     """
     if args or kwargs or not _are_ours(x1, x2):
+        # NumPy would multiply what is hidden, and mask the result as if the product were elementwise.
+        if np.ma.isMaskedArray(x1) or np.ma.isMaskedArray(x2):
+            raise TypeError("matmul cannot take a masked array; pass .filled(0), or use numpy.ma.dot")
         return np.matmul(x1, x2, *args, **kwargs)
     a, b = as_array(x1, "x1"), as_array(x2, "x2")
     if a.ndim > 1 and b.ndim > 1 and a.shape[-1] == b.shape[-2]:

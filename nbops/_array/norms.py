@@ -21,6 +21,8 @@ from nbops._core import (
 
 
 def _with_singular_values(a: np.ndarray, values: np.ndarray) -> np.ndarray:
+    # A matrix that has no cotangent gets 0, whatever it holds.
+    a = np.where(np.expand_dims(values.any(-1), (-2, -1)), a, 0)
     left, _, right = np.linalg.svd(a, full_matrices=False)
     return np.conj((left * values[..., None, :]) @ right)
 

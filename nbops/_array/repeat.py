@@ -5,7 +5,6 @@ import reprlib
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from nbops._array._cpu import repeat as loops
@@ -17,6 +16,7 @@ from nbops._core import (
     Op,
     Wanted,
     as_array,
+    as_axis,
     implements,
     kernel_input,
     on_first_use,
@@ -81,14 +81,14 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     counts = _as_counts(repeats)
     if is_foreign(a):
         shape = np.shape(a) or (1,)
-        length = math.prod(shape) if axis is None else shape[normalize_axis_index(axis, len(shape))]
+        length = math.prod(shape) if axis is None else shape[as_axis(axis, len(shape))]
         return np.repeat(a, check_counts(counts, length)[0].counts.reshape(np.shape(counts)), axis)
     x = as_array(a, "a")
     if isinstance(axis, bool):
         raise TypeError(f"axis must be an integer, not {axis}")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
         x = np.ravel(x)
-    return _repeat(x, counts, axis=0 if axis is None else normalize_axis_index(axis, x.ndim))
+    return _repeat(x, counts, axis=0 if axis is None else as_axis(axis, x.ndim))
 
 
 def _as_counts(repeats: Any) -> Array:

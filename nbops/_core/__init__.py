@@ -32,7 +32,16 @@ from nbops._core.inputs import (
     unrepeated,
 )
 from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, on_first_use, untraced
-from nbops._core.reduction import Axes, Shape, fold_axes, reduced_shape, reduction_axes, with_axes
+from nbops._core.reduction import (
+    Axes,
+    Shape,
+    as_axes,
+    as_axis,
+    fold_axes,
+    reduced_shape,
+    reduction_axes,
+    with_axes,
+)
 from nbops._core.scale import has_zero, quotient, scale
 
 __all__ = [
@@ -58,6 +67,8 @@ __all__ = [
     "Wanted",
     "apply_elementwise",
     "as_array",
+    "as_axes",
+    "as_axis",
     "as_integer",
     "as_operand",
     "as_shape",

@@ -44,6 +44,8 @@ def _holds_masked_array(x: Any, ndim: int) -> bool:
 
 def as_integer(x: Any, name: str, minimum: int | None = None) -> int:
     """A size, count or axis given as a Python or NumPy integer."""
+    if isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise TypeError(f"{name} must be an integer, but is masked")
     try:
         value = operator.index(x)
     except TypeError:

@@ -4,12 +4,28 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._core.dispatch import Array
+from nbops._core.inputs import as_integer
 
 Axes = tuple[int, ...]
 Shape = tuple[int, ...]
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    """One axis, counted from the front. NumPy's helper raises `OverflowError` for one beyond a C int."""
+    value = axis if type(axis) is int else as_integer(axis, "axis")
+    if not -ndim <= value < ndim:
+        raise np.exceptions.AxisError(value, ndim)
+    return value % ndim
+
+
+def as_axes(axis: Any, ndim: int) -> Axes:
+    """One axis or several distinct ones, in their order."""
+    axes = tuple([as_axis(one, ndim) for one in (axis if np.iterable(axis) else [axis])])
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"repeated axis in {axis}")
+    return axes
 
 
 def reduction_axes(axis: Any, ndim: int) -> Axes:
@@ -21,7 +37,7 @@ def reduction_axes(axis: Any, ndim: int) -> Axes:
     if ndim == 0 and not isinstance(axis, tuple) and axis in (0, -1):
         return ()  # as NumPy's reductions allow on a scalar
     try:
-        return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+        return tuple(sorted(as_axes(axis, ndim)))
     except TypeError:
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}") from None
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbops._array.raw import is_readable
 from nbops._core import kernel_input
-from nbops._jit import get_num_threads, run_chunks
+from nbops._jit import get_num_threads, run_chunks, stop_if_abandoned
 from nbops.indexing._cpu import segment as loops
 
 _FLOAT64 = np.dtype(np.float64)
@@ -193,6 +193,7 @@ def _accumulate(
     # One column is cut between its groups, so the pieces change no bit of the result.
     step = max(1, _PIECE_ELEMENTS // out.shape[1])
     for begin in range(start, stop, step):
+        stop_if_abandoned()
         rows = slice(begin, min(stop, begin + step))
         x = kernel_input(job.x[rows])
         _check(loop(0, len(x), x, job.ids[rows], first, state, tally, out), len(job.out))

@@ -4,11 +4,21 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from nbops._array.raw import is_readable
-from nbops._core import Array, Gradients, Op, Spec, Wanted, as_array, as_integer, kernel_input, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    as_array,
+    as_axis,
+    as_integer,
+    kernel_input,
+    portable,
+)
 from nbops._jit import run_chunks
 from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
@@ -64,7 +74,7 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[A
     (array([9, 9, 3]), array([1, 3, 0]))
     """
     array, k = as_array(x, "x"), as_integer(k, "k", minimum=0)
-    axis = normalize_axis_index(as_integer(axis, "axis"), array.ndim)
+    axis = as_axis(axis, array.ndim)
     if array.dtype.kind == "c":
         raise TypeError(f"x has dtype {array.dtype}, whose values have no order")
     return _top_k(array, k=k, axis=axis, largest=bool(largest))

@@ -150,10 +150,10 @@ def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np
         lu, pivots, status = factor(distinct, dtype, options)
         return repeated(lu, batch), repeated(pivots, batch), repeated_status(status, distinct, batch)
     route = _route(batch, m, n, 0, dtype)
-    if route is None:
+    if route is None and a.size:
         return _lapack.factor(a, dtype, options)
     lu, pivots = np.empty(a.shape, dtype), np.empty((*batch, min(m, n)), _INT32)
-    if not lu.size:
+    if route is None or not lu.size:
         return lu, pivots, plan.NO_FAILURE
     operands = *members(a, 2, batch, dtype), pivots.reshape(route.members, -1), IN_ORDER
     outputs = lu.ravel(), _NO_LOGS[dtype.char]
@@ -224,10 +224,10 @@ def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, i
         out, status = cholesky(distinct, dtype, upper)
         return repeated(out, batch), repeated_status(status, distinct, batch)
     route = _route(batch, n, n, 0, dtype)
-    if route is None:
+    if route is None and a.size:
         return _lapack.cholesky(a, dtype, upper)
     out = np.empty(a.shape, dtype)
-    if not out.size:
+    if route is None or not out.size:
         return out, plan.NO_FAILURE
     operands = members(a, 2, batch, dtype)
     return out, _run(route.kernels.cholesky, route, route.factor_ns / 2, *operands, out.ravel(), upper)

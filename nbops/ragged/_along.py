@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from nbops._core import Array, Axes, reduction_axes, untraced
+from nbops._core import Array, Axes, as_axis, reduction_axes, untraced
 from nbops.ragged._ragged import Ragged, assemble, parts
 from nbops.ragged._row_order import row_cumsum, row_sort, sorting_positions
 from nbops.ragged._row_reductions import per_row, row_argextreme, row_sum
@@ -140,7 +139,7 @@ def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Ragged
 def arg_extreme(r: Ragged, axis: int | None, keepdims: bool, largest: bool) -> Array:
     """argmax or argmin. Without an axis, the index is into the flattened values."""
     r, dense = untraced(r), np.argmax if largest else np.argmin
-    if axis is None or not (axis := normalize_axis_index(axis, r.ndim)) < r.ragged_rank:
+    if axis is None or not (axis := as_axis(axis, r.ndim)) < r.ragged_rank:
         return reduce(dense, lambda x, rows: row_argextreme(x, rows=rows, largest=largest), r, axis, keepdims)
     grouping = Grouping(r, (axis,))
     indices = row_argextreme(grouping.values, rows=grouping.rows, largest=largest)
@@ -152,20 +151,20 @@ def arg_extreme(r: Ragged, axis: int | None, keepdims: bool, largest: bool) -> A
 def cumsum(r: Ragged, axis: int | None) -> Array:
     if axis is None:
         return np.cumsum(r.flat_values)
-    return transform(np.cumsum, row_cumsum, r, normalize_axis_index(axis, r.ndim))
+    return transform(np.cumsum, row_cumsum, r, as_axis(axis, r.ndim))
 
 
 def sort(r: Ragged, axis: int | None) -> Array:
     if axis is None:
         return np.sort(r.flat_values, axis=None)
-    return transform(np.sort, row_sort, r, normalize_axis_index(axis, r.ndim))
+    return transform(np.sort, row_sort, r, as_axis(axis, r.ndim))
 
 
 def argsort(r: Ragged, axis: int | None) -> Array:
     r = untraced(r)
     if axis is None:
         return np.argsort(r.flat_values, axis=None, kind="stable")
-    axis = normalize_axis_index(axis, r.ndim)
+    axis = as_axis(axis, r.ndim)
     if axis > r.ragged_rank:
         return r.with_flat_values(np.argsort(r.flat_values, axis - r.ragged_rank, kind="stable"))
     grouping = Grouping(r, (axis,))

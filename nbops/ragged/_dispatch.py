@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._core import (
     ARRAY_TYPES,
@@ -14,6 +13,7 @@ from nbops._core import (
     Container,
     Op,
     as_array,
+    as_axes,
     is_device_array,
     untraced,
 )
@@ -132,7 +132,7 @@ def _interp(x: Any, xp: Any, fp: Any, *args: Any, **kwargs: Any) -> Ragged:
 
 
 def _expand_dims(a: Any, axis: Any) -> Array:
-    for position in sorted(normalize_axis_tuple(axis, a.ndim + np.size(axis))):
+    for position in sorted(as_axes(axis, a.ndim + np.size(axis))):
         a = expand_dims(a, position)
     return a
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from nbops._core import Array, as_array, on_host, portable
+from nbops._core import Array, as_array, as_axis, on_host, portable
 from nbops.ragged._ragged import Ragged, as_items, assemble, for_user, nest, parts, peel
 from nbops.ragged._rows import INT64, Rows, check_same_rows, common_dtype
 from nbops.ragged._take import take_ranges, take_span
@@ -78,7 +77,7 @@ def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Array:
     if axis is None:
         return np.concatenate([parts(x)[0].reshape(-1) for x in operands])
     _check_same_ndim(operands)
-    return _concatenate(operands, normalize_axis_index(axis, operands[0].ndim))
+    return _concatenate(operands, as_axis(axis, operands[0].ndim))
 
 
 def _check_same_ndim(arrays: Sequence[Array]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
@@ -15,6 +14,7 @@ from nbops._core import (
     Deferrable,
     Shape,
     as_array,
+    as_axis,
     as_integer,
     beside,
     handed_back,
@@ -159,7 +159,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         ndarray, Ragged or int
             Shaped like the axes before `axis`.
         """
-        axis = normalize_axis_index(axis, self.ndim)
+        axis = as_axis(axis, self.ndim)
         if axis == 0:
             return len(self)
         if axis > self.ragged_rank:

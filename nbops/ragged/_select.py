@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, as_integer, portable
+from nbops._core import Array, as_axis, as_integer, portable
 from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel, together
 from nbops.ragged._row_reductions import row_sum
 from nbops.ragged._rows import Rows, arange_like, as_int64, check_same_rows, merged
@@ -69,7 +68,7 @@ def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int =
     batch += chosen.ndim if batch < 0 else 0
     if not 0 <= batch <= min(chosen.ndim, source.ndim - 1):
         raise ValueError(f"batch_dims is {batch_dims}, but the shapes are {source.shape} and {chosen.shape}")
-    along = batch if axis is None else normalize_axis_index(axis, source.ndim)
+    along = batch if axis is None else as_axis(axis, source.ndim)
     if along < batch:
         raise ValueError(f"axis is {axis}, which is one of the {batch} batch axes")
     return _gather(source, chosen, along, batch)
@@ -177,7 +176,7 @@ def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
     ([[True, True, False], [True]], [[True, False], [True]])
     """
     items, counts = together(as_items(r, "r"), as_int64(num_to_select, "num_to_select"))
-    depth, partitions = normalize_axis_index(axis, items.ndim), []
+    depth, partitions = as_axis(axis, items.ndim), []
     if depth == 0:
         raise ValueError(f"axis must lie inside the rows, but {axis} is the outermost")
     if counts.size not in (1, len(items)) or counts.shape[1:] not in ((), (1,)):

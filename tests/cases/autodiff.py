@@ -24,7 +24,7 @@ CHAIN_GRADIENT = nbops.grad(lambda x: chain(np, x))
 CASES = [
     Case(
         "gradient of a chain",
-        lambda x: CHAIN_GRADIENT(nbops.numpy.asarray(x)),
+        lambda x: CHAIN_GRADIENT(nbops.numpy.asanyarray(x)),
         gradient_by_hand,
         lambda rng, n: [rng.normal(size=n)],
         wrt=(0,),

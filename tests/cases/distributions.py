@@ -252,7 +252,7 @@ TIMED = [
     ),
     Case(
         "Categorical.log_prob gradient",
-        lambda k, logits: nbops.grad(lambda x: categorical_log_prob(k, x).sum())(np.asarray(logits)),
+        lambda k, logits: nbops.grad(lambda x: categorical_log_prob(k, x).sum())(np.asanyarray(logits)),
         lambda k, logits: one_hot(k, CLASSES) - np.exp(logits) / np.exp(logits).sum(-1, keepdims=True),
         partial(rows_of, logits),
         workloads=table_workloads(logits, None)[:1],

@@ -43,7 +43,7 @@ def log_likelihood(operator, y):
 
 
 def toeplitz_likelihood(col, y):
-    return nbops.value_and_grad(lambda col: log_likelihood(operators.Toeplitz(col), y))(np.asarray(col))
+    return nbops.value_and_grad(lambda col: log_likelihood(operators.Toeplitz(col), y))(np.asanyarray(col))
 
 
 def dense_likelihood(col, y):

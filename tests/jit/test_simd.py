@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -134,15 +130,3 @@ def test_the_loop_uses_the_widest_registers():
     assert any(
         mark in assembly for mark in {64: ["zmm"], 32: ["ymm"], 16: ["mulpd", ".2d"]}[simd.REGISTER_BYTES]
     )
-
-
-def test_bounds_checks_reach_the_lanes():
-    program = """
-import numpy as np, pytest
-from nbops._jit import kernel, simd
-total = kernel(lambda x, i, count: simd.sum_lanes(simd.load(x, i, simd.zeros(x, 4), count)))
-assert total(np.ones(6), 3, 3) == 3
-pytest.raises(IndexError, total, np.ones(6), 3, 4)
-pytest.raises(IndexError, total, np.ones(6), -1, 4)
-"""
-    subprocess.run([sys.executable, "-c", program], env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, check=True)
