@@ -33,7 +33,8 @@ class Holder(Deferrable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         """The default copies only positional arguments, and would share the arrays given by keyword."""
-        function, args = copy.deepcopy(self.__reduce__()[:2], memo)
+        reduced: Any = self.__reduce__()
+        function, args = copy.deepcopy(reduced[:2], memo)
         return function(*args)
 
 

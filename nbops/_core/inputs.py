@@ -79,7 +79,8 @@ def shape_of(x: Array) -> tuple[int, ...]:
 
 def real_result_type(function: str, *operands: Array) -> np.dtype:
     """The dtype of a real function's result: NumPy's promotion, with float64 for integers."""
-    return _real_promotion(function, *[type(x) if type(x) in PYTHON_SCALARS else x.dtype for x in operands])
+    types: list[Any] = [type(x) if type(x) in PYTHON_SCALARS else x.dtype for x in operands]
+    return _real_promotion(function, *types)
 
 
 @functools.lru_cache(maxsize=1024, typed=True)

@@ -289,7 +289,7 @@ def _gradient(found: dict[Key, Array], key: Key, spec: Spec, place: Array) -> Ar
     """An array for the caller alone: a cotangent may be a broadcast view, or the same for two arguments."""
     if key not in found:
         found[key] = np.zeros_like(place, spec.dtype, shape=spec.shape)
-    held = [moved(found.pop(key), place), object()]
+    held: list[Any] = [moved(found.pop(key), place), object()]
     gradient = held[0] if _is_unshared(held) else held[0].copy()
     return gradient if spec.shape else gradient[()]
 
