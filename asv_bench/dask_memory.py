@@ -1,10 +1,10 @@
 """The peak memory of a Dask worker as the data grows tenfold, in chunks of one size.
 
-python -m asv_bench.dask_memory [rows in a chunk] [chunks at first]
+python -m asv_bench.dask_memory [--write]
 """
 
+import argparse
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import dask.array as da
@@ -13,9 +13,11 @@ import psutil
 from distributed import Client, LocalCluster
 
 import nbops.numpy
+from asv_bench import page
 from nbops import distributions, indexing, special
 from nbops.interop.dask import value_and_grad
 
+CHUNK_ROWS, CHUNK_COUNTS = 10**6, (20, 200)
 SEGMENTS = 100
 SAMPLING_S = 0.002
 
@@ -57,15 +59,20 @@ def peak_bytes(client, work, rows, count):
     return peak
 
 
-def main(rows=1_000_000, count=20):
-    counts = (count, 10 * count)
-    print("| Work | " + " | ".join(f"{8e-6 * rows * n:.0f} MB of data" for n in counts) + " |\n|---|---|---|")
+def table_rows():
     with two_workers() as cluster, Client(cluster) as client:
         for name, work in WORK.items():
             # The first run loads the kernels.
-            _, *peaks = (peak_bytes(client, work, rows, n) for n in (count, *counts))
-            print(f"| `{name}` | " + " | ".join(f"{peak / 1e6:.0f} MB" for peak in peaks) + " |")
+            _, *peaks = (peak_bytes(client, work, CHUNK_ROWS, n) for n in (CHUNK_COUNTS[0], *CHUNK_COUNTS))
+            yield [f"`{name}`", *(f"{peak / 1e6:.0f} MB" for peak in peaks)]
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--write", action="store_true", help="also put the table in docs/performance.md")
+    options = parser.parse_args()
+    lines = page.table(
+        ["Work", *(f"{8e-6 * CHUNK_ROWS * n:.0f} MB of data" for n in CHUNK_COUNTS)], table_rows()
+    )
+    if options.write:
+        page.rewrite("dask", lines)
