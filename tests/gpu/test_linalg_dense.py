@@ -106,6 +106,15 @@ def test_teams_in_the_simulator_too(rng):
     check(linalg.solve, a[0, :2, :2] + 9 * np.eye(2), rng.normal(size=(2, 70)))
 
 
+def test_a_team_of_several_warps(monkeypatch, rng):
+    threads = max(in_shared.THREADS, 64)
+    monkeypatch.setattr(in_shared, "teams", lambda m, n, dtype: in_shared.Teams(threads // 64, 6, m * n, n))
+    for name in "factor_kernel", "cholesky_kernel":
+        monkeypatch.setattr(getattr(in_shared, name)(np.float64), "threads", threads)
+    check(linalg.lu_factor, shuffled(rng, 2, 7))
+    check(linalg.cholesky, dominant(rng, 2, 7))
+
+
 @pytest.mark.parametrize("shape", [(33, 2), (2, 5), (1, 4), *([(1500, 1), (2, 2000), (200, 90)] * HARDWARE)])
 def test_tall_and_wide(route, rng, shape):
     check(linalg.lu, rng.normal(size=(2, *shape)), tolerance=64 * min(shape))

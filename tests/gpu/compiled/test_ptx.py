@@ -19,6 +19,8 @@ def test_compiles_and_does_not_spill(note, assemble):
     for built in assemble(kernel.function, note["types"], launch_bounds=(kernel.threads, kernel.resident)):
         print(built.target, built.registers, "registers,", built.stack, "bytes of stack")
         assert built.spills == 0
+        # An array that is indexed at run time goes on the stack, which is as slow as a spill.
+        assert built.stack == 0
 
 
 def test_every_kernel_was_run():
