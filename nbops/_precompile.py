@@ -3,13 +3,14 @@
 import sys
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 
 def precompile(
-    *subjects: str, dtypes: Iterable[DTypeLike] = (np.float64, np.float32), progress: bool = True
+    *subjects: str, dtypes: DTypeLike | Iterable[DTypeLike] = (np.float64, np.float32), progress: bool = True
 ) -> None:
     """Compile kernels and their adjoints into the disk cache now, so that no first call waits for one.
 
@@ -22,7 +23,7 @@ def precompile(
     *subjects
         Names of subpackages, such as "special" or "linalg"; by default all.
     dtypes
-        Some of float64, float32, complex128 and complex64.
+        One or more of float64, float32, complex128 and complex64.
     progress
         Print a line to stderr for each function.
 
@@ -35,9 +36,11 @@ def precompile(
     """
     from nbops._warm_up import CALLS, COMPLEX  # its table is of no use to other programs
 
-    if unknown := set(subjects) - set(CALLS):
-        raise ValueError(f"subjects must be among {sorted(CALLS)}, not {sorted(unknown)}")
-    chosen = [np.dtype(dtype) for dtype in dtypes]
+    for subject in subjects:
+        if subject not in list(CALLS):
+            raise ValueError(f"each subject must be one of {sorted(CALLS)}, not {subject!r}")
+    several: Any = dtypes if np.iterable(dtypes) and not isinstance(dtypes, str) else [dtypes]
+    chosen = [np.dtype(dtype) for dtype in several]
     if any(dtype.char not in "fdFD" for dtype in chosen):
         raise TypeError(f"dtypes must be float32, float64, complex64 or complex128, not {chosen}")
     jobs: list[tuple[str, np.dtype, Callable[[np.dtype], object]]] = [

@@ -54,8 +54,16 @@ for function in nbops.special.erf, nbops.grad(sum), nbops.distributions.Beta(1, 
 def test_precompile_names_a_bad_argument():
     with pytest.raises(ValueError, match="specal"):
         nbops.precompile("specal")
+    with pytest.raises(ValueError, match=r"each subject .* not \['special'\]"):
+        nbops.precompile(["special"])
     with pytest.raises(TypeError, match="dtypes"):
         nbops.precompile(dtypes=[np.int32])
+
+
+@pytest.mark.parametrize("dtype", ["float64", np.float64, np.dtype(float), float])
+def test_precompile_takes_one_dtype(dtype, capsys):
+    nbops.precompile("indexing", dtypes=dtype)
+    assert {line.split()[2] for line in capsys.readouterr().err.splitlines()} == {"float64"}
 
 
 def test_show_config(capsys, threads):

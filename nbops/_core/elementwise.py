@@ -107,7 +107,7 @@ def broadcast_shape(function: str, operands: Sequence[Array]) -> tuple[int, ...]
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError as error:
-        listed = ", ".join(str(shape_of(x)) for x in operands)
+        listed = ", ".join(str(shape_of(x)) for x in operands if shape_of(x))
         raise ValueError(f"{function} cannot broadcast the shapes {listed} together") from error
 
 

@@ -168,7 +168,10 @@ def record_light(op: Any, first: Box, keys: Any, wanted: Wanted, values: Any) ->
 
 def carries_gradient(result: Array, function: str) -> bool:
     if result.dtype.kind not in "fciub":
-        raise GradientLostError(f"{function} gives dtype {result.dtype} here, which cannot carry a gradient")
+        raise GradientLostError(
+            f"{function} gives dtype {result.dtype} here, which cannot carry a gradient; "
+            "convert its other operands with .astype(float)"
+        )
     return result.dtype.kind in "fc"
 
 

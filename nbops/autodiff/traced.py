@@ -98,8 +98,8 @@ def _refusal(conversion: str) -> Callable[..., NoReturn]:
     def method(self: "Traced", *args: Any, **kwargs: Any) -> NoReturn:
         raise GradientLostError(
             f"{conversion} would lose the gradient of a traced array. Use the functions of nbops.numpy and "
-            "nbops.special; write into np.zeros_like(a traced array); use df.to_numpy() @ x for a DataFrame; "
-            "or call nbops.stop_gradient if the gradient is not wanted"
+            "nbops.special; write into np.zeros_like(a traced array); use df.to_numpy(float) @ x for a "
+            "DataFrame; or call nbops.stop_gradient if the gradient is not wanted"
         )
 
     return method

@@ -158,7 +158,7 @@ def test_float16_stays_float16():
 def test_bad_arguments():
     with pytest.raises(TypeError, match="betainc takes real numbers"):
         special.betainc(1j, 1, 0.5)
-    with pytest.raises(ValueError, match=r"betaincinv cannot broadcast the shapes \(2,\), \(3,\)"):
+    with pytest.raises(ValueError, match=r"betaincinv cannot broadcast the shapes \(2,\), \(3,\) together"):
         special.betaincinv([1, 2], [1, 2, 3], 0.5)
 
 
