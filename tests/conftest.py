@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -8,6 +10,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+# They read /proc, and rely on Linux to enforce a cap on memory.
+collect_ignore = [] if sys.platform == "linux" else ["reliability"]
 
 
 def pytest_addoption(parser):

@@ -180,7 +180,11 @@ def test_same_bits_on_any_number_of_threads(case, threads):
     args, results = arguments(case, case.threaded), []
     for count in (1, 3):
         threads(count)
-        results.append([np.asarray(y).tobytes() for y in leaves(case.function(*args))])
+        outputs = [case.function(*args)]
+        if case.wrt:
+            function, point = as_function_of_wrt(case, args)
+            outputs.append(pulled_back(function, *point))
+        results.append([np.asarray(y).tobytes() for y in leaves(outputs)])
     assert results[0] == results[1]
 
 

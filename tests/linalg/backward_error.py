@@ -1,4 +1,4 @@
-"""The measure by which the structured solves are judged."""
+"""The measure by which solves are judged."""
 
 import numpy as np
 

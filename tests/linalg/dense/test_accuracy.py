@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nbops import linalg
+from tests.linalg.backward_error import backward_error
 
 # Around the widths of packs and tiles.
 ORDERS = [1, 2, 3, 7, 8, 9, 16, 17, 33]
@@ -20,10 +21,6 @@ def wide(x):
 
 def norm(x):
     return abs(wide(x)).sum(-1).max(-1)
-
-
-def backward_error(a, x, b):
-    return (norm(wide(a) @ wide(x) - b) / (norm(a) * norm(x) + norm(b))).max()
 
 
 def lapack_solve(a, b):
