@@ -6,6 +6,7 @@ import pytest
 import scipy.stats
 
 from asv_bench import compare, demo
+from asv_bench.limits import Limit
 from asv_bench.peers import all_peers
 from tests.cases import Case, Workload, all_cases
 
@@ -45,5 +46,7 @@ def test_a_peer_with_another_result_does_not_set_the_ratio():
         np.inf,
     ]
     timings = {"nbops": compare.Timing(1), "wrong": compare.Timing(2, 0.5), "right": compare.Timing(3)}
-    row = compare.table_row(Case("f", None, None, None), Workload("w", None, 4), timings)
-    assert row[3:5] == ["3.00", "4 missed"]
+    row = compare.table_row(
+        Case("f", None, None, None), Workload("w", None, 4), timings, Limit(0.25, "memory")
+    )
+    assert [row[column] for column in ("Ratio", "Target", "Share")] == ["3.00", "4 missed", "25%"]

@@ -22,6 +22,8 @@ def in_child(test):
     """The child takes the signals, and its cap on CPU time ends a call that does not stop."""
 
     def run():
+        # Hypothesis leaves one behind, and Python drops an interrupt that falls in it.
+        gc.callbacks.clear()
         for number in (signal.SIGINT, signal.SIGVTALRM):
             signal.signal(number, signal.default_int_handler)
         nbops.set_num_threads(2)
