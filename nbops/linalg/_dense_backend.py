@@ -91,7 +91,9 @@ def _route(batch: Shape, m: int, n: int, width: int, dtype: np.dtype) -> _Route 
         max(m, n) <= (_MOST_ACROSS if count >= group else _MOST_ACROSS_IN_EMPTY_LANES)
         and width <= _STRIP // 2
     ):
-        kernels, strip, padded, step, strip_step = _ACROSS, width, width, n * group, width * group
+        # Rows that are a power of two apart would crowd a column into a few sets of the cache.
+        step = (n + (n % lanes == 0)) * group
+        kernels, strip, padded, strip_step = _ACROSS, width, width, width * group
     else:
         kernels, group, strip, padded = _ALONG, 1, min(width, _STRIP), width + lanes
         # An odd number of packs, so that the rows of a column fall into all the sets of a cache.
