@@ -45,7 +45,7 @@ def import_seconds():
 def kernels_asked_for(statement, names):
     """The names and signatures of the kernels that `statement` is the first in this process to need."""
     with mock.patch.object(
-        KernelCache, "load_overload", autospec=True, wraps=KernelCache.load_overload
+        KernelCache, "load_overload", autospec=True, side_effect=KernelCache.load_overload
     ) as spy:
         exec(statement, names)
     return frozenset((asked.args[0]._name, str(asked.args[1])) for asked in spy.call_args_list)
