@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cpu.matmul import multiply
-from nbops._array._cpu.tiny_matmul import unrolled_multiply
+from nbops._array._cpu.tiny_matmul import LONGEST_UNROLLED_SIDE, unrolled_multiply
 from nbops._core import Shape, batch_shape, members, unrepeated
 from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES
@@ -23,7 +23,6 @@ _MOST_PADDED_WORK = 256
 # An operand in another layout has to be copied for the kernel; NumPy reads a larger one in place.
 _MOST_BYTES_TO_COPY = 1 << 22
 # A kernel for one shape is up to twice as fast, but takes a quarter of a second to compile.
-_LONGEST_UNROLLED_SIDE = 5
 _FEWEST_UNROLLED_MEMBERS = 10_000
 # OpenBLAS keeps a matrix-vector product of up to this many elements on one thread.
 _MOST_SERIAL_ELEMENTS = 96 * 96
@@ -83,10 +82,10 @@ def _by_kernel(
         transposed = _is_transposed(x)
         operands += [*members(x.mT if transposed else x, 2, batch, dtype), transposed]
     operands.append(out)
-    is_tiny = max(m, depth, n) <= _LONGEST_UNROLLED_SIDE and len(out) >= _FEWEST_UNROLLED_MEMBERS
+    is_tiny = max(m, depth, n) <= LONGEST_UNROLLED_SIDE and len(out) >= _FEWEST_UNROLLED_MEMBERS
     if is_tiny and dtype.kind == "f" and not _is_transposed(b):
         unrolled = unrolled_multiply(m, depth, n, _is_transposed(a))
-        run_chunks(unrolled, len(out), 2 + 0.3 * m * depth, *operands[:2], *operands[3:5], out)
+        run_chunks(unrolled, len(out), 1 + 0.3 * m * depth, *operands[:2], *operands[3:5], out)
         return out.reshape(*batch, m, n)
 
     def loop(start: int, stop: int) -> None:
