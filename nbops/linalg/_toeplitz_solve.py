@@ -189,19 +189,15 @@ def _project_inverse(diagonals: Array, factors: Array) -> Gradients:
     """
     n, dtype = _order(diagonals), diagonals.dtype
     unit, following = np.eye(1, n, dtype=dtype)[0], padded(diagonals[..., : n - 1 : -1], 1, 0)
-
-    def solutions(matrix: Array, second: Array) -> tuple[Array, Array]:
-        sides = np.stack((np.broadcast_to(unit, second.shape), second), axis=-1)
-        both = toeplitz_solve(sides, matrix, factors, lenient=True)
-        return both[..., 0], both[..., 1]
-
+    sides = np.stack((np.broadcast_to(unit, following.shape), untraced(following)), axis=-1)
+    both = toeplitz_solve(sides, diagonals, factors, lenient=True)
     # The free element adds a multiple of x to y, which cancels, and with it the digits that x is larger
     # by. So a first pass finds the element that leaves the least of x in y.
-    x, y = solutions(untraced(diagonals), untraced(following))
+    x, y = np.moveaxis(untraced(both), -1, 0)
     largest = np.argmax(abs(x), axis=-1, keepdims=True)
     free = -np.take_along_axis(y / np.where(x == 0, 1, x), largest, axis=-1)
-    x, y = solutions(diagonals, following + free * unit)
-    x, y = padded(x, 0, 1), padded(y, 0, 1) - np.eye(1, n + 1, n, dtype)[0]
+    y = toeplitz_solve((following + free * unit)[..., None], diagonals, factors, lenient=True)[..., 0]
+    x, y = padded(both[..., 0], 0, 1), padded(y, 0, 1) - np.eye(1, n + 1, n, dtype)[0]
     # Degrees are counted from the middle, which changes nothing but halves the terms that cancel.
     degrees = (np.arange(n + 1) - n / 2).astype(dtype)
     transform, inverse = transforms(2 * n, dtype)
