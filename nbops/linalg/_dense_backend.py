@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._core import IN_ORDER, Shape, kernel_input, members, on_first_use, unrepeated
-from nbops._jit import run_chunks
+from nbops._jit import inline, run_chunks
 from nbops._jit.simd.packs import PACK_BYTES, is_widened
 from nbops.linalg import _lapack
 from nbops.linalg._cpu import dense, plan
@@ -23,6 +23,8 @@ from nbops.linalg._dense_checks import in_double
 
 # The largest orders for each method: where their times crossed on two Zen 4 cores, in every dtype.
 _MOST_ACROSS = 30
+# Along its rows, a narrow right side is mostly padding.
+_MOST_ACROSS_IF_NARROW, _NARROW = 36, 4
 _MOST_ACROSS_IN_EMPTY_LANES = 8
 _MOST_ALONG = 640
 # LAPACK has threads inside a matrix and we only between matrices, so it wins sooner for a lone one.
@@ -77,6 +79,24 @@ class _Route(NamedTuple):
     sweep_ns: float
 
 
+@inline
+def arrangement(
+    count: int, m: int, n: int, width: int, lanes: int, group: int, may_go_across: bool
+) -> tuple[bool, int, int, tuple[int, int], int]:
+    """Whether to go across, the members in a group, the row step, the strips, and the scratch space."""
+    most = _MOST_ACROSS_IF_NARROW if 0 < width <= _NARROW else _MOST_ACROSS
+    most = most if count >= group else _MOST_ACROSS_IN_EMPTY_LANES
+    across = may_go_across and max(m, n) <= most and width <= _STRIP // 2
+    # Rows that are a power of two apart would crowd a column into a few sets of the cache.
+    if across:
+        strip, step, strip_step = width, (n + (n % lanes == 0)) * group, width * group
+    else:
+        group, strip = 1, min(width, _STRIP)
+        step, strip_step = (-(-n // lanes) | 1) * lanes, (-(-strip // lanes) | 1) * lanes
+    # A transposition may run a square past the end, and alignment takes a pack.
+    return across, group, step, (strip, strip_step), m * (step + strip_step) + lanes * (group + 1)
+
+
 @functools.lru_cache(maxsize=256)
 def _route(batch: Shape, m: int, n: int, width: int, dtype: np.dtype) -> _Route | None:
     """For `width` right sides; None stands for LAPACK."""
@@ -87,21 +107,11 @@ def _route(batch: Shape, m: int, n: int, width: int, dtype: np.dtype) -> _Route 
     if m * max(n, lanes) > most**2 or (n > _STRIP and n * width > 4 * most**2):
         return None
     group = lanes << is_widened(parts == 2)
-    if (
-        max(m, n) <= (_MOST_ACROSS if count >= group else _MOST_ACROSS_IN_EMPTY_LANES)
-        and width <= _STRIP // 2
-    ):
-        # Rows that are a power of two apart would crowd a column into a few sets of the cache.
-        step = (n + (n % lanes == 0)) * group
-        kernels, strip, padded, strip_step = _ACROSS, width, width, width * group
-    else:
-        kernels, group, strip, padded = _ALONG, 1, min(width, _STRIP), width + lanes
-        # An odd number of packs, so that the rows of a column fall into all the sets of a cache.
-        step, strip_step = ((-(-columns // lanes) | 1) * lanes for columns in (n, strip))
-    # A transposition may run a square past the end, and alignment takes a pack.
-    scratch, product_ns = m * (step + strip_step) + lanes * (group + 1), 0.5 * parts**2 / lanes
+    across, group, step, strips, scratch = arrangement(count, m, n, width, lanes, group, True)
+    kernels, padded = (_ACROSS, width) if across else (_ALONG, width + lanes)
+    product_ns = 0.5 * parts**2 / lanes
     times = 0.8 * parts * m * (n + width), product_ns * m * n * min(m, n) / 3, product_ns * n * n * padded / 2
-    return _Route(kernels, count, group, step, (strip, strip_step), scratch, *times)
+    return _Route(kernels, count, group, step, strips, scratch, *times)
 
 
 def _pivot_members(pivots: np.ndarray | None, batch: Shape) -> tuple[np.ndarray, np.ndarray]:

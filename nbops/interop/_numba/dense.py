@@ -36,7 +36,7 @@ from nbops.interop._numba.operands import (
 )
 from nbops.interop._numba.words import Operand, after, item, view
 from nbops.linalg._cpu import plan
-from nbops.linalg._dense_backend import _ACROSS, _ALONG, _MOST_ACROSS, _MOST_ACROSS_IN_EMPTY_LANES, _STRIP
+from nbops.linalg._dense_backend import _ACROSS, _ALONG, arrangement
 from nbops.linalg._dense_checks import in_double, working_dtype
 
 _INT32 = np.dtype(np.int32)
@@ -147,15 +147,8 @@ def _check_solution(status: int, shape: np.ndarray, strict: bool) -> None:
 def _route(a: np.ndarray, count: int, width: int, is_batched: bool) -> tuple[Any, ...]:
     """Whether to go across, the scratch space and the row step for a kernel, and its strips."""
     (_, m, n), lanes, group = a.shape, packs.pack_width(a), packs.pack_width(packs.wide(packs.flat(a)))
-    most = _MOST_ACROSS if count >= group else _MOST_ACROSS_IN_EMPTY_LANES
-    across = is_batched and max(m, n) <= most and width <= _STRIP // 2
-    if across:
-        strip, step, strip_step = width, n * group, width * group
-    else:
-        group, strip = 1, min(width, _STRIP)
-        step, strip_step = (-(-n // lanes) | 1) * lanes, (-(-strip // lanes) | 1) * lanes
-    space = np.empty(m * (step + strip_step) + lanes * (group + 1), a.dtype)
-    return across, (ZERO, count, space, np.empty(m * group, np.int32), step), (strip, strip_step)
+    across, group, step, strips, scratch = arrangement(count, m, n, width, lanes, group, is_batched)
+    return across, (ZERO, count, np.empty(scratch, a.dtype), np.empty(m * group, np.int32), step), strips
 
 
 @helper

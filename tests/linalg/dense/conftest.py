@@ -13,7 +13,7 @@ def use_method(monkeypatch):
 
     def use(name):
         across, along = METHODS[name]
-        for limit in ("_MOST_ACROSS", "_MOST_ACROSS_IN_EMPTY_LANES"):
+        for limit in ("_MOST_ACROSS", "_MOST_ACROSS_IF_NARROW", "_MOST_ACROSS_IN_EMPTY_LANES"):
             monkeypatch.setattr(backend, limit, across)
         for limit in ("_MOST_ALONG", "_MOST_ALONG_ALONE"):
             monkeypatch.setattr(backend, limit, along)
