@@ -79,9 +79,9 @@ continuous: $(ASV_READY)
 	$(ASV) continuous --show-stderr --attribute rounds=2 --bench '$(value BENCH)' '$(BASE)' HEAD
 
 # Every case at the least size, and a sample of each other kind. Only a failure shows asv's long report.
-bench-check: BENCH ?= ^forward.*1e3.*float64.,.1\) \
-    ^adjoint.*_(betainc|linalg_solve|ragged_sum|top_k)\(.1e3.*float64 \
-    ^(agreement|memory|first_call|ratio|workloads).*_erfc\(.(float|1e4|cold|warm) \
+bench-check: BENCH ?= ^forward.*\(3,.*float64.,.1\) \
+    ^adjoint.*_(betainc|linalg_solve|ragged_sum|top_k)\(3,.*float64 \
+    ^(agreement|memory|first_call|ratio|workloads).*_erfc\((4,|.(float|1e4|cold|warm)) \
     ^accuracy.*_(erfc|softmax|segment_sum|solve|betainc|Normal)\(.(value|float64|betainc.\)) \
     ^start.*(import$$|warm.*solve)
 bench-check: $(ASV_READY)

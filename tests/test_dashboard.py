@@ -30,7 +30,7 @@ def test_a_result_of_another_kind_is_infinitely_wrong(got, true):
 @pytest.mark.parametrize(("power", "n"), [(1, 500_000), (2, 707), (3, 79)])
 def test_a_size_counts_the_elements_of_arguments_and_results(power, n):
     case = Case("copy", np.copy, np.copy, lambda rng, n: [np.zeros([n] * power)])
-    assert table.scale_for(case, "1e6") == n
+    assert table.scale_for(case, 6) == n
 
 
 def test_peak_memory_counts_a_kernels_scratch_space():

@@ -9,7 +9,7 @@ from tests.test_cases import arguments
 
 from . import table
 
-SIZE = "1e4"
+SIZE = table.SIZES[1]
 
 
 def rehearse(index):

@@ -17,7 +17,7 @@ def declare(case):
         call()  # loads the kernels
         return peak_bytes(call)
 
-    params = {"size": table.sizes_of(case), "pass": list(passes)}
+    params = {"log10_size": table.sizes_of(case), "pass": list(passes)}
     table.declare(globals(), case.name, track, params, unit="bytes")
 
 

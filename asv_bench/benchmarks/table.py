@@ -13,8 +13,9 @@ from tests.test_cases import arguments, as_function_of_wrt
 
 # Under NumPy's own names the work is NumPy's.
 CASES = [case for case in all_cases() if not case.name.startswith("numpy.")]
-# Elements in the arguments and results together. As text, or asv would plot them on a linear axis.
-SIZES = ["1e3", "1e4", "1e5", "1e6"]
+# Elements in the arguments and results together, as powers of ten, since asv's x axis is linear.
+# As text they would get bars, which asv draws out of place when there are several series.
+SIZES = [3, 4, 5, 6]
 # The work of these grows as the square of the size, and the largest would take minutes.
 QUADRATIC = ("Toeplitz", "Toeplitz log-likelihood and gradient")
 THREADS = sorted({1, nbops.get_num_threads()})
@@ -45,16 +46,16 @@ def sizes_of(case):
 
 
 def scale_for(case, size):
-    """The `n` at which a case has about so many elements. Between doublings they grow as a power of `n`."""
+    """The `n` at which a case has about 10**size elements. Between doublings they grow as a power of `n`."""
 
     def elements(n):
         args = arguments(case, n)
         return sum(map(np.size, leaves((args, case.function(*args)))))
 
     n, count, before = 1, elements(1), None
-    while count < float(size):
+    while count < 10**size:
         n, count, before = 2 * n, elements(2 * n), count
-    return round(n / 2 ** math.log(count / float(size), count / before)) if before else n
+    return round(n / 2 ** math.log(count / 10**size, count / before)) if before else n
 
 
 def forward(case, args):
@@ -96,5 +97,5 @@ def declare_scaling(namespace, case, make_call):
         nbops.set_num_threads(threads)
         return make_call(case, arguments(case, scale_for(case, size), dtype))
 
-    params = {"size": sizes_of(case), "dtype": dtypes_of(case), "threads": THREADS}
+    params = {"log10_size": sizes_of(case), "dtype": dtypes_of(case), "threads": THREADS}
     declare_timing(namespace, case.name, prepare, params)
