@@ -23,6 +23,7 @@ from nbops._core import (
     place_of,
     untraced,
 )
+from nbops.autodiff.backward import backward_pass
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
@@ -70,13 +71,15 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
 def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
     values = [_argument(leaf) for leaf in leaves(args)]
     arguments = [(new_key(), Spec(x.shape, x.dtype), place_of(x)) for x in values]
+    tape.start({key: x for (key, *_), x in zip(arguments, values)})
     try:
         out = f(*with_leaves(args, [Traced(x, tape, key) for x, (key, *_) in zip(values, arguments)]))
     finally:
-        tape.recording = False
+        tape.stop()
     if has_aux:
         out, aux = split_aux(out)
     results = [_result(leaf, tape) for leaf in leaves(out)]
+    pull = backward_pass(tape, results)
     # An adjoint that calls this with device arrays wants device arrays back, and a user CuPy's or torch's.
     deliver = (lambda x: x) if any(map(is_device_array, leaves(args))) else handed_back
     out = with_leaves(out, [deliver(_detached(value)) for _, value in results])
@@ -89,7 +92,7 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
             if part is not None and key is not None:
                 part = moved(checked_cotangent(part, spec, "the cotangent"), place)
                 cotangents[key] = cotangents[key] + part if key in cotangents else part
-        found = tape.pull(cotangents)
+        found = pull(cotangents)
         return with_leaves(structure, [deliver(_gradient(found, *argument)) for argument in arguments])
 
     if has_aux:

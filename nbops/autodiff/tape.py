@@ -8,7 +8,7 @@ import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
 from nbops._array.subscript import Patch
-from nbops._core import Array, Gradients, Wanted
+from nbops._core import Array, Gradients, Spec, Wanted
 
 #: Names a value on a tape. Steps refer to one another only by key, so no chain is too long to free.
 Key = int
@@ -22,13 +22,21 @@ class Tape:
     """One differentiation. A tape made later has a higher `level`, and treats the arrays of earlier
     ones as constants: that keeps nested gradients apart, with no state that threads would share."""
 
-    __slots__ = ("constants", "has_custom_rule", "level", "recording", "steps")
+    __slots__ = ("arguments", "constants", "has_custom_rule", "level", "recording", "steps")
 
     def __init__(self) -> None:
-        self.level, self.recording = new_key(), True
+        self.level, self.recording = new_key(), False
+        self.arguments: dict[Key, Spec] = {}
         self.steps: list[Step] = []
         self.constants: dict[Any, np.ndarray] = {}
         self.has_custom_rule = False
+
+    def start(self, arguments: dict[Key, Array]) -> None:
+        self.arguments = {key: Spec(x.shape, x.dtype) for key, x in arguments.items()}
+        self.recording = True
+
+    def stop(self) -> None:
+        self.recording = False
 
     def pull(self, cotangents: dict[Key, Array]) -> dict[Key, Array]:
         """Turn the cotangents of some results into those of the arguments, in place."""
