@@ -209,4 +209,5 @@ def test_every_op_has_a_case_and_keeps_its_result_rule(monkeypatch):
             pulled_back(function, *point)
         else:
             pulled_back(lambda *point, function=function: pulled_back(function, *point), *point)
+    nbops.hessian(abs)(0.0)  # no case lies at a kink
     assert set(OPS) - called == set()

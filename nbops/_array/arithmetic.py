@@ -7,7 +7,20 @@ from typing import Any
 import numpy as np
 
 from nbops._array.ufunc_ops import adjoint_of, declare_slope, or_one
-from nbops._core import PYTHON_SCALARS, Array, Gradients, Op, Wanted, as_array, implements, quotient, scale
+from nbops._core import (
+    PYTHON_SCALARS,
+    Array,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    has_zero,
+    implements,
+    is_device_array,
+    is_wrapper,
+    quotient,
+    scale,
+)
 
 
 @adjoint_of(np.add, np.positive, reads="neither")
@@ -27,11 +40,15 @@ def _negative_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradien
 
 @adjoint_of(np.multiply, reads="inputs")
 def _multiply_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
-    return scale(g, y) if wanted[0] else None, scale(g, x) if wanted[1] else None
+    if wanted[0] and wanted[1]:
+        return scale(g, y), scale(g, x)
+    return (scale(g, y, either=True), None) if wanted[0] else (None, scale(g, x, either=True))
 
 
 @adjoint_of(np.divide, reads="both")
 def _divide_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
+    if not is_wrapper(x) and not wanted[0] and (is_device_array(x) or has_zero(x)):
+        g = np.where(x == 0, 0, g)  # a constant 0 stays 0, whatever divides it
     of_x = quotient(g, y)
     return of_x, scale(-of_x, out) if wanted[1] else None
 
@@ -59,7 +76,7 @@ def _promoted(x: Array, dtype: np.dtype) -> Array:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
-@adjoint_of(np.hypot, reads="both")
+@adjoint_of(np.hypot, reads="both", kink="cone")
 def _hypot_adjoint(g: Array, out: Array, wanted: Wanted, *sides: Array) -> Gradients:
     return tuple(scale(g, side / or_one(out)) if want else None for want, side in zip(wanted, sides))
 
@@ -69,8 +86,12 @@ def _ldexp_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, exponent: Arr
     return np.ldexp(g, exponent), None
 
 
+@adjoint_of(np.reciprocal, reads="both")
+def _reciprocal_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
+    return (scale(-quotient(g, x), out),)
+
+
 declare_slope(np.square, lambda x: 2 * x, "inputs")
-declare_slope(np.reciprocal, lambda y: -np.square(y), "output")
 declare_slope(np.sqrt, lambda y: 0.5 / y, "output")
 declare_slope(np.cbrt, lambda y: 1 / (3 * np.square(y)), "output")
 declare_slope(np.deg2rad, lambda x: math.pi / 180, "neither")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._core import Array, as_array
+from nbops._core import Array, Op, as_array
 
 
 def fit_cotangent(g: Array, x: Array) -> Array:
@@ -22,3 +22,9 @@ def fit_cotangent(g: Array, x: Array) -> Array:
         if g.shape != x.shape:
             g = np.broadcast_to(g, x.shape)
     return g if g.dtype == x.dtype else g.astype(x.dtype)
+
+
+#: `with_value(formula, value)` is `value`, and has the derivatives of `formula`.
+with_value = Op(
+    "with_value", lambda formula, value: value, lambda g, *_: (g, None), None, "elementwise", reads="neither"
+)

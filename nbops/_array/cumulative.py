@@ -61,7 +61,7 @@ def _run_recurrence(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 def _recurrence_adjoint(g: Array, out: Array, wanted: Wanted, factors: Array, terms: Array) -> Gradients:
     carried = _carried_back(factors, g)
-    return scale(carried, _previous(out, 0), either=True) if wanted[0] else None, carried
+    return scale(carried, _previous(out, 0)) if wanted[0] else None, carried
 
 
 _cumsum = Op("cumsum", np.cumsum, _cumsum_adjoint, reads="neither")

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from nbops._array.cotangent import with_value
 from nbops._array.shapes import along
 from nbops._array.ufunc_ops import or_one
-from nbops._core import Array, Gradients, Op, Wanted, as_array, as_operand, implements, untraced
+from nbops._core import Array, as_array, as_operand, implements, untraced
 
 
 @implements(np.polyval)
@@ -28,14 +29,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         return value
     # The formula carries the gradient. Beside an infinite knot its value is NaN, where NumPy's is not.
     with np.errstate(all="ignore"):
-        return _with_value(_interpolated(x, xp, fp, ends[0], ends[1], period), value)
-
-
-def _passed_to_formula(g: Array, out: Array, wanted: Wanted, formula: Array, value: Array) -> Gradients:
-    return g, None
-
-
-_with_value = Op("with_value", lambda formula, value: value, _passed_to_formula, reads="neither")
+        return with_value(_interpolated(x, xp, fp, ends[0], ends[1], period), value)
 
 
 def _interpolated(x: Array, xp: Array, fp: Array, left: Array, right: Array, period: Any) -> Array:

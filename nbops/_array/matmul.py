@@ -20,6 +20,7 @@ from nbops._core import (
     implements,
     on_first_use,
     portable,
+    untraced,
 )
 
 #: For the left and the right operand, whether it is a cotangent, whose zeros beat inf and NaN.
@@ -56,10 +57,18 @@ def with_winning_zeros(
 def _adjoint(
     g: Array, out: Array, wanted: Wanted, a: Array, b: Array, strong: Strong = (False, False)
 ) -> Gradients:
-    return (
-        summed_product(g, b.mT, a.shape, (True, any(strong))) if wanted[0] else None,
-        summed_product(a.mT, g, b.shape, (any(strong), True)) if wanted[1] else None,
-    )
+    # The zeros of a constant win too, unless it is a partial derivative beside a cotangent.
+    is_constant = [not want and strong[0] == strong[1] for want in wanted]
+    of_a = summed_product(g, b.mT, a.shape, (True, is_constant[1])) if wanted[0] else None
+    of_b = summed_product(a.mT, g, b.shape, (is_constant[0], True)) if wanted[1] else None
+    return _flat_where_it_won(of_a, a, b, strong[0]), _flat_where_it_won(of_b, b, a, strong[1])
+
+
+def _flat_where_it_won(gradient: Array | None, x: Array, other: Array, strong: bool) -> Array | None:
+    """As in `scale`: what a zero of `x` has beaten does not come back in the next derivative."""
+    if gradient is None or not strong or np.isfinite(untraced(other)).all():
+        return gradient
+    return np.where((untraced(x) == 0) & ~np.isfinite(untraced(gradient)), 0, gradient)
 
 
 def summed_product(left: Array, right: Array, shape: Shape, strong: Strong) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
 from nbops._array.accumulate import Pass, accumulate, numpy_keeps_up
 from nbops._array.reductions import prod_adjoint
+from nbops._array.roots import is_in_range, may_leave_range, unit_of
 from nbops._core import (
     Array,
     Axes,
@@ -50,6 +51,7 @@ def _nan_op(
     second_input: str = "initial",
     reads: Any = "both",
     ufunc: np.ufunc | None = None,
+    kink: Any = None,
 ) -> Op:
     """`passes(ddof)` says what the loops are to do in place of NumPy's `function`.
 
@@ -99,7 +101,7 @@ def _nan_op(
         )
         return (np.where(kept, gradient, 0), *rest)
 
-    return Op(function.__name__, cpu, adjoint_where_kept, result, "reduction", reads, cuda)
+    return Op(function.__name__, cpu, adjoint_where_kept, result, "reduction", reads, cuda, kink=kink)
 
 
 def _count(mask: Array, axes: Axes) -> Array:
@@ -134,11 +136,28 @@ def _variance_adjoint(
     return (gradient, -np.where(kept, gradient, 0)) if mean else (gradient,)
 
 
-def _deviation_adjoint(g: Array, out: Array, *rest: Any) -> Gradients:
+def _deviation_adjoint(
+    g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *mean: Array
+) -> Gradients:
+    if not is_in_range(variance := untraced(out) ** 2).all() and may_leave_range(x, variance):
+        # The gradient does not depend on the scale of a slice, and the squares are safe at a scale of 1.
+        x = np.where(kept, x, np.nan)
+        unit = unit_of(x, axes, keepdims=True)
+        x, *mean = (y / unit for y in (x, *mean))  # type: ignore[assignment]
+        is_defined = ~np.isnan(out)
+        out = np.where(
+            is_defined, nanstd(np.where(is_defined, x, 0), *mean, axes=axes, keepdims=True, ddof=ddof), out
+        )
     # Equal elements are a kink, as 0 is for abs, and get 0 as it does.
     is_flat = untraced(out) == 0
     return _variance_adjoint(
-        scale(g, np.where(is_flat, 0, np.float64(0.5) / np.where(is_flat, 1, out))), out, *rest
+        scale(g, np.where(is_flat, 0, np.float64(0.5) / np.where(is_flat, 1, out))),
+        out,
+        x,
+        kept,
+        axes,
+        ddof,
+        *mean,
     )
 
 
@@ -174,6 +193,8 @@ nansum = _nan_op(np.nansum, _one_pass(NANSUM), _sum_adjoint, reads="inputs")
 nanprod = _nan_op(np.nanprod, _one_pass(NANPROD), _product_adjoint, reads="inputs")
 nanmean = _nan_op(np.nanmean, _one_pass(NANSUM, True), _mean_adjoint, "Mean of empty slice", reads="inputs")
 nanvar = _nan_op(np.nanvar, _two_passes(False), _variance_adjoint, _NO_FREEDOM, "mean", reads="inputs")
-nanstd = _nan_op(np.nanstd, _two_passes(True), _deviation_adjoint, _NO_FREEDOM, "mean")
-nanmin = _nan_op(np.nanmin, _one_pass(NANMIN), _extremum_adjoint, _ALL_NAN, ufunc=np.fmin)
-nanmax = _nan_op(np.nanmax, _one_pass(NANMIN, True), _extremum_adjoint, _ALL_NAN, ufunc=np.fmax)
+nanstd = _nan_op(np.nanstd, _two_passes(True), _deviation_adjoint, _NO_FREEDOM, "mean", kink="cone")
+nanmin = _nan_op(np.nanmin, _one_pass(NANMIN), _extremum_adjoint, _ALL_NAN, ufunc=np.fmin, kink="minimum")
+nanmax = _nan_op(
+    np.nanmax, _one_pass(NANMIN, True), _extremum_adjoint, _ALL_NAN, ufunc=np.fmax, kink="maximum"
+)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._array.arithmetic import squared_magnitude
-from nbops._array.reductions import root, square_root
+from nbops._array.roots import root_of
 from nbops._core import (
     Array,
     Gradients,
@@ -48,7 +48,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     np.linalg.norm(np.ones((1,) * x.ndim), ord, axis)  # only to raise as NumPy does
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):
-        return square_root(np.sum(squared_magnitude(x), axes, keepdims=keepdims))
+        return root_of(lambda x: np.sum(squared_magnitude(x), axes, keepdims=keepdims), [x], axes, keepdims)
     if len(axes) == 1:
         size = _vector_norm(np.moveaxis(abs(x), axes, -1), ord)
     else:
@@ -61,11 +61,9 @@ def _vector_norm(magnitudes: Array, order: float) -> Array:
         return _extremum(magnitudes, order)
     if order == 0:
         return np.sum(magnitudes != 0, -1, magnitudes.dtype)
-    return (
-        np.sum(magnitudes, -1)
-        if order == 1
-        else root(np.sum(magnitudes ** float(order), -1), power=float(order))
-    )
+    if order == 1:
+        return np.sum(magnitudes, -1)
+    return root_of(lambda x: np.sum(x ** float(order), -1), [magnitudes], -1, False, float(order))
 
 
 def _matrix_norm(matrices: Array, order: Any) -> Array:

@@ -51,7 +51,7 @@ def frexp(x: Array) -> tuple[Array, Array]:
     return np.ldexp(x, -exponent), exponent
 
 
-@adjoint_of(np.absolute, np.fabs, reads="inputs")
+@adjoint_of(np.absolute, np.fabs, reads="inputs", kink="absolute")
 def _absolute_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
     return (scale(g, conjugated(np.sign(x)), either=True),)
 
@@ -80,7 +80,8 @@ def is_extremum(x: Array, extremum: Array) -> Array:
     return (x == extremum) | ((x != x) & (extremum != extremum))
 
 
-@adjoint_of(np.maximum, np.minimum, np.fmax, np.fmin, reads="both")
+@adjoint_of(np.maximum, np.fmax, reads="both", kink="maximum")
+@adjoint_of(np.minimum, np.fmin, reads="both", kink="minimum")
 def _extremum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
     chosen = is_extremum(x, out), is_extremum(y, out)
     share = np.where(chosen[0] & chosen[1], g / 2, g)
@@ -110,12 +111,12 @@ def clip(
 def _where_adjoint(g: Array, out: Array, wanted: Wanted, condition: Array, x: Array, y: Array) -> Gradients:
     return (
         None,
-        _where(condition, g, 0) if wanted[1] else None,
-        _where(condition, 0, g) if wanted[2] else None,
+        chosen_by(condition, g, 0) if wanted[1] else None,
+        chosen_by(condition, 0, g) if wanted[2] else None,
     )
 
 
-_where = Op("where", np.where, _where_adjoint, family="elementwise", reads="inputs")
+chosen_by = Op("where", np.where, _where_adjoint, family="elementwise", reads="inputs")
 
 
 @implements(np.where)
@@ -123,7 +124,7 @@ def where(condition: Any, /, *choices: Any) -> Array:
     condition = untraced(as_array(condition, "condition"))
     if len(choices) != 2:
         return np.where(condition, *choices)
-    return _where(condition, as_operand(choices[0], "x"), as_operand(choices[1], "y"))
+    return chosen_by(condition, as_operand(choices[0], "x"), as_operand(choices[1], "y"))
 
 
 @implements(np.nan_to_num)

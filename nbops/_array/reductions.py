@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.arithmetic import SQUARES, squared_magnitude
+from nbops._array.arithmetic import squared_magnitude
 from nbops._array.piecewise import is_extremum
 from nbops._array.protocols import deliver
-from nbops._array.ufunc_ops import or_one
+from nbops._array.roots import root_of
 from nbops._core import (
     NUMPY_RULES,
     Array,
@@ -66,19 +66,11 @@ def _extremum_adjoint(
     return (np.where(chosen, with_axes(g, x.shape, axis) / chosen.sum(axis, keepdims=True), 0),)
 
 
-def _root_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, power: float = 2) -> Gradients:
-    return (scale(g, out / (power * or_one(x)), either=True),)
-
-
 _sum = Op("sum", np.add.reduce, _sum_adjoint, family="reduction", reads="neither")
 _mean = Op("mean", np.mean, _mean_adjoint, family="reduction", reads="neither")
 _prod = Op("prod", np.multiply.reduce, prod_adjoint, family="reduction", reads="inputs")
-_min = Op("min", np.minimum.reduce, _extremum_adjoint, family="reduction")
-_max = Op("max", np.maximum.reduce, _extremum_adjoint, family="reduction")
-#: The root of a sum of powers. At 0, the tip of a cone, the gradient is 0, as that of abs is.
-root = Op("root", lambda x, power: x ** (1 / power), _root_adjoint, family="elementwise")
-square_root = Op("square_root", np.sqrt, _root_adjoint, family="elementwise")
-SQUARES[square_root] = np.positive
+_min = Op("min", np.minimum.reduce, _extremum_adjoint, family="reduction", kink="minimum")
+_max = Op("max", np.maximum.reduce, _extremum_adjoint, family="reduction", kink="maximum")
 
 
 def _masked(a: Array, where: Any, identity: float) -> Array:
@@ -182,8 +174,22 @@ def var(
 
 
 @implements(np.std)
-def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any) -> Array:
-    return deliver(square_root(var(a, axis, dtype, None, *args, **kwargs)), out)
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    mean: Any = None,
+    **options: Any,
+) -> Array:
+    def variance(x: Array, centre: Array = None) -> Array:
+        return var(x, axis, dtype, None, ddof, keepdims, mean=centre, **options)
+
+    arrays = [as_array(a, "a")] + ([] if mean is None else [as_operand(mean, "mean")])
+    return deliver(root_of(variance, arrays, axis, keepdims), out)
 
 
 @implements(np.ptp)

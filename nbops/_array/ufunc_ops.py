@@ -10,10 +10,10 @@ from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, scale
 Adjoint = Callable[..., Gradients]
 
 
-def adjoint_of(*ufuncs: np.ufunc, reads: Any) -> Callable[[Adjoint], Adjoint]:
+def adjoint_of(*ufuncs: np.ufunc, reads: Any, kink: Any = None) -> Callable[[Adjoint], Adjoint]:
     def declare(adjoint: Adjoint) -> Adjoint:
         for ufunc in ufuncs:
-            NUMPY_RULES[ufunc] = Op(ufunc.__name__, ufunc, adjoint, family="elementwise", reads=reads)
+            NUMPY_RULES[ufunc] = Op(ufunc.__name__, ufunc, adjoint, None, "elementwise", reads, kink=kink)
         return adjoint
 
     return declare

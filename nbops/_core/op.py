@@ -59,6 +59,9 @@ class Op:
         array hands to CuPy, and where there is no kernel for a GPU.
     formula
         An elementwise op's mathematics, which `@njit` functions and CUDA kernels call on scalars.
+    kink
+        The kind of point at which the op has no derivative, and its adjoint follows a convention: the 0
+        of an absolute value, a tie in an extremum, or the tip of a cone such as a norm's.
     """
 
     name: str
@@ -69,6 +72,7 @@ class Op:
     reads: Literal["both", "inputs", "output", "neither"] = "both"
     cuda: Callable[..., Any] | None = None
     formula: Formula | None = None
+    kink: Literal["absolute", "maximum", "minimum", "cone"] | None = None
 
     def __post_init__(self) -> None:
         if OPS.setdefault(self.name, self) is not self:

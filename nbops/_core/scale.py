@@ -1,15 +1,23 @@
-"""The product of a cotangent and a partial derivative, in which a zero cotangent wins."""
+"""The product of a cotangent and a partial derivative, in which a zero cotangent wins.
+
+That is right for a mask and for saturation, and wrong at a pole. So each win over an inf or a NaN is
+reported to the running backward pass, and `autodiff.poles` tells which it was.
+"""
 
 import math
+from contextvars import ContextVar
 
 import numpy as np
 
-from nbops._core.dispatch import Array
+from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array
 from nbops._core.inputs import unrepeated
-from nbops._core.op import Gradients, Op, Wanted
+from nbops._core.op import Gradients, Op, Wanted, untraced
 
-# Below this size count_nonzero's cheap call beats the SIMD comparison.
+# Below this size, the cheapest call beats the fastest loop.
 _SMALL = 1024
+
+#: The backward pass's list of masks, each of the places where a zero cotangent met an inf or a NaN.
+CLASHES: ContextVar[list[Array] | None] = ContextVar("clashes", default=None)
 
 
 def has_zero(g: Array) -> bool:
@@ -18,50 +26,82 @@ def has_zero(g: Array) -> bool:
     return np.count_nonzero(g) != getattr(g, "size", 1)
 
 
-def _is_broadcast_one(g: np.ndarray, partial: Array) -> bool:
-    """As the cotangent of a sum is, beside a partial that can stand for their product."""
-    is_alike = type(partial) is np.ndarray and partial.shape == g.shape and partial.dtype == g.dtype
-    return is_alike and not any(g.strides) and g.dtype.kind == "f" and g.flat[0] == 1
+def has_nan(x: Array) -> bool:
+    if type(x) is not np.ndarray:
+        return bool(np.isnan(untraced(x)).any() if type(x) in ARRAY_TYPES else x != x)
+    if x.size <= _SMALL:  # argmin finds a NaN, and starts in a fifth of the time of any other reduction
+        return x.size > 0 and (least := x.item(x.argmin())) != least
+    return bool(np.isnan(np.minimum.reduce(unrepeated(x), None)))
+
+
+def report_clash(mask: Array) -> None:
+    """For an adjoint whose kernel lets a zero cotangent win: the places where it may have met a pole."""
+    if (clashes := CLASHES.get()) is not None:
+        clashes.append(mask)
+
+
+def _with_winning_zeros(product: Array, g: Array, partial: Array = None, either: bool = False) -> Array:
+    clash = (g == 0) & np.isnan(product)
+    report_clash(clash)
+    return np.where(clash | (partial == 0) if either else clash, 0, product)
 
 
 def _scale(g: Array, partial: Array, either: bool = False) -> Array:
-    if type(g) is np.ndarray and g.size > _SMALL and _is_broadcast_one(g, partial):
-        return np.broadcast_to(partial, g.shape)  # read-only, since it is the tape's or the user's
+    if type(g) is np.ndarray and g.size > _SMALL and not any(g.strides) and 0 < abs(g.flat[0]) < math.inf:
+        # The cotangent of a sum. What stands for the product is read-only, since it is the tape's.
+        is_alike = type(partial) is np.ndarray and partial.shape == g.shape and partial.dtype == g.dtype
+        return np.broadcast_to(partial, g.shape) if is_alike and g.flat[0] == 1 else g * partial
     product = g * partial
-    if not (type(partial) is float and math.isfinite(partial)) and has_zero(g):
-        product = np.where(g == 0, 0, product)
-    return np.where(partial == 0, 0, product) if either and has_zero(partial) else product
+    if (type(partial) is float and 0 < abs(partial) < math.inf) or not has_nan(product):
+        return product
+    return _with_winning_zeros(product, g, partial, either)
 
 
 def _scale_on_gpu(g: Array, partial: Array, either: bool = False) -> Array:
-    """Asking whether there is a zero would make the host wait."""
-    if type(partial) is float and math.isfinite(partial) and partial != 0:
-        return g * partial
-    return np.where((g == 0) | (partial == 0) if either else g == 0, 0, g * partial)
+    """Asking whether there is a NaN would make the host wait."""
+    return g * partial if _is_ordinary(partial) else _with_winning_zeros(g * partial, g, partial, either)
+
+
+def _is_ordinary(factor: Array) -> bool:
+    return type(factor) in (float, int) and factor != 0 and math.isfinite(factor)
 
 
 def _scale_adjoint(
     h: Array, out: Array, wanted: Wanted, g: Array, partial: Array, either: bool = False
 ) -> Gradients:
     # Still linear in g. Masking by where(g == 0) would make the Hessian of a square 0 at its root.
-    # Here h travels forward, so a zero partial is what masked it on the way back, and wins too.
+    if not _is_ordinary(partial):
+        h, partial = _at_clashes(h, untraced(g) * untraced(partial), g, partial, either)
     return (
-        scale(h, partial, either=True) if wanted[0] else None,
-        scale(h, g, either=True) if wanted[1] else None,
+        scale(h, partial, either=either) if wanted[0] else None,
+        scale(h, g, either=not wanted[0]) if wanted[1] else None,
     )
 
 
+def _at_clashes(h: Array, product: Array, g: Array, factor: Array, either: bool) -> tuple[Array, Array]:
+    """Where a zero cotangent won, the result is flat. Where nothing did, it has no derivative either."""
+    if not (is_device_array(product) or has_nan(product)):
+        return h, factor
+    clash, is_zero = np.isnan(product), untraced(g) == 0
+    undefined = clash & ~(is_zero | (either and untraced(factor) == 0))
+    return np.where(clash & is_zero, 0, h), factor + np.where(undefined, np.nan, 0).astype(product.dtype)
+
+
 def _quotient(g: Array, divisor: Array) -> Array:
-    return np.where(g == 0, 0, g / divisor) if has_zero(g) else g / divisor
+    ratio = g / divisor
+    return _with_winning_zeros(ratio, g) if has_nan(ratio) else ratio
 
 
 def _quotient_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, divisor: Array) -> Gradients:
+    if not _is_ordinary(divisor):
+        h, divisor = _at_clashes(h, untraced(g) / untraced(divisor), g, divisor, either=False)
     of_g = quotient(h, divisor)
-    return of_g, scale(-of_g, out, either=True) if wanted[1] else None
+    return of_g, scale(-of_g, out) if wanted[1] else None
 
 
 #: `scale(g, partial)` is g · partial, but exactly 0 where g is 0, even if the partial is infinite or NaN.
-#: With `either=True`, a zero partial wins too: for one that stands for "not selected".
+#: With `either=True` a zero partial wins too. That is for a zero that is constant or saturated, and never
+#: for one that is only a root, as that of 2x is: beside an infinite g, it may stand for any slope.
 scale = Op("scale", _scale, _scale_adjoint, family="elementwise", reads="inputs", cuda=_scale_on_gpu)
 #: `scale(g, 1 / divisor)`, without the reciprocal, which overflows for a subnormal divisor.
 quotient = Op(
@@ -69,5 +109,5 @@ quotient = Op(
     _quotient,
     _quotient_adjoint,
     family="elementwise",
-    cuda=lambda g, divisor: np.where(g == 0, 0, g / divisor),
+    cuda=lambda g, divisor: _with_winning_zeros(g / divisor, g),
 )

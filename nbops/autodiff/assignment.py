@@ -6,7 +6,7 @@ import numpy as np
 
 from nbops._array.subscript import as_index, with_items
 from nbops._core import Array, as_operand
-from nbops.autodiff.box import Box, is_buffer, raw, snapshot
+from nbops.autodiff.box import is_buffer, raw, snapshot
 
 
 def assign(target: Any, index: Any, value: Any) -> None:
@@ -24,19 +24,9 @@ def assign(target: Any, index: Any, value: Any) -> None:
 
 
 def replace(root: Any, content: Array) -> None:
-    """Give a box that is no view new content, and make its views again from that."""
-    _take_over(root, content)
-    living = [view for reference in root.views or () if (view := reference()) is not None]
-    # Parents come before their views, and detached copies keep the new results off the list.
-    root.views = [reference for reference in root.views or () if reference() is not None]
-    for view in living:
-        _, parent, op, params = view.source
-        _take_over(view, op(snapshot(parent), **params))
-
-
-def _take_over(box: Box, content: Box) -> None:
-    box.value, box.tape, box.key, box.light = content.value, content.tape, content.key, content.light
-    box.square = None
+    """Give a box that is no view new content."""
+    root.take_over(content)
+    root.outdate_views()
 
 
 def _positions_in_root(view: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nbops._array.arithmetic import SQUARES, is_squaring
 from nbops._array.cotangent import fit_cotangent
+from nbops._array.raw import WORDS
 from nbops._core import (
     Array,
     GradientLostError,
@@ -18,6 +19,7 @@ from nbops._core import (
     is_device_array,
     lies_on_gpu,
     on_host,
+    place_of,
     unrepeated,
 )
 from nbops.autodiff.tape import Key, Tape, new_key
@@ -33,23 +35,50 @@ class Box:
     """A value with its place on a tape. The value is an array, or a box on an outer tape.
 
     Values never change: a write gives the box a new value and key. A box that NumPy would have made
-    a view has a `source`, and its root lists it in `views`, so that a write can reach them all.
+    a view has a `source`, and its root lists it in `views`. A write makes those stale, which shows as
+    a key of None, and each is made again when it is next used: so a write costs the tape one step.
     """
 
     __slots__ = ("__weakref__", "key", "light", "source", "square", "tape", "value", "views")
 
     def __init__(self, value: Array, tape: Tape, key: Key) -> None:
-        self.value, self.tape, self.key = value, tape, key
+        self.value, self.tape = value, tape
+        self.key: Any = key
         # A light value is small and holds no other array alive, so a step saves it without a thought.
         self.light = type(value) is not type(self) and value.size <= LARGE and value.base is None
         self.square: Callable[[], Array] | None = None  # see SQUARES
         self.source: tuple[Self, Self, Op, dict[str, Any]] | None = None  # root, parent, op, params
         self.views: list[weakref.ref[Self]] | None = None
 
+    def take_over(self, other: "Box") -> None:
+        self.value, self.tape, self.key, self.light = other.value, other.tape, other.key, other.light
+        self.square = None
+
+    def outdate_views(self) -> None:
+        for reference in self.views or ():
+            if (view := reference()) is not None:
+                # The old value would keep a copy of the root alive.
+                view.value = np.broadcast_to(view.value.dtype.type(np.nan), view.value.shape)
+                view.key, view.light = None, False
+                self.tape.stale[id(view)] = reference
+        self.views = None
+
+    def refresh(self) -> None:
+        """Make a stale view again, after those that it was made from."""
+        stale: list[Any] = [self]
+        while stale[-1].key is None:
+            stale.append(stale[-1].source[1])
+        for view in reversed(stale[:-1]):
+            root, parent, op, params = view.source
+            view.take_over(op(snapshot(parent), **params))
+            _list_view(view, root)
+
 
 def raw(x: Any) -> Any:
     """The array under all the boxes."""
     while isinstance(x, Box):
+        if x.key is None:
+            x.refresh()
         x = x.value
     return x
 
@@ -57,6 +86,8 @@ def raw(x: Any) -> Any:
 def snapshot(x: Any) -> Any:
     """`x` as it is now, whatever its owner does to it before the adjoint runs."""
     if isinstance(x, Box):
+        if x.key is None:
+            x.refresh()
         return type(x)(x.value, x.tape, x.key)
     if type(x) is tuple:
         return tuple(map(snapshot, x))
@@ -85,8 +116,11 @@ def innermost(inputs: Any) -> Box | None:
     """A box on the innermost of the inputs' tapes."""
     found = None
     for x in inputs:
-        if isinstance(x, Box) and (found is None or x.tape.level > found.tape.level):
-            found = x
+        if isinstance(x, Box):
+            if x.key is None:
+                x.refresh()
+            if found is None or x.tape.level > found.tape.level:
+                found = x
     if found is not None and not found.tape.recording:
         raise escaped()
     return found
@@ -109,28 +143,28 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
             saved.append(x.value if x.light else _to_save(x.value, reads_inputs))
         else:
             values.append(x)
-            saved.append(_constant(x, tape) if reads_inputs else _to_save(x, read=False))
+            saved.append(_constant(x, tape) if reads_inputs or tape.nested else _to_save(x, read=False))
         keys.append(x.key if ours else None)
         wanted.append(ours)
     if params:
-        params = {name: snapshot(value) for name, value in params.items()}
+        params = {name: _constant(value, tape) for name, value in params.items()}
     out, adjoint = op(*values, **params), op.adjoint
-    if type(out) is not np.ndarray and is_device_array(raw(out[0] if type(out) is tuple else out)):
-        adjoint = _across_devices(adjoint, values)
+    out_key: Any = tuple(new_key() for _ in out) if type(out) is tuple else new_key()
+    if type(out) is not np.ndarray and is_device_array(raw(part := out[0] if type(out) is tuple else out)):
+        adjoint, tape.places[out_key] = _across_devices(adjoint, values), place_of(part)
 
     if type(out) is tuple:
-        out_keys = tuple(new_key() for _ in out)
         kept = tuple(_to_save(y, reads_output) for y in out)
-        tape.steps.append((adjoint, out_keys, kept, keys, tuple(wanted), saved, params))
+        tape.steps.append((op, adjoint, out_key, kept, keys, tuple(wanted), saved, params))
         # A plain result is the caller's to write to, and the adjoint may read it.
         return tuple(
-            box(y, tape, key) if carries_gradient(y, op.name) else y.copy() for y, key in zip(out, out_keys)
+            box(y, tape, key) if carries_gradient(y, op.name) else y.copy() for y, key in zip(out, out_key)
         )
     if not carries_gradient(out, op.name):
         return out
-    result = box(out, tape, new_key())
+    result = box(out, tape, out_key)
     kept = out if result.light else _to_save(out, reads_output)
-    tape.steps.append((adjoint, result.key, kept, keys, tuple(wanted), saved, params))
+    tape.steps.append((op, adjoint, out_key, kept, keys, tuple(wanted), saved, params))
     if op in SQUARES:
         result.square, result.light = functools.partial(SQUARES[op], snapshot(first)), False
     elif len(inputs) == 1 and (not result.light or out is values[0]):
@@ -162,7 +196,7 @@ def record_light(op: Any, first: Box, keys: Any, wanted: Wanted, values: Any) ->
     if not first.tape.recording:
         raise escaped()
     out, key = op.cpu(*values), new_key()
-    first.tape.steps.append((op.adjoint, key, out, keys, wanted, values, _NO_PARAMS))
+    first.tape.steps.append((op, op.adjoint, key, out, keys, wanted, values, _NO_PARAMS))
     return type(first)(out, first.tape, key)
 
 
@@ -177,17 +211,31 @@ def carries_gradient(result: Array, function: str) -> bool:
 
 def _constant(x: Any, tape: Tape) -> Any:
     """A snapshot. A loop that uses one large array at each turn saves it once, while it is unchanged."""
-    if type(x) is not np.ndarray or x.size <= LARGE or 0 in x.strides or _is_frozen(x):
-        return snapshot(x)
+    if type(x) is tuple:
+        return tuple([_constant(part, tape) for part in x])
+    if type(x) is not np.ndarray or x.size <= LARGE or _is_frozen(x):
+        return _to_save(snapshot(x), read=True) if isinstance(x, Box) else snapshot(x)
     place = (x.ctypes.data, x.shape, x.strides, x.dtype)
-    if place not in tape.constants or not np.array_equal(tape.constants[place], x):
+    if place not in tape.constants or not _are_alike(unrepeated(tape.constants[place]), unrepeated(x)):
         tape.constants[place] = snapshot(x)
     return tape.constants[place]
+
+
+def _are_alike(x: np.ndarray, y: np.ndarray) -> bool:
+    """Floats are compared by their bits, so that a NaN is like itself."""
+    if x.dtype.kind == "c":
+        return _are_alike(x.real, y.real) and _are_alike(x.imag, y.imag)
+    if x.dtype.char in "efd":
+        x, y = x.view(WORDS[x.itemsize]), y.view(WORDS[x.itemsize])
+    return np.array_equal(x, y)
 
 
 def _to_save(x: Any, read: bool) -> Any:
     if not read:
         return Spec(x.shape, x.dtype) if hasattr(x, "dtype") else x
+    if isinstance(x, Box):
+        # A view's box keeps its root alive, and so would its value.
+        return type(x)(_to_save(x.value, read), x.tape, x.key) if x.source or raw(x).base is not None else x
     sparse_view = type(x) is np.ndarray and type(x.base) is np.ndarray and x.size * _SPARSE_VIEW < x.base.size
     return snapshot(x) if sparse_view else x
 
@@ -197,6 +245,10 @@ def _link_if_view(result: Box, parent: Box, op: Op, params: dict[str, Any]) -> N
     if is_buffer(view) and type(view) is type(base) and np.may_share_memory(view, base):
         root = parent.source[0] if parent.source else parent
         result.source = (root, parent, op, params)
-        if root.views is None:
-            root.views = []
-        root.views.append(weakref.ref(result))
+        _list_view(result, root)
+
+
+def _list_view(view: Box, root: Box) -> None:
+    if root.views is None:
+        root.views = []
+    root.views.append(weakref.ref(view))

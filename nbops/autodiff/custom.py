@@ -88,7 +88,10 @@ class custom_vjp:
         out, saved = pair[0], map_leaves(snapshot, pair[1])
         results = [_own(as_array(leaf, "the result")) for leaf in leaves(out)]
         keys = [leaf.key if is_ours(leaf) else None for leaf in leaves(variables)]
-        specs = [Spec(leaf.shape, leaf.dtype) if is_ours(leaf) else None for leaf in leaves(variables)]
+        inputs = [
+            Spec(leaf.shape, leaf.dtype) if is_ours(leaf) else snapshot(leaf) if tape.nested else None
+            for leaf in leaves(variables)
+        ]
 
         # The tape holds the adjoint, which must not hold the tape.
         variables, out, tape.has_custom_rule = skeleton(variables), skeleton(out), True
@@ -102,14 +105,18 @@ class custom_vjp:
                 variables, backward(*constants, saved, with_leaves(out, filled)), name
             )
             return tuple(
-                None if spec is None or gradient is None else checked_cotangent(gradient, spec, name)
-                for gradient, spec in zip(gradients, specs)
+                checked_cotangent(gradient, spec, name) if want and gradient is not None else None
+                for gradient, spec, want in zip(gradients, specs, wanted)
             )
 
-        out_keys = tuple(new_key() for _ in results)
-        tape.steps.append(
-            (adjoint, out_keys, results, keys, tuple(key is not None for key in keys), specs, {})
-        )
+        def replay(*inputs: Any) -> tuple[Array, ...]:
+            given = list(with_leaves(variables, inputs))
+            for position, constant in zip(positions, constants):
+                given.insert(position, constant)
+            return tuple(leaves(self(*given)))
+
+        out_keys, wanted = tuple(new_key() for _ in results), tuple(key is not None for key in keys)
+        tape.steps.append((replay, adjoint, out_keys, tuple(results), keys, wanted, inputs, {}))
         boxed = [
             Traced(y, tape, key) if carries_gradient(y, self._name) else y
             for y, key in zip(results, out_keys)

@@ -23,8 +23,8 @@ from nbops._core import (
     place_of,
     untraced,
 )
-from nbops.autodiff.backward import backward_pass
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
+from nbops.autodiff.kinks import backward_pass
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves

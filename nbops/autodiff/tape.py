@@ -1,74 +1,160 @@
 """The list of steps that a function took, and the walk back along it."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
 from nbops._array.subscript import Patch
-from nbops._core import Array, Gradients, Spec, Wanted
+from nbops._core import Array, Op, Spec, Wanted, is_wrapper
+from nbops._core.scale import CLASHES
 
 #: Names a value on a tape. Steps refer to one another only by key, so no chain is too long to free.
 Key = int
-#: adjoint, keys of the results, results, keys of the inputs (None for a constant), wanted, inputs, params
-Step = tuple[Callable[..., Gradients], Any, Any, Sequence[Any], Wanted, Sequence[Any], dict[str, Any]]
+Cotangents = dict[Key, Array]
+
+
+class Step(NamedTuple):
+    """One op on the tape. With several results, `out_key` and `out` are tuples."""
+
+    op: Any  # for a user's own rule, a plain function
+    adjoint: Callable[..., Sequence[Array | None]]
+    out_key: Any
+    out: Any  # this and `inputs` hold a `Spec` for each value that the adjoint does not read
+    keys: Sequence[Any]  # None for a constant
+    wanted: Wanted
+    inputs: Sequence[Any]
+    params: dict[str, Any]
+
+    @property
+    def results(self) -> tuple[Any, ...]:
+        return as_tuple(self.out)
+
+    @property
+    def reads_values(self) -> bool:
+        return isinstance(self.op, Op) and self.op.reads != "neither"
+
 
 new_key = itertools.count().__next__
+
+_is_differentiating = ContextVar("is_differentiating", default=False)
 
 
 class Tape:
     """One differentiation. A tape made later has a higher `level`, and treats the arrays of earlier
-    ones as constants: that keeps nested gradients apart, with no state that threads would share."""
+    ones as constants: that keeps nested gradients apart, with no state that threads would share.
 
-    __slots__ = ("arguments", "constants", "has_custom_rule", "level", "recording", "steps")
+    A tape that is `nested` in another keeps its arguments and all its constants, so that it can be replayed.
+    """
+
+    __slots__ = (
+        "_token",
+        "arguments",
+        "constants",
+        "has_custom_rule",
+        "level",
+        "nested",
+        "places",
+        "recording",
+        "stale",
+        "steps",
+    )
 
     def __init__(self) -> None:
-        self.level, self.recording = new_key(), False
-        self.arguments: dict[Key, Spec] = {}
-        self.steps: list[Step] = []
+        self.level = new_key()
+        self.recording = self.nested = self.has_custom_rule = False
+        self.steps: list[tuple[Any, ...]] = []  # bare tuples, which are five times as quick to make
+        self.arguments: dict[Key, Array | Spec] = {}
         self.constants: dict[Any, np.ndarray] = {}
-        self.has_custom_rule = False
+        self.places: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `place_of`
+        self.stale: dict[int, Callable[[], Any]] = {}  # weak references to the views that a write outdated
 
     def start(self, arguments: dict[Key, Array]) -> None:
-        self.arguments = {key: Spec(x.shape, x.dtype) for key, x in arguments.items()}
-        self.recording = True
+        self.nested = _is_differentiating.get() or any(map(is_wrapper, arguments.values()))
+        self.arguments = {key: x if self.nested else Spec(x.shape, x.dtype) for key, x in arguments.items()}
+        self.recording, self._token = True, _is_differentiating.set(True)
 
     def stop(self) -> None:
+        for reference in self.stale.values():  # which may be results
+            if (view := reference()) is not None:
+                view.refresh()
         self.recording = False
+        _is_differentiating.reset(self._token)
 
-    def pull(self, cotangents: dict[Key, Array]) -> dict[Key, Array]:
-        """Turn the cotangents of some results into those of the arguments, in place."""
+    def named_steps(self) -> list[Step]:
+        return list(map(Step._make, self.steps))
+
+    def pull(
+        self,
+        cotangents: Cotangents,
+        steps: Iterable[Step] | None = None,
+        on_clash: Callable[[Step, list[Array]], None] = lambda step, clashes: None,
+    ) -> Cotangents:
+        """Turn the cotangents of some results into those of the arguments, in place.
+
+        `steps` stand in for the tape's own, last first. `on_clash` hears what `scale` reports in a step.
+        """
         patched: dict[Key, np.ndarray] = {}
         take, ndarray = cotangents.pop, np.ndarray
+        clashes: list[Array] = []
         # A partial that a zero cotangent cancels may well be inf or NaN on the way.
         with np.errstate(all="ignore"):
-            for adjoint, out_key, out, keys, wanted, inputs, params in reversed(self.steps):
-                g: Any
-                if type(out_key) is tuple:
-                    g = tuple(take(key, None) for key in out_key)
-                    if all(part is None for part in g):
-                        continue
-                elif (g := take(out_key, None)) is None:
-                    continue
-                if patched:
-                    patched.pop(out_key, None)
-                for i, gradient in enumerate(adjoint(g, out, wanted, *inputs, **params)):
-                    if gradient is None or not wanted[i]:
-                        continue
-                    key, x = keys[i], inputs[i]
-                    if (
-                        type(gradient) is not ndarray
-                        or gradient.shape != x.shape
-                        or gradient.dtype is not x.dtype
-                    ):
-                        if type(gradient) is Patch:
-                            _add_patch(cotangents, patched, key, gradient, x)
+            token = CLASHES.set(clashes)
+            try:
+                for step in reversed(self.steps) if steps is None else steps:
+                    _, adjoint, out_key, out, keys, wanted, inputs, params = step
+                    g: Any
+                    if type(out_key) is tuple:
+                        g = tuple(take(key, None) for key in out_key)
+                        if all(part is None for part in g):
                             continue
-                        gradient = fit_cotangent(gradient, x)
-                    cotangents[key] = cotangents[key] + gradient if key in cotangents else gradient
+                    elif (g := take(out_key, None)) is None:
+                        continue
+                    if patched:
+                        patched.pop(out_key, None)
+                    for i, gradient in enumerate(adjoint(g, out, wanted, *inputs, **params)):
+                        if gradient is None or not wanted[i]:
+                            continue
+                        key, x = keys[i], inputs[i]
+                        if (
+                            type(gradient) is not ndarray
+                            or gradient.shape != x.shape
+                            or gradient.dtype is not x.dtype
+                        ):
+                            if type(gradient) is Patch:
+                                _add_patch(cotangents, patched, key, gradient, x)
+                                continue
+                            gradient = fit_cotangent(gradient, x)
+                        cotangents[key] = cotangents[key] + gradient if key in cotangents else gradient
+                    if clashes:
+                        on_clash(Step(*step), clashes)
+                        clashes.clear()
+            finally:
+                CLASHES.reset(token)
         return cotangents
+
+
+def as_tuple(x: Any) -> tuple[Any, ...]:
+    """A step's results, their keys or their cotangents, whether it has one or several."""
+    return x if type(x) is tuple else (x,)
+
+
+def like(model: Any, parts: Sequence[Any]) -> Any:
+    """Undoes `as_tuple(model)`, with other parts."""
+    return tuple(parts) if type(model) is tuple else parts[0]
+
+
+def ancestors(steps: Sequence[Step], keys: Iterable[Key | None]) -> list[Step]:
+    """The steps that the values of `keys` were computed by, in order."""
+    needed, found = set(keys), []
+    for step in reversed(steps):
+        if not needed.isdisjoint(as_tuple(step.out_key)):
+            needed.update(step.keys)
+            found.append(step)
+    return found[::-1]
 
 
 def _add_patch(

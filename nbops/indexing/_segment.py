@@ -170,6 +170,7 @@ def _segmented(
     dtype_for: Callable[[Array], np.dtype],
     adjoint: Any,
     reads: Any,
+    kink: Any = None,
 ) -> Op:
     """The op around `reduce(matrix, flat_ids, segments, dtype)`."""
 
@@ -186,7 +187,7 @@ def _segmented(
 
     on_gpu = on_first_use(f"nbops.indexing._cuda.segment:{name.removeprefix('segment_')}_rows")
     cpu, cuda = partial(run, reduce, index_input), partial(run, on_gpu, lambda ids: ids)
-    return Op(name, cpu, adjoint, result, "segmented", reads, cuda)
+    return Op(name, cpu, adjoint, result, "segmented", reads, cuda, kink=kink)
 
 
 def _own_dtype(x: Array) -> np.dtype:
@@ -271,10 +272,20 @@ _spread = Op(
 _segment_sum = _segmented("segment_sum", sum_rows, _sum_dtype, _sum_adjoint, "inputs")
 _segment_mean = _segmented("segment_mean", partial(sum_rows, mean=True), _mean_dtype, _mean_adjoint, "inputs")
 _segment_min = _segmented(
-    "segment_min", lambda x, ids, n, _: extreme_rows(x, ids, n, False), _own_dtype, _extremum_adjoint, "both"
+    "segment_min",
+    lambda x, ids, n, _: extreme_rows(x, ids, n, False),
+    _own_dtype,
+    _extremum_adjoint,
+    "both",
+    "minimum",
 )
 _segment_max = _segmented(
-    "segment_max", lambda x, ids, n, _: extreme_rows(x, ids, n, True), _own_dtype, _extremum_adjoint, "both"
+    "segment_max",
+    lambda x, ids, n, _: extreme_rows(x, ids, n, True),
+    _own_dtype,
+    _extremum_adjoint,
+    "both",
+    "maximum",
 )
 _segment_logsumexp = _segmented(
     "segment_logsumexp",

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.reductions import root
-from nbops._core import Array, untraced
+from nbops._array.roots import root_of
+from nbops._core import Array, is_wrapper, untraced
 from nbops.ragged import _along as along
 from nbops.ragged._ragged import Ragged
-from nbops.ragged._row_reductions import row_extreme, row_mean, row_prod, row_sum, row_var
-
-_ROW_MAXIMUM, _ROW_MINIMUM = partial(row_extreme, largest=True), partial(row_extreme, largest=False)
+from nbops.ragged._row_reductions import row_max, row_mean, row_min, row_prod, row_sum, row_var
 
 
 def refuse_out(out: Any) -> None:
@@ -77,8 +75,21 @@ def _variance(dense: Callable[..., Any], by_row: Callable[..., Any]) -> Callable
 
 
 def _deviation(variance: Callable[..., Any]) -> Callable[..., Any]:
-    """Not by `np.sqrt`, whose infinite slope at 0 would give every row of one item a gradient of NaN."""
-    return lambda *args, **kwargs: root(variance(*args, **kwargs), power=2)
+    """Under a gradient not by `np.sqrt`, whose infinite slope at 0 gives NaN for a row of equal items."""
+
+    def function(
+        a: Ragged,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        **options: Any,
+    ) -> Array:
+        total_of = partial(variance, axis=axis, dtype=dtype, out=out, ddof=ddof, keepdims=keepdims, **options)
+        return root_of(total_of, [a], axis, keepdims) if is_wrapper(a.flat_values) else np.sqrt(total_of(a))
+
+    return function
 
 
 def _cumsum(a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
@@ -104,12 +115,12 @@ AXIS_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.nanmean: _accumulation(np.nanmean, along.skipping_nan(row_mean, needs_items=True)),
     np.nanvar: _nanvar,
     np.nanstd: _deviation(_nanvar),
-    np.nanmax: _extreme(np.nanmax, along.skipping_nan(_ROW_MAXIMUM, needs_items=True)),
-    np.nanmin: _extreme(np.nanmin, along.skipping_nan(_ROW_MINIMUM, needs_items=True)),
-    **dict.fromkeys((np.max, np.amax), _extreme(np.max, _ROW_MAXIMUM)),
-    **dict.fromkeys((np.min, np.amin), _extreme(np.min, _ROW_MINIMUM)),
-    np.any: _extreme(np.any, _ROW_MAXIMUM, truth=True),
-    np.all: _extreme(np.all, _ROW_MINIMUM, truth=True),
+    np.nanmax: _extreme(np.nanmax, along.skipping_nan(row_max, needs_items=True)),
+    np.nanmin: _extreme(np.nanmin, along.skipping_nan(row_min, needs_items=True)),
+    **dict.fromkeys((np.max, np.amax), _extreme(np.max, row_max)),
+    **dict.fromkeys((np.min, np.amin), _extreme(np.min, row_min)),
+    np.any: _extreme(np.any, row_max, truth=True),
+    np.all: _extreme(np.all, row_min, truth=True),
     np.argmax: partial(_arg_extreme, True),
     np.argmin: partial(_arg_extreme, False),
     np.cumsum: _cumsum,

@@ -1,6 +1,7 @@
 """Ops that reduce each row of flat values, shaped (items, ...), to (rows, ...)."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -230,7 +231,7 @@ def _attains(x: np.ndarray, rows: Rows, extremes: np.ndarray) -> np.ndarray:
     return (x == rows.spread(extremes)) | (x != x)
 
 
-def _extreme_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, rows: Rows, largest: bool) -> Gradients:
+def _extreme_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
     ties = _attains(untraced(x), rows, untraced(out))
     shares = g / np.maximum(row_sum(ties, rows=rows), 1)
     return (np.where(ties, rows.spread(shares.astype(g.dtype)), 0),)
@@ -245,20 +246,27 @@ def _position_of_extreme(x: np.ndarray, rows: Rows, largest: bool) -> np.ndarray
     return np.where(per_row(rows.lengths, x) > 0, positions, -1)
 
 
-def _declare(name: str, run: Any, adjoint: Any, dtype_rule: Any, reads: Any, cuda: Any = None) -> Op:
+def _declare(
+    name: str, run: Any, adjoint: Any, dtype_rule: Any, reads: Any, cuda: Any = None, kink: Any = None
+) -> Op:
     """Only the folds differ on a GPU."""
 
     def result(x: Array, rows: Rows, **params: Any) -> Spec:
         return Spec((rows.count, *x.shape[1:]), dtype_rule(x.dtype))
 
-    return Op(name, run, adjoint, result, "segmented", reads, cuda or run)
+    return Op(name, run, adjoint, result, "segmented", reads, cuda or run, kink=kink)
 
 
 row_sum = _declare("ragged_sum", _sum, _sum_adjoint, sum_dtype, "neither")
 row_mean = _declare("ragged_mean", _mean, _mean_adjoint, _mean_dtype, "neither")
 row_var = _declare("ragged_var", _var, _var_adjoint, _mean_dtype, "inputs")
 row_prod = _declare("ragged_prod", _prod, _prod_adjoint, sum_dtype, "inputs", _prod_on_gpu)
-row_extreme = _declare("ragged_extreme", _extreme, _extreme_adjoint, native, "both")
+row_max = _declare(
+    "ragged_max", partial(_extreme, largest=True), _extreme_adjoint, native, "both", kink="maximum"
+)
+row_min = _declare(
+    "ragged_min", partial(_extreme, largest=False), _extreme_adjoint, native, "both", kink="minimum"
+)
 row_argextreme = _declare(
     "ragged_argextreme", _position_of_extreme, None, lambda _: np.dtype(np.intp), "both"
 )

@@ -136,7 +136,7 @@ def _log_pullback_adjoint(
     h: Array, out: Any, wanted: Wanted, g: Array, log_p: Array, rows: Rows
 ) -> Gradients:
     h, p = np.where(log_p == -np.inf, 0, h), np.exp(log_p)
-    return _deviation(h, p, rows), -scale(scale(h, p, either=True), _summed(g, rows), either=True)
+    return _deviation(h, p, rows), -scale(scale(h, p, either=True), _summed(g, rows))
 
 
 def _per_item(name: str, cpu: Any, adjoint: Any, reads: Any) -> Op:

@@ -210,7 +210,7 @@ def test_jacobian_takes_the_fewer_passes(shape, monkeypatch):
     from nbops.autodiff.tape import Tape
 
     passes, pull, a = [], Tape.pull, numpy.random.default_rng(0).normal(size=shape)
-    monkeypatch.setattr(Tape, "pull", lambda *args: passes.append(1) or pull(*args))
+    monkeypatch.setattr(Tape, "pull", lambda *args, **kwargs: passes.append(1) or pull(*args, **kwargs))
     assert_allclose(jacobian(lambda x: a @ x)(numpy.ones(shape[1])), a)
     assert len(passes) <= 4
 

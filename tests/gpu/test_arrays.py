@@ -81,14 +81,16 @@ def test_complex_numbers_and_absurd_sizes_are_refused():
         special.xlogy(column, column.T)
 
 
-def test_nothing_is_fetched_from_the_device(monkeypatch):
+def test_a_gradient_fetches_only_whether_it_met_a_pole(monkeypatch):
     def loss(a, x):
         return nnp.sum(special.log_betainc(a, 2.0, x) ** 2)
 
     expected = nbops.value_and_grad(loss, (0, 1))(X + 1, X)
     with monkeypatch.context() as patch:
-        patch.delattr(DeviceArray, "to_host")
+        fetched, fetch = [], DeviceArray.to_host
+        patch.setattr(DeviceArray, "to_host", lambda x: fetched.append(x.size) or fetch(x))
         got = nbops.value_and_grad(loss, (0, 1))(to_device(X + 1), to_device(X))
+    assert fetched == [1]
     assert_same(got, expected)
 
 

@@ -131,13 +131,15 @@ def test_ragged_values_and_parameters():
         (lambda x: nd.Categorical(x).cdf(1), 0),
         (lambda x: nd.Categorical(x).quantile(0.5), 0),
         (lambda x: nd.Categorical(logits=x).entropy(), 0),
-        (nbops.grad(lambda x: nd.Categorical(logits=x).log_prob(1)), 0),
-        (nbops.grad(lambda x: nd.Bernoulli(x).log_prob(1).sum()), 0),
+        (nbops.grad(lambda x: nd.Categorical(logits=x).log_prob(1)), 1),
+        (nbops.grad(lambda x: nd.Bernoulli(x).log_prob(1).sum()), 1),
         (lambda x: nd.Normal(x, 2.0).log_cdf(x), 2),
-        (nbops.grad(lambda x: nd.Beta(x, x).log_prob(0.5).sum()), 2),
+        (nbops.grad(lambda x: nd.Beta(x, x).log_prob(0.5).sum()), 3),
     ],
 )
-def test_the_host_waits_only_to_learn_whether_an_argument_is_valid(call, waits, monkeypatch):
+def test_the_host_waits_only_to_learn_whether_an_argument_is_valid_or_a_gradient_met_a_pole(
+    call, waits, monkeypatch
+):
     from nbops._gpu import DeviceArray
 
     fetched, to_host = [], DeviceArray.to_host

@@ -1,0 +1,159 @@
+"""Second derivatives at a kink.
+
+The slope of abs at 0 is taken as 0, the mean of -1 and 1. Its square should then count as 1, but the chain
+rule makes it 0: so a smooth function that is written with kinks would get a wrong Hessian. Instead the tape
+is replayed twice, with each kink on the branch that it takes a little way off, in opposite directions.
+Where the function is smooth, both replays have its derivatives. The gradient is differentiated as their mean.
+"""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from nbops._array.cotangent import with_value
+from nbops._array.ufunc_ops import or_one
+from nbops._core import Array, Op, Spec, is_wrapper
+from nbops.autodiff.box import raw
+from nbops.autodiff.dependence import Parts, plain_gradients
+from nbops.autodiff.poles import Pullback
+from nbops.autodiff.tape import Cotangents, Key, Step, Tape, ancestors, as_tuple
+from nbops.autodiff.traced import Traced
+
+#: By the key of a kink's result, what a replay calls in place of its op.
+Branches = dict[Key, Callable[..., Array]]
+
+
+def backward_pass(tape: Tape, results: list[tuple[Key | None, Array]]) -> Callable[[Cotangents], Cotangents]:
+    """What turns the cotangents of the results into those of the arguments."""
+    values = {key: raw(value) for key, value in results if key is not None}
+    pull = Pullback(tape, values)
+    if not tape.nested:
+        return pull
+    steps = ancestors(tape.named_steps(), values)
+    with np.errstate(all="ignore"):
+        kinks = [step for step in steps if _is_at_kink(step)]
+        sides = [_branches(tape, steps, kinks, sign) for sign in (1, -1)] if kinks else []
+        if not any(sides):
+            return pull
+        first, second = (_sided_pullback(tape, steps, branches, values) for branches in sides)
+
+    def pull_both_sides(seeds: Cotangents) -> Cotangents:
+        found, one, other = pull(seeds), first(seeds), second(seeds)
+        for key in found.keys() & one.keys():
+            if is_wrapper(mean := (one[key] + other[key]) / 2):
+                found[key] = with_value(mean, raw(found[key]))
+        return found
+
+    return pull_both_sides
+
+
+def _is_at_kink(step: Step) -> bool:
+    if not step.reads_values or step.op.kink is None or not any(map(is_wrapper, step.inputs)):
+        return False
+    if step.op.kink in ("absolute", "cone"):
+        return bool(_is_zero(step).any())
+    return any(((share > 0) & (share < 1)).any() for share in _shares(step) if share is not None)
+
+
+def _is_zero(step: Step) -> Array:
+    return raw(step.inputs[0] if step.op.kink == "absolute" else step.out) == 0
+
+
+def _shares(step: Step, g: Array | None = None) -> Parts:
+    """The gradients of all the inputs, constants too."""
+    ones = np.ones_like(raw(step.inputs[0] if type(step.out) is Spec else step.out), step.out.dtype)
+    return plain_gradients(
+        step._replace(adjoint=step.op.adjoint), ones if g is None else g, (True,) * len(step.inputs)
+    )
+
+
+def _branches(tape: Tape, steps: list[Step], kinks: list[Step], sign: int) -> Branches:
+    """What stands in for each kink that a step in a random direction, or against it, moves away from."""
+    rng = np.random.default_rng(0)
+    near = {key: _displaced(raw(x), sign, rng) for key, x in tape.arguments.items()}
+    _replay(ancestors(steps, [step.out_key for step in kinks]), near, {}, raw)
+    branches = {}
+    for step in kinks:
+        inputs = [raw(x) if key is None else near[key] for key, x in zip(step.keys, step.inputs)]
+        is_cone = step.op.kink == "cone" or (step.op.kink == "absolute" and inputs[0].dtype.kind == "c")
+        nearby = step._replace(out=near[step.out_key], inputs=inputs)
+        if branch := (_off_the_tip if is_cone else _off_the_edge)(step, nearby):
+            branches[step.out_key] = branch
+    return branches
+
+
+def _displaced(x: Array, sign: int, rng: np.random.Generator) -> Array:
+    # Far enough that the square of the distance still shows beside 1.
+    distance = np.finfo(x.dtype).eps ** (1 / 3) * or_one(abs(x)) * rng.uniform(0.5, 1, x.shape)
+    turn = sign * np.exp(2j * np.pi * rng.random(x.shape))
+    direction = turn if x.dtype.kind == "c" else np.sign(turn.real)
+    return np.where(np.isinf(x), x, x + distance * direction).astype(x.dtype)
+
+
+def _off_the_edge(step: Step, nearby: Step) -> Callable[..., Array] | None:
+    """The op with the adjoint that it has nearby. Only what is at the kink may change sides."""
+    op, params, shares, side = step.op, step.params, _shares(step), list(nearby.inputs)
+    if op.kink == "absolute":
+        side[0] = np.where(_is_zero(step), side[0], raw(step.inputs[0]))
+    else:
+        losing = -np.inf if op.kink == "maximum" else np.inf
+        # A reduction's further inputs are ids, or an initial value that all slices share.
+        for i in range(len(side) if op.family == "elementwise" else 1):
+            is_tied = (shares[i] > 0) | np.isnan(raw(step.inputs[i]))
+            side[i] = np.where(is_tied, side[i], losing).astype(step.out.dtype)
+    sided = step._replace(out=op(*side, **params), inputs=side)
+    if all(old is None or (old == new).all() for old, new in zip(shares, _shares(sided))):
+        return None
+    return functools.partial(
+        _on_branch,
+        forward=functools.partial(op, **params),
+        adjoint=lambda g, wanted: op.adjoint(g, sided.out, wanted, *side, **params),
+    )
+
+
+_on_branch = Op(
+    "on_branch",
+    lambda *inputs, forward, adjoint: forward(*inputs),
+    lambda g, out, wanted, *inputs, forward, adjoint: adjoint(g, wanted),
+    reads="neither",
+)
+
+
+def _off_the_tip(step: Step, nearby: Step) -> Callable[..., Array] | None:
+    """A cone has no smooth branch, and its curvature is unbounded. So its inputs are put at a pole."""
+    leaving = _is_zero(step) & (nearby.out != 0)
+    if not leaving.any():
+        return None
+    masks = [share != 0 for share in _shares(nearby, leaving.astype(nearby.out.dtype))]
+
+    def at_pole(x: Array, mask: Array) -> Array:
+        return x + np.where(mask, np.sqrt(np.where(mask, x - raw(x), 1)), 0) if is_wrapper(x) else x
+
+    return lambda *inputs: step.op(*map(at_pole, inputs, masks), **step.params)
+
+
+def _sided_pullback(
+    tape: Tape, steps: list[Step], branches: Branches, results: Iterable[Key]
+) -> Callable[[Cotangents], Cotangents]:
+    side = Tape()
+    boxes = {key: Traced(x, side, key) for key, x in tape.arguments.items()}
+    side.start(tape.arguments)
+    try:
+        _replay(steps, boxes, branches, lambda x: x)
+    finally:
+        side.stop()
+    renamed = {key: boxes[key].key for key in results}
+    pull = Pullback(side, {renamed[key]: raw(boxes[key]) for key in results})
+    return lambda seeds: pull({renamed[key]: g for key, g in seeds.items()})
+
+
+def _replay(
+    steps: list[Step], values: dict[Key, Array], branches: Branches, form: Callable[[Any], Any]
+) -> None:
+    """Add the results of `steps` to the `values` of the arguments. Each input is taken in this `form`."""
+    for op, _, out_key, _, keys, _, inputs, params in steps:
+        xs = [form(x if key is None else values[key]) for key, x in zip(keys, inputs)]
+        out = branches[out_key](*xs) if out_key in branches else op(*xs, **params)
+        values.update(zip(as_tuple(out_key), map(form, as_tuple(out))))

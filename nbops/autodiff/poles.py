@@ -1,0 +1,160 @@
+"""The gradient where the chain rule meets 0 · inf.
+
+The ordinary pass lets a zero cotangent win, and leaves NaN where an infinite cotangent meets a zero slope.
+Either may be wrong, and a second pass mends both:
+
+- A zero that a mask or a constant put there is structural, and beats anything on either side.
+- A computed zero beats an infinity that stands for saturation: an overflow, or an infinite constant.
+- A computed zero against a pole, as in sqrt(v) ** 2 at 0, may stand for any slope. That gives NaN.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbops._array.piecewise import chosen_by
+from nbops._core import NUMPY_RULES, Array, is_device_array, is_wrapper, quotient, scale, untraced
+from nbops._core.scale import has_nan
+from nbops.autodiff.box import raw
+from nbops.autodiff.dependence import (
+    Dependence,
+    Parts,
+    at_finite_point,
+    each,
+    plain_gradients,
+)
+from nbops.autodiff.tape import Cotangents, Key, Step, Tape, as_tuple, like
+
+# These turn a cotangent of NaN into 0 only where they leave an element out, as extrema and linear ops do.
+_MASKING = (chosen_by, scale, quotient, NUMPY_RULES[np.multiply])
+
+
+class Pullback:
+    """`Tape.pull` under these rules, for a tape that ended in `results`."""
+
+    def __init__(self, tape: Tape, results: dict[Key, Array]) -> None:
+        self._tape, self._results = tape, results
+        self._swept: Dependence | None = None
+
+    def __call__(self, seeds: Cotangents) -> Cotangents:
+        suspects: dict[Any, Array] = {}
+        found = self._tape.pull(seeds.copy(), on_clash=functools.partial(_note, suspects))
+        if self._tape.places:  # on a GPU, for which the host waits just once
+            masks = (*suspects.values(), *(np.isnan(raw(g)) for g in found.values()))
+            if not sum(mask.any().astype(int) for mask in masks):
+                return found
+        has_gaps = any(map(has_nan, found.values()))
+        if not has_gaps and not suspects:
+            return found
+        used = {key: (untraced(g) != 0) | is_wrapper(g) for key, g in seeds.items()}
+        with np.errstate(all="ignore"):
+            # A value that is not finite may come of an underflow, whose zero must not pass for a mask.
+            mends = has_gaps and all((np.isfinite(self._results[key]) | ~used[key]).all() for key in used)
+            if not (mends or _may_be_used(self._tape.named_steps(), suspects, used)):
+                return found
+            poles = self._poles(used)
+        if not (mends or poles):
+            return found
+        careful = functools.partial(self._careful, poles, mends)
+        found = self._tape.pull(seeds.copy(), _with_adjoint(self._tape.named_steps(), careful))
+        return self._without_derivative_at_nan(found, seeds) if poles else found
+
+    def _without_derivative_at_nan(self, found: Cotangents, seeds: Cotangents) -> Cotangents:
+        """The next derivative of a NaN is NaN too, whatever zeros lie on the outer tapes."""
+        constants = (
+            x for step in self._tape.named_steps() for key, x in zip(step.keys, step.inputs) if key is None
+        )
+        values: list[Array] = [*seeds.values(), *self._tape.arguments.values(), *constants]
+        undefined = sum(x.sum().real for x in values if is_wrapper(x)) * np.nan
+        return {key: np.where(np.isnan(g), undefined, g).astype(g.dtype) for key, g in found.items()}
+
+    @property
+    def _dependence(self) -> Dependence:
+        if self._swept is None:  # once for all the rows of a Jacobian
+            self._swept = Dependence(self._tape)
+        return self._swept
+
+    def _poles(self, used: Cotangents) -> dict[Any, Parts]:
+        """By step, the inputs that sit at a pole and that no structural zero keeps from the result."""
+        poles, dependence = {}, self._dependence
+
+        def probe(step: Step, g: Any) -> Parts:
+            here, near = dependence.slopes(step, each(lambda g: g != 0, as_tuple(g)))
+            if not step.reads_values:
+                return each(raw, here)
+            if _any(found := dependence.poles(step, here, near)):
+                poles[step.out_key] = found
+            return each(lambda x, y: _depends(x, y).astype(np.float32), here, near)
+
+        self._tape.pull(_as_numbers(used, 1), _with_adjoint(self._tape.named_steps(), probe))
+        return poles
+
+    def _careful(self, poles: dict[Any, Parts], mends: bool, step: Step, g: Any) -> Sequence[Any]:
+        _, adjoint, out_key, out, _, wanted, inputs, params = step
+        gradients = adjoint(g, out, wanted, *inputs, **params)
+        if mends and step.reads_values and _any(broken := each(lambda g: ~np.isfinite(g), as_tuple(g))):
+            sound = like(g, each(lambda mask, g: np.where(mask, 0, g), broken, as_tuple(g)))
+            reached = each(_depends, *self._dependence.slopes(step, broken))
+            gradients = each(np.where, reached, gradients, adjoint(sound, out, wanted, *inputs, **params))
+        if out_key in poles:
+            gradients = each(
+                lambda pole, g: np.where(pole & np.isfinite(g), np.nan, g), poles[out_key], gradients
+            )
+        return gradients
+
+
+def _note(suspects: dict[Any, Array], step: Step, clashes: list[Array]) -> None:
+    """Keep the places in a step's result where a zero cotangent may have beaten a pole."""
+    if step.reads_values:
+        shape = step.results[0].shape
+        masks = (at_finite_point(step, mask) if mask.shape == shape else mask.any() for mask in clashes)
+        mask = functools.reduce(np.logical_or, masks)
+        if is_device_array(mask) or mask.any():  # a GPU is asked when the pass is over
+            suspects[step.out_key] = mask
+
+
+def _may_be_used(steps: list[Step], suspects: dict[Any, Array], used: Cotangents) -> bool:
+    """False if masks keep every suspect from the results, as is usual. This takes one cheap pass, in which
+    NaN marks what is used, over just the steps that follow from a suspect."""
+    suspects = {key: mask for key, mask in suspects.items() if mask.any()}
+    following: list[Step] = []
+    keys: set[Key] = set()
+    found: list[Array] = []
+    for step in steps if suspects else ():
+        if step.out_key in suspects or not keys.isdisjoint(step.keys):
+            following.append(step)
+            keys.update(as_tuple(step.out_key))
+
+    def mark(step: Step, g: Any) -> Sequence[Any]:
+        op, parts = step.op, [part for part in as_tuple(g) if part is not None]
+        if step.out_key in suspects:
+            found.extend((np.isnan(part) & suspects[step.out_key]).any() for part in parts)
+        if keys.isdisjoint(step.keys):
+            return ()
+        if not step.reads_values or op in _MASKING or op.kink in ("maximum", "minimum"):
+            return each(raw, plain_gradients(step, g))
+        marks = sum(parts[1:], parts[0]) if op.family == "elementwise" else sum(part.sum() for part in parts)
+        return (marks,) * len(step.keys)
+
+    Tape().pull(_as_numbers(used, np.nan), _with_adjoint(following, mark))
+    return any(found)
+
+
+def _with_adjoint(steps: list[Step], adjoint: Callable[[Step, Any], Sequence[Any]]) -> Iterator[Step]:
+    """The steps, last first, with `adjoint(step, g)` in place of their own."""
+    for step in reversed(steps):
+        yield step._replace(adjoint=lambda g, *_, step=step, **params: adjoint(step, g))
+
+
+def _as_numbers(masks: Cotangents, number: float) -> Cotangents:
+    return {key: np.where(mask, number, 0.0) for key, mask in masks.items()}
+
+
+def _any(masks: Parts) -> bool:
+    return any(mask is not None and mask.any() for mask in masks)
+
+
+def _depends(here: Array, near: Array) -> Array:
+    return (here != 0) | (near != 0)
