@@ -19,7 +19,9 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import compiler, serialize
+from numba.core import serialize
+
+from nbops._jit.internals import compile_result, pickled_state
 
 _IMPORT_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from nbops\S* import (?:\([^)]*\)|.*)", re.MULTILINE)
@@ -33,7 +35,7 @@ def cache_directory() -> Path:
 
 
 class KernelCache:
-    """What a Numba dispatcher asks of its `_cache`. Any failure here costs a compilation, no more."""
+    """What a Numba dispatcher asks of its cache. Any failure here costs a compilation, no more."""
 
     def __init__(self, name: str, modules: set[str]) -> None:
         self._name = name
@@ -75,10 +77,10 @@ class KernelCache:
 
     def _reduce(self, result: Any) -> Any:
         # Dynamic globals are addresses in this process.
-        return None if result.library.has_dynamic_globals else result._reduce()
+        return None if result.library.has_dynamic_globals else pickled_state(result)
 
     def _rebuild(self, context: Any, state: Any) -> Any:
-        return compiler.CompileResult._rebuild(context, *state)
+        return compile_result(context, state)
 
     def _path(self, signature: Any, context: Any) -> Path:
         versions = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)

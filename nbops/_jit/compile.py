@@ -16,6 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from nbops._jit.cache import KernelCache
+from nbops._jit.internals import set_cache, wrap_compilation
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,11 +38,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, _refuse_to_interpret)
     cache = cache_for(function, KernelCache)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    compiled._cache = cache
-    # Numba types the arguments before it takes its lock, while another compilation may be registering types.
-    compiled._compile_for_args = functools.partial(
-        _sheltered, global_compiler_lock(compiled._compile_for_args)
-    )
+    set_cache(compiled, cache)
+    wrap_compilation(compiled, _sheltered)
     return compiled
 
 
@@ -59,6 +57,8 @@ def _sheltered(compile_for: Callable[..., Any], *args: Any) -> Any:
 
     Inside Numba, a `KeyboardInterrupt` may be swallowed by a callback from LLVM, or leave a lock held.
     """
+    # Numba types the arguments before it takes its lock, while another compilation may be registering types.
+    compile_for = global_compiler_lock(compile_for)
     if threading.current_thread() is not threading.main_thread() or global_compiler_lock.is_locked():
         return compile_for(*args)
     _load_extensions()

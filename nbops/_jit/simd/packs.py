@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from nbops._jit.internals import struct_value
 from nbops._jit.simd.lanes import (
     REGISTER_BYTES,
     Lanes,
@@ -83,7 +84,7 @@ def _flat_view(context: Any, builder: Any, data: Any, size: Any, kind: Any) -> A
     itemsize = size.type(kind.dtype.bitwidth // 8)
     data = builder.bitcast(data, view.data.type)
     context.populate_array(view, data=data, shape=[size], strides=[itemsize], itemsize=itemsize, meminfo=None)
-    return view._getvalue()
+    return struct_value(view)
 
 
 def _view_word(aligns: bool) -> Callable[..., Any]:

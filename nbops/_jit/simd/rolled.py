@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
+from nbops._jit.internals import struct_value
 from nbops._jit.simd.lanes import word
 
 
@@ -33,7 +34,7 @@ def _emit_rolled(context: Any, builder: Any, signature: Any, args: Sequence[Any]
     state = context.make_helper(builder, signature.return_type)
     state.next, state.stop = cgutils.alloca_once_value(builder, start), stop
     state.step = step[0] if step else stop.type(1)
-    return state._getvalue()
+    return struct_value(state)
 
 
 @word(lambda start, stop, step=None: _Rolled(), _emit_rolled)

@@ -19,10 +19,18 @@ from numba import types
 from numba.core import cgutils, typing
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer,
+    infer_getattr,
+    infer_global,
+)
 from numba.extending import lower_builtin
 
 from nbops._jit.compile import Function, kernel
+from nbops._jit.internals import enable_allocation, screen_cached_code, struct_value
+from nbops._jit.stamp import holds_our_code, is_current, stamp
 
 #: An `Argument`, a `Call`, a constant, or a tuple of expressions.
 Expression = Any
@@ -49,7 +57,8 @@ def entry(function: Function) -> Function:
     compiled: Any = kernel(function)
     if isinstance(compiled, Dispatcher):
         # Options that are not set are inherited from the caller, and handed on to the loops.
-        compiled.targetoptions.update(fastmath=False, forceinline=False, _nrt=True, no_cpython_wrapper=True)
+        compiled.targetoptions.update(fastmath=False, forceinline=False, no_cpython_wrapper=True)
+        enable_allocation(compiled)
     return compiled
 
 
@@ -57,6 +66,7 @@ def declare(function: Callable[..., Any], translator: str, *first: Any) -> None:
     """Compile calls of `function` by the translator "module:name", which gets `first` and the arguments."""
 
     def translate(context: Any, kinds: dict[str, Any]) -> tuple[list[Argument], Expression]:
+        _prepare_for_parallel_loops()
         on_gpu = not isinstance(context, typing.Context)
         arguments = [Argument(name, kind, on_gpu) for name, kind in kinds.items()]
         given = {x.name: x for x in arguments if x.kind != types.none}
@@ -85,6 +95,7 @@ def declare(function: Callable[..., Any], translator: str, *first: Any) -> None:
     def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
         kinds = dict(zip(signature.pysig.parameters, signature.args))
         arguments, expression = translate(context.typing_context, kinds)
+        stamp(context, builder.module)
         return _Writer(context, builder, dict(zip(arguments, args))).result(expression)
 
     infer_global(function, types.Function(Template))
@@ -102,6 +113,31 @@ def lend_numpys_names(front: ModuleType) -> None:
         def generic_resolve(self, module: Any, name: str) -> Any:
             resolve = self.context.resolve_module_constants
             return resolve(module, name) or resolve(types.Module(library), name)
+
+
+@infer
+class _CacheScreen(AbstractTemplate):
+    """It types nothing. Each target makes one before it first reads a cache, whenever it was imported."""
+
+    key = "nbops.cache_screen"
+
+    def __init__(self, context: Any) -> None:
+        super().__init__(context)
+        screen_cached_code(_may_load)
+
+
+def _may_load(cached: bytes) -> bool:
+    if not holds_our_code(cached):
+        return True
+    _prepare_for_parallel_loops()
+    return is_current(cached)
+
+
+def _prepare_for_parallel_loops() -> None:
+    """Only in a program whose compiled code calls nbops."""
+    from nbops.interop._numba.parallel import keep_exceptions
+
+    keep_exceptions()
 
 
 def _type_of(context: Any, x: Expression) -> Any:
@@ -191,7 +227,7 @@ class _Writer:
         if isinstance(kind, types.Array):
             array = self.context.make_array(kind)(self.context, self.builder, value)
             array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
+            return struct_value(array)
         if isinstance(kind, types.BaseTuple):
             items = map(self._borrowed, kind, cgutils.unpack_tuple(self.builder, value, len(kind)))
             return self.context.make_tuple(self.builder, kind, list(items))

@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
+from nbops._jit.internals import struct_value
 from nbops._jit.simd.lanes import element_of, word
 
 _INTEGERS = types.Array(types.intp, 1, "C")
@@ -37,8 +38,8 @@ def _c_array(
         array, data=data, shape=shape, strides=strides[1:], itemsize=itemsize, meminfo=owner
     )
     if owner is not None:
-        context.nrt.incref(builder, kind, array._getvalue())
-    return array._getvalue()
+        context.nrt.incref(builder, kind, struct_value(array))
+    return struct_value(array)
 
 
 def _on_stack(context: Any, builder: Any, kind: Any, items: Sequence[Any]) -> Any:
