@@ -24,6 +24,18 @@ def _transform(x: np.ndarray, *, name: str, s: Shape, axes: Shape, norm: str) ->
     return getattr(scipy.fft, name)(x, s, axes, norm)
 
 
+def _transform_on_gpu(x: Array, *, name: str, s: Shape, axes: Shape, norm: Any) -> Array:
+    if name != "irfftn":
+        return getattr(np.fft, name)(x, s, axes, norm)
+    # cuFFT's real inverse is undefined unless its input is Hermitian. So do as NumPy does: transform the
+    # other axes first, and drop the imaginary part of each frequency that is its own mirror image.
+    n, axis = s[-1], axes[-1]
+    x = np.fft.ifftn(x, s[:-1], axes[:-1], norm) if len(axes) > 1 else x.copy()
+    if x.dtype.kind == "c":
+        x.imag.swapaxes(axis, 0)[:: n if n % 2 else n // 2] = 0
+    return np.fft.irfft(x, n, axis, norm)
+
+
 def _adjoint(
     g: Array, out: Array, wanted: Wanted, x: Array, *, name: str, s: Shape, axes: Shape, norm: str
 ) -> Gradients:
@@ -41,13 +53,7 @@ def _adjoint(
     return (with_items(np.zeros(x.shape, gradient.dtype), gradient[used], index=used),)
 
 
-_fourier = Op(
-    "fourier",
-    _transform,
-    _adjoint,
-    reads="neither",
-    cuda=lambda x, name, **options: getattr(np.fft, name)(x, **options),
-)
+_fourier = Op("fourier", _transform, _adjoint, reads="neither", cuda=_transform_on_gpu)
 
 
 def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:

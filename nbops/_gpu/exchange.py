@@ -1,37 +1,48 @@
 """The bridge for GPU arrays: into `DeviceArray`s and back, with no copy.
 
-nbops works on CuPy's current stream. The CUDA Array Interface and DLPack order that after the producer's
-stream on the way in, and before the consumer's on the way out.
+nbops works on CuPy's current stream, or on torch's for a call on tensors. That waits for each producer's
+stream on the way in, and the consumer's waits for it on the way out.
 """
 
 import contextlib
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from nbops._core import Call, GradientLostError, is_on_gpu
 from nbops._core.foreign import library_of
+from nbops._gpu import streams
 from nbops._gpu.array import DeviceArray, active, place_of
-from nbops._gpu.toolkit import SIMULATED, numba_cuda, xp
+from nbops._gpu.toolkit import SIMULATED, from_simulator, to_simulator, xp
 
 
 def adopt(x: Any) -> DeviceArray:
     """A view of another library's GPU array."""
-    if library_of(x) == "torch":
+    if SIMULATED:
+        return DeviceArray(from_simulator(x), _to_numba, x)
+    with active(_device_of(x)):
+        streams.refuse_capture()
+        if isinstance(x, xp.ndarray):
+            return DeviceArray(x, _to_cupy, x)
+        if library_of(x) != "torch":
+            origin = _to_numba if hasattr(x, "__cuda_ndarray__") else _to_cupy
+            return DeviceArray(streams.from_interface(x), origin, x)
         import torch
+
+        from nbops._gpu.tensors import from_tensor
 
         if x.requires_grad and torch.is_grad_enabled():
             raise GradientLostError("this call is outside torch's graph, and would lose a tensor's gradient")
-        with active(x.device.index):
-            return DeviceArray(xp.from_dlpack(x.detach().resolve_conj().resolve_neg()), _to_torch, x)
-    if SIMULATED:
-        return DeviceArray(x._ary, _to_numba, x)
+        return DeviceArray(from_tensor(x), _to_torch, x)
+
+
+def _device_of(x: Any) -> int:
     if isinstance(x, xp.ndarray):
-        return DeviceArray(x, _to_cupy, x)
-    # CuPy would copy it to the current device. An empty array has no address, and so no device.
+        return x.device.id
+    if library_of(x) == "torch":
+        return x.device.index
+    # An empty array has no address, and so no device.
     address, runtime = x.__cuda_array_interface__["data"][0], xp.cuda.runtime
-    with active(runtime.pointerGetAttributes(address).device if address else runtime.getDevice()):
-        return DeviceArray(xp.asarray(x), _to_numba if hasattr(x, "__cuda_ndarray__") else _to_cupy, x)
+    return runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
 
 
 def _to_cupy(data: Any) -> Any:
@@ -39,15 +50,13 @@ def _to_cupy(data: Any) -> Any:
 
 
 def _to_torch(data: Any) -> Any:
-    import torch
+    from nbops._gpu.tensors import to_tensor
 
-    return torch.from_dlpack(_forwards(data))
+    return to_tensor(_forwards(data))
 
 
 def _to_numba(data: Any) -> Any:
-    if SIMULATED:
-        return numba_cuda.cudadrv.devicearray.FakeCUDAArray(data)
-    return numba_cuda.as_cuda_array(_forwards(data))
+    return to_simulator(data) if SIMULATED else streams.to_numba(_forwards(data))
 
 
 def _forwards(data: Any) -> Any:
@@ -77,27 +86,43 @@ def _adopted(x: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _producers_stream(leaves: list[Any]) -> Iterator[None]:
-    """torch's current stream, for a call on its tensors: both allocators reuse memory in stream order."""
+def _on_torchs_stream(leaves: list[Any]) -> Iterator[None]:
+    """For a call on tensors. CuPy's arrays beside them belong to the stream that was current."""
     tensor = next((x for x in leaves if library_of(x) == "torch" and x.is_cuda), None)
     if tensor is None:
         yield
         return
-    import torch
+    from nbops._gpu.tensors import working_as_torch
 
-    stream = SimpleNamespace(
-        __cuda_stream__=lambda: (0, torch.cuda.current_stream(tensor.device).cuda_stream)
-    )
     # CuPy has a current stream for each device.
-    with active(tensor.device.index), xp.cuda.Stream.from_external(stream):
+    with active(tensor.device.index):
+        cupys = {streams.current() for x in leaves if isinstance(x, xp.ndarray)}
+        with working_as_torch(tensor.device), _producers_wait(cupys):
+            for stream in cupys:
+                streams.order(stream, streams.current())
+            yield
+
+
+@contextlib.contextmanager
+def _producers_wait(producers: set[int]) -> Iterator[None]:
+    """Once the call has returned, a producer may overwrite an argument, or read an `out`."""
+    try:
         yield
+    finally:
+        for stream in producers:
+            streams.order(streams.current(), stream)
+
+
+def _names_its_stream(x: Any) -> bool:
+    return not (SIMULATED or isinstance(x, xp.ndarray)) and library_of(x) == "gpu"
 
 
 def run(call: Call) -> Any:
     leaves = call.leaves()
-    with _producers_stream(leaves):
+    with _on_torchs_stream(leaves):
         adopted = {id(x): _adopted(x) for x in leaves}
-        with active(place_of(adopted.values())[0]):
+        producers = set(map(streams.producer_of, filter(_names_its_stream, leaves)))
+        with active(place_of(adopted.values())[0]), _producers_wait(producers):
             return hand_back(call.make(lambda x: adopted.get(id(x), x)))
 
 

@@ -64,10 +64,6 @@ class SimulatedCuda:
     def shfl_sync(self, mask: int, value: Any, lane: int) -> Any:
         return _thread.warp.exchange(self.laneid, value)[lane % _WARP]
 
-    def fma(self, x: Any, y: Any, z: Any) -> Any:
-        wide = np.longdouble
-        return np.result_type(x, y, z).type(wide(x) * wide(y) + wide(z))
-
 
 # The simulator has one launch at a time.
 _launching = threading.Lock()

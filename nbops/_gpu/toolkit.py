@@ -1,5 +1,6 @@
 """The only module that imports numba-cuda and CuPy, or knows their private names.
 
+`setup.cfg` caps numba-cuda's version, and `tests/gpu/compiled/test_launch.py` notices when a name changes.
 `xp` is the GPU's NumPy. Under Numba's simulator a device's memory is the host's, and NumPy stands in.
 """
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from nbops._jit.cache import KernelCache
 from nbops._jit.compile import cache_for
+from nbops._jit.internals import set_cache
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 
@@ -21,6 +23,12 @@ if _missing := [name for name in ("numba_cuda", "cupy") if not (SIMULATED or imp
     raise ImportError(
         f"nbops needs {' and '.join(_missing)} for a GPU array. Install nbops with the extra for your "
         "driver's CUDA version, nbops[cuda12] or nbops[cuda13]; or copy the array to the host"
+    )
+
+if not (SIMULATED or hasattr(np, "row_stack")):
+    raise ImportError(
+        f"a GPU array needs NumPy below 2.5, not {np.__version__}: numba-cuda uses row_stack, which NumPy "
+        "has removed. Install nbops[cuda12] or nbops[cuda13], which take an older NumPy"
     )
 
 from numba import cuda as numba_cuda  # noqa: E402
@@ -35,11 +43,19 @@ def simulated_launch() -> Any:
     return _get_kernel_context()
 
 
+def from_simulator(x: Any) -> np.ndarray:
+    return x._ary
+
+
+def to_simulator(data: np.ndarray) -> Any:
+    return numba_cuda.cudadrv.devicearray.FakeCUDAArray(data)
+
+
 def jit(function: Callable[..., Any], threads: int, resident: int) -> Any:
     """`cuda.jit`, with our disk cache. Without link-time optimisation, the PTX is the code that runs."""
     cache = cache_for(function, _CubinCache)
     compiled = numba_cuda.jit(function, lto=False, launch_bounds=(threads, resident))
-    compiled._cache = cache
+    set_cache(compiled, cache)
     return compiled
 
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 from tests.gpu.devices import HARDWARE, LAUNCHES, SIMULATED
@@ -14,6 +15,15 @@ from tests.gpu.devices import HARDWARE, LAUNCHES, SIMULATED
 # The tests in `compiled` need the real compiler and no GPU; the others need a GPU or the simulator.
 collect_ignore_glob = [] if HARDWARE or SIMULATED else [str(Path(__file__).with_name("test_*.py"))]
 collect_ignore = ["compiled"] if SIMULATED or not LAUNCHES else []
+
+
+def pytest_configure(config):
+    if HARDWARE:
+        # The extras admit releases of these that deprecate each other's names.
+        for category in "DeprecationWarning", "PendingDeprecationWarning", "FutureWarning":
+            config.addinivalue_line(
+                "filterwarnings", rf"ignore::{category}:(cuda|cupyx?|numba|nvmath|torch)\b.*"
+            )
 
 
 def type_on_hardware(x):
@@ -47,6 +57,12 @@ def note_launches(monkeypatch):
     monkeypatch.setattr(kernels.Kernel, "_start", noting)
 
 
+def assert_hermitian(a, n, axis, norm):
+    """cuFFT's real inverse is undefined for any other input."""
+    own_mirrors = [k for k in range(min(a.shape[axis], n // 2 + 1)) if 2 * k % n == 0]
+    assert not np.take(a, own_mirrors, axis).imag.any()
+
+
 def hold_numpy_to_cupy(monkeypatch):
     """The simulator's arrays are NumPy's. Refuse a function or an argument that CuPy lacks."""
     from nbops._gpu import array
@@ -60,7 +76,9 @@ def hold_numpy_to_cupy(monkeypatch):
             return theirs and ours
 
         def call(*args, **kwargs):
-            inspect.signature(theirs).bind(*args, **kwargs)
+            arguments = inspect.signature(theirs).bind(*args, **kwargs).arguments
+            if function.__name__.startswith("irfft"):
+                assert_hermitian(**arguments)
             return ours(*args, **kwargs)
 
         return call

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nbops
 from nbops import distributions, indexing, linalg, ragged, special
 from nbops._core import GradientLostError
 from tests.gpu.devices import HARDWARE
@@ -77,6 +78,23 @@ def test_another_stream():
         return [y]
 
     assert_same_on_both(compute)
+
+
+@pytest.mark.parametrize("function", [special.erf, nbops.grad(lambda x: special.erf(x).sum())])
+def test_record_stream_protects_a_result(function):
+    x, side = point("cuda"), torch.cuda.Stream()
+    expected, other = function(x).cpu(), -2 * x
+    y, matrix = function(x), torch.ones(8192, 8192, dtype=torch.float64, device="cuda")
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(5):
+            matrix @ matrix
+        late = y.clone()
+    y.record_stream(side)
+    del y
+    function(other)
+    side.synchronize()
+    assert torch.equal(late.cpu(), expected)
 
 
 def test_a_cpu_scalar_gets_its_gradient_on_the_cpu():

@@ -63,7 +63,7 @@ def test_machine_code_is_cached_for_each_dtype_and_device(driver):
     def compilations(dtype):
         kernel = Kernel(scale, 64, 1)
         start(kernel, dtype)
-        return kernel.compiled._cache_misses.total()
+        return kernel.compiled.stats.cache_misses.total()
 
     assert [compilations(dtype) for dtype in (np.float32, np.float32, np.float64)] == [1, 0, 1]
     compiled, loaded, other = (bytes(call.args[0].code) for call in driver.load.call_args_list)
