@@ -1,6 +1,7 @@
 """The five hot kernels beside NumPy and SciPy: their speed, and their errors."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import scipy.linalg
@@ -14,6 +15,8 @@ FIVE_KERNELS = (
     r"^(betainc, 1e6$|linalg.(lu_factor|solve), (100000×4×4|10000×16×16)$|(linalg.)?toeplitz, 2048²"
     r"|repeat, 1e6|sequence_mask|Categorical.cdf, 100000×64$)"
 )
+
+as_fractions = np.frompyfunc(Fraction, 1, 1)
 
 
 def binomial_tail(a, b, k):
@@ -32,12 +35,13 @@ def errors(rng):
         lambda f: np.max(abs(f(a, b, k / 1024) / tails - 1)),
     )
 
-    matrices, sides = rng.normal(size=(10_000, 8, 8)), rng.normal(size=(10_000, 8, 1))
+    matrices, sides = rng.normal(size=(1000, 8, 8)), rng.normal(size=(1000, 8, 1))
 
     def backward_error(solve):
         x = solve(matrices, sides)
         scale = abs(matrices).sum(-1).max(-1) * abs(x).max((-2, -1))
-        return np.max(abs(matrices.astype(np.longdouble) @ x - sides).max((-2, -1)) / scale)
+        residuals = (as_fractions(matrices) @ as_fractions(x) - as_fractions(sides)).astype(float)
+        return np.max(abs(residuals).max((-2, -1)) / scale)
 
     yield "solve, backward", (linalg.solve, np.linalg.solve), backward_error
 

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -38,16 +39,26 @@ def every_kind_of_float(dtype):
     )
 
 
+def error_in_ulps(name, x, got):
+    with mpmath.workprec(100):
+        exact = getattr(mpmath, name)(float(x))
+        return abs(exact - float(got)) / float(np.spacing(abs(type(got)(exact))))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(("name", "ulps"), [("exp", 1), ("log", 1), ("expm1", 2), ("log1p", 2)])
 def test_elementary_functions_against_extended_precision(name, ulps, dtype):
     x = every_kind_of_float(dtype)
     got = on_vectors(getattr(simd, name))(x)
     with np.errstate(all="ignore"):
-        exact = getattr(np, name)(x.astype(np.longdouble))
-        rounded = exact.astype(dtype)
+        nearly = getattr(np, name)(x.astype(np.float64))
+        rounded = nearly.astype(dtype)
         ordinary = np.isfinite(rounded) & (x != 0)
-        assert np.max(abs(got - exact)[ordinary] / np.spacing(abs(rounded[ordinary]))) <= ulps
+        distance = abs(got - nearly) / np.spacing(abs(rounded))
+    # mpmath is too slow for every point. It judges a sample, and all that an ulp of NumPy's could hide.
+    is_near = distance <= ulps - np.finfo(np.float64).eps / np.finfo(dtype).eps
+    chosen = np.flatnonzero(ordinary & (~is_near | (np.arange(x.size) % 200 == 0)))
+    assert all(error_in_ulps(name, x[i], got[i]) <= ulps for i in chosen)
     assert_array_equal(got[~ordinary], rounded[~ordinary])
     assert_array_equal(np.signbit(got[x == 0]), np.signbit(rounded[x == 0]))
     assert_array_equal(on_scalars(getattr(simd, name))(x), got)
