@@ -1,4 +1,6 @@
+import argparse
 import importlib
+import os
 import pkgutil
 import re
 import statistics
@@ -59,26 +61,44 @@ def measure(row, bandwidth):
     return row.label, f"{1e3 * ours:.3f}", *cells, share, row.target
 
 
-def main(pattern=""):
+def rows(pattern):
+    """Those with a target come first, in case time runs out."""
+    modules = [found.name for found in pkgutil.iter_modules(asv_bench.gpu.__path__) if found.name[0] != "_"]
+    named = [(name, row) for name in modules for row in importlib.import_module(f"asv_bench.gpu.{name}").ROWS]
+    chosen = [row for name, row in named if re.search(pattern, f"{name} {row.label}")]
+    return sorted(chosen, key=lambda row: not row.target)
+
+
+def main(pattern, journal):
     bandwidth = copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}, CuPy {cupy.__version__}, torch {torch.__version__}")
     print(f"A device copy moves {bandwidth / 1e12:.2f} TB/s. A ratio is the peer's time over ours.\n")
     print("| Work | ms | CuPy | torch | Of a copy's bandwidth | Target |\n|---|---|---|---|---|---|")
-    failed = False
-    for found in pkgutil.iter_modules(asv_bench.gpu.__path__):
-        if found.name.startswith("_"):
+    journal.seek(0)
+    done, failed = {line.split(" | ")[0].removeprefix("| "): line for line in journal}, False
+    for row in rows(pattern):
+        if row.label in done:
+            print(done[row.label], end="")
             continue
-        for row in importlib.import_module(f"asv_bench.gpu.{found.name}").ROWS:
-            if re.search(pattern, f"{found.name} {row.label}"):
-                try:
-                    print("|", " | ".join(measure(row, bandwidth)), "|", flush=True)
-                except Exception as error:  # time on a GPU is too dear to lose the other rows
-                    print(f"| {row.label} | failed: {error!r} |", flush=True)
-                    failed = True
-                cupy.get_default_memory_pool().free_all_blocks()
-                torch.cuda.empty_cache()
+        try:
+            cells = measure(row, bandwidth)
+        except Exception as error:  # time on a GPU is too dear to lose the other rows
+            print(f"| {row.label} | failed: {error!r} |", flush=True)
+            failed = True
+        else:
+            for file in sys.stdout, journal:
+                print("|", " | ".join(cells), "|", file=file, flush=True)
+        cupy.get_default_memory_pool().free_all_blocks()
+        torch.cuda.empty_cache()
     return failed
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser("python -m asv_bench.gpu")
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the rows to time")
+    parser.add_argument(
+        "--journal", default=os.devnull, help="a file of finished rows, which are not timed again"
+    )
+    options = parser.parse_args()
+    with open(options.journal, "a+", encoding="utf-8") as journal:
+        sys.exit(main(options.pattern, journal))

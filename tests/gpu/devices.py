@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import warnings
 
 import numba
 import numpy as np
@@ -15,7 +16,10 @@ SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 def has_gpu():
     if SIMULATED or not all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
         return False
-    import cupy
+    # A library's warnings about its own imports are no failure of ours.
+    with warnings.catch_warnings(action="ignore"):
+        import cupy
+        import numba.cuda  # noqa: F401
 
     return cupy.cuda.is_available()
 

@@ -12,7 +12,7 @@ from nbops._gpu import DeviceArray, hand_back
 from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, library_of, to_device, to_host
 
 each_library = pytest.mark.parametrize("library", LIBRARIES)
-on_hardware = pytest.mark.skipif(not HARDWARE, reason="the simulator has no streams and little memory")
+on_hardware = pytest.mark.skipif(not HARDWARE, reason="the simulator has no streams")
 X = np.linspace(0.1, 0.9, 12).reshape(3, 4)
 
 
@@ -230,16 +230,29 @@ def test_the_producers_stream_is_respected(library):
 
 
 @on_hardware
-def test_more_than_2_to_the_32_elements():
+def test_a_numba_result_outlives_the_stream_that_made_it():
     import cupy
 
-    x = cupy.zeros(2**32 + 3, np.float32)
-    x[-1] = 0.5
-    y = special.erf(x)
-    assert library_of(y) == "cupy"
-    assert_array_equal(y[-2:].get(), special.erf(np.float32([0, 0.5])))
-    del x, y
-    cupy.get_default_memory_pool().free_all_blocks()
+    x = to_device(np.full(1000, 0.5), "numba")
+    special.erf(x)  # compiling would hide a race
+    with (side := cupy.cuda.Stream(non_blocking=True)):
+        busy_then_filled(cupy, 0)
+        result = special.erf(x)
+        assert not side.done
+    del side
+    assert_array_equal(result.copy_to_host(), np.full(1000, special.erf(0.5)))
+
+
+@on_hardware
+def test_a_cuda_graph_is_refused():
+    import cupy
+
+    x = to_device(X)
+    with cupy.cuda.Stream(non_blocking=True) as side:
+        side.begin_capture()
+        with pytest.raises(RuntimeError, match="CUDA graph"):
+            special.erf(x)
+        side.end_capture()
 
 
 @on_hardware

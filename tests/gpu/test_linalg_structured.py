@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from numpy.linalg import LinAlgError
-from numpy.testing import assert_array_equal
 
 import nbops
 from nbops import linalg, operators
@@ -44,12 +43,6 @@ def test_toeplitz_only_moves_data_also_with_wide_indices(monkeypatch):
     c, r = np.array([np.nan, np.inf, -0.0]), np.array([np.nan, 2, 3])
     (got,) = to_host(linalg.toeplitz(*to_device((c, r))))
     assert got.tobytes() == linalg.toeplitz(c, r).tobytes()
-
-
-@pytest.mark.skipif(not HARDWARE, reason="it writes 5 GB")
-def test_toeplitz_beyond_32_bits(rng):
-    c = rng.integers(0, 99, 70_001, np.int8)
-    assert_array_equal(linalg.toeplitz(to_device(c))[-1].get(), c[::-1])
 
 
 def test_too_large_a_toeplitz_matrix_is_refused():

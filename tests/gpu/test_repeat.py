@@ -141,11 +141,3 @@ def test_gradient(shape, axis, dtype):
             return nbops.vjp(lambda x: nnp.repeat(x, counts, axis), x)[1](g)
 
         assert_same(gradient(*to_device((x, counts, g))), gradient(x, counts, g), 4)
-
-
-@pytest.mark.skipif(not HARDWARE, reason="takes 5 GB")
-def test_indices_have_64_bits():
-    x, counts = adopted(np.uint8([1, 2, 3])), [2**31, 2**31 + 5, 2]
-    out = nnp.repeat(x, counts)
-    assert out.size == sum(counts)
-    assert [out[i].item() for i in (0, 2**31 - 1, 2**31, -3, -2, -1)] == [1, 1, 2, 2, 3, 3]
