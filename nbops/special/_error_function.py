@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand, portable, scale
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
 from nbops.special._lanewise import loop_of, unary
+
+# The textbook form of log Φ's third derivative is off by x⁴ eps on the left. Beyond this x, a continued
+# fraction of so many levels is exact to rounding.
+_FAR_LEFT, _LEVELS = -5.0, 40
 
 
 @portable
@@ -74,7 +79,7 @@ def ndtr(x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
-    """log Φ(x), accurate also where Φ underflows or rounds to 1, as are its first two derivatives.
+    """log Φ(x), accurate also where Φ underflows or rounds to 1, as are its derivatives.
 
     Parameters
     ----------
@@ -121,9 +126,22 @@ def ndtri(p: ArrayLike, out: Any = None) -> Array:
 
 
 def _log_ndtr_third_derivative(x: Array, curvature: Array) -> Array:
+    far = x < _FAR_LEFT
     # From r' = -r (x + r).
     slope = _log_ndtr_slope(x)
-    return -scale(curvature, x + slope) - scale(1 + curvature, slope)
+    result = -scale(curvature, x + slope) - scale(1 + curvature, slope)
+    return np.where(far, _third_cumulant(np.where(far, -x, -_FAR_LEFT)), result) if far.any() else result
+
+
+def _third_cumulant(t: Array) -> Array:
+    """That of the density exp(-t s - s² / 2) on s > 0, whose integral is Φ(-t) / φ(t).
+
+    By parts, the ratios of its successive moments obey r[k] = k / (t + r[k + 1]).
+    """
+    first = second = third = 0.0
+    for k in range(_LEVELS, 0, -1):
+        first, second, third = k / (t + first), first, second
+    return first * (second * (third - 3 * first) + 2 * first * first)
 
 
 _erf: Op = unary("erf", loop_of(double.erf, single.erf), lambda x, _: _erf_slope(x), 1.2, "inputs")

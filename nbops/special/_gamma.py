@@ -16,10 +16,16 @@ from nbops._core import (
     chain_rule,
     elementwise,
     portable,
+    untraced,
 )
 from nbops.special._cpu import log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
 from nbops.special._lanewise import loop_of, unary
+
+# Over a step of this share of the distance to a pole, a difference of polygammas loses 3 digits, and so does
+# Gauss's rule with its two nodes.
+_SHORT_STEP = 1e-3
+_GAUSS_NODES = (0.5 - 12**-0.5, 0.5 + 12**-0.5)
 
 
 @portable
@@ -104,7 +110,7 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
 
 @portable
 def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
-    """log |B(a, b)|. Neither it nor its first two derivatives cancel for huge or lopsided arguments.
+    """log |B(a, b)|. Neither it nor its derivatives cancel for huge or lopsided arguments.
 
     Parameters
     ----------
@@ -145,7 +151,14 @@ def _digamma_difference_partials(out: Array, wanted: Wanted, a: Array, b: Array)
 
 def _trigamma_difference_partials(out: Array, wanted: Wanted, a: Array, b: Array) -> Gradients:
     at_sum = polygamma(2, a + b)
-    return at_sum - polygamma(2, a) if wanted[0] else None, at_sum
+    if not wanted[0]:
+        return None, at_sum
+    difference, plain = at_sum - polygamma(2, a), untraced(a)
+    short = abs(untraced(b)) < _SHORT_STEP * np.where(plain > 0, plain, abs(plain - np.rint(plain)))
+    if short.any():
+        mean_slope = sum(polygamma(3, a + node * b) for node in _GAUSS_NODES) / 2
+        difference = np.where(short, b * mean_slope, difference)
+    return difference, at_sum
 
 
 def _large(name: str, function: Any, partials: Any, cost_ns: float) -> Op:

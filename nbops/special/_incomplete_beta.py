@@ -22,6 +22,10 @@ from nbops._core import (
 from nbops.autodiff.traced import Traced
 from nbops.special._cpu.beta.loops import GRADIENT, HESSIAN, LOG, MIRRORED, UPPER, VALUE
 
+# A second derivative in a shape that is this small, beside 1 and the other shape, has lost 6 digits. Over
+# such a step it is straight to 12.
+_TINY_SHAPE = 1e-6
+
 
 @portable
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
@@ -190,8 +194,25 @@ def _partials_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inp
     rows = [(slope,) for slope in out[1:]]
     if any(cotangent is not None for cotangent in g[1:]):
         aa, ab, bb, ax, bx, xx = _hessian(*inputs)
+        aa, bb = _curvature(aa, out[1], 0, *inputs), _curvature(bb, out[2], 1, *inputs)
         rows = [row + more for row, more in zip(rows, [(aa, ab, ax), (ab, bb, bx), (ax, bx, xx)])]
     return (*(contract(g, row) if want else None for want, row in zip(wanted, rows)), None)
+
+
+def _curvature(curvature: Array, slope: Array, which: int, *inputs: Array) -> Array:
+    """The second derivative in shape `which`, extrapolated from larger shapes where that one is tiny."""
+    plain = [untraced(x) for x in inputs]
+    shape, step = plain[which], _TINY_SHAPE * np.minimum(plain[1 - which], np.float64(1))
+    # The log of a tail that vanishes with the shape has a slope of 1 / shape, and loses nothing.
+    tiny = (shape < step) & (abs(untraced(slope)) * step < 0.5)
+    if not tiny.any():
+        return curvature
+
+    def moved(steps: int) -> Array:
+        return _hessian(*plain[:which], shape + steps * step, *plain[which + 1 :])[2 * which]
+
+    extrapolated = (2 * moved(1) - moved(2)).astype(curvature.dtype)
+    return np.where(tiny & np.isfinite(extrapolated), extrapolated, curvature)
 
 
 # Each takes a, b, x and a form. The form is a Python int or has the dtype of x, so it widens no result.

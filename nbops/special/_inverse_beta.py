@@ -17,12 +17,17 @@ from nbops._core import (
     scale,
     untraced,
 )
+from nbops.autodiff import vjp
 from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
 from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER
+from nbops.special._gamma import betaln
 from nbops.special._incomplete_beta import contract, nearer_end, operands, partials
+from nbops.special._monomial import monomial
 
 # The derivatives are taken at the rounded root. With both shapes above this, the peak is a few floats wide.
 _UNRESOLVED_SHAPE = 1e30
+# Beside an end the root is like p^(1 / shape). Under this shape, two derivatives of that vanish with it.
+_FLAT_SHAPE = 0.1
 
 
 @portable
@@ -105,12 +110,38 @@ def _both_ends_adjoint(
     by_log = np.where(unresolved, np.nan, np.where(y < x, -unit, unit)) / by_mantissa
     # A root at an end stays there whatever the shapes, although the density may vanish there.
     per_shape, g_x = np.where(at_end, 0, -by_log), contract(g, (-1, 1))
-    return (
-        scale(g_x, scale(per_shape, by_a)) if wanted[0] else None,
-        scale(g_x, scale(per_shape, by_b)) if wanted[1] else None,
-        scale(g_x, by_log / np.where(inner, p, 1)) if wanted[2] else None,
-        None,
+    slopes = [
+        scale(per_shape, by_a) if wanted[0] else None,
+        scale(per_shape, by_b) if wanted[1] else None,
+        by_log / np.where(inner, p, 1) if wanted[2] else None,
+    ]
+    if np.count_nonzero(at_end):
+        slopes = _with_slopes_at_ends(slopes, at_end, y < x, a, b, p, form)
+    return *(None if slope is None else scale(g_x, slope) for slope in slopes), None
+
+
+def _with_slopes_at_ends(
+    slopes: list[Array], at_end: Array, at_one: Array, a: Array, b: Array, p: Array, form: int
+) -> list[Array]:
+    """Where the root is 0 or 1, implicit derivatives are 0 / 0. Those of its series take their place."""
+    at_end = (
+        at_end & (np.where(at_one, untraced(b), untraced(a)) >= _FLAT_SHAPE) & (a < np.inf) & (b < np.inf)
     )
+
+    def root(a: Array, b: Array, p: Array) -> Array:
+        mass = np.where(at_one == (form == UPPER), p, 1 - p)
+        return np.where(at_one, -1, 1) * _small_root(np.where(at_one, b, a), np.where(at_one, a, b), mass)
+
+    series, pullback = vjp(root, *(np.where(at_end, x, np.float64(0.5)) for x in (a, b, p)))
+    pairs = zip(slopes, pullback(np.ones_like(untraced(series))))
+    return [None if slope is None else np.where(at_end, limit, slope) for slope, limit in pairs]
+
+
+def _small_root(a: Array, b: Array, p: Array) -> Array:
+    """The x at which I_x(a, b) = p: two terms of its series in (p a B(a, b))^(1 / a)."""
+    log_factor = (np.log(a) + betaln(a, b)) / a
+    second = (b - 1) / (a + 1) * np.exp(2 * log_factor)
+    return monomial(np.exp(log_factor), p, 1 / a) + monomial(second, p, 2 / a)
 
 
 _root = elementwise("betaincinv", ROOT, _root_adjoint, cost_ns=100, only_double=True, reads="inputs")

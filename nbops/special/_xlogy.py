@@ -64,15 +64,15 @@ def xlog1py(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
 
 
 def _xlogy_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
-    return np.log(y) if wanted[0] else None, _xdivy(x, y) if wanted[1] else None
+    return np.log(y) if wanted[0] else None, xdivy(x, y) if wanted[1] else None
 
 
 def _xlog1py_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
-    return np.log1p(y) if wanted[0] else None, _xdivy(x, 1 + y) if wanted[1] else None
+    return np.log1p(y) if wanted[0] else None, xdivy(x, 1 + y) if wanted[1] else None
 
 
 def _xdivy_partials(out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
-    return np.divide(1, y) if wanted[0] else None, -_xdivy(out, y) if wanted[1] else None
+    return np.divide(1, y) if wanted[0] else None, -xdivy(out, y) if wanted[1] else None
 
 
 _xlogy = elementwise(
@@ -81,7 +81,7 @@ _xlogy = elementwise(
 _xlog1py = elementwise(
     "xlog1py", loop_of(products.xlog1py), chain_rule(_xlog1py_partials), cost_ns=1.2, reads="inputs"
 )
-# Not `where(x == 0, 0, x / y)`, whose derivative in x would be 0 there.
-_xdivy = elementwise("xdivy", native_loop(products.xdivy), chain_rule(_xdivy_partials), cost_ns=0.7)
+#: x / y, but 0 where x is 0. Not `where(x == 0, 0, x / y)`, whose derivative in x would be 0 there.
+xdivy = elementwise("xdivy", native_loop(products.xdivy), chain_rule(_xdivy_partials), cost_ns=0.7)
 
 SCIPY_RULES.update(xlogy=xlogy, xlog1py=xlog1py)

@@ -72,6 +72,10 @@ def test_weights_and_signs(length):
     check(special.logsumexp, x[:5, 0], b=-2.0, ulps=8)
 
 
+def test_weights_of_any_size():
+    check(special.logsumexp, np.array([[0.0, -800], [0, 0]]), 1, [[1e-300, 1e300], [1e308, 1e308]], ulps=8)
+
+
 def test_weights_broadcast_against_the_terms():
     rng = np.random.default_rng(0)
     check(special.logsumexp, rng.random((3, 1)), 0, rng.uniform(1, 2, (2, 1, 4)), keepdims=True, ulps=8)

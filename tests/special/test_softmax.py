@@ -247,6 +247,32 @@ def test_bad_arguments(name):
         function(np.ma.ones(2))
 
 
+@pytest.mark.parametrize("length", [2, 300, 100_000])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([0, -800], [1e-300, 1e300]),
+        ([0, 0], [1e308, 1.5e308]),
+        ([0, -700], [5e-324, 1e-20]),
+        ([0, -1300], [1e-300, -1e300]),
+    ],
+)
+def test_weights_of_any_size(a, b, length):
+    total = sum(mpf(weight) * mp.exp(x) for x, weight in zip(a, b))
+    wide_a, wide_b = np.zeros((2, length))
+    wide_a[[0, -1]], wide_b[[0, -1]] = a, b
+    size, sign = special.logsumexp(wide_a, b=wide_b, return_sign=True)
+    assert_allclose([size, sign], [float(mp.log(abs(total))), float(mp.sign(total))], rtol=1e-14)
+
+
+def test_gradient_with_weights_of_any_size():
+    gradient = nbops.grad(lambda a, b: special.logsumexp(a, b=b))
+    assert_allclose(gradient(np.zeros(2), [1e308, 1.5e308]), [0.4, 0.6], rtol=1e-12)
+    assert_allclose(
+        gradient(np.array([0.0, -800]), [1e-300, 1e300]), [np.exp(800 - 600 * np.log(10)), 1], 1e-12
+    )
+
+
 def test_weights_of_a_wrong_shape():
     with pytest.raises(ValueError, match=r"\(2,\), \(3,\)"):
         special.logsumexp(np.ones(2), b=np.ones(3))

@@ -15,6 +15,11 @@ from nbops.special._cpu.decay import decay
 from nbops.special._cpu.panels import WIDTH, vector
 from nbops.special._cpu.slicewise import Panels, Summary, slicewise, summing
 
+#: Weights from 1 / `HEAVY` to `HEAVY` have a finite sum, in which a term whose exponential underflows is
+#: negligible. A factor of `SHIFT` brings any other into that range.
+HEAVY, SHIFT = 2.0**474, 2.0**600
+LOG_SHIFT = math.log(SHIFT)
+
 
 def merge_peaks(peak: np.ndarray, ties: np.ndarray, rest: np.ndarray) -> Summary:
     """One summary from those of blocks, which lie along the last axis."""
@@ -109,10 +114,22 @@ _weighted_sums = summing(_weighted_terms)
 
 
 @inline
+def rebalanced(x: Value, weight: Value) -> tuple[Value, Value]:
+    """The same term weight · exp(x), with a weight that is not extreme. One of 0 masks its element."""
+    heavy, light = abs(weight) > HEAVY, abs(weight) < 1 / HEAVY
+    x = where(heavy, x + LOG_SHIFT, where(light, x - LOG_SHIFT, x))
+    weight = where(heavy, weight * (1 / SHIFT), where(light, weight * SHIFT, weight))
+    return where(weight == 0.0, -math.inf, x), weight
+
+
+@inline
 def _summarise_weighted(panels: Panels, like: Value) -> Summary:
     for k in range(0, panels.size, WIDTH):
-        ignored = load(panels.last, k, vector()) == 0.0
-        store(panels.first, k, where(ignored, -math.inf, load(panels.first, k, vector())))
+        weight = load(panels.last, k, vector())
+        if simd.any_lane((abs(weight) > HEAVY) | (abs(weight) < 1 / HEAVY)):
+            x, weight = rebalanced(load(panels.first, k, vector()), weight)
+            store(panels.first, k, x)
+            store(panels.last, k, weight)
     peak = _peak(panels)
     ties, rest, _ = _weighted_sums(panels, peak, like)
     return peak, ties, rest

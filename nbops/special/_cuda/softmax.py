@@ -12,7 +12,7 @@ from nbops._gpu.slices import State, across_team
 from nbops._jit import inline
 from nbops._jit.simd import larger, muladd, where
 from nbops.special._cpu.decay import decay
-from nbops.special._cpu.softmax import finish_logsumexp, finish_weighted, log_total, merge_peaks
+from nbops.special._cpu.softmax import finish_logsumexp, finish_weighted, log_total, merge_peaks, rebalanced
 from nbops.special._cpu.softmax_pullback import merge_sums, product, split
 from nbops.special._cuda.slicewise import Method, run, slicewise_kernel
 
@@ -50,7 +50,7 @@ def _summariser(
         highest = xs.dtype.type(-math.inf)
         for k in range(len(xs)):
             if weighted:
-                xs[k] = where(weights[k] == 0, -math.inf, xs[k])
+                xs[k], weights[k] = rebalanced(np.float64(xs[k]), np.float64(weights[k]))
             highest = max(highest, xs[k])  # a NaN is passed over here, and spoils the rest
         (peak,) = _team_peak(teams, (np.float64(highest),))
         highest, ties, rest = xs.dtype.type(peak), np.float64(0), np.float64(0)
