@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, beside, shape_of, untraced
+from nbops.special._xlogy import xdivy
 
 _TRUTHS = (np.bool_, bool)
 _DOUBLES = (np.float64, float)
@@ -81,4 +82,6 @@ def chosen(shape: tuple[int, ...], index: tuple[np.ndarray, ...], *operands: Arr
 
 def quotient(top: Array, bottom: Array) -> Array:
     """top / bottom, with 0 / 0 = 0: the slope of a term such as k · log(x), which is absent for k = 0."""
-    return top / overlaid(bottom, (top == 0) & (bottom == 0), 1.0)
+    absent = (top == 0) & (bottom == 0)
+    # A traced top does not stay 0, so no mask may stand for it.
+    return xdivy(top, bottom) if is_traced(top) and possibly(absent) else top / overlaid(bottom, absent, 1.0)

@@ -14,8 +14,10 @@ from nbops._core import (
     Shape,
     Wanted,
     elementwise,
+    has_zero,
     is_device_array,
     scale,
+    untraced,
 )
 from nbops._jit import lanewise
 from nbops.distributions._arrays import overlaid, where
@@ -23,7 +25,7 @@ from nbops.distributions._base import as_result
 from nbops.distributions._chance import Trials
 from nbops.distributions._cpu import bernoulli as loops
 from nbops.distributions._ragged import takes_ragged
-from nbops.special import expit
+from nbops.special import expit, xlog1py, xlogy
 
 
 class Bernoulli(Trials):
@@ -94,6 +96,8 @@ class Bernoulli(Trials):
         return np.multiply(*self._shares(chance))
 
     def _entropy(self, chance: Array) -> Array:
+        if not self._from_logits:
+            return 0.0 - xlogy(chance, chance) - xlog1py(1 - chance, -chance)
         total = 0.0
         for k, share in zip((1.0, 0.0), self._shares(chance)):
             log_share = self._log_prob_inside(k, chance)
@@ -105,21 +109,28 @@ class Bernoulli(Trials):
 
 
 def _fused(
-    name: str, forward: Callable[..., Any], backward: Callable[..., Any], curvature: Callable[..., Array]
+    given: str, forward: Callable[..., Any], backward: Callable[..., Any], curvature: Callable[..., Array]
 ) -> Op:
     """A log-probability `forward(k, chance)`, whose adjoint is the one kernel `backward(g, k, chance)`."""
+
+    def pulled(g: Array, k: Array, chance: Array) -> Array:
+        # The slope in a probability has poles. A zero cotangent must meet them in `scale`, not in the kernel.
+        if given == "probs" and (is_device_array(untraced(g)) or has_zero(untraced(g))):
+            return scale(g, gradient(1.0, k, chance))
+        return gradient(g, k, chance)
 
     def second_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, k: Array, chance: Array) -> Gradients:
         bend = where((k == 0) | (k == 1), curvature(k, chance), 0) if wanted[2] else None
         return (
-            gradient(h, k, chance) if wanted[0] else None,
+            pulled(h, k, chance) if wanted[0] else None,
             None,
             scale(scale(h, g, either=True), bend) if wanted[2] else None,
         )
 
     def adjoint(g: Array, out: Array, wanted: Wanted, k: Array, chance: Array) -> Gradients:
-        return None, gradient(g, k, chance)
+        return None, pulled(g, k, chance)
 
+    name = f"bernoulli_{given}_log_prob"
     gradient = elementwise(
         f"{name}_gradient", lanewise(backward), second_adjoint, cost_ns=1.5, reads="inputs"
     )
@@ -127,13 +138,13 @@ def _fused(
 
 
 _from_logits = _fused(
-    "bernoulli_logits_log_prob",
+    "logits",
     loops.log_prob_from_logit,
     loops.adjoint_from_logit,
     lambda k, logits: -expit(logits) * expit(-logits),
 )
 _from_probs = _fused(
-    "bernoulli_probs_log_prob",
+    "probs",
     loops.log_prob_from_prob,
     loops.adjoint_from_prob,
     lambda k, p: -1 / where(k == 0, 1 - p, p) ** 2,

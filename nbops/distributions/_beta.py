@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import is_traced, patched, quotient
+from nbops.distributions._arrays import is_traced, quotient
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import log_density_op, logit_beta_entropy, shares
 from nbops.distributions._cpu import log_densities
 from nbops.distributions._domains import SHAPE
-from nbops.distributions._scalar import POWER_VISIBLE, Continuous
-from nbops.special import betaincinv, betaln
+from nbops.distributions._edges import prob_beside_edge
+from nbops.distributions._scalar import Continuous
+from nbops.special import betaincinv
 from nbops.special._gamma import digamma_difference
 from nbops.special._incomplete_beta import beta_tail
 
@@ -47,19 +48,17 @@ class Beta(Continuous):
         return _log_prob(x, a, b)
 
     def _prob_inside(self, x: Array, a: Array, b: Array) -> Array:
-        def by_powers(x: Array, a: Array, b: Array) -> Array:
-            return x ** (a - 1) * (1 - x) ** (b - 1) * np.exp(-betaln(a, b))
-
         result = super()._prob_inside(x, a, b)
-        vanishes = is_traced(x) and (result == 0) & (
-            (x == 0) & (a <= POWER_VISIBLE) | (x == 1) & (b <= POWER_VISIBLE)
-        )
-        return patched(result, vanishes, by_powers, x, a, b)
+        if is_traced(x):
+            for from_end in ((x, a, b), (1 - x, b, a)):
+                result = prob_beside_edge(result, _log_prob, lambda a, b: (a - 1, 1.0, b - 1), *from_end)
+        return result
 
     def _tail_inside(self, x: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
         return beta_tail(a, b, x, 1 - x, upper=upper, log=log)
 
-    def _quantile_inside(self, p: Array, a: Array, b: Array, precision: np.dtype) -> Array:
+    def _quantile(self, p: Array, *shapes: Array, precision: np.dtype) -> Array:
+        a, b = shapes
         return betaincinv(a, b, p)
 
     def _mean(self, a: Array, b: Array) -> Array:

@@ -11,6 +11,7 @@ from nbops.distributions._beta_tails import odds_tail
 from nbops.distributions._calculus import log_density_op
 from nbops.distributions._chance import Trials
 from nbops.distributions._cpu.log_densities import binomial_from_logit, binomial_from_prob
+from nbops.distributions._edges import entropy_at_edge, prob_beside_edge
 from nbops.special import expit
 from nbops.special._incomplete_beta import beta_tail
 
@@ -61,11 +62,13 @@ class Binomial(Trials):
         return self._log_prob_of_counts(k, n - k, chance)
 
     def _prob_inside(self, k: Array, n: Array, chance: Array) -> Array:
+        if self._from_logits:
+            return np.exp(self._log_prob_inside(k, n, chance))
         result = super()._prob_inside(k, n, chance)
-        if self._from_logits or not is_traced(chance):
-            return result
-        result = patched(result, (chance == 0) & (k <= 2), _prob_of_few, k, n, chance)
-        return patched(result, (chance == 1) & (n - k <= 2), _prob_of_few, n - k, n, 1 - chance)
+        if is_traced(chance):
+            for counted in ((chance, k, n - k), (1 - chance, n - k, k)):
+                result = prob_beside_edge(result, lambda p, k, m: _from_probs(k, m, p), _powers, *counted)
+        return result
 
     def _tail_inside(self, k: Array, n: Array, chance: Array, upper: bool, log: bool) -> Array:
         shapes, shares = (k + 1, overlaid(n - k, n == 0, 1.0)), self._shares(chance)
@@ -83,7 +86,8 @@ class Binomial(Trials):
         x, y = self._shares(chance)
         variance, mode = n * x * y, np.floor((n + 1) * untraced(x))
         cumulants = variance, (y - x) ** 2 / variance, (1 - 6 * x * y) / variance
-        return _summation.entropy(self._log_prob_of_counts, variance, cumulants, mode, n, chance)
+        result = _summation.entropy(self._log_prob_of_counts, variance, cumulants, mode, n, chance)
+        return result if self._from_logits else entropy_at_edge(entropy_at_edge(result, x, n), y, n)
 
     def _draw(self, generator: np.random.Generator, size: Shape, n: Array, chance: Array) -> Array:
         return draw_binomial(generator, size, n, *self._shares(chance))
@@ -102,9 +106,8 @@ def draw_binomial(generator: np.random.Generator, size: Shape, n: Array, x: Arra
     return np.where(x <= y, counts, n - counts)
 
 
-def _prob_of_few(k: Array, n: Array, p: Array) -> Array:
-    """The probability of k ≤ 2 as a polynomial, whose derivatives at p = 0 its log cannot give."""
-    return np.where(k == 0, 1, np.where(k == 1, n * p, n * (n - 1) / 2 * p * p)) * (1 - p) ** (n - k)
+def _powers(k: Array, m: Array) -> tuple[Array, Array, Array]:
+    return k, 1.0, m
 
 
 def _partials_from_probs(wanted: Wanted, k: Array, m: Array, p: Array) -> Gradients:

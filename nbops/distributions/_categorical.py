@@ -20,11 +20,11 @@ from nbops._core import (
     untraced,
 )
 from nbops.distributions import _class_ops as ops
-from nbops.distributions._arrays import held, in_double, overlaid, patched
+from nbops.distributions._arrays import everywhere, held, in_double, overlaid, patched, possibly
 from nbops.distributions._base import Distribution, as_result
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, one_of, require
 from nbops.distributions._ragged import takes_ragged
-from nbops.special import logsumexp
+from nbops.special import logsumexp, xlogy
 
 # Under this mass a log is taken from the logits: the 1 / mass² of a second derivative must not overflow.
 _TINY_MASS = 1e-100
@@ -36,7 +36,8 @@ class Categorical(Distribution):
     Parameters
     ----------
     probs : array_like, shape (..., K)
-        The probability of each class. They are used as given, not normalised.
+        The probability of each class. They are used as given, not normalised. Unless they add up to 1,
+        the moments, the entropy and the quantiles are NaN.
     logits : array_like, shape (..., K)
         Their logs, up to a constant. -inf masks a class. Give either `probs` or `logits`.
     validate_args : bool
@@ -111,9 +112,11 @@ class Categorical(Distribution):
             require(greatest > -np.inf, greatest, "the greatest of the logits", "above -inf")
         else:
             total = table.sum(axis=-1, dtype=np.float64)
-            # Whatever their dtype, probabilities have often been through float32, or through six decimals.
-            slack = max(1e-4, 4 * float(np.finfo(self._result_dtype([])).eps))
-            require(abs(total - 1) <= slack, total, "the sum of probs", "1")
+            require(self._is_one(total), total, "the sum of probs", "1")
+
+    def _is_one(self, total: Array) -> Array:
+        # Whatever their dtype, probabilities have often been through float32, or through six decimals.
+        return abs(total - 1) <= max(1e-4, 4 * float(np.finfo(self._result_dtype([])).eps))
 
     def _plain_parameters(self) -> list[Any]:
         return [untraced(self._table)]
@@ -143,12 +146,20 @@ class Categorical(Distribution):
         return np.log(mass) if log else mass
 
     def _quantile(self, levels: Array, table: Array, precision: np.dtype) -> Array:
-        cdf = self._tail(ops.every_class(table), untraced(table), upper=False, log=False)
+        table, classes = untraced(table), table.shape[1]
+        if classes - 1 > 2 ** (np.finfo(precision).nmant + 1):
+            raise ValueError(f"{precision} cannot tell {classes} classes apart; pass p as a float64 array")
+        cdf = self._tail(ops.every_class(table), table, upper=False, log=False)
+        is_valid = PROBABILITY.contains(levels) & self._is_one(cdf[:, -1:])
         cdf = cdf.astype(precision, copy=False)
         # Probabilities may add up to just under a level, which must not then land on a class that has none.
         found = ops.first_reaching(cdf, np.minimum(levels, cdf[:, -1:]))
-        found = np.where(levels == 1, table.shape[1] - 1, found)
-        return np.where(PROBABILITY.contains(levels) & ~np.isnan(cdf[:, -1:]), found, np.nan)
+        if possibly((levels == 0) | (levels == 1)):
+            # The cdf does not show a class whose probability is lost to rounding.
+            possible = self._log_prob(ops.every_class(table), table) > -np.inf
+            first, from_last = (np.argmax(x, axis=1, keepdims=True) for x in (possible, possible[:, ::-1]))
+            found = np.where(levels == 0, first, np.where(levels == 1, classes - 1 - from_last, found))
+        return np.where(is_valid, found, np.nan)
 
     def _sample(self, generator: np.random.Generator, size: Shape, table: Array) -> Array:
         # A table may be far larger than the draws, so on a GPU it stays there, and the levels come to it.
@@ -162,7 +173,10 @@ class Categorical(Distribution):
     def _masses(self, table: Array) -> Array:
         if self._from_logits:
             return np.exp(ops.log_prob(table, ops.every_class(table)))
-        return overlaid(in_double(table), table < 0, np.nan)
+        total = self._tail(ops.every_class(table)[:, -1:], untraced(table), upper=False, log=False)
+        probs, is_valid = in_double(table), self._is_one(total)
+        # As a factor, the NaN reaches the derivatives too.
+        return probs if everywhere(is_valid) else probs * np.where(is_valid, 1, np.nan)
 
     def _mean(self, table: Array) -> Array:
         return np.sum(self._masses(table) * ops.every_class(table), axis=1)
@@ -172,9 +186,11 @@ class Categorical(Distribution):
         return np.sum(masses * (classes - np.sum(masses * classes, axis=1, keepdims=True)) ** 2, axis=1)
 
     def _entropy(self, table: Array) -> Array:
-        logs = self._log_prob(ops.every_class(table), table)
-        masses = np.exp(logs) if self._from_logits else table
-        return 0.0 - np.sum(masses * overlaid(logs, logs == -np.inf, 0.0), axis=1)
+        if not self._from_logits:
+            probs = self._masses(table)
+            return 0.0 - np.sum(xlogy(probs, probs), axis=1)
+        logs = ops.log_prob(table, ops.every_class(table))
+        return 0.0 - np.sum(np.exp(logs) * overlaid(logs, logs == -np.inf, 0.0), axis=1)
 
 
 def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, table: Array) -> Array:

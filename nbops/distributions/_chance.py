@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nbops._core import Array
+from nbops.distributions._arrays import where
 from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, one_of
 from nbops.distributions._scalar import Discrete
 from nbops.special import expit, logit
@@ -26,6 +27,11 @@ class Trials(Discrete):
     def logits(self) -> Array:
         """The log of the odds of success."""
         return self._parameters["logits"] if self._from_logits else logit(self._parameters["probs"])
+
+    def _extremes(self, *parameters: Array) -> tuple[Array, Array]:
+        chance, trials = parameters[-1], self._support(*parameters)[1]
+        never, always = (-np.inf, np.inf) if self._from_logits else (0, 1)
+        return where(chance == always, trials, 0.0), where(chance == never, 0.0, trials)
 
     def _shares(self, chance: Array) -> tuple[Array, Array]:
         """The probabilities of success and of failure."""

@@ -20,8 +20,10 @@ from nbops.distributions._calculus import (
 )
 from nbops.distributions._cpu.log_densities import gamma_ratio
 from nbops.distributions._domains import SHAPE
-from nbops.distributions._scalar import POWER_VISIBLE, Continuous, implicit_quantile
-from nbops.special import betaln
+from nbops.distributions._edges import prob_beside_edge
+from nbops.distributions._scalar import Continuous, implicit_quantile
+from nbops.special import betaincinv, betaln
+from nbops.special._monomial import monomial
 
 
 class F(Continuous):
@@ -54,19 +56,29 @@ class F(Continuous):
         return _log_prob(r, dfn / 2, dfd / 2)
 
     def _prob_inside(self, r: Array, dfn: Array, dfd: Array) -> Array:
-        def by_power(r: Array, a: Array, b: Array) -> Array:
-            return r ** (a - 1) * np.exp(a * np.log(a / b) - (a + b) * np.log1p(r * a / b) - betaln(a, b))
-
-        a, b = dfn / 2, dfd / 2
-        vanishes = is_traced(r) and (r == 0) & (a > 1) & (a <= POWER_VISIBLE)
-        return patched(super()._prob_inside(r, dfn, dfd), vanishes, by_power, r, a, b)
+        result = super()._prob_inside(r, dfn, dfd)
+        return prob_beside_edge(result, _log_prob, lambda a, b: (a - 1, -b / a, -a - b), r, dfn / 2, dfd / 2)
 
     def _tail_inside(self, r: Array, dfn: Array, dfd: Array, upper: bool, log: bool) -> Array:
+        def at_zero(r: Array, a: Array, b: Array) -> Array:
+            # Two terms of the series, which are all that two derivatives see.
+            leading = np.exp(a * np.log(a / b) - betaln(a, b))
+            mass = monomial(leading * (1 / a - a * (1 + a / b) / (a + 1) * r), r, a)
+            return np.log1p(0.0 - mass) if log else 1 - mass if upper else mass
+
         # At 0 no shape matters, but the chain rule would multiply that 0 by an infinite density.
-        return _tail(r, held(dfn / 2, r == 0), held(dfd / 2, r == 0), upper, log)
+        a, b = dfn / 2, dfd / 2
+        result = _tail(r, held(a, r == 0), held(b, r == 0), upper, log)
+        # They do matter to the density there, unless it is 0.
+        return patched(result, is_traced(r) and (r == 0) & (a <= 1) & (upper or not log), at_zero, r, a, b)
 
     def _quantile_inside(self, p: Array, dfn: Array, dfd: Array, precision: np.dtype) -> Array:
         return _quantile(p, dfn / 2, dfd / 2)
+
+    def _quantile_at_end(self, p: Array, *dfs: Array) -> Array:
+        (dfn, dfd), is_zero = dfs, p == 0
+        x = betaincinv(dfn / 2, dfd / 2, where(is_zero, p, 0.0))
+        return where(is_zero, dfd * (x / (1 - x)) / dfn, super()._quantile_at_end(p))
 
     def _mean(self, dfn: Array, dfd: Array) -> Array:
         return where(dfd > 2, 1 + 2 / (dfd - 2), np.inf)

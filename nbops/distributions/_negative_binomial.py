@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
 from nbops.distributions import _summation
-from nbops.distributions._arrays import is_traced, overlaid, patched, quotient
+from nbops.distributions._arrays import is_traced, overlaid, patched, quotient, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail
-from nbops.distributions._calculus import digamma_gap, log_density_op, log_less_tangent, shares, tail_from_log
+from nbops.distributions._calculus import digamma_gap, log_density_op, log_less_tangent, tail_from_log
 from nbops.distributions._cpu.log_densities import negative_binomial_from_mean, negative_binomial_from_prob
 from nbops.distributions._domains import NONNEGATIVE, SHAPE, SHAPE_OR_INFINITE, Domain, one_of, require
+from nbops.distributions._edges import entropy_at_edge, prob_beside_edge
 from nbops.distributions._ragged import takes_ragged
 from nbops.distributions._scalar import Discrete, finite_shape
 from nbops.special._gamma import digamma_difference
@@ -77,19 +78,25 @@ class NegativeBinomial(Discrete):
     def _support(self, n: Array, given: Array) -> tuple[float, float]:
         return 0.0, np.inf
 
+    def _extremes(self, n: Array, given: Array) -> tuple[Array, Array]:
+        return 0.0, where(given == (0 if self._from_mean else 1), 0.0, np.inf)
+
     def _log_prob_inside(self, k: Array, n: Array, given: Array) -> Array:
         return _from_mean(k, finite_shape(n), given) if self._from_mean else _from_probs(k, n, given)
 
     def _prob_inside(self, k: Array, n: Array, given: Array) -> Array:
-        def by_recurrence(k: Array, n: Array, given: Array) -> Array:
-            # At a mean of 0 the log of the probability of 1 or 2 is -inf, and cannot give its derivatives.
-            failure = shares(given, n)[0] if self._from_mean else 1 - given
-            first = np.exp(self._log_prob_inside(0.0, n, given)) * n * failure
-            return np.where(k == 1, first, first * (n + 1) * failure / 2)
+        def by_mean(mean: Array, k: Array, n: Array) -> Array:
+            return _from_mean(k, n, mean)
+
+        def by_failure(q: Array, k: Array, n: Array) -> Array:
+            return _from_mean(k, n, n * q / (1 - q))  # 1 - q alone would lose a small q
 
         result = super()._prob_inside(k, n, given)
-        vanishes = is_traced(given) and (given == (0 if self._from_mean else 1)) & ((k == 1) | (k == 2))
-        return patched(result, vanishes, by_recurrence, k, finite_shape(n), given)
+        if not is_traced(given):
+            return result
+        if self._from_mean:
+            return prob_beside_edge(result, by_mean, lambda k, n: (k, -n, -n - k), given, k, finite_shape(n))
+        return prob_beside_edge(result, by_failure, lambda k, n: (k, 1.0, n), 1 - given, k, n)
 
     def _tail_inside(self, k: Array, n: Array, given: Array, upper: bool, log: bool) -> Array:
         def beside_zero(n: Array, mean: Array) -> Array:
@@ -119,9 +126,10 @@ class NegativeBinomial(Discrete):
         last = np.ceil(200 * untraced(mean + odds + 1))
         require(last < np.inf, mean + odds, "for the entropy, mean + mean / n", "under 8e305")
         series_holds = overlaid(size, variance == np.inf, 0.0)
-        return _summation.entropy(
+        result = _summation.entropy(
             lambda k, m, *both: self._log_prob_inside(k, *both), series_holds, cumulants, mode, last, n, given
         )
+        return entropy_at_edge(result, *((given, 1.0, n) if self._from_mean else (1 - given, n)))
 
     def _draw(self, generator: np.random.Generator, size: Shape, n: Array, given: Array) -> Array:
         n = finite_shape(n)

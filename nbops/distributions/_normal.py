@@ -9,7 +9,7 @@ from nbops._core import Array, Shape
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import normal_entropy
 from nbops.distributions._domains import FINITE, POSITIVE
-from nbops.distributions._scalar import Continuous
+from nbops.distributions._scalar import Continuous, standardised
 from nbops.special import log_ndtr, ndtr, ndtri
 from nbops.special._cpu.gamma import LOG_SQRT_2PI
 
@@ -41,11 +41,11 @@ class Normal(Continuous):
         return -np.inf, np.inf
 
     def _log_prob_inside(self, x: Array, loc: Array, scale: Array) -> Array:
-        z = (x - loc) / scale
+        z = standardised(x, loc, scale)
         return -0.5 * z * z - (np.log(scale) + LOG_SQRT_2PI)
 
     def _tail_inside(self, x: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
-        return (log_ndtr if log else ndtr)((loc - x if upper else x - loc) / scale)
+        return (log_ndtr if log else ndtr)(standardised(*((loc, x) if upper else (x, loc)), scale))
 
     def _quantile_inside(self, p: Array, loc: Array, scale: Array, precision: np.dtype) -> Array:
         return loc + scale * ndtri(p)

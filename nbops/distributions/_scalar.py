@@ -23,10 +23,20 @@ from nbops._core import (
     untraced,
 )
 from nbops.autodiff import vjp
-from nbops.distributions._arrays import everywhere, held, in_double, overlaid, possibly
+from nbops.distributions._arrays import (
+    everywhere,
+    held,
+    in_double,
+    is_traced,
+    overlaid,
+    patched,
+    possibly,
+    where,
+)
 from nbops.distributions._base import Distribution
 from nbops.distributions._domains import Domain
 from nbops.distributions._search import first_count_reaching
+from nbops.special import ndtri
 
 _LARGEST = sys.float_info.max
 # Stands for an infinite shape. Results differ from the limit's by at most value**4 / shape.
@@ -34,12 +44,33 @@ _NEARLY_INFINITE = 1e100
 # A cdf that falls short of a level by this share of the smaller tail has reached it. Exact ties, such as the
 # median of a fair binomial, are computed up to 7 eps short.
 _TIE = 16 * sys.float_info.epsilon
-#: A density like x^(a - 1) is 0 at 0, where exp(log_prob) has no derivatives. Up to this a, they matter.
-POWER_VISIBLE = 3
+# x - loc can overflow beside a smaller scale only if the square of their ratio does too.
+_HUGE_SCALE = 1e150
 
 
 def finite_shape(shape: Array) -> Array:
-    return overlaid(shape, shape == np.inf, _NEARLY_INFINITE)
+    infinite = shape == np.inf
+    # The reciprocal is 0, but keeps the result from looking flat in an `a` for which the shape is 1 / a.
+    return where(infinite, _NEARLY_INFINITE + 1 / shape, shape) if possibly(infinite) else shape
+
+
+def standardised(x: Array, loc: Array, scale: Array) -> Array:
+    """(x - loc) / scale, also where the difference overflows."""
+    if possibly(huge := scale > _HUGE_SCALE):
+        shrink = where(huge, 0.5, 1.0)
+        x, loc, scale = x * shrink, loc * shrink, scale * shrink
+    return (x - loc) / scale
+
+
+def _as_limit(result: Array, x: Array, low: float, high: float) -> Array:
+    """`result`, whose slope at an infinite end of the support is a computed 0, and not that of a mask.
+
+    It is a limit there, not a constant: the cdf at ndtri(u) has a slope at u = 0.
+    """
+    if not is_traced(x):
+        return result
+    at_end = (abs(untraced(x)) == np.inf) & (x >= low) & (x <= high)
+    return result - 1 / where(at_end, x, np.inf) if possibly(at_end) else result
 
 
 class _Scalar(Distribution):
@@ -48,6 +79,8 @@ class _Scalar(Distribution):
     _log_prob_inside: Callable[..., Array]
     _tail_inside: Callable[..., Array]
     _quantile_inside: Callable[..., Array]
+    #: The quantile for a level of 0 or 1.
+    _quantile_at_end: Callable[..., Array]
     _outside: Callable[..., Any]
     _beyond: Callable[..., tuple[Any, Any]]
 
@@ -80,10 +113,12 @@ class _Scalar(Distribution):
     def _density(
         self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
     ) -> Array:
-        outside = self._outside(value, *self._support(*parameters))
+        support = self._support(*parameters)
+        outside = self._outside(value, *support)
         if not possibly(outside):
             return formula(value, *parameters)
-        return np.where(outside, elsewhere, formula(np.where(outside, self._INSIDE, value), *parameters))
+        inside = formula(np.where(outside, self._INSIDE, value), *parameters)
+        return _as_limit(np.where(outside, elsewhere, inside), value, *support)
 
     def _log_prob(self, value: Array, *parameters: Array) -> Array:
         return self._density(self._log_prob_inside, -np.inf, value, *parameters)
@@ -93,17 +128,19 @@ class _Scalar(Distribution):
 
     def _tail(self, value: Array, *parameters: Array, upper: bool, log: bool) -> Array:
         value = np.floor(value) if self._DISCRETE else value
-        below, above = self._beyond(value, *self._support(*parameters))
-        mass = self._tail_inside(
-            overlaid(value, below | above, self._INSIDE), *parameters, upper=upper, log=log
-        )
+        support = self._support(*parameters)
+        below, above = self._beyond(value, *support)
+        if not possibly(beyond := below | above):
+            return self._tail_inside(value, *parameters, upper=upper, log=log)
+        mass = self._tail_inside(where(beyond, self._INSIDE, value), *parameters, upper=upper, log=log)
         empty, full = (above, below) if upper else (below, above)
-        return overlaid(overlaid(mass, empty, -np.inf if log else 0.0), full, 0.0 if log else 1.0)
+        mass = overlaid(overlaid(mass, empty, -np.inf if log else 0.0), full, 0.0 if log else 1.0)
+        return _as_limit(mass, value, *support)
 
     def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
-        low, high = self._support(*parameters)
-        found = self._quantile_inside(overlaid(p, (p == 0) | (p == 1), 0.5), *parameters, precision=precision)
-        return overlaid(overlaid(found, p == 0, low), p == 1, high)
+        at_end = (p == 0) | (p == 1)
+        found = self._quantile_inside(overlaid(p, at_end, 0.5), *parameters, precision=precision)
+        return patched(found, at_end, self._quantile_at_end, p, *parameters)
 
 
 class Continuous(_Scalar):
@@ -117,6 +154,10 @@ class Continuous(_Scalar):
         below, above = self._beyond(x, low, high)
         return below | above
 
+    def _quantile_at_end(self, p: Array, *parameters: Array) -> Array:
+        """Infinite, as are its slopes."""
+        return ndtri(p)
+
 
 class Discrete(_Scalar):
     """On the whole numbers from 0."""
@@ -129,6 +170,21 @@ class Discrete(_Scalar):
 
     def _outside(self, k: Array, low: float, high: Array) -> Any:
         return (k < low) | (k > high) | (k - np.floor(k) != 0)
+
+    def _extremes(self, *parameters: Array) -> tuple[Array, Array]:
+        """The least and the greatest count whose probability is not 0."""
+        return self._support(*parameters)
+
+    def _quantile_at_end(self, p: Array, *parameters: Array) -> Array:
+        return where(p == 0, *self._extremes(*map(untraced, parameters)))
+
+    def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
+        count = super()._quantile(p, *parameters, precision=precision)
+        if precision == np.float64:
+            return count
+        # The cdf does not reach p at a count that was rounded down.
+        rounded = count.astype(precision)
+        return np.where(rounded < count, np.nextafter(rounded, precision.type(np.inf)), rounded)
 
     def _quantile_inside(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
         def cdf(k: Array, *parameters: Array) -> Array:

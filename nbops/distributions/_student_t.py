@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import patched, possibly, where
+from nbops._core import Array, Gradients, Shape, Wanted, untraced
+from nbops.distributions._arrays import is_traced, patched, possibly, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
@@ -20,12 +20,15 @@ from nbops.distributions._calculus import (
 from nbops.distributions._cpu.log_densities import student_t
 from nbops.distributions._domains import FINITE, POSITIVE, SHAPE_OR_INFINITE
 from nbops.distributions._f import draw_log_mean_square
-from nbops.distributions._scalar import Continuous, finite_shape, implicit_quantile
+from nbops.distributions._scalar import Continuous, finite_shape, implicit_quantile, standardised
+from nbops.special import betaln
 from nbops.special._stirling import log1pmx
 
 # The cdf goes through z², so its derivatives are 0 / 0 at z = 0 and lose digits like 1 / z near it. Within
 # this distance, for df ≥ 1, the density is integrated instead.
 _CENTRE = 0.01
+# Through z, a derivative in both x and the scale is what is left of terms z² / df times as large.
+_FAR = 1e3
 
 
 class StudentT(Continuous):
@@ -59,10 +62,13 @@ class StudentT(Continuous):
         return -np.inf, np.inf
 
     def _log_prob_inside(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
-        return _log_prob((x - loc) / scale, finite_shape(df)) - np.log(scale)
+        z, df = standardised(x, loc, scale), finite_shape(df)
+        result = _log_prob(z, df) - np.log(scale)
+        far = is_traced(z) and abs(untraced(z)) > _FAR * untraced(df) ** 0.5
+        return patched(result, far, _as_power_law, untraced(result), x, df, loc, scale)
 
     def _tail_inside(self, x: Array, df: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
-        return _cdf((loc - x if upper else x - loc) / scale, finite_shape(df), log)
+        return _cdf(standardised(*((loc, x) if upper else (x, loc)), scale), finite_shape(df), log)
 
     def _quantile_inside(self, p: Array, df: Array, loc: Array, scale: Array, precision: np.dtype) -> Array:
         return loc + scale * _quantile(p, finite_shape(df))
@@ -84,6 +90,14 @@ class StudentT(Continuous):
     ) -> Array:
         spread = np.exp(draw_log_mean_square(generator, size, finite_shape(df)) / -2)
         return loc + scale * generator.standard_normal(size) * spread
+
+
+def _as_power_law(log_prob: Array, x: Array, df: Array, loc: Array, scale: Array) -> Array:
+    """`log_prob`, with the derivatives of a formula in which the distance and the scale are kept apart."""
+    half_distance = abs(x / 2 - loc / 2)
+    log_kernel = np.log(half_distance) + math.log(2) + np.log1p(df * (scale / 2 / half_distance) ** 2) / 2
+    apart = df * (np.log(scale) + np.log(df) / 2) - betaln(df / 2, 0.5) - (df + 1) * log_kernel
+    return log_prob + (apart - untraced(apart))
 
 
 def _cdf(z: Array, df: Array, log: bool) -> Array:

@@ -43,6 +43,13 @@ def test_probs_are_used_as_given():
     assert_array_equal(distribution.cdf([0, 0.5, 1, 3, 1e300], inclusive=False), [0, 1, 1, 7, 7])
 
 
+def test_probs_that_do_not_add_up_have_no_moments_or_quantiles():
+    distribution = Categorical([[1.0, 2.0, 4.0], [0.2, 0.2, 0.2], [0.33333, 0.33333, 0.33333]])
+    results = distribution.mean(), distribution.variance(), distribution.entropy(), distribution.quantile(0.5)
+    assert_array_equal(np.isnan(results), [[True, True, False]] * 4)
+    assert np.isnan(nbops.grad(lambda p: Categorical(p).entropy())(np.ones(3))).all()
+
+
 def test_the_exclusive_cdf_may_be_asked_one_past_the_end():
     assert Categorical([0.5, 0.5], validate_args=True).cdf(2, inclusive=False) == 1
 

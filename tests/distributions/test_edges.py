@@ -19,6 +19,7 @@ from nbops.distributions import (
     Categorical,
     F,
     NegativeBinomial,
+    Normal,
     StudentT,
 )
 
@@ -64,22 +65,45 @@ def test_bernoulli_takes_any_dtype_of_outcome():
 
 
 @pytest.mark.parametrize(
-    "distribution",
+    ("distribution", "certain"),
     [
-        Binomial(0, 0.3),
-        Binomial(5, 0),
-        BetaBinomial(0, 1, 2),
-        NegativeBinomial(2, 1),
-        NegativeBinomial(2, mean=0),
+        (Bernoulli(0), 0),
+        (Bernoulli(1), 1),
+        (Bernoulli(logits=-inf), 0),
+        (Bernoulli(logits=inf), 1),
+        (Binomial(0, 0.3), 0),
+        (Binomial(0, 1), 0),
+        (Binomial(10, 0), 0),
+        (Binomial(10, 1), 10),
+        (Binomial(10, logits=-inf), 0),
+        (Binomial(10, logits=inf), 10),
+        (BetaBinomial(0, 1, 2), 0),
+        (NegativeBinomial(2, 1), 0),
+        (NegativeBinomial(2, mean=0), 0),
+        (NegativeBinomial(inf, mean=0), 0),
+        (Categorical([0, 0, 1, 0]), 2),
+        (Categorical(logits=[-inf, 3, -inf]), 1),
+        (Categorical(logits=[0, inf, 5]), 1),
     ],
     ids=repr,
 )
-def test_all_the_mass_at_zero(distribution):
-    assert_array_equal(distribution.log_prob([0, 1]), [0, -inf])
-    assert_array_equal(distribution.sf([-1, 0, 1]), [1, 0, 0])
-    moments = distribution.mean(), distribution.variance(), distribution.entropy()
-    assert moments == (0, 0, 0)
-    assert distribution.quantile(0.9) == distribution.sample(nbops.random.key(0)) == 0
+def test_all_the_mass_at_one_count(distribution, certain):
+    k = np.arange(-1, 13)
+    for method, is_one in (("prob", k == certain), ("cdf", k >= certain), ("sf", k < certain)):
+        assert_array_equal(getattr(distribution, method)(k), is_one)
+        assert_array_equal(getattr(distribution, f"log_{method}")(k), np.where(is_one, 0, -inf))
+    assert (distribution.mean(), distribution.variance(), distribution.entropy()) == (certain, 0, 0)
+    assert_array_equal(distribution.quantile([0, 1e-300, 0.5, 1 - 1e-16, 1]), certain)
+    assert distribution.quantile(1) == distribution.sample(nbops.random.key(0)) == certain
+
+
+def test_the_ends_of_a_support_are_counts_that_can_occur():
+    ends = [[0], [1]]
+    assert_array_equal(Binomial(4, [0, 1e-300, 1]).quantile(ends), [[0, 0, 4], [0, 4, 4]])
+    assert_array_equal(Binomial(4, logits=[-1e4, 1e4]).quantile(ends), [[0, 0], [4, 4]])
+    assert_array_equal(NegativeBinomial(2, mean=[0, 1e-300]).quantile(ends), [[0, 0], [0, inf]])
+    assert_array_equal(Categorical([[0, 1, 1e-300, 0], [0.5, 0, 0, 0.5]]).quantile(ends), [[1, 0], [2, 3]])
+    assert_array_equal(Categorical(logits=[-inf, -1e4, 0, -1e4, -inf]).quantile([0, 1]), [1, 3])
 
 
 @pytest.mark.parametrize(
@@ -163,7 +187,7 @@ def test_a_level_that_the_cdf_meets_exactly_gives_that_count():
 
 
 def test_a_quantile_is_a_class_that_has_mass():
-    assert_array_equal(Categorical([0.33333, 0.33333, 0.33333, 0]).quantile([0.999999, 1]), [2, 3])
+    assert_array_equal(Categorical([0.33333, 0.33333, 0.33333, 0]).quantile([0.999999, 1]), [2, 2])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -175,6 +199,24 @@ def test_quantile_inverts_the_cdf_of_a_count(dtype):
         BetaBinomial(20, dtype(2), 3),
     ):
         assert_array_equal(distribution.quantile(distribution.cdf(k)), k)
+
+
+def test_a_count_that_float32_cannot_hold_is_rounded_up():
+    levels = np.linspace(0.05, 0.95, 19, dtype=np.float32)
+    distribution = Binomial(10**12, np.float32(0.5))
+    counts = distribution.quantile(levels)
+    assert counts.dtype == np.float32
+    assert (distribution.cdf(counts) >= levels).all()
+    assert (distribution.cdf(np.nextafter(counts, 0)) < levels).all()
+    with pytest.raises(ValueError, match="float16 cannot tell 3000 classes apart"):
+        Categorical(logits=np.zeros(3000, np.float16)).quantile(0.5)
+
+
+def test_a_distance_from_the_centre_may_overflow():
+    for make in (Normal, lambda loc, scale: StudentT(3, loc, scale)):
+        wide, standard = make([-1e308, 0], [1e308, 5e307]), make(0, 1)
+        assert_allclose(wide.sf(1e308), standard.sf(2), rtol=1e-15)
+        assert_allclose(wide.log_prob(1e308), standard.log_prob(2) - np.log([1e308, 5e307]), rtol=1e-15)
 
 
 def test_huge_counts_take_few_steps():

@@ -37,6 +37,7 @@ many_digits = accuracy.many_digits
 TESTS = [
     accuracy.test_inputs_that_other_libraries_get_wrong,
     categorical.test_probs_are_used_as_given,
+    categorical.test_probs_that_do_not_add_up_have_no_moments_or_quantiles,
     categorical.test_a_masked_class,
     categorical.test_infinite_logits_take_all_the_mass,
     categorical.test_a_row_that_is_not_used_gets_no_gradient,
@@ -47,6 +48,8 @@ TESTS = [
     edges.test_densities_at_the_ends,
     edges.test_moments_that_do_not_exist,
     edges.test_a_quantile_is_a_class_that_has_mass,
+    edges.test_the_ends_of_a_support_are_counts_that_can_occur,
+    edges.test_a_distance_from_the_centre_may_overflow,
     edges.test_a_ratio_of_parameters_may_underflow,
     interface.test_the_gradient_at_a_bad_parameter_is_nan,
 ]
@@ -57,7 +60,7 @@ if HARDWARE:
         accuracy.test_beta_binomial_tails_at_any_n,
         accuracy.test_entropy_and_its_gradient,
         accuracy.test_entropy_of_a_huge_beta_binomial_is_that_of_its_beta,
-        edges.test_all_the_mass_at_zero,
+        edges.test_all_the_mass_at_one_count,
         edges.test_a_sum_does_not_depend_on_its_neighbours,
         edges.test_a_level_that_the_cdf_meets_exactly_gives_that_count,
         edges.test_quantile_inverts_the_cdf_of_a_count,
