@@ -75,16 +75,21 @@ def main(pattern, journal):
     print(f"A device copy moves {bandwidth / 1e12:.2f} TB/s. A ratio is the peer's time over ours.\n")
     print("| Work | ms | CuPy | torch | Of a copy's bandwidth | Target |\n|---|---|---|---|---|---|")
     journal.seek(0)
-    done, failed = {line.split(" | ")[0].removeprefix("| "): line for line in journal}, False
-    for row in rows(pattern):
+    # The journal has a row's label once it is begun, and then its line of the table.
+    lines, failed = journal.read().splitlines(), False
+    done = {line.split(" | ")[0].removeprefix("| "): line for line in lines if line.startswith("| ")}
+    # A row that hung or broke the device would do so again, so the least tried go first.
+    for row in sorted(rows(pattern), key=lambda row: 0 if row.label in done else lines.count(row.label)):
         if row.label in done:
-            print(done[row.label], end="")
+            print(done[row.label])
             continue
+        print(row.label, file=journal, flush=True)
         try:
             cells = measure(row, bandwidth)
         except Exception as error:  # time on a GPU is too dear to lose the other rows
             print(f"| {row.label} | failed: {error!r} |", flush=True)
             failed = True
+            cupy.cuda.runtime.deviceSynchronize()  # raises if a fault has left the device unusable
         else:
             for file in sys.stdout, journal:
                 print("|", " | ".join(cells), "|", file=file, flush=True)
