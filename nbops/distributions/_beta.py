@@ -11,7 +11,7 @@ from nbops.distributions._base import parameter
 from nbops.distributions._calculus import log_density_op, logit_beta_entropy, shares
 from nbops.distributions._cpu import log_densities
 from nbops.distributions._domains import SHAPE
-from nbops.distributions._edges import prob_beside_edge
+from nbops.distributions._edges import Edge, prob_with_edges
 from nbops.distributions._scalar import Continuous
 from nbops.special import betaincinv
 from nbops.special._gamma import digamma_difference
@@ -48,11 +48,9 @@ class Beta(Continuous):
         return _log_prob(x, a, b)
 
     def _prob_inside(self, x: Array, a: Array, b: Array) -> Array:
-        result = super()._prob_inside(x, a, b)
-        if is_traced(x):
-            for from_end in ((x, a, b), (1 - x, b, a)):
-                result = prob_beside_edge(result, _log_prob, lambda a, b: (a - 1, 1.0, b - 1), *from_end)
-        return result
+        if not is_traced(x):
+            return super()._prob_inside(x, a, b)
+        return prob_with_edges(super()._prob_inside, (x, a, b), _edge(x, a, b), _edge(1 - x, b, a))
 
     def _tail_inside(self, x: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
         return beta_tail(a, b, x, 1 - x, upper=upper, log=log)
@@ -73,6 +71,10 @@ class Beta(Continuous):
 
     def _draw(self, generator: np.random.Generator, size: Shape, a: Array, b: Array) -> Array:
         return generator.beta(a, b, size)
+
+
+def _edge(x: Array, a: Array, b: Array) -> Edge:
+    return Edge(_log_prob, lambda a, b: (a - 1, 1.0, b - 1), x, (a, b))
 
 
 def _partials(wanted: Wanted, x: Array, a: Array, b: Array) -> Gradients:

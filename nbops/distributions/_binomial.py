@@ -11,7 +11,7 @@ from nbops.distributions._beta_tails import odds_tail
 from nbops.distributions._calculus import log_density_op
 from nbops.distributions._chance import Trials
 from nbops.distributions._cpu.log_densities import binomial_from_logit, binomial_from_prob
-from nbops.distributions._edges import entropy_at_edge, prob_beside_edge
+from nbops.distributions._edges import Edge, entropy_at_edge, prob_with_edges
 from nbops.special import expit
 from nbops.special._incomplete_beta import beta_tail
 
@@ -64,11 +64,12 @@ class Binomial(Trials):
     def _prob_inside(self, k: Array, n: Array, chance: Array) -> Array:
         if self._from_logits:
             return np.exp(self._log_prob_inside(k, n, chance))
-        result = super()._prob_inside(k, n, chance)
-        if is_traced(chance):
-            for counted in ((chance, k, n - k), (1 - chance, n - k, k)):
-                result = prob_beside_edge(result, lambda p, k, m: _from_probs(k, m, p), _powers, *counted)
-        return result
+        if not is_traced(chance):
+            return super()._prob_inside(k, n, chance)
+        m = n - k
+        return prob_with_edges(
+            super()._prob_inside, (k, n, chance), _edge(chance, k, m), _edge(1 - chance, m, k)
+        )
 
     def _tail_inside(self, k: Array, n: Array, chance: Array, upper: bool, log: bool) -> Array:
         shapes, shares = (k + 1, overlaid(n - k, n == 0, 1.0)), self._shares(chance)
@@ -106,8 +107,9 @@ def draw_binomial(generator: np.random.Generator, size: Shape, n: Array, x: Arra
     return np.where(x <= y, counts, n - counts)
 
 
-def _powers(k: Array, m: Array) -> tuple[Array, Array, Array]:
-    return k, 1.0, m
+def _edge(p: Array, k: Array, m: Array) -> Edge:
+    """Where an outcome that was seen k times has a probability of 0."""
+    return Edge(lambda p, k, m: _from_probs(k, m, p), lambda k, m: (k, 1.0, m), p, (k, m))
 
 
 def _partials_from_probs(wanted: Wanted, k: Array, m: Array, p: Array) -> Gradients:

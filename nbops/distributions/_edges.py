@@ -1,16 +1,15 @@
 """Derivatives at and beside a point where a probability vanishes, which its logarithm cannot give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbops._core import Array, untraced
 from nbops.distributions._arrays import anywhere, is_traced, patched, where
 from nbops.special._monomial import monomial
-
-#: From a distribution's arguments, (power, pole, exponent) such that its probability is a multiple of
-#: t^power · (1 - t / pole)^exponent, at a distance t from the edge.
-Powers = Callable[..., tuple[Array, Array, Array]]
 
 # Through the log, a derivative of order j beyond the power is what is left of terms t^-j times as large.
 # From this t on, a third derivative keeps 9 digits.
@@ -19,29 +18,48 @@ _NEAR = 1e-3
 _HIGHEST_POWER = 16
 
 
-def prob_beside_edge(
-    prob: Array, log_prob: Callable[..., Array], powers: Powers, t: Array, *others: Array
-) -> Array:
-    """`prob`, which is exp(log_prob(t, *others)), but differentiated as a power of t where t is small."""
+class Edge(NamedTuple):
+    """At a `distance` t from it, a probability is exp(log_prob(t, *others)), and a multiple of
+    t^power · (1 - t / pole)^exponent, where `powers(*others)` is (power, pole, exponent)."""
 
-    def unit_of(pole: Array, exponent: Array) -> Array:
-        """A distance over which all but the power of t changes little."""
-        return np.minimum(abs(untraced(pole)) / np.maximum(abs(untraced(exponent)), 1), 1) / 2
+    log_prob: Callable[..., Array]
+    powers: Callable[..., tuple[Array, Array, Array]]
+    distance: Array
+    others: tuple[Array, ...]
 
-    def as_power(prob: Array, t: Array, *others: Array) -> Array:
-        power, pole, exponent = powers(*others)
-        unit = unit_of(pole, exponent)
+    def is_near(self) -> Any:
+        t = untraced(self.distance)
+        if not anywhere(t < _NEAR):
+            return False
+        power, pole, exponent = self.powers(*map(untraced, self.others))
+        return (power > 0) & ((t == 0) | (t < _NEAR * _unit(pole, exponent)) & (power <= _HIGHEST_POWER))
+
+    def as_power(self, prob: Array, t: Array, *others: Array) -> Array:
+        """The plain `prob`, with the derivatives of the product."""
+        power, pole, exponent = self.powers(*others)
+        unit = _unit(untraced(pole), untraced(exponent))
         anchor = where(t > 0, untraced(t), unit)
-        log_rest = log_prob(anchor, *others) - power * np.log(anchor / unit)
+        log_rest = self.log_prob(anchor, *others) - power * np.log(anchor / unit)
         log_rest = log_rest + exponent * np.log1p((anchor - t) / (pole - anchor))
         product = monomial(np.exp(log_rest), t / unit, power)
         return prob + (product - untraced(product))
 
-    if not (is_traced(t) and anywhere(untraced(t) < _NEAR)):
-        return prob
-    power, pole, exponent = powers(*map(untraced, others))
-    is_near = (t == 0) | (t < _NEAR * unit_of(pole, exponent)) & (power <= _HIGHEST_POWER)
-    return patched(prob, is_near & (power > 0), as_power, untraced(prob), t, *others)
+
+def _unit(pole: Array, exponent: Array) -> Array:
+    """A distance over which all but the power of t changes little."""
+    return np.minimum(abs(pole) / np.maximum(abs(exponent), 1), 1) / 2
+
+
+def prob_with_edges(prob: Callable[..., Array], operands: Sequence[Array], *edges: Edge) -> Array:
+    """`prob(*operands)`, but differentiated as a power of the distance to an edge that is near."""
+    masks = [edge.is_near() for edge in edges]
+    if not any(map(anywhere, masks)):
+        return prob(*operands)
+    value = prob(*map(untraced, operands))
+    result = patched(value, np.logical_not(reduce(or_, masks)), prob, *operands)
+    for edge, is_near in zip(edges, masks):
+        result = patched(result, is_near, edge.as_power, value, edge.distance, *edge.others)
+    return result
 
 
 def entropy_at_edge(entropy: Array, t: Array, rate: Array, *others: Array) -> Array:

@@ -20,7 +20,7 @@ from nbops.distributions._calculus import (
 )
 from nbops.distributions._cpu.log_densities import gamma_ratio
 from nbops.distributions._domains import SHAPE
-from nbops.distributions._edges import prob_beside_edge
+from nbops.distributions._edges import Edge, prob_with_edges
 from nbops.distributions._scalar import Continuous, implicit_quantile
 from nbops.special import betaincinv, betaln
 from nbops.special._monomial import monomial
@@ -56,8 +56,10 @@ class F(Continuous):
         return _log_prob(r, dfn / 2, dfd / 2)
 
     def _prob_inside(self, r: Array, dfn: Array, dfd: Array) -> Array:
-        result = super()._prob_inside(r, dfn, dfd)
-        return prob_beside_edge(result, _log_prob, lambda a, b: (a - 1, -b / a, -a - b), r, dfn / 2, dfd / 2)
+        if not is_traced(r):
+            return super()._prob_inside(r, dfn, dfd)
+        edge = Edge(_log_prob, lambda a, b: (a - 1, -b / a, -a - b), r, (dfn / 2, dfd / 2))
+        return prob_with_edges(super()._prob_inside, (r, dfn, dfd), edge)
 
     def _tail_inside(self, r: Array, dfn: Array, dfd: Array, upper: bool, log: bool) -> Array:
         def at_zero(r: Array, a: Array, b: Array) -> Array:

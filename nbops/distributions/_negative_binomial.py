@@ -13,7 +13,7 @@ from nbops.distributions._beta_tails import ratio_tail
 from nbops.distributions._calculus import digamma_gap, log_density_op, log_less_tangent, tail_from_log
 from nbops.distributions._cpu.log_densities import negative_binomial_from_mean, negative_binomial_from_prob
 from nbops.distributions._domains import NONNEGATIVE, SHAPE, SHAPE_OR_INFINITE, Domain, one_of, require
-from nbops.distributions._edges import entropy_at_edge, prob_beside_edge
+from nbops.distributions._edges import Edge, entropy_at_edge, prob_with_edges
 from nbops.distributions._ragged import takes_ragged
 from nbops.distributions._scalar import Discrete, finite_shape
 from nbops.special._gamma import digamma_difference
@@ -91,12 +91,13 @@ class NegativeBinomial(Discrete):
         def by_failure(q: Array, k: Array, n: Array) -> Array:
             return _from_mean(k, n, n * q / (1 - q))  # 1 - q alone would lose a small q
 
-        result = super()._prob_inside(k, n, given)
         if not is_traced(given):
-            return result
+            return super()._prob_inside(k, n, given)
         if self._from_mean:
-            return prob_beside_edge(result, by_mean, lambda k, n: (k, -n, -n - k), given, k, finite_shape(n))
-        return prob_beside_edge(result, by_failure, lambda k, n: (k, 1.0, n), 1 - given, k, n)
+            edge = Edge(by_mean, lambda k, n: (k, -n, -n - k), given, (k, finite_shape(n)))
+        else:
+            edge = Edge(by_failure, lambda k, n: (k, 1.0, n), 1 - given, (k, n))
+        return prob_with_edges(super()._prob_inside, (k, n, given), edge)
 
     def _tail_inside(self, k: Array, n: Array, given: Array, upper: bool, log: bool) -> Array:
         def beside_zero(n: Array, mean: Array) -> Array:

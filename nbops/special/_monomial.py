@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale
+from nbops._core import Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale, untraced
 
 
 def _compute(coefficient: Array, x: Array, power: Array, logs: int = 0) -> Array:
@@ -14,9 +14,13 @@ def _compute(coefficient: Array, x: Array, power: Array, logs: int = 0) -> Array
 def _adjoint(
     g: Array, out: Array, wanted: Wanted, coefficient: Array, x: Array, power: Array, logs: int = 0
 ) -> Gradients:
-    by_x = monomial(scale(coefficient, power), x, power - 1, logs=logs) if wanted[1] else None
-    if wanted[1] and logs:
-        by_x = by_x + monomial(coefficient * logs, x, power - 1, logs=logs - 1)
+    by_x = None
+    if wanted[1]:
+        # A constant power of 0 ends the term, whatever the coefficient's slope.
+        lowered = scale(coefficient, power, either=untraced(power) is power)
+        by_x = monomial(lowered, x, power - 1, logs=logs)
+        if logs:
+            by_x = by_x + monomial(coefficient * logs, x, power - 1, logs=logs - 1)
     return (
         scale(g, monomial(1.0, x, power, logs=logs)) if wanted[0] else None,
         scale(g, by_x) if wanted[1] else None,

@@ -137,11 +137,11 @@ FAMILIES = [
     *family("StudentT", nd.StudentT, stats.t, uniform(-3, 3), uniform(3, 9), LOGIT, SHAPE, continuous=True),
     *family("F", nd.F, stats.f, uniform(0.2, 4), uniform(1, 9), uniform(5, 12), continuous=True),
     Case(
-        "Binomial beside a probability of 0",
-        lambda k, p: nd.Binomial(5, np.multiply(p, 2**-16)).prob(k),
-        lambda k, p: stats.binom.pmf(k, 5, p * 2**-16),
-        lambda rng, n: [rng.integers(1, 3, n), rng.uniform(1, 2, n)],
-        (1,),
+        "Beta.quantile at 0 and 1",
+        lambda p, a, b: nd.Beta(a, b).quantile(p),
+        stats.beta.ppf,
+        lambda rng, n: [np.resize([0, 0.5, 1], n), SHAPE(rng, n), SHAPE(rng, n)],
+        (1, 2),
         tolerance=TOLERANCE,
     ),
     Case(
@@ -291,7 +291,7 @@ _CASES = [
     *TIMED,
 ]
 # These hand an argument to NumPy first, which would take it off the device.
-_HOST_ONLY = ("Binomial beside", "NegativeBinomial near the Poisson limit", "Categorical.log_prob gradient")
+_HOST_ONLY = ("NegativeBinomial near the Poisson limit", "Categorical.log_prob gradient")
 # The simulator is slow at warps, and tests/gpu has smaller tests of these kernels.
 _HARDWARE_ONLY = ("Categorical",) * numba.config.ENABLE_CUDASIM
 CASES = [replace(case, gpu=not case.name.startswith(_HOST_ONLY + _HARDWARE_ONLY)) for case in _CASES]

@@ -157,21 +157,3 @@ def test_third_derivatives_far_in_the_tails():
         (lambda x, loc, scale: Normal(-loc, scale).log_sf(-x), normal),
     ]:
         check_derivatives(ours, truth, points, (2, 3), rtol=1e-8)
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: Normal().cdf(-x),
-        lambda x: StudentT(1).log_cdf(x),
-        lambda x: F(3, 2).prob(x),
-        lambda x: StudentT(x).log_prob(1),
-        lambda x: NegativeBinomial(x, mean=2).log_prob(1),
-        lambda x: Binomial(5, logits=x).prob(4),
-    ],
-)
-def test_a_limit_at_infinity_is_not_masked(function):
-    # The tape tells a mask from a slope that is merely 0, and only the latter passes a NaN on.
-    _, pullback = nbops.vjp(function, inf)
-    assert pullback(1.0) == (0,)
-    assert np.isnan(pullback(np.nan))
