@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
-from nbops.distributions._arrays import is_traced, patched, possibly, where
+from nbops.distributions._arrays import anywhere, is_traced, patched, possibly, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
@@ -64,7 +64,8 @@ class StudentT(Continuous):
     def _log_prob_inside(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
         z, df = standardised(x, loc, scale), finite_shape(df)
         result = _log_prob(z, df) - np.log(scale)
-        far = is_traced(z) and abs(untraced(z)) > _FAR * untraced(df) ** 0.5
+        if not (is_traced(z) and anywhere(far := abs(untraced(z)) > _FAR * untraced(df) ** 0.5)):
+            return result
         return patched(result, far, _as_power_law, untraced(result), x, df, loc, scale)
 
     def _tail_inside(self, x: Array, df: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
