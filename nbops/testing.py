@@ -7,6 +7,7 @@ import numpy as np
 
 from nbops._core import as_array, as_integer
 from nbops.autodiff import vjp
+from nbops.autodiff.labelled import labelled_like
 from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 
 __all__ = ["check_grads"]
@@ -98,7 +99,8 @@ def _check_pullback(
         for step in steps:
             # f gets copies, since it may write to its arguments.
             nearby = (_replaced(xs, j, x + k * step * v) for k in (-2, -1, 1, 2))
-            values = [leaves(f(*with_leaves(point, (z.copy()[()] for z in near)))) for near in nearby]
+            points = (map(labelled_like, leaves(point), (z.copy()[()] for z in near)) for near in nearby)
+            values = [leaves(f(*with_leaves(point, near))) for near in points]
             for i in list(failures):
                 far_below, below, above, far_above = (_weighted(value[i], weights[i]) for value in values)
                 numeric = np.sum(8 * (above - below) - (far_above - far_below)) / (12 * step)

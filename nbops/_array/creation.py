@@ -23,6 +23,7 @@ from nbops._core import (
     quotient,
     scale,
 )
+from nbops._core.classes import StandIn
 
 
 @implements(np.array)
@@ -38,9 +39,12 @@ def array(
 ) -> Array:
     if isinstance(object, list | tuple):
         object = stack(object)
+    elif isinstance(object, StandIn):
+        object = object.array
     elif type(object) not in ARRAY_TYPES:
         raise GradientLostError(
-            f"traced arrays can be gathered from lists and tuples, not from a {type(object).__name__}"
+            f"traced arrays can be gathered from lists and tuples, not from a {type(object).__name__}; "
+            "before such an object meets a traced array, convert it with .to_numpy() or numpy.asarray"
         )
     result = astype(
         object if object.ndim else object[...],

@@ -141,6 +141,7 @@ QUERIES: tuple[Any, ...] = (
     *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.searchsorted, np.digitize),
     *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.linalg.matrix_rank),
     *(np.shape, np.ndim, np.size, np.result_type, np.shares_memory, np.may_share_memory),
+    *(np.isscalar, np.isfortran, np.can_cast, np.min_scalar_type, np.common_type),
     *(np.array_str, np.array_repr, np.array2string),
 )
 NUMPY_RULES.update({function: _on_plain_values(function) for function in QUERIES})

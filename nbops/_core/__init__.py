@@ -21,6 +21,7 @@ from nbops._core.holder import Holder
 from nbops._core.inputs import (
     PYTHON_SCALARS,
     as_array,
+    as_exact_array,
     as_integer,
     as_operand,
     as_shape,
@@ -69,6 +70,7 @@ __all__ = [
     "as_array",
     "as_axes",
     "as_axis",
+    "as_exact_array",
     "as_integer",
     "as_operand",
     "as_shape",

@@ -11,13 +11,15 @@ where the values are, also under `jit`, `torch.compile` and Dask's scheduler. A 
 
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES, GradientLostError
+from nbops._core.classes import StandIn, redefines_arithmetic, require_positional
+from nbops._core.dispatch import ARRAY_TYPES, GradientLostError, is_wrapper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +29,12 @@ _NATIVE = frozenset(
     (np.ndarray, np.float64, np.float32, np.int64, float, int, bool, complex, str, type, type(None))
 )
 _ARRAY_CLASSES = (("torch", "torch", "Tensor"), ("jax", "jax", "Array"), ("dask", "dask.array", "Array"))
-_BRIDGES = {"jax": "nbops.interop._jax", "dask": "nbops.interop._dask", "gpu": "nbops._gpu"}
+_BRIDGES = {
+    "jax": "nbops.interop._jax",
+    "dask": "nbops.interop._dask",
+    "gpu": "nbops._gpu",
+    "labelled": "nbops.autodiff.labelled",
+}
 # A longer sequence is data, whose elements are not worth a look each: its ends stand for it.
 _LONGEST_SEARCHED = 8
 
@@ -118,6 +125,12 @@ def library_of(x: Any) -> str | None:
     return "gpu" if type(x) not in ARRAY_TYPES and is_on_gpu(x) else None
 
 
+def has_own_meaning(x: Any) -> bool:
+    """Whether `x` is of an array class that redefines arithmetic, and that no library's bridge takes."""
+    kind: type = type(x)
+    return redefines_arithmetic(kind) and library_of(x) is None
+
+
 def load_bridge(library: str) -> Any:
     """The one place where a lower layer imports higher ones. torch.compile follows only literal imports."""
     if library == "torch":
@@ -144,7 +157,7 @@ def bridge_for(call: Call) -> Any:
     libraries = sorted(filter(None, {library_of(x) for x in leaves}))
     if not libraries:
         return _AsPlainData if is_compiling() or (call.args and is_deferred(call.args[0])) else None
-    ours = any(type(x) in ARRAY_TYPES for x in leaves) or _is_for_ragged(call)
+    ours = any(type(x) in ARRAY_TYPES or isinstance(x, StandIn) for x in leaves) or _is_for_ragged(call)
     if len(libraries) == 1 and not ours:
         return load_bridge(libraries[0])
     if len(libraries) > 1 and libraries != ["gpu", "torch"]:
@@ -200,13 +213,24 @@ def register(function: Any) -> None:
 
 
 def portable(function: Function) -> Function:
-    """Let a public function take torch, JAX, Dask and GPU arrays."""
+    """Let a public function take torch, JAX, Dask and GPU arrays, and arrays with a meaning of their own."""
+    is_ufunc_like = function.__module__.startswith("nbops.special") and (
+        "axis" not in inspect.signature(function).parameters
+    )
 
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
-        if all_native(args, kwargs) or (bridge := bridge_for(call := Call(entry, args, kwargs))) is None:
+        if all_native(args, kwargs):
             return function(*args, **kwargs)
-        return bridge.run(call)
+        if (bridge := bridge_for(call := Call(entry, args, kwargs))) is not None:
+            return bridge.run(call)
+        leaves = call.leaves()
+        if any(map(has_own_meaning, leaves)):
+            if is_ufunc_like:
+                require_positional(function.__name__, (*args, *kwargs.values()))
+            if any(is_wrapper(x) or isinstance(x, StandIn) for x in leaves):
+                return load_bridge("labelled").run(Call(function, args, kwargs))
+        return function(*args, **kwargs)
 
     register(entry)
     return cast(Function, entry)

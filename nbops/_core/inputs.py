@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nbops._core.classes import StandIn
 from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError
 from nbops._core.foreign import is_on_gpu, load_bridge
 
 PYTHON_SCALARS = (float, int, complex, bool)
 _FLOAT64 = np.dtype(np.float64)
 _INT64_MAX = np.iinfo(np.int64).max
+# 2**53 + 1 is the least integer that a float64 does not hold, and is rounded to this.
+_FIRST_ROUNDED = 2**53
 
 
 def as_array(x: Any, name: str) -> Array:
@@ -25,7 +28,9 @@ def as_array(x: Any, name: str) -> Array:
     try:
         array = np.asarray(x)
     except GradientLostError:
-        array = NUMPY_RULES[np.array](x)
+        array = x.array if isinstance(x, StandIn) else NUMPY_RULES[np.array](x)
+    if not array.ndim and hasattr(x, "toarray"):
+        raise TypeError(f"{name} is a sparse {type(x).__name__}; pass .toarray()")
     if _holds_masked_array(x, array.ndim):
         raise TypeError(f"{name} is or holds a masked array, whose mask would be lost; pass .filled(value)")
     return array
@@ -34,6 +39,34 @@ def as_array(x: Any, name: str) -> Array:
 def as_operand(x: Any, name: str) -> Array:
     """As `as_array`, but a Python scalar stays one, so that it does not widen a float32 beside it."""
     return x if type(x) in PYTHON_SCALARS else as_array(x, name)
+
+
+def as_exact_array(x: Any, name: str) -> Array:
+    """As `as_array`, but an array of Python's numbers if that would round an integer.
+
+    NumPy makes floats of the integers in a list or a table that also holds a float or a missing value.
+    """
+    array = as_array(x, name)
+    if (
+        type(array) is not np.ndarray
+        or array.dtype.char not in "dD"
+        or isinstance(x, np.ndarray | np.generic)
+    ):
+        return array
+    large = (abs(array.real) >= _FIRST_ROUNDED) & np.isfinite(array.real)
+    if not large.any():
+        return array
+    # On its way to an ndarray, even of objects, a pandas or Arrow column would pass through float64.
+    if hasattr(x, "to_pylist"):
+        x = x.to_pylist()
+    elif hasattr(x, "isna"):
+        x = x.astype(object)
+    given = [n.item() if isinstance(n, np.generic) else n for n in np.asarray(x, object)[large]]
+    if given == array[large].tolist():
+        return array
+    exact = array.astype(object)
+    exact[large] = given
+    return exact
 
 
 def _holds_masked_array(x: Any, ndim: int) -> bool:

@@ -1,15 +1,15 @@
 """Jacobians and Hessians, a row or a column at a time."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, as_array, beside, handed_back, is_on_gpu
+from nbops._core import CONTAINERS, Array, as_array, beside, handed_back, is_on_gpu
 from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp, vjp_on
 from nbops.autodiff.tape import Tape
+from nbops.autodiff.transformed import Transformed
 from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 
 
@@ -36,7 +36,6 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
            [3., 2.]])
     """
 
-    @functools.wraps(f, updated=())
     def jacobian_of_f(*args: Any, **kwargs: Any) -> Any:
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
         tape = Tape()
@@ -50,10 +49,10 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
 
         argument = pull(None)
         blocks = [list(map(handed_back, row)) for row in _blocks(pull, out, argument, tape.has_custom_rule)]
-        matrix = with_leaves(out, [with_leaves(argument, row, bare=True) for row in blocks], bare=True)
+        matrix = with_leaves(out, [with_leaves(argument, row, CONTAINERS) for row in blocks], CONTAINERS)
         return (matrix, *aux) if has_aux else matrix
 
-    return jacobian_of_f
+    return Transformed(jacobian_of_f, jacobian, f, argnums, has_aux)
 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -77,7 +76,8 @@ def hessian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) 
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)
+    second = jacobian(jacobian(f, argnums, has_aux), argnums, has_aux)
+    return Transformed(second, hessian, f, argnums, has_aux)
 
 
 def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:

@@ -1,6 +1,5 @@
 """Reverse mode: `vjp`, and the gradients that are one call of it."""
 
-import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -25,8 +24,10 @@ from nbops._core import (
 )
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
 from nbops.autodiff.kinks import backward_pass
+from nbops.autodiff.labelled import Labelled, labelled_like
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
+from nbops.autodiff.transformed import Transformed
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
 
 Argnums = int | Sequence[int]
@@ -69,11 +70,13 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
 
 
 def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
-    values = [_argument(leaf) for leaf in leaves(args)]
+    given = leaves(args)
+    values = [_argument(leaf) for leaf in given]
     arguments = [(new_key(), Spec(x.shape, x.dtype), place_of(x)) for x in values]
     tape.start({key: x for (key, *_), x in zip(arguments, values)})
     try:
-        out = f(*with_leaves(args, [Traced(x, tape, key) for x, (key, *_) in zip(values, arguments)]))
+        traced = [Traced(x, tape, key) for x, (key, *_) in zip(values, arguments)]
+        out = f(*with_leaves(args, map(labelled_like, given, traced)))
     finally:
         tape.stop()
     if has_aux:
@@ -81,8 +84,8 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
     results = [_result(leaf, tape) for leaf in leaves(out)]
     pull = backward_pass(tape, results)
     # An adjoint that calls this with device arrays wants device arrays back, and a user CuPy's or torch's.
-    deliver = (lambda x: x) if any(map(is_device_array, leaves(args))) else handed_back
-    out = with_leaves(out, [deliver(_detached(value)) for _, value in results])
+    deliver = (lambda x: x) if any(map(is_device_array, given)) else handed_back
+    out = with_leaves(out, [deliver(_detached(value)) for _, value in results], bare=(Labelled,))
     seeds = [(key, Spec(value.shape, value.dtype), place_of(value)) for key, value in results]
     out_structure, structure = skeleton(out), skeleton(args)
 
@@ -119,8 +122,10 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = 
     >>> value_and_grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
     (np.float64(5.0), array([2., 4.]))
     """
+    return Transformed(_value_and_gradient(f, argnums, has_aux), value_and_grad, f, argnums, has_aux)
 
-    @functools.wraps(f, updated=())
+
+def _value_and_gradient(f: Callable[..., Any], argnums: Argnums, has_aux: bool) -> Callable[..., Any]:
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
         value, pullback, *aux = vjp(of_chosen, chosen, has_aux=has_aux)
@@ -162,14 +167,13 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> 
     >>> grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    both = value_and_grad(f, argnums, has_aux)
+    both = _value_and_gradient(f, argnums, has_aux)
 
-    @functools.wraps(f, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, found = both(*args, **kwargs)
         return (found, value[1]) if has_aux else found
 
-    return gradient
+    return Transformed(gradient, grad, f, argnums, has_aux)
 
 
 def stop_gradient(x: Any) -> Any:

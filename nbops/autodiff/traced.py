@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -15,26 +15,23 @@ from nbops._core import (
     PYTHON_SCALARS,
     Array,
     ArrayType,
-    GradientLostError,
     Op,
     as_array,
     untraced,
 )
+from nbops._core.foreign import has_own_meaning
 from nbops.autodiff.assignment import assign, replace
 from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
+from nbops.autodiff.interface import ARITHMETIC, NESTING, Inconvertible, defers_to
+from nbops.autodiff.labelled import Labelled, imitate, imitate_ufunc
+from nbops.autodiff.tree import leaves
 
-_NESTING = 10
 _PLAIN_OPERANDS = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
 
 
-def _defers_to(kind: type) -> bool:
-    """Whether `kind` wraps traced arrays, or wants to handle the operator itself."""
-    if kind in ARRAY_TYPES:
-        return ARRAY_TYPES[kind].nesting > _NESTING
-    return getattr(kind, "__array_ufunc__", True) is None
-
-
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+def _operator(
+    python: Callable[[Any, Any], Any], ufunc: np.ufunc, reflected: bool = False
+) -> Callable[..., Any]:
     rule = NUMPY_RULES[ufunc]
 
     def method(self: "Traced", other: Any) -> Any:
@@ -47,16 +44,20 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
                     return record_light(rule, self, (None, self.key), (False, True), (other, self.value))
                 return record_light(rule, self, (self.key, None), (True, False), (self.value, other))
         if type(other) is not Traced and type(other) not in _PLAIN_OPERANDS:
-            if _defers_to(type(other)):
+            if defers_to(type(other)):
                 return NotImplemented
+            if has_own_meaning(other):
+                return imitate(python, (other, self) if reflected else (self, other), {}, ufunc)
             other = as_array(other, "an operand")
         return rule(other, self) if reflected else rule(self, other)
 
     return method
 
 
-def _in_place(forward: Callable[..., Any]) -> Callable[..., Any]:
+def _in_place(python: Callable[[Any, Any], Any], forward: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: "Traced", other: Any) -> Any:
+        if type(other) not in _ORDINARY and has_own_meaning(other) and is_buffer(raw(self)):
+            return imitate(python, (self, other), {})
         result = forward(self, other)
         if type(result) is not Traced or not is_buffer(raw(self)):
             return result
@@ -73,15 +74,23 @@ def _in_place(forward: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
-    return _operator(ufunc), _operator(ufunc, reflected=True), _in_place(_operator(ufunc))
+def _arithmetic(name: str) -> tuple[Callable[..., Any], ...]:
+    python, ufunc = getattr(operator, name), ARITHMETIC[name]
+    forward = _operator(python, ufunc)
+    return (
+        forward,
+        _operator(python, ufunc, reflected=True),
+        _in_place(getattr(operator, f"i{name}"), forward),
+    )
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def method(self: "Traced", other: Any) -> Any:
-        if type(other) is not Traced and _defers_to(type(other)):
+        if type(other) is not Traced and defers_to(type(other)):
             return NotImplemented
         plain = other is None or type(other) in _PLAIN_OPERANDS
+        if not plain and type(other) is not Traced and has_own_meaning(other):
+            return imitate(compare, (self, other), {}, np.equal)
         return compare(untraced(self), other if plain else untraced(as_array(other, "an operand")))
 
     return method
@@ -94,24 +103,10 @@ def _method(function: Any) -> Callable[..., Any]:
     return method
 
 
-def _refusal(conversion: str) -> Callable[..., NoReturn]:
-    def method(self: "Traced", *args: Any, **kwargs: Any) -> NoReturn:
-        raise GradientLostError(
-            f"{conversion} would lose the gradient of a traced array. Use the functions of nbops.numpy and "
-            "nbops.special; write into np.zeros_like(a traced array); use df.to_numpy(float) @ x for a "
-            "DataFrame; or call nbops.stop_gradient if the gradient is not wanted"
-        )
-
-    return method
-
-
-class Traced(Box):
+class Traced(Box, Inconvertible):
     """An array whose every use is recorded, so that a gradient can flow back to it."""
 
     __slots__ = ()
-    __hash__ = None  # type: ignore[assignment]
-    # Above those of masked arrays and of every pandas object, so that they defer to us.
-    __array_priority__ = __pandas_priority__ = 10_000
 
     shape = property(operator.attrgetter("value.shape"))
     dtype = property(operator.attrgetter("value.dtype"))
@@ -136,29 +131,33 @@ class Traced(Box):
         ):
             return record_light(rule, self, (self.key,), (True,), (self.value,))
         for x in inputs:
-            if type(x) is not Traced and type(x) not in _PLAIN_OPERANDS and _defers_to(type(x)):
-                return NotImplemented
+            if type(x) not in _ORDINARY and (defers_to(type(x)) or has_own_meaning(x)):
+                return imitate_ufunc(ufunc, method, inputs, kwargs)
         return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
-        return NotImplemented if any(map(_defers_to, kinds)) else call_function(function, args, kwargs)
+        operands = (*args, *kwargs.values()) if kwargs else args  # pandas objects are not among the `kinds`
+        if not _ORDINARY.issuperset(kinds):
+            if Labelled in kinds or any(map(defers_to, kinds)):
+                return NotImplemented
+            operands = leaves(operands)
+        for x in operands:
+            if type(x) not in _ORDINARY and has_own_meaning(x):
+                return imitate(function, args, kwargs)
+        return call_function(function, args, kwargs)
 
-    __add__, __radd__, __iadd__ = _arithmetic(np.add)
-    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
-    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
-    __divmod__, __rdivmod__ = _operator(np.divmod), _operator(np.divmod, reflected=True)
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("sub")
+    __mul__, __rmul__, __imul__ = _arithmetic("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
+    __mod__, __rmod__, __imod__ = _arithmetic("mod")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __divmod__, __rdivmod__ = _operator(divmod, np.divmod), _operator(divmod, np.divmod, reflected=True)
     __neg__, __pos__, __abs__ = (_method(NUMPY_RULES[f]) for f in (np.negative, np.positive, np.absolute))
     __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
     __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))
-
-    __array__ = _refusal("conversion to a plain array")
-    __float__ = __complex__ = item = tolist = _refusal("conversion to a Python number")
-    __reduce_ex__ = tobytes = _refusal("conversion to bytes")
 
     all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
     argmax, argmin, argsort, argpartition = map(_method, (np.argmax, np.argmin, np.argsort, np.argpartition))
@@ -235,4 +234,5 @@ class Traced(Box):
         self[...] = np.sort(self, *args, **kwargs)
 
 
-ARRAY_TYPES[Traced] = ArrayType(record, _NESTING)
+_ORDINARY = _PLAIN_OPERANDS | {Traced, np.float32, tuple, list, str, type(None)}
+ARRAY_TYPES[Traced] = ArrayType(record, NESTING)

@@ -1,7 +1,7 @@
 """Nested tuples, lists, dicts and registered containers, as a flat list of leaves and back."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from nbops._core import CONTAINERS
@@ -20,10 +20,10 @@ def leaves(tree: Any) -> list[Any]:
     return [tree] if children is None else [leaf for child in children for leaf in leaves(child)]
 
 
-def with_leaves(tree: Any, new_leaves: Iterable[Any], bare: bool = False) -> Any:
+def with_leaves(tree: Any, new_leaves: Iterable[Any], bare: Collection[type] = ()) -> Any:
     """A tree of the same structure that holds `new_leaves`.
 
-    With `bare`, a registered container gives way to its child, which may then have any shape.
+    A registered container of a type in `bare` gives way to its child, which may then have any shape.
     """
     return _rebuild(tree, iter(new_leaves), bare)
 
@@ -32,13 +32,13 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return with_leaves(tree, map(function, leaves(tree)))
 
 
-def _rebuild(node: Any, supply: Iterator[Any], bare: bool) -> Any:
+def _rebuild(node: Any, supply: Iterator[Any], bare: Collection[type]) -> Any:
     children = _children(node)
     if children is None:
         return next(supply)
     children = [_rebuild(child, supply, bare) for child in children]
     if type(node) in CONTAINERS:
-        return children[0] if bare else CONTAINERS[type(node)].join(node, children)
+        return children[0] if type(node) in bare else CONTAINERS[type(node)].join(node, children)
     if isinstance(node, dict):
         rebuilt = copy.copy(node)
         rebuilt.update(zip(node, children))

@@ -14,7 +14,7 @@ from nbops._core import (
     Op,
     Spec,
     Wanted,
-    as_array,
+    as_exact_array,
     is_device_array,
     kernel_input,
     on_first_use,
@@ -68,21 +68,10 @@ def cast_exact(x: ArrayLike, dtype: DTypeLike, nonnegative: bool = False) -> Arr
     target = np.dtype(dtype)
     if target.kind not in "biufc":
         raise TypeError(f"dtype must be boolean or numeric, not {target}")
-    array = as_array(x, "x")
+    array = as_exact_array(x, "x")
     if array.dtype.kind not in "biufcO":
         raise TypeError(f"x must hold booleans or numbers, not {array.dtype}")
-    if array is not x and type(array) is np.ndarray and array.dtype.char in "dD":
-        array = _unrounded(x, array)
     return _cast_exact(array, dtype=target, nonnegative=bool(nonnegative))
-
-
-def _unrounded(x: Any, array: np.ndarray) -> np.ndarray:
-    """`np.asarray` itself rounds a large integer that stands beside a float, in a list or a data frame."""
-    is_list = isinstance(x, list | tuple)
-    has_integers = is_list or any(getattr(d, "kind", "O") in "iu" for d in np.ravel(getattr(x, "dtypes", ())))
-    if not has_integers or not ((abs(array.real) >= 2**53) & np.isfinite(array.real)).any():
-        return array
-    return np.array(x, object) if is_list else x.astype(object).to_numpy(na_value=np.nan)
 
 
 def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from nbops._core import NUMPY_RULES, GradientLostError
+from nbops._core.classes import StandIn
+from nbops.autodiff.labelled import imitate
 
 
 def forwarded(library: ModuleType, namespace: dict[str, Any], name: str) -> Any:
@@ -26,8 +28,8 @@ def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
     and a traced array refuses. So a call with no gradient in play pays for no search."""
     rule = NUMPY_RULES[function]
 
-    if function in (np.array_equal, np.array_equiv):
-        # These two take a refused conversion for a difference.
+    if function in (np.array_equal, np.array_equiv, np.isscalar, np.isfortran):
+        # The first two take a refused conversion for a difference, and the others attempt none.
         return functools.wraps(function, updated=())(lambda *args, **kwargs: rule(*args, **kwargs))
 
     @functools.wraps(function, updated=())
@@ -40,6 +42,8 @@ def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
             # Where NumPy wanted a scalar, it words the refusal itself.
             if not isinstance(error.__cause__, GradientLostError):
                 raise
+        if any(isinstance(x, StandIn) for x in (*args, *kwargs.values())):
+            return imitate(forward, args, kwargs, function)
         return rule(*args, **kwargs)
 
     return forward
