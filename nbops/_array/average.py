@@ -138,7 +138,9 @@ def _weighted_dtype(x: Array, weights: Array) -> np.dtype:
 def _weighted_cpu(x: np.ndarray, weights: np.ndarray, axes: Axes, keepdims: bool) -> Any:
     dtype = _weighted_dtype(x, weights)
     if dtype.char not in "fd" or x.size == 0:
-        return np.average(x, axes, np.broadcast_to(weights, x.shape), returned=True, keepdims=keepdims)  # type: ignore[call-overload]
+        # With the axes kept, since NumPy cannot return the sum of the weights beside a Python object.
+        mean, total = np.average(x, axes, np.broadcast_to(weights, x.shape), returned=True, keepdims=True)
+        return _shaped(mean, axes, keepdims), _shaped(total, axes, keepdims)
     mean, total, has_zero = accumulate(_WEIGHTED, x.astype(dtype, copy=False), axes, dtype, weights)
     if has_zero:
         raise ZeroDivisionError(NO_WEIGHT)

@@ -47,11 +47,9 @@ def as_exact_array(x: Any, name: str) -> Array:
     NumPy makes floats of the integers in a list or a table that also holds a float or a missing value.
     """
     array = as_array(x, name)
-    if (
-        type(array) is not np.ndarray
-        or array.dtype.char not in "dD"
-        or isinstance(x, np.ndarray | np.generic)
-    ):
+    if array is x or type(array) is not np.ndarray or array.dtype.char not in "dD":
+        return array
+    if all(getattr(dtype, "kind", "") == "f" for dtype in np.ravel(getattr(x, "dtypes", [None]))):
         return array
     large = (abs(array.real) >= _FIRST_ROUNDED) & np.isfinite(array.real)
     if not large.any():

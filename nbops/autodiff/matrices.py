@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from nbops._core import CONTAINERS, Array, as_array, beside, handed_back, is_on_gpu
+from nbops._core.classes import is_pandas, require_positional
 from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp, vjp_on
 from nbops.autodiff.tape import Tape
 from nbops.autodiff.transformed import Transformed
-from nbops.autodiff.tree import leaves, map_leaves, with_leaves
+from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
 
 
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -100,7 +101,11 @@ def hvp(f: Callable[..., Any], x: Any, v: Any) -> Any:
     >>> hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
     array([ 6., 12.])
     """
-    return vjp(grad(f), x)[1](v)[0]
+    product = vjp(grad(f), x)[1](v)[0]
+    for point, direction in zip(leaves(x), matching_leaves(x, v, "v")):
+        if is_pandas(direction):
+            require_positional("hvp", (point, direction))
+    return product
 
 
 def _adopted(x: Any) -> Array:

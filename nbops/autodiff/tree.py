@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from nbops._core import CONTAINERS
+from nbops._core.classes import StandIn
 
 
 def _children(node: Any) -> list[Any] | None:
@@ -51,7 +52,7 @@ def _rebuild(node: Any, supply: Iterator[Any], bare: Collection[type]) -> Any:
 def matching_leaves(tree: Any, other: Any, name: str) -> list[Any]:
     """What `other` holds where `tree` has a leaf: there, a list is an array. None fills a branch."""
     children = _children(tree)
-    if children is None:
+    if children is None or isinstance(tree, StandIn):
         return [other]
     if other is None:
         return [None] * len(leaves(tree))

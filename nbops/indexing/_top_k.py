@@ -13,8 +13,8 @@ from nbops._core import (
     Op,
     Spec,
     Wanted,
-    as_array,
     as_axis,
+    as_exact_array,
     as_integer,
     kernel_input,
     portable,
@@ -22,6 +22,7 @@ from nbops._core import (
 from nbops._jit import run_chunks
 from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
+from nbops.indexing._ranks import sortable
 
 # Ordering by counting takes k² steps. NumPy's partition and sort are faster once that is several times the
 # length of a row; and the limit on k bounds the time for the worst order of a row.
@@ -73,7 +74,7 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[A
     >>> top_k([3, 9, 1, 9], 3)
     (array([9, 9, 3]), array([1, 3, 0]))
     """
-    array, k = as_array(x, "x"), as_integer(k, "k", minimum=0)
+    array, k = as_exact_array(x, "x"), as_integer(k, "k", minimum=0)
     axis = as_axis(axis, array.ndim)
     if array.dtype.kind == "c":
         raise TypeError(f"x has dtype {array.dtype}, whose values have no order")
@@ -94,7 +95,7 @@ def _top_k_on_gpu(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Ar
 def _by_sorting(x: Array, k: int, largest: bool) -> tuple[Array, Array]:
     """A stable sort of the reversed row, read backwards, leaves ties in their order."""
     step = -1 if largest else 1
-    order = np.argsort(x[..., ::step], kind="stable")[..., ::step][..., :k]
+    order = np.argsort(sortable(x)[..., ::step], kind="stable")[..., ::step][..., :k]
     indices = (x.shape[-1] - 1 - order if largest else order).astype(np.int64)
     return np.take_along_axis(x, indices, -1), indices
 

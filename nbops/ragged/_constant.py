@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._core import ARRAY_TYPES, as_array, as_integer
+from nbops._core import ARRAY_TYPES, as_array, as_exact_array, as_integer
 from nbops.ragged._join import end_to_end
 from nbops.ragged._ragged import Ragged, assemble, for_user
 from nbops.ragged._rows import INT64, Rows, as_splits_dtype
@@ -43,7 +43,8 @@ def constant(
     Raises
     ------
     ValueError
-        If the scalars lie at several depths, or the lists do not fit `ragged_rank`.
+        If the scalars lie at several depths, the lists do not fit `ragged_rank`, or with no `dtype` an
+        integer would be rounded.
     TypeError
         If `lists` is a scalar.
 
@@ -72,7 +73,11 @@ def constant(
         raise ValueError(f"ragged_rank is {wanted}, but lists has only {len(partitions) + 1} axes")
     if dtype is not None and isinstance(items, list | tuple) and not _holds_arrays(items):
         items = np.array(items, dtype)  # straight from Python's numbers, which may not fit any other dtype
-    values = as_array(items, "lists")
+    values = as_exact_array(items, "lists")
+    if dtype is None and values.dtype == object and as_array(items, "lists").dtype != object:
+        raise ValueError(
+            "lists holds integers that float64, NumPy's choice for it, would round; pass a dtype"
+        )
     return for_user(assemble(values if dtype is None else values.astype(dtype, copy=False), partitions))
 
 

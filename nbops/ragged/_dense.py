@@ -101,6 +101,8 @@ def with_default(values: Array, default_value: Any, name: str = "default_value")
     if all(kind in _NUMBER_KINDS for kind in kinds):
         if _NUMBER_KINDS[kinds[1]] > _NUMBER_KINDS[kinds[0]]:
             dtype = np.result_type(dtype, fill.dtype.type(0).item())
+            if values.dtype.kind in "iu":
+                values = checked_cast(values, dtype, name=f"to stand beside this {name}, values")
     elif kinds in ("UU", "SS", "MM", "mm"):
         dtype = np.promote_types(dtype, fill.dtype)
     elif dtype.kind == "V":

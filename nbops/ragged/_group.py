@@ -1,14 +1,14 @@
 """Values gathered into a row for each distinct key."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import is_device_array, on_first_use, portable, untraced
+from nbops._core import Array, as_exact_array, is_device_array, on_first_use, portable, untraced
+from nbops.indexing._ranks import ranks
 from nbops.ragged._ragged import Ragged, as_items, nest
-from nbops.ragged._rows import INT64, grouped, most
+from nbops.ragged._rows import grouped, most
 from nbops.ragged._take import take
 
 _ranks_on_gpu = on_first_use("nbops.ragged._cuda.order:ranks")
@@ -23,7 +23,7 @@ def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     values
         Ragged or dense, with an item for each key.
     keys
-        Of any dtype that sorts; NaNs form one group. Each row of 2-D keys is one key.
+        Of any dtype that sorts; missing keys form one group, the last. Each row of 2-D keys is one key.
 
     Returns
     -------
@@ -43,28 +43,22 @@ def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     >>> keys.tolist(), groups.to_list()
     (['a', 'b'], [[2], [1, 3]])
     """
-    items, labels = as_items(values, "values"), untraced(as_items(keys, "keys"))
-    labels = labels if is_device_array(labels) else np.asarray(labels)
+    items, labels = as_items(values, "values"), _as_keys(keys)
     if len(labels) != len(items):
         raise ValueError(f"there are {len(labels)} keys, but {len(items)} values")
-    ranks = _ranks(labels)
-    order, rows = grouped(ranks, most(ranks, -1) + 1)
+    places = _ranks_on_gpu(labels) if is_device_array(labels) else ranks(labels)
+    order, rows = grouped(places, most(places, -1) + 1)
     return labels[order[rows.starts]], nest(take(items, order), rows)
 
 
-def _ranks(keys: np.ndarray) -> np.ndarray:
-    """Each key's place among the distinct ones. `np.unique` parts equal keys at a NaN in a row or object."""
-    if is_device_array(keys):
-        return _ranks_on_gpu(keys)
-    if keys.ndim > 1:
-        table = keys.reshape(len(keys), math.prod(keys.shape[1:]))
-        ranks = np.empty(table.shape, INT64)
-        for column, out in zip(table.T, ranks.T):
-            out[:] = _ranks(column)
-        return np.unique(ranks, return_inverse=True, axis=0)[1].reshape(-1)
-    if keys.dtype != object or (present := keys == keys).all():
-        return np.unique(keys, return_inverse=True)[1]
-    known = _ranks(keys[present])
-    with_nan = np.full(len(keys), known.max(initial=-1) + 1)
-    with_nan[present] = known
-    return with_nan
+def _as_keys(keys: Any) -> Array:
+    """An array in which distinct keys are still distinct."""
+    labels = untraced(as_items(as_exact_array(keys, "keys"), "keys"))
+    if is_device_array(labels):
+        return labels
+    labels = np.asarray(labels)
+    if labels.dtype.kind in "SU" and isinstance(keys, list | tuple):  # NumPy writes 1 as "1" beside a string
+        given = np.array(keys, object)
+        if len(set(given.flat)) > len(set(labels.ravel().tolist())):
+            return given
+    return labels

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from nbops._core import Array, as_array, as_axis, on_host, portable
+from nbops.indexing._cast import checked_cast
 from nbops.ragged._ragged import Ragged, as_items, assemble, for_user, nest, parts, peel
 from nbops.ragged._rows import INT64, Rows, check_same_rows, common_dtype
 from nbops.ragged._take import take_ranges, take_span
@@ -90,12 +92,22 @@ def end_to_end(arrays: Sequence[Array]) -> Array:
     """Concatenation along the first axis, after which any axis on which the arrays differ is ragged."""
     shapes = {x.shape[1:] for x in arrays}
     if len(shapes) == 1 and None not in shapes.pop():
-        return np.concatenate(arrays)
+        return _joined_exactly(arrays)
     _check_same_ndim(arrays)
     values, partitions = zip(*map(peel, arrays))
     lengths, uniform = np.concatenate([rows.lengths for rows in partitions]), {p.uniform for p in partitions}
     rows = Rows.from_lengths(lengths, common_dtype(partitions), uniform.pop() if len(uniform) == 1 else None)
     return nest(end_to_end(values), rows)
+
+
+def _joined_exactly(arrays: Sequence[Array]) -> Array:
+    """Beside floats, even an empty array of them, large integers would be rounded and ids would merge."""
+    joined = np.concatenate(arrays)
+    if joined.dtype.kind in "fc" and any(d.kind in "iu" for d in set(map(attrgetter("dtype"), arrays))):
+        integers = (x for x in arrays if x.dtype.kind in "iu")
+        for _, run in itertools.groupby(integers, attrgetter("dtype")):
+            checked_cast(np.concatenate(list(run)), joined.dtype, name="to stand beside floats, integers")
+    return joined
 
 
 def _concatenate(arrays: Sequence[Array], axis: int) -> Array:

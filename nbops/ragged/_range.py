@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._core import Array, as_array, as_operand, dtype_of, portable, shape_of, untraced
+from nbops._core import Array, as_array, as_exact_array, as_operand, dtype_of, portable, shape_of, untraced
 from nbops.indexing._cast import checked_cast
 from nbops.ragged._ragged import Ragged, nest
 from nbops.ragged._rows import INT64, Rows, as_splits_dtype
@@ -47,6 +47,8 @@ def range(
     given = {"starts": 0 if limits is None else starts, "limits": starts if limits is None else limits}
     operands = {name: _range_operand(x, name) for name, x in (given | {"deltas": deltas}).items()}
     dtype = np.result_type(*map(dtype_of, operands.values()))
+    if dtype.kind == "f" and all(np.result_type(dtype_of(x)).kind in "iub" for x in operands.values()):
+        dtype = INT64  # NumPy promotes uint64 and int64 to float64, which would merge large integers
     if dtype.kind not in "iuf":
         raise TypeError(f"starts, limits and deltas must be integers or floats, not {dtype}")
     shapes = [shape_of(x) for x in operands.values()]
@@ -65,7 +67,9 @@ def range(
 
 
 def _range_operand(x: Any, name: str) -> Array:
-    return np.zeros(0, INT64) if isinstance(x, list | tuple) and not x else as_operand(x, name)
+    if isinstance(x, list | tuple):
+        return as_exact_array(x, name) if x else np.zeros(0, INT64)
+    return as_operand(x, name)
 
 
 def _widened(x: Array, name: str, dtype: np.dtype) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, untraced
+from nbops.indexing._ranks import sortable
 from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
 from nbops.ragged._cpu.work import run_rows
 from nbops.ragged._row_reductions import accumulator, as_real_pairs, flat_operand, per_row, rounded, sum_dtype
@@ -56,7 +57,7 @@ def _rank(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, Iterable[slice]]:
 def _sorting_positions(x: np.ndarray, rows: Rows) -> np.ndarray:
     order, left_over = _rank(x, rows)
     for row in left_over:
-        order[row] = x[row].argsort(axis=0, kind="stable") + row.start
+        order[row] = sortable(x[row]).argsort(axis=0, kind="stable") + row.start
     return order
 
 
@@ -65,11 +66,13 @@ def _reordered(x: Array, positions: np.ndarray) -> Array:
 
 
 def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
+    if x.dtype.hasobject:
+        return _reordered(x, _sorting_positions(x, rows))
     order, left_over = _rank(x, rows)
     out = _reordered(x, order)
     for row in left_over:
         # NumPy's SIMD sort is much faster than its stable one, and equal numbers look alike.
-        out[row] = np.sort(x[row], axis=0, stable=x.dtype.hasobject)
+        out[row] = np.sort(x[row], axis=0)
     return out
 
 

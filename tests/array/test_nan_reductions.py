@@ -1,6 +1,7 @@
 import itertools
 import math
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -262,3 +263,10 @@ def test_gradients_with_every_keyword(function):
     x = np.array([[0.25, 1.5, 0.125, 3], [2, 0.75, 5, 1.25]])
     gap = np.array([[0, 0, 0, 0], [np.nan, 0, 0, 0]])
     check_grads(lambda x, y: function(np.where(gap == 0, x, gap), y), (x, np.float64(0.5)), 2)
+
+
+def test_a_weighted_average_of_objects():
+    thirds = np.array([Fraction(1, 3), Fraction(2, 3)])
+    assert nnp.average(thirds, weights=[1, 3], returned=True) == (Fraction(7, 12), 4)
+    assert nnp.average([3, 6], weights=thirds) == np.average([3, 6], weights=thirds) == 5
+    assert nnp.average([2**70, 2**71], weights=[1, 1]) == 3 * 2**69

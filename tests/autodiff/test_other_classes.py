@@ -99,7 +99,7 @@ def numbered(functions):
         lambda w: sum(x * x for x in w[0] * A) + len([name for name in w * FRAME if name in "ab"]),
         lambda w: (w[0] * GAPS).sum() * (w[1] * GAPS).mean() * (w[1] * GAPS).std() * (w[0] * GAPS).prod(),
         lambda w: (w[0] * GAPS).min() * np.max(w[1] * GAPS),
-        lambda w: (w[0] * GAPS).cumsum() * np.cumprod(w[1] * GAPS),
+        lambda w: ((w[0] * GAPS).cumsum() * np.cumprod(w[1] * GAPS)).sum(),
         lambda w: (w[0] * GAPS).cumsum(skipna=False).sum(),
         lambda w: (w * HOLES).sum(min_count=4),
         lambda w: (w * HOLES).mean(axis=1) + (w * HOLES).cumsum().b,
@@ -110,6 +110,7 @@ def numbered(functions):
         lambda w: (w @ FRAME.T).var() + (w[0] * A) @ Y + (w[1] * A).dot(Y),
         lambda w: (w * FRAME).T @ FRAME,
         lambda w: np.clip(A, w[0], 2 * w[1] - 0.3).std() + (w[0] * A).clip(Y[::-1] / 5).std(),
+        lambda w: (w[0] * A).clip(lower=Y[::-1] / 5).std(),
         lambda w: (w[0] * A - Y).abs().values.std() + np.asarray(w[1] * A).std(),
         lambda w: (w[0] * A).to_numpy().std() + np.array([w[0] * A, Y[::-1]]).std(),
         lambda w: np.concatenate([w[0] * A, Y]).std() + np.diff(w[1] * A)[0],
@@ -170,6 +171,16 @@ def test_at_zero_where_both_meanings_have_one_value():
     assert_allclose(grad(lambda w: ((Y.sort_index() - w * A) ** 2).sum())(0.0), -2 * (A * Y).sum())
     assert_allclose(hessian(lambda w: (w * A).var())(0.0), 2 * A.var())
     assert_allclose(grad(lambda w: (w * MATRIX * MATRIX).sum())(0.0), (MATRIX * MATRIX).sum())
+
+
+def test_hvp_pairs_no_direction_with_another_label():
+    def f(x):
+        return (x**3 * Y).sum()
+
+    assert_allclose(nbops.hvp(f, A, B), 6 * A * Y * B)
+    assert_allclose(grad(lambda s: nbops.hvp(f, s * A, B.to_numpy()).sum())(1.0), (6 * A * Y * B).sum())
+    with pytest.raises(ValueError, match="labels"):
+        nbops.hvp(f, A, B[::-1])
 
 
 def test_a_scalar_does_not_widen_float32_columns():
