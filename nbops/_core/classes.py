@@ -19,13 +19,14 @@ _HARMLESS = frozenset(
 class StandIn:
     """A traced `array` that would be an object like `like` if no gradient were being taken."""
 
+    __slots__ = ()
     array: Array
     like: Any
 
 
 def is_pandas(x: Any) -> bool:
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(x, pandas.Series | pandas.DataFrame | pandas.Index)
+    return pandas is not None and isinstance(x, (pandas.Series, pandas.DataFrame, pandas.Index))
 
 
 @functools.lru_cache(maxsize=256)
@@ -69,7 +70,7 @@ def require_positional(function: str, operands: Sequence[Any]) -> None:
             raise TypeError(
                 f"{function} would ignore what a {type(x).__name__} adds to its numbers; {CONVERT}"
             )
-    named = [x for x in operands if isinstance(getattr(x, "dims", None), tuple) and hasattr(x, "indexes")]
+    named = [x for x in operands if hasattr(type(x), "dims") and hasattr(type(x), "indexes")]  # xarray's
     for axis in range(-1, -1 - max((getattr(x, "ndim", 0) for x in operands), default=0), -1):
         require_same_labels(
             function, [found[axis] for found in map(labels_of, operands) if len(found) >= -axis]

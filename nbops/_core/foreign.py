@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from nbops._core.classes import StandIn, redefines_arithmetic, require_positional
+from nbops._core.classes import StandIn, is_pandas, redefines_arithmetic, require_positional
 from nbops._core.dispatch import ARRAY_TYPES, GradientLostError, is_wrapper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -91,6 +91,8 @@ def is_on_gpu(x: Any) -> bool:
     """Whether `x` is some library's CUDA array. Those of Numba's simulator have only the first mark."""
     if _is_instance(x, "torch", "Tensor"):
         return x.is_cuda  # the interface raises for a tensor that requires grad
+    if is_pandas(x):  # which is slow to say that it lacks an attribute
+        return False
     return hasattr(x, "__cuda_ndarray__") or hasattr(x, "__cuda_array_interface__")
 
 

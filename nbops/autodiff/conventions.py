@@ -9,6 +9,7 @@ import numpy as np
 from nbops._core import Array, as_operand, shape_of, untraced
 from nbops._core.classes import is_pandas, labels_of, original, require_same_labels
 
+_SINGLE = np.dtype(np.float32)
 # The reductions in which pandas skips NaN, with a value that can take the place of one.
 _SKIPPING: dict[Any, float] = {
     **dict.fromkeys((np.sum, np.cumsum, np.mean, np.var, np.std), 0),
@@ -31,7 +32,7 @@ def gathered(x: Array, positions: Any) -> Array:
     positions = np.asarray(positions)
     missing = np.isnan(positions)
     if not missing.any():
-        return x.reshape(-1)[positions.astype(np.intp)]
+        return x[np.unravel_index(positions.astype(np.intp), x.shape)]
     return np.append(x, x.dtype.type(0) * np.nan)[np.where(missing, -1, positions).astype(np.intp)]
 
 
@@ -60,14 +61,8 @@ def aligned(operand: Any, result: Any) -> Array:
             gap = np.full((1, *rows.shape[1:]), np.nan, np.result_type(x.dtype, 0.0))
             x = np.moveaxis(np.concatenate([rows, gap])[own.get_indexer(wanted)], 0, axis)
     # pandas lets no scalar widen a float32 column.
-    if (
-        hasattr(x, "dtype")
-        and not x.ndim
-        and is_pandas(result)
-        and dtypes_of(result) == {np.dtype(np.float32)}
-    ):
-        return x.astype(np.float32)
-    return x
+    is_scalar = hasattr(x, "dtype") and not x.ndim
+    return x.astype(_SINGLE) if is_scalar and is_pandas(result) and dtypes_of(result) == {_SINGLE} else x
 
 
 def require_same_inner_labels(left: Any, right: Any) -> None:

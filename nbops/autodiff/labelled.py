@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._array.protocols import QUERIES
+from nbops._array.raw import is_foreign
 from nbops._core import (
     CONTAINERS,
     Array,
@@ -32,6 +33,9 @@ from nbops.autodiff.interface import ARITHMETIC, Inconvertible, defers_to
 
 _PRODUCTS = (np.matmul, np.linalg.matmul, np.matvec, np.vecmat)
 _BOUNDS = {"lower": "min", "upper": "max"}
+_DESCRIPTIONS = ("shape", "ndim", "size", "dtype", "dtypes", "index", "columns", "axes", "name", "empty")
+_MISSING_DATA = ("isna", "notna", "isnull", "notnull", "count")
+_CONVERT_TRACED = "convert it with nbops.numpy.asarray, and use NumPy's functions"
 # Two meanings that differ do so by far more than this, and two roundings of one formula seldom do.
 _SAME_MEANING = 1e-6
 
@@ -69,11 +73,12 @@ def imitate_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: d
 
 
 def run(call: Call) -> Any:
-    """A call of a public function. But for `matmul`, those read a pandas object as its plain array."""
-    classes = [original(x) for x in call.leaves() if has_own_meaning(x)]
+    """A call of a public function. Only `matmul` keeps labels, but several keep a subclass of ndarray."""
     if call.function.__name__ == "matmul":
         return imitate(*call, np.matmul)
-    return _call(*call, _bare) if all(map(is_pandas, classes)) else imitate(*call)
+    if any(is_foreign(original(x)) for x in call.leaves()):
+        return imitate(*call)
+    return _call(*call, lambda x: x.array if isinstance(x, Labelled) else x)
 
 
 def labelled_like(like: Any, x: Array) -> Any:
@@ -123,10 +128,13 @@ def _traced_result(
 def _call(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], convert: Callable[[Any], Any]
 ) -> Any:
-    def converted(x: Any) -> Any:
-        return type(x)(map(converted, x)) if type(x) in (list, tuple) else convert(x)
+    return function(
+        *_converted(args, convert), **{name: _converted(x, convert) for name, x in kwargs.items()}
+    )
 
-    return function(*map(converted, args), **{name: converted(x) for name, x in kwargs.items()})
+
+def _converted(x: Any, convert: Callable[[Any], Any]) -> Any:
+    return type(x)(_converted(item, convert) for item in x) if type(x) in (list, tuple) else convert(x)
 
 
 def _plain(x: Any) -> Any:
@@ -148,9 +156,11 @@ def _agree(found: Any, expected: Any) -> bool:
     ours, theirs = np.asarray(raw(found)), np.asarray(expected)
     if isinstance(expected, np.matrix) and ours.ndim < 2 and ours.size == theirs.size:
         theirs = theirs.reshape(ours.shape)
-    if ours.shape != theirs.shape or theirs.dtype.kind not in "fciub":
+    if ours.shape != theirs.shape:
         return False
-    return np.array_equal(ours, theirs) or np.allclose(ours, theirs, _SAME_MEANING, 0, equal_nan=True)
+    if np.array_equal(ours, theirs):
+        return True
+    return theirs.dtype.kind in "fc" and np.allclose(ours, theirs, _SAME_MEANING, 0, equal_nan=True)
 
 
 def _labelled_as(expected: Any, found: Any) -> Any:
@@ -253,6 +263,8 @@ def _as_key(key: Any) -> Any:
 class Labelled(StandIn, Inconvertible):
     """A traced array with the operators, indexing and common methods of the object that it stands for."""
 
+    __slots__ = ("_positions", "array", "like")
+
     def __init__(self, array: Array, like: Any) -> None:
         self.array, self.like, self._positions = array, like, None
 
@@ -296,10 +308,14 @@ class Labelled(StandIn, Inconvertible):
             return imitate(operator.attrgetter(name), (self,), {})
         if callable(getattr(type(self.array), name, None)):
             return _method(name).__get__(self)
-        raise AttributeError(
-            f"a traced {type(self.like).__name__} has no {name!r}; "
-            "convert it with nbops.numpy.asarray, and use NumPy's functions"
-        )
+        raise AttributeError(f"a traced {type(self.like).__name__} has no {name!r}; {_CONVERT_TRACED}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in Labelled.__slots__:
+            raise AttributeError(
+                f"cannot set {name!r} of a traced {type(self.like).__name__}; {_CONVERT_TRACED}"
+            )
+        super().__setattr__(name, value)
 
     def to_numpy(self, dtype: Any = None, copy: bool = False) -> Array:
         return self.array.astype(dtype or self.array.dtype, copy=copy)
@@ -348,7 +364,7 @@ class Labelled(StandIn, Inconvertible):
         """`indexer(self)[key] = value`. pandas does it with the numbers, and again with their positions."""
         key, new, size = _as_key(key), as_array(value, "the assigned value"), self.array.size
         expected, positions = _plain(self), conventions.numbered(self.like)
-        indexer(expected)[key] = value = _call(lambda x: x, (value,), {}, _plain)
+        indexer(expected)[key] = value = _converted(value, _plain)
         numbers = np.arange(size, size + new.size, dtype=float).reshape(new.shape)[()]
         indexer(positions)[key] = conventions.numbered(value, size) if is_pandas(value) else numbers
         found = conventions.gathered(np.append(self.array, new), positions)
@@ -359,10 +375,6 @@ class Labelled(StandIn, Inconvertible):
         self.array, self.like, self._positions = snapshot(other.array), other.like, None
 
 
-_DESCRIPTIONS = frozenset(
-    ["shape", "ndim", "size", "dtype", "dtypes", "index", "columns", "axes", "name", "empty"]
-)
-_MISSING_DATA = frozenset(["isna", "notna", "isnull", "notnull", "count"])
 CONTAINERS[Labelled] = Container(
     lambda x: [x.array], lambda x, children: labelled_like(x.like, *children), lambda x, other, name: None
 )
