@@ -216,9 +216,8 @@ def register(function: Any) -> None:
 
 def portable(function: Function) -> Function:
     """Let a public function take torch, JAX, Dask and GPU arrays, and arrays with a meaning of their own."""
-    is_ufunc_like = function.__module__.startswith("nbops.special") and (
-        "axis" not in inspect.signature(function).parameters
-    )
+    is_special = str(function.__module__).startswith("nbops.special")
+    is_ufunc_like = is_special and "axis" not in inspect.signature(function).parameters
 
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:

@@ -36,6 +36,17 @@ def gathered(x: Array, positions: Any) -> Array:
     return np.append(x, x.dtype.type(0) * np.nan)[np.where(missing, -1, positions).astype(np.intp)]
 
 
+def is_position(key: Any, like: Any) -> bool:
+    """Whether a key that pandas refuses can only be NumPy's index, and is no label that `like` lacks."""
+    labels = (labels_of(like) or [like])[-1]
+    parts = key if type(key) is tuple else (key,)
+    if labels.nlevels > 1 or any(isinstance(part, str) or labels_of(part) for part in parts):
+        return False
+    if len(parts) > 1 or key is None or labels.inferred_type in ("string", "datetime64", "period"):
+        return True
+    return like.ndim == 1 and np.array_equal(labels, np.arange(len(labels)))
+
+
 def with_labels(like: Any, values: np.ndarray) -> Any:
     """Plain `values` in an object of the class of `like`, with its labels."""
     if isinstance(like, np.matrix):

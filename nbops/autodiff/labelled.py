@@ -1,11 +1,12 @@
 """Traced values that would be pandas objects or matrices if no gradient were being taken.
 
 Every call that such an object takes part in is made twice. The object's own library makes it on the plain
-values, which tells the class and the labels of the result, or raises as it would with no gradient. Then we
-make it on the traced arrays. Where `conventions` does not say how the library reads a call, it must read it
-as NumPy does, or the call is refused.
+values, which tells the class and the labels of the result. Then we make it on the traced arrays. Where
+`conventions` does not say how the library reads a call, it must read it as NumPy does, or the call is
+refused. A call that pandas has no reading for, such as `x[:, None]`, is NumPy's, unless labels could matter.
 """
 
+import contextlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ _BOUNDS = {"lower": "min", "upper": "max"}
 _DESCRIPTIONS = ("shape", "ndim", "size", "dtype", "dtypes", "index", "columns", "axes", "name", "empty")
 _MISSING_DATA = ("isna", "notna", "isnull", "notnull", "count")
 _CONVERT_TRACED = "convert it with nbops.numpy.asarray, and use NumPy's functions"
+_NO_READING = (TypeError, ValueError, LookupError, AttributeError, NotImplementedError)
 # Two meanings that differ do so by far more than this, and two roundings of one formula seldom do.
 _SAME_MEANING = 1e-6
 
@@ -49,7 +51,13 @@ def imitate(
     """
     function = np.zeros_like if function is np.empty_like else function
     meaning = meaning or function
-    expected = _call(function, args, kwargs, _plain)
+    try:
+        expected = _call(function, args, kwargs, _plain)
+    except _NO_READING:
+        with contextlib.suppress(*_NO_READING):
+            if _labels_agree(meaning, args, kwargs):
+                return _call(function, args, kwargs, _bare)
+        raise
     if meaning in QUERIES and "out" not in kwargs:
         return expected
     _require_supported(expected)
@@ -92,6 +100,16 @@ def labelled_like(like: Any, x: Array) -> Any:
     if labels_of(like) and conventions.dtypes_of(like) != {x.dtype}:  # mixed or nullable columns
         return plain.astype(like.dtypes)
     return plain
+
+
+def _labels_agree(meaning: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether pandas is the only library in a call. It raises if labels and positions pair differently."""
+    operands = [original(x) for x in Call(meaning, tuple(args), kwargs).leaves() if has_own_meaning(x)]
+    if meaning in _PRODUCTS or meaning is np.dot:
+        conventions.require_same_inner_labels(*args[:2])
+    else:
+        require_positional("this call", operands)
+    return all(map(is_pandas, operands))
 
 
 def _traced_result(
@@ -291,6 +309,8 @@ class Labelled(StandIn, Inconvertible):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if is_pandas(self.like) and not hasattr(self.like, name) and hasattr(self.array, name):
+            return getattr(self.array, name)
         if name in _DESCRIPTIONS:
             return getattr(self.like, name)
         if name in _MISSING_DATA:
@@ -323,13 +343,24 @@ class Labelled(StandIn, Inconvertible):
     def __getitem__(self, key: Any) -> Any:
         if not is_pandas(self.like):
             return imitate(operator.getitem, (self, key), {})
-        return self._moved(operator.itemgetter(_as_key(key)))
+        key = _as_key(key)
+        try:
+            return self._moved(operator.itemgetter(key))
+        except Exception:  # pandas has several of its own for a key
+            if not conventions.is_position(key, self.like):
+                raise
+        return self.array[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if is_pandas(self.like):
-            self._assign(lambda x: x, key, value)
-        else:
-            self.array[key] = value
+            try:
+                return self._assign(lambda x: x, key, value)
+            except Exception:
+                if not conventions.is_position(key, self.like) or labels_of(value):
+                    raise
+            self.array = snapshot(self.array)
+        self.array[key] = value
+        return None
 
     def __len__(self) -> int:
         return len(self.like)

@@ -166,6 +166,40 @@ def test_the_argument_itself(f, x):
     assert_same_function(f, x)
 
 
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: x[0] * x[-1], pd.Series(W, ["b", "a"])),
+        (lambda x: x[-1] * x[[0, -1]], pd.Series(W)),
+        (lambda x: x[:, None] * x.reshape(1, -1).sum(axis=-1), A),
+        (lambda x: x[0] * x[:, 1].sum(keepdims=True), FRAME),
+        (lambda x: np.hypot(x, x.max(axis=0)), FRAME),
+        (lambda x: written(x, (slice(None), 0), 2.0), FRAME),
+    ],
+)
+def test_what_pandas_has_no_meaning_for_is_as_for_the_array(f, x):
+    found, pullback = vjp(f, x)
+    expected, plain_pullback = vjp(f, x.to_numpy())
+    assert_array_equal(found, expected)
+    assert_array_equal(pullback(found), plain_pullback(found))
+
+
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [
+        (lambda w: (w * A.iloc[:1])[0], KeyError),
+        (lambda w: (w * FRAME)["c"], KeyError),
+        (lambda w: w * A > Y[::-1], ValueError),
+        (lambda w: np.hypot(w * FRAME, FRAME.max()[::-1]), NotImplementedError),
+        (lambda w: (w * MATRIX)[0] * MATRIX[0], ValueError),
+    ],
+)
+def test_a_wrong_label_raises_as_without_grad(f, error):
+    for call in (f, grad(f)):
+        with pytest.raises(error):
+            call(1.0)
+
+
 def test_a_gradient_is_plain_and_in_the_order_of_the_argument():
     assert_array_equal(grad(lambda x: (x * Y).sum())(A.sort_index()), Y.sort_index().to_numpy(), strict=True)
 
@@ -309,7 +343,7 @@ def test_any_program_is_the_same_or_is_refused(first, is_argument, steps):
         except (TypeError, ValueError) as refusal:
             assert any(word in f"{refusal} {refusal.__cause__}" for word in ADVICE.split("|"))  # noqa: PT017
             return
-        assert_allclose(found, expected, rtol=1e-10, atol=1e-12, strict=True)
+        assert_allclose(numpy.asarray(found, float), expected, rtol=1e-10, atol=1e-12, strict=True)
         weights = numpy.isfinite(expected) * numpy.cos(numpy.arange(expected.size)).reshape(expected.shape)
         slope = pullback(weights)[0]
     if not numpy.isnan(slope):
