@@ -102,7 +102,9 @@ def with_default(values: Array, default_value: Any, name: str = "default_value")
         if _NUMBER_KINDS[kinds[1]] > _NUMBER_KINDS[kinds[0]]:
             dtype = np.result_type(dtype, fill.dtype.type(0).item())
             if values.dtype.kind in "iu":
-                values = checked_cast(values, dtype, name=f"to stand beside this {name}, values")
+                exact = checked_cast(values, dtype, name=f"to stand beside this {name}, values")
+                # On a GPU only `astype` remembers which library's array the user is to get back.
+                values = exact if type(values) is np.ndarray else values
     elif kinds in ("UU", "SS", "MM", "mm"):
         dtype = np.promote_types(dtype, fill.dtype)
     elif dtype.kind == "V":
