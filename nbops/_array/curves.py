@@ -57,14 +57,11 @@ def _interpolated(x: Array, xp: Array, fp: Array, left: Array, right: Array, per
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     y = as_array(y, "y")
-    axis = normalize_axis_index(axis, y.ndim)
+    # As in NumPy, `axis` is counted anew in `x` and in the product, which may have more axes than `y`.
+    in_y = normalize_axis_index(axis, y.ndim)
     if x is not None:
         x = as_array(x, "x")
-        dx = (
-            np.diff(x).reshape(-1, *[1] * (y.ndim - 1 - axis))
-            if x.ndim == 1
-            else np.diff(x, axis=axis - y.ndim)
-        )
+        dx = np.diff(x).reshape(-1, *[1] * (y.ndim - 1 - in_y)) if x.ndim == 1 else np.diff(x, axis=axis)
     return np.sum(
-        as_operand(dx, "dx") * (y[along(axis, slice(1, None))] + y[along(axis, slice(-1))]) / 2, axis
+        as_operand(dx, "dx") * (y[along(in_y, slice(1, None))] + y[along(in_y, slice(-1))]) / 2, axis
     )

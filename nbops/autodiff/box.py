@@ -28,6 +28,7 @@ from nbops.autodiff.tape import Key, Tape, new_key
 LARGE = 128
 # A view keeps its whole base alive, so it is saved as a copy if the base is this many times larger.
 _SPARSE_VIEW = 8
+_OBJECT = np.dtype(object)
 _NO_PARAMS: dict[str, Any] = {}
 
 
@@ -201,12 +202,13 @@ def record_light(op: Any, first: Box, keys: Any, wanted: Wanted, values: Any) ->
 
 
 def carries_gradient(result: Array, function: str) -> bool:
-    if result.dtype.kind not in "fciub":
+    dtype = getattr(result, "dtype", _OBJECT)  # NumPy unwraps an object array of no axes
+    if dtype.kind not in "fciub":
         raise GradientLostError(
-            f"{function} gives dtype {result.dtype} here, which cannot carry a gradient; "
+            f"{function} gives dtype {dtype} here, which cannot carry a gradient; "
             "convert its other operands with .astype(float)"
         )
-    return result.dtype.kind in "fc"
+    return dtype.kind in "fc"
 
 
 def _constant(x: Any, tape: Tape) -> Any:

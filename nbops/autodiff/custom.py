@@ -9,9 +9,11 @@ import numpy as np
 
 from nbops._core import Array, GradientLostError, Gradients, Spec, Wanted, as_array, handed_back, untraced
 from nbops.autodiff.box import Box, carries_gradient, innermost, snapshot
+from nbops.autodiff.labelled import labelled_like
 from nbops.autodiff.reverse import checked_cotangent, skeleton
 from nbops.autodiff.tape import Tape, new_key
 from nbops.autodiff.traced import Traced
+from nbops.autodiff.transformed import global_name
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
 
 
@@ -51,6 +53,12 @@ class custom_vjp:
             `backward(saved, g)` returns a tuple with a gradient for each argument, or None for zero.
         """
         self._rules = forward, backward
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return global_name(self) or (type(self), (self._f, self._constant_positions), self._rules)
+
+    def __setstate__(self, rules: tuple[Callable[..., Any], Callable[..., Any]]) -> None:
+        self.defvjp(*rules)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         first = innermost(leaves((args, kwargs)))
@@ -121,7 +129,7 @@ class custom_vjp:
             Traced(y, tape, key) if carries_gradient(y, self._name) else y
             for y, key in zip(results, out_keys)
         ]
-        return with_leaves(out, boxed)
+        return with_leaves(pair[0], map(labelled_like, leaves(pair[0]), boxed))
 
 
 def _own(result: Array) -> Array:

@@ -95,7 +95,10 @@ def _reduce_in_numpy(ufunc: np.ufunc, x: np.ndarray, rows: Rows, identity: Any) 
     if type(x) is not np.ndarray:
         raise NotImplementedError(f"a GPU has no {ufunc.__name__} along a ragged axis of {x.dtype} values")
     filled = rows.lengths > 0
-    reduced = ufunc.reduceat(x, rows.starts[filled], axis=0)
+    with np.errstate(invalid="ignore"):
+        reduced = ufunc.reduceat(x, rows.starts[filled], axis=0)
+    if x.dtype == object and ufunc in (np.minimum, np.maximum):  # among objects, these forget a NaN
+        reduced[np.logical_or.reduceat(x != x, rows.starts[filled], axis=0)] = np.nan
     if filled.all():
         return reduced
     out = np.full((rows.count, *x.shape[1:]), identity, reduced.dtype)

@@ -43,6 +43,8 @@ def add_in_place(x):
         (pickle.dumps, "bytes"),
         (lambda x: x.astype(str), "dtype"),
         (lambda x: x * X.astype(object), "dtype object"),
+        (lambda x: np.average(x, weights=X.astype(object)), "dtype object"),
+        (lambda x: x[0] * numpy.array(2, object), "dtype object"),
         (write_slice, "plain array"),
         (write_element, "Python number"),
         (add_in_place, r"\+= and out="),

@@ -225,6 +225,12 @@ def test_a_scalar_does_not_widen_float32_columns():
     assert_same_function(lambda w: (single - (w[0] + 2.3000001)) * w[1], W, order=0)
 
 
+def test_a_custom_rule_keeps_the_labels_of_its_result():
+    doubled = nbops.custom_vjp(lambda x: 2 * x)
+    doubled.defvjp(lambda x: (doubled(x), None), lambda saved, g: (2 * g,))
+    assert_same_function(lambda w: (doubled(w[0] * A) * Y[::-1]).std() * w[1], W)
+
+
 def test_aux_and_custom_rules_see_the_object():
     (_, aux), _ = value_and_grad(lambda w: ((w * A).sum(), w * A), has_aux=True)(2.0)
     pd.testing.assert_series_equal(aux, 2 * A)

@@ -33,6 +33,26 @@ def curvature(x):
     return x**3
 
 
+@nbops.custom_vjp
+def steep(x):
+    return x
+
+
+steep.defvjp(lambda x: (x, None), lambda saved, g: (5 * g,))
+
+
+def unchanged(x):
+    return x, None
+
+
+def tripled(saved, g):
+    return (3 * g,)
+
+
+steeper = nbops.custom_vjp(np.positive)
+steeper.defvjp(unchanged, tripled)
+
+
 class Model:
     def __init__(self, factor):
         self.factor = factor
@@ -59,6 +79,8 @@ class Model:
         (grad(np.square), (2.0,), 4),
         (grad(Model(2.0).loss), (2.0,), 24),
         (curvature, (2.0,), 12),
+        (grad(steep), (2.0,), 5),
+        (grad(steeper), (2.0,), 3),
         (grad(curvature), (2.0,), 6),
         (Model(2.0).slope, (2.0,), 24),
         (Model.slope, (Model(2.0), 2.0), 24),

@@ -228,7 +228,7 @@ def test_traced_arrays_win_against_pandas_and_numpy():
         lambda x: series * x,
         lambda x: numpy.multiply(series, x),
         lambda x: X * x,
-        lambda x: frame * x / 2,
+        lambda x: (frame * x.to_numpy() / 2).sum(),
     ):
         assert_array_equal(grad(lambda x, f=f: f(x).sum())(series), X)
     assert_array_equal(grad(lambda x: np.dot(frame, x).sum() + np.matmul(frame, x).sum())(X), 4 * X)

@@ -175,7 +175,7 @@ add(
 
 
 def assigned(np, x, y):
-    x = np.array(x)
+    x, y = np.array(x), np.asarray(y)
     x[..., [0, 2, 0]] = y[:3] * y[1:]
     x[1][:, 1] *= y[0]
     np.add.at(x, ([0, 0], ..., [3, 3]), y[3])

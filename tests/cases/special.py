@@ -95,7 +95,7 @@ def along_axes(name):
 
 def gradient_case(name):
     def function(x, g):
-        return nbops.grad(lambda x: (getattr(special, name)(x, 1) * g).sum())(np.asanyarray(x))
+        return nbops.grad(lambda x: np.sum(getattr(special, name)(x, 1) * g))(np.asanyarray(x))
 
     def oracle(x, g):
         p = sp.softmax(x, 1)

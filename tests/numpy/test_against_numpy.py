@@ -167,3 +167,8 @@ def test_interp(x, knots, period):
         ),
         x,
     )
+
+
+def test_trapezoid_of_one_curve_over_several_grids():
+    y, grids = numpy.array([1.0, 2, 4]), numpy.array([[0.0, 1, 3], [0, 2, 3]])
+    assert_allclose(vjp(lambda x: numpy.trapezoid(y, x), grids)[0], [7.5, 6])

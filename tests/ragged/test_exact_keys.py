@@ -79,3 +79,8 @@ IDS = ragged.constant([[BIG + 1, BIG], [1]])
 def test_ids_are_not_rounded_unasked(call):
     with pytest.raises(ValueError, match="round"):
         call()
+
+
+def test_a_nan_among_objects_is_the_extreme():
+    r = ragged.from_row_lengths(np.array([3, np.nan, 1, 2, 0], object), [3, 2])
+    np.testing.assert_array_equal(r.max(axis=1).astype(float), [np.nan, 2])
