@@ -1,5 +1,6 @@
 """Arrays of any dtype as rows of bytes, and which arrays are left to NumPy."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from nbops._core import ARRAY_TYPES
 
 #: NumPy's own mark of a keyword that was not given; wrappers of its functions pass it on.
-UNSET: Any = np._NoValue
+UNSET: Any = inspect.signature(np.sum).parameters["keepdims"].default
 WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 #: The time that one core takes to write a byte of a new array.
 NS_PER_BYTE = 0.04

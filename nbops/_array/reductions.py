@@ -9,7 +9,7 @@ import numpy as np
 from nbops._array.arithmetic import squared_magnitude
 from nbops._array.piecewise import is_extremum
 from nbops._array.protocols import deliver
-from nbops._array.roots import root_of
+from nbops._array.roots import is_in_range, root_of
 from nbops._core import (
     NUMPY_RULES,
     Array,
@@ -43,7 +43,13 @@ def _mean_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes,
 def prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
     # The product of the others, without dividing: right at zeros, and where the whole underflows.
     rows = _as_rows(x, axis)
-    others = _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
+    others = _products_of_others(rows)
+    if x.dtype.kind == "f" and not is_in_range(abs(untraced(others))).all():
+        # Powers of two keep each running product near 1, so that only a slope itself can leave the range.
+        logs = np.log2(abs(untraced(rows)).astype(np.float64))
+        totals = np.rint(np.cumsum(np.where(np.isfinite(logs), logs, 0), -1)).astype(np.int64)
+        shifts = np.diff(totals, prepend=0)
+        others = np.ldexp(_products_of_others(np.ldexp(rows, -shifts)), totals[..., -1:] - shifts)
     others = others.reshape(rows.shape[:-1] + tuple(x.shape[i] for i in axis))
     return (scale(with_axes(g, x.shape, axis), np.moveaxis(others, range(-len(axis), 0), axis)),)
 
@@ -53,6 +59,10 @@ def _as_rows(x: Array, axes: Axes) -> Array:
     return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(
         (*reduced_shape(x.shape, axes), _count(x.shape, axes))
     )
+
+
+def _products_of_others(rows: Array) -> Array:
+    return _products_before(rows) * _products_before(rows[..., ::-1])[..., ::-1]
 
 
 def _products_before(rows: Array) -> Array:

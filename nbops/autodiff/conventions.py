@@ -9,7 +9,8 @@ import numpy as np
 from nbops._core import Array, as_operand, shape_of, untraced
 from nbops._core.classes import is_pandas, labels_of, original, require_same_labels
 
-_SINGLE = np.dtype(np.float32)
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_PLAIN_ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide, np.power, np.exp, np.log, np.log1p, np.sqrt)
 # The reductions in which pandas skips NaN, with a value that can take the place of one.
 _SKIPPING: dict[Any, float] = {
     **dict.fromkeys((np.sum, np.cumsum, np.mean, np.var, np.std), 0),
@@ -74,6 +75,26 @@ def aligned(operand: Any, result: Any) -> Array:
     # pandas lets no scalar widen a float32 column.
     is_scalar = hasattr(x, "dtype") and not x.ndim
     return x.astype(_SINGLE) if is_scalar and is_pandas(result) and dtypes_of(result) == {_SINGLE} else x
+
+
+def common_series(function: Any, operands: Sequence[Any]) -> Any:
+    """A Series like the result, for the usual call that pandas need not be asked about: arithmetic on numbers
+    and on columns of one frame, in float64. None for any other."""
+    if function not in _PLAIN_ARITHMETIC or len(operands) != function.nin:
+        return None
+    columns = [original(x) for x in operands if is_pandas(original(x))]
+    numbers = [x for x in operands if not is_pandas(original(x)) and type(x) not in (float, int)]
+    if not columns or not all(getattr(x, "shape", None) == () and x.dtype == _DOUBLE for x in numbers):
+        return None
+    first = columns[0]
+    for x in columns:
+        is_column = type(x) is sys.modules["pandas"].Series and x.dtype == _DOUBLE
+        if not (is_column and x.index.is_(first.index) and isinstance(x.name, str | None)):
+            return None
+    # pandas keeps a name only if the operands share it.
+    return type(first)(
+        first.to_numpy(), first.index, name=first.name if first.name == columns[-1].name else None, copy=False
+    )
 
 
 def require_same_inner_labels(left: Any, right: Any) -> None:

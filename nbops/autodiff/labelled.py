@@ -51,6 +51,8 @@ def imitate(
     """
     function = np.zeros_like if function is np.empty_like else function
     meaning = meaning or function
+    if not kwargs and (like := conventions.common_series(meaning, args)) is not None:
+        return Labelled(_call(meaning, args, kwargs, _bare), like)
     try:
         expected = _call(function, args, kwargs, _plain)
     except _NO_READING:

@@ -239,3 +239,10 @@ def test_the_gradient_of_a_norm_with_one_huge_element():
 def test_the_slope_of_a_reciprocal_does_not_leave_the_range_on_the_way():
     x = numpy.array([1e-200, 1e200])
     assert_allclose(grad(lambda x: np.log(np.reciprocal(x)).sum())(x), -1 / x)
+
+
+@pytest.mark.parametrize("product", [np.prod, np.nanprod])
+def test_the_gradient_of_a_product_does_not_leave_the_range_on_the_way(product):
+    x = numpy.array([1e300, 2, 1e-200, 1e-200, 1e-50])
+    assert_allclose(grad(product)(x), [0, 1e-150, 2e50, 2e50, 2e-100])
+    assert_allclose(hessian(product)(x)[1], [0, 0, 1e50, 1e50, 1e-100])
