@@ -21,6 +21,7 @@ from nbops._core import (
     quotient,
     scale,
 )
+from nbops._core.scale import is_ordinary
 
 
 @adjoint_of(np.add, np.positive, reads="neither")
@@ -42,7 +43,9 @@ def _negative_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradien
 def _multiply_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
     if wanted[0] and wanted[1]:
         return scale(g, y), scale(g, x)
-    return (scale(g, y, either=True), None) if wanted[0] else (None, scale(g, x, either=True))
+    constant = y if wanted[0] else x
+    gradient = g * constant if is_ordinary(constant) else scale(g, constant, either=True)
+    return gradient, gradient
 
 
 @adjoint_of(np.divide, reads="both")

@@ -1,5 +1,6 @@
 """The root of a sum of powers, as a norm or a standard deviation is."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ def root_of(
     root = _square_root if power == 2 else lambda total: _root(total, power=power)
     total = total_of(*arrays)
     size, is_sound = root(total), is_in_range(total)
-    if is_sound.all() or not may_leave_range(arrays[0], total, power):
+    if is_sound is np.True_ or is_sound.all() or not may_leave_range(arrays[0], total, power):
         return size
     unit, kept = (unit_of(arrays[0], axis, keep, power) for keep in (keepdims, True))
     rescaled = total_of(*(x / kept for x in arrays))
@@ -41,15 +42,20 @@ def root_of(
 
 def is_in_range(total: Array) -> Array:
     """Whether a sum has neither overflowed, nor lost digits to terms that underflowed."""
-    total, limits = untraced(total), np.finfo(total.dtype)
-    return (total >= limits.tiny / limits.eps) & (total <= limits.max)
+    total = untraced(total)
+    return (total >= _least_total(total.dtype)) & (total < np.inf)
+
+
+@functools.cache
+def _least_total(dtype: np.dtype) -> np.floating:
+    return np.finfo(dtype).tiny / np.finfo(dtype).eps
 
 
 def may_leave_range(x: Array, total: Array, power: float = 2) -> bool:
     """False if the totals that are not in range are just 0 or NaN, as is usual."""
-    sizes, limits = abs(untraced(x)), np.finfo(total.dtype)
+    sizes, eps = abs(untraced(x)), float(np.finfo(total.dtype).eps)
     # A deviation from a mean may be eps times the size of an element.
-    least = float(limits.tiny / limits.eps) ** (1 / power) / float(limits.eps) if power > 0 else np.inf
+    least = float(_least_total(total.dtype)) ** (1 / power) / eps if power > 0 else np.inf
     return bool((untraced(total) == np.inf).any() or ((sizes > 0) & (sizes < least)).any())
 
 

@@ -89,6 +89,8 @@ def holds_foreign(x: Any) -> bool:
 
 def is_on_gpu(x: Any) -> bool:
     """Whether `x` is some library's CUDA array. Those of Numba's simulator have only the first mark."""
+    if type(x) in _NATIVE:
+        return False
     if _is_instance(x, "torch", "Tensor"):
         return x.is_cuda  # the interface raises for a tensor that requires grad
     if is_pandas(x):  # which is slow to say that it lacks an attribute

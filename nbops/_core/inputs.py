@@ -23,6 +23,8 @@ def as_array(x: Any, name: str) -> Array:
     """`x` as a plain ndarray, unless it is of a type that ops dispatch on. `name` is for errors."""
     if type(x) is np.ndarray or type(x) in ARRAY_TYPES:
         return x
+    if type(x) is np.float64:
+        return np.asarray(x)
     if is_on_gpu(x):
         return load_bridge("gpu").adopt(x)
     try:

@@ -59,18 +59,19 @@ def _scale(g: Array, partial: Array, either: bool = False) -> Array:
 
 def _scale_on_gpu(g: Array, partial: Array, either: bool = False) -> Array:
     """Asking whether there is a NaN would make the host wait."""
-    return g * partial if _is_ordinary(partial) else _with_winning_zeros(g * partial, g, partial, either)
+    return g * partial if is_ordinary(partial) else _with_winning_zeros(g * partial, g, partial, either)
 
 
-def _is_ordinary(factor: Array) -> bool:
-    return type(factor) in (float, int) and factor != 0 and math.isfinite(factor)
+def is_ordinary(factor: Array) -> bool:
+    """Whether this is a Python number that no zero and no infinity can clash with."""
+    return type(factor) in (float, int) and 0 < abs(factor) < math.inf
 
 
 def _scale_adjoint(
     h: Array, out: Array, wanted: Wanted, g: Array, partial: Array, either: bool = False
 ) -> Gradients:
     # Still linear in g. Masking by where(g == 0) would make the Hessian of a square 0 at its root.
-    if not _is_ordinary(partial):
+    if not is_ordinary(partial):
         h, partial = _at_clashes(h, untraced(g) * untraced(partial), g, partial, either)
     return (
         scale(h, partial, either=either) if wanted[0] else None,
@@ -93,7 +94,7 @@ def _quotient(g: Array, divisor: Array) -> Array:
 
 
 def _quotient_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, divisor: Array) -> Gradients:
-    if not _is_ordinary(divisor):
+    if not is_ordinary(divisor):
         h, divisor = _at_clashes(h, untraced(g) / untraced(divisor), g, divisor, either=False)
     of_g = quotient(h, divisor)
     return of_g, scale(-of_g, out) if wanted[1] else None

@@ -54,6 +54,8 @@ def _is_at_kink(step: Step) -> bool:
         return False
     if step.op.kink in ("absolute", "cone"):
         return bool(_is_zero(step).any())
+    if step.op.family == "elementwise":
+        return bool(np.any(raw(step.inputs[0]) == raw(step.inputs[1])))
     return any(((share > 0) & (share < 1)).any() for share in _shares(step) if share is not None)
 
 

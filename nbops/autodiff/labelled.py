@@ -93,7 +93,7 @@ def run(call: Call) -> Any:
 
 def labelled_like(like: Any, x: Array) -> Any:
     """The numbers `x`, traced or not, in the class and with the labels of `like`, if those have a meaning."""
-    if type(like) is np.ndarray or not has_own_meaning(like):
+    if type(like) in (np.ndarray, float) or not has_own_meaning(like):
         return x
     _require_supported(like := original(like))
     if isinstance(x, Box):

@@ -72,10 +72,10 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
 def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
     given = leaves(args)
     values = [_argument(leaf) for leaf in given]
-    arguments = [(new_key(), Spec(x.shape, x.dtype), place_of(x)) for x in values]
-    tape.start({key: x for (key, *_), x in zip(arguments, values)})
+    traced = [Traced(x, tape, new_key()) for x in values]
+    arguments = [(box.key, Spec(x.shape, x.dtype), place_of(x)) for box, x in zip(traced, values)]
+    tape.start({box.key: box.value for box in traced})
     try:
-        traced = [Traced(x, tape, key) for x, (key, *_) in zip(values, arguments)]
         out = f(*with_leaves(args, map(labelled_like, given, traced)))
     finally:
         tape.stop()
@@ -242,6 +242,8 @@ def checked_cotangent(g: Any, spec: Spec, name: str) -> Array:
     g = as_array(g, name)
     if g.shape != spec.shape:
         raise ValueError(f"{name} must have shape {spec.shape}, not {g.shape}")
+    if g.dtype == spec.dtype:
+        return g
     if not np.can_cast(g.dtype, spec.dtype, "same_kind"):
         raise TypeError(f"{name} must have dtype {spec.dtype}, not {g.dtype}")
     return fit_cotangent(g, spec)
@@ -258,6 +260,8 @@ def skeleton(tree: Any) -> Any:
 
 
 def _argument(leaf: Any) -> Array:
+    if type(leaf) is float:
+        return np.float64(leaf)
     x = as_array(leaf, "an argument")
     if x.dtype.kind not in "fc":
         found = f"dtype {x.dtype}" if x.dtype.kind != "O" or x.ndim else f"a {type(leaf).__name__}"

@@ -40,6 +40,7 @@ class Step(NamedTuple):
 
 new_key = itertools.count().__next__
 
+_PLAIN = frozenset((np.ndarray, np.float64))
 _is_differentiating = ContextVar("is_differentiating", default=False)
 
 
@@ -98,7 +99,7 @@ class Tape:
         `steps` stand in for the tape's own, last first. `on_clash` hears what `scale` reports in a step.
         """
         patched: dict[Key, np.ndarray] = {}
-        take, ndarray = cotangents.pop, np.ndarray
+        take = cotangents.pop
         clashes: list[Array] = []
         # A partial that a zero cotangent cancels may well be inf or NaN on the way.
         with np.errstate(all="ignore"):
@@ -120,7 +121,7 @@ class Tape:
                             continue
                         key, x = keys[i], inputs[i]
                         if (
-                            type(gradient) is not ndarray
+                            type(gradient) not in _PLAIN
                             or gradient.shape != x.shape
                             or gradient.dtype is not x.dtype
                         ):

@@ -4,11 +4,18 @@ import copy
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from nbops._core import CONTAINERS
 from nbops._core.classes import StandIn
 
+# The usual leaves. Much of a small gradient's time goes into taking trees apart.
+_LEAVES = frozenset((np.ndarray, np.float64, np.float32, float))
+
 
 def _children(node: Any) -> list[Any] | None:
+    if type(node) is tuple:
+        return list(node)
     if type(node) in CONTAINERS:
         return list(CONTAINERS[type(node)].split(node))
     if isinstance(node, dict):
@@ -17,7 +24,7 @@ def _children(node: Any) -> list[Any] | None:
 
 
 def leaves(tree: Any) -> list[Any]:
-    children = _children(tree)
+    children = None if type(tree) in _LEAVES else _children(tree)
     return [tree] if children is None else [leaf for child in children for leaf in leaves(child)]
 
 
@@ -34,10 +41,12 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def _rebuild(node: Any, supply: Iterator[Any], bare: Collection[type]) -> Any:
-    children = _children(node)
+    children = None if type(node) in _LEAVES else _children(node)
     if children is None:
         return next(supply)
     children = [_rebuild(child, supply, bare) for child in children]
+    if type(node) is tuple:
+        return tuple(children)
     if type(node) in CONTAINERS:
         return children[0] if type(node) in bare else CONTAINERS[type(node)].join(node, children)
     if isinstance(node, dict):
