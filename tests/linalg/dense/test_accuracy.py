@@ -9,18 +9,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nbops import linalg
-from tests.linalg.backward_error import backward_error
+from tests.linalg.backward_error import backward_error, residual
 
 # Around the widths of packs and tiles.
 ORDERS = [1, 2, 3, 7, 8, 9, 16, 17, 33]
 
 
-def wide(x):
-    return x.astype(np.clongdouble if x.dtype.kind == "c" else np.longdouble)
-
-
 def norm(x):
-    return abs(wide(x)).sum(-1).max(-1)
+    return abs(x).sum(-1).max(-1)
 
 
 def lapack_solve(a, b):
@@ -32,6 +28,15 @@ def assert_within_budget(a, x, b):
     assert x.dtype == a.dtype
     lapack = backward_error(a, lapack_solve(a, b), b)
     assert backward_error(a, x, b) <= max(4 * lapack, a.shape[-1] * np.finfo(a.dtype).eps)
+
+
+@pytest.mark.parametrize("unit", [1, 1 + 1j])
+def test_the_residual_itself(normal, unit):
+    a, x = unit * normal(3, 200) * [[1e-100], [1], [1e100]], unit * normal(200, 2)
+    b = a @ x
+    with mpmath.workdps(50):
+        exact = mpmath.matrix(b.tolist()) - mpmath.matrix(a.tolist()) * mpmath.matrix(x.tolist())
+    assert_allclose(residual(a, x, b), np.array(exact.tolist(), complex), rtol=1e-4)
 
 
 @pytest.mark.parametrize("n", ORDERS)
@@ -72,8 +77,8 @@ def test_lu_of_any_shape(method, dtype, normal, shape):
     a, k = normal(19, *shape, dtype=dtype), min(shape)
     packed, perm = linalg.lu_packed(a)
     lower, upper = np.tril(packed[..., :k], -1) + np.eye(shape[0], k), np.triu(packed[:, :k])
-    residual = np.take_along_axis(a, perm[..., None], axis=1) - wide(lower) @ wide(upper)
-    assert np.all(abs(residual) <= (k + 2) * np.finfo(dtype).eps * (abs(lower) @ abs(upper)))
+    error = residual(lower, upper, np.take_along_axis(a, perm[..., None], axis=1))
+    assert np.all(abs(error) <= (k + 2) * np.finfo(dtype).eps * (abs(lower) @ abs(upper)))
     assert_array_equal(linalg.lu_factor(a)[1], [scipy.linalg.lu_factor(member)[1] for member in a])
     assert_array_equal(np.argsort(perm), linalg.lu(a, p_indices=True)[0])
 
@@ -86,8 +91,8 @@ def test_cholesky_reads_one_triangle(method, dtype, normal, n, upper):
     other = np.tri(n, k=-1, dtype=bool) if upper else ~np.tri(n, dtype=bool)
     factor = linalg.cholesky(np.where(other, np.nan, a), upper=upper)
     assert not factor[:, other].any()
-    lower = wide(factor.conj().mT if upper else factor)
-    assert np.all(norm(lower @ lower.conj().mT - a) <= 2 * n * np.finfo(dtype).eps * norm(a))
+    lower = factor.conj().mT if upper else factor
+    assert np.all(norm(residual(lower, lower.conj().mT, a)) <= 2 * n * np.finfo(dtype).eps * norm(a))
     spoiled = np.where(other, np.nan, factor)
     assert_within_budget(a, linalg.cho_solve((spoiled, not upper), b, check_finite=False), b)
 
