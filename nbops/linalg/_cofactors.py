@@ -13,16 +13,20 @@ from nbops._core import Array, Gradients, Op, Spec, Wanted, beside, no_further_d
 from nbops.linalg import _dense_backend
 from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._solve import inverse
+from nbops.linalg._stranding import SMALL, determinant
 
 # The second derivative's two terms are each a condition number larger than their difference.
 _WORST_CONDITION = 1e3
 _MATRIX = (-2, -1)
 
 
-def _det_and_inverse(lu: Array, pivots: Array, backend: Any) -> tuple[Array, Array, Array]:
-    """det A with two more axes, A⁻ᵀ, and the members for which both are ordinary numbers."""
-    det, transposed = backend.determinant(lu, pivots, lu.dtype, False), inverse(lu, lu, pivots).mT
-    ordinary = np.isfinite(det) & (abs(det) >= np.finfo(lu.dtype).tiny) & np.isfinite(transposed).all(_MATRIX)
+def _det_and_inverse(a: Array, lu: Array, pivots: Array, backend: Any) -> tuple[Array, Array, Array]:
+    """det A with two more axes, A⁻ᵀ, and the members for which their product serves."""
+    det = determinant(a, (lu, pivots), lu.dtype, False, backend)
+    transposed = inverse(a.astype(lu.dtype, copy=False), lu, pivots).mT
+    # A large inverse that overflows beside such a determinant has grown along a band, unseen by an SVD.
+    serves = np.isfinite(transposed).all(_MATRIX) | (a.shape[-1] > SMALL)
+    ordinary = np.isfinite(det) & (abs(det) >= np.finfo(lu.dtype).tiny) & serves
     return det[..., None, None], transposed, ordinary
 
 
@@ -43,7 +47,7 @@ def _all_but_one(values: Array) -> Array:
 @np.errstate(all="ignore")
 def _cofactors_forward(a: Array, lu: Array, pivots: Array, backend: Any = _dense_backend) -> Array:
     # However small a pivot is, it cancels between the two: this product needs no good condition.
-    det, transposed, ordinary = _det_and_inverse(lu, pivots, backend)
+    det, transposed, ordinary = _det_and_inverse(a, lu, pivots, backend)
     out = det * transposed
     if not ordinary.all():
         hard = ~ordinary & np.isfinite(a).all(_MATRIX)
@@ -58,7 +62,7 @@ def _curvature_forward(a: Array, h: Array, lu: Array, pivots: Array, backend: An
     a, h, lu = (beside(x, a, h) for x in (a, h, lu))
     if not a.size:
         return np.empty_like(lu)
-    det, transposed, ordinary = _det_and_inverse(lu, pivots, backend)
+    det, transposed, ordinary = _det_and_inverse(a, lu, pivots, backend)
     along = (transposed * h).sum(_MATRIX, keepdims=True)
     out = det * (along * transposed - matmul(matmul(transposed, h.mT), transposed))
     condition = abs(a).max(_MATRIX) * abs(transposed).max(_MATRIX)

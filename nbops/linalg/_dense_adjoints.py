@@ -7,7 +7,7 @@ break second derivatives, so only what is also not finite is cleared: it has no 
 import numpy as np
 
 from nbops._array.matmul import summed_product
-from nbops._core import Array, Shape, has_zero, untraced
+from nbops._core import Array, Shape, has_zero, scale, untraced
 
 
 def unused(g: Array, axis: int | tuple[int, ...]) -> Array | None:
@@ -42,6 +42,15 @@ def outer_gradient(gb: Array, x: Array, shape: Shape, transposed: bool) -> Array
     if transposed:
         return summed_product(x, -gb.mT, shape, (False, True))
     return summed_product(-gb, x.mT, shape, (True, False))
+
+
+def log_det_cotangent(g_sign: Array | None, g_log: Array | None, sign: Array) -> Array | None:
+    """That of log det = logabsdet + iθ, where the sign is exp(iθ); None if there is none."""
+    if g_sign is None or sign.dtype.kind != "c":
+        return g_log
+    # With the 1j first, a float64 scalar would give a Python number.
+    turning = np.imag(scale(g_sign, sign)) * 1j
+    return turning if g_log is None else g_log + turning
 
 
 def triangle(x: Array, lower: bool, strict: bool = False) -> Array:

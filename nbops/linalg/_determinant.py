@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable, scale
 from nbops.linalg import _dense_backend
 from nbops.linalg._cofactors import cofactors
+from nbops.linalg._dense_adjoints import log_det_cotangent
 from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._dense_checks import as_matrix, in_double, is_numpys, rounded, working_dtype
 from nbops.linalg._solve import factors_to_keep, inverse
+from nbops.linalg._stranding import determinant
 
 
 class SlogdetResult(NamedTuple):
@@ -23,8 +25,8 @@ def _det_result(a: Array, *factors: Array) -> Spec:
 
 
 def _det_forward(a: Array, *factors: Array, backend: Any = _dense_backend) -> Array:
-    (matrices, pivots), dtype = factors or (a, None), working_dtype("det", a.dtype)
-    return rounded(backend.determinant(matrices, pivots, in_double(dtype), False), dtype)
+    dtype = working_dtype("det", a.dtype)
+    return rounded(determinant(a, factors, in_double(dtype), False, backend), dtype)
 
 
 def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array) -> Gradients:
@@ -72,19 +74,16 @@ def _slogdet_result(a: Array, *factors: Array) -> tuple[Spec, Spec]:
 
 
 def _slogdet_forward(a: Array, *factors: Array, backend: Any = _dense_backend) -> tuple[Array, Array]:
-    (matrices, pivots), dtype = factors or (a, None), working_dtype("slogdet", a.dtype)
-    sign, log = backend.determinant(matrices, pivots, in_double(dtype), True)
+    dtype = working_dtype("slogdet", a.dtype)
+    sign, log = determinant(a, factors, in_double(dtype), True, backend)
     return rounded(sign, dtype), rounded(log, np.dtype(dtype.char.lower()))
 
 
 def _slogdet_adjoint(
     g: Any, out: tuple[Array, Array], wanted: Wanted, a: Array, *factors: Array
 ) -> Gradients:
-    """The logarithm is the real part of log det, whose gradient is A⁻ᵀ; the sign is exp(i Im log det)."""
-    g_sign, weight = g
-    if g_sign is not None and a.dtype.kind == "c":
-        turn = 1j * np.imag(scale(g_sign, out[0]))
-        weight = turn if weight is None else weight + turn
+    """The gradient of log det is A⁻ᵀ."""
+    weight = log_det_cotangent(g[0], g[1], out[0])
     return None if weight is None else scale(weight[..., None, None], inverse(a, *factors).mT), None, None
 
 

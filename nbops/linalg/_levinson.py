@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nbops._jit import stop_if_abandoned
+from nbops.linalg._convolution import transforms
 from nbops.linalg._cpu.levinson import (
     BACKWARD,
     FORWARD,
@@ -15,7 +16,6 @@ from nbops.linalg._cpu.levinson import (
     UPPER,
     levinson,
 )
-from nbops.linalg._toeplitz_product import transforms
 
 #: Elements that a kernel updates before it returns to Python, where Ctrl-C is seen: some 20 ms.
 ELEMENTS_PER_CALL = 2**26

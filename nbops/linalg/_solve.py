@@ -40,6 +40,7 @@ from nbops.linalg._dense_checks import (
     working_dtype,
 )
 from nbops.linalg._lu import decompose, row_order
+from nbops.linalg._stranding import sound_factors
 from nbops.linalg._triangular import transposition
 
 _L, _U = plan.LOWER | plan.UNIT, plan.UPPER
@@ -74,11 +75,16 @@ def _solved(
     strict: bool,
     backend: Any,
 ) -> np.ndarray:
+    factors, is_reversed = sound_factors(a, factors, in_double(dtype), backend)
+    if is_reversed is not None:
+        b = np.where(is_reversed[..., None, None], b[..., ::-1, :], b)
     options = plan.SINGULAR_IS_NAN | (0 if factors else plan.DECOMPOSE)
     matrices, pivots = factors or (a, None)
     x, status = backend.solve(matrices, pivots, b, batch, in_double(dtype), options, _sweeps(trans))
     if strict and int(status) != plan.NO_FAILURE:
         raise LinAlgError(f"Singular matrix: {which_matrix(status, batch)} has a pivot that is exactly zero")
+    if is_reversed is not None:
+        x = np.where(is_reversed[..., None, None], x[..., ::-1, :], x)
     return rounded(x, dtype)
 
 

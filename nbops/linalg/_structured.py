@@ -23,8 +23,15 @@ from nbops._core import (
     has_zero,
     scale,
 )
-from nbops.linalg._dense_adjoints import cleared
+from nbops.linalg._dense_adjoints import cleared, log_det_cotangent
 from nbops.linalg._dense_checks import which_matrix, working_dtype
+
+#: Why a member has no solution. A mask will do for the first.
+SINGULAR, ILL_CONDITIONED = 1, 2
+_FAILURES = {
+    SINGULAR: "Singular matrix: {} has a pivot that is zero",
+    ILL_CONDITIONED: "Ill-conditioned matrix: {} has no solution that double precision can vouch for",
+}
 
 
 def as_columns(
@@ -64,7 +71,7 @@ def solve_op(
     vectors
         How many parameters there are, each a batch of vectors. Any later inputs are constants: factors.
     solve
-        `solve(b, *parameters, spec)` gives x, of that `Spec`, and a mask of the singular members.
+        `solve(b, *parameters, spec)` gives x, of that `Spec`, and for each member 0 or its failure.
     solve_transposed
         `solve_transposed(g, *parameters)` gives A⁻ᵀ g by a lenient op.
     project
@@ -87,8 +94,8 @@ def solve_op(
             singular = np.broadcast_to(singular, spec.shape[:-2])
             if not lenient:
                 culprit = which_matrix(int(singular.argmax()), singular.shape)
-                raise np.linalg.LinAlgError(f"Singular matrix: {culprit} has a pivot that is zero")
-            np.copyto(x, np.nan, where=singular[..., None, None])
+                raise np.linalg.LinAlgError(_FAILURES[int(singular.max())].format(culprit))
+            np.copyto(x, np.nan, where=singular[..., None, None] != 0)
         if lenient and has_zero(b):
             np.copyto(x, 0, where=~b.any(axis=-2, keepdims=True))
         return x
@@ -148,11 +155,7 @@ def slogdet_op(
     def adjoint(
         g: tuple[Array, Array], out: tuple[Array, Array], wanted: Wanted, *parameters: Array
     ) -> Gradients:
-        g_sign, g_log = g
-        if g_sign is not None and out[0].dtype.kind == "c":
-            # log det A = logabsdet + iθ, and the sign is exp(iθ).
-            turning = 1j * np.imag(scale(g_sign, out[0]))
-            g_log = turning if g_log is None else g_log + turning
+        g_log = log_det_cotangent(*g, out[0])
         if g_log is None or is_empty(parameters):
             return (None,) * len(parameters)
         slopes = zip(wanted, project_inverse(*parameters))

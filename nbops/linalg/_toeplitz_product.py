@@ -1,14 +1,12 @@
 """Products with Toeplitz matrices, which are convolutions."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbops._array import fft
 from nbops._array.matmul import product
 from nbops._core import Array, Shape, portable, untraced
+from nbops.linalg._convolution import convolve
 from nbops.linalg._dense_checks import working_dtype
 from nbops.linalg._structured import as_columns
 from nbops.linalg._toeplitz import column_and_row, join_diagonals, spread_diagonals
@@ -34,7 +32,7 @@ def matmul_toeplitz(c_or_cr: Any, x: Any, check_finite: bool = False, workers: i
     Returns
     -------
     ndarray, shape (..., m) or (..., m, k)
-        Accurate relative to the largest element of each column.
+        Elements that an FFT would lose beside the largest are found again, which takes longer.
 
     Examples
     --------
@@ -77,26 +75,5 @@ def toeplitz_product(diagonals: Array, x: Array, rows: int) -> Array:
     diagonals, x = diagonals.astype(dtype, copy=False), x.astype(dtype, copy=False)
     if diagonals.size * min(rows, columns) <= FEW_ELEMENTS:
         return product(spread_diagonals(diagonals, rows=rows, columns=columns), x)
-    # What wraps round in so short a transform lands among the terms that are dropped.
-    transform, inverse = transforms(rows + columns - 1, dtype)
-    terms = inverse(transform(diagonals[..., None, ::-1]) * transform(x.mT))
-    return terms[..., columns - 1 : columns - 1 + rows].mT.copy()
-
-
-def transforms(length: int, dtype: np.dtype) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-    """The FFT along the last axis, padded to a fast length of at least `length`, and its inverse."""
-    from scipy.fft import next_fast_len
-
-    is_real = dtype.kind != "c"
-    # Lengths with no factor above 5, which SciPy picks for real data, are the faster for complex too.
-    n = next_fast_len(length, real=True)
-    names = ("rfft", "irfft") if is_real else ("fft", "ifft")
-    forward, inverse = (partial(_transform, name, n) for name in names)
-    return forward, inverse
-
-
-def _transform(name: str, n: int, x: Array) -> Array:
-    """A plain array goes straight to SciPy, in half the time if it is short."""
-    import scipy.fft
-
-    return getattr(scipy.fft if type(x) is np.ndarray else fft, name)(x, n)
+    pair = diagonals[..., None, None, ::-1], x.mT[..., None, :]
+    return convolve(*pair, start=columns - 1, count=rows, strong=(False, False)).mT.copy()

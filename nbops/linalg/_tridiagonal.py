@@ -26,7 +26,7 @@ from nbops._jit import run_chunks
 from nbops._jit.simd.packs import PACK_BYTES
 from nbops.linalg._cpu import tridiagonal as loops
 from nbops.linalg._cpu.recurrence import recur
-from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._dense_checks import in_double, working_dtype
 from nbops.linalg._structured import (
     as_columns,
     padded,
@@ -36,12 +36,16 @@ from nbops.linalg._structured import (
     slogdet_op,
     solve_op,
 )
+from nbops.linalg._tilt import peak_bits, tilt
 
 # Longer systems than fit in this much scratch space are eliminated twice, a block at a time.
 _SCRATCH_BYTES = 2**22
 # Lanes cost the same however few are in use: about as much as this many systems solved one by one.
 _FEWEST_IN_LANES = 3
 _ROW_NS = 3
+# A system of up to this order is too short for its solution to decay out of range.
+_SHORT = 40
+_SAFE_FROM_UNDERFLOW = 1e-280
 _eliminate_on_gpu = on_first_use("nbops.linalg._cuda.tridiagonal:eliminate")
 
 
@@ -113,6 +117,28 @@ def _eliminate(
     return out.reshape(spec.shape), singular.reshape(batch)
 
 
+def _solve_cpu(
+    b: np.ndarray, lower: np.ndarray, diag: np.ndarray, upper: np.ndarray, spec: Spec
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where the upper diagonal is the heavier, what underflows on the way down would grow back on the way up.
+
+    Such a solution is found again with a diagonal similarity that makes the two diagonals alike.
+    """
+    (x, singular), limits = _eliminate(b, lower, diag, upper, spec), np.finfo(spec.dtype)
+    if spec.shape[-2] <= _SHORT or not np.count_nonzero(abs(x[..., -1, :]) < limits.tiny / limits.eps):
+        return x, singular
+    with np.errstate(all="ignore"):
+        steps = np.nan_to_num((np.log2(abs(lower * 1.0)) - np.log2(abs(upper * 1.0))) / 2, posinf=0, neginf=0)
+        bits = np.rint(padded(steps, 1, 0).cumsum(axis=-1, dtype=float))
+        if (np.maximum.accumulate(bits, axis=-1) - bits).max() < limits.maxexp / 2:
+            return x, singular
+        steps, bits = np.diff(bits), bits[..., None, :] + peak_bits(b.mT, -bits[..., None, :])
+        system = tilt(b.mT, -bits).mT, tilt(lower, -steps), diag, tilt(upper, steps)
+        level = _eliminate(*system, Spec(spec.shape, in_double(spec.dtype)))[0]
+        np.copyto(x, tilt(level, bits.mT), where=abs(level) > _SAFE_FROM_UNDERFLOW)
+    return x, singular
+
+
 def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
     return (
         row_products(y[..., 1:, :], x[..., :-1, :]) if wanted[0] else None,
@@ -125,7 +151,7 @@ def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
 tridiagonal_solve: Op = solve_op(
     "solve_tridiagonal",
     3,
-    _eliminate,
+    _solve_cpu,
     lambda g, lower, diag, upper: tridiagonal_solve(g, upper, diag, lower, lenient=True),
     _project,
     _eliminate_on_gpu,
@@ -140,8 +166,7 @@ def _pivots_result(*bands: Array) -> Spec:
 def _pivots_forward(eliminate: Callable[..., Any], *bands: Array) -> Array:
     lower, diag, upper = (unrepeated(x, x.ndim - 1) for x in bands)
     shape, dtype = _pivots_result(lower, diag, upper)
-    # Minors depend on lower * upper alone. With the larger of the two below, rows may be exchanged at
-    # every step, and the one that is carried along then shrinks until it underflows.
+    # Minors depend on lower * upper alone. With the smaller of the two below, the multipliers stay small.
     heavy = abs(lower) > abs(upper)
     if np.count_nonzero(heavy):
         lower, upper = np.where(heavy, upper, lower), np.where(heavy, lower, upper)

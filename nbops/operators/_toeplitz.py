@@ -8,9 +8,14 @@ from nbops._core import Array
 from nbops.linalg._dense_adjoints import conjugate
 from nbops.linalg._solve import solve
 from nbops.linalg._toeplitz import join_diagonals, spread_diagonals
-from nbops.linalg._toeplitz_methods import is_small
 from nbops.linalg._toeplitz_product import toeplitz_product
-from nbops.linalg._toeplitz_solve import refuse_gpu, toeplitz_factors, toeplitz_slogdet, toeplitz_solve
+from nbops.linalg._toeplitz_solve import (
+    is_for_dense_lu,
+    refuse_gpu,
+    toeplitz_factors,
+    toeplitz_slogdet,
+    toeplitz_solve,
+)
 from nbops.operators._base import LinearOperator, as_parameter
 
 
@@ -74,7 +79,7 @@ class Toeplitz(LinearOperator):
 
     def _solve(self, b: Array) -> Array:
         refuse_gpu("Toeplitz.solve", self._diagonals, b)
-        if len(self._shape) == 2 and is_small(1, self._shape[-1]):
+        if len(self._shape) == 2 and is_for_dense_lu(self._diagonals):
             return solve(self.to_dense(), b)
         return toeplitz_solve(b, self._diagonals, self._factors())
 

@@ -22,6 +22,12 @@ def dense_permutation(perm):
     return np.eye(perm.shape[-1])[perm]
 
 
+def lopsided_band(rng, n):
+    """The inverse grows by a factor of about 10 from top to bottom, and the condition number stays small."""
+    lag = np.arange(n + 5)
+    return 3 * ((lag == 0) + (lag == 1) * 10 ** (1 / len(lag))), (lag == 1) * rng.uniform(0.01, 0.02)
+
+
 def operator_case(name, build, twin, parameters, wrt, threaded=None):
     def function(b, *args):
         operator = build(*args)
@@ -70,6 +76,7 @@ CASES = [
         lambda rng, n: (decaying(rng, 2, 12 * n), decaying(rng, 12 * n)),
         (1, 2),
     ),
+    operator_case("Toeplitz, lopsided", operators.Toeplitz, dense_toeplitz, lopsided_band, (1, 2)),
     operator_case(
         "Circulant", operators.Circulant, dense_circulant, lambda rng, n: (decaying(rng, 2, n),), (1,)
     ),

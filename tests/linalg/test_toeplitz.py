@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.linalg import circulant, matmul_toeplitz, toeplitz
+from nbops.linalg import _convolution, circulant, matmul_toeplitz, toeplitz
 from tests.cases.structured import dense_toeplitz
 
 DTYPES = ["?", "i1", "f2", ">i4", "u8", "c16", "g", "U3", "S5", "M8[s]", "O", "T", "i2,f8", "i4,O"]
@@ -82,3 +82,40 @@ def test_rectangular_products(m, n):
     rng = np.random.default_rng(0)
     c, r, x = rng.integers(9, size=m), rng.integers(9, size=n), rng.normal(size=(n, 2)) * (1 + 1j)
     assert_allclose(matmul_toeplitz((c, r), x, workers=2), dense_toeplitz(c, r) @ x, atol=1e-12)
+
+
+LAG = np.arange(3000)
+#: Signals of one sign, so that NumPy's direct sums are right in each element.
+SIGNALS = {
+    "level": 2 + np.sin(LAG**2),
+    "narrow": np.pad([1.0, 2, 3], (0, len(LAG) - 3)),
+    "decaying": 0.97**LAG,
+    "growing": 1.05**LAG,
+    "power law": (1.0 + LAG) ** -4,
+    "bump": np.exp(-(((LAG - 1000) / 120) ** 2)),
+    "outlier": 1 + 1e20 * (LAG == 1700),
+    "every other": 1.0 * (LAG % 2),
+}
+
+
+@pytest.mark.parametrize("first", SIGNALS)
+@pytest.mark.parametrize("direct_products", [16, 1024])
+def test_each_element_of_a_widely_scaled_product_and_its_gradients(first, direct_products, monkeypatch):
+    monkeypatch.setattr(_convolution, "_DIRECT_PRODUCTS", direct_products)
+    n, c, x = len(LAG), SIGNALS[first], np.column_stack(list(SIGNALS.values()))
+    y, pullback = nbops.vjp(lambda c, x: matmul_toeplitz((c, np.zeros(n)), x), c, x)
+    expected = np.column_stack([np.convolve(c, column)[:n] for column in x.T])
+    assert_allclose(y, expected, rtol=1e-9)
+    g = np.zeros_like(x)
+    g[::-1, 2] = c
+    of_c, of_x = pullback(g)
+    assert_allclose(of_c[::-1], expected[:, 2], rtol=1e-9)
+    assert_allclose(of_x[::-1], np.convolve(c, c)[:n, None] * (np.arange(len(SIGNALS)) == 2), rtol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, complex])
+def test_a_banded_product_keeps_its_zeros_and_small_elements(dtype):
+    unit = dtype(1 + 1j if np.dtype(dtype).kind == "c" else 1)
+    c, x = unit * SIGNALS["narrow"][:300].astype(dtype), (0.8 ** LAG[:300] * (LAG[:300] < 250)).astype(dtype)
+    expected = dense_toeplitz(c).astype(complex) @ x
+    assert_allclose(matmul_toeplitz(c, x), expected, rtol=np.finfo(dtype).eps ** 0.35)

@@ -8,12 +8,21 @@ from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.linalg import _cauchy, _levinson, _toeplitz_methods, matmul_toeplitz, solve_toeplitz
-from nbops.operators import Toeplitz, Tridiagonal
+from nbops.linalg import (
+    _cauchy,
+    _levinson,
+    _schur,
+    _toeplitz_level,
+    _toeplitz_methods,
+    matmul_toeplitz,
+    solve_toeplitz,
+)
+from nbops.operators import Toeplitz
 from nbops.testing import check_grads
 from tests.cases.operators import dense_likelihood, toeplitz_likelihood
 from tests.cases.structured import covariance, decaying, dense_toeplitz
 from tests.linalg.backward_error import assert_as_stable_as_lapack, random_array
+from tests.linalg.decimals import definite_logarithm, toeplitz_by_elimination
 
 EPS = np.finfo(float).eps
 
@@ -54,7 +63,7 @@ MATRICES = {
 
 @pytest.fixture
 def no_dense_matrix(monkeypatch):
-    monkeypatch.delattr(_toeplitz_methods, "spread_diagonals")
+    monkeypatch.delattr(_toeplitz_level, "spread_diagonals")
 
 
 def check_against_lapack(name, n):
@@ -97,27 +106,6 @@ def test_determinant_where_only_the_leading_blocks_are_nearly_singular(noise):
     (sign, logarithm), expected = Toeplitz(c).slogdet(), np.linalg.slogdet(dense_toeplitz(c))
     assert_array_equal(sign, expected.sign)
     assert_allclose(logarithm, expected.logabsdet, rtol=0, atol=4 * n * EPS)
-
-
-def banded(n, lower, main, upper):
-    return Toeplitz(np.pad([main, lower], (0, n - 2)), np.pad([main, upper], (0, n - 2)))
-
-
-@pytest.mark.parametrize("bands", [(1.5, 1, 1), (1, 1, 1.3), (9, 2, 0.1)])
-def test_determinant_of_a_lopsided_band(bands):
-    """Its condition number is exponential in n, but its determinant is not sensitive to the band."""
-    n = 1200
-    expected = Tridiagonal(*map(np.full, (n - 1, n, n - 1), bands)).slogdet()
-    assert_allclose(banded(n, *bands).slogdet(), expected, rtol=1e-12)
-
-
-def test_a_long_lopsided_band_is_reported_as_singular(no_dense_matrix):
-    assert tuple(banded(4097, 1.5, 1, 1).slogdet()) == (0, -np.inf)
-
-
-@pytest.mark.parametrize("bands", [(7, -3, 0), (0, -3, 7)])
-def test_determinant_of_a_triangular_matrix_whose_inverse_overflows(bands, no_dense_matrix):
-    assert_allclose(banded(1201, *bands).slogdet(), (-1, 1201 * np.log(3)), rtol=1e-14)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
@@ -173,6 +161,15 @@ def test_singular_members_are_named(n):
         assert (*sign, logarithm[1]) == (1, 0, -np.inf)
 
 
+def test_a_long_matrix_that_is_only_nearly_singular_is_not_called_singular(monkeypatch):
+    monkeypatch.setattr(_toeplitz_level, "_LARGE", 300)
+    column = np.ones(601)
+    column[2:] += 2.0**-50 * np.random.default_rng(0).integers(1, 4, 599)
+    assert np.isnan(Toeplitz(column).slogdet()).all()
+    with pytest.raises(LinAlgError, match="Ill-conditioned matrix"):
+        solve_toeplitz(column, np.arange(601))
+
+
 @pytest.mark.parametrize("n", [5, 300])
 def test_nan_stays_in_its_member_and_column(n):
     c, b = covariance(n) * np.ones((2, 1)), np.ones((n, 3))
@@ -223,6 +220,44 @@ def test_gradient_of_an_ill_conditioned_likelihood():
     assert_allclose(
         gradient, expected, atol=10 * EPS * np.linalg.cond(dense_toeplitz(c)) * abs(expected).max()
     )
+
+
+COVARIANCES = {
+    "Gaussian": lambda lag: np.exp(-0.5 * (lag / 20) ** 2),
+    "short Gaussian": lambda lag: np.exp(-0.5 * (lag / 2) ** 2) * (lag < 15),
+    "prolate": lambda lag: np.sinc(lag / 2),
+    "periodic": lambda lag: np.exp(-(np.sin(lag / 4) ** 2)),
+}
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-6, 1e-10])
+@pytest.mark.parametrize("name", COVARIANCES)
+@pytest.mark.parametrize("steps", [32, 256])
+def test_determinant_of_a_covariance_with_little_noise(name, noise, steps, monkeypatch):
+    """Powers of i on the diagonals are a similarity that rounds nothing."""
+    monkeypatch.setattr(_schur, "_STEPS_PER_CALL", steps)
+    monkeypatch.setattr(_schur, "_DOUBLED_ELEMENTS", 0)
+    lag = np.arange(301)
+    column = COVARIANCES[name](lag) + noise * (lag == 0)
+    expected, eigenvalues = definite_logarithm(column), np.linalg.eigvalsh(dense_toeplitz(column))
+    budget = 5 * EPS * (eigenvalues[-1] / eigenvalues[0] + abs(expected))
+    for factor, sign in ((1, 1), (-1, -1), (np.array([1, 1j, -1, -1j])[lag % 4], 1)):
+        assert_allclose(Toeplitz(factor * column).slogdet(), (sign, expected), rtol=0, atol=budget)
+
+
+def test_determinant_of_a_complex_covariance_beside_an_indefinite_matrix():
+    lag = np.arange(150)
+    columns = np.exp(0.3j * lag - (lag / 9) ** 2) + np.array([[1e-4], [-1e-4]]) * (lag == 0)
+    assert_allclose(Toeplitz(columns).slogdet(), np.linalg.slogdet(dense_toeplitz(columns)), rtol=1e-9)
+
+
+def test_gradient_of_the_determinant_of_a_covariance_with_little_noise():
+    n, lag = 130, np.arange(130)
+    column = COVARIANCES["Gaussian"](lag) + 1e-10 * (lag == 0)
+    inverse = toeplitz_by_elimination(column, column, np.eye(n))[2]
+    expected = np.array([np.trace(inverse, k) * (2 if k else 1) for k in lag])
+    allowed = EPS * np.linalg.cond(dense_toeplitz(column)) * expected[0]
+    assert_allclose(nbops.grad(lambda c: Toeplitz(c).slogdet()[1])(column), expected, rtol=0, atol=allowed)
 
 
 def test_a_long_likelihood_and_its_gradient_in_linear_memory(no_dense_matrix):

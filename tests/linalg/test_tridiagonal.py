@@ -14,6 +14,7 @@ from nbops.testing import check_grads
 from tests.cases import INEXACT
 from tests.cases.structured import dense_tridiagonal
 from tests.linalg.backward_error import assert_as_stable_as_lapack, random_array
+from tests.linalg.decimals import toeplitz_by_elimination
 
 BATCHES = st.sampled_from([(), (19,), (2, 1), (2, 19)])
 
@@ -96,6 +97,17 @@ def test_determinant_of_a_long_lopsided_matrix(sides, dtype):
     lower, upper = (np.full(n - 1, side, dtype) for side in sides)
     result = nbops.value_and_grad(lambda d: Tridiagonal(lower, d * np.ones(n, dtype), upper).slogdet()[1])
     assert_allclose(result(dtype(2)), ((n + 1) * np.log(1.5), n - 1), rtol=n * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("dtype", "n"), [(np.float32, 700), (float, 5000)])
+@pytest.mark.parametrize("bands", [(1.5, 1, 1), (4, 2, 0.1875), (-2, 1, 0)])
+def test_a_lopsided_system_whose_inverse_overflows(bands, dtype, n):
+    """The right side lies where the inverse is small. Reversed, the matrix is heavier above."""
+    b, (lower, diag, upper) = np.eye(n, 1, 3 - n, dtype), (np.full(n, x, dtype) for x in bands)
+    expected = toeplitz_by_elimination(bands[1::-1], bands[1:], b)[2]
+    both = solve_tridiagonal([lower[1:], upper[1:]], diag, [upper[1:], lower[1:]], np.stack((b, b[::-1])))
+    for x in (both[0], both[1, ::-1]):
+        assert_allclose(x, expected, rtol=0, atol=n * np.finfo(dtype).eps * abs(expected).max())
 
 
 def test_bad_input():

@@ -277,3 +277,12 @@ def test_errors_name_the_shapes(kind):
         operator.to_scipy()
     with pytest.raises(TypeError, match="to_dense"):
         operator @ operator
+
+
+@each_kind
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("result", ["sign", "logabsdet"])
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_derivatives_of_one_result_of_slogdet(kind, dtype, result, batch):
+    point = random_parameters(kind, 4, (batch, ()), dtype)
+    check_grads(lambda *point: getattr(kind.build(*point).slogdet(), result), point, order=2)

@@ -32,8 +32,9 @@ def _step(row: tuple, below: tuple) -> tuple:
     (-second upper, pivot, -first upper, side).
     """
     (d, u, y), (next_l, next_d, next_u, next_y) = row, below
-    size = magnitude(next_l)
-    swap = (size > magnitude(d)) | (size != size)
+    # A row that its diagonal dominates causes no growth. Passed over again and again, it would underflow.
+    size, beside = magnitude(next_l), magnitude(u)
+    swap = (where(beside < size, beside, size) > magnitude(d)) | (size != size)
     pivot, side = where(swap, next_l, d), where(swap, next_y, y)
     first, second = negated(where(swap, next_d, u)), where(swap, negated(next_u), 0.0)
     factor = quotient(where(swap, d, next_l), pivot)

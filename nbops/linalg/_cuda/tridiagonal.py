@@ -45,7 +45,7 @@ def _step(row: Any, below: Any, zero: Any) -> Any:
     `row` is (diagonal, upper, side) and `below` (lower, diagonal, upper, side), as is U's row.
     """
     (d, u, y), size = row, magnitude(below[0])
-    swap = (size > magnitude(d)) | (size != size)
+    swap = ((size > magnitude(d)) & (not magnitude(u) <= magnitude(d))) | (size != size)
     kept, other = (below, (d, u, zero, y)) if swap else ((d, u, zero, y), below)
     factor = quotient(other[0], kept[0])
     left = (

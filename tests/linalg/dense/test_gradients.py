@@ -155,3 +155,19 @@ def test_numpys_functions_work_on_traced_arrays(normal):
 
     a = normal(3, 3) / 4 + 2 * np.eye(3)
     assert_array_equal(nbops.grad(through, 1)(np.linalg, a), nbops.grad(through, 1)(linalg, a))
+
+
+def test_the_sign_of_a_complex_determinant_alone():
+    def phase(t):
+        return linalg.slogdet(np.array([[1, 1], [0, 2]]) + 1j * t * np.diag([1, 0])).sign.imag
+
+    assert_allclose(nbops.grad(phase)(0.0), 1)
+    assert_allclose(nbops.grad(nbops.grad(phase))(1.0), -3 / 2**2.5)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize(
+    ("function", "index"), [(linalg.lu, 1), (linalg.lu, 2), (linalg.lu_factor, 0), (linalg.lu_packed, 0)]
+)
+def test_one_of_several_results(normal, dtype, function, index):
+    check_grads(lambda a: function(a)[index], (normal(3, 3, dtype=dtype),), order=2)

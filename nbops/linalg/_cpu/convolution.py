@@ -1,0 +1,36 @@
+"""Chosen terms of a convolution, summed directly."""
+
+import numpy as np
+
+from nbops._jit import kernel
+from nbops._jit.simd import packs
+from nbops._jit.simd.pack_sums import total, zero_like
+
+
+@kernel
+def add_terms(
+    backwards: np.ndarray, b: np.ndarray, spans: np.ndarray, start: int, wanted: np.ndarray, out: np.ndarray
+) -> None:
+    """Add Σ a[start + i - j] b[j] to each wanted `out[member, i]`, for each of the member's pairs a and b.
+
+    `backwards` holds a reversed. It and `b` have the shape (members, pairs, length), and `spans`,
+    (4, members, pairs), has where the nonzero part of each starts and stops.
+    """
+    (members, pairs, a_length), b_length = backwards.shape, b.shape[2]
+    left, right = packs.flat(backwards), packs.flat(b)
+    width, nothing = packs.pack_width(left), zero_like(packs.load(left, 0, 0))
+    for member in range(members):
+        for pair in range(pairs):
+            a_at, b_at = (member * pairs + pair) * a_length, (member * pairs + pair) * b_length
+            for i in range(out.shape[1]):
+                if wanted[member, i]:
+                    shift, sums = a_length - 1 - start - i, nothing
+                    first = max(spans[0, member, pair] - shift, spans[2, member, pair])
+                    stop = min(spans[1, member, pair] - shift, spans[3, member, pair])
+                    for j in range(first, stop, width):
+                        x, y = (
+                            packs.load(left, a_at + shift + j, stop - j),
+                            packs.load(right, b_at + j, stop - j),
+                        )
+                        sums = packs.muladd(x, y, sums)
+                    out[member, i] += total(sums)

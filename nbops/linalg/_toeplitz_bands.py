@@ -1,0 +1,103 @@
+"""Banded Toeplitz matrices by LU with pivoting, which gets small elements of a solution right too.
+
+With p diagonals on the narrower side and w in all, it takes O(n p w) time. If U is too large to keep, the way
+down saves only the window at which each block of columns starts, and the way up eliminates the block again.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from nbops._jit import stop_if_abandoned
+from nbops.linalg._convolution import nonzero_span
+from nbops.linalg._cpu.banded import PACK, eliminate, substitute
+from nbops.linalg._tilt import peak_bits, tilt
+
+# Up to this many diagonals, and this much work in a column, LU is as fast as Levinson's method at any order.
+_NARROW_WIDTH, _NARROW_WORK = 256, 1024
+# Where LU is the more accurate, it may take some 50 ms and as long as Cauchy-like elimination would.
+_ALWAYS_WORK, _WORK_PER_ELEMENT = 2**27, 16
+# But no more than a few seconds and 128 MB.
+_MOST_WORK, _MOST_NUMBERS = 2**33, 2**24
+# So much of U is kept at least: 4 MB.
+_KEPT_NUMBERS = 2**19
+
+
+def bandwidths(diagonals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many diagonals each band has below the main one, and above it."""
+    main, (first, stop) = diagonals.shape[-1] // 2, nonzero_span(diagonals)
+    return np.where(stop > 0, np.maximum(main - first, 0), 0), np.maximum(stop - 1 - main, 0)
+
+
+def is_narrow(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    width = below + above + 1
+    return (width <= _NARROW_WIDTH) & ((np.minimum(below, above) + 1) * width <= _NARROW_WORK)
+
+
+def is_affordable(below: np.ndarray, above: np.ndarray, n: int) -> np.ndarray:
+    rows, width = np.minimum(below, above) + 1.0, below + above + 1
+    return (n * rows * width <= min(_MOST_WORK, _ALWAYS_WORK + _WORK_PER_ELEMENT * n * n)) & (
+        2 * width * np.sqrt(n * rows) <= _MOST_NUMBERS
+    )
+
+
+def band_solve(
+    diagonals: np.ndarray, rates: np.ndarray, leanings: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The solutions for right sides (members, k, n), and pivots whose product is the determinant.
+
+    Each matrix is tilted by its rate. Its leaning is positive if its inverse reaches further down than up.
+    """
+    x, n = np.empty_like(rows), rows.shape[-1]
+    pivots = np.empty((len(rows), n), rows.dtype)
+    for some, below, above, step in _alike(diagonals, leanings):
+        band = diagonals[some, ::step][:, n - 1 - below : n + above].astype(rows.dtype, copy=False)
+        sides, own_rates = np.ascontiguousarray(rows[some, :, ::step]), step * rates[some]
+        if is_tilted := sides.size and own_rates.any():
+            bits = np.floor(own_rates[:, None, None] * np.arange(n))
+            bits = bits + peak_bits(sides, -bits) * (own_rates[:, None, None] != 0)
+            sides = tilt(sides, -bits)
+        pivots[some] = _solve_in_place(band, below, own_rates, sides)
+        x[some] = (tilt(sides, bits) if is_tilted else sides)[..., ::step]
+    return x, pivots
+
+
+def _alike(diagonals: np.ndarray, leanings: np.ndarray) -> Iterator[tuple[np.ndarray, int, int, int]]:
+    """Groups of members with the same bandwidths, and a step of -1 if they are better reversed."""
+    below, above = bandwidths(diagonals)
+    # With the growth on the way up, few rows are exchanged. Otherwise the narrower side goes below.
+    either_way = (np.maximum(below, above) + 1) * (below + above + 1) <= 4 * _NARROW_WORK
+    flips = np.where(either_way & (leanings != 0), leanings > 0, below > above)
+    for p, q, flip in set(zip(below.tolist(), above.tolist(), flips.tolist())):
+        some = np.flatnonzero((below == p) & (above == q) & (flips == flip))
+        yield (some, q, p, -1) if flip else (some, p, q, 1)
+
+
+def _solve_in_place(band: np.ndarray, below: int, rates: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    (members, k, n), width = sides.shape, band.shape[-1]
+    length, bits = -(-width // PACK) * PACK + PACK, rates[:, None] * np.arange(-below, width - below)
+    bands, fractions = np.zeros((members, length), band.dtype), np.zeros((members, length))
+    bands[:, :width], fractions[:, :width] = tilt(band, np.floor(bits)), bits % 1
+    windows = np.zeros((members, below + 1, length), band.dtype)
+    for i in range(below + 1):
+        row = bands * (1 + (fractions + rates[:, None] * i % 1 >= 1))
+        windows[:, i, : length - below + i] = row[:, below - i :]
+    block = min(n, max(_KEPT_NUMBERS // (members * length), math.isqrt(n * (below + 1))))
+    upper, pivots = (
+        np.empty((members, block if k else 1, length), band.dtype),
+        np.empty((members, n), band.dtype),
+    )
+
+    runs, saved = [(first, min(n, first + block)) for first in range(0, n, block)], []
+    for run in runs:
+        stop_if_abandoned()
+        if k:
+            saved.append((run, windows.copy()))
+        eliminate(*run, windows, bands, fractions, rates, upper, pivots, sides)
+    for run, windows in reversed(saved):
+        stop_if_abandoned()
+        if run != runs[-1]:
+            eliminate(*run, windows, bands, fractions, rates, upper, pivots, sides[:, :0].copy())
+        substitute(*run, upper, width, sides)
+    return pivots
