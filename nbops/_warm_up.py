@@ -101,9 +101,10 @@ def _on_operators(make: Callable[[Any], Any], *shapes: tuple[int, ...]) -> Call:
 
 
 def _toeplitz(x: Any) -> Any:
-    """The second has a zero diagonal, and needs pivoting."""
-    lag = np.arange(len(x))
-    return operators.Toeplitz(x * np.array([(lag == 0) + 0.01 * (lag == 1), lag == 1], x.dtype))
+    """A definite band, a lopsided one, and a wide matrix with a zero diagonal, which needs pivoting."""
+    unit, beside, far = (np.arange(len(x)) == lag for lag in (0, 1, len(x) // 2))
+    columns = np.array([unit + 0.01 * beside, unit + 1.1 * beside, far], x.dtype)
+    return operators.Toeplitz(x[0].real * columns, x[0].real * columns * np.array([[1], [0], [1]], x.dtype))
 
 
 def _on_rows(*functions: Callable[..., Any]) -> Call:

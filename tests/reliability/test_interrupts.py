@@ -67,8 +67,8 @@ def test_a_reduction_that_would_take_hours(axis):
 @pytest.mark.parametrize(("module", "step"), [(_levinson, "levinson"), (_cauchy, "eliminate")])
 def test_a_pool_thread_leaves_its_toeplitz_system_unfinished(module, step, monkeypatch):
     """Two systems, one for each thread. A zero on the diagonal sends them on to the pivoted method."""
-    column, original, taken = np.tile(np.eye(1, 2**15, 1), (2, 1)), getattr(module, step), itertools.count()
-    assert_allclose(solve_toeplitz(column[0, :300], np.ones(300))[:4], [0, 1, 1, 0], atol=1e-9)
+    column, original, taken = np.eye(1, 2**15, 2**14)[[0, 0]], getattr(module, step), itertools.count()
+    assert_allclose(solve_toeplitz(np.eye(1, 300, 150)[0], np.ones(300)), 1)
 
     def slow_step(*args):
         if threading.current_thread() is not threading.main_thread() and next(taken) == 0:
