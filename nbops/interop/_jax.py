@@ -13,6 +13,7 @@ from jax.interpreters import ad, batching, mlir
 from nbops._core import Call, Spec
 from nbops.interop._dry_run import describe, outline
 from nbops.interop._float_mode import usual_arithmetic
+from nbops.interop._jax_sharding import alike, cut, cut_like_batch, cuts_of, placement, result_type
 from nbops.interop._plan import Plan, plan_of
 from nbops.interop._program import Program
 from nbops.random import _KEY_WORDS
@@ -25,9 +26,10 @@ _PRIMITIVE.multiple_results = True
 def run(call: Call) -> Any:
     plan, operands = _planned(call)
     if plan.sized_by:
-        return _PRIMITIVE.bind(*operands, program=Program(plan), specs=None)[0]
+        return _PRIMITIVE.bind(*alike(operands), program=Program(plan), specs=None)[0]
     found = outline(plan, _specs(operands))
-    results = _PRIMITIVE.bind(*operands, program=Program(plan), specs=found.specs)
+    results = _PRIMITIVE.bind(*alike(operands), program=Program(plan), specs=found.specs)
+    results = cut_like_batch(results, operands, plan.cores([x.ndim for x in operands]))
     return found.rebuild(_unwidened(results, operands))
 
 
@@ -84,14 +86,17 @@ def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
 
 @_PRIMITIVE.def_impl
 def _compute(*operands: Any, program: Program, specs: Any) -> list[jax.Array]:
-    placed = [x.device for x in operands if getattr(x, "committed", False) and len(x.devices()) == 1]
-    return jax.device_put(_results(program, operands), *placed[:1])
+    return jax.device_put(_results(program, operands), placement(operands))
 
 
 @_PRIMITIVE.def_abstract_eval
 def _abstract(*operands: Any, program: Program, specs: Any) -> list[Any]:
+    return [result_type(y.shape, y.dtype, operands) for y in _blanks(program, specs, operands)]
+
+
+def _blanks(program: Program, specs: Any, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
     specs = specs or program.specs(_specs(operands))
-    return [jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs]
+    return [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs]
 
 
 def _called_back(program: Program, outputs: Sequence[Any], *operands: Any) -> Sequence[Any]:
@@ -104,7 +109,7 @@ def _called_back(program: Program, outputs: Sequence[Any], *operands: Any) -> Se
 
 def _staged_on_cpu(*operands: Any, program: Program, specs: Any) -> Any:
     """On XLA's own buffers: `pure_callback` would copy the operands, which slows betainc by a third."""
-    like = _abstract(*operands, program=program, specs=specs)
+    like = _blanks(program, specs, operands)
 
     def callback(context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
         _called_back(program, outputs, *buffers)
@@ -113,7 +118,7 @@ def _staged_on_cpu(*operands: Any, program: Program, specs: Any) -> Any:
 
 
 def _staged_elsewhere(*operands: Any, program: Program, specs: Any) -> Any:
-    like = _abstract(*operands, program=program, specs=specs)
+    like = _blanks(program, specs, operands)
 
     def callback(*arrays: Any) -> Any:
         return _called_back(program, [np.empty(y.shape, y.dtype) for y in like], *arrays)
@@ -168,7 +173,9 @@ def _batched(operands: Sequence[Any], axes: Sequence[Any], program: Program, spe
         for i, (x, axis) in enumerate(zip(operands, axes))
     ]
     specs = specs and tuple(Spec((size, *shape), dtype) for shape, dtype in specs)
-    results = _PRIMITIVE.bind(*moved, program=program.mapped(), specs=specs)
+    results = _PRIMITIVE.bind(*alike(moved), program=program.mapped(), specs=specs)
+    if names := next(cuts_of(x)[axis] for x, axis in zip(operands, axes) if axis is not None):
+        results = [cut(y, [names]) for y in results]
     return results, [0] * len(results)
 
 

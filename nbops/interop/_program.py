@@ -4,6 +4,7 @@ A derivative of a program is a program, and so is its `vmap`. So the two bridges
 transformation, whatever the function, and every derivative comes from the tape and the ops' adjoints.
 """
 
+import dataclasses
 import functools
 import json
 from collections.abc import Callable, Sequence
@@ -34,7 +35,9 @@ class Derivative(NamedTuple):
         return len(self.operands if self.forwards else self.results)
 
 
-class Program(NamedTuple):
+# Not a tuple, since JAX takes weak references to the parameters of a primitive.
+@dataclasses.dataclass(frozen=True)
+class Program:
     """A function from arrays to a tuple of arrays. All have `levels` mapped axes first, which broadcast."""
 
     plan: Plan
@@ -67,14 +70,14 @@ class Program(NamedTuple):
 
     def derivative(self, forwards: bool, operands: Sequence[int], results: Sequence[int]) -> "Program":
         step = Derivative(forwards, tuple(operands), tuple(results))
-        return self._replace(derivatives=(*self.derivatives, step))
+        return Program(self.plan, self.levels, (*self.derivatives, step))
 
     def undifferentiated(self) -> "Program":
-        return self._replace(derivatives=self.derivatives[:-1])
+        return Program(self.plan, self.levels, self.derivatives[:-1])
 
     def mapped(self) -> "Program":
         """With a further first axis, which may have length 1 in an operand that `is_shared`."""
-        return self._replace(levels=self.levels + 1)
+        return Program(self.plan, self.levels + 1, self.derivatives)
 
     def is_shared(self, operand: int) -> bool:
         """Whether one copy can serve all members: not where each must get its own derivative."""

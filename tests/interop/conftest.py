@@ -1,9 +1,13 @@
+import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+
+# For the tests of sharding. JAX reads it when it is imported.
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 
 
 @pytest.fixture

@@ -126,18 +126,6 @@ def test_subnormal_numbers_survive_a_callback_and_the_threads_that_it_starts(run
     """)
 
 
-def test_sharded_arrays_and_devices(run_python):
-    run_python("""
-        import jax, nbops, numpy as np
-        jax.config.update("jax_num_cpu_devices", 2)
-        x = np.linspace(0, 1, 4, dtype=np.float32)
-        split = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "i"), jax.P("i"))
-        for f in (nbops.special.erf, jax.jit(nbops.special.erf)):
-            assert f(jax.device_put(x, jax.devices()[1])).device == jax.devices()[1]
-            assert np.array_equal(f(jax.device_put(x, split)), nbops.special.erf(x))
-    """)
-
-
 def test_the_callback_for_other_platforms():
     x = jnp.array([0.5, 0.25])
     program = Program(plan_of(Call(indexing.top_k, (x, 1), {}))[0])

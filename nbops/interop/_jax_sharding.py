@@ -1,0 +1,81 @@
+"""The part of a JAX array's type that says how it lies across devices.
+
+Inside `shard_map` that is the set of mesh axes along which it varies. With explicit sharding it is the mesh
+axis that cuts each of its own. JAX checks both, also of tangents and cotangents.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import ManualAxisType, NamedSharding
+
+from nbops._core import Shape
+
+
+def alike(operands: Sequence[Any]) -> list[Any]:
+    """The operands uncut, and varying along the same mesh axes, as the primitive needs them.
+
+    JAX differentiates both casts. So it sums the gradient of a replicated operand over the shards.
+    """
+    varying, cast = _varying(map(jax.typeof, operands)), []
+    for x in operands:
+        x = cut(x, ()) if any(cuts_of(x)) else x
+        missing = varying - jax.typeof(x).manual_axis_type.varying
+        cast.append(jax.lax.pcast(x, tuple(missing), to="varying") if missing else x)
+    return cast
+
+
+def result_type(shape: Shape, dtype: Any, operands: Sequence[Any]) -> Any:
+    """From the types of operands that are `alike`."""
+    meshes = [x.sharding.mesh for x in operands if not x.sharding.mesh.empty]
+    sharding = NamedSharding(meshes[0], jax.P()) if meshes else None
+    manual = ManualAxisType(varying=_varying(operands))
+    return jax.core.ShapedArray(shape, dtype, sharding=sharding, manual_axis_type=manual)
+
+
+def placement(operands: Sequence[Any]) -> Any:
+    """Where the results of an eager call belong: on a mesh that is part of a type, or on a chosen device."""
+    for x in operands:
+        if getattr(x, "committed", False):
+            if isinstance(x.sharding, NamedSharding) and x.sharding.mesh.explicit_axes:
+                return NamedSharding(x.sharding.mesh, jax.P())
+            if len(x.devices()) == 1:
+                return x.device
+    return None
+
+
+def cuts_of(x: Any) -> tuple[Any, ...]:
+    """For each axis of `x`, the explicit mesh axes that cut it, or None."""
+    return tuple(jax.typeof(x).sharding.spec)
+
+
+def cut(x: Any, cuts: Sequence[Any]) -> Any:
+    """`x` with its first axes cut so, and the others whole."""
+    mesh = (jax.typeof(x) if isinstance(x, jax.core.Tracer) else x).sharding.mesh
+    return jax.sharding.reshard(x, NamedSharding(mesh, jax.P(*cuts)))
+
+
+def cut_like_batch(results: Sequence[Any], operands: Sequence[Any], cores: Sequence[int] | None) -> list[Any]:
+    """Batch axes are cut as in the operands. With no `cores`, a result follows an operand of its shape."""
+    if not any(any(cuts_of(x)) for x in operands):
+        return list(results)
+    if cores is None:
+        by_shape = {x.shape: cuts_of(x) for x in operands if any(cuts_of(x))}
+        return [cut(y, by_shape.get(y.shape, ())) for y in results]
+    batches = [cuts_of(x)[: jnp.ndim(x) - core] for x, core in zip(operands, cores)]
+    cuts: list[Any] = [None] * max(map(len, batches))
+    used: set[str] = set()
+    for batch in batches:
+        for axis, names in enumerate(batch, len(cuts) - len(batch)):
+            # A mesh axis can cut only one axis of an array.
+            listed = set(names if isinstance(names, tuple) else [names])
+            if names and not cuts[axis] and used.isdisjoint(listed):
+                cuts[axis] = names
+                used |= listed
+    return [cut(y, cuts) for y in results]
+
+
+def _varying(types: Any) -> frozenset[Any]:
+    return frozenset().union(*(x.manual_axis_type.varying for x in types))
