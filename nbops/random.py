@@ -3,15 +3,18 @@
 The draws come from NumPy's generators, and a `numpy.random.Generator` is accepted wherever a key is.
 """
 
+import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._core import (
     Array,
+    Call,
+    GradientLostError,
     as_array,
     as_integer,
     as_operand,
@@ -21,6 +24,8 @@ from nbops._core import (
     shape_of,
     untraced,
 )
+from nbops._core.foreign import Function, is_compiling, is_recorded, load_bridge
+from nbops._core.repeated_draws import check_generator, check_shared_key
 
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]
 
@@ -31,6 +36,19 @@ Shape = int | Sequence[int]
 _KEY_WORDS = 4
 
 
+def _never_compiled(function: Function) -> Function:
+    """torch.compile would trace the function, with its own imitation of NumPy."""
+
+    @functools.wraps(function)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        if is_compiling():
+            return load_bridge("torch").make_eagerly(Call(function, args, kwargs), lambda x: x)
+        return function(*args, **kwargs)
+
+    return cast(Function, entry)
+
+
+@_never_compiled
 def key(seed: int) -> np.ndarray:
     """The key for a seed.
 
@@ -59,6 +77,7 @@ def key(seed: int) -> np.ndarray:
     return np.random.SeedSequence(operator.index(seed)).generate_state(_KEY_WORDS)
 
 
+@_never_compiled
 def split(key: Key, n: int = 2) -> np.ndarray:
     """New keys, whose draws are independent of each other's and of `key`'s.
 
@@ -80,10 +99,10 @@ def split(key: Key, n: int = 2) -> np.ndarray:
     >>> bool(normal(first) == normal(second))
     False
     """
-    shape = (as_integer(n, "n", minimum=0), _KEY_WORDS)
-    return _generator(key, stream=1).integers(2**32, size=shape, dtype=np.uint32)
+    return _keys_from(_generator(key, stream=1), as_integer(n, "n", minimum=0))
 
 
+@_never_compiled
 def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
     """Draws from the standard normal distribution.
 
@@ -106,6 +125,7 @@ def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
     return _generator(key).standard_normal(as_shape(shape, "shape"), drawn).astype(dtype, copy=False)[()]
 
 
+@_never_compiled
 def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any = 0, maxval: Any = 1) -> Array:
     """Draws from [minval, maxval).
 
@@ -131,6 +151,11 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
         If a bound is not finite, or `minval` exceeds `maxval`.
     """
     dtype = _float_dtype(dtype)
+    if is_recorded(minval) or is_recorded(maxval):
+        raise GradientLostError(
+            "uniform gives a NumPy array, so it would lose the gradient of a torch or JAX bound: "
+            "draw from [0, 1), and scale the draws"
+        )
     bounds = as_array(minval, "minval"), as_array(maxval, "maxval")
     real_result_type("uniform", *bounds)
     low, high = (bound.astype(dtype) for bound in bounds)
@@ -145,6 +170,7 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
     return handed_back(draws + (inside - untraced(draws)))
 
 
+@_never_compiled
 def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
     """Booleans that are true with probability `mean`.
 
@@ -177,9 +203,14 @@ def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
     return handed_back((_generator(key).random(shape) < mean)[()])
 
 
+def _keys_from(generator: np.random.Generator, n: int) -> np.ndarray:
+    return generator.integers(2**32, size=(n, _KEY_WORDS), dtype=np.uint32)
+
+
 def _generator(key: Key, stream: int = 0) -> np.random.Generator:
     """The generator for a key. Splitting has a stream of its own, so new keys are unrelated to draws."""
     if isinstance(key, np.random.Generator):
+        check_generator()
         return key
     words = as_array(key, "key")
     if (
@@ -188,6 +219,8 @@ def _generator(key: Key, stream: int = 0) -> np.random.Generator:
         or (words.astype(np.uint32) != words).any()
     ):
         raise TypeError(f"key must come from nbops.random.key or split, or be a NumPy Generator, not {key!r}")
+    if words.any():  # zeros stand for the key in a bridge's dry run
+        check_shared_key()
     seeds = np.random.SeedSequence(words.astype(np.uint32), spawn_key=(stream,))
     return np.random.Generator(np.random.PCG64(seeds))
 

@@ -13,7 +13,7 @@ from nbops import random
 from nbops._core import Call, Shape, Spec, as_shape
 from nbops._core.foreign import is_deferred
 from nbops._core.holder import member_of
-from nbops.interop._axes import COLUMN, ROW, WHOLE
+from nbops.interop._axes import COLUMN, ROW
 from nbops.interop._dask_graph import (
     Labels,
     Operand,
@@ -154,7 +154,7 @@ def _broadcast_results(plan: Plan, rank: int, like: Any, *blocks: Any) -> tuple[
 
 
 def _sample(plan: Plan, arrays: Sequence[Any]) -> da.Array:
-    key = arrays[-1] if plan.roles[-1] == WHOLE else plan.setting("key")
+    key = arrays[-1] if plan.has_key else plan.setting("key")
     if not isinstance(key, da.Array):
         random.split(key, 0)  # checks it
     layout = _Layout(plan, arrays)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec, untraced
 from nbops._core.holder import DESCRIBING
-from nbops.interop._axes import SIZES, WHOLE
+from nbops.interop._axes import SIZES
 from nbops.interop._batching import vectorised
 from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays
 
@@ -90,19 +90,15 @@ def _concrete(specs: Sequence[Spec]) -> tuple[Spec, ...]:
 
 def _cores(plan: Plan, ndims: Sequence[int]) -> tuple[int, ...] | None:
     """`sample` has batch axes too, but last in its result, and none in its key, which is the last array."""
-    if _has_key(plan) and plan.listed and all(type(role) is int for role in plan.roles[:-1]):
+    if plan.has_key and plan.listed and all(type(role) is int for role in plan.roles[:-1]):
         return (*map(min, plan.roles[:-1], ndims), ndims[-1])
     return plan.cores(ndims)
-
-
-def _has_key(plan: Plan) -> bool:
-    return plan.name == "sample" and plan.roles[-1:] == [WHOLE]
 
 
 @functools.lru_cache(REMEMBERED)
 def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
     empties = [np.empty((0, *shape), dtype) for shape, dtype in members]
-    if _has_key(plan):
+    if plan.has_key:
         if len(members) == 1 or not plan.listed:
             return None
         return _outline_of(plan, plan(*empties[:-1], np.zeros(*members[-1]))).reshaped(

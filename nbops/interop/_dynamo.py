@@ -3,23 +3,14 @@
 Dynamo traces `as_constants`, so it is written in the plainest Python.
 """
 
-import operator
 from typing import Any
 
 import numpy as np
 import torch
-from torch._dynamo.variables import builtin
 
 from nbops._core import Call, Holder
 from nbops._core.foreign import PORTABLE
 from nbops._core.holder import member_of, recipe_of
-
-# Dynamo swaps the sides of `object @ tensor`, and takes the reflected method from this table. `@` is missing
-# there, so the call would look just like `tensor @ object`. Without the table, both break the graph.
-_REFLECTED = getattr(builtin, "BUILTIN_TO_TENSOR_RFN_MAP", None)
-TELLS_SIDES_APART = _REFLECTED is not None
-if _REFLECTED is not None:
-    _REFLECTED.setdefault(operator.matmul, torch.Tensor.__rmatmul__)
 
 
 def as_constants(x: Any) -> Any:

@@ -34,12 +34,15 @@ class Plan:
         Whether that table knows every function in the call.
     sized_by
         The parameter through which the shape of the result depends on the data, if there is one.
+    has_key
+        Whether the last array is the key of a `sample`.
     """
 
     def __init__(self, text: str) -> None:
         self.text = text
         self._root, self.roles, self.listed, self.sized_by = json.loads(text)
         self.name: str = self._root.get("member") or PORTABLE[self._root["function"]].__name__
+        self.has_key: bool = self.name == "sample" and self.roles[-1:] == [WHOLE]
 
     def __call__(self, *arrays: Any, **settings: Any) -> Any:
         """The call on these arrays, plain or traced, with `settings` in place of its own."""
@@ -75,9 +78,16 @@ def parse(text: str) -> Plan:
     return Plan(text)
 
 
-def plan_of(call: Call) -> tuple[Plan, list[Any]]:
-    """The plan, and its arrays: the foreign ones as they are, and all other data as ndarrays."""
-    writer = _Writer()
+def _one_key(generator: np.random.Generator) -> Any:
+    return split(generator, 1)[0]
+
+
+def plan_of(call: Call, key_from: Callable[[np.random.Generator], Any] = _one_key) -> tuple[Plan, list[Any]]:
+    """The plan, and its arrays: the foreign ones as they are, and all other data as ndarrays.
+
+    A compiled graph or a worker cannot share a Generator, so `key_from` draws a key from it here and now.
+    """
+    writer = _Writer(key_from)
     root = writer.call(call)
     return parse(json.dumps([root, writer.roles, writer.listed, writer.sized_by])), writer.arrays
 
@@ -119,7 +129,8 @@ def _name_in_table(function: Any, member: str | None) -> str:
 class _Writer:
     """Describes a call as JSON data, and collects its arrays on the way."""
 
-    def __init__(self) -> None:
+    def __init__(self, key_from: Callable[[np.random.Generator], Any]) -> None:
+        self._key_from = key_from
         self.arrays: list[Any] = []
         self.roles: list[int | str] = []
         self.listed = True
@@ -158,9 +169,10 @@ class _Writer:
             role = role[0]
         if holds_foreign(x):
             return [self.argument(y, name, WHOLE) for y in x]
+        if isinstance(x, np.random.Generator):
+            x = self._key_from(x)
         if not library_of(x):
-            # A compiled graph or a worker cannot share a generator, so it gives a key here and now.
-            x = split(x, 1)[0] if isinstance(x, np.random.Generator) else as_array(x, name)
+            x = as_array(x, name)
             if role == COUNTS:
                 return x.tolist()
         if role == COUNTS:

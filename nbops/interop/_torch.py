@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from operator import matmul
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from nbops._core import Call, Spec, is_on_gpu, unrepeated
+from nbops._core import Call, Holder, Spec, is_on_gpu, unrepeated
 from nbops._core.foreign import load_bridge
+from nbops._core.repeated_draws import KEY_IS_SHARED, check_shared_key, is_mapped, torch_draws_differ
 from nbops.interop._dry_run import describe, outline
-from nbops.interop._dynamo import TELLS_SIDES_APART, as_constants, from_constants
+from nbops.interop._dynamo import as_constants, from_constants
 from nbops.interop._plan import plan_of, without_out
 from nbops.interop._program import Program, from_text
+from nbops.interop._torch_private import below_autograd, operator_is_on_the_left, set_forward_mode
+from nbops.random import _keys_from
 
 _TORCH_DTYPES = {np.dtype(code): getattr(torch, np.dtype(code).name) for code in "?bBhHiIqQefdFD"}
 _NUMPY_DTYPES = {theirs: np.dtype(ours.name) for ours, theirs in _TORCH_DTYPES.items()}
@@ -37,20 +41,30 @@ def product(function: Any, types: Any, args: Any = (), kwargs: Any = None) -> An
 
     Where this declines, Python goes on to the operator's `__rmatmul__`.
     """
-    if len(args) != 2 or kwargs:
+    # A strict torch.export passes Python's own function.
+    if len(args) != 2 or kwargs or function not in (Tensor.matmul, Tensor.__rmatmul__, matmul):
         return NotImplemented
-    x, operator = args
-    if function is Tensor.__rmatmul__:
-        return operator.__matmul__(x)
-    if function is Tensor.matmul and TELLS_SIDES_APART:
-        return operator.__rmatmul__(x)
+    left, right = args[::-1] if function is Tensor.__rmatmul__ else args
+    comes_first = isinstance(left, Holder)
+    operator, x = (left, right) if comes_first else (right, left)
+    maybe_swapped = function is Tensor.matmul and torch.compiler.is_dynamo_compiling()
+    on_the_left = operator_is_on_the_left() if maybe_swapped else comes_first
+    if on_the_left is None:
+        return _leave_to_python()
+    return operator.__matmul__(x) if on_the_left else operator.__rmatmul__(x)
+
+
+@torch.compiler.disable(reason="nbops cannot tell the sides of this product apart; use operator.matmul(x)")
+def _leave_to_python() -> Any:
     return NotImplemented
 
 
 def _run(call: Call) -> Any:
     call, out = without_out(call)
-    plan, arrays = plan_of(call)
+    plan, arrays = plan_of(call, _key_from)
     tensors = [_as_tensor(x) for x in arrays]
+    if plan.has_key and not is_mapped(tensors[-1]):
+        check_shared_key()
     if plan.sized_by:
         (result,) = _Primitive.apply(Program(plan), *tensors)
     else:
@@ -71,14 +85,15 @@ _run_eagerly, _inspect_eagerly = torch.compiler.disable(_run), torch.compiler.di
 make_eagerly = torch.compiler.disable(Call.make)
 
 
+# An argument that no graph can hold, such as a Generator, breaks the graph. Then Dynamo does enter these two.
 @torch.compiler.allow_in_graph
 def _run_in_graph(constants: Any) -> Any:
-    return _run(from_constants(constants))
+    return _run_eagerly(from_constants(constants))
 
 
 @torch.compiler.allow_in_graph
 def _inspect_in_graph(constants: Any) -> Tensor:
-    return _inspect(from_constants(constants))
+    return _inspect_eagerly(from_constants(constants))
 
 
 def _as_tensor(x: Any) -> Tensor:
@@ -86,6 +101,18 @@ def _as_tensor(x: Any) -> Tensor:
         return x.float() if x.dtype == torch.bfloat16 else x
     # A copy, because torch could not tell that an ndarray has changed before the backward pass.
     return torch.from_numpy(np.array(unrepeated(x), x.dtype.name, order="C")).expand(x.shape)
+
+
+def _key_from(generator: np.random.Generator) -> Any:
+    """One key, or one for each member of a `vmap` that asks for different draws."""
+    differ, (key,) = torch_draws_differ(), _keys_from(generator, 1)
+    if not differ:
+        return key
+    # torch's generator has a seed of 32 bits, so its draws only tell the members apart.
+    members = torch.Generator().manual_seed(int(key[0]))
+    return torch.from_numpy(key.astype(np.int64)) ^ torch.randint(
+        2**32, key.shape, generator=members, device="cpu"
+    )
 
 
 def _spec(x: Tensor) -> Spec:
@@ -118,7 +145,7 @@ class _Primitive(torch.autograd.Function):
 
     @staticmethod
     def forward(program: Program, *tensors: Tensor) -> tuple[Tensor, ...]:
-        with torch._C._AutoDispatchBelowAutograd():
+        with below_autograd():
             return tuple(torch.ops.nbops.call.default(program.text, tensors))
 
     @staticmethod
@@ -151,7 +178,7 @@ class _Primitive(torch.autograd.Function):
             return (None,) * len(ctx.inexact)
         program = ctx.program.derivative(True, moved, results)
         # torch turns forward mode off in here, so an enclosing jvp would see a constant, and give zeros.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with set_forward_mode(True):
             # There is only one level, but in a compiled graph `unpack_dual` does not know that it is open.
             tensors = [forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
             found = _Primitive.apply(program, *tensors, *(tangents[i] for i in moved))
@@ -159,6 +186,8 @@ class _Primitive(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, axes: Sequence[Any], program: Program, *tensors: Tensor) -> tuple[Any, int]:
+        if info.randomness == "different" and program.plan.has_key and axes[len(program.plan.roles)] is None:
+            raise TypeError(KEY_IS_SHARED)
         operands = [
             x.expand(1 if program.is_shared(i) else info.batch_size, *x.shape)
             if axis is None

@@ -25,6 +25,10 @@ MODULES = (special, betainc, linalg, structured, indexing, operators, distributi
 CASES = [case for module in MODULES for case in module.CASES if not any(map(case.name.count, NOT_BRIDGED))]
 DIFFERENTIABLE = [case for case in CASES if case.wrt]
 COMPLEX = [case for case in DIFFERENTIABLE if np.complex128 in case.dtypes]
+#: torch's own modules set these off.
+TORCH_WARNS = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:torch", "ignore:`torch.jit.:FutureWarning"
+)
 
 
 def named(*names):

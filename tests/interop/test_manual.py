@@ -6,12 +6,13 @@ from unittest import mock
 import pytest
 
 from tests import test_public
+from tests.interop.bridged import TORCH_WARNS
 from tests.test_docs import OPTIONAL, each_file, run_examples
 
 
 @each_file(OPTIONAL)
 @pytest.mark.usefixtures("x64")
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+@TORCH_WARNS
 def test_examples(path):
     for library in ("torch", "distributed", "xarray"):
         pytest.importorskip(library)

@@ -9,11 +9,12 @@ import nbops
 from nbops import distributions, indexing, linalg, operators, special
 from nbops._core import GradientLostError
 from nbops.interop._plan import Plan
+from tests.interop.bridged import TORCH_WARNS
 
 torch = pytest.importorskip("torch")
 _torch = pytest.importorskip("nbops.interop._torch")
 assert_close, func = torch.testing.assert_close, torch.func
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+pytestmark = TORCH_WARNS
 
 
 def tensor(values, requires_grad=False):
@@ -188,6 +189,43 @@ def test_both_sides_of_a_product_compile():
     got, expected = compiled(function)(x), function(x, lambda operator: torch.as_tensor(operator.to_dense()))
     assert_close(got, expected)
     assert_close(*(torch.autograd.grad(sum(y.sum() for y in ys), x) for ys in (got, expected)))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_both_sides_of_a_product_are_exported(strict):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            operator = operators.Toeplitz(x, 5 * x)
+            return operator @ x, x @ operator
+
+    x = tensor([1.0, 10.0])
+    left, right = torch.export.export(Model(), (x,), strict=strict).module()(x)
+    assert (left.tolist(), right.tolist()) == ([501, 20], [101, 60])
+
+
+def test_products_under_a_function_mode_and_inside_another_product():
+    operator, x = operators.Toeplitz([1.0, 2.0], [1.0, 5.0]), tensor([[0.5, 0.25], [2.0, 3.0]])
+    dense = torch.as_tensor(operator.to_dense())
+    with torch.device("cpu"):
+        assert_close(compiled(lambda x: (operator @ x, x @ operator))(x), (dense @ x, x @ dense))
+
+    class Other:
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return args[0].matmul(operator)
+
+    other = Other()
+    with pytest.raises(Exception, match="cannot tell the sides"):
+        compiled(lambda x: other @ x)(x)
+
+
+def test_a_product_whose_sides_cannot_be_told_apart_breaks_the_graph(monkeypatch):
+    monkeypatch.setattr("nbops.interop._torch_private._TRACE_BUILTIN", None)
+    operator, x = operators.Toeplitz([1.0, 2.0], [1.0, 5.0]), tensor([1.0, 10.0])
+    left, right = compiled(lambda x: (operator @ x, x @ operator), fullgraph=False)(x)
+    assert (left.tolist(), right.tolist()) == ([51, 12], [21, 15])
+    with pytest.raises(Exception, match=r"use operator\.matmul\(x\)"):
+        compiled(lambda x: operator @ x)(x)
 
 
 def test_calls_without_tensors_are_left_out_of_the_graph():

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from nbops.interop._program import from_text
-from tests.interop.bridged import CASES, COMPLEX, DIFFERENTIABLE, SAMPLE, Bridged, each
+from tests.interop.bridged import CASES, COMPLEX, DIFFERENTIABLE, SAMPLE, TORCH_WARNS, Bridged, each
 from tests.test_cases import pulled_back
 
 torch = pytest.importorskip("torch")
-# torch's own modules set these off.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+pytestmark = TORCH_WARNS
 
 
 def variable(x):
@@ -77,6 +76,7 @@ def test_gradients_per_member(case):
 
 
 @each(CASES)
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor")  # opcheck reads that of its own clones
 def test_opcheck(case):
     f = Bridged(case, torch.tensor)
     for i in case.wrt:

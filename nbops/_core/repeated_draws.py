@@ -1,0 +1,94 @@
+"""Refuses a draw that torch or JAX would repeat where fresh ones are due.
+
+Compiled and mapped functions run their Python once, so what NumPy draws in them becomes a constant. Such a
+call may have no foreign array in it, and so reach no bridge: each library is asked by an op with no data.
+"""
+
+import contextlib
+import functools
+import sys
+from typing import Any, NoReturn
+
+KEY_IS_SHARED = (
+    'vmap has randomness="different", but all its members have one key, which gives one draw. '
+    "Map `sample` over the rows of nbops.random.split(key, n), or give it a Generator and a tensor"
+)
+
+
+def check_generator() -> None:
+    """Raises unless a Generator that is used now is used once for each result."""
+    if _has("torch.func", "debug_unwrap") and torch_draws_differ():
+        raise TypeError(
+            'vmap has randomness="different", but this call has no tensor, and would give every member '
+            "the same draw. Use `sample` of a distribution that has a tensor as a parameter"
+        )
+    if _has("jax.interpreters.batching", "fancy_primitive_batchers"):
+        _jax_probe().bind()
+
+
+def check_shared_key() -> None:
+    """Raises if a key that no `vmap` maps is asked for different draws."""
+    if _has("torch.func", "debug_unwrap") and not sys.modules["torch"].compiler.is_compiling():
+        # A key is not random, so it needs no leave from randomness="error".
+        with contextlib.suppress(RuntimeError):
+            if is_mapped(_torch_probe()):
+                raise TypeError(KEY_IS_SHARED)
+
+
+def torch_draws_differ() -> bool:
+    """Whether a `vmap` with randomness="different" is running. Raises where no Generator may be used."""
+    torch = sys.modules["torch"]
+    if torch.jit.is_tracing() or type(probe := _torch_probe()) is not torch.Tensor:
+        raise TypeError(
+            "a NumPy Generator cannot be exported or traced: every run would give the same draw. "
+            "Pass a key, as a tensor, to the function and on to `sample`"
+        )
+    if torch.is_grad_enabled() and _torch_passes().is_bw:
+        raise TypeError(
+            "a NumPy Generator cannot be used in a checkpointed function: the backward pass would get "
+            "another draw than the forward one. Pass a key to the function"
+        )
+    return is_mapped(probe)
+
+
+def is_mapped(tensor: Any) -> bool:
+    """Whether a tensor has an axis that `vmap` hides."""
+    return sys.modules["torch"].func.debug_unwrap(tensor).ndim > tensor.ndim
+
+
+def _has(module: str, name: str) -> bool:
+    """Imports nothing. A release that is too old for a bridge must not stop a call on NumPy arrays."""
+    return hasattr(sys.modules.get(module), name)
+
+
+def _torch_probe() -> Any:
+    """`vmap` maps it, shares it or raises, as for any draw. It is empty, so torch's generator stays put."""
+    return sys.modules["torch"].rand(0, device="cpu")
+
+
+@functools.cache
+def _torch_passes() -> Any:
+    """Its `is_bw` tells whether a backward pass is running. It is never entered, so it installs no hooks."""
+    from torch.utils.module_tracker import ModuleTracker
+
+    return ModuleTracker()
+
+
+@functools.cache
+def _jax_probe() -> Any:
+    """A primitive that does nothing when it is run or differentiated, and raises when traced or mapped."""
+    from jax.extend.core import Primitive
+    from jax.interpreters import batching
+
+    def refuse(*_: Any) -> NoReturn:
+        raise TypeError(
+            "a NumPy Generator cannot be used under JAX's jit, vmap, scan or shard_map: they would repeat "
+            "one draw. Pass a jax.random.key to the function and on to `sample`, or draw outside it"
+        )
+
+    probe = Primitive("nbops_generator")
+    probe.multiple_results = True
+    probe.def_impl(list)
+    probe.def_abstract_eval(refuse)
+    batching.fancy_primitive_batchers[probe] = refuse
+    return probe
