@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
-from dask.array.core import broadcast_shapes, unify_chunks
+from dask.array.core import broadcast_shapes
+from dask.array.utils import meta_from_array
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArrayBlockIdDep
@@ -37,8 +38,18 @@ class Blocks(NamedTuple):
     labels: Labels
 
 
+def check_array_class() -> None:
+    """With query planning, arrays are expressions, from which Dask can build none of these graphs."""
+    if da.Array is not da.core.Array:
+        raise NotImplementedError(
+            "nbops cannot use Dask arrays while Dask's setting array.query-planning is on. "
+            "Turn it off before dask.array is first imported"
+        )
+
+
 def as_lazy(x: Any, name: str) -> Any:
     """`x` as a Dask array. A Python scalar stays one, so that it does not widen a float32 beside it."""
+    check_array_class()
     if type(x) in PYTHON_SCALARS:
         return x
     if is_wrapper(x):
@@ -53,7 +64,7 @@ def as_lazy(x: Any, name: str) -> Any:
         if dask.is_dask_collection(x):
             raise TypeError(f"{name} is a lazy {type(x).__name__}; pass its .data or .to_dask_array()")
         return da.from_array(as_array(x, name), chunks=-1)
-    as_array(x._meta, name)  # refuses masks
+    as_array(meta_from_array(x), name)  # refuses masks
     # With empty chunks beside its one element, an axis would not broadcast.
     padded = [axis for axis, count in enumerate(x.numblocks) if count > 1 >= x.shape[axis]]
     return x.rechunk(dict.fromkeys(padded, -1)) if padded else x
@@ -117,9 +128,11 @@ def each_block(
     If `numbered`, the block's position in the grid comes first.
     """
     indices = [labels if isinstance(x, da.Array) else None for x, labels in operands]
-    chunks, arrays = unify_chunks(*_interleaved([x for x, _ in operands], indices))
+    chunks, arrays = da.unify_chunks(*_interleaved([x for x, _ in operands], indices))
     labels = tuple(sorted(chunks))
     pairs = _interleaved(arrays, indices)
+    if uncertain := _of_unknown_length(list(zip(arrays, indices))):
+        function = partial(_with_equal_lengths, function, uncertain, int(numbered))
     if numbered:
         pairs = [ArrayBlockIdDep(tuple(chunks[label] for label in labels)), labels, *pairs]
     return Blocks(name, _blockwise(name, function, labels, object, pairs, adjust_chunks=chunks), labels)
@@ -155,6 +168,27 @@ def assemble(
 
 def pick(index: int, results: Any) -> Any:
     return results[index] if isinstance(results, tuple) else results
+
+
+def _of_unknown_length(operands: Sequence[tuple[Any, Labels | None]]) -> list[list[tuple[int, int]]]:
+    """For each label that several cut axes of unknown length share, their (operand, axis)."""
+    places: dict[int, list[tuple[int, int]]] = {}
+    for i, (x, labels) in enumerate(operands):
+        for axis, label in enumerate(labels or ()):
+            if math.isnan(x.shape[axis]) and x.numblocks[axis] > 1 and x.dtype != object:
+                places.setdefault(label, []).append((i, axis))
+    return [shared for shared in places.values() if len(shared) > 1]
+
+
+def _with_equal_lengths(function: Callable[..., Any], places: Any, offset: int, *blocks: Any) -> Any:
+    """A chunk that a filter has left with one row must not broadcast against another array's rows."""
+    for shared in places:
+        if len(lengths := {blocks[offset + i].shape[axis] for i, axis in shared}) > 1:
+            raise ValueError(
+                f"chunks that belong together must have equally many rows, not {sorted(lengths)}; "
+                "call .compute_chunk_sizes() on each array first"
+            )
+    return function(*blocks)
 
 
 def _interleaved(arrays: Sequence[Any], indices: Sequence[Labels | None]) -> list[Any]:
@@ -196,7 +230,8 @@ def _merge_neighbours(name: str, grid: Any, axis: int, merge_all: Callable[..., 
         neighbours = range(count)[index[axis] * _FAN_IN :][:_FAN_IN]
         keys = [(grid.name, *index[:axis], i, *index[axis + 1 :]) for i in neighbours]
         layer[name, *index] = (merge_all, *keys)
-    return da.Array(HighLevelGraph.from_collections(name, layer, [grid]), name, chunks, meta=grid._meta)
+    graph = HighLevelGraph.from_collections(name, layer, [grid])
+    return da.Array(graph, name, chunks, meta=meta_from_array(grid))
 
 
 def _merge_all(merge: Callable[[Any, Any], Any], *states: Any) -> Any:

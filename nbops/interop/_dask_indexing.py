@@ -183,9 +183,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> da.Array:
     else:
         lengths = [int(part.sum()) for part in np.split(given, np.cumsum(before)[:-1])]
     out = assemble(results, _first, labels, x.dtype)
-    return da.Array(
-        out.dask, out.name, (*out.chunks[:axis], tuple(lengths), *out.chunks[axis + 1 :]), meta=out._meta
-    )
+    chunks = (*out.chunks[:axis], tuple(lengths), *out.chunks[axis + 1 :])
+    return da.Array(out.dask, out.name, chunks, dtype=out.dtype)
 
 
 def tile(A: Any, reps: Any) -> da.Array:

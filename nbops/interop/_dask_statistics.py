@@ -99,7 +99,7 @@ def _warn(where: np.ndarray, message: str) -> None:
 
 
 def _part_of_sum(dtype: np.dtype, a: np.ndarray, axes: Axes, where: Any = None) -> Any:
-    terms = _selected(a, where, a.dtype.type(0))
+    terms = _selected(a, where, np.zeros((), a.dtype))
     return plain.nansum(terms, axes, None if dtype.kind == "m" else dtype, keepdims=True)
 
 

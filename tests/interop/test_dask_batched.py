@@ -328,3 +328,12 @@ def test_apply_ufunc(mode):
     for ours, theirs in zip(results, expected):
         assert ours.chunksizes["time"] == (2, 2, 1)
         assert_allclose(ours.values, theirs, rtol=1e-14)
+
+
+def test_chunks_of_unknown_length_are_not_broadcast_against_each_other():
+    values = chunked(np.arange(1.0, 5))
+    x, y = values[values != 2], values[values != 3]
+    for function in (special.xlogy, lambda x, y: special.logsumexp(x, b=y)):
+        with pytest.raises(ValueError, match=r"not \[1, 2\]; call .compute_chunk_sizes"):
+            function(x, y).compute()
+    assert_as_on_numpy(special.xlogy, x.compute_chunk_sizes(), y.compute_chunk_sizes())
