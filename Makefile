@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: test test-cuda test-interop gpu demo lint bench install-check
-.PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-large
+.PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-interop-oldest test-large
 .PHONY: dashboard continuous bench-check
 .PRECIOUS: .venvs/%/ready
 
@@ -30,6 +30,12 @@ test-oldest:
 	.venvs/oldest/bin/python -m pip install --quiet --editable ".[test]" $(OLDEST)
 	.venvs/oldest/bin/python $(PYTEST)
 
+test-interop-oldest: OLDEST = $(shell sed -nE 's/^ +(jax|torch)>=/\1==/p' setup.cfg)
+test-interop-oldest:
+	$(PYTHON) -m venv --clear .venvs/oldest-bridges
+	.venvs/oldest-bridges/bin/python -m pip install --quiet --editable ".[bridges]" $(OLDEST)
+	.venvs/oldest-bridges/bin/python $(PYTEST) --no-skips tests/interop
+
 test-large: .venvs/test/ready
 	.venvs/test/bin/python -m pytest tests/reliability/large.py
 
@@ -40,6 +46,7 @@ test-cuda: .venvs/simulator/ready
 	NUMBA_ENABLE_CUDASIM=1 .venvs/simulator/bin/python $(PYTEST) tests/gpu
 	.venvs/simulator/bin/python $(PYTEST) --no-skips tests/gpu/compiled
 
+# With the newest torch, JAX and Dask that install on PYTHON when the environment is made.
 test-interop: .venvs/bridges/ready
 	.venvs/bridges/bin/python $(PYTEST) --no-skips tests/interop
 
