@@ -25,7 +25,7 @@ from nbops._core import (
     untraced,
 )
 from nbops._core.foreign import Function, is_compiling, is_recorded, load_bridge
-from nbops._core.repeated_draws import check_generator, check_shared_key
+from nbops._core.repeated_draws import check_generator, check_shared_key, may_be_in_vmap
 
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]
 
@@ -149,6 +149,8 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
     ------
     ValueError
         If a bound is not finite, or `minval` exceeds `maxval`.
+    TypeError
+        If a bound is a torch or JAX array that is being differentiated.
     """
     dtype = _float_dtype(dtype)
     if is_recorded(minval) or is_recorded(maxval):
@@ -219,7 +221,7 @@ def _generator(key: Key, stream: int = 0) -> np.random.Generator:
         or (words.astype(np.uint32) != words).any()
     ):
         raise TypeError(f"key must come from nbops.random.key or split, or be a NumPy Generator, not {key!r}")
-    if words.any():  # zeros stand for the key in a bridge's dry run
+    if may_be_in_vmap() and words.any():  # zeros stand for the key in a bridge's dry run
         check_shared_key()
     seeds = np.random.SeedSequence(words.astype(np.uint32), spawn_key=(stream,))
     return np.random.Generator(np.random.PCG64(seeds))

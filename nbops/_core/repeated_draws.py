@@ -28,7 +28,7 @@ def check_generator() -> None:
 
 def check_shared_key() -> None:
     """Raises if a key that no `vmap` maps is asked for different draws."""
-    if _has("torch.func", "debug_unwrap") and not sys.modules["torch"].compiler.is_compiling():
+    if may_be_in_vmap() and not sys.modules["torch"].compiler.is_compiling():
         # A key is not random, so it needs no leave from randomness="error".
         with contextlib.suppress(RuntimeError):
             if is_mapped(_torch_probe()):
@@ -38,7 +38,8 @@ def check_shared_key() -> None:
 def torch_draws_differ() -> bool:
     """Whether a `vmap` with randomness="different" is running. Raises where no Generator may be used."""
     torch = sys.modules["torch"]
-    if torch.jit.is_tracing() or type(probe := _torch_probe()) is not torch.Tensor:
+    # That flag is the whole process's. A fake result shows that it is this thread that exports.
+    if torch.jit.is_tracing() or (torch.compiler.is_compiling() and type(_torch_probe()) is not torch.Tensor):
         raise TypeError(
             "a NumPy Generator cannot be exported or traced: every run would give the same draw. "
             "Pass a key, as a tensor, to the function and on to `sample`"
@@ -48,7 +49,15 @@ def torch_draws_differ() -> bool:
             "a NumPy Generator cannot be used in a checkpointed function: the backward pass would get "
             "another draw than the forward one. Pass a key to the function"
         )
-    return is_mapped(probe)
+    return may_be_in_vmap() and is_mapped(_torch_probe())
+
+
+def may_be_in_vmap() -> bool:
+    """The private name only saves ordinary calls the microseconds of a probe, so it may be missing."""
+    if not _has("torch.func", "debug_unwrap"):
+        return False
+    is_transforming = getattr(sys.modules["torch"]._C, "_are_functorch_transforms_active", None)
+    return is_transforming is None or is_transforming()
 
 
 def is_mapped(tensor: Any) -> bool:

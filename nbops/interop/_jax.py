@@ -13,7 +13,7 @@ from jax.interpreters import ad, batching, mlir
 from nbops._core import Call, Spec
 from nbops.interop._dry_run import describe, outline
 from nbops.interop._float_mode import usual_arithmetic
-from nbops.interop._jax_sharding import alike, cut, cut_like_batch, cuts_of, placement, result_type
+from nbops.interop._jax_sharding import alike, cut, cut_like_batch, cuts_of, on_a_mesh, placement, result_type
 from nbops.interop._plan import Plan, plan_of
 from nbops.interop._program import Program
 from nbops.random import _KEY_WORDS
@@ -28,8 +28,11 @@ def run(call: Call) -> Any:
     if plan.sized_by:
         return _PRIMITIVE.bind(*alike(operands), program=Program(plan), specs=None)[0]
     found = outline(plan, _specs(operands))
-    results = _PRIMITIVE.bind(*alike(operands), program=Program(plan), specs=found.specs)
-    results = cut_like_batch(results, operands, plan.cores([x.ndim for x in operands]))
+    sharded = on_a_mesh(operands)
+    taken = alike(operands) if sharded else operands
+    results = _PRIMITIVE.bind(*taken, program=Program(plan), specs=found.specs)
+    if sharded:
+        results = cut_like_batch(results, operands, plan.cores([x.ndim for x in operands]))
     return found.rebuild(_unwidened(results, operands))
 
 

@@ -14,6 +14,11 @@ from jax.sharding import ManualAxisType, NamedSharding
 from nbops._core import Shape
 
 
+def on_a_mesh(operands: Sequence[Any]) -> bool:
+    """A quick test: if not, the rest of this module would change nothing."""
+    return not all(jax.typeof(x).sharding.mesh.empty for x in operands)
+
+
 def alike(operands: Sequence[Any]) -> list[Any]:
     """The operands uncut, and varying along the same mesh axes, as the primitive needs them.
 

@@ -9,6 +9,7 @@ import pytest
 
 import nbops
 from nbops._core.foreign import is_compiling
+from nbops._core.repeated_draws import may_be_in_vmap
 from tests.interop.bridged import TORCH_WARNS
 
 torch = pytest.importorskip("torch")
@@ -70,16 +71,21 @@ def test_a_private_name_that_torch_drops_is_named(name, monkeypatch):
 
 
 def test_private_names_are_used_only_where_they_are_checked():
-    private = re.compile(r"\b(torch|forward_ad|jax|dask|da)(\.\w+)*(\.| import )_[a-zA-Z]|\._meta\b")
+    private = re.compile(r"\b(torch|forward_ad|jax|dask|da)(\.\w+)*(\.| import )_[a-zA-Z]|\._(meta|C)\b")
     sources = Path(nbops.__file__).parent.rglob("*.py")
     users = {path.name for path in sources if private.search(path.read_text("utf-8"))}
-    assert users == {"_torch_private.py", "foreign.py"}
+    assert users == {"_torch_private.py", "foreign.py", "repeated_draws.py"}
 
 
 def test_dynamo_is_noticed_below_a_frame_that_it_skips():
     skipped = torch.compiler.disable(is_compiling, recursive=False)
     assert torch.compile(lambda: skipped(), backend="eager")()
     assert not is_compiling()
+
+
+def test_draws_outside_vmap_need_no_probe():
+    assert not may_be_in_vmap()
+    assert torch.func.vmap(lambda x: x * may_be_in_vmap())(torch.ones(1)) == 1
 
 
 def test_dask_with_query_planning_is_refused_by_name(run_python):
