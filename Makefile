@@ -4,7 +4,7 @@ PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: test test-cuda test-interop gpu demo lint bench install-check
 .PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-interop-oldest test-large
-.PHONY: dashboard continuous bench-check
+.PHONY: gpu-smoke gpu-tests gpu-giant dashboard continuous bench-check
 .PRECIOUS: .venvs/%/ready
 
 test: .venvs/test/ready
@@ -24,7 +24,7 @@ test-python:
 	.venvs/python/bin/python -m pip install --quiet --editable ".[test]"
 	.venvs/python/bin/python $(PYTEST)
 
-test-oldest: OLDEST = $(shell sed -nE 's/^ +(numba|numpy|scipy)>=/\1==/p' setup.cfg)
+test-oldest: OLDEST = $(shell sed -nE 's/^ +(numba|numpy|scipy)>=([0-9.]+).*/\1==\2/p' setup.cfg)
 test-oldest:
 	$(PYTHON) -m venv --clear .venvs/oldest
 	.venvs/oldest/bin/python -m pip install --quiet --editable ".[test]" $(OLDEST)
@@ -50,11 +50,14 @@ test-cuda: .venvs/simulator/ready
 test-interop: .venvs/bridges/ready
 	.venvs/bridges/bin/python $(PYTEST) --no-skips tests/interop
 
-# For a machine with a GPU. It installs nothing: PYTHON needs the extras test, torch and cuda12 or cuda13.
+# For a machine with a GPU. They install nothing: PYTHON needs the extras test, torch and cuda12 or cuda13.
+GPU_SECONDS ?= 540
+GPU_JOURNALS ?= out/gpu
+gpu-smoke gpu-tests gpu-giant: gpu-%:
+	$(PYTHON) tools/gpu_stage.py $* --seconds $(GPU_SECONDS) --journals '$(GPU_JOURNALS)'
+
 gpu:
-	$(PYTHON) -c "import cupy; cupy.zeros(1)"
-	$(PYTHON) $(PYTEST) --quiet tests/gpu
-	$(PYTHON) -m asv_bench.gpu
+	$(MAKE) --jobs 1 gpu-smoke gpu-tests gpu-giant
 
 demo: .venvs/examples/ready
 	.venvs/examples/bin/python -m asv_bench.demo

@@ -28,7 +28,12 @@ PORTABLE: dict[str, Callable[..., Any]] = {}
 _NATIVE = frozenset(
     (np.ndarray, np.float64, np.float32, np.int64, float, int, bool, complex, str, type, type(None))
 )
-_ARRAY_CLASSES = (("torch", "torch", "Tensor"), ("jax", "jax", "Array"), ("dask", "dask.array", "Array"))
+_ARRAY_CLASSES = (
+    ("torch", "torch", "Tensor"),
+    ("jax", "jax", "Array"),
+    ("dask", "dask.array", "Array"),
+    ("dask", "dask.array.core", "Array"),
+)
 _BRIDGES = {
     "jax": "nbops.interop._jax",
     "dask": "nbops.interop._dask",

@@ -25,7 +25,7 @@ from nbops.interop._dask_graph import (
     pick,
 )
 from nbops.interop._dask_reduce import Method, is_cut, reduce, summary, total
-from nbops.special._cpu.softmax import merge_peaks
+from nbops.special._cpu.softmax import HEAVY, LOG_SHIFT, SHIFT, merge_peaks
 
 State = tuple[np.ndarray, ...]
 
@@ -90,6 +90,11 @@ def _logsumexp_of_blocks(axes: Axes, return_sign: bool, a: Any, b: Any = None) -
 def _summarise(axes: Axes, x: np.ndarray, weights: Any = None) -> State:
     x = x.astype(np.float64)
     if weights is not None:
+        # As the kernels do: an extreme weight gives a factor to its exponential.
+        weights = np.array(weights, np.float64)
+        shifts = 1.0 * (abs(weights) > HEAVY) - (abs(weights) < 1 / HEAVY)
+        x += shifts * LOG_SHIFT
+        weights *= SHIFT**-shifts
         np.copyto(x, -np.inf, where=weights == 0)
     peak = x.max(axes, keepdims=True)
     top = x == peak
@@ -97,7 +102,7 @@ def _summarise(axes: Axes, x: np.ndarray, weights: Any = None) -> State:
     if weights is None:
         ties = np.count_nonzero(top, axes, keepdims=True)
     else:
-        ties = total(np.where(top, weights.astype(np.float64), 0), axes)
+        ties = total(np.where(top, weights, 0), axes)
         terms *= weights
     np.copyto(terms, 0, where=top)
     return peak, ties, total(terms, axes)

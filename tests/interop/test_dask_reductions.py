@@ -197,6 +197,13 @@ def test_softmax_over_many_chunks_is_as_accurate_as_one():
     assert_allclose(special.softmax(chunked(x, 20)).compute(), exact, rtol=3 * EPS)
 
 
+def test_logsumexp_takes_weights_of_any_size():
+    for x, weights in (([0.0, 0.0, 1.0], [1e308] * 3), ([0.0, -1000.0, -2000.0], [1e-300, 1e300, 1.0])):
+        true = mpmath.log(sum(b * mpmath.exp(a) for a, b in zip(x, weights)))
+        found = special.logsumexp(chunked(np.array(x), 2), b=chunked(np.array(weights), 2)).compute()
+        assert found == pytest.approx(float(true), rel=1e-14)
+
+
 @pytest.mark.parametrize("return_sign", [False, True])
 def test_weighted_logsumexp(return_sign):
     function = partial(special.logsumexp, return_sign=return_sign)

@@ -103,6 +103,7 @@ def test_dask_with_query_planning_is_refused_by_name(run_python):
         x = da.ones(4, chunks=2)
         for call in (
             lambda: nbops.special.erf(x),
+            lambda: nbops.special.erf(da.core.from_array(np.ones(4))),
             lambda: nbops.special.softmax(x),
             lambda: nbops.special.logsumexp([x, x]),
             lambda: nbops.numpy.nansum(x),
