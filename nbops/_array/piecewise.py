@@ -65,7 +65,7 @@ def _sign_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
     return (quotient(1j * scale(g, out).imag, or_one(x)) if x.dtype.kind == "c" else None,)
 
 
-@adjoint_of(np.copysign, reads="both")
+@adjoint_of(np.copysign, reads="both", kink="absolute")
 def _copysign_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, sign: Array) -> Gradients:
     return np.where(np.signbit(out) == np.signbit(x), g, -g) if wanted[0] else None, None
 

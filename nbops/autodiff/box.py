@@ -144,6 +144,8 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
             saved.append(x.value if x.light else _to_save(x.value, reads_inputs))
         else:
             values.append(x)
+            if type(x) is box:
+                tape.has_outer_constant = True
             saved.append(_constant(x, tape) if reads_inputs or tape.nested else _to_save(x, read=False))
         keys.append(x.key if ours else None)
         wanted.append(ours)

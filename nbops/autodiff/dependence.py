@@ -4,126 +4,197 @@ A slope of 0 does not tell: that of x² is 0 at the root, and that of 0 · x or 
 it. So each adjoint is also run at a point nearby, on random numbers that cannot cancel by chance.
 """
 
-import contextlib
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbops._array.cotangent import fit_cotangent
-from nbops._core import Array, Op, Spec, Wanted, beside, is_wrapper
+from nbops._core import Array, Op, Spec, is_wrapper
 from nbops.autodiff.box import raw
-from nbops.autodiff.tape import Cotangents, Key, Step, Tape, as_tuple, like, new_key
-from nbops.autodiff.traced import Traced
+from nbops.autodiff.steps import Parts, any_of, each, plain_gradients, push
+from nbops.autodiff.tape import Cotangents, Key, Step, Tape, as_tuple, like
 
 # Small enough that what has overflowed or saturated stays so, and large enough for float16 to show.
 _RELATIVE_NUDGE = 2.0**-10
-# Where a 0 goes: inside every domain that has 0 for an end, and safe to raise to a power.
-_NUDGED_ZERO = 2.0**-4
-
-#: For each input or each result of a step, an array or None.
-Parts = list[Any]
+# Where a 0 goes: inside every domain that has 0 for an end, and safe to raise to a high power.
+_NUDGED_ZERO = 0.4
+# Displacements that cancel to within this many roundings have cancelled altogether.
+_ROUNDINGS = 32
 
 
 class Dependence:
-    """One sweep forwards finds the elements that are `moving`. An infinity does not move, unless it is
-    `singular`: it comes from a pole, as log(w) does at 0, and not from a constant or an overflow."""
+    """One sweep forwards over `steps` carries a small random displacement of the arguments to each value.
 
-    def __init__(self, tape: Tape) -> None:
+    An element is moving if its displacement is more than rounding. An infinity does not move, unless it is
+    `singular`: it comes from a pole, as log(w) does at 0, and not from a constant or an overflow.
+    """
+
+    def __init__(self, tape: Tape, steps: list[Step]) -> None:
         self._rng = np.random.default_rng(0)
-        self._moving: dict[Key, Array] = dict.fromkeys(tape.arguments, np.True_)
-        self._singular: dict[Key, Array] = {}
-        tangents = {key: self._noise(x) for key, x in tape.arguments.items()}
-        steps = tape.named_steps()
+        self.moving: dict[Key, Array] = dict.fromkeys(tape.arguments, np.True_)
+        self.singular: dict[Key, Array] = {}
+        displacements = {key: self._displacement(x) for key, x in tape.arguments.items()}
         last_use = {key: step for step in steps for key in step.keys}
         for step in steps:
-            self._sweep(step, tangents, tape.places.get(step.out_key))
+            self._sweep(step, displacements, tape.places.get(step.out_key))
             for key in step.keys:
                 if last_use[key] is step:
-                    tangents.pop(key, None)
+                    displacements.pop(key, None)
 
-    def slopes(self, step: Step, masks: Sequence[Array | None]) -> tuple[Parts, Parts]:
-        """The gradients for a cotangent that is 0 outside the results' `masks`: at the point, and nearby."""
-        # A user's rule cannot be nudged, but gives NaN for NaN wherever it depends on it.
-        factor = 1 if isinstance(step.op, Op) else np.nan
-        parts = each(lambda mask, y: np.where(mask, factor * self._noise(y), 0), masks, step.results)
-        g = like(step.out_key, parts)
-        here = plain_gradients(step, g)
-        if not step.reads_values:
-            return here, here
-        out = like(step.out_key, list(map(self._nudged, step.results, as_tuple(step.out_key))))
-        return here, plain_gradients(step._replace(out=out, inputs=self._nudged_inputs(step)), g)
-
-    def poles(self, step: Step, here: Parts, near: Parts) -> Parts:
-        """Where these `slopes` show a pole. Unlike an overflow or an infinite constant, it is gone nearby."""
+    def reached(self, step: Step, masks: Sequence[Array | None]) -> tuple[Parts, Parts]:
+        """For each input, where the results under `masks` depend on it, and where it is then at a pole."""
+        g = like(step.out_key, each(lambda mask, y: np.where(mask, self.noise(y), 0), masks, step.results))
+        here, used = each(raw, plain_gradients(step, g)), [mask for mask in masks if mask is not None]
+        if not isinstance(step.op, Op):
+            # A user's rule cannot be nudged. One that keeps the shape is taken to be elementwise.
+            shapes, is_used = [mask.shape for mask in used], any_of(used)
+            return each(lambda x: (x != 0) | (used[0] if shapes == [x.shape] else is_used), here), []
+        near, *others = (plain_gradients(nearby, g) for nearby in self._nearby(step, step.out_key))
+        depends = each(
+            lambda *slopes: functools.reduce(np.logical_or, (x != 0 for x in slopes)), here, near, *others
+        )
+        if self._has_stale_factors(step) and any_of(used):
+            depends = each(lambda mask, key: mask | self.singular.get(key, False), depends, step.keys)
         # A matrix op reads its factors, which no nudge reaches: there, only a constant is no pole.
         is_factored = step.op.family == "batched" and not _takes_infinity(step)
 
         def is_pole(slope: Array, nearby: Array, key: Key) -> Array:
+            """Unlike an overflow or an infinite constant, a pole is gone nearby."""
             changes = np.isfinite(nearby) | (np.isnan(slope) != np.isnan(nearby))
-            return ~np.isfinite(slope) & (changes | (is_factored & self._moving.get(key, False)))
+            return ~np.isfinite(slope) & (changes | (is_factored & self.moving.get(key, False)))
 
-        return each(is_pole, here, near, step.keys)
+        return depends, each(is_pole, here, near, step.keys)
 
-    def _sweep(self, step: Step, tangents: Cotangents, place: Array | None) -> None:
-        """Find what moves in the step's results, and give them tangents."""
+    def _sweep(self, step: Step, displacements: Cotangents, place: Array | None) -> None:
         given = [
-            self._noise(x) if key is None and is_wrapper(x) else tangents.get(key)
+            self._displacement(x) if key is None and is_wrapper(x) else displacements.get(key)
             for key, x in zip(step.keys, step.inputs)
         ]
-        sources = each(
-            lambda mask, x: mask * self._noise(x), [self._singular.get(key) for key in step.keys], step.inputs
-        )
-        here = near = _push(step, given, place)
-        singular: Parts = [np.False_] * len(here)
-        if step.reads_values and any(tangent is not None for tangent in here):
-            nudged = step._replace(inputs=self._nudged_inputs(step))
-            # A saved result of 0 or inf stands for saturation, unless a pole or a cone's tip gave it.
-            out = like(step.out_key, [self._nudge(raw(y), np.True_, np.True_) for y in step.results])
-            unsaturated = nudged._replace(out=out)
-            near = _push(unsaturated if step.op.kink == "cone" else nudged, given, place)
-            singular = each(lambda tangent, i: _is_at_pole(step, nudged, i, tangent), here, range(len(here)))
-            # An extremum chooses by comparing its result with its inputs, which a nudge would upset.
-            inherited = _push(step if step.op.kink in ("maximum", "minimum") else unsaturated, sources, place)
-        else:
-            inherited = _push(step, sources, place)
-
-        for i, (key, y) in enumerate(zip(as_tuple(step.out_key), step.results)):
-            if here[i] is None:
+        if all(shift is None for shift in given):
+            return
+        shifts = _secants(step, given, place) if step.reads_values else push(step, given, place)
+        for key, y, shift, from_pole in zip(
+            as_tuple(step.out_key), step.results, shifts, self._from_poles(step, given, place)
+        ):
+            if shift is None:
                 continue
-            from_pole: Array = singular[i] | (inherited[i] is not None and inherited[i] != 0)
-            moving = (here[i] != 0) | (near[i] != 0) | from_pole
-            self._moving[key] = np.True_ if moving.all() else moving
+            if isinstance(step.op, Op) and step.op.family == "elementwise" and not step.reads_values:
+                terms = functools.reduce(np.maximum, (abs(x) for x in given if x is not None))
+                shift = np.where(abs(shift) < _ROUNDINGS * np.finfo(y.dtype).eps * terms, 0, shift)
+            is_unknown = from_pole | ~np.isfinite(shift)
+            if is_unknown.any():
+                shift = np.where(is_unknown, self._displacement(y), shift)
             if from_pole.any():
-                self._singular[key] = from_pole
-            # A linear step hands on the tangent itself, so that x - x is seen to be flat.
-            tangents[key] = moving * self._noise(y) if step.reads_values else here[i]
+                self.singular[key] = from_pole
+            moving = shift != 0
+            displacements[key], self.moving[key] = shift, np.True_ if moving.all() else moving
 
-    def _noise(self, x: Array | Spec) -> Array:
+    def _from_poles(self, step: Step, given: Parts, place: Array | None) -> Parts:
+        """For each result, where it is at a pole of this step, or follows from one of an earlier step."""
+        found: Parts = [np.False_] * len(step.results)
+        if step.reads_values:
+            for i, tangent in enumerate(push(step, given, place)):
+                if tangent is not None and (steep := at_finite_point(step, ~np.isfinite(tangent))).any():
+                    found[i] = steep & ~self._overflows(step, i)
+        sources = each(
+            lambda mask, x: mask * self.noise(x), [self.singular.get(key) for key in step.keys], step.inputs
+        )
+        if all(source is None for source in sources):
+            return found
+        if self._has_stale_factors(step):
+            return [np.True_] * len(found)
+        # An extremum chooses by comparing its result with its inputs, which a nudge would upset.
+        is_nudged = step.reads_values and step.op.kink not in ("maximum", "minimum")
+        for nearby in self._nearby(step, None) if is_nudged else [step]:
+            tangents = push(nearby, sources, place)
+            found = [
+                own if tangent is None else own | (tangent != 0) for own, tangent in zip(found, tangents)
+            ]
+        return found
+
+    def _overflows(self, step: Step, result: int) -> Array:
+        """Where a slope that is not finite stays so nearby, and is no pole."""
+        if step.op.family != "elementwise":
+            return np.bool_(_takes_infinity(step))
+        if step.op.reads == "output":
+            return np.False_
+        return np.isinf(
+            as_tuple(step.op(*next(self._nearby(step, step.out_key)).inputs, **step.params))[result]
+        )
+
+    def _has_stale_factors(self, step: Step) -> bool:
+        """Whether a pole's infinity went into a matrix op: no nudge reaches the zeros in its factors."""
+        return (
+            step.reads_values
+            and step.op.family == "batched"
+            and any(
+                (np.isinf(raw(x)) & self.singular[key]).any()
+                for key, x in zip(step.keys, step.inputs)
+                if key in self.singular and type(x) is not Spec
+            )
+        )
+
+    def noise(self, x: Array | Spec) -> Array:
         """Random numbers from 1 to 2, turned a little if they are complex."""
         noise = 1 + self._rng.random(x.shape)
         return np.asarray(noise + 0.5j / noise if x.dtype.kind == "c" else noise, x.dtype)
 
-    def _nudged_inputs(self, step: Step) -> list[Any]:
-        return list(map(self._nudged, step.inputs, step.keys))
+    def _displacement(self, x: Array | Spec) -> Array:
+        """Large enough that its third power still shows beside it, when the lower ones cancel."""
+        size = 1 if type(x) is Spec else np.where(np.isfinite(x := raw(x)), np.maximum(abs(x), 1), 1)
+        return np.finfo(x.dtype).eps ** 0.2 * size * self.noise(x)
 
-    def _nudged(self, x: Any, key: Key | None) -> Any:
-        if key is None:  # a constant, which an outer tape may move
-            return self._nudge(raw(x), np.True_, np.False_) if is_wrapper(x) else x
-        return self._nudge(raw(x), self._moving.get(key, np.False_), self._singular.get(key, np.False_))
+    def _nearby(self, step: Step, out_key: Any) -> Iterator[Step]:
+        """The step with what moves nudged; with no `out_key`, all its results count as singular.
 
-    def _nudge(self, x: Any, moving: Array, singular: Array) -> Any:
-        if type(x) is Spec or x.dtype.kind not in "fc":
+        Beside a pole a 0 or an infinity may turn into a number of any size, and one of our choice could
+        underflow. So a second step has NaN for them. It is not enough alone, since some ops skip NaN.
+        """
+        values = (*step.inputs, *step.results)
+        marks = [
+            (self.moving.get(key, key is None and is_wrapper(x)), self.singular.get(key, False))
+            for key, x in zip((*step.keys, *(as_tuple(out_key) if out_key is not None else ())), values)
+        ]
+        marks += [(True, True)] * (len(values) - len(marks))
+        for unknown in (1, np.nan) if any(singular is not False for _, singular in marks) else (1,):
+            nudged = [self._nudge(raw(x), *mark, unknown) for x, mark in zip(values, marks)]
+            count = len(step.inputs)
+            yield step._replace(inputs=nudged[:count], out=like(step.out_key, nudged[count:]))
+
+    def _nudge(self, x: Any, moving: Array, singular: Array, unknown: float) -> Any:
+        if moving is False or type(x) is Spec or x.dtype.kind not in "fc":
             return x
-        noise = self._noise(x)
+        noise = self.noise(x)
         near = np.where(x == 0, _NUDGED_ZERO * noise, x * (1 - _RELATIVE_NUDGE * noise))
         near = np.where(np.isinf(x) & singular, np.where(x.real < 0, -noise, noise), near)
-        return np.where(moving, near, x)
+        return np.where(moving, np.where(singular & ((x == 0) | np.isinf(x)), unknown * near, near), x)
 
 
-def each(function: Callable[..., Array], *rows: Sequence[Any]) -> Parts:
-    """`map`, in which a None in the first row stays None."""
-    return [None if parts[0] is None else function(*parts) for parts in zip(*rows)]
+def _secants(step: Step, given: Parts, place: Array | None) -> Parts:
+    """The displacements of the results, from the slopes halfway. Equal formulas on equal numbers get equal
+    ones, so the distance of x / s from x / s is seen to be flat."""
+    if step.op.kink in ("maximum", "minimum"):
+        return push(step, given, place)
+    inputs = [
+        x if shift is None or type(x) is Spec else raw(x) + shift / 2 for x, shift in zip(step.inputs, given)
+    ]
+    out = step.out
+    if step.op.kink == "cone":
+        out = np.where(raw(out) == 0, 1, raw(out))
+    shifts = push(step._replace(out=out, inputs=inputs), given, place)
+    results = list(map(raw, step.results))
+    if type(results[0]) is Spec and step.op.family == "elementwise":
+        results = list(as_tuple(step.op(*map(raw, step.inputs), **step.params)))
+
+    def settled(shift: Array, y: Array) -> Array:
+        if type(y) is Spec:
+            return shift
+        if step.op.reads == "output":  # which leaves no input to go halfway with, so the curvature is made up
+            shift = shift * (1 + shift / np.where(y == 0, 1, y) / 3)
+        return np.where((y + shift == y) | np.isinf(y), 0, shift)
+
+    return each(settled, shifts, results)
 
 
 def at_finite_point(step: Step, mask: Array) -> Array:
@@ -139,44 +210,3 @@ def at_finite_point(step: Step, mask: Array) -> Array:
 
 def _takes_infinity(step: Step) -> bool:
     return any(np.isinf(raw(x)).any() for x in step.inputs if type(x) is not Spec)
-
-
-def _is_at_pole(step: Step, nudged: Step, result: int, tangent: Array) -> Array:
-    steep = at_finite_point(step, ~np.isfinite(tangent))
-    if step.op.family != "elementwise":
-        return steep & (not _takes_infinity(step))
-    if not steep.any() or step.op.reads == "output":
-        return steep
-    overflows = np.isinf(as_tuple(step.op(*nudged.inputs, **step.params))[result])
-    return steep & ~overflows
-
-
-def plain_gradients(step: Step, g: Any, wanted: Wanted | None = None) -> Parts:
-    """What the step's adjoint gives, with no outer tape looking on."""
-    wanted, out = wanted or step.wanted, like(step.out_key, list(map(raw, step.results)))
-    found = step.adjoint(g, out, wanted, *map(raw, step.inputs), **step.params)
-    return [gradient if want else None for gradient, want in zip(found, wanted)]
-
-
-def _push(step: Step, tangents: Parts, place: Array | None) -> Parts:
-    """The tangents of the step's results. Its adjoint is linear, and the pullback of that is its Jacobian."""
-    wanted = tuple(tangent is not None for tangent in tangents)
-    if not any(wanted):
-        return [None] * len(step.results)
-    ones = [beside(np.ones(y.shape, y.dtype), place) if y.dtype.kind in "fc" else None for y in step.results]
-    if isinstance(step.op, Op):
-        tape = Tape()
-        tape.recording = True
-        g = each(lambda one: Traced(one, tape, new_key()), ones)
-        seeds: Cotangents = {}
-        with contextlib.suppress(NotImplementedError):
-            for gradient, tangent, x in zip(
-                plain_gradients(step, like(step.out_key, g), wanted), tangents, step.inputs
-            ):
-                if gradient is not None and is_wrapper(gradient):
-                    gradient = fit_cotangent(gradient, x)
-                    seeds[gradient.key] = seeds.get(gradient.key, 0) + beside(tangent, gradient)
-            found = tape.pull(seeds)
-            return each(lambda box: found.get(box.key), g)
-    # An adjoint that cannot be traced leaves all its results to move.
-    return each(lambda one: np.nan * one, ones)

@@ -16,8 +16,8 @@ from nbops._array.cotangent import with_value
 from nbops._array.ufunc_ops import or_one
 from nbops._core import Array, Op, Spec, is_wrapper
 from nbops.autodiff.box import raw
-from nbops.autodiff.dependence import Parts, plain_gradients
 from nbops.autodiff.poles import Pullback
+from nbops.autodiff.steps import Parts, plain_gradients
 from nbops.autodiff.tape import Cotangents, Key, Step, Tape, ancestors, as_tuple
 from nbops.autodiff.traced import Traced
 
@@ -29,11 +29,16 @@ def backward_pass(tape: Tape, results: list[tuple[Key | None, Array]]) -> Callab
     """What turns the cotangents of the results into those of the arguments."""
     values = {key: raw(value) for key, value in results if key is not None}
     pull = Pullback(tape, values)
-    if not tape.nested:
+    if not (tape.nested or tape.has_outer_constant):
         return pull
     steps = ancestors(tape.named_steps(), values)
     with np.errstate(all="ignore"):
         kinks = [step for step in steps if _is_at_kink(step)]
+        if kinks and not tape.nested:
+            raise NotImplementedError(
+                "a second derivative at a kink cannot follow a closure into another thread; "
+                "pass the traced value as an argument to differentiate by"
+            )
         sides = [_branches(tape, steps, kinks, sign) for sign in (1, -1)] if kinks else []
         if not any(sides):
             return pull
@@ -60,7 +65,7 @@ def _is_at_kink(step: Step) -> bool:
 
 
 def _is_zero(step: Step) -> Array:
-    return raw(step.inputs[0] if step.op.kink == "absolute" else step.out) == 0
+    return np.equal(raw(step.inputs[0] if step.op.kink == "absolute" else step.out), 0)
 
 
 def _shares(step: Step, g: Array | None = None) -> Parts:
@@ -79,7 +84,7 @@ def _branches(tape: Tape, steps: list[Step], kinks: list[Step], sign: int) -> Br
     branches = {}
     for step in kinks:
         inputs = [raw(x) if key is None else near[key] for key, x in zip(step.keys, step.inputs)]
-        is_cone = step.op.kink == "cone" or (step.op.kink == "absolute" and inputs[0].dtype.kind == "c")
+        is_cone = step.op.kink == "cone" or (step.op.kink == "absolute" and np.iscomplexobj(inputs[0]))
         nearby = step._replace(out=near[step.out_key], inputs=inputs)
         if branch := (_off_the_tip if is_cone else _off_the_edge)(step, nearby):
             branches[step.out_key] = branch
@@ -98,7 +103,7 @@ def _off_the_edge(step: Step, nearby: Step) -> Callable[..., Array] | None:
     """The op with the adjoint that it has nearby. Only what is at the kink may change sides."""
     op, params, shares, side = step.op, step.params, _shares(step), list(nearby.inputs)
     if op.kink == "absolute":
-        side[0] = np.where(_is_zero(step), side[0], raw(step.inputs[0]))
+        side = [np.where(_is_zero(step), near, raw(x)) for near, x in zip(side, step.inputs)]
     else:
         losing = -np.inf if op.kink == "maximum" else np.inf
         # A reduction's further inputs are ids, or an initial value that all slices share.

@@ -74,7 +74,7 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
     values = [_argument(leaf) for leaf in given]
     traced = [Traced(x, tape, new_key()) for x in values]
     arguments = [(box.key, Spec(x.shape, x.dtype), place_of(x)) for box, x in zip(traced, values)]
-    tape.start({box.key: box.value for box in traced})
+    tape.start({box.key: box.value for box in traced}, given)
     try:
         out = f(*with_leaves(args, map(labelled_like, given, traced)))
     finally:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
 from nbops._array.subscript import Patch
-from nbops._core import Array, Op, Spec, Wanted, is_wrapper
+from nbops._core import Array, Op, Wanted, is_wrapper
 from nbops._core.scale import CLASHES
 
 #: Names a value on a tape. Steps refer to one another only by key, so no chain is too long to free.
@@ -56,6 +56,7 @@ class Tape:
         "arguments",
         "constants",
         "has_custom_rule",
+        "has_outer_constant",
         "level",
         "nested",
         "places",
@@ -66,16 +67,20 @@ class Tape:
 
     def __init__(self) -> None:
         self.level = new_key()
-        self.recording = self.nested = self.has_custom_rule = False
+        self.recording = self.nested = self.has_outer_constant = self.has_custom_rule = False
         self.steps: list[tuple[Any, ...]] = []  # bare tuples, which are five times as quick to make
-        self.arguments: dict[Key, Array | Spec] = {}
+        self.arguments: dict[Key, Array] = {}
         self.constants: dict[Any, np.ndarray] = {}
         self.places: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `place_of`
         self.stale: dict[int, Callable[[], Any]] = {}  # weak references to the views that a write outdated
 
-    def start(self, arguments: dict[Key, Array]) -> None:
+    def start(self, arguments: dict[Key, Array], originals: Iterable[Any] = ()) -> None:
+        """The caller's own arrays, the `originals`, show the arguments' sizes and keep no copy alive."""
         self.nested = _is_differentiating.get() or any(map(is_wrapper, arguments.values()))
-        self.arguments = {key: x if self.nested else Spec(x.shape, x.dtype) for key, x in arguments.items()}
+        self.arguments = arguments
+        for key, original in zip(arguments, () if self.nested else originals):
+            if type(original) is np.ndarray and original.dtype.isnative:
+                arguments[key] = original
         self.recording, self._token = True, _is_differentiating.set(True)
 
     def stop(self) -> None:

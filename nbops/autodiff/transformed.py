@@ -1,6 +1,7 @@
 """What `grad` and its kin return: a function that pickles if the user's does."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import MethodType
@@ -25,6 +26,10 @@ class Transformed:
         self.__call__, self._transformation, self._options = call, transformation, options
         self.__name__ = self.__qualname__ = transformation.__name__  # for an `f` that has no name
         functools.update_wrapper(self, f, updated=())
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

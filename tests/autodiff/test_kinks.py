@@ -1,5 +1,7 @@
 """Second and higher derivatives exactly at a kink."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -59,6 +61,8 @@ def test_higher_derivatives_of_softplus():
     [
         (lambda x: abs(x) ** np.float64(2), 2),
         (lambda x: abs(x) * abs(-x), 2),
+        (lambda x: np.copysign(x, 1) * np.fabs(x), 2),
+        (lambda x: np.copysign(np.expm1(abs(x)) - abs(x), x) + np.copysign(2.0, x + 1), 0),
         (lambda x: np.maximum(x, 0) * np.maximum(-x, 0), 0),
         (lambda x: np.maximum(x, 0) ** 2 + np.minimum(0, x) ** 2, 2),
         (lambda x: abs(1 - np.cos(x)), 1),
@@ -74,6 +78,14 @@ def test_smooth_functions_that_are_written_with_kinks(f, true):
 
 def test_a_mixed_derivative_through_a_closure():
     assert grad(lambda y: grad(lambda x: np.cosh(abs(x + 1 - y)))(0.0))(1.0) == -1
+
+
+def test_a_closure_in_another_thread_is_refused_at_a_kink():
+    with ThreadPoolExecutor(1) as pool:
+        mixed = grad(lambda y: pool.submit(grad(lambda x: np.cosh(abs(x + y))), 0.0).result())
+        assert_allclose(mixed(1.0), numpy.cosh(1))
+        with pytest.raises(NotImplementedError, match="another thread"):
+            mixed(0.0)
 
 
 def test_piecewise_linear_terms_keep_their_zero_and_gradients_their_values():

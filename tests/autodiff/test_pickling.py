@@ -132,3 +132,7 @@ def test_a_script_sends_them_to_a_spawned_pool(tmp_path):
         [sys.executable, script], env=environment, capture_output=True, text=True, timeout=120
     )
     assert_array_equal(done.stdout.split(), ["12.0", "12.0", "48.0", "48.0", "48.0"], done.stderr)
+
+
+def test_a_gradient_shows_the_signature_of_its_function():
+    assert inspect.getfullargspec(nbops.grad(lambda x, scale=2: scale * x)).args == ["x", "scale"]

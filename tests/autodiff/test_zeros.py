@@ -4,7 +4,9 @@ import math
 
 import numpy
 import pytest
+import scipy.linalg
 import scipy.optimize
+import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops.numpy as np
@@ -26,6 +28,10 @@ def pair(w):
     return np.stack([np.log(w) + 1, np.log1p(-w)])
 
 
+def with_ridge(variance):
+    return np.diag(1 / np.stack([variance, variance + 1])) + 1
+
+
 def in_row(w):
     return ragged.from_row_lengths(pair(w), [2])
 
@@ -36,6 +42,13 @@ def in_row(w):
     [
         lambda w: np.logaddexp(*pair(w)),
         lambda w: logsumexp(pair(w)),
+        lambda w: np.logaddexp(*(pair(w) + 750)),
+        lambda w: logsumexp(pair(w) + 750),
+        lambda v: (v ** (1 / 400)) ** 400,
+        lambda v: np.cbrt(np.sin(v) - v),
+        lambda v: np.cbrt(v * (np.exp(v) - 1 - v)),
+        lambda v: np.linalg.solve(with_ridge(v), numpy.ones(2, v.dtype))[0],
+        lambda v: np.exp(-np.linalg.slogdet(with_ridge(v))[1]),
         lambda w: softmax(pair(w))[0],
         lambda w: log_softmax(pair(w))[1],
         lambda w: indexing.segment_logsumexp(pair(w), [0, 0])[0],
@@ -142,6 +155,38 @@ def test_saturation_is_flat(f, x):
     assert (grad(f)(x), by_columns(f)(numpy.asarray(x)), hessian(f)(x), grad(hessian(f))(x)) == (0, 0, 0, 0)
 
 
+@pytest.mark.parametrize(
+    "cdf", [expit, ndtr, np.tanh, lambda z: 1 / (1 + np.exp(-z)), lambda z: -np.expm1(-z)]
+)
+def test_a_probability_that_rounds_to_one_is_saturated(cdf):
+    def log_likelihood(slope, covariates):
+        return np.logaddexp(np.log(1 - cdf(slope * covariates)), 0).sum()
+
+    for derivative in (grad, hessian):
+        found = derivative(log_likelihood)(1.0, numpy.array([1, 2, 40.0]))
+        assert_allclose(found, derivative(log_likelihood)(1.0, numpy.array([1.0, 2])), 1e-14)
+
+
+def test_a_pole_is_seen_beside_a_large_argument():
+    assert numpy.isnan(grad(lambda n: np.sqrt(1 - n / 1e20) ** 2)(1e20))
+    assert numpy.isnan(grad(lambda n: np.sqrt(1 - n[0] / 1e8) ** 2)(numpy.full(500, 1e8, "f4"))[0])
+
+
+def test_a_rule_of_the_users_gets_finite_cotangents_unless_there_is_a_pole():
+    a = numpy.array([[2.0, 1], [1, 3]])
+    solve = custom_vjp(lambda b: scipy.linalg.solve(a, b))
+    solve.defvjp(lambda b: (solve(b), None), lambda _, g: (solve(g),))
+    assert_allclose(
+        grad(lambda x: solve(np.where(x > 0, np.sqrt(x), 0)).sum())(numpy.array([0.0, 4])), [0, 0.05]
+    )
+    assert_allclose(
+        grad(lambda x: logsumexp(np.log(solve(x) * [0, 1])))(numpy.array([1.0, 4])), [-1 / 7, 2 / 7]
+    )
+    bessel = custom_vjp(scipy.special.j0)
+    bessel.defvjp(lambda x: (bessel(x), x), lambda x, g: (-g * scipy.special.j1(x),))
+    assert numpy.isnan(grad(lambda v: bessel(np.sqrt(v)))(0.0))
+
+
 def test_an_underflow_is_no_mask():
     assert numpy.isnan(grad(lambda x: np.log(np.exp(x)))(-800.0))
 
@@ -188,6 +233,32 @@ def test_the_distance_of_a_point_from_itself_is_flat():
     x, everywhere = numpy.random.default_rng(0).normal(size=(3, 2)), numpy.ones((3, 3), bool)
     for derivative in (grad, hessian):
         assert_allclose(derivative(total)(x, everywhere), derivative(total)(x, ~numpy.eye(3, dtype=bool)))
+
+
+POINTS = numpy.array([[0.0, 1], [1.5, 0.25], [1.5, 0.25], [3, -2]])
+
+
+def by_products(z):
+    norms = (z**2).sum(1)
+    return np.maximum(norms[:, None] + norms - 2 * z @ z.T, 0)
+
+
+@pytest.mark.parametrize(
+    "squared_distances",
+    [
+        lambda scale: ((POINTS[:, None] / scale - POINTS / scale) ** 2).sum(-1),
+        lambda scale: (((z := POINTS * np.exp(-np.log(scale)))[:, None] - z) ** 2).sum(-1),
+        lambda scale: by_products(POINTS / scale),
+    ],
+)
+def test_a_matern_kernel_with_a_repeated_point(squared_distances):
+    def matern(squares):
+        return np.sum((1 + np.sqrt(squares)) * np.exp(-np.sqrt(squares)))
+
+    gaps, scale = (POINTS[:, None] - POINTS).reshape(-1, 2), numpy.array([2.0, 0.5])
+    for derivative in (grad, hessian):
+        true = derivative(lambda scale: matern(((gaps[gaps.any(1)] / scale) ** 2).sum(1)))(scale)
+        assert_allclose(derivative(lambda scale: matern(squared_distances(scale)))(scale), true, 1e-12)
 
 
 def test_an_infinite_bound_of_an_interval():

@@ -1,0 +1,57 @@
+"""One step of a tape by itself: its gradients and its tangents, on plain values."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbops._array.cotangent import fit_cotangent
+from nbops._array.subscript import items
+from nbops._core import Array, Op, Wanted, beside, is_wrapper
+from nbops.autodiff.box import raw
+from nbops.autodiff.tape import Cotangents, Step, Tape, like, new_key
+from nbops.autodiff.traced import Traced
+
+#: For each input or each result of a step, an array or None.
+Parts = list[Any]
+
+
+def each(function: Callable[..., Array], *rows: Sequence[Any]) -> Parts:
+    """`map`, in which a None in the first row stays None."""
+    return [None if parts[0] is None else function(*parts) for parts in zip(*rows)]
+
+
+def any_of(masks: Parts) -> bool:
+    return any(mask is not None and mask.any() for mask in masks)
+
+
+def plain_gradients(step: Step, g: Any, wanted: Wanted | None = None) -> Parts:
+    """What the step's adjoint gives, with no outer tape looking on."""
+    wanted, out = wanted or step.wanted, like(step.out_key, list(map(raw, step.results)))
+    found = step.adjoint(g, out, wanted, *map(raw, step.inputs), **step.params)
+    return [gradient if want else None for gradient, want in zip(found, wanted)]
+
+
+def push(step: Step, tangents: Parts, place: Array | None) -> Parts:
+    """The tangents of the step's results. Its adjoint is linear, and the pullback of that is its Jacobian."""
+    if step.op is items:  # whose adjoint would take the time of the whole array
+        return [items(tangents[0], **step.params)]
+    ones = [beside(np.ones(y.shape, y.dtype), place) if y.dtype.kind in "fc" else None for y in step.results]
+    if isinstance(step.op, Op):
+        tape = Tape()
+        tape.recording = True
+        g = each(lambda one: Traced(one, tape, new_key()), ones)
+        wanted = tuple(tangent is not None for tangent in tangents)
+        seeds: Cotangents = {}
+        with contextlib.suppress(NotImplementedError):
+            for gradient, tangent, x in zip(
+                plain_gradients(step, like(step.out_key, g), wanted), tangents, step.inputs
+            ):
+                if gradient is not None and is_wrapper(gradient):
+                    gradient = fit_cotangent(gradient, x)
+                    seeds[gradient.key] = seeds.get(gradient.key, 0) + beside(tangent, gradient)
+            found = tape.pull(seeds)
+            return each(lambda box: found.get(box.key), g)
+    # An adjoint that cannot be traced leaves all its results to move.
+    return each(lambda one: np.nan * one, ones)
