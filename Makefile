@@ -109,5 +109,5 @@ install-check:
 # The stem names an extra in setup.cfg.
 .venvs/%/ready: setup.cfg
 	$(PYTHON) -m venv .venvs/$*
-	.venvs/$*/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
+	.venvs/$*/bin/python -m pip install --quiet --no-compile --editable ".[$*]" $(PIP_OPTIONS)
 	touch $@

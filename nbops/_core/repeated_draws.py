@@ -38,8 +38,9 @@ def check_shared_key() -> None:
 def torch_draws_differ() -> bool:
     """Whether a `vmap` with randomness="different" is running. Raises where no Generator may be used."""
     torch = sys.modules["torch"]
-    # That flag is the whole process's. A fake result shows that it is this thread that exports.
-    if torch.jit.is_tracing() or (torch.compiler.is_compiling() and type(_torch_probe()) is not torch.Tensor):
+    is_tracing = _has("torch.jit", "trace") and torch.jit.is_tracing()  # torch 2.16 has no `trace`
+    # The compiler's flag is the whole process's. A fake result shows that it is this thread that exports.
+    if is_tracing or (torch.compiler.is_compiling() and type(_torch_probe()) is not torch.Tensor):
         raise TypeError(
             "a NumPy Generator cannot be exported or traced: every run would give the same draw. "
             "Pass a key, as a tensor, to the function and on to `sample`"

@@ -34,15 +34,10 @@ def has_nan(x: Array) -> bool:
     return bool(np.isnan(np.minimum.reduce(unrepeated(x), None)))
 
 
-def report_clash(mask: Array) -> None:
-    """For an adjoint whose kernel lets a zero cotangent win: the places where it may have met a pole."""
-    if (clashes := CLASHES.get()) is not None:
-        clashes.append(mask)
-
-
 def _with_winning_zeros(product: Array, g: Array, partial: Array = None, either: bool = False) -> Array:
     clash = (g == 0) & np.isnan(product)
-    report_clash(clash)
+    if (clashes := CLASHES.get()) is not None:
+        clashes.append(clash)
     return np.where(clash | (partial == 0) if either else clash, 0, product)
 
 

@@ -16,7 +16,7 @@ def _private(name: str) -> Any:
     except AttributeError:
         raise ImportError(
             f"nbops needs torch.{name}, which torch {torch.__version__} lacks. "
-            "Upgrade nbops, or install torch 2.11 to 2.14"
+            "Upgrade nbops, or install torch 2.11 to 2.16"
         ) from None
 
 

@@ -130,7 +130,7 @@ def test_torch_records_a_key_and_refuses_a_generator():
     first, second = torch.tensor(random.split(KEY))
     exported = torch.export.export(Model(), (ZEROS, first)).module()
     assert_array_equal(exported(ZEROS, second), Normal(ZEROS).sample(second))
-    for record in (torch.export.export, torch.jit.trace):
+    for record in (torch.export.export, *([torch.jit.trace] if hasattr(torch.jit, "trace") else [])):
         with pytest.raises(TypeError, match="Generator cannot be exported or traced"):
             record(Model(), (ZEROS,))
 
