@@ -73,10 +73,10 @@ class Dependence:
         ]
         if all(shift is None for shift in given):
             return
-        shifts = _secants(step, given, place) if step.reads_values else push(step, given, place)
-        for key, y, shift, from_pole in zip(
-            as_tuple(step.out_key), step.results, shifts, self._from_poles(step, given, place)
-        ):
+        tangents = push(step, given, place)
+        shifts = _secants(step, given, tangents, place) if step.reads_values else tangents
+        singular = self._from_poles(step, tangents, place)
+        for key, y, shift, from_pole in zip(as_tuple(step.out_key), step.results, shifts, singular):
             if shift is None:
                 continue
             if isinstance(step.op, Op) and step.op.family == "elementwise" and not step.reads_values:
@@ -90,11 +90,11 @@ class Dependence:
             moving = shift != 0
             displacements[key], self.moving[key] = shift, np.True_ if moving.all() else moving
 
-    def _from_poles(self, step: Step, given: Parts, place: Array | None) -> Parts:
+    def _from_poles(self, step: Step, tangents: Parts, place: Array | None) -> Parts:
         """For each result, where it is at a pole of this step, or follows from one of an earlier step."""
         found: Parts = [np.False_] * len(step.results)
         if step.reads_values:
-            for i, tangent in enumerate(push(step, given, place)):
+            for i, tangent in enumerate(tangents):
                 if tangent is not None and (steep := at_finite_point(step, ~np.isfinite(tangent))).any():
                     found[i] = steep & ~self._overflows(step, i)
         sources = each(
@@ -107,10 +107,8 @@ class Dependence:
         # An extremum chooses by comparing its result with its inputs, which a nudge would upset.
         is_nudged = step.reads_values and step.op.kink not in ("maximum", "minimum")
         for nearby in self._nearby(step, None) if is_nudged else [step]:
-            tangents = push(nearby, sources, place)
-            found = [
-                own if tangent is None else own | (tangent != 0) for own, tangent in zip(found, tangents)
-            ]
+            pushed = push(nearby, sources, place)
+            found = [own if tangent is None else own | (tangent != 0) for own, tangent in zip(found, pushed)]
         return found
 
     def _overflows(self, step: Step, result: int) -> Array:
@@ -119,9 +117,8 @@ class Dependence:
             return np.bool_(_takes_infinity(step))
         if step.op.reads == "output":
             return np.False_
-        return np.isinf(
-            as_tuple(step.op(*next(self._nearby(step, step.out_key)).inputs, **step.params))[result]
-        )
+        nearby = next(self._nearby(step, step.out_key))
+        return np.isinf(as_tuple(step.op(*nearby.inputs, **step.params))[result])
 
     def _has_stale_factors(self, step: Step) -> bool:
         """Whether a pole's infinity went into a matrix op: no nudge reaches the zeros in its factors."""
@@ -171,11 +168,11 @@ class Dependence:
         return np.where(moving, np.where(singular & ((x == 0) | np.isinf(x)), unknown * near, near), x)
 
 
-def _secants(step: Step, given: Parts, place: Array | None) -> Parts:
+def _secants(step: Step, given: Parts, tangents: Parts, place: Array | None) -> Parts:
     """The displacements of the results, from the slopes halfway. Equal formulas on equal numbers get equal
     ones, so the distance of x / s from x / s is seen to be flat."""
     if step.op.kink in ("maximum", "minimum"):
-        return push(step, given, place)
+        return tangents
     inputs = [
         x if shift is None or type(x) is Spec else raw(x) + shift / 2 for x, shift in zip(step.inputs, given)
     ]
@@ -187,14 +184,16 @@ def _secants(step: Step, given: Parts, place: Array | None) -> Parts:
     if type(results[0]) is Spec and step.op.family == "elementwise":
         results = list(as_tuple(step.op(*map(raw, step.inputs), **step.params)))
 
-    def settled(shift: Array, y: Array) -> Array:
+    def settled(shift: Array, tangent: Array, y: Array) -> Array:
+        # Halfway may be so far that the op has saturated there.
+        shift = np.where(np.isfinite(tangent) & (abs(shift) < abs(tangent) / 2), tangent, shift)
         if type(y) is Spec:
             return shift
         if step.op.reads == "output":  # which leaves no input to go halfway with, so the curvature is made up
             shift = shift * (1 + shift / np.where(y == 0, 1, y) / 3)
         return np.where((y + shift == y) | np.isinf(y), 0, shift)
 
-    return each(settled, shifts, results)
+    return each(settled, shifts, tangents, results)
 
 
 def at_finite_point(step: Step, mask: Array) -> Array:

@@ -56,6 +56,7 @@ def in_row(w):
         lambda w: softmax(in_row(w), axis=1).values[0],
         lambda v: np.sqrt(v) ** 2,
         lambda v: np.cbrt(v**3),
+        lambda v: np.exp(np.log(-np.expm1(-1e8 * v))),
         lambda v: np.exp(np.log(v) / 2) * np.exp(np.log(v) / 2),
         lambda v: np.cos(np.arcsin(1 - v) - np.pi / 2 + np.sqrt(v)),
         lambda v: np.cosh(np.arccosh(1 + v)),
