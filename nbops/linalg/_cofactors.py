@@ -12,8 +12,8 @@ from nbops._array.matmul import matmul
 from nbops._core import Array, Gradients, Op, Spec, Wanted, beside, no_further_derivative
 from nbops.linalg import _dense_backend
 from nbops.linalg._dense_backend import on_gpu
+from nbops.linalg._lopsided_lu import SMALL, determinant
 from nbops.linalg._solve import inverse
-from nbops.linalg._stranding import SMALL, determinant
 
 # The second derivative's two terms are each a condition number larger than their difference.
 _WORST_CONDITION = 1e3

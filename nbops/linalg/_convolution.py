@@ -5,7 +5,7 @@ are found again: by direct sums if that is cheap, and otherwise by FFTs of piece
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,17 @@ import numpy as np
 from nbops._array import fft
 from nbops._core import Array, Gradients, Op, Spec, Wanted, batch_shape, beside
 from nbops._jit import stop_if_abandoned
-from nbops.linalg._cpu.convolution import add_terms
+from nbops.linalg._cpu.convolution import add_terms, mark_small
 
 # By the bytes of a real number: a term below this share of the largest is found again. It has kept ten
 # digits in double precision and three in single, and random data has few such terms.
-_FAINT = {4: 2.0**-14, 8: 2.0**-20}
+_SMALL = {4: 2.0**-14, 8: 2.0**-20}
 # The same for a piece, where speed matters less.
-_FAINT_IN_PIECE = 2.0**-10
+_SMALL_IN_PIECE = 2.0**-10
 # Direct sums of so many products for each element take as long as the FFTs of a few pieces.
 _DIRECT_PRODUCTS = 1024
+# Up to this length, two operands are transformed sooner in one call.
+_MOST_STACKED = 2**15
 _DOUBLE = np.finfo(np.float64)
 
 Transform = Callable[[Array], Array]
@@ -29,16 +31,20 @@ Transform = Callable[[Array], Array]
 Strong = tuple[bool, bool]
 
 
+@lru_cache(maxsize=256)
 def transforms(length: int, dtype: np.dtype) -> tuple[Transform, Transform]:
     """The FFT along the last axis, padded to a fast length of at least `length`, and its inverse."""
+    names = ("fft", "ifft") if dtype.kind == "c" else ("rfft", "irfft")
+    forward, inverse = (partial(_transform, name, _fast_length(length)) for name in names)
+    return forward, inverse
+
+
+@lru_cache(maxsize=256)
+def _fast_length(length: int) -> int:
+    """Lengths with no factor above 5, which SciPy picks for real data, are the faster for complex too."""
     from scipy.fft import next_fast_len
 
-    is_real = dtype.kind != "c"
-    # Lengths with no factor above 5, which SciPy picks for real data, are the faster for complex too.
-    n = next_fast_len(length, real=True)
-    names = ("rfft", "irfft") if is_real else ("fft", "ifft")
-    forward, inverse = (partial(_transform, name, n) for name in names)
-    return forward, inverse
+    return next_fast_len(length, real=True)
 
 
 def _transform(name: str, n: int, x: Array) -> Array:
@@ -68,9 +74,16 @@ def _result(a: Array, b: Array, *, start: int, count: int, **_: object) -> Spec:
 def _circular(a: Array, b: Array, start: int, count: int, strong: Strong = (False, False)) -> Array:
     """By the shortest FFT in which what wraps round lands among the terms that are not asked for."""
     lengths, dtype = (a.shape[-1], b.shape[-1]), np.result_type(a.dtype, b.dtype)
-    transform, inverse = transforms(max(sum(lengths) - 1 - start, start + count, *lengths), dtype)
+    length = max(sum(lengths) - 1 - start, start + count, *lengths)
+    transform, inverse = transforms(length, dtype)
     with np.errstate(all="ignore"):
-        spectra = transform(a.astype(dtype, copy=False)) * transform(b.astype(dtype, copy=False))
+        if type(a) is np.ndarray and a.shape[:-1] == b.shape[:-1] and length <= _MOST_STACKED:
+            both = np.zeros((2, *a.shape[:-1], _fast_length(length)), dtype)
+            both[0, ..., : lengths[0]], both[1, ..., : lengths[1]] = a, b
+            both = transform(both)
+            spectra = both[0] * both[1]
+        else:
+            spectra = transform(a.astype(dtype, copy=False)) * transform(b.astype(dtype, copy=False))
         if any(strong) and not np.isfinite(spectra[..., 0]).all():
             for x in (x for x, wins in zip((a, b), strong) if wins):
                 spectra = np.where(x.any(axis=-1, keepdims=True), spectra, 0)
@@ -86,19 +99,15 @@ def _forward(
     out = terms[..., start : start + count]
     if normwise:
         return out
-    # Real terms are compared on both sides, since an array of their sizes would cost a tenth more time.
-    signed = abs(terms) if terms.dtype.kind == "c" else terms
-    peak = np.maximum(signed.max(axis=-1, keepdims=True), -signed.min(axis=-1, keepdims=True))
-    level, signed = _FAINT[peak.itemsize] * peak, signed[..., start : start + count]
-    faint = (signed < level) & (signed > -level)
-    if np.count_nonzero(faint):
-        faint &= level < np.inf
-        some, dtype = faint.any(axis=-1), np.promote_types(out.dtype, np.float64)
+    real, small = abs(terms) if terms.dtype.kind == "c" else terms, np.empty(out.shape, bool)
+    rows = np.ascontiguousarray(real).reshape(-1, real.shape[-1])
+    if mark_small(rows, start, _SMALL[real.itemsize], small.reshape(-1, count)):
+        some, dtype = small.any(axis=-1), np.promote_types(out.dtype, np.float64)
         backwards, b = (
             np.broadcast_to(x, some.shape + x.shape[-2:])[some].astype(dtype, copy=False)
             for x in (a[..., ::-1], b)
         )
-        out[faint] = _exact_terms(backwards[..., ::-1], b, start, faint[some])[faint[some]]
+        out[small] = _exact_terms(backwards[..., ::-1], b, start, small[some])[small[some]]
     return out
 
 
@@ -115,7 +124,7 @@ def _exact_terms(a: np.ndarray, b: np.ndarray, start: int, wanted: np.ndarray) -
     out = np.zeros(wanted.shape, a.dtype)
     for member in np.flatnonzero(~_add_if_cheap(a, b, start, wanted, out)):
         for x, y in zip(a[member], b[member]):
-            # A term with no nonzero product is 0, and would stay faint in every piece.
+            # A term with no nonzero product is 0, and would stay small in every piece.
             products = _circular(1.0 * (x[None] != 0), 1.0 * (y[None] != 0), start, wanted.shape[1])
             live = wanted[member] & (products[start : start + wanted.shape[1]] > 0.5)
             with np.errstate(all="ignore"):
@@ -166,8 +175,8 @@ def _add_in_pieces(
         return
     window = slice(start, start + len(out))
     sizes = _circular(abs(a[None]), abs(b[None]), start, len(out))
-    np.maximum(floor, sizes[window] - _FAINT[8] * sizes.max(), out=floor)
-    found = wanted & (floor >= _FAINT_IN_PIECE * sizes.max())
+    np.maximum(floor, sizes[window] - _SMALL[8] * sizes.max(), out=floor)
+    found = wanted & (floor >= _SMALL_IN_PIECE * sizes.max())
     if found.any():
         out[found] += _circular(a[None], b[None], start, len(out))[window][found]
     a, b = (a, b) if len(a) >= len(b) else (b, a)

@@ -11,8 +11,8 @@ from nbops.linalg._cofactors import cofactors
 from nbops.linalg._dense_adjoints import log_det_cotangent
 from nbops.linalg._dense_backend import on_gpu
 from nbops.linalg._dense_checks import as_matrix, in_double, is_numpys, rounded, working_dtype
+from nbops.linalg._lopsided_lu import determinant
 from nbops.linalg._solve import factors_to_keep, inverse
-from nbops.linalg._stranding import determinant
 
 
 class SlogdetResult(NamedTuple):

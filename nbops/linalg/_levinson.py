@@ -13,6 +13,7 @@ from nbops.linalg._cpu.levinson import (
     NEGLIGIBLE,
     PADDING,
     PIVOTS,
+    ROWS,
     UPPER,
     levinson,
 )
@@ -26,18 +27,21 @@ _LEAP_PER_ROOT = 12
 
 
 def levinson_factors(diagonals: np.ndarray) -> np.ndarray:
-    """The vectors f and b and the pivots, (members, 3, n), for diagonals scaled to about 1, and n ≥ 2."""
+    """The vectors f and b, the pivots, and the products of the reflection coefficients: (members, 4, n).
+
+    The diagonals are scaled to about 1, and n ≥ 2.
+    """
     n = (diagonals.shape[1] + 1) // 2
     diagonals = np.where(abs(diagonals) < NEGLIGIBLE, 0, diagonals)
     column, row = diagonals[:, n - 2 :: -1], diagonals[:, n:]
-    factors, order = np.empty((len(diagonals), 3, n), diagonals.dtype), min(n, _FIRST_LEAP)
-    vectors, factors[:, 2, :order] = _recursion(
+    factors, order = np.empty((len(diagonals), 4, n), diagonals.dtype), min(n, _FIRST_LEAP)
+    vectors, factors[:, 2:, :order] = _recursion(
         column[:, None, : order - 1], row[:, None, : order - 1], diagonals[:, n - 1]
     )
     vectors = vectors[:, :, 0]
     while order < n:
         end = min(n, order + int(_LEAP_PER_ROOT * order**0.5))
-        vectors, factors[:, 2, order - 1 : end] = _leap(
+        vectors, factors[:, 2:, order:end] = _leap(
             vectors, column[:, None, : end - 1], row[:, None, : end - 1], factors[:, 2, order - 1]
         )
         order = end
@@ -55,16 +59,16 @@ def _leap(
     # The errors that f and b, padded with zeros, leave in the rows below the block and above it.
     below = inverse(transform(column) * spectra)[..., order - 1 : end - 1]
     above = inverse(transform(row[..., ::-1]) * spectra)[..., end - 2 : order - 2 : -1]
-    weights, pivots = _recursion(below, above, pivot)
-    return inverse((transform(weights) * spectra[:, None]).sum(axis=2))[..., :end], pivots
+    weights, steps = _recursion(below, above, pivot)
+    return inverse((transform(weights) * spectra[:, None]).sum(axis=2))[..., :end], steps[..., 1:]
 
 
 def _recursion(column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """f and b, (members, 2, terms, n), and the pivots. The column and row are (members, terms, n - 1)."""
+    """f and b, (members, 2, terms, n), and the last two factors, from two of (members, terms, n - 1)."""
     members, terms, n = *column.shape[:2], column.shape[2] + 1
     hermitian = (column == row.conj()).all(axis=(1, 2)) & (pivot.imag == 0) & (terms == 1)
-    space = np.zeros((members, 5, terms * n + PADDING), column.dtype)
-    work = space[..., :-PADDING].reshape(members, 5, n, terms).mT
+    space = np.zeros((members, ROWS, terms * n + PADDING), column.dtype)
+    work = space[..., :-PADDING].reshape(members, ROWS, n, terms).mT
     work[:, LOWER, :, 1:], work[:, UPPER, :, :-1] = column[..., ::-1], row
     work[:, FORWARD, 0, 0] = work[:, BACKWARD, -1, -1] = 1
     space[:, PIVOTS, 0], errors = pivot, np.column_stack((column[:, 0, 0], row[:, -1, 0]))
@@ -75,7 +79,7 @@ def _recursion(column: np.ndarray, row: np.ndarray, pivot: np.ndarray) -> tuple[
     f, b = work[:, FORWARD], work[:, BACKWARD]
     f[hermitian, :, (n + 1) // 2 :] = b[hermitian, :, n // 2 - 1 :: -1].conj()
     b[hermitian] = f[hermitian, :, ::-1].conj()
-    return work[:, FORWARD : BACKWARD + 1], space[:, PIVOTS, :n]
+    return work[:, FORWARD : BACKWARD + 1], space[:, PIVOTS:, :n]
 
 
 def levinson_solver(factors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

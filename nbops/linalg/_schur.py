@@ -4,7 +4,7 @@ import numpy as np
 
 from nbops._jit import stop_if_abandoned
 from nbops.linalg._convolution import nonzero_span
-from nbops.linalg._cpu.schur import PADDING, schur
+from nbops.linalg._cpu.schur import PADDING, log_of_product, schur
 from nbops.linalg._levinson import ELEMENTS_PER_CALL
 
 # Beside a diagonal of about 1, this is lost even in double-double.
@@ -18,10 +18,40 @@ _DOUBLED_SHARE = 0.05
 _SETTLED = 2.0**-60
 # How often to look at that, before v reaches the slow subnormal numbers.
 _STEPS_PER_CALL = 256
+# The reflection coefficients serve alone while their error is under about so many eps of the result.
+_MOST_CANCELLED = 3
+# Otherwise they serve after so many steps at least, and for this share of the result at most.
+_FEWEST_STEPS, _TAIL_SHARE = 128, 0.125
 
 
-def definite_logarithms(columns: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """log det for first columns (members, n) that are scaled to about 1 by `units`; NaN unless definite."""
+def logarithms_from_reflections(
+    columns: np.ndarray, units: np.ndarray, squares: np.ndarray, norms: np.ndarray
+) -> np.ndarray:
+    """As `definite_logarithms`, given the squared reflection coefficients of a well-conditioned matrix.
+
+    Each pivot is the last one times 1 - |κ|², so log det = n log t₀ + Σ (n - k) log(1 - |κₖ|²). Where these
+    cancel, Schur's algorithm takes the first steps again, until the rest of the sum is small. `norms` are
+    the 1-norms of Levinson's vectors.
+    """
+    n, logs = columns.shape[-1], np.log1p(-squares)
+    terms = logs * np.arange(n, 0, -1)
+    out = n * np.log(columns[:, 0].real * units[:, 0]) + terms.sum(axis=-1)
+    # The first pivot over the last is at most the condition number, and the errors grow with it.
+    excess, allowed = np.expm1(-logs.sum(axis=-1)), 1 + abs(out)
+    cancels = n * excess * norms > _MOST_CANCELLED * (allowed + excess)
+    if np.count_nonzero(cancels):
+        tails = -terms[cancels, ::-1].cumsum(axis=-1)
+        steps = max(_FEWEST_STEPS, (tails > _TAIL_SHARE * allowed[cancels, None]).sum(axis=-1).max())
+        head = definite_logarithms(columns[cancels, :steps], units[cancels], n)
+        out[cancels] = head + terms[cancels, steps:].sum(axis=-1)
+    return out
+
+
+def definite_logarithms(columns: np.ndarray, units: np.ndarray, order: int) -> np.ndarray:
+    """log det for first columns (members, n) that are scaled to about 1 by `units`; NaN unless definite.
+
+    If `order` is more than n, the last pivot is repeated.
+    """
     members, n = columns.shape
     columns = np.where(abs(columns) < _NEGLIGIBLE, 0, columns)
     width = max(1, int(nonzero_span(columns.any(axis=0))[1]))
@@ -35,21 +65,14 @@ def definite_logarithms(columns: np.ndarray, units: np.ndarray) -> np.ndarray:
         stop_if_abandoned()
         stop = min(n, first + steps)
         schur(space, first, stop, doubled, pivots)
+        if stop == n:
+            break
         u, v = space[:, stop % 2, 0], space[:, stop % 2, 1]
-        rest, pivot = abs(v[:, :, 0, : max(n - stop - 1, 0)]).sum(axis=(1, 2)), u[:, 0, 0, 0]
+        rest, pivot = abs(v[:, :, 0, : n - stop - 1]).sum(axis=(1, 2)), u[:, 0, 0, 0]
         if not ((pivot > 0) & (rest > _SETTLED * pivot)).any():
             pivots[..., stop:] = u[:, 0, :, :1]
             break
         doubled &= stop * width < _DOUBLED_ELEMENTS or bool((rest**2 > _DOUBLED_SHARE * norms * pivot).any())
-    high, low = pivots[:, 0], pivots[:, 1]
-    return np.where(
-        (high > 0).all(axis=-1), sum_of_logarithms(high, units) + (low / high).sum(axis=-1), np.nan
-    )
-
-
-def sum_of_logarithms(pivots: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Of each member's pivots times its unit. Adding n log(unit) afterwards could cancel."""
-    fractions, exponents = np.frexp(pivots)
-    is_low = fractions < 0.5**0.5
-    powers = (exponents - is_low).sum(axis=-1) + pivots.shape[-1] * np.log2(units[:, 0])
-    return np.log(fractions * (1 + is_low)).sum(axis=-1) + powers * np.log(2)
+    out = np.empty(members)
+    log_of_product(pivots, units.ravel(), order, out)
+    return out

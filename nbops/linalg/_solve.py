@@ -39,8 +39,8 @@ from nbops.linalg._dense_checks import (
     which_matrix,
     working_dtype,
 )
+from nbops.linalg._lopsided_lu import sound_factors
 from nbops.linalg._lu import decompose, row_order
-from nbops.linalg._stranding import sound_factors
 from nbops.linalg._triangular import transposition
 
 _L, _U = plan.LOWER | plan.UNIT, plan.UPPER

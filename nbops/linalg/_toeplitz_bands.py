@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from nbops._jit import stop_if_abandoned
-from nbops.linalg._convolution import nonzero_span
 from nbops.linalg._cpu.banded import PACK, eliminate, substitute
-from nbops.linalg._tilt import peak_bits, tilt
+from nbops.linalg._diagonal_scaling import peak_bits, times_exp2
+from nbops.linalg._toeplitz_survey import surveyed
 
 # Up to this many diagonals, and this much work in a column, LU is as fast as Levinson's method at any order.
 _NARROW_WIDTH, _NARROW_WORK = 256, 1024
@@ -22,12 +22,6 @@ _ALWAYS_WORK, _WORK_PER_ELEMENT = 2**27, 16
 _MOST_WORK, _MOST_NUMBERS = 2**33, 2**24
 # So much of U is kept at least: 4 MB.
 _KEPT_NUMBERS = 2**19
-
-
-def bandwidths(diagonals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many diagonals each band has below the main one, and above it."""
-    main, (first, stop) = diagonals.shape[-1] // 2, nonzero_span(diagonals)
-    return np.where(stop > 0, np.maximum(main - first, 0), 0), np.maximum(stop - 1 - main, 0)
 
 
 def is_narrow(below: np.ndarray, above: np.ndarray) -> np.ndarray:
@@ -43,32 +37,32 @@ def is_affordable(below: np.ndarray, above: np.ndarray, n: int) -> np.ndarray:
 
 
 def band_solve(
-    diagonals: np.ndarray, rates: np.ndarray, leanings: np.ndarray, rows: np.ndarray
+    diagonals: np.ndarray, rates: np.ndarray, directions: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The solutions for right sides (members, k, n), and pivots whose product is the determinant.
 
-    Each matrix is tilted by its rate. Its leaning is positive if its inverse reaches further down than up.
+    Each matrix is diagonally scaled by its rate. Its direction is positive if its inverse grows downwards.
     """
     x, n = np.empty_like(rows), rows.shape[-1]
     pivots = np.empty((len(rows), n), rows.dtype)
-    for some, below, above, step in _alike(diagonals, leanings):
+    for some, below, above, step in _alike(diagonals, directions):
         band = diagonals[some, ::step][:, n - 1 - below : n + above].astype(rows.dtype, copy=False)
         sides, own_rates = np.ascontiguousarray(rows[some, :, ::step]), step * rates[some]
-        if is_tilted := sides.size and own_rates.any():
+        if is_scaled := sides.size and own_rates.any():
             bits = np.floor(own_rates[:, None, None] * np.arange(n))
             bits = bits + peak_bits(sides, -bits) * (own_rates[:, None, None] != 0)
-            sides = tilt(sides, -bits)
+            sides = times_exp2(sides, -bits)
         pivots[some] = _solve_in_place(band, below, own_rates, sides)
-        x[some] = (tilt(sides, bits) if is_tilted else sides)[..., ::step]
+        x[some] = (times_exp2(sides, bits) if is_scaled else sides)[..., ::step]
     return x, pivots
 
 
-def _alike(diagonals: np.ndarray, leanings: np.ndarray) -> Iterator[tuple[np.ndarray, int, int, int]]:
+def _alike(diagonals: np.ndarray, directions: np.ndarray) -> Iterator[tuple[np.ndarray, int, int, int]]:
     """Groups of members with the same bandwidths, and a step of -1 if they are better reversed."""
-    below, above = bandwidths(diagonals)
+    below, above = surveyed(diagonals)[0]
     # With the growth on the way up, few rows are exchanged. Otherwise the narrower side goes below.
     either_way = (np.maximum(below, above) + 1) * (below + above + 1) <= 4 * _NARROW_WORK
-    flips = np.where(either_way & (leanings != 0), leanings > 0, below > above)
+    flips = np.where(either_way & (directions != 0), directions > 0, below > above)
     for p, q, flip in set(zip(below.tolist(), above.tolist(), flips.tolist())):
         some = np.flatnonzero((below == p) & (above == q) & (flips == flip))
         yield (some, q, p, -1) if flip else (some, p, q, 1)
@@ -78,7 +72,7 @@ def _solve_in_place(band: np.ndarray, below: int, rates: np.ndarray, sides: np.n
     (members, k, n), width = sides.shape, band.shape[-1]
     length, bits = -(-width // PACK) * PACK + PACK, rates[:, None] * np.arange(-below, width - below)
     bands, fractions = np.zeros((members, length), band.dtype), np.zeros((members, length))
-    bands[:, :width], fractions[:, :width] = tilt(band, np.floor(bits)), bits % 1
+    bands[:, :width], fractions[:, :width] = times_exp2(band, np.floor(bits)), bits % 1
     windows = np.zeros((members, below + 1, length), band.dtype)
     for i in range(below + 1):
         row = bands * (1 + (fractions + rates[:, None] * i % 1 >= 1))

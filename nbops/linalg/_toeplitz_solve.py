@@ -20,13 +20,14 @@ from nbops._core import (
 from nbops.linalg import _toeplitz_methods as methods
 from nbops.linalg._convolution import convolve
 from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._diagonal_scaling import diagonal_bits, times_exp2
 from nbops.linalg._solve import inverse
 from nbops.linalg._solve import solve as dense_solve
 from nbops.linalg._structured import padded, slogdet_op, solve_op
-from nbops.linalg._tilt import diagonal_bits, tilt
 from nbops.linalg._toeplitz import sum_diagonals
-from nbops.linalg._toeplitz_level import in_pieces, written_out
 from nbops.linalg._toeplitz_product import toeplitz_arguments
+from nbops.linalg._toeplitz_refinement import in_pieces, written_out
+from nbops.linalg._toeplitz_survey import may_be_lopsided
 
 # Up to so many elements in all, one dense solve takes less time than Levinson's method spends in Python.
 _DENSE_ELEMENTS = 224**2
@@ -71,7 +72,7 @@ def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     if shape[-2] != shape[-1]:
         raise ValueError(f"solve_toeplitz needs c and r of one length, not {shape[-2]} and {shape[-1]}")
     refuse_gpu("solve_toeplitz", diagonals, b)
-    if math.prod(shape) <= _DENSE_ELEMENTS and not methods.may_be_lopsided(untraced(diagonals)):
+    if math.prod(shape) <= _DENSE_ELEMENTS and not may_be_lopsided(diagonals):
         x = dense_solve(written_out(diagonals), b)
     else:
         x = toeplitz_solve(b, diagonals, toeplitz_factors(diagonals))
@@ -99,7 +100,7 @@ def _factors_result(diagonals: Array, *, dense: bool) -> Spec:
         _order(diagonals),
         np.promote_types(working_dtype("solve_toeplitz", diagonals.dtype), np.float64),
     )
-    return Spec((*diagonals.shape[:-1], 4, 0 if dense else n), dtype)
+    return Spec((*diagonals.shape[:-1], methods.FACTOR_ROWS, 0 if dense else n), dtype)
 
 
 def _factors_cpu(diagonals: np.ndarray, *, dense: bool) -> np.ndarray:
@@ -107,7 +108,7 @@ def _factors_cpu(diagonals: np.ndarray, *, dense: bool) -> np.ndarray:
     shape, dtype = _factors_result(diagonals, dense=dense)
     out = np.empty(distinct.shape[:-1] + shape[-2:], dtype)
     if out.size:
-        source, target = distinct.reshape(-1, 2 * n - 1), out.reshape(-1, 4, n)
+        source, target = distinct.reshape(-1, 2 * n - 1), out.reshape(-1, methods.FACTOR_ROWS, n)
 
         def factor(some: slice) -> None:
             target[some] = methods.factor(source[some].astype(dtype, copy=False))
@@ -128,9 +129,8 @@ def toeplitz_factors(diagonals: Array) -> Array:
 
 
 def is_for_dense_lu(diagonals: Array) -> bool:
-    if not methods.is_small(math.prod(diagonals.shape[:-1]), _order(diagonals)):
-        return False
-    return not methods.may_be_lopsided(unrepeated(untraced(diagonals), diagonals.ndim - 1))
+    is_small = methods.is_small(math.prod(diagonals.shape[:-1]), _order(diagonals))
+    return is_small and not may_be_lopsided(diagonals)
 
 
 def _distinct(diagonals: np.ndarray, factors: np.ndarray) -> tuple[Shape, np.ndarray, np.ndarray]:
@@ -206,10 +206,10 @@ def _project_inverse(diagonals: Array, factors: Array) -> Gradients:
     diagonals = diagonals.astype(factors.dtype, copy=False)
     if not plan[..., methods.RATE].any():
         return _inverse_sums(diagonals, factors, normwise), None
-    # The tilted matrix has the same determinant, and an inverse that does not overflow.
+    # The diagonally scaled matrix has the same determinant, and an inverse that does not overflow.
     bits, factors = diagonal_bits(plan[..., methods.RATE], n), factors.copy()
     factors[..., methods.PLAN, methods.RATE] = 0
-    return tilt(_inverse_sums(tilt(diagonals, bits), factors, normwise), bits), None
+    return times_exp2(_inverse_sums(times_exp2(diagonals, bits), factors, normwise), bits), None
 
 
 def _inverse_sums(diagonals: Array, factors: Array, normwise: bool) -> Array:

@@ -27,6 +27,7 @@ from nbops._jit.simd.packs import PACK_BYTES
 from nbops.linalg._cpu import tridiagonal as loops
 from nbops.linalg._cpu.recurrence import recur
 from nbops.linalg._dense_checks import in_double, working_dtype
+from nbops.linalg._diagonal_scaling import peak_bits, times_exp2
 from nbops.linalg._structured import (
     as_columns,
     padded,
@@ -36,7 +37,6 @@ from nbops.linalg._structured import (
     slogdet_op,
     solve_op,
 )
-from nbops.linalg._tilt import peak_bits, tilt
 
 # Longer systems than fit in this much scratch space are eliminated twice, a block at a time.
 _SCRATCH_BYTES = 2**22
@@ -133,9 +133,9 @@ def _solve_cpu(
         if (np.maximum.accumulate(bits, axis=-1) - bits).max() < limits.maxexp / 2:
             return x, singular
         steps, bits = np.diff(bits), bits[..., None, :] + peak_bits(b.mT, -bits[..., None, :])
-        system = tilt(b.mT, -bits).mT, tilt(lower, -steps), diag, tilt(upper, steps)
-        level = _eliminate(*system, Spec(spec.shape, in_double(spec.dtype)))[0]
-        np.copyto(x, tilt(level, bits.mT), where=abs(level) > _SAFE_FROM_UNDERFLOW)
+        system = times_exp2(b.mT, -bits).mT, times_exp2(lower, -steps), diag, times_exp2(upper, steps)
+        scaled = _eliminate(*system, Spec(spec.shape, in_double(spec.dtype)))[0]
+        np.copyto(x, times_exp2(scaled, bits.mT), where=abs(scaled) > _SAFE_FROM_UNDERFLOW)
     return x, singular
 
 

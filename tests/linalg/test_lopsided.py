@@ -149,7 +149,7 @@ def test_blocks_that_are_eliminated_twice_give_the_same_bits(monkeypatch):
 
 @either_way
 @pytest.mark.parametrize("name", ["wide", "decaying below", "decaying above"])
-def test_a_band_too_wide_for_lu_is_tilted(name, step, monkeypatch):
+def test_a_band_too_wide_for_lu_is_scaled(name, step, monkeypatch):
     """What decays is then right only beside the largest element."""
     monkeypatch.setattr(_toeplitz_bands, "_MOST_WORK", 0)
     point, b = to_order(BANDS[name][::step], 300), right_sides(300)

@@ -12,8 +12,8 @@ from nbops.linalg import (
     _cauchy,
     _levinson,
     _schur,
-    _toeplitz_level,
     _toeplitz_methods,
+    _toeplitz_refinement,
     matmul_toeplitz,
     solve_toeplitz,
 )
@@ -63,7 +63,7 @@ MATRICES = {
 
 @pytest.fixture
 def no_dense_matrix(monkeypatch):
-    monkeypatch.delattr(_toeplitz_level, "spread_diagonals")
+    monkeypatch.delattr(_toeplitz_refinement, "spread_diagonals")
 
 
 def check_against_lapack(name, n):
@@ -162,7 +162,7 @@ def test_singular_members_are_named(n):
 
 
 def test_a_long_matrix_that_is_only_nearly_singular_is_not_called_singular(monkeypatch):
-    monkeypatch.setattr(_toeplitz_level, "_LARGE", 300)
+    monkeypatch.setattr(_toeplitz_refinement, "_LARGE", 300)
     column = np.ones(601)
     column[2:] += 2.0**-50 * np.random.default_rng(0).integers(1, 4, 599)
     assert np.isnan(Toeplitz(column).slogdet()).all()

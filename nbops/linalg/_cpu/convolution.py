@@ -1,10 +1,24 @@
-"""Chosen terms of a convolution, summed directly."""
+"""Which terms of a convolution an FFT has lost, and their direct sums."""
 
 import numpy as np
 
 from nbops._jit import kernel
 from nbops._jit.simd import packs
 from nbops._jit.simd.pack_sums import total, zero_like
+from nbops.linalg._cpu.survey import largest_size
+
+
+@kernel
+def mark_small(terms: np.ndarray, start: int, share: float, small: np.ndarray) -> int:
+    """Mark and count the real terms from `start` on that are under a share of their row's finite largest."""
+    length, count = terms.shape[1], 0
+    for row in range(len(terms)):
+        limit = share * largest_size(packs.flat(terms), row * length, length)
+        limit, own = limit if limit < np.inf else 0.0, terms[row, start:]
+        for i in range(small.shape[1]):
+            small[row, i] = is_small = abs(own[i]) < limit
+            count += is_small
+    return count
 
 
 @kernel

@@ -19,8 +19,10 @@ from nbops._jit.simd import packs
 from nbops._jit.simd.pack_sums import total, zero_like
 
 #: The rows of the workspace. LOWER holds the first column reversed and b ends with its row, so that
-#: both move one place to the left at each step without being copied.
-LOWER, UPPER, FORWARD, BACKWARD, PIVOTS = range(5)
+#: both move one place to the left at each step without being copied. REFLECTIONS holds the
+#: products e e'/σ² of the reflection coefficients, which keep the digits that the pivots round away.
+LOWER, UPPER, FORWARD, BACKWARD, PIVOTS, REFLECTIONS = range(6)
+ROWS = 6
 #: Zeros after each row, which the last pack of a pass may reach.
 PADDING = 8
 #: Beside a largest element of 1, this changes nothing; kept, it would breed slow subnormal numbers.
@@ -54,13 +56,13 @@ def levinson(
 ) -> None:
     """Take every member from the block of `first` rows to that of `last`.
 
-    `space` has the shape (members, 5, terms · n + PADDING), and `errors`, (members, 2), carries e and e'.
+    `space` has the shape (members, ROWS, terms · n + PADDING), and `errors`, (members, 2), carries e and e'.
     """
     work, length = packs.flat(space), space.shape[2]
     width, nothing = packs.pack_width(work), zero_like(packs.load(work, 0))
     lanes = simd.iota(packs.real_part(nothing))
     for member in range(len(space)):
-        base, halves = 5 * member * length, hermitian[member]
+        base, halves = ROWS * member * length, hermitian[member]
         forward, pivots = base + FORWARD * length, base + PIVOTS * length
         pivot, below, above = packs.element(work, pivots + first - 1), errors[member, 0], errors[member, 1]
         for k in range(first, last):
@@ -69,6 +71,7 @@ def levinson(
             # Half vectors cannot absorb an imaginary rounding error in σ, which would grow at each step.
             pivot = packs.where(halves, pivot.real, pivot)
             packs.store(work, pivots + k, pivot)
+            packs.store(work, base + REFLECTIONS * length + k, ratios[0] * ratios[1])
             start = base + length - PADDING - terms * (k + 1)
             lower, backward = start + LOWER * length, start + BACKWARD * length
             rows = lower, base + UPPER * length, forward, backward

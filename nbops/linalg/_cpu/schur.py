@@ -9,13 +9,17 @@ Unlike Levinson's recursion it forms no inner products, and its errors are relat
 fast if the matrix is ill conditioned, so the first steps matter most, and are taken in double-double.
 """
 
+import math
+
 import numpy as np
 
 from nbops._jit import helper, inline, kernel, simd
 from nbops._jit.simd import packs
 
-#: The zeros after each row.
-PADDING = 16
+#: The zeros after each row, which the last pack of a pass may reach.
+PADDING = 8
+# Beside a diagonal of about 1, a smaller pivot may be the rounding error of a zero.
+_LEAST_PIVOT = 2.0**-70
 
 
 @inline
@@ -81,3 +85,22 @@ def schur(space: np.ndarray, first: int, stop: int, doubled: bool, pivots: np.nd
                     _add_multiple(work, new_v + at, new_v + at, for_v, u + other + 1, count, low)
             # The pivot is always in double-double, or its roundings would add up in all later ones.
             work[new_u], work[new_u + length] = following
+
+
+@kernel
+def log_of_product(pivots: np.ndarray, units: np.ndarray, order: int, out: np.ndarray) -> None:
+    """Of `order` pivots, each times its member's unit, where the last repeats; NaN unless all are positive.
+
+    Their logarithms could cancel, so they are multiplied, in double-double and with the exponent apart.
+    """
+    for member in range(len(pivots)):
+        product, exponent = (1.0, 0.0), order * (math.frexp(units[member])[1] - 1)
+        for k in range(order):
+            at = min(k, pivots.shape[2] - 1)
+            pivot = pivots[member, 0, at], pivots[member, 1, at]
+            product = _sum_of((0.0 if pivot[0] > _LEAST_PIVOT else np.nan, 0.0), product, pivot)
+            if k % 8 == 7 or k == order - 1:
+                shift = math.frexp(product[0] * 0.5**0.5)[1]
+                factor = math.ldexp(1.0, -shift)
+                product, exponent = (product[0] * factor, product[1] * factor), exponent + shift
+        out[member] = (math.log(product[0]) + product[1] / product[0]) + exponent * math.log(2)

@@ -1,4 +1,4 @@
-"""Toeplitz matrices whose inverse is level: it does not grow exponentially away from its diagonal.
+"""Toeplitz matrices whose inverse does not grow exponentially away from its diagonal.
 
 Levinson's answer is refined and its residual measured. A member that fails goes to elimination with pivoting,
 which for a large matrix runs in O(n) memory.
@@ -18,9 +18,10 @@ from nbops.linalg._levinson import levinson_solver
 from nbops.linalg._solve import solve
 from nbops.linalg._structured import ILL_CONDITIONED, SINGULAR, slogdet_of_pivots
 from nbops.linalg._toeplitz import spread_diagonals
-from nbops.linalg._toeplitz_bands import band_solve, bandwidths, is_affordable
+from nbops.linalg._toeplitz_bands import band_solve, is_affordable
+from nbops.linalg._toeplitz_survey import normalised, surveyed
 
-# Up to this order, it is faster than pivoting in O(n) memory.
+# Up to this order, dense LU is faster than pivoting in O(n) memory.
 _MEDIUM = 256
 # Up to this order (128 MB), it decides whether a matrix that is singular to working precision is exactly so.
 _LARGE = 4096
@@ -49,10 +50,10 @@ def in_pieces(work: Callable[[slice], None], count: int, size: int, cost_ns: flo
     run_chunks(run, count, cost_ns, grain=grain)
 
 
-def solve_level(
+def solve_refined(
     diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray, unit: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For the matrices `unit` times `diagonals`, with no tilt."""
+    """For the matrices `unit` times `diagonals`, with no diagonal scaling."""
     n, (rows, row_units) = rows.shape[-1], normalised(rows)
     x, errors, failures = np.empty_like(rows), np.empty(rows.shape[:2]), np.zeros(len(rows), np.int8)
     measure, solver = _residuals(diagonals), levinson_solver(factors[:, :3].astype(rows.dtype, copy=False))
@@ -90,13 +91,6 @@ def has_sound_pivots(diagonals: np.ndarray, factors: np.ndarray) -> np.ndarray:
 def _tolerance(n: int) -> float:
     """The backward error that is accepted. Refinement reaches about 1 eps; LAPACK's grows like this."""
     return n**0.5 * _EPS
-
-
-def normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each vector in double precision, over a power of two that brings it near 1; and that power."""
-    exponents = np.frexp(abs(vectors).max(axis=-1, keepdims=True))[1]
-    units = np.ldexp(1.0, (exponents - 1).clip(-1022, 1022))
-    return vectors * (1 / units), units
 
 
 def _residuals(diagonals: np.ndarray) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
@@ -166,7 +160,7 @@ def slogdet_pivoted(diagonals: np.ndarray, broke_down: bool) -> tuple[np.ndarray
 def _last_resort(diagonals: np.ndarray, rows: np.ndarray) -> tuple[Any, Any, Any]:
     """x, the sign and the logarithm for a large matrix that is singular to working precision, or NaN."""
     n = rows.shape[-1]
-    if is_affordable(*bandwidths(diagonals), n):
+    if is_affordable(*surveyed(diagonals)[0], n):
         x, pivots = band_solve(diagonals[None], np.zeros(1), np.zeros(1), rows[None])
         return x[0], *slogdet_of_pivots(pivots[0])
     # Rows that repeat the first, but perhaps for their sign, prove it singular.

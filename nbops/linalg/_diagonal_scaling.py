@@ -1,10 +1,10 @@
 """The diagonal similarity that makes a lopsided Toeplitz matrix well conditioned.
 
 With D = diag(2^(rate·i)), the matrix D⁻¹ T D is Toeplitz and has T's determinant. Its diagonal k, counted
-upwards from the main one, is t[k] 2^(rate·k): it is T, tilted. If the symbol Σ t[k] zᵏ winds round 0 as z
-goes round the unit circle, the elements of T⁻¹ grow exponentially on one side. The winding number rises with
-the rate, and the rate nearest to 0 at which it vanishes is that of the growth. Tilted by it, the inverse is
-level on that side and decays no faster than before on the other, so nothing overflows or is lost.
+upwards from the main one, is t[k] 2^(rate·k). If the symbol Σ t[k] zᵏ winds round 0 as z goes round the unit
+circle, the elements of T⁻¹ grow exponentially on one side. The winding number rises with the rate, and the
+rate nearest to 0 at which it vanishes is that of the growth. Scaled by it, the inverse is bounded on that
+side and decays no faster than before on the other, so nothing overflows or is lost.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ _NEGLIGIBLE = 2.0**-70
 _SAMPLES = 8
 
 
-def _tilt_cpu(x: np.ndarray, bits: np.ndarray) -> np.ndarray:
+def _cpu(x: np.ndarray, bits: np.ndarray) -> np.ndarray:
     whole = np.floor(bits)
     powers, x = whole.clip(-_MOST_BITS, _MOST_BITS).astype(np.int32) + 1, x * np.exp2(bits - whole - 1)
     with np.errstate(over="ignore"):
@@ -34,20 +34,20 @@ def _tilt_cpu(x: np.ndarray, bits: np.ndarray) -> np.ndarray:
     return x
 
 
-def _tilt_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, bits: Array) -> Gradients:
-    return tilt(g, bits), None
+def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, bits: Array) -> Gradients:
+    return times_exp2(g, bits), None
 
 
-def _tilt_result(x: Array, bits: Array) -> Spec:
+def _result(x: Array, bits: Array) -> Spec:
     return Spec(np.broadcast_shapes(x.shape, bits.shape), np.result_type(x.dtype, bits.dtype))
 
 
-#: `tilt(x, bits)` is x · 2^bits for constant `bits`, where the power alone may be out of range.
-tilt = Op("tilt", _tilt_cpu, _tilt_adjoint, _tilt_result, "batched", "inputs")
+#: `times_exp2(x, bits)` is x · 2^bits for constant `bits`, where the power alone may be out of range.
+times_exp2 = Op("times_exp2", _cpu, _adjoint, _result, "batched", "inputs")
 
 
 def diagonal_bits(rates: Array, n: int) -> Array:
-    """What `tilt` takes for the 2n - 1 diagonals."""
+    """What `times_exp2` takes for the 2n - 1 diagonals."""
     return rates[..., None] * np.arange(1 - n, n)
 
 
@@ -71,7 +71,7 @@ def growth_rates(diagonals: np.ndarray) -> np.ndarray:
 
 def _winding_numbers(symbols: np.ndarray, offsets: np.ndarray, rates: np.ndarray, n: int) -> np.ndarray:
     bits = rates[:, None] * offsets
-    symbols = tilt(symbols, bits - peak_bits(symbols, bits))
+    symbols = times_exp2(symbols, bits - peak_bits(symbols, bits))
     symbols[abs(symbols) < _NEGLIGIBLE] = 0
     first, stop = nonzero_span(symbols.any(axis=0))
     symbols, counts = symbols[:, first:stop], np.empty(len(symbols))
