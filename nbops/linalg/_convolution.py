@@ -1,7 +1,8 @@
 """Convolutions in which small terms are right too.
 
 An FFT leaves an error of about eps times the largest term in every term. So those that come out far smaller
-are found again: by direct sums if that is cheap, and otherwise by FFTs of pieces whose sizes vary less.
+are found again: by direct sums if that is cheap, then by FFTs with any exponential decay scaled away, and
+last by FFTs of pieces whose sizes vary less.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from nbops._array import fft
 from nbops._core import Array, Gradients, Op, Spec, Wanted, batch_shape, beside
 from nbops._jit import stop_if_abandoned
 from nbops.linalg._cpu.convolution import add_terms, mark_small
+from nbops.linalg._exp2 import exact_rates, peak_bits, times_exp2
 
 # By the bytes of a real number: a term below this share of the largest is found again. It has kept ten
 # digits in double precision and three in single, and random data has few such terms.
@@ -128,7 +130,9 @@ def _exact_terms(a: np.ndarray, b: np.ndarray, start: int, wanted: np.ndarray) -
             products = _circular(1.0 * (x[None] != 0), 1.0 * (y[None] != 0), start, wanted.shape[1])
             live = wanted[member] & (products[start : start + wanted.shape[1]] > 0.5)
             with np.errstate(all="ignore"):
-                _add_in_pieces(x, y, start, live, _peak_products(x, y, start, len(live)), out[member])
+                floor = _peak_products(x, y, start, len(live))
+                live = _add_without_decay(x, y, start, live, floor, out[member])
+                _add_in_pieces(x, y, start, live, floor, out[member])
     return out
 
 
@@ -151,6 +155,32 @@ def _peak_products(a: np.ndarray, b: np.ndarray, start: int, count: int) -> np.n
         at = np.arange(start, start + count) - x.argmax()
         floor = np.maximum(floor, x.max() * y.take(at, mode="clip") * ((at >= 0) & (at < len(y))))
     return floor
+
+
+def _add_without_decay(
+    a: np.ndarray, b: np.ndarray, start: int, wanted: np.ndarray, floor: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Add the terms that an FFT finds well once a[j] and b[j] are multiplied by ρʲ; say which are left.
+
+    That multiplies term i by ρⁱ. On each side of the peak, ρ brings the furthest term up to it.
+    """
+    logs, known = np.log2(floor), np.flatnonzero(wanted & (floor > _DOUBLE.tiny))
+    peak, window = logs.argmax(), slice(start, start + len(out))
+    for end in {*known[known < peak][:1], *known[known > peak][-1:]}:
+        rate = exact_rates((logs[peak] - logs[end]) / (end - peak))
+        scaled, back = [], -rate * np.arange(start, start + len(out))
+        for x in (a, b):
+            bits = rate * np.arange(len(x))
+            top = peak_bits(x, bits)
+            scaled.append(times_exp2(x, bits - top)[None])
+            back += top
+        sizes = _circular(*map(abs, scaled), start, len(out))
+        least = _SMALL_IN_PIECE * sizes.max()
+        found = wanted & ((sizes[window] >= least) | (logs - back >= np.log2(least)))
+        if found.any():
+            out[found] += times_exp2(_circular(*scaled, start, len(out))[window][found], back[found])
+            wanted = wanted & ~found
+    return wanted
 
 
 def _add_in_pieces(

@@ -9,41 +9,17 @@ side and decays no faster than before on the other, so nothing overflows or is l
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted
+from nbops._core import Array
 from nbops.linalg._convolution import nonzero_span
 from nbops.linalg._cpu.winding import count_zeros_inside
+from nbops.linalg._exp2 import MOST_BITS, exact_rates, peak_bits, times_exp2
 
 # Growth by so many bits over the whole matrix is let be.
 _HARMLESS_BITS = 2
-# No two doubles are further apart than so many bits.
-_MOST_BITS = 2100
-# Rates are multiples of this, so that their products with offsets are exact.
-_GRAIN = 2.0**-26
 # Beside a largest coefficient of 1, this cannot move the symbol.
 _NEGLIGIBLE = 2.0**-70
 # Samples of the symbol for each row of the matrix: neighbours are then closer than the rate is needed.
 _SAMPLES = 8
-
-
-def _cpu(x: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    whole = np.floor(bits)
-    powers, x = whole.clip(-_MOST_BITS, _MOST_BITS).astype(np.int32) + 1, x * np.exp2(bits - whole - 1)
-    with np.errstate(over="ignore"):
-        for part in (x.real, x.imag) if x.dtype.kind == "c" else (x,):
-            np.ldexp(part, powers, out=part)
-    return x
-
-
-def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, bits: Array) -> Gradients:
-    return times_exp2(g, bits), None
-
-
-def _result(x: Array, bits: Array) -> Spec:
-    return Spec(np.broadcast_shapes(x.shape, bits.shape), np.result_type(x.dtype, bits.dtype))
-
-
-#: `times_exp2(x, bits)` is x · 2^bits for constant `bits`, where the power alone may be out of range.
-times_exp2 = Op("times_exp2", _cpu, _adjoint, _result, "batched", "inputs")
 
 
 def diagonal_bits(rates: Array, n: int) -> Array:
@@ -60,12 +36,12 @@ def growth_rates(diagonals: np.ndarray) -> np.ndarray:
     for sign in (1, -1) if symbols.size else ():
         low = np.full(len(symbols), _HARMLESS_BITS / n)
         grows = (rates == 0) & (sign * _winding_numbers(symbols, offsets, sign * low, n) < 0)
-        low, high = low[grows], np.full(np.count_nonzero(grows), float(_MOST_BITS))
+        low, high = low[grows], np.full(np.count_nonzero(grows), float(MOST_BITS))
         while (wide := high - low > 0.5 / n).any():
             middle = np.sqrt(low * high)
             short = sign * _winding_numbers(symbols[grows], offsets, sign * middle, n) < 0
             low, high = np.where(wide & short, middle, low), np.where(wide & ~short, middle, high)
-        rates[grows] = sign * np.ceil(high / _GRAIN) * _GRAIN
+        rates[grows] = sign * exact_rates(high)
     return rates
 
 
@@ -83,9 +59,3 @@ def _winding_numbers(symbols: np.ndarray, offsets: np.ndarray, rates: np.ndarray
         values = fft(symbols, next_fast_len(_SAMPLES * n))  # clockwise
         counts = np.rint(np.angle(np.roll(values, 1, axis=-1) * values.conj()).sum(axis=-1) / (2 * np.pi))
     return counts + offsets[first]
-
-
-def peak_bits(x: np.ndarray, bits: np.ndarray) -> np.ndarray:
-    """The exponent of the largest of x · 2^bits along the last axis, which is kept. It is 0 for zeros."""
-    peaks = np.where(x == 0, -np.inf, np.frexp(abs(x))[1] + bits).max(axis=-1, keepdims=True)
-    return np.where(peaks == -np.inf, 0, np.floor(peaks))

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbops._jit import stop_if_abandoned
 from nbops.linalg._cpu.banded import PACK, eliminate, substitute
-from nbops.linalg._diagonal_scaling import peak_bits, times_exp2
+from nbops.linalg._exp2 import peak_bits, times_exp2
 from nbops.linalg._toeplitz_survey import surveyed
 
 # Up to this many diagonals, and this much work in a column, LU is as fast as Levinson's method at any order.

@@ -9,7 +9,8 @@ import numpy as np
 
 from nbops.linalg._cpu.survey import FINITE, HERMITIAN
 from nbops.linalg._determinant import slogdet
-from nbops.linalg._diagonal_scaling import diagonal_bits, growth_rates, peak_bits, times_exp2
+from nbops.linalg._diagonal_scaling import diagonal_bits, growth_rates
+from nbops.linalg._exp2 import peak_bits, times_exp2
 from nbops.linalg._levinson import levinson_factors
 from nbops.linalg._schur import definite_logarithms, logarithms_from_reflections
 from nbops.linalg._structured import ILL_CONDITIONED, SINGULAR, slogdet_of_pivots

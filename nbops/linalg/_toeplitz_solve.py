@@ -20,7 +20,8 @@ from nbops._core import (
 from nbops.linalg import _toeplitz_methods as methods
 from nbops.linalg._convolution import convolve
 from nbops.linalg._dense_checks import working_dtype
-from nbops.linalg._diagonal_scaling import diagonal_bits, times_exp2
+from nbops.linalg._diagonal_scaling import diagonal_bits
+from nbops.linalg._exp2 import times_exp2
 from nbops.linalg._solve import inverse
 from nbops.linalg._solve import solve as dense_solve
 from nbops.linalg._structured import padded, slogdet_op, solve_op

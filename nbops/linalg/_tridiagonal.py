@@ -27,7 +27,7 @@ from nbops._jit.simd.packs import PACK_BYTES
 from nbops.linalg._cpu import tridiagonal as loops
 from nbops.linalg._cpu.recurrence import recur
 from nbops.linalg._dense_checks import in_double, working_dtype
-from nbops.linalg._diagonal_scaling import peak_bits, times_exp2
+from nbops.linalg._exp2 import peak_bits, times_exp2
 from nbops.linalg._structured import (
     as_columns,
     padded,
