@@ -174,11 +174,12 @@ def _add_without_decay(
             top = peak_bits(x, bits)
             scaled.append(times_exp2(x, bits - top)[None])
             back += top
-        sizes = _circular(*map(abs, scaled), start, len(out))
+        sizes = _circular(abs(scaled[0]), abs(scaled[1]), start, len(out))
         least = _SMALL_IN_PIECE * sizes.max()
         found = wanted & ((sizes[window] >= least) | (logs - back >= np.log2(least)))
         if found.any():
-            out[found] += times_exp2(_circular(*scaled, start, len(out))[window][found], back[found])
+            terms = _circular(scaled[0], scaled[1], start, len(out))[window]
+            out[found] += times_exp2(terms[found], back[found])
             wanted = wanted & ~found
     return wanted
 

@@ -34,27 +34,30 @@ def sound_factors(
     if n <= SMALL or backend is not _dense_backend or not _may_have_faded(a):
         return factors, None
     a = kernel_input(unrepeated(a, a.ndim - 2), dtype)
-    batch, kind = a.shape[:-2], lopsided.classify(a.reshape(-1, n, n))
-    if kind == lopsided.ORDINARY:
+    batch, triangular = a.shape[:-2], np.empty(a.shape[:-2], bool)
+    if not lopsided.count_lopsided(a.reshape(-1, n, n), triangular.ravel()):
         return factors, None
-    if kind == lopsided.LOWER_TRIANGULAR:  # reversed, it is its own U
+    # Reversed, a lower triangular matrix is its own U.
+    triangles = np.count_nonzero(triangular)
+    if triangles == triangular.size:
         no_exchanges = np.arange(n, dtype=np.int32) + np.zeros((*batch, 1), np.int32)
-        return (a[..., ::-1, ::-1].copy(), no_exchanges), np.ones(batch, bool)
+        return (a[..., ::-1, ::-1].copy(), no_exchanges), triangular
     lu, pivots = (x[tuple(map(slice, batch))] for x in factors) if factors else _factor(a)
     scales, count = _pivot_scales(lu)
-    if not count:
+    if not (count or triangles):
         return (lu, pivots), None
 
-    # If the only row that shrank has cancelled exactly, the matrix is singular.
+    # If every row that shrank has cancelled exactly, the matrix is singular.
     shrunk = scales < SHRUNK
     cancelled = shrunk & (scales > _TINY) & (lu.diagonal(0, -2, -1) == 0)
-    suspect = np.asarray(shrunk.sum(axis=-1) > cancelled.any(axis=-1))
+    suspect = np.asarray((shrunk.sum(axis=-1) > cancelled.sum(axis=-1)) | triangular)
     other = _factor(a[suspect][:, ::-1, ::-1])
     least, other_least = scales[suspect].min(axis=-1), _pivot_scales(other[0])[0].min(axis=-1)
-    better = SHRUNK * other_least > least
+    better = (SHRUNK * other_least > least) | triangular[suspect]
     lu, pivots, is_reversed, underflows = lu.copy("K"), pivots.copy(), suspect.copy(), suspect.copy()
     is_reversed[suspect], underflows[suspect] = better, np.where(better, other_least, least) < _TINY
     lu[is_reversed], pivots[is_reversed] = other[0][better], other[1][better]
+    underflows &= ~triangular
     kept = lu[underflows]
     kept[((kept != 0) & (abs(kept) < _TINY)).any(axis=(1, 2))] = np.nan
     lu[underflows] = kept

@@ -24,13 +24,15 @@ _MOST_WORK, _MOST_NUMBERS = 2**33, 2**24
 _KEPT_NUMBERS = 2**19
 
 
-def is_narrow(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+def is_narrow(widths: np.ndarray) -> np.ndarray:
+    """For the bandwidths below and above, (2, members)."""
+    below, above = widths[0], widths[1]
     width = below + above + 1
     return (width <= _NARROW_WIDTH) & ((np.minimum(below, above) + 1) * width <= _NARROW_WORK)
 
 
-def is_affordable(below: np.ndarray, above: np.ndarray, n: int) -> np.ndarray:
-    rows, width = np.minimum(below, above) + 1.0, below + above + 1
+def is_affordable(widths: np.ndarray, n: int) -> np.ndarray:
+    rows, width = widths.min(axis=0) + 1.0, widths.sum(axis=0) + 1
     return (n * rows * width <= min(_MOST_WORK, _ALWAYS_WORK + _WORK_PER_ELEMENT * n * n)) & (
         2 * width * np.sqrt(n * rows) <= _MOST_NUMBERS
     )

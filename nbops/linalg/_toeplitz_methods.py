@@ -61,7 +61,7 @@ def factor(diagonals: np.ndarray) -> np.ndarray:
     diagonals, n = normalised(diagonals)[0], (diagonals.shape[-1] + 1) // 2
     factors = np.zeros((len(diagonals), FACTOR_ROWS, n), diagonals.dtype)
     widths, (finite, _, lopsided, decays) = surveyed(diagonals)
-    plan, banded = factors[:, PLAN].real, finite & is_narrow(widths[0], widths[1])
+    plan, banded = factors[:, PLAN].real, finite & is_narrow(widths)
     if np.count_nonzero(wide := ~banded):
         some = _those(wide)
         factors[some, :PLAN] = levinson_factors(diagonals[some])
@@ -70,11 +70,11 @@ def factor(diagonals: np.ndarray) -> np.ndarray:
     if np.count_nonzero(lopsided):
         plan[lopsided, RATE] = growth_rates(diagonals[lopsided])
         plan[:, DIRECTION], grows = np.sign(plan[:, RATE]), plan[:, RATE] != 0
-        banded |= grows & is_affordable(*widths, n)
+        banded |= grows & is_affordable(widths, n)
         if (scaled := grows & ~banded).any():
             factors[scaled, :PLAN] = levinson_factors(_scaled(diagonals[scaled], plan[scaled, RATE])[0])
     if np.count_nonzero(decays):
-        plan[decays & is_affordable(*widths, n) & (widths.min(axis=0) <= _ONE_SIDED), ROUTE] = LU_IF_GRADED
+        plan[decays & is_affordable(widths, n) & (widths.min(axis=0) <= _ONE_SIDED), ROUTE] = LU_IF_GRADED
     plan[banded, ROUTE] = LU
     return factors
 
@@ -101,7 +101,10 @@ def solve_rows(diagonals: np.ndarray, factors: np.ndarray, rows: np.ndarray) -> 
         some = _those(banded)
         sides = rows[some] * (1 / unit[some, None])
         x[some], pivots = band_solve(diagonals[some], rates[some], directions[some], sides)
-        failures[some] = SINGULAR * ~pivots.all(axis=-1)
+        causes = np.where(
+            _may_underflow(surveyed(diagonals[some])[0], rates[some]), ILL_CONDITIONED, SINGULAR
+        )
+        failures[some] = causes * ~pivots.all(axis=-1)
         x[~np.isfinite(rows).all(axis=-1)] = np.nan
     return x, failures
 
@@ -153,6 +156,7 @@ def determinants(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray
         no_rows = np.empty((np.count_nonzero(some), 0, n), diagonals.dtype)
         _, pivots = band_solve(diagonals[some], rates[some], directions[some], no_rows)
         sign[some], logarithm[some] = slogdet_of_pivots(pivots)
+        banded &= ~(some & (sign == 0) & _may_underflow(widths, rates))
     for member in np.flatnonzero(pending & ~triangular & ~banded):
         broke_down = not factors[member, PIVOTS].all()
         sign[member], logarithm[member] = slogdet_pivoted(diagonals[member], broke_down)
@@ -203,6 +207,11 @@ def _replace_if_definite(
     found[tried] = definite = np.isfinite(values)
     sign[found], logarithm[found] = signs[definite] ** n, values[definite]
     return found
+
+
+def _may_underflow(widths: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Where a zero pivot of banded LU proves nothing: a wide band may stay ill conditioned at every rate."""
+    return (rates != 0) & ~is_narrow(widths)
 
 
 def _those(mask: np.ndarray) -> np.ndarray | slice:

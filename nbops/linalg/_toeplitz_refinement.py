@@ -160,7 +160,7 @@ def slogdet_pivoted(diagonals: np.ndarray, broke_down: bool) -> tuple[np.ndarray
 def _last_resort(diagonals: np.ndarray, rows: np.ndarray) -> tuple[Any, Any, Any]:
     """x, the sign and the logarithm for a large matrix that is singular to working precision, or NaN."""
     n = rows.shape[-1]
-    if is_affordable(*surveyed(diagonals)[0], n):
+    if is_affordable(surveyed(diagonals)[0], n):
         x, pivots = band_solve(diagonals[None], np.zeros(1), np.zeros(1), rows[None])
         return x[0], *slogdet_of_pivots(pivots[0])
     # Rows that repeat the first, but perhaps for their sign, prove it singular.

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import solve_triangular
 from scipy.ndimage import maximum_filter1d
 
 import nbops
@@ -219,3 +220,37 @@ def test_a_written_out_band_that_underflows_from_either_end_is_nan():
     a[150:, 150:] = a[150:, 150:].T.copy()
     assert np.isnan(linalg.slogdet(a)).all()
     assert_allclose(Tridiagonal.from_dense(a).slogdet(), (1, 301 * np.log(1.5)))
+
+
+def test_a_wide_band_whose_pivot_underflows_is_not_singular():
+    """Taking half of each row from the next leaves a triangle with the diagonal 1, -1/4, -1/4, ..."""
+    n = 600
+    operator = Toeplitz(*to_order((0.5 ** LAG[:n], [1, 2.5]), n))
+    assert_allclose(operator.slogdet(), (-1, (n - 1) * np.log(0.25)), rtol=1e-14)
+    with pytest.raises(LinAlgError, match="Ill-conditioned matrix"):
+        operator.solve(np.ones(n))
+
+
+@pytest.mark.parametrize(
+    "band", [([-2, 1, 1, 3], [-2, -1]), ([0.1, -0.46, -0.44, 1.34], [0.1, -0.23, -0.125])]
+)
+def test_a_written_out_band_whose_last_pivot_cancels(band):
+    point, b = to_order(band, 225), np.cos(LAG[:225, None] ** 2)
+    a, (sign, logarithm, x) = dense_toeplitz(*point), toeplitz_by_elimination(*point, b)
+    assert_allclose(linalg.slogdet(a), (sign, logarithm), rtol=1e-12)
+    assert_allclose(linalg.solve(a, b), x, rtol=0, atol=1e-10 * abs(x).max())
+
+
+@pytest.mark.parametrize("n", [50, 450])
+def test_a_lower_triangle_is_solved_by_substitution(n):
+    rng = np.random.default_rng(0)
+    lower, b = np.tril(rng.normal(size=(n, n)), -1) + np.diag(rng.uniform(1, 2, n)), rng.normal(size=n)
+    for a in (lower, np.asfortranarray(lower), np.stack((lower, lower.T))):
+        assert_allclose(linalg.slogdet(a).logabsdet, np.log(lower.diagonal()).sum(), rtol=1e-14)
+        assert_each_is_right(linalg.solve(a, b).ravel()[:n], solve_triangular(lower, b, lower=True))
+        gradient = nbops.grad(lambda a: linalg.slogdet(a).logabsdet.sum())(a)
+        assert_allclose(gradient.diagonal(0, -2, -1) * lower.diagonal(), 1)
+    lower[7, 7] = 0
+    assert tuple(linalg.slogdet(lower)) == (0, -np.inf)
+    lower[7, 7], lower[9, 3] = 1, np.nan
+    assert np.isnan(linalg.slogdet(lower)).all()

@@ -87,7 +87,7 @@ def test_rectangular_products(m, n):
 LAG = np.arange(3000)
 #: Signals of one sign, so that NumPy's direct sums are right in each element.
 SIGNALS = {
-    "level": 2 + np.sin(LAG**2),
+    "steady": 2 + np.sin(LAG**2),
     "narrow": np.pad([1.0, 2, 3], (0, len(LAG) - 3)),
     "decaying": 0.97**LAG,
     "growing": 1.05**LAG,

@@ -129,6 +129,7 @@ def test_levinson_needs_no_refinement_on_easy_matrices(dtype, first_leap, monkey
         inverse = _levinson.levinson_solver(factors)(np.eye(n, dtype=dtype)[None]).mT
         assert_allclose(inverse, np.linalg.inv(a), atol=1e-13)
         assert_allclose(factors[:, 2].prod(axis=1), np.linalg.det(a), rtol=1e-12)
+        assert_allclose((1 - factors[:, 3]).cumprod(axis=1), factors[:, 2], rtol=1e-13)
 
 
 def test_pivoting_needs_no_refinement_and_can_be_resumed(monkeypatch):
@@ -237,12 +238,39 @@ def test_determinant_of_a_covariance_with_little_noise(name, noise, steps, monke
     """Powers of i on the diagonals are a similarity that rounds nothing."""
     monkeypatch.setattr(_schur, "_STEPS_PER_CALL", steps)
     monkeypatch.setattr(_schur, "_DOUBLED_ELEMENTS", 0)
+    monkeypatch.setattr(_toeplitz_methods, "_SCHUR_ELEMENTS", 0)
     lag = np.arange(301)
     column = COVARIANCES[name](lag) + noise * (lag == 0)
     expected, eigenvalues = definite_logarithm(column), np.linalg.eigvalsh(dense_toeplitz(column))
     budget = 5 * EPS * (eigenvalues[-1] / eigenvalues[0] + abs(expected))
     for factor, sign in ((1, 1), (-1, -1), (np.array([1, 1j, -1, -1j])[lag % 4], 1)):
         assert_allclose(Toeplitz(factor * column).slogdet(), (sign, expected), rtol=0, atol=budget)
+
+
+@pytest.mark.parametrize("n", [4, 20, 128, 300, 600])
+@pytest.mark.parametrize(
+    "kernel",
+    [lambda lag: 1 / (1 + lag), lambda lag: 0.5**lag, lambda lag: 0.7 * (lag == len(lag) // 2) + (lag == 0)],
+    ids=["harmonic", "autoregressive", "seasonal"],
+)
+def test_a_determinant_near_one_keeps_its_digits(kernel, n):
+    """The budget is then far less than the n eps that rounding each pivot would cost."""
+    lag = np.arange(n)
+    column = kernel(lag) + 1.0 * (lag == 0)
+    eigenvalues = np.linalg.eigvalsh(dense_toeplitz(column))
+    column /= np.exp(np.log(eigenvalues).mean())
+    columns = column * np.array([lag**0, -(lag**0), np.array([1, 1j, -1, -1j])[lag % 4]])
+    expected, budget = definite_logarithm(column), 5 * EPS * eigenvalues[-1] / eigenvalues[0]
+    for given in (column, columns):
+        sign, logarithm = Toeplitz(given).slogdet()
+        assert_array_equal(sign, 1)
+        assert_allclose(logarithm, expected, rtol=0, atol=budget)
+
+
+@pytest.mark.parametrize("n", [7, 100, 300])
+def test_a_semidefinite_matrix_is_singular(n):
+    assert tuple(Toeplitz(np.resize([3, 0, 0], n)).slogdet()) == (0, -np.inf)
+    assert tuple(Toeplitz(np.resize([6, 3, -3, -6, -3, 3], n)).slogdet()) == (0, -np.inf)
 
 
 def test_determinant_of_a_complex_covariance_beside_an_indefinite_matrix():

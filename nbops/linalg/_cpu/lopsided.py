@@ -4,8 +4,6 @@ import numpy as np
 
 from nbops._jit import inline, kernel
 
-#: The classes of a batch.
-LOWER_TRIANGULAR, LOPSIDED, ORDINARY = range(3)
 #: A corner has faded if it is this small beside the first column. A random one has once in 30,000 times.
 FADED = 2.0**-16
 #: A row that has shrunk by this much may have cost three digits.
@@ -14,7 +12,7 @@ SHRUNK = 2.0**-10
 
 @inline
 def _is_lopsided(a: np.ndarray) -> bool:
-    """Whether it fades toward its top right corner, and one of three columns is not symmetric or dominant."""
+    """Whether it fades toward its top right, and one of three columns is neither symmetric nor dominant."""
     n = len(a)
     if not abs(a[0, n - 1]) <= FADED * abs(a[0, 0]) + FADED * abs(a[1, 0]):
         return False
@@ -40,20 +38,21 @@ def _is_finite_and_lower(a: np.ndarray) -> bool:
 
 
 @kernel
-def classify(a: np.ndarray) -> int:
-    """For (members, n, n): `ORDINARY` if none is lopsided, and otherwise whether all are triangular."""
-    any_lopsided, all_lower = False, True
+def count_lopsided(a: np.ndarray, triangular: np.ndarray) -> int:
+    """For (members, n, n). Those of them that are lower triangular are marked."""
+    count = 0
     for member in range(len(a)):
-        any_lopsided = any_lopsided or _is_lopsided(a[member])
-    for member in range(len(a) if any_lopsided else 0):
-        all_lower = all_lower and _is_finite_and_lower(a[member])
-    return ORDINARY if not any_lopsided else LOWER_TRIANGULAR if all_lower else LOPSIDED
+        is_lopsided = _is_lopsided(a[member])
+        triangular[member] = is_lopsided and _is_finite_and_lower(a[member])
+        count += is_lopsided
+    return count
 
 
 @kernel
 def pivot_scales(lu: np.ndarray, scales: np.ndarray) -> int:
-    """The diagonal of |L| |U| over its largest, in which a pivot that cancelled is not small.
+    """The diagonal of |L| |U| over its largest: how far each row has shrunk.
 
+    A pivot that cancels without vanishing counts too, as 1 / `SHRUNK` times its size if that is less.
     The packed factors, (members, n, n), may be transposed. A member with no small pivot gets ones.
     It returns how many scales are under `SHRUNK`.
     """
@@ -70,6 +69,7 @@ def pivot_scales(lu: np.ndarray, scales: np.ndarray) -> int:
                     own[i] += abs(a[i, j]) * abs(a[j, i])
             most = max(most, own[i])
         for i in range(n):
-            own[i] = 1.0 if is_even else own[i] / most
+            size = min(own[i], abs(a[i, i]) / SHRUNK) if a[i, i] != 0 else own[i]
+            own[i] = 1.0 if is_even else size / most
             count += own[i] < SHRUNK
     return count
