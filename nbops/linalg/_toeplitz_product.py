@@ -64,7 +64,7 @@ def toeplitz_arguments(
     x, is_vector = as_columns(function, x, name, shape)
     working_dtype(function, diagonals.dtype, x.dtype)
     if check_finite:
-        for label, array in (("c", c), ("r", r), (name, x)):
+        for label, array in (("c", c), (name, x)) if r is c else (("c", c), ("r", r), (name, x)):
             if np.count_nonzero(np.isfinite(untraced(array))) < array.size:
                 raise ValueError(f"{label} must not contain infs or NaNs")
     return diagonals, x, is_vector, shape

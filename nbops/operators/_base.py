@@ -42,7 +42,7 @@ class LinearOperator(Holder, ABC):
         self._parameters, self._core_ndim, self._dtype = parameters, core_ndim, dtype
         shapes = [x.shape for x in parameters]
         self._shape = batch_shape(type(self).__name__, shapes, [core_ndim] * len(shapes)) + matrix_shape
-        self._remembered: dict[Hashable, Array] = {}
+        self._remembered: dict[Hashable, Any] = {}
 
     @property
     def shape(self) -> Shape:
@@ -265,7 +265,7 @@ class LinearOperator(Holder, ABC):
         LinearOperator.__init__(other, parameters, self._core_ndim, self._shape[-2:], self._dtype)
         return other
 
-    def _once(self, key: Hashable, compute: Callable[[], Array]) -> Array:
+    def _once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
         """`compute()`, remembered. Only for operators that own their parameters, which then never change."""
         if key not in self._remembered:
             self._remembered[key] = compute()

@@ -79,7 +79,7 @@ class Toeplitz(LinearOperator):
 
     def _solve(self, b: Array) -> Array:
         refuse_gpu("Toeplitz.solve", self._diagonals, b)
-        if len(self._shape) == 2 and is_for_dense_lu(self._diagonals):
+        if len(self._shape) == 2 and self._once("is dense", lambda: is_for_dense_lu(self._diagonals)):
             return solve(self.to_dense(), b)
         return toeplitz_solve(b, self._diagonals, self._factors())
 
