@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Op, Spec, is_wrapper
+from nbops._array.matmul import product
+from nbops._core import Array, Op, Spec, is_wrapper, quotient, scale
 from nbops.autodiff.box import raw
 from nbops.autodiff.steps import Parts, any_of, each, plain_gradients, push
 from nbops.autodiff.tape import Cotangents, Key, Step, Tape, as_tuple, like
@@ -57,7 +58,7 @@ class Dependence:
         if self._has_stale_factors(step) and any_of(used):
             depends = each(lambda mask, key: mask | self.singular.get(key, False), depends, step.keys)
         # A matrix op reads its factors, which no nudge reaches: there, only a constant is no pole.
-        is_factored = step.op.family == "batched" and not _takes_infinity(step)
+        is_factored = _is_factored(step.op) and not _takes_infinity(step)
 
         def is_pole(slope: Array, nearby: Array, key: Key) -> Array:
             """Unlike an overflow or an infinite constant, a pole is gone nearby."""
@@ -108,6 +109,8 @@ class Dependence:
         is_nudged = step.reads_values and step.op.kink not in ("maximum", "minimum")
         for nearby in self._nearby(step, None) if is_nudged else [step]:
             pushed = push(nearby, sources, place)
+            if step.op in (scale, quotient):  # where a flat zero has won, nothing gets through
+                pushed = each(lambda tangent, g: np.where(g == 0, 0, tangent), pushed, nearby.inputs)
             found = [own if tangent is None else own | (tangent != 0) for own, tangent in zip(found, pushed)]
         return found
 
@@ -124,7 +127,7 @@ class Dependence:
         """Whether a pole's infinity went into a matrix op: no nudge reaches the zeros in its factors."""
         return (
             step.reads_values
-            and step.op.family == "batched"
+            and _is_factored(step.op)
             and any(
                 (np.isinf(raw(x)) & self.singular[key]).any()
                 for key, x in zip(step.keys, step.inputs)
@@ -205,6 +208,10 @@ def at_finite_point(step: Step, mask: Array) -> Array:
         if type(x) is not Spec:
             mask = mask & np.isfinite(raw(x))
     return mask if type(first) is Spec else mask & ~np.isnan(raw(first))
+
+
+def _is_factored(op: Op) -> bool:
+    return op.family == "batched" and op is not product
 
 
 def _takes_infinity(step: Step) -> bool:

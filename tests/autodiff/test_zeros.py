@@ -318,3 +318,12 @@ def test_the_gradient_of_a_product_does_not_leave_the_range_on_the_way(product):
     x = numpy.array([1e300, 2, 1e-200, 1e-200, 1e-50])
     assert_allclose(grad(product)(x), [0, 1e-150, 2e50, 2e50, 2e-100])
     assert_allclose(hessian(product)(x)[1], [0, 0, 1e50, 1e50, 1e-100])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda x: np.log(np.logaddexp(1 / x, 2 * x)), lambda x: np.log(x)[:, None] @ x[-1:]],
+)
+def test_a_masked_infinity_that_goes_through_further_ops_leaves_the_hessian_alone(term):
+    second = hessian(lambda x: np.where(x > 0, term(x), 0).sum() + x @ x)
+    assert_allclose(second(numpy.array([0.0, 2])), [[2, 0], [0, second(numpy.array([2.0]))[0, 0]]])
