@@ -67,20 +67,25 @@ def _scale_adjoint(
 ) -> Gradients:
     # Still linear in g. Masking by where(g == 0) would make the Hessian of a square 0 at its root.
     if not is_ordinary(partial):
-        h, partial = _at_clashes(h, untraced(g) * untraced(partial), g, partial, either)
+        h, partial = _at_clashes(h, untraced(g) * untraced(partial), g, partial, None if either else 0)
     return (
         scale(h, partial, either=either) if wanted[0] else None,
         scale(h, g, either=not wanted[0]) if wanted[1] else None,
     )
 
 
-def _at_clashes(h: Array, product: Array, g: Array, factor: Array, either: bool) -> tuple[Array, Array]:
-    """Where a zero cotangent won, the result is flat. Where nothing did, it has no derivative either."""
+def _at_clashes(
+    h: Array, product: Array, g: Array, factor: Array, vanishing: float | None
+) -> tuple[Array, Array]:
+    """Where a zero cotangent won, the result is flat. Where the slope is 0 and did not win, as it is for a
+    factor whose size is `vanishing`, the result is NaN and has no derivative either."""
     if not (is_device_array(product) or has_nan(product)):
         return h, factor
-    clash, is_zero = np.isnan(product), untraced(g) == 0
-    undefined = clash & ~(is_zero | (either and untraced(factor) == 0))
-    return np.where(clash & is_zero, 0, h), factor + np.where(undefined, np.nan, 0).astype(product.dtype)
+    clash = np.isnan(product)
+    if vanishing is not None:
+        undefined = clash & (abs(untraced(factor)) == vanishing)
+        factor = factor + np.where(undefined, np.nan, 0).astype(product.dtype)
+    return np.where(clash & (untraced(g) == 0), 0, h), factor
 
 
 def _quotient(g: Array, divisor: Array) -> Array:
@@ -90,7 +95,7 @@ def _quotient(g: Array, divisor: Array) -> Array:
 
 def _quotient_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, divisor: Array) -> Gradients:
     if not is_ordinary(divisor):
-        h, divisor = _at_clashes(h, untraced(g) / untraced(divisor), g, divisor, either=False)
+        h, divisor = _at_clashes(h, untraced(g) / untraced(divisor), g, divisor, math.inf)
     of_g = quotient(h, divisor)
     return of_g, scale(-of_g, out) if wanted[1] else None
 

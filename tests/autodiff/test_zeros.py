@@ -327,3 +327,9 @@ def test_the_gradient_of_a_product_does_not_leave_the_range_on_the_way(product):
 def test_a_masked_infinity_that_goes_through_further_ops_leaves_the_hessian_alone(term):
     second = hessian(lambda x: np.where(x > 0, term(x), 0).sum() + x @ x)
     assert_allclose(second(numpy.array([0.0, 2])), [[2, 0], [0, second(numpy.array([2.0]))[0, 0]]])
+
+
+def test_a_result_that_is_not_finite_spoils_only_its_own_row_of_a_jacobian():
+    data = numpy.array([1, numpy.nan, 2, numpy.inf, 3])
+    assert_array_equal(jacobian(lambda t: np.exp(t) * data)(0.0), data)
+    assert_array_equal(jacobian(lambda t: np.log(t) * data)(2.0), data / 2)
