@@ -221,7 +221,8 @@ def _generator(key: Key, stream: int = 0) -> np.random.Generator:
         or (words.astype(np.uint32) != words).any()
     ):
         raise TypeError(f"key must come from nbops.random.key or split, or be a NumPy Generator, not {key!r}")
-    if may_be_in_vmap() and words.any():  # zeros stand for the key in a bridge's dry run
+    # Splitting draws nothing yet, and zeros stand for the key in a bridge's dry run.
+    if not stream and may_be_in_vmap() and words.any():
         check_shared_key()
     seeds = np.random.SeedSequence(words.astype(np.uint32), spawn_key=(stream,))
     return np.random.Generator(np.random.PCG64(seeds))

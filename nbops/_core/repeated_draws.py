@@ -9,6 +9,7 @@ import functools
 import sys
 from typing import Any, NoReturn
 
+_PROXIES = "torch.fx.experimental.proxy_tensor"
 KEY_IS_SHARED = (
     'vmap has randomness="different", but all its members have one key, which gives one draw. '
     "Map `sample` over the rows of nbops.random.split(key, n), or give it a Generator and a tensor"
@@ -26,12 +27,14 @@ def check_generator() -> None:
         _jax_probe().bind()
 
 
-def check_shared_key() -> None:
-    """Raises if a key that no `vmap` maps is asked for different draws."""
+def check_shared_key(key: Any = None) -> None:
+    """Raises if a `vmap` asks for different draws and does not map the key. Pass a key that is a tensor."""
     if may_be_in_vmap() and not sys.modules["torch"].compiler.is_compiling():
+        mapped = 0 if key is None else _mapped_axes(key)
         # A key is not random, so it needs no leave from randomness="error".
         with contextlib.suppress(RuntimeError):
-            if is_mapped(_torch_probe()):
+            probe = _torch_probe() if key is None else _torch_probe() + key.new_zeros((), device="cpu")
+            if _mapped_axes(probe) > mapped:
                 raise TypeError(KEY_IS_SHARED)
 
 
@@ -39,8 +42,8 @@ def torch_draws_differ() -> bool:
     """Whether a `vmap` with randomness="different" is running. Raises where no Generator may be used."""
     torch = sys.modules["torch"]
     is_tracing = _has("torch.jit", "trace") and torch.jit.is_tracing()  # torch 2.16 has no `trace`
-    # The compiler's flag is the whole process's. A fake result shows that it is this thread that exports.
-    if is_tracing or (torch.compiler.is_compiling() and type(_torch_probe()) is not torch.Tensor):
+    # torch.export, make_fx and AOTAutograd all record their graphs in this mode.
+    if is_tracing or (_has(_PROXIES, "get_proxy_mode") and sys.modules[_PROXIES].get_proxy_mode()):
         raise TypeError(
             "a NumPy Generator cannot be exported or traced: every run would give the same draw. "
             "Pass a key, as a tensor, to the function and on to `sample`"
@@ -50,7 +53,7 @@ def torch_draws_differ() -> bool:
             "a NumPy Generator cannot be used in a checkpointed function: the backward pass would get "
             "another draw than the forward one. Pass a key to the function"
         )
-    return may_be_in_vmap() and is_mapped(_torch_probe())
+    return may_be_in_vmap() and _mapped_axes(_torch_probe()) > 0
 
 
 def may_be_in_vmap() -> bool:
@@ -61,9 +64,9 @@ def may_be_in_vmap() -> bool:
     return is_transforming is None or is_transforming()
 
 
-def is_mapped(tensor: Any) -> bool:
-    """Whether a tensor has an axis that `vmap` hides."""
-    return sys.modules["torch"].func.debug_unwrap(tensor).ndim > tensor.ndim
+def _mapped_axes(tensor: Any) -> int:
+    """How many axes of a tensor `vmap` hides."""
+    return sys.modules["torch"].func.debug_unwrap(tensor).ndim - tensor.ndim
 
 
 def _has(module: str, name: str) -> bool:

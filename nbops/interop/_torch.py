@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 
 from nbops._core import Call, Holder, Spec, is_on_gpu, unrepeated
 from nbops._core.foreign import load_bridge
-from nbops._core.repeated_draws import KEY_IS_SHARED, check_shared_key, is_mapped, torch_draws_differ
+from nbops._core.repeated_draws import KEY_IS_SHARED, check_shared_key, torch_draws_differ
 from nbops.interop._dry_run import describe, outline
 from nbops.interop._dynamo import as_constants, from_constants
 from nbops.interop._plan import plan_of, without_out
@@ -63,8 +63,8 @@ def _run(call: Call) -> Any:
     call, out = without_out(call)
     plan, arrays = plan_of(call, _key_from)
     tensors = [_as_tensor(x) for x in arrays]
-    if plan.has_key and not is_mapped(tensors[-1]):
-        check_shared_key()
+    if plan.has_key:
+        check_shared_key(tensors[-1])
     if plan.sized_by:
         (result,) = _Primitive.apply(Program(plan), *tensors)
     else:

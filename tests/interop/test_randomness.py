@@ -93,6 +93,26 @@ def test_one_key_cannot_give_different_draws(draw):
         vmap(draw, randomness="different")(ZEROS)
 
 
+def test_every_torch_vmap_that_asks_for_different_draws_must_map_the_key():
+    keys = torch.tensor(random.split(KEY, 4))
+
+    def draws(randomness):
+        inner = vmap(Normal().sample, randomness="different")
+        return vmap(lambda x: x + inner(keys), randomness=randomness)(ZEROS)
+
+    assert distinct(draws("same")) == 4
+    with pytest.raises(TypeError, match="all its members have one key"):
+        draws("different")
+
+
+def test_a_key_may_be_split_inside_torch_vmap():
+    def draw(i):
+        return Normal().sample(torch.tensor(random.split(KEY, 4), dtype=torch.int64)[i[None]][0])
+
+    draws = vmap(draw, randomness="different")(torch.arange(4))
+    assert_array_equal(draws, [Normal().sample(key) for key in random.split(KEY, 4)])
+
+
 def test_one_key_cannot_give_different_draws_in_a_compiled_vmap():
     draw = vmap(lambda x, key: Normal(x).sample(key), (0, None), randomness="different")
     with pytest.raises(Exception, match="all its members have one key"):
@@ -127,10 +147,13 @@ def test_torch_records_a_key_and_refuses_a_generator():
         def forward(self, x, key=rng):
             return Normal(x).sample(key)
 
+    def traced(model, args):
+        return torch.fx.experimental.proxy_tensor.make_fx(lambda x: model(x))(*args)
+
     first, second = torch.tensor(random.split(KEY))
     exported = torch.export.export(Model(), (ZEROS, first)).module()
     assert_array_equal(exported(ZEROS, second), Normal(ZEROS).sample(second))
-    for record in (torch.export.export, *([torch.jit.trace] if hasattr(torch.jit, "trace") else [])):
+    for record in (torch.export.export, traced, *([torch.jit.trace] if hasattr(torch.jit, "trace") else [])):
         with pytest.raises(TypeError, match="Generator cannot be exported or traced"):
             record(Model(), (ZEROS,))
 
