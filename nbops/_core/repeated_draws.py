@@ -9,7 +9,7 @@ import functools
 import sys
 from typing import Any, NoReturn
 
-_PROXIES = "torch.fx.experimental.proxy_tensor"
+_MAKE_FX = "torch.fx.experimental.proxy_tensor"
 KEY_IS_SHARED = (
     'vmap has randomness="different", but all its members have one key, which gives one draw. '
     "Map `sample` over the rows of nbops.random.split(key, n), or give it a Generator and a tensor"
@@ -41,17 +41,15 @@ def check_shared_key(key: Any = None) -> None:
 def torch_draws_differ() -> bool:
     """Whether a `vmap` with randomness="different" is running. Raises where no Generator may be used."""
     torch = sys.modules["torch"]
-    is_tracing = _has("torch.jit", "trace") and torch.jit.is_tracing()  # torch 2.16 has no `trace`
-    # torch.export, make_fx and AOTAutograd all record their graphs in this mode.
-    if is_tracing or (_has(_PROXIES, "get_proxy_mode") and sys.modules[_PROXIES].get_proxy_mode()):
+    if _torch_records_a_graph():
         raise TypeError(
             "a NumPy Generator cannot be exported or traced: every run would give the same draw. "
             "Pass a key, as a tensor, to the function and on to `sample`"
         )
     if torch.is_grad_enabled() and _torch_passes().is_bw:
         raise TypeError(
-            "a NumPy Generator cannot be used in a checkpointed function: the backward pass would get "
-            "another draw than the forward one. Pass a key to the function"
+            "a NumPy Generator cannot be used in a checkpointed function, nor in any backward pass that "
+            "records a graph: it would get another draw than the forward pass. Pass a key to the function"
         )
     return may_be_in_vmap() and _mapped_axes(_torch_probe()) > 0
 
@@ -62,6 +60,16 @@ def may_be_in_vmap() -> bool:
         return False
     is_transforming = getattr(sys.modules["torch"]._C, "_are_functorch_transforms_active", None)
     return is_transforming is None or is_transforming()
+
+
+def _torch_records_a_graph() -> bool:
+    torch = sys.modules["torch"]
+    if _has("torch.jit", "trace") and torch.jit.is_tracing():  # torch 2.16 has no `trace`
+        return True
+    if torch.compiler.is_compiling():
+        # That flag and export's mode are the whole process's. A fake result shows that this thread exports.
+        return type(_torch_probe()) is not torch.Tensor
+    return _has(_MAKE_FX, "get_proxy_mode") and sys.modules[_MAKE_FX].get_proxy_mode() is not None
 
 
 def _mapped_axes(tensor: Any) -> int:

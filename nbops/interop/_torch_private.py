@@ -40,7 +40,7 @@ def operator_is_on_the_left() -> bool | None:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         match frame.f_locals if frame.f_code is _TRACE_BUILTIN else None:
-            case {"key": (operator.matmul, type() as left, type()), "args": operands}:
+            case {"key": (operator.matmul | operator.imatmul, type() as left, type()), "args": operands}:
                 if any(isinstance(getattr(x, "value", None), Holder) for x in operands):
                     return not issubclass(left, _TRACED_ARRAY)
                 break

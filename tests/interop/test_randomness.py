@@ -1,5 +1,7 @@
 """Where a library runs a function's Python once for many results, the draws differ or the call raises."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -156,6 +158,15 @@ def test_torch_records_a_key_and_refuses_a_generator():
     for record in (torch.export.export, traced, *([torch.jit.trace] if hasattr(torch.jit, "trace") else [])):
         with pytest.raises(TypeError, match="Generator cannot be exported or traced"):
             record(Model(), (ZEROS,))
+
+
+def test_another_thread_may_draw_during_an_export():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            with ThreadPoolExecutor(1) as pool:
+                return x + float(pool.submit(random.normal, np.random.default_rng(0)).result())
+
+    assert_array_equal(torch.export.export(Model(), (ZEROS,)).module()(ZEROS), Model()(ZEROS))
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

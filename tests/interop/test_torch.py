@@ -203,6 +203,16 @@ def test_both_sides_of_a_product_are_exported(strict):
     assert (left.tolist(), right.tolist()) == ([501, 20], [101, 60])
 
 
+def test_both_sides_of_an_augmented_product_compile():
+    def product(left, right):
+        left @= right
+        return left
+
+    operator, x = operators.Toeplitz([1.0, 2.0], [1.0, 5.0]), tensor([1.0, 10.0])
+    left, right = compiled(lambda x: (product(operator, x), product(x.clone(), operator)))(x)
+    assert (left.tolist(), right.tolist()) == ([51, 12], [21, 15])
+
+
 def test_products_under_a_function_mode_and_inside_another_product():
     operator, x = operators.Toeplitz([1.0, 2.0], [1.0, 5.0]), tensor([[0.5, 0.25], [2.0, 3.0]])
     dense = torch.as_tensor(operator.to_dense())
