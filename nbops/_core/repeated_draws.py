@@ -66,10 +66,9 @@ def _torch_records_a_graph() -> bool:
     torch = sys.modules["torch"]
     if _has("torch.jit", "trace") and torch.jit.is_tracing():  # torch 2.16 has no `trace`
         return True
-    if torch.compiler.is_compiling():
-        # That flag and export's mode are the whole process's. A fake result shows that this thread exports.
-        return type(_torch_probe()) is not torch.Tensor
-    return _has(_MAKE_FX, "get_proxy_mode") and sys.modules[_MAKE_FX].get_proxy_mode() is not None
+    # torch.export records by make_fx, in a mode that the whole process sees. A function mode is a thread's.
+    is_recording = _has(_MAKE_FX, "get_proxy_mode") and sys.modules[_MAKE_FX].get_proxy_mode() is not None
+    return is_recording and torch.overrides.has_torch_function((_torch_probe(),))
 
 
 def _mapped_axes(tensor: Any) -> int:
