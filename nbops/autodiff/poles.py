@@ -60,12 +60,12 @@ class Pullback:
         return self._without_derivative_at_nan(found, seeds) if poles else found
 
     def _without_derivative_at_nan(self, found: Cotangents, seeds: Cotangents) -> Cotangents:
-        """The next derivative of a NaN is NaN too, whatever zeros lie on the outer tapes."""
+        """Every further derivative of a NaN is NaN too, whatever zeros lie on the outer tapes."""
         constants = (
             x for step in self._tape.named_steps() for key, x in zip(step.keys, step.inputs) if key is None
         )
         values: list[Array] = [*seeds.values(), *self._tape.arguments.values(), *constants]
-        undefined = sum(x.sum().real for x in values if is_wrapper(x)) * np.nan
+        undefined = np.exp(sum(x.sum().real for x in values if is_wrapper(x)) * np.nan)
         return {key: np.where(np.isnan(g), undefined, g).astype(g.dtype) for key, g in found.items()}
 
     def _may_move(self, steps: list[Step], suspects: dict[Any, Array]) -> bool:

@@ -85,6 +85,19 @@ def test_a_pole_of_the_second_order_alone():
     assert numpy.isnan(grad(lambda y: grad(lambda x: y * np.sqrt(x) * np.sqrt(x))(0.0))(0.0))
 
 
+@pytest.mark.parametrize(
+    "cube",
+    [
+        lambda v: np.sqrt(v) ** 6,
+        lambda v: (v**1.5) ** 2,
+        lambda v: v**2.5 * np.sqrt(v),
+        lambda v: (v**2.5) ** 1.2,
+    ],
+)
+def test_a_third_derivative_at_a_pole(cube):
+    assert not numpy.isfinite(grad(grad(grad(cube)))(0.0))
+
+
 def test_a_fit_of_a_mixture_weight_does_not_report_success_on_its_bound():
     def loss(w):
         return -np.logaddexp(np.log(w[0]) + 1, np.log1p(-w[0]))
