@@ -301,8 +301,16 @@ def _gradient(found: dict[Key, Array], key: Key, spec: Spec, place: Array) -> Ar
     if key not in found:
         found[key] = np.zeros_like(place, spec.dtype, shape=spec.shape)
     held: list[Any] = [moved(found.pop(key), place), object()]
+    if _is_whole_view(held[0]):  # as `scale` gives for the cotangent of a sum
+        held[0] = held[0].base
     gradient = held[0] if _is_unshared(held) else held[0].copy()
     return gradient if spec.shape else gradient[()]
+
+
+def _is_whole_view(x: Array) -> bool:
+    if type(x) is not np.ndarray or type(base := x.base) is not np.ndarray:
+        return False
+    return base.flags.owndata and (base.shape, base.strides, base.dtype) == (x.shape, x.strides, x.dtype)
 
 
 def _is_unshared(held: list[Any]) -> bool:
