@@ -57,13 +57,13 @@ class Pullback:
             return found
         careful = functools.partial(_careful, dependence, poles, mends)
         found = self._tape.pull(seeds.copy(), _with_adjoint(steps, careful))
-        return self._without_derivative_at_nan(found, seeds) if poles else found
+        return self._without_derivative_at_nan(found, seeds, steps) if poles else found
 
-    def _without_derivative_at_nan(self, found: Cotangents, seeds: Cotangents) -> Cotangents:
+    def _without_derivative_at_nan(
+        self, found: Cotangents, seeds: Cotangents, steps: list[Step]
+    ) -> Cotangents:
         """Every further derivative of a NaN is NaN too, whatever zeros lie on the outer tapes."""
-        constants = (
-            x for step in self._tape.named_steps() for key, x in zip(step.keys, step.inputs) if key is None
-        )
+        constants = (x for step in steps for key, x in zip(step.keys, step.inputs) if key is None)
         values: list[Array] = [*seeds.values(), *self._tape.arguments.values(), *constants]
         undefined = np.exp(sum(x.sum().real for x in values if is_wrapper(x)) * np.nan)
         return {key: np.where(np.isnan(g), undefined, g).astype(g.dtype) for key, g in found.items()}

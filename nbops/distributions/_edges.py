@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbops._array.cotangent import with_value
 from nbops._core import Array, untraced
 from nbops.distributions._arrays import anywhere, is_traced, patched, where
 from nbops.special._monomial import monomial
@@ -42,7 +43,7 @@ class Edge(NamedTuple):
         log_rest = self.log_prob(anchor, *others) - power * np.log(anchor / unit)
         log_rest = log_rest + exponent * np.log1p((anchor - t) / (pole - anchor))
         product = monomial(np.exp(log_rest), t / unit, power)
-        return prob + (product - untraced(product))
+        return with_value(product, prob)
 
 
 def _unit(pole: Array, exponent: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._array.cotangent import with_value
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
 from nbops.distributions._arrays import anywhere, is_traced, patched, possibly, where
 from nbops.distributions._base import parameter
@@ -98,7 +99,7 @@ def _as_power_law(log_prob: Array, x: Array, df: Array, loc: Array, scale: Array
     half_distance = abs(x / 2 - loc / 2)
     log_kernel = np.log(half_distance) + math.log(2) + np.log1p(df * (scale / 2 / half_distance) ** 2) / 2
     apart = df * (np.log(scale) + np.log(df) / 2) - betaln(df / 2, 0.5) - (df + 1) * log_kernel
-    return log_prob + (apart - untraced(apart))
+    return with_value(apart, log_prob)
 
 
 def _cdf(z: Array, df: Array, log: bool) -> Array:
