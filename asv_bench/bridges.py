@@ -13,7 +13,7 @@ import torch
 
 from asv_bench import page
 from asv_bench.timing import seconds_of, three_digits
-from nbops._jit import single_threaded
+from nbops._backend import single_threaded
 from nbops.linalg import solve
 from nbops.special import betainc, gammaln
 

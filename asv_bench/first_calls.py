@@ -11,7 +11,7 @@ from unittest import mock
 
 from asv_bench.calls import SETUP, whole_calls
 from nbops import get_num_threads
-from nbops._jit.cache import KernelCache
+from nbops._backend.cache import KernelCache
 
 GRADIENT = """
 out, pullback = nbops.vjp(lambda s, x, a: {call}, s, x, a)

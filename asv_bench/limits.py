@@ -12,7 +12,7 @@ import numpy as np
 
 from asv_bench.timing import best_time
 from nbops import get_num_threads, ragged
-from nbops._jit import kernel, run_chunks, simd
+from nbops._backend import kernel, run_chunks, simd
 
 # Operations of an exp or a log to double precision: a reduction, and a polynomial of degree 11 or so.
 ELEMENTARY = 30

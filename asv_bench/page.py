@@ -8,7 +8,7 @@ from pathlib import Path
 import llvmlite.binding
 
 import nbops
-from nbops._jit.simd import REGISTER_BYTES
+from nbops._backend.simd import REGISTER_BYTES
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 

@@ -3,8 +3,8 @@
 import sys as _sys
 
 from nbops import distributions, indexing, linalg, numpy, operators, ragged, random, special, testing
+from nbops._backend import get_num_threads, set_num_threads
 from nbops._config import show_config
-from nbops._jit import get_num_threads, set_num_threads
 from nbops._precompile import precompile
 from nbops._version import __version__
 from nbops.autodiff import custom_vjp, grad, hessian, hvp, jacobian, stop_gradient, value_and_grad, vjp

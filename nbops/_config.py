@@ -6,9 +6,9 @@ import llvmlite.binding
 import numba
 import numpy as np
 
-from nbops._jit import get_num_threads
-from nbops._jit.cache import cache_directory
-from nbops._jit.simd import REGISTER_BYTES
+from nbops._backend import get_num_threads
+from nbops._backend.cache import cache_directory
+from nbops._backend.simd import REGISTER_BYTES
 from nbops._version import __version__
 
 

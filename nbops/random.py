@@ -24,7 +24,7 @@ from nbops._core import (
     shape_of,
     untraced,
 )
-from nbops._core.foreign import Function, is_compiling, is_recorded, load_bridge
+from nbops._core.bridge import Function, is_compiling, is_recorded, load_bridge
 from nbops._core.repeated_draws import check_generator, check_shared_key, may_be_in_vmap
 
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]

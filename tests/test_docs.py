@@ -11,7 +11,7 @@ import pytest
 
 import nbops
 from nbops._core import OPS
-from nbops._core.foreign import PORTABLE
+from nbops._core.bridge import PORTABLE
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,27 +1,9 @@
 """NumPy's primitives as ops. Importing this package fills the table of NumPy rules."""
 
-from nbops._array import (  # noqa: F401
-    arithmetic,
-    average,
-    creation,
-    cumulative,
-    curves,
-    diagonals,
-    einsum,
-    fft,
-    joining,
-    matmul,
-    nan_reductions,
-    norms,
-    padding,
-    piecewise,
-    products,
-    protocols,
-    reductions,
-    repeat,
-    selection,
-    shapes,
-    subscript,
-    tile,
-    transcendental,
-)
+# ruff: noqa: F401
+from nbops._array import fft, protocols
+from nbops._array.indexing import diagonals, selection, subscript
+from nbops._array.linalg import einsum, matmul, norms, products
+from nbops._array.manipulation import creation, joining, padding, repeat, shapes, tile
+from nbops._array.math import arithmetic, cumulative, curves, piecewise, reductions, transcendental
+from nbops._array.statistics import average, nan_reductions

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from nbops._array.indexing.subscript import with_items
+from nbops._array.manipulation.shapes import laid_out_as, miniature
 from nbops._array.protocols import deliver
-from nbops._array.shapes import laid_out_as, miniature
-from nbops._array.subscript import with_items
 from nbops._core import Array, Gradients, Op, Shape, Wanted, as_array, as_integer, implements
 
 # The scaling that a transform has under a norm is its inverse's under this one.

@@ -25,11 +25,6 @@ def is_foreign(x: Any, *others: Any) -> bool:
     return not any(type(y) in ARRAY_TYPES for y in (x, *others))
 
 
-def is_readable(x: np.ndarray) -> bool:
-    """Whether a kernel can read `x` where it lies: whether `kernel_input` makes no copy."""
-    return x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative
-
-
 def is_raw(dtype: np.dtype) -> bool:
     """Whether copying an element's bytes copies the element, as it does not for an object."""
     return not dtype.hasobject and dtype.itemsize > 0

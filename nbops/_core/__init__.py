@@ -1,7 +1,19 @@
-"""The Op record, the families that put a bare loop behind one, and the dispatch tables."""
+"""The Op record and its signature, the conversion of inputs, and dispatch on their types."""
 
-from nbops._core.batched import IN_ORDER, batch_shape, members
-from nbops._core.devices import beside, handed_back, lies_on_gpu, moved, on_host, place_of
+from nbops._core.axes import (
+    Axes,
+    Shape,
+    as_axes,
+    as_axis,
+    fold_axes,
+    reduced_shape,
+    reduction_axes,
+    with_axes,
+)
+from nbops._core.batch import IN_ORDER, batch_shape, members
+from nbops._core.bridge import Call, Deferrable, is_on_gpu, portable
+from nbops._core.deferred import Portable
+from nbops._core.devices import handed_back, lies_on_gpu, moved, on_device_of, on_host, place_of
 from nbops._core.dispatch import (
     ARRAY_TYPES,
     CONTAINERS,
@@ -15,9 +27,6 @@ from nbops._core.dispatch import (
     is_device_array,
     is_wrapper,
 )
-from nbops._core.elementwise import apply_elementwise, broadcast_shape, chain_rule, elementwise
-from nbops._core.foreign import Call, Deferrable, is_on_gpu, portable
-from nbops._core.holder import Holder
 from nbops._core.inputs import (
     PYTHON_SCALARS,
     as_array,
@@ -25,7 +34,9 @@ from nbops._core.inputs import (
     as_integer,
     as_operand,
     as_shape,
+    broadcast_shape,
     dtype_of,
+    is_readable,
     kernel_input,
     native,
     real_result_type,
@@ -33,23 +44,16 @@ from nbops._core.inputs import (
     unrepeated,
 )
 from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, on_first_use, untraced
-from nbops._core.reduction import (
-    Axes,
-    Shape,
-    as_axes,
-    as_axis,
-    fold_axes,
-    reduced_shape,
-    reduction_axes,
-    with_axes,
-)
 from nbops._core.scale import has_zero, quotient, scale
+from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
 
 __all__ = [
     "ARRAY_TYPES",
     "CONTAINERS",
+    "ELEMENTWISE",
     "IN_ORDER",
     "NUMPY_RULES",
+    "OPAQUE",
     "OPS",
     "PYTHON_SCALARS",
     "SCIPY_RULES",
@@ -61,12 +65,12 @@ __all__ = [
     "Deferrable",
     "GradientLostError",
     "Gradients",
-    "Holder",
     "Op",
+    "Portable",
     "Shape",
+    "Signature",
     "Spec",
     "Wanted",
-    "apply_elementwise",
     "as_array",
     "as_axes",
     "as_axis",
@@ -75,17 +79,15 @@ __all__ = [
     "as_operand",
     "as_shape",
     "batch_shape",
-    "beside",
     "broadcast_shape",
-    "chain_rule",
     "dtype_of",
-    "elementwise",
     "fold_axes",
     "handed_back",
     "has_zero",
     "implements",
     "is_device_array",
     "is_on_gpu",
+    "is_readable",
     "is_wrapper",
     "kernel_input",
     "lies_on_gpu",
@@ -93,6 +95,7 @@ __all__ = [
     "moved",
     "native",
     "no_further_derivative",
+    "on_device_of",
     "on_first_use",
     "on_host",
     "place_of",

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from nbops._core.bridge import load_bridge
 from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array
-from nbops._core.foreign import load_bridge
 from nbops._core.op import untraced
 
 _HOST = np.empty(0)
@@ -16,11 +16,11 @@ def lies_on_gpu(x: Any) -> bool:
     return type(x) in ARRAY_TYPES and is_device_array(untraced(x))
 
 
-def beside(x: Array, *others: Any) -> Array:
+def on_device_of(x: Array, *others: Any) -> Array:
     """`x`, copied to the GPU if one of the `others` lies there: for indexing it by them, or writing to it."""
     for other in others:
         if lies_on_gpu(other):
-            return load_bridge("gpu").beside(x, other)
+            return load_bridge("gpu").on_device_of(x, other)
     return x
 
 
@@ -36,7 +36,7 @@ def place_of(x: Array) -> Array:
 
 def moved(x: Array, place: Array) -> Array:
     """`x`, where `place_of` says."""
-    return on_host(x) if place is _HOST else beside(x, place)
+    return on_host(x) if place is _HOST else on_device_of(x, place)
 
 
 def handed_back(x: Any) -> Any:

@@ -2,15 +2,16 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nbops._core.bridge import is_on_gpu, load_bridge
 from nbops._core.classes import StandIn
 from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError
-from nbops._core.foreign import is_on_gpu, load_bridge
 
 PYTHON_SCALARS = (float, int, complex, bool)
 _FLOAT64 = np.dtype(np.float64)
@@ -110,6 +111,18 @@ def shape_of(x: Array) -> tuple[int, ...]:
     return getattr(x, "shape", ())
 
 
+def broadcast_shape(function: str, operands: Sequence[Array]) -> tuple[int, ...]:
+    shapes = {getattr(x, "shape", ()) for x in operands}
+    shapes.discard(())
+    if len(shapes) < 2:
+        return shapes.pop() if shapes else ()
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError as error:
+        listed = ", ".join(str(shape_of(x)) for x in operands if shape_of(x))
+        raise ValueError(f"{function} cannot broadcast the shapes {listed} together") from error
+
+
 def real_result_type(function: str, *operands: Array) -> np.dtype:
     """The dtype of a real function's result: NumPy's promotion, with float64 for integers."""
     types: list[Any] = [type(x) if type(x) in PYTHON_SCALARS else x.dtype for x in operands]
@@ -125,6 +138,11 @@ def _real_promotion(function: str, *types: Any) -> np.dtype:
             raise TypeError(f"{function} takes real numbers of at most 64 bits, not {np.result_type(kind)}")
     dtype = np.result_type(*kinds)
     return dtype if dtype.kind == "f" else _FLOAT64
+
+
+def is_readable(x: np.ndarray) -> bool:
+    """Whether a kernel can read `x` where it lies: whether `kernel_input` makes no copy."""
+    return x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative
 
 
 def kernel_input(x: Any, dtype: DTypeLike | None = None) -> np.ndarray:

@@ -9,8 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from nbops._backend import Formula
 from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType
-from nbops._jit import Formula
+from nbops._core.signature import OPAQUE, Signature
 
 #: For each input of an op, whether its gradient is needed.
 Wanted = tuple[bool, ...]
@@ -73,6 +74,8 @@ class Op:
     cuda: Callable[..., Any] | None = None
     formula: Formula | None = None
     kink: Literal["absolute", "maximum", "minimum", "cone"] | None = None
+    signature: Signature = OPAQUE
+    njit: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         if OPS.setdefault(self.name, self) is not self:

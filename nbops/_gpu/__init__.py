@@ -5,10 +5,10 @@ It is imported when the first GPU array shows up. A subject's kernels are in its
 
 from nbops._gpu.array import DeviceArray, compute
 from nbops._gpu.exchange import adopt, hand_back, inspect, run
-from nbops._gpu.kernels import BLOCK, Kernel, family, kernel
+from nbops._gpu.kernels import BLOCK, Kernel, kernel, kernel_factory
 from nbops._gpu.memory import IN_ORDER, arange, dense, empty, full, members, on_device
 from nbops._gpu.toolkit import SIMULATED
-from nbops._gpu.transfer import beside, to_host
+from nbops._gpu.transfer import on_device_of, to_host
 
 __all__ = [
     "BLOCK",
@@ -18,17 +18,17 @@ __all__ = [
     "Kernel",
     "adopt",
     "arange",
-    "beside",
     "compute",
     "dense",
     "empty",
-    "family",
     "full",
     "hand_back",
     "inspect",
     "kernel",
+    "kernel_factory",
     "members",
     "on_device",
+    "on_device_of",
     "run",
     "to_host",
 ]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nbops._core import Call, GradientLostError, is_on_gpu
-from nbops._core.foreign import library_of
+from nbops._core.bridge import library_of
 from nbops._gpu import streams
 from nbops._gpu.array import DeviceArray, active, place_of
 from nbops._gpu.toolkit import SIMULATED, from_simulator, to_simulator, xp

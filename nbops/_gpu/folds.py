@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._gpu.array import DeviceArray
-from nbops._gpu.kernels import BLOCK, Kernel, family, kernel
+from nbops._gpu.kernels import BLOCK, Kernel, kernel, kernel_factory
 from nbops._gpu.memory import dense, empty, full
 from nbops._gpu.threads import WARP, add, cuda, exp, first_item, item_step, lane, shuffle
 from nbops._gpu.toolkit import SIMULATED
-from nbops._jit import inline
 
 Formula = Callable[..., Any]
 
@@ -212,7 +212,7 @@ def by_team(fold: Fold) -> Formula:
     return fold_row
 
 
-@family
+@kernel_factory
 def _folding_items(term: Formula, combine: Formula, work: type, is_permuted: bool) -> Kernel:
     share, total_of_team = _lanes_share(Fold(term, combine), work, is_permuted), _teams_total(combine, work)
 
@@ -239,7 +239,7 @@ def _folding_items(term: Formula, combine: Formula, work: type, is_permuted: boo
     return fold_items
 
 
-@family
+@kernel_factory
 def _folding_partials(combine: Formula, work: type) -> Kernel:
     share, total_of_team = _lanes_share(Fold(itself, combine), work, False), _teams_total(combine, work)
 

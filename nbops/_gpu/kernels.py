@@ -65,7 +65,7 @@ def kernel(threads: int = BLOCK, resident: int = 1) -> Callable[[Callable[..., N
     return lambda function: Kernel(function, threads, resident)
 
 
-def family(factory: Callable[..., Kernel]) -> Callable[..., Kernel]:
+def kernel_factory(factory: Callable[..., Kernel]) -> Callable[..., Kernel]:
     """Declare a function that makes a kernel from constants, such as a matrix's order or a dtype."""
 
     @functools.wraps(factory)

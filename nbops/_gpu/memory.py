@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._core import Shape, unrepeated
-from nbops._core.batched import member_steps
+from nbops._core.batch import member_steps
 from nbops._gpu.array import DeviceArray, upload
 from nbops._gpu.simulator import poisoned
 from nbops._gpu.threads import Steps

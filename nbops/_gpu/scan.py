@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._gpu.array import DeviceArray
 from nbops._gpu.kernels import BLOCK, kernel
 from nbops._gpu.memory import dense, empty, full, on_device
 from nbops._gpu.threads import WARP, first_item, item_step, lane, shuffle, warp_running_sum
-from nbops._jit import inline
 
 #: No memory holds this many elements.
 TOO_MANY = 2**52

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._core import Axes, Shape, unrepeated
 from nbops._gpu.array import DeviceArray
 from nbops._gpu.kernels import BLOCK, Kernel
 from nbops._gpu.memory import dense, on_device
 from nbops._gpu.threads import WARP, cuda, lane, shuffle, thread
-from nbops._jit import inline
 
 #: Numbers of one type that a thread has found, and that its team combines.
 State = tuple[Any, ...]

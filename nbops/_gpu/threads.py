@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._gpu.simulator import SimulatedCuda
 from nbops._gpu.toolkit import SIMULATED, numba_cuda
-from nbops._jit import inline
 
 cuda: Any = SimulatedCuda() if SIMULATED else numba_cuda
 # In the simulator, Python's own would raise where a GPU gives inf or NaN.

@@ -13,9 +13,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from nbops._jit.cache import KernelCache
-from nbops._jit.compile import cache_for
-from nbops._jit.internals import set_cache
+from nbops._backend.cache import KernelCache
+from nbops._backend.compile import cache_for
+from nbops._backend.internals import set_cache
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 

@@ -27,7 +27,7 @@ def _to_device_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, **place: 
 
 
 def _to_host_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
-    return (beside(g, x),)
+    return (on_device_of(g, x),)
 
 
 class _Download(Op):
@@ -41,7 +41,7 @@ _to_device = Op("to_device", _upload, _to_device_adjoint, reads="neither", cuda=
 to_host = _Download("to_host", lambda x: x, _to_host_adjoint, reads="inputs")
 
 
-def beside(x: Array, other: Array) -> Array:
+def on_device_of(x: Array, other: Array) -> Array:
     """`x` on the device of `other`, which is a device array or a traced one; or as it is, if that is not."""
     plain = untraced(other)
     return _to_device(x, device=plain.device, origin=plain.origin) if type(plain) is DeviceArray else x

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.subscript import as_index, with_items
+from nbops._array.indexing.subscript import as_index, with_items
 from nbops._core import Array, as_operand
 from nbops.autodiff.box import is_buffer, raw, snapshot
 

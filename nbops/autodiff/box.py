@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._array.arithmetic import SQUARES, is_squaring
 from nbops._array.cotangent import fit_cotangent
+from nbops._array.math.arithmetic import SQUARES, is_squaring
 from nbops._array.raw import WORDS
 from nbops._core import (
     Array,

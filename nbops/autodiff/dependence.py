@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.matmul import product
+from nbops._array.linalg.matmul import product
 from nbops._core import Array, Op, Spec, is_wrapper, quotient, scale
 from nbops.autodiff.box import raw
 from nbops.autodiff.steps import Parts, any_of, each, plain_gradients, push

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nbops._array.cotangent import with_value
-from nbops._array.ufunc_ops import or_one
+from nbops._array.math.ufunc_ops import or_one
 from nbops._core import Array, Op, Spec, is_wrapper
 from nbops.autodiff.box import raw
 from nbops.autodiff.poles import Pullback

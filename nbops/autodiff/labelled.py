@@ -26,8 +26,8 @@ from nbops._core import (
     shape_of,
     untraced,
 )
+from nbops._core.bridge import has_own_meaning
 from nbops._core.classes import CONVERT, StandIn, is_pandas, labels_of, original, require_positional
-from nbops._core.foreign import has_own_meaning
 from nbops.autodiff import conventions
 from nbops.autodiff.box import Box, raw, snapshot
 from nbops.autodiff.interface import ARITHMETIC, Inconvertible, defers_to

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import CONTAINERS, Array, as_array, beside, handed_back, is_on_gpu
+from nbops._core import CONTAINERS, Array, as_array, handed_back, is_on_gpu, on_device_of
 from nbops._core.classes import is_pandas, require_positional
 from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp, vjp_on
 from nbops.autodiff.tape import Tape
@@ -127,7 +127,9 @@ def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) 
 
 def _blocks_by_columns(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
     """The pullback is linear, so its own pullback multiplies by the Jacobian from the right."""
-    _, push = vjp(pull, map_leaves(lambda y: beside(np.ones(y.shape, np.result_type(y.dtype, 0.0)), y), out))
+    _, push = vjp(
+        pull, map_leaves(lambda y: on_device_of(np.ones(y.shape, np.result_type(y.dtype, 0.0)), y), out)
+    )
     columns = _on_unit_vectors(lambda v: push(v)[0], argument, leaves(out))
     return [
         [

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.piecewise import chosen_by
+from nbops._array.math.piecewise import chosen_by
 from nbops._core import NUMPY_RULES, Array, Op, is_device_array, is_wrapper, quotient, scale, untraced
 from nbops._core.scale import has_nan
 from nbops.autodiff.box import raw

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
-from nbops._array.subscript import items
-from nbops._core import Array, Op, Wanted, beside, is_wrapper
+from nbops._array.indexing.subscript import items
+from nbops._core import Array, Op, Wanted, is_wrapper, on_device_of
 from nbops.autodiff.box import raw
 from nbops.autodiff.tape import Cotangents, Step, Tape, like, new_key
 from nbops.autodiff.traced import Traced
@@ -37,7 +37,9 @@ def push(step: Step, tangents: Parts, place: Array | None) -> Parts:
     """The tangents of the step's results. Its adjoint is linear, and the pullback of that is its Jacobian."""
     if step.op is items:  # whose adjoint would take the time of the whole array
         return [items(tangents[0], **step.params)]
-    ones = [beside(np.ones(y.shape, y.dtype), place) if y.dtype.kind in "fc" else None for y in step.results]
+    ones = [
+        on_device_of(np.ones(y.shape, y.dtype), place) if y.dtype.kind in "fc" else None for y in step.results
+    ]
     if isinstance(step.op, Op):
         tape = Tape()
         tape.recording = True
@@ -50,7 +52,7 @@ def push(step: Step, tangents: Parts, place: Array | None) -> Parts:
             ):
                 if gradient is not None and is_wrapper(gradient):
                     gradient = fit_cotangent(gradient, x)
-                    seeds[gradient.key] = seeds.get(gradient.key, 0) + beside(tangent, gradient)
+                    seeds[gradient.key] = seeds.get(gradient.key, 0) + on_device_of(tangent, gradient)
             found = tape.pull(seeds)
             return each(lambda box: found.get(box.key), g)
     # An adjoint that cannot be traced leaves all its results to move.

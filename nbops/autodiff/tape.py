@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
-from nbops._array.subscript import Patch
+from nbops._array.indexing.subscript import Patch
 from nbops._core import Array, Op, Wanted, is_wrapper
 from nbops._core.scale import CLASHES
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.arithmetic import SQUARES, conjugated
+from nbops._array.indexing.subscript import as_index, items
+from nbops._array.math.arithmetic import SQUARES, conjugated
 from nbops._array.protocols import call_function, call_ufunc
-from nbops._array.subscript import as_index, items
 from nbops._core import (
     ARRAY_TYPES,
     NUMPY_RULES,
@@ -19,7 +19,7 @@ from nbops._core import (
     as_array,
     untraced,
 )
-from nbops._core.foreign import has_own_meaning
+from nbops._core.bridge import has_own_meaning
 from nbops.autodiff.assignment import assign, replace
 from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
 from nbops.autodiff.interface import ARITHMETIC, NESTING, Inconvertible, defers_to

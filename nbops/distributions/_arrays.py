@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, beside, shape_of, untraced
+from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, on_device_of, shape_of, untraced
 from nbops.special._xlogy import xdivy
 
 _TRUTHS = (np.bool_, bool)
@@ -45,14 +45,14 @@ def where(mask: Any, x: Array, y: Array) -> Array:
     return np.where(mask, x, y)
 
 
-def overlaid(result: Array, mask: Any, replacement: Array) -> Array:
+def masked_update(result: Array, mask: Any, replacement: Array) -> Array:
     """`np.where(mask, replacement, result)` for a mask that is seldom true."""
     return where(mask, replacement, result) if possibly(mask) else result
 
 
-def held(x: Array, mask: Any) -> Array:
+def detached_where(x: Array, mask: Any) -> Array:
     """`x`, but a constant where `mask` is true."""
-    return overlaid(x, mask, untraced(x)) if is_traced(x) else x
+    return masked_update(x, mask, untraced(x)) if is_traced(x) else x
 
 
 def patched(result: Array, mask: Any, function: Callable[..., Array], *operands: Array) -> Array:
@@ -60,7 +60,7 @@ def patched(result: Array, mask: Any, function: Callable[..., Array], *operands:
     if not anywhere(mask):
         return result
     shape = np.broadcast_shapes(shape_of(result), shape_of(mask), *map(shape_of, operands))
-    mask = np.broadcast_to(beside(mask, result, *operands), shape or (1,))
+    mask = np.broadcast_to(on_device_of(mask, result, *operands), shape or (1,))
     places = np.cumsum(mask).reshape(mask.shape) - 1
     if not places.size:
         return np.broadcast_to(result, shape) + 0.0
@@ -76,7 +76,8 @@ def where_true(mask: np.ndarray) -> tuple[np.ndarray, ...]:
 def chosen(shape: tuple[int, ...], index: tuple[np.ndarray, ...], *operands: Array) -> list[Array]:
     """Some elements of each operand, broadcast to `shape`. A scalar stays one, and its work is done once."""
     return [
-        np.broadcast_to(beside(x, *index), shape)[index] if shape_of(x) else in_double(x) for x in operands
+        np.broadcast_to(on_device_of(x, *index), shape)[index] if shape_of(x) else in_double(x)
+        for x in operands
     ]
 
 
@@ -84,4 +85,8 @@ def quotient(top: Array, bottom: Array) -> Array:
     """top / bottom, with 0 / 0 = 0: the slope of a term such as k · log(x), which is absent for k = 0."""
     absent = (top == 0) & (bottom == 0)
     # A traced top does not stay 0, so no mask may stand for it.
-    return xdivy(top, bottom) if is_traced(top) and possibly(absent) else top / overlaid(bottom, absent, 1.0)
+    return (
+        xdivy(top, bottom)
+        if is_traced(top) and possibly(absent)
+        else top / masked_update(bottom, absent, 1.0)
+    )

@@ -12,12 +12,12 @@ from nbops._core import (
     PYTHON_SCALARS,
     Array,
     GradientLostError,
-    Holder,
+    Portable,
     Shape,
     as_operand,
     as_shape,
-    beside,
     is_device_array,
+    on_device_of,
     on_host,
     real_result_type,
     shape_of,
@@ -33,7 +33,7 @@ from nbops.random import _generator
 _FLOAT64 = np.dtype(np.float64)
 
 
-class Distribution(Holder, abc.ABC):
+class Distribution(Portable, abc.ABC):
     """A batch of distributions of one family. It refers to its parameters, and does not copy them.
 
     A subclass's private methods take the value, if there is one, and then the parameters in the order in
@@ -241,7 +241,7 @@ class Distribution(Holder, abc.ABC):
             )
         self._check_parameters()
         with np.errstate(all="ignore"):
-            return beside(self._sample(_generator(on_host(key)), size, *self._plain_parameters()), key)
+            return on_device_of(self._sample(_generator(on_host(key)), size, *self._plain_parameters()), key)
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={value!r}" for name, value in self._arguments().items())
@@ -253,7 +253,7 @@ class Distribution(Holder, abc.ABC):
     def _sample(self, generator: np.random.Generator, size: Shape, *parameters: Array) -> Array:
         draws = self._draw(generator, size, *map(on_host, parameters))
         dtype = np.int64 if self._DISCRETE else self._result_dtype([])
-        return beside(np.asarray(draws, dtype)[()], *parameters)
+        return on_device_of(np.asarray(draws, dtype)[()], *parameters)
 
     def _domain(self, name: str) -> Domain:
         return self._DOMAINS[name]

@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 
-from nbops._core import Array, elementwise, untraced
-from nbops._jit import lanewise
+from nbops._backend import lanewise
+from nbops._core import Array, untraced
+from nbops._families.elementwise import elementwise
 from nbops.distributions._arrays import anywhere, is_traced, patched
 from nbops.distributions._calculus import shares, tail_from_log
 from nbops.distributions._cpu.gamma_limit import slope_in_b

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Wanted, chain_rule, elementwise
-from nbops._jit import lanewise
+from nbops._backend import lanewise
+from nbops._core import Array, Gradients, Op, Wanted
+from nbops._families.elementwise import chain_rule, elementwise
 from nbops.distributions._arrays import where
 from nbops.distributions._cpu import digamma_gap as gap
 from nbops.special._stirling import log1pmx, stirling_curvature, stirling_error, stirling_slope

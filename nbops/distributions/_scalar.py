@@ -15,27 +15,27 @@ from nbops._core import (
     Op,
     Spec,
     Wanted,
-    beside,
     broadcast_shape,
     lies_on_gpu,
+    on_device_of,
     scale,
     shape_of,
     untraced,
 )
 from nbops.autodiff import vjp
 from nbops.distributions._arrays import (
+    detached_where,
     everywhere,
-    held,
     in_double,
     is_traced,
-    overlaid,
+    masked_update,
     patched,
     possibly,
     where,
 )
 from nbops.distributions._base import Distribution
+from nbops.distributions._discrete.search import first_count_reaching
 from nbops.distributions._domains import Domain
-from nbops.distributions._search import first_count_reaching
 from nbops.special import ndtri
 
 _LARGEST = sys.float_info.max
@@ -94,8 +94,8 @@ class _Scalar(Distribution):
             operands.append(x)
         if any(map(lies_on_gpu, operands)):
             # Numbers stay on the host, where their work is done with no launch.
-            together = (beside(x, *operands) if shape_of(x) else x for x in operands)
-            result = beside(method(*together, **options), *operands)
+            together = (on_device_of(x, *operands) if shape_of(x) else x for x in operands)
+            result = on_device_of(method(*together, **options), *operands)
         else:
             result = method(*operands, **options)
         for x, valid in faults:
@@ -108,7 +108,7 @@ class _Scalar(Distribution):
     def _prob_inside(self, value: Array, *parameters: Array) -> Array:
         log_prob = self._log_prob_inside(value, *parameters)
         # At a probability of 0 the log's slope is infinite, and would make second derivatives NaN.
-        return np.exp(held(log_prob, log_prob == -np.inf))
+        return np.exp(detached_where(log_prob, log_prob == -np.inf))
 
     def _density(
         self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
@@ -134,12 +134,12 @@ class _Scalar(Distribution):
             return self._tail_inside(value, *parameters, upper=upper, log=log)
         mass = self._tail_inside(where(beyond, self._INSIDE, value), *parameters, upper=upper, log=log)
         empty, full = (above, below) if upper else (below, above)
-        mass = overlaid(overlaid(mass, empty, -np.inf if log else 0.0), full, 0.0 if log else 1.0)
+        mass = masked_update(masked_update(mass, empty, -np.inf if log else 0.0), full, 0.0 if log else 1.0)
         return _as_limit(mass, value, *support)
 
     def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
         at_end = (p == 0) | (p == 1)
-        found = self._quantile_inside(overlaid(p, at_end, 0.5), *parameters, precision=precision)
+        found = self._quantile_inside(masked_update(p, at_end, 0.5), *parameters, precision=precision)
         return patched(found, at_end, self._quantile_at_end, p, *parameters)
 
 

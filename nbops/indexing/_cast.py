@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nbops._backend import run_chunks
 from nbops._core import (
     Array,
     Gradients,
@@ -21,7 +22,6 @@ from nbops._core import (
     on_host,
     portable,
 )
-from nbops._jit import run_chunks
 from nbops.indexing._cpu.cast import cast_checked
 
 # The loop is compiled for each pair of dtypes; under this size NumPy takes a few microseconds.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._backend import run_chunks
 from nbops._core import (
     Array,
     Gradients,
@@ -21,7 +22,6 @@ from nbops._core import (
     on_first_use,
     portable,
 )
-from nbops._jit import run_chunks
 from nbops.indexing._cpu.gather import flatten
 from nbops.indexing._integers import as_indices, index_input
 from nbops.indexing._segmented import sum_rows

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.raw import NS_PER_BYTE, byte_rows
+from nbops._backend import run_chunks, simd
 from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, on_first_use, portable, untraced
-from nbops._jit import run_chunks, simd
 from nbops.indexing._cast import checked_cast
 from nbops.indexing._cpu.mask import fill_mask
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._backend import run_chunks
 from nbops._core import Array, Op, Spec, on_first_use, portable
-from nbops._jit import run_chunks
 from nbops.indexing._cpu.permutation import invert, invert_rows
 from nbops.indexing._integers import as_indices, index_input
 

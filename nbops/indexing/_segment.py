@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._backend import run_chunks
 from nbops._core import (
     Array,
     Gradients,
@@ -22,7 +23,6 @@ from nbops._core import (
     scale,
     untraced,
 )
-from nbops._jit import run_chunks
 from nbops.indexing._integers import as_indices, index_input
 from nbops.indexing._segmented import extreme_rows, logsumexp_rows, sum_rows
 

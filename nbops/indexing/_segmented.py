@@ -9,9 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nbops._array.raw import is_readable
-from nbops._core import kernel_input
-from nbops._jit import get_num_threads, run_chunks, stop_if_abandoned
+from nbops._backend import get_num_threads, run_chunks, stop_if_abandoned
+from nbops._core import is_readable, kernel_input
 from nbops.indexing._cpu import segment as loops
 
 _FLOAT64 = np.dtype(np.float64)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._array.raw import is_readable
+from nbops._backend import run_chunks
 from nbops._core import (
     Array,
     Gradients,
@@ -16,10 +16,10 @@ from nbops._core import (
     as_axis,
     as_exact_array,
     as_integer,
+    is_readable,
     kernel_input,
     portable,
 )
-from nbops._jit import run_chunks
 from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
 from nbops.indexing._ranks import sortable

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec, untraced
-from nbops._core.holder import DESCRIBING
+from nbops._core.deferred import DESCRIBING
 from nbops.interop._axes import SIZES
 from nbops.interop._batching import vectorised
 from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import PYTHON_SCALARS, Call, GradientLostError, Holder, as_array
-from nbops._core.foreign import PORTABLE, holds_foreign, is_recorded, library_of
-from nbops._core.holder import member_of, recipe_of
+from nbops._core import PYTHON_SCALARS, Call, GradientLostError, Portable, as_array
+from nbops._core.bridge import PORTABLE, holds_foreign, is_recorded, library_of
+from nbops._core.deferred import member_of, recipe_of
 from nbops.interop._axes import COLUMN, COUNTS, ROLES, ROW, SIZES, WHOLE, roles_in
 from nbops.random import split
 
@@ -159,7 +159,7 @@ class _Writer:
         return node | {"function": function._portable_name, "arguments": described}
 
     def argument(self, x: Any, name: str, role: Any) -> Any:
-        if isinstance(x, Holder):
+        if isinstance(x, Portable):
             return self.call(recipe_of(x))
         if role is None or x is None or type(x) in PYTHON_SCALARS or _is_symbolic(x):
             return _setting(x, name)

@@ -4,7 +4,7 @@ nbops's functions take Dask arrays as they are, and give lazy ones. `value_and_g
 gradient over chunks.
 """
 
-from nbops.interop._dask_gradient import value_and_grad
+from nbops.interop._dask.gradient import value_and_grad
 
 __all__ = ["value_and_grad"]
 

@@ -2,17 +2,17 @@
 
 from numpy.linalg import LinAlgError
 
-from nbops._array.matmul import matmul
+from nbops._array.linalg.matmul import matmul
 from nbops.linalg._bands import band_part, eye, set_diag
 from nbops.linalg._broadcast import broadcast_batch
-from nbops.linalg._cholesky import cho_solve, cholesky
-from nbops.linalg._determinant import det, slogdet
-from nbops.linalg._lu import lu, lu_factor, lu_packed
-from nbops.linalg._solve import inv, lu_solve, solve, solvevec
-from nbops.linalg._toeplitz import circulant, toeplitz
-from nbops.linalg._toeplitz_product import matmul_toeplitz
-from nbops.linalg._toeplitz_solve import solve_toeplitz
-from nbops.linalg._triangular import solve_triangular
+from nbops.linalg._dense.cholesky import cho_solve, cholesky
+from nbops.linalg._dense.determinant import det, slogdet
+from nbops.linalg._dense.lu import lu, lu_factor, lu_packed
+from nbops.linalg._dense.solve import inv, lu_solve, solve, solvevec
+from nbops.linalg._dense.triangular import solve_triangular
+from nbops.linalg._toeplitz.matrices import circulant, toeplitz
+from nbops.linalg._toeplitz.product import matmul_toeplitz
+from nbops.linalg._toeplitz.solve import solve_toeplitz
 from nbops.linalg._tridiagonal import solve_tridiagonal
 
 __all__ = [

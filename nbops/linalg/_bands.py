@@ -12,13 +12,13 @@ from nbops._core import (
     as_operand,
     as_shape,
     batch_shape,
-    beside,
     lies_on_gpu,
+    on_device_of,
     portable,
     shape_of,
 )
-from nbops.linalg._dense_checks import as_matrix
-from nbops.linalg._toeplitz import spread_diagonals
+from nbops.linalg._dense.checks import as_matrix
+from nbops.linalg._toeplitz.matrices import spread_diagonals
 
 
 @portable
@@ -128,5 +128,5 @@ def _band(a: Array, lower: int, upper: int) -> Array:
     offsets = np.arange(1 - rows, columns)
     inside = ((lower < 0) | (offsets >= -lower)) & ((upper < 0) | (offsets <= upper))
     if lies_on_gpu(a):
-        return spread_diagonals(beside(inside, a), rows=rows, columns=columns)
+        return spread_diagonals(on_device_of(inside, a), rows=rows, columns=columns)
     return np.ndarray((rows, columns), bool, inside, offset=rows - 1, strides=(-1, 1))

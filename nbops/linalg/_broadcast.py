@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, batch_shape, beside, portable
-from nbops.linalg._dense_checks import as_matrix
+from nbops._core import Array, batch_shape, on_device_of, portable
+from nbops.linalg._dense.checks import as_matrix
 
 
 @portable
@@ -34,4 +34,4 @@ def broadcast_batch(*matrices: ArrayLike) -> tuple[Array, ...]:
     """
     arrays = [as_matrix("broadcast_batch", x, f"matrices[{i}]", square=False) for i, x in enumerate(matrices)]
     batch = batch_shape("broadcast_batch", [x.shape for x in arrays], [2] * len(arrays))
-    return tuple(np.broadcast_to(beside(x, *arrays), batch + x.shape[-2:]) for x in arrays)
+    return tuple(np.broadcast_to(on_device_of(x, *arrays), batch + x.shape[-2:]) for x in arrays)

@@ -19,12 +19,12 @@ from nbops._core import (
     Wanted,
     as_array,
     batch_shape,
-    beside,
     has_zero,
+    on_device_of,
     scale,
 )
-from nbops.linalg._dense_adjoints import cleared, log_det_cotangent
-from nbops.linalg._dense_checks import which_matrix, working_dtype
+from nbops.linalg._dense.adjoints import cleared, log_det_cotangent
+from nbops.linalg._dense.checks import which_matrix, working_dtype
 
 #: Why a member has no solution. A mask will do for the first.
 SINGULAR, ILL_CONDITIONED = 1, 2
@@ -88,7 +88,7 @@ def solve_op(
     def forward(solve: Callable[..., Any], b: Array, *parameters: Array, lenient: bool = False) -> Array:
         spec = result(b, *parameters)
         if 0 in spec.shape:
-            return beside(np.empty(*spec), b)
+            return on_device_of(np.empty(*spec), b)
         x, singular = solve(b, *parameters, spec)
         if np.count_nonzero(singular):
             singular = np.broadcast_to(singular, spec.shape[:-2])
@@ -115,7 +115,7 @@ def solve_op(
 
 
 def _all_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *inputs, **params: function(*(beside(x, *inputs) for x in inputs), **params)
+    return lambda *inputs, **params: function(*(on_device_of(x, *inputs) for x in inputs), **params)
 
 
 def slogdet_op(
@@ -149,7 +149,8 @@ def slogdet_op(
         values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
         specs = result(*parameters)
         return tuple(
-            np.broadcast_to(beside(x, *parameters), s.shape).astype(s.dtype) for x, s in zip(values, specs)
+            np.broadcast_to(on_device_of(x, *parameters), s.shape).astype(s.dtype)
+            for x, s in zip(values, specs)
         )
 
     def adjoint(

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import run_chunks
+from nbops._backend.simd.packs import PACK_BYTES
 from nbops._core import (
     IN_ORDER,
     Array,
@@ -22,11 +24,9 @@ from nbops._core import (
     portable,
     unrepeated,
 )
-from nbops._jit import run_chunks
-from nbops._jit.simd.packs import PACK_BYTES
 from nbops.linalg._cpu import tridiagonal as loops
 from nbops.linalg._cpu.recurrence import recur
-from nbops.linalg._dense_checks import in_double, working_dtype
+from nbops.linalg._dense.checks import in_double, working_dtype
 from nbops.linalg._exp2 import peak_bits, times_exp2
 from nbops.linalg._structured import (
     as_columns,

@@ -7,11 +7,11 @@ from functools import partial as _partial
 
 import numpy as _numpy
 
-from nbops._array.average import average
-from nbops._array.matmul import matmul
-from nbops._array.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
-from nbops._array.repeat import repeat
-from nbops._array.tile import tile
+from nbops._array.linalg.matmul import matmul
+from nbops._array.manipulation.repeat import repeat
+from nbops._array.manipulation.tile import tile
+from nbops._array.statistics.average import average
+from nbops._array.statistics.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
 from nbops.numpy import fft, linalg
 from nbops.numpy._forwarding import forwarded as _forwarded
 

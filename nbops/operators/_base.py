@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._core import (
     Array,
-    Holder,
+    Portable,
     Shape,
     as_array,
     as_shape,
@@ -18,14 +18,14 @@ from nbops._core import (
     lies_on_gpu,
     unrepeated,
 )
-from nbops._core.foreign import load_bridge
-from nbops.linalg._dense_adjoints import conjugate
-from nbops.linalg._dense_checks import working_dtype
-from nbops.linalg._determinant import SlogdetResult
+from nbops._core.bridge import load_bridge
+from nbops.linalg._dense.adjoints import conjugate
+from nbops.linalg._dense.checks import working_dtype
+from nbops.linalg._dense.determinant import SlogdetResult
 from nbops.linalg._structured import as_columns
 
 
-class LinearOperator(Holder, ABC):
+class LinearOperator(Portable, ABC):
     """A batch of matrices, held as the few arrays that define them: the base of every operator.
 
     Every method is differentiable in those arrays and in its argument, and batch axes broadcast.

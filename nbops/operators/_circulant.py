@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from nbops._array import fft
 from nbops._core import Array, Shape, as_integer, batch_shape
 from nbops.linalg import circulant
-from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._dense.checks import working_dtype
 from nbops.operators._base import LinearOperator, as_parameter, owned
 from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
 

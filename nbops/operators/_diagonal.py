@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, Op, Spec, beside
+from nbops._core import Array, Op, Spec, on_device_of
 from nbops.linalg import set_diag
 from nbops.linalg._structured import row_products, slogdet_of_pivots, slogdet_op, solve_op
 from nbops.operators._base import LinearOperator, as_parameter
@@ -34,7 +34,8 @@ class Diagonal(LinearOperator):
 
     def to_dense(self) -> Array:
         return set_diag(
-            np.broadcast_to(beside(np.zeros((), self.dtype), *self._parameters), self.shape), self._diagonal()
+            np.broadcast_to(on_device_of(np.zeros((), self.dtype), *self._parameters), self.shape),
+            self._diagonal(),
         )
 
     def _matmul(self, x: Array) -> Array:

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 
 from nbops._core import Array
-from nbops.linalg._dense_adjoints import conjugate
-from nbops.linalg._solve import solve
-from nbops.linalg._toeplitz import join_diagonals, spread_diagonals
-from nbops.linalg._toeplitz_product import toeplitz_product
-from nbops.linalg._toeplitz_solve import (
+from nbops.linalg._dense.adjoints import conjugate
+from nbops.linalg._dense.solve import solve
+from nbops.linalg._toeplitz.matrices import join_diagonals, spread_diagonals
+from nbops.linalg._toeplitz.product import toeplitz_product
+from nbops.linalg._toeplitz.solve import (
     is_for_dense_lu,
     refuse_gpu,
     toeplitz_factors,

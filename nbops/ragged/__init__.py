@@ -2,16 +2,16 @@
 
 from nbops.ragged import _dispatch  # noqa: F401  (it registers Ragged with the ops and with grad)
 from nbops.ragged._broadcast import broadcast_to
-from nbops.ragged._constant import constant
-from nbops.ragged._constructors import from_row_ids, from_row_lengths, from_row_splits
-from nbops.ragged._dense import from_dense, to_dense
-from nbops.ragged._gather_default import gather_with_default
-from nbops.ragged._group import group_by
-from nbops.ragged._interchange import from_arrow, from_sparse
-from nbops.ragged._join import stack, unstack
+from nbops.ragged._construction.constant import constant
+from nbops.ragged._construction.constructors import from_row_ids, from_row_lengths, from_row_splits
+from nbops.ragged._construction.dense import from_dense, to_dense
+from nbops.ragged._construction.group import group_by
+from nbops.ragged._construction.interchange import from_arrow, from_sparse
+from nbops.ragged._construction.join import stack, unstack
+from nbops.ragged._construction.range import range
+from nbops.ragged._indexing.gather_default import gather_with_default
+from nbops.ragged._indexing.select import boolean_mask, gather, selection_mask
 from nbops.ragged._ragged import Ragged
-from nbops.ragged._range import range
-from nbops.ragged._select import boolean_mask, gather, selection_mask
 
 __all__ = [
     "Ragged",

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, as_array, as_integer, as_operand, beside, portable, shape_of
+from nbops._core import Array, as_array, as_integer, as_operand, on_device_of, portable, shape_of
+from nbops.ragged._indexing.take import expand_dims, take
 from nbops.ragged._ragged import Ragged, assemble, parts, peel, together
 from nbops.ragged._rows import Rows, as_vector, check_same_rows
-from nbops.ragged._take import expand_dims, take
 
 
 def aligned(operands: Sequence[Array]) -> tuple[list[Array], Sequence[Rows]]:
@@ -141,5 +141,5 @@ def _template(x: Array, shape: Sequence[Any]) -> Array:
                 raise ValueError(f"{name} has {rows.count} lengths, but the axes before it make {count} rows")
         partitions.append(rows)
         count = rows.total
-    blank = beside(np.broadcast_to(False, count), *(rows.splits for rows in partitions))
+    blank = on_device_of(np.broadcast_to(False, count), *(rows.splits for rows in partitions))
     return assemble(blank, partitions[1:]) if partitions else np.asarray(False)

@@ -17,17 +17,17 @@ from nbops._core import (
     is_device_array,
     untraced,
 )
-from nbops._core.foreign import all_native, is_deferred
-from nbops.ragged import _along as along
-from nbops.ragged._axis_functions import AXIS_FUNCTIONS, refuse_out
+from nbops._core.bridge import all_native, is_deferred
+from nbops.ragged._bridge import bridged
 from nbops.ragged._broadcast import broadcast_to, map_flat
-from nbops.ragged._crossing import crossed
-from nbops.ragged._join import concatenate
+from nbops.ragged._construction.join import concatenate
+from nbops.ragged._indexing.select import gather
+from nbops.ragged._indexing.take import expand_dims
 from nbops.ragged._ragged import Ragged, assemble, parts, unchecked
-from nbops.ragged._row_softmax import row_log_softmax, row_logsumexp, row_softmax
 from nbops.ragged._rows import check_same_rows
-from nbops.ragged._select import gather
-from nbops.ragged._take import expand_dims
+from nbops.ragged._rowwise import along
+from nbops.ragged._rowwise.axis_functions import AXIS_FUNCTIONS, refuse_out
+from nbops.ragged._rowwise.softmax import row_log_softmax, row_logsumexp, row_softmax
 
 # Above the traced array's: a Ragged holds traced values, never the reverse.
 _NESTING = 20
@@ -66,7 +66,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: di
                 f"{ufunc.__name__} of a Ragged does not take {option}=, since a Ragged is immutable"
             )
     rule, arguments = (_matmul, inputs) if ufunc is np.matmul else (map_flat, (ufunc, *inputs))
-    return rule(*arguments, **options) if all_native(inputs) else crossed(rule, arguments, options)
+    return rule(*arguments, **options) if all_native(inputs) else bridged(rule, arguments, options)
 
 
 def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -75,7 +75,7 @@ def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -
     for option in kwargs.keys() & {"where", "initial", "mean"}:
         raise TypeError(f"{function.__name__} of a Ragged does not take {option}=")
     rule = _FUNCTIONS[function]
-    return rule(*args, **kwargs) if all_native(args, kwargs) else crossed(rule, args, kwargs)
+    return rule(*args, **kwargs) if all_native(args, kwargs) else bridged(rule, args, kwargs)
 
 
 def _matmul(r: Any, w: Any) -> Ragged:

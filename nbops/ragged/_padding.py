@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, on_first_use
-from nbops.ragged._row_reductions import row_sum
+from nbops.ragged._indexing.runs import Runs, copy_padded, take_runs
 from nbops.ragged._rows import Rows, arange_like
-from nbops.ragged._runs import Runs, copy_padded, take_runs
+from nbops.ragged._rowwise.reductions import row_sum
 
 
 class Layout(NamedTuple):

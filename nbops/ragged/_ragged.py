@@ -16,20 +16,20 @@ from nbops._core import (
     as_array,
     as_axis,
     as_integer,
-    beside,
     handed_back,
+    on_device_of,
     on_first_use,
     on_host,
 )
-from nbops._core.foreign import all_native
-from nbops.ragged._crossing import crossed, method, reader
+from nbops._core.bridge import all_native
+from nbops.ragged._bridge import bridged, method, reader
 from nbops.ragged._rows import Rows, gpu_array
 
-_to_dense = on_first_use("nbops.ragged._dense:to_dense")
-_to_sparse = on_first_use("nbops.ragged._interchange:to_sparse")
-_to_arrow = on_first_use("nbops.ragged._interchange:to_arrow")
-_unstack = on_first_use("nbops.ragged._join:unstack")
-_get_item = on_first_use("nbops.ragged._indexing:get_item")
+_to_dense = on_first_use("nbops.ragged._construction.dense:to_dense")
+_to_sparse = on_first_use("nbops.ragged._construction.interchange:to_sparse")
+_to_arrow = on_first_use("nbops.ragged._construction.interchange:to_arrow")
+_unstack = on_first_use("nbops.ragged._construction.join:unstack")
+_get_item = on_first_use("nbops.ragged._indexing.subscript:get_item")
 _apply_ufunc = on_first_use("nbops.ragged._dispatch:apply_ufunc")
 _apply_function = on_first_use("nbops.ragged._dispatch:apply_function")
 _represent = on_first_use("nbops.ragged._text:represent")
@@ -81,7 +81,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
 
     def __init__(self, values: Any, row_splits: Any, uniform_row_length: int | None = None) -> None:
         arguments = values, row_splits, uniform_row_length
-        made = _from_splits(*arguments) if all_native(arguments) else crossed(_from_splits, arguments, {})
+        made = _from_splits(*arguments) if all_native(arguments) else bridged(_from_splits, arguments, {})
         self._flat, self._partitions, self._recipe = made._flat, made._partitions, made._recipe
 
     def _handed_back(self) -> "Ragged":
@@ -262,7 +262,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         return iter(_unstack(self))
 
     def __getitem__(self, key: Any) -> Array:
-        return _get_item(self, key) if self._recipe is None else crossed(_get_item, (self, key), {})
+        return _get_item(self, key) if self._recipe is None else bridged(_get_item, (self, key), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _apply_ufunc(ufunc, method, inputs, options)
@@ -314,9 +314,9 @@ def assemble(values: Array, partitions: Sequence[Rows]) -> Any:
     if not partitions:
         return flat
     if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
-        partitions = tuple(rows.beside(place) for rows in partitions)
+        partitions = tuple(rows.on_device_of(place) for rows in partitions)
     elif partitions[0].on_gpu:
-        return assemble(beside(flat, partitions[0].splits), partitions)
+        return assemble(on_device_of(flat, partitions[0].splits), partitions)
     return unchecked(flat, partitions)
 
 
@@ -331,7 +331,9 @@ def together(*arrays: Array) -> Sequence[Array]:
     for x in arrays:
         flat = x._flat if type(x) is Ragged else x
         if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
-            return [y if y is None else assemble(beside(parts(y)[0], place), parts(y)[1]) for y in arrays]
+            return [
+                y if y is None else assemble(on_device_of(parts(y)[0], place), parts(y)[1]) for y in arrays
+            ]
     return arrays
 
 
@@ -388,7 +390,7 @@ def as_items(x: Any, name: str) -> Array:
 def _replace(r: Ragged, values: Any, name: str, depth: int | None) -> Ragged:
     if r._recipe is None and (type(values) is np.ndarray or all_native((values,))):
         return _refilled(r, values, name, depth)
-    return crossed(_refilled, (r, values, name, depth), {})
+    return bridged(_refilled, (r, values, name, depth), {})
 
 
 def _refilled(r: Ragged, values: Any, name: str, depth: int | None) -> Ragged:

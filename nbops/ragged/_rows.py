@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbops._array.repeat import repeat
+from nbops._array.manipulation.repeat import repeat
 from nbops._core import Array, is_device_array, kernel_input, on_first_use, on_host
 from nbops.autodiff.box import raw
 from nbops.indexing._integers import as_indices, index_input
@@ -90,7 +90,7 @@ class Rows:
             raise ValueError(f"{count} rows of length {length} are too many items")
         return cls(arange_like(count + 1, like) * length, dtype, length, length * count)
 
-    def beside(self, place: Any) -> "Rows":
+    def on_device_of(self, place: Any) -> "Rows":
         """These rows on the GPU of the device array `place`, for users of its library. Copied only once."""
         key = place.device, place.origin
         if self.on_gpu and key == (self.splits.device, self.splits.origin):

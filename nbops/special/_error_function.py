@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Op, apply_elementwise, as_operand, portable, scale
+from nbops._core import SCIPY_RULES, Array, Op, as_operand, portable, scale
+from nbops._families.elementwise import apply_elementwise
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
 from nbops.special._lanewise import loop_of, unary

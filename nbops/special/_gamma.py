@@ -5,19 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import (
-    SCIPY_RULES,
-    Array,
-    Gradients,
-    Op,
-    Wanted,
-    apply_elementwise,
-    as_operand,
-    chain_rule,
-    elementwise,
-    portable,
-    untraced,
-)
+from nbops._core import SCIPY_RULES, Array, Gradients, Op, Wanted, as_operand, portable, untraced
+from nbops._families.elementwise import apply_elementwise, chain_rule, elementwise
 from nbops.special._cpu import log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
 from nbops.special._lanewise import loop_of, unary

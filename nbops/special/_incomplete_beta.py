@@ -10,15 +10,14 @@ from nbops._core import (
     Array,
     Gradients,
     Wanted,
-    apply_elementwise,
     as_operand,
-    elementwise,
     no_further_derivative,
     portable,
     scale,
     shape_of,
     untraced,
 )
+from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.autodiff.traced import Traced
 from nbops.special._cpu.beta.loops import GRADIENT, HESSIAN, LOG, MIRRORED, UPPER, VALUE
 

@@ -5,18 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import (
-    SCIPY_RULES,
-    Array,
-    Gradients,
-    Wanted,
-    apply_elementwise,
-    as_array,
-    elementwise,
-    portable,
-    scale,
-    untraced,
-)
+from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, as_array, portable, scale, untraced
+from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.autodiff import vjp
 from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
 from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER

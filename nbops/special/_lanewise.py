@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from nbops._core import Array, Gradients, Op, Wanted, elementwise, scale
-from nbops._jit import Formula, lanewise
+from nbops._backend import Formula, lanewise
+from nbops._core import Array, Gradients, Op, Wanted, scale
+from nbops._families.elementwise import elementwise
 
 Lanewise = Callable[..., Any]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbops._backend import run_chunks
 from nbops._core import Axes, Shape, fold_axes, kernel_input, reduced_shape, unrepeated
-from nbops._jit import run_chunks
 from nbops.special._cpu.panels import WIDTH, Strides
 from nbops.special._cpu.rescale import rescale
 from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE, Plan

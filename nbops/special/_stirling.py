@@ -1,6 +1,7 @@
 """Ops for log-probabilities in saddle-point form, whose large terms are cancelled on paper."""
 
-from nbops._core import Op, elementwise, no_further_derivative
+from nbops._core import Op, no_further_derivative
+from nbops._families.elementwise import elementwise
 from nbops.special._cpu import gamma
 from nbops.special._lanewise import loop_of, unary
 

@@ -5,17 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import (
-    SCIPY_RULES,
-    Array,
-    Gradients,
-    Wanted,
-    apply_elementwise,
-    as_operand,
-    chain_rule,
-    elementwise,
-    portable,
-)
+from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, as_operand, portable
+from nbops._families.elementwise import apply_elementwise, chain_rule, elementwise
 from nbops.special._cpu import xlogy as products
 from nbops.special._lanewise import loop_of, native_loop
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 import nbops.numpy as nnp
-from nbops._array import accumulate
+from nbops._families.reduction import cpu as accumulate
 from nbops.testing import check_grads
 
 NAMES = ["nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax"]

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 import nbops.numpy as nnp
-from nbops._array import repeat as repeat_module
-from nbops._array import tile as tile_module
+from nbops._array.manipulation import repeat as repeat_module
+from nbops._array.manipulation import tile as tile_module
 from nbops.testing import check_grads
 
 DTYPES = ["?", "i2", "f4", ">f8", "c16", "S3", "U11", "M8[s]", "i1,f8", "O", np.dtypes.StringDType()]

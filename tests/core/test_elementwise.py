@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from numpy.testing import assert_array_equal
 
-from nbops._core import OPS, apply_elementwise, as_operand, batch_shape, elementwise, members
-from nbops._jit import inline, lanewise, locate
+from nbops._backend import inline, lanewise, locate
+from nbops._core import OPS, as_operand, batch_shape, members
+from nbops._families.elementwise import apply_elementwise, elementwise
 
 LOOP = lanewise(inline(lambda x, y: x - 2 * y), double=True)
 

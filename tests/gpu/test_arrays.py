@@ -266,7 +266,7 @@ def test_threads_and_a_second_process_share_the_kernels():
             assert_same(got, special.ndtr(X), 0)
     script = """
 import cupy, numpy, nbops
-from nbops._gpu.elementwise import _map
+from nbops._families.elementwise.cuda import _map
 assert nbops.special.ndtr(cupy.zeros(3)).sum() == 1.5
 statistics = _map("ndtr", numpy.float64, 1).compiled.stats
 assert statistics.cache_hits and not statistics.cache_misses

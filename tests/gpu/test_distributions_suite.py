@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nbops._core import as_array, beside, on_host
+from nbops._core import as_array, on_device_of, on_host
 from nbops.distributions._base import Distribution
 from tests.distributions import test_accuracy as accuracy
 from tests.distributions import test_categorical as categorical
@@ -19,7 +19,7 @@ def evaluate_on_device(monkeypatch):
     evaluate, place = Distribution._evaluate, as_array(to_device(np.empty(0)), "place")
 
     def there(x):
-        return beside(as_array(x, "x"), place)
+        return on_device_of(as_array(x, "x"), place)
 
     def evaluate_there(self, method, dtype, *arguments, **options):
         twin = object.__new__(type(self))

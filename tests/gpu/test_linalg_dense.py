@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgWarning
 import nbops
 from nbops import linalg
 from nbops._core import portable
-from nbops.linalg._cuda import backend, in_shared
+from nbops.linalg._dense._cuda import backend, in_shared
 from tests.cases import INEXACT
 from tests.cases.linalg import dominant, shuffled
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host

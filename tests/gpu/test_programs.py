@@ -5,7 +5,7 @@ import pytest
 
 from nbops import _gpu, distributions, indexing, linalg, special
 from nbops._core import Call
-from nbops._core.holder import member_of
+from nbops._core.deferred import member_of
 from nbops.interop._plan import plan_of
 from nbops.interop._program import Program
 from tests.gpu.devices import assert_same, to_device

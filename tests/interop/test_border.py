@@ -10,9 +10,9 @@ import pytest
 
 import nbops.numpy
 from nbops import distributions, indexing, linalg, operators, ragged, special
-from nbops._core import Call, GradientLostError, Holder, Spec
-from nbops._core.foreign import PORTABLE, all_native
-from nbops._core.holder import member_of
+from nbops._core import Call, GradientLostError, Portable, Spec
+from nbops._core.bridge import PORTABLE, all_native
+from nbops._core.deferred import member_of
 from nbops.interop import _program
 from nbops.interop._axes import ROLES
 from nbops.interop._dry_run import outline
@@ -29,7 +29,7 @@ def test_every_array_parameter_has_a_role():
     for function in PORTABLE.values():
         if function.__module__.startswith(("nbops.ragged", "tests")) or function.__name__.startswith("_"):
             continue
-        if isinstance(function, type) and issubclass(function, Holder) and function.__subclasses__():
+        if isinstance(function, type) and issubclass(function, Portable) and function.__subclasses__():
             continue
         parameters = inspect.signature(function).parameters.values()
         arrays = {p.name for p in parameters if "ArrayLike" in str(p.annotation)} - {"reps"}
@@ -168,11 +168,11 @@ def test_holders_describe_themselves(convert):
     ],
 )
 def test_a_pickle_names_only_what_is_public(make, convert):
-    holder = make(convert(np.array([3, 4], np.float32)))
-    pickled = pickle.dumps(holder, protocol=2)
+    instance = make(convert(np.array([3, 4], np.float32)))
+    pickled = pickle.dumps(instance, protocol=2)
     assert set(re.findall(rb"nbops[\w.]*", pickled)) <= {b"nbops.operators", b"nbops.distributions"}
-    read = "variance" if hasattr(holder, "variance") else "to_dense"
-    assert (getattr(pickle.loads(pickled), read)() == getattr(holder, read)()).all()
+    read = "variance" if hasattr(instance, "variance") else "to_dense"
+    assert (getattr(pickle.loads(pickled), read)() == getattr(instance, read)()).all()
 
 
 @pytest.mark.parametrize("convert", [torch.tensor, np.array])

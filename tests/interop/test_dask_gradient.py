@@ -12,8 +12,8 @@ dask = pytest.importorskip("dask")
 import dask.array as da  # noqa: E402
 
 import nbops  # noqa: E402
-from nbops._jit import run_chunks  # noqa: E402
-from nbops._jit import threads as pool  # noqa: E402
+from nbops._backend import run_chunks  # noqa: E402
+from nbops._backend import threads as pool  # noqa: E402
 from nbops.interop.dask import value_and_grad  # noqa: E402
 from tests.interop.lazy import chunked, filtered, never_computing  # noqa: E402
 

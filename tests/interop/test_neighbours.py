@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nbops
-from nbops._core.foreign import is_compiling
+from nbops._core.bridge import is_compiling
 from nbops._core.repeated_draws import may_be_in_vmap
 from tests.interop.bridged import TORCH_WARNS
 
@@ -63,7 +63,7 @@ def test_torch_is_left_as_it_was(run_python):
     ],
 )
 def test_a_private_name_that_torch_drops_is_named(name, monkeypatch):
-    module = importlib.import_module("nbops.interop._torch_private").__name__
+    module = importlib.import_module("nbops.interop._torch.private").__name__
     monkeypatch.delitem(sys.modules, module)
     monkeypatch.delattr(name)
     with pytest.raises(ImportError, match=f"nbops needs {name}, which torch .* lacks"):

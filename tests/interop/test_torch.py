@@ -230,7 +230,7 @@ def test_products_under_a_function_mode_and_inside_another_product():
 
 
 def test_a_product_whose_sides_cannot_be_told_apart_breaks_the_graph(monkeypatch):
-    monkeypatch.setattr("nbops.interop._torch_private._TRACE_BUILTIN", None)
+    monkeypatch.setattr("nbops.interop._torch.private._TRACE_BUILTIN", None)
     operator, x = operators.Toeplitz([1.0, 2.0], [1.0, 5.0]), tensor([1.0, 10.0])
     left, right = compiled(lambda x: (operator @ x, x @ operator), fullgraph=False)(x)
     assert (left.tolist(), right.tolist()) == ([51, 12], [21, 15])

@@ -14,7 +14,9 @@ from scipy.ndimage import maximum_filter1d
 
 import nbops
 from nbops import linalg
-from nbops.linalg import _toeplitz_bands, _toeplitz_methods, solve_toeplitz
+from nbops.linalg import solve_toeplitz
+from nbops.linalg._toeplitz import bands as _toeplitz_bands
+from nbops.linalg._toeplitz import methods as _toeplitz_methods
 from nbops.operators import Toeplitz, Tridiagonal
 from tests.cases.structured import dense_toeplitz
 from tests.linalg.decimals import toeplitz_by_elimination

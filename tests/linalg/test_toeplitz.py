@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.linalg import _convolution, circulant, matmul_toeplitz, toeplitz
+from nbops.linalg import circulant, matmul_toeplitz, toeplitz
+from nbops.linalg._toeplitz import convolution as _convolution
 from tests.cases.structured import dense_toeplitz
 
 DTYPES = ["?", "i1", "f2", ">i4", "u8", "c16", "g", "U3", "S5", "M8[s]", "O", "T", "i2,f8", "i4,O"]

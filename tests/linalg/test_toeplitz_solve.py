@@ -8,15 +8,12 @@ from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.linalg import (
-    _cauchy,
-    _levinson,
-    _schur,
-    _toeplitz_methods,
-    _toeplitz_refinement,
-    matmul_toeplitz,
-    solve_toeplitz,
-)
+from nbops.linalg import matmul_toeplitz, solve_toeplitz
+from nbops.linalg._toeplitz import cauchy as _cauchy
+from nbops.linalg._toeplitz import levinson as _levinson
+from nbops.linalg._toeplitz import methods as _toeplitz_methods
+from nbops.linalg._toeplitz import refinement as _toeplitz_refinement
+from nbops.linalg._toeplitz import schur as _schur
 from nbops.operators import Toeplitz
 from nbops.testing import check_grads
 from tests.cases.operators import dense_likelihood, toeplitz_likelihood

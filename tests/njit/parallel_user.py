@@ -13,7 +13,7 @@ from nbops import linalg
 from nbops.indexing import segment_sum
 
 # The import loads no translator, and not CUDA.
-assert [m for m in sys.modules if "._numba." in m or m == "numba.cuda"] == ["nbops.interop._numba.calls"]
+assert [m for m in sys.modules if "._numba." in m or m == "numba.cuda"] == ["nbops._njit.expressions"]
 
 ROWS = 16
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from nbops._array._cpu.copying import copy_bytes
-from nbops._jit import inline, kernel, load_operands, simd, store_results
-from nbops._jit.simd import packs, tiles
-from nbops._jit.simd.transpose import copy_transposed
+from nbops._backend import inline, kernel, load_operands, simd, store_results
+from nbops._backend.simd import packs, tiles
+from nbops._backend.simd.transpose import copy_transposed
 from tests.reliability.child import assert_all_pass
 
 LENGTH = 256

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nbops
-from nbops._jit import kernel, run_chunks
+from nbops._backend import kernel, run_chunks
 from tests.reliability.child import assert_all_pass
 from tests.reliability.table import each_subject, value_and_gradients
 from tests.test_cases import SIZE, arguments, assert_close
@@ -33,8 +33,8 @@ def test_eight_callers_share_a_function_and_the_pool(cases, threads, frequent_sw
     jobs = [(case, arguments(case, SIZE // 2 + caller % 2)) for case in cases for caller in range(CALLERS)]
     expected = [value_and_gradients(*job) for i, job in enumerate(jobs) if i % CALLERS < 2]
     # Even these small arrays are then cut up for the pool.
-    monkeypatch.setattr("nbops._jit.threads._SHORTEST_CHUNK_NS", 50)
-    monkeypatch.setattr("nbops._jit.threads._CHUNKS_WANTED", 3)
+    monkeypatch.setattr("nbops._backend.threads._SHORTEST_CHUNK_NS", 50)
+    monkeypatch.setattr("nbops._backend.threads._CHUNKS_WANTED", 3)
     threads(3)
     with ThreadPoolExecutor(CALLERS) as callers:
         for i, got in enumerate(callers.map(value_and_gradients, *zip(*jobs))):

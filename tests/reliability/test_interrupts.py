@@ -13,8 +13,10 @@ from numpy.testing import assert_allclose
 
 import nbops
 import nbops.numpy as nnp
-from nbops._jit import kernel, run_chunks
-from nbops.linalg import _cauchy, _levinson, solve_toeplitz
+from nbops._backend import kernel, run_chunks
+from nbops.linalg import solve_toeplitz
+from nbops.linalg._toeplitz import cauchy as _cauchy
+from nbops.linalg._toeplitz import levinson as _levinson
 from tests.reliability.child import assert_all_pass
 
 

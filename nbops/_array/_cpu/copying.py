@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from nbops._jit.simd.lanes import word
+from nbops._backend.simd.lanes import intrinsic
 
 
 def _emit_copy_bytes(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
@@ -25,7 +25,7 @@ def _emit_copy_bytes(context: Any, builder: Any, signature: Any, args: Sequence[
     return context.get_dummy_value()
 
 
-@word(lambda *kinds: types.none, _emit_copy_bytes)
+@intrinsic(lambda *kinds: types.none, _emit_copy_bytes)
 def copy_bytes(target: np.ndarray, to: int, source: np.ndarray, at: int, size: int) -> None:
     """The two ranges must not overlap."""
     target[to : to + size] = source[at : at + size]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nbops._jit import inline, kernel, locate
-from nbops._jit.simd import Value, packs, tiles
-from nbops._jit.simd.rolled import rolled
-from nbops._jit.simd.streams import prefetch
+from nbops._backend import inline, kernel, locate
+from nbops._backend.simd import Value, packs, tiles
+from nbops._backend.simd.rolled import rolled
+from nbops._backend.simd.streams import prefetch
 
 # Smaller members are read so nearly in order that the processor fetches them ahead by itself.
 _FEWEST_BYTES_TO_PREFETCH = 1024

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cpu.copying import copy_bytes
-from nbops._array._cpu.summation import add_exactly, corrected
-from nbops._jit import helper, inline, kernel, simd
+from nbops._backend import helper, inline, kernel, simd
+from nbops._backend.simd.summation import add_exactly, corrected
 
 #: Counts are added up in blocks of this many: a thread scans half a block, on average, to find its start.
 BLOCK = 1024

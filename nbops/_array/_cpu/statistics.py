@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nbops._array._cpu.accumulate import State, reducer
-from nbops._array._cpu.summation import add_exactly, corrected
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value
+from nbops._backend.simd.summation import add_exactly, corrected
+from nbops._families.reduction.loops import State, reducer
 
 Final = tuple[Value, Value, Value]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
-from nbops._jit import kernel, locate, simd
+from nbops._backend import kernel, locate, simd
 
 #: The longest side that is unrolled: the number of `rows` below.
 LONGEST_UNROLLED_SIDE = 5

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array._cuda.accumulate import accumulate
 from nbops._array._cuda.sums import add_up, from_parts, real_parts
-from nbops._array.accumulate import Pass
 from nbops._core import OPS, Axes, on_host, shape_of
+from nbops._families.reduction.cpu import Pass
+from nbops._families.reduction.cuda import accumulate
 from nbops._gpu import DeviceArray, on_device
 
 _FLOAT64 = np.dtype(np.float64)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cuda.rows import as_words, repeat_equally, repeat_until
-from nbops._array.repeat import check_counts
+from nbops._array.manipulation.repeat import check_counts
+from nbops._backend.simd import where
 from nbops._core import OPS, Shape, on_host
 from nbops._gpu import BLOCK, DeviceArray, dense, empty, kernel
 from nbops._gpu.scan import FIELDS, TILE, field, prefix_sums, scan_short_counts
 from nbops._gpu.threads import WARP, cuda, first_item, item_step, lane, thread
-from nbops._jit.simd import where
 
 _STAGED = FIELDS * BLOCK
 _SEARCH_STEPS = TILE.bit_length() - 1

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nbops._array.raw import WORDS
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, dense, empty, family, kernel
+from nbops._backend import inline
+from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, dense, empty, kernel, kernel_factory
 from nbops._gpu.slices import divided
 from nbops._gpu.threads import cuda, first_item, item_step
-from nbops._jit import inline
 
 # Loads that a thread has in flight. With one, memory idles for half the time.
 _UNROLL = 4
@@ -48,7 +48,7 @@ def _runs(row: int, plan: Any) -> int:
 _SOURCES = {"equal runs": _equal_runs, "listed": _listed, "runs": _runs}
 
 
-@family
+@kernel_factory
 def _copier(rule: str) -> Kernel:
     source_of = _SOURCES[rule]
 

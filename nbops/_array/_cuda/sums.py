@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
-from nbops._array._cuda.accumulate import accumulate
 from nbops._array._cuda.repeat import checked_splits, equal_count
-from nbops._array.accumulate import Pass
-from nbops._array.average import NO_WEIGHT
+from nbops._array.statistics.average import NO_WEIGHT
 from nbops._core import OPS, Axes
+from nbops._families.reduction.cpu import Pass
+from nbops._families.reduction.cuda import accumulate
 from nbops._gpu import DeviceArray, dense, full, on_device
 from nbops._gpu.folds import SUM, fold_rows
 

@@ -2,8 +2,8 @@
 
 import math
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, convert, splat, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, convert, splat, where
 from nbops.special._cpu.logistic import expit, log_expit
 
 

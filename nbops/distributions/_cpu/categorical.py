@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from nbops._jit import inline, kernel, simd
-from nbops._jit.simd import Value, load, store, where
+from nbops._backend import inline, kernel, simd
+from nbops._backend.simd import Value, load, store, where
 from nbops.special._cpu.decay import LIFT, lifted_exp
 
 _LANES = simd.REGISTER_BYTES // 8

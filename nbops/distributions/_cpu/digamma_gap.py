@@ -1,7 +1,7 @@
 """The part of a difference of digammas that is left beside the difference of logs."""
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, any_lane, muladd, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, muladd, where
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.gamma import digamma_difference
 from nbops.special._cpu.rational import rational_and_secant

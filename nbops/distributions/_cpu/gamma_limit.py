@@ -7,8 +7,8 @@ mean over the tail of the density's own slope in b, in which they are cancelled 
 
 import numpy as np
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, where
 from nbops.distributions._cpu.digamma_gap import digamma_gap
 from nbops.special._cpu.gamma import log1pmx, stirling_curvature
 

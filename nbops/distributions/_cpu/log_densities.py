@@ -8,8 +8,8 @@ saddle-point form of Loader's binomial. Counts need not be whole, and parameters
 import math
 from typing import TypeAlias
 
-from nbops._jit import helper, inline, simd
-from nbops._jit.simd import Value, any_lane, where
+from nbops._backend import helper, inline, simd
+from nbops._backend.simd import Value, any_lane, where
 from nbops.special._cpu.gamma import LOG_SQRT_2PI, log1pmx, stirling_error
 from nbops.special._cpu.log_beta import log_beta
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend.simd import load, store
 from nbops._core import scale
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, empty, family, kernel
-from nbops._jit.simd import load, store
+from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, empty, kernel, kernel_factory
 from nbops.distributions._cpu.categorical import _is_class as is_class
 from nbops.distributions._cuda.normalisers import known_normalisers, normaliser, normalisers, weight
 from nbops.distributions._cuda.teams import (
@@ -88,7 +88,7 @@ def _gradient_from_hits(hits: DeviceArray, table: DeviceArray, cut: Cut) -> Devi
     return np.where(dominant, (hits * rest - on_others) / (1 + rest), hits - pulled)
 
 
-@family
+@kernel_factory
 def _log_prob_gradient(team_bits: int) -> Kernel:
     @kernel(resident=3)
     def gradient_of_rows(
@@ -121,7 +121,7 @@ def _log_prob_gradient(team_bits: int) -> Kernel:
     return gradient_of_rows
 
 
-@family
+@kernel_factory
 def _spread(team_bits: int) -> Kernel:
     @kernel(resident=3)
     def spread_over_rows(

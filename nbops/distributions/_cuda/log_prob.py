@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._gpu import DeviceArray, Kernel, empty, family, kernel
+from nbops._backend.simd import load, store
+from nbops._gpu import DeviceArray, Kernel, empty, kernel, kernel_factory
 from nbops._gpu.threads import log1p
-from nbops._jit.simd import load, store
 from nbops.distributions._cpu.categorical import _is_class as is_class
 from nbops.distributions._cuda.normalisers import known_normalisers, normaliser
 from nbops.distributions._cuda.teams import (
@@ -36,7 +36,7 @@ def log_prob(logits: Any, values: Any) -> DeviceArray:
     return out
 
 
-@family
+@kernel_factory
 def _log_prob(team_bits: int) -> Kernel:
     @kernel(resident=3)
     def log_prob_at(

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array._cpu.summation import add_exactly
-from nbops._gpu import DeviceArray, Kernel, empty, family, kernel
+from nbops._backend import inline
+from nbops._backend.simd import convert, larger, load, store
+from nbops._backend.simd.summation import add_exactly
+from nbops._gpu import DeviceArray, Kernel, empty, kernel, kernel_factory
 from nbops._gpu.threads import lane, shuffle
-from nbops._jit import inline
-from nbops._jit.simd import convert, larger, load, store
 from nbops.distributions._cuda.teams import (
     HELD,
     WHOLE_WARP,
@@ -102,7 +102,7 @@ def _scan(logits: Any, start: int, stop: int, cut: Cut) -> tuple[float, float]:
     return top, total * (1 / LIFT) + (ties - 1)
 
 
-@family
+@kernel_factory
 def _normalise_pieces(team_bits: int) -> Kernel:
     @kernel(resident=3)
     def normalise_pieces(tasks: int, cut: Cut, logits: Any, out: Any) -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend.simd import load, store
 from nbops._gpu import DeviceArray, empty, kernel
 from nbops._gpu.threads import first_item, item_step
-from nbops._jit.simd import load, store
 from nbops.distributions._cuda.teams import ZERO, as_table, doubles, row_of
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array._cpu.summation import add_exactly
-from nbops._gpu import DeviceArray, Kernel, empty, family, kernel
+from nbops._backend import inline
+from nbops._backend.simd import floor, load, store
+from nbops._backend.simd.summation import add_exactly
+from nbops._gpu import DeviceArray, Kernel, empty, kernel, kernel_factory
 from nbops._gpu.threads import WARP, first_item, item_step, lane, shuffle
-from nbops._jit import inline
-from nbops._jit.simd import floor, load, store
 from nbops.distributions._cpu.categorical import _classes_below as classes_below
 from nbops.distributions._cuda.normalisers import normalisers, weight
 from nbops.distributions._cuda.teams import (
@@ -157,7 +157,7 @@ def _tail(mass: float, k: float, side: tuple[bool, bool], classes: int) -> float
     return mass if k == k else k
 
 
-@family
+@kernel_factory
 def _short_sums(team_bits: int) -> Kernel:
     @kernel(resident=4)
     def short_sums(
@@ -179,7 +179,7 @@ def _short_sums(team_bits: int) -> Kernel:
     return short_sums
 
 
-@family
+@kernel_factory
 def _short_splits(team_bits: int) -> Kernel:
     @kernel(resident=3)
     def short_splits(

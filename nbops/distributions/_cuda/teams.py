@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._array._cpu.summation import add_exactly
+from nbops._backend import inline
+from nbops._backend.simd import larger, load
+from nbops._backend.simd.summation import add_exactly
 from nbops._gpu import BLOCK, SIMULATED, DeviceArray, Kernel, dense
 from nbops._gpu.threads import first_item, item_step, lane, shuffle
-from nbops._jit import inline
-from nbops._jit.simd import larger, load
 
 #: The entries that a lane loads at once: enough are then on their way to hide the memory's latency.
 HELD = 8

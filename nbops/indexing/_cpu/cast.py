@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._jit import inline, kernel, simd
+from nbops._backend import inline, kernel, simd
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._jit import kernel, simd
+from nbops._backend import kernel, simd
 
 
 @kernel

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._array._cpu.summation import add_exactly, corrected
-from nbops._jit import inline, kernel, simd
-from nbops._jit.simd import Value
+from nbops._backend import inline, kernel, simd
+from nbops._backend.simd import Value
+from nbops._backend.simd.summation import add_exactly, corrected
 from nbops.indexing._cpu.lane_bits import lane_bits, next_lane
 
 #: Ids are looked at in groups of this many, so a range of rows starts at a multiple of it.

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._jit import helper, inline, kernel, simd
-from nbops._jit.simd import Value
+from nbops._backend import helper, inline, kernel, simd
+from nbops._backend.simd import Value
 from nbops.indexing._cpu.lane_bits import lane_bits, next_lane
 
 # Both passes take this many elements at a time, so that for a small k they read memory in order.

@@ -5,15 +5,15 @@ first meets a call of it.
 """
 
 from nbops import indexing, linalg, numpy, special
-from nbops.interop._numba.calls import declare, lend_numpys_names
+from nbops._njit.expressions import declare, lend_numpys_names
 
 _ALONG_AN_AXIS = {"logsumexp", "softmax", "log_softmax"}
 _NAN_REDUCTIONS = ("nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax")
 
 for _name in set(special.__all__) - _ALONG_AN_AXIS:
-    declare(getattr(special, _name), f"{__name__}.elementwise:translate", _name)
+    declare(getattr(special, _name), "nbops._families.elementwise.njit:translate", _name)
 for _name in _NAN_REDUCTIONS:
-    declare(getattr(numpy, _name), f"{__name__}.reductions:translate", _name)
+    declare(getattr(numpy, _name), "nbops._families.reduction.njit:translate", _name)
 for _module, _functions in {
     "dense": (linalg.lu_factor, linalg.lu_solve, linalg.solve, linalg.det),
     "structured": (linalg.toeplitz, linalg.solve_tridiagonal),

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from nbops._jit import helper
-from nbops._jit.simd import packs
-from nbops._jit.simd.rolled import rolled
-from nbops.interop._numba.arguments import (
+from nbops._backend import helper
+from nbops._backend.simd import packs
+from nbops._backend.simd.rolled import rolled
+from nbops._njit.arguments import (
     INT64,
     ArrayLike,
     as_array,
@@ -22,9 +22,10 @@ from nbops.interop._numba.arguments import (
     rounded,
     shape_of,
 )
-from nbops.interop._numba.calls import Argument, Call, Expression, entry
-from nbops.interop._numba.errors import BadMatrix, BadValue, Singular
-from nbops.interop._numba.operands import (
+from nbops._njit.errors import BadMatrix, BadValue, Singular
+from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.intrinsics import Operand, after, item, view
+from nbops._njit.operands import (
     ZERO,
     broadcast,
     fill,
@@ -34,10 +35,9 @@ from nbops.interop._numba.operands import (
     members,
     size_of,
 )
-from nbops.interop._numba.words import Operand, after, item, view
-from nbops.linalg._cpu import plan
-from nbops.linalg._dense_backend import _ACROSS, _ALONG, arrangement
-from nbops.linalg._dense_checks import in_double, working_dtype
+from nbops.linalg._dense._cpu import plan
+from nbops.linalg._dense.backend import _ACROSS, _ALONG, arrangement
+from nbops.linalg._dense.checks import in_double, working_dtype
 
 _INT32 = np.dtype(np.int32)
 

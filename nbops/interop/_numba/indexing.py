@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._jit import simd
-from nbops.indexing._cpu import segment
-from nbops.indexing._cpu.mask import fill_mask
-from nbops.interop._numba.arguments import (
+from nbops._backend import simd
+from nbops._njit.arguments import (
     FLOAT64,
     INT64,
     as_array,
@@ -21,10 +19,12 @@ from nbops.interop._numba.arguments import (
     shape_of,
     values_of,
 )
-from nbops.interop._numba.calls import Argument, Call, Expression, entry
-from nbops.interop._numba.errors import BadIndex, BadValue
-from nbops.interop._numba.operands import ZERO, allocate, are_equal, fill, joined, kept
-from nbops.interop._numba.words import Operand, after, view
+from nbops._njit.errors import BadIndex, BadValue
+from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.intrinsics import Operand, after, view
+from nbops._njit.operands import ZERO, allocate, are_equal, fill, joined, kept
+from nbops.indexing._cpu import segment
+from nbops.indexing._cpu.mask import fill_mask
 
 _INT32, _UINT64 = np.dtype(np.int32), np.dtype(np.uint64)
 _LARGEST = sys.maxsize

@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.callconv import errcode_t, excinfo_ptr_t
 
-from nbops._jit.internals import call_status, wrap_parallel_loops
-from nbops._jit.stamp import is_stamped
+from nbops._backend.internals import call_status, wrap_parallel_loops
+from nbops._backend.stamp import is_stamped
 
 #: A return code, which is 0 until a worker fails; the exception; and where that worker's rows begin.
 _FAILURE = ir.LiteralStructType([errcode_t, excinfo_ptr_t, cgutils.voidptr_t])

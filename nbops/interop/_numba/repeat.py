@@ -11,13 +11,13 @@ from numba import types
 from nbops._array._cpu.copying import copy_bytes
 from nbops._array._cpu.repeat import BLOCK, TOO_MANY, add_up_counts, repeat_rows, repeat_words
 from nbops._array.raw import WORDS
-from nbops._jit import inline
-from nbops._jit.simd.rolled import rolled
-from nbops.interop._numba.arguments import INT64, as_array, as_integer, delivered, values_of
-from nbops.interop._numba.calls import Argument, Call, Expression, entry
-from nbops.interop._numba.errors import BadValue
-from nbops.interop._numba.operands import ZERO, allocate, extent, kept, normalized, size_of
-from nbops.interop._numba.words import Operand, view
+from nbops._backend import inline
+from nbops._backend.simd.rolled import rolled
+from nbops._njit.arguments import INT64, as_array, as_integer, delivered, values_of
+from nbops._njit.errors import BadValue
+from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.intrinsics import Operand, view
+from nbops._njit.operands import ZERO, allocate, extent, kept, normalized, size_of
 
 #: Checked counts as the loops take them, with the sum of each block of them and of all.
 Runs = tuple[np.ndarray, np.ndarray, int]

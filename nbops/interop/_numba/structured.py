@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._jit import inline, locate
-from nbops._jit.simd import packs
-from nbops._jit.simd.rolled import rolled
-from nbops.interop._numba.arguments import as_array, delivered, empty, shape_of
-from nbops.interop._numba.calls import Argument, Call, Expression, entry
-from nbops.interop._numba.dense import as_right_side, checked, solution_shape
-from nbops.interop._numba.errors import BadValue
-from nbops.interop._numba.operands import (
+from nbops._backend import inline, locate
+from nbops._backend.simd import packs
+from nbops._backend.simd.rolled import rolled
+from nbops._njit.arguments import as_array, delivered, empty, shape_of
+from nbops._njit.errors import BadValue
+from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.intrinsics import Operand, after, view
+from nbops._njit.operands import (
     ZERO,
     broadcast,
     extent,
@@ -23,11 +23,12 @@ from nbops.interop._numba.operands import (
     members,
     size_of,
 )
+from nbops.interop._numba.dense import as_right_side, checked, solution_shape
 from nbops.interop._numba.repeat import word_for
-from nbops.interop._numba.words import Operand, after, view
-from nbops.linalg._cpu import plan, tridiagonal
-from nbops.linalg._cpu.diagonals import spread_diagonals
-from nbops.linalg._dense_checks import working_dtype
+from nbops.linalg._cpu import tridiagonal
+from nbops.linalg._dense._cpu import plan
+from nbops.linalg._dense.checks import working_dtype
+from nbops.linalg._toeplitz._cpu.diagonals import spread_diagonals
 from nbops.linalg._tridiagonal import _FEWEST_IN_LANES, _SCRATCH_BYTES
 
 _scratch_rows = inline(tridiagonal.scratch_rows)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._jit import kernel
+from nbops._backend import kernel
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._jit import kernel, locate
+from nbops._backend import kernel, locate
 
 
 @kernel

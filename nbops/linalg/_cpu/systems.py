@@ -6,8 +6,8 @@ systems share the lanes of a pack; a lone one has a scratch array of one lane.
 
 import numpy as np
 
-from nbops._jit import helper, inline, locate
-from nbops._jit.simd import packs, tiles
+from nbops._backend import helper, inline, locate
+from nbops._backend.simd import packs, tiles
 
 #: A flat array, the `locate` steps of its members, a member's length, and its number of columns: 1 or k.
 Operand = tuple[np.ndarray, np.ndarray, int, int]

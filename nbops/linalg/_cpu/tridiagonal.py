@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._jit import inline, kernel, simd
-from nbops._jit.simd import packs
-from nbops._jit.simd.pack_sums import added, zero_like
-from nbops._jit.simd.packs import magnitude, muladd, negated, quotient, where
+from nbops._backend import inline, kernel, simd
+from nbops._backend.simd import packs
+from nbops._backend.simd.pack_sums import added, zero_like
+from nbops._backend.simd.packs import magnitude, muladd, negated, quotient, where
 from nbops.linalg._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one
 
 # The row of look-ahead, and what the last tile spoils after it.

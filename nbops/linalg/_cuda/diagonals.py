@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array._cpu.summation import add_exactly, corrected
-from nbops._gpu import BLOCK, DeviceArray, Kernel, dense, empty, family, kernel
+from nbops._backend import inline
+from nbops._backend.simd.summation import add_exactly, corrected
+from nbops._gpu import BLOCK, DeviceArray, Kernel, dense, empty, kernel, kernel_factory
 from nbops._gpu.slices import divided
 from nbops._gpu.threads import WARP, block_step, cuda, first_block, first_item, item_step, thread
-from nbops._jit import inline
-from nbops.linalg._toeplitz import spread_spec, sum_spec
+from nbops.linalg._toeplitz.matrices import spread_spec, sum_spec
 
 # Elements are moved as the one type of their size.
 _WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
@@ -35,7 +35,7 @@ def spread(diagonals: Any, rows: int, columns: int) -> DeviceArray:
     return out
 
 
-@family
+@kernel_factory
 def _spread(index: type) -> Kernel:
     unsigned = np.uint32 if index is np.int32 else np.uint64
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import inline
+from nbops._backend.simd.packs import magnitude, where
 from nbops._core import Spec
-from nbops._gpu import DeviceArray, Kernel, empty, family, full, kernel, members
+from nbops._gpu import DeviceArray, Kernel, empty, full, kernel, kernel_factory, members
 from nbops._gpu.threads import WARP, block_step, cuda, first_block, first_item, item_step, locate, thread
-from nbops._jit import inline
-from nbops._jit.simd.packs import magnitude, where
-from nbops.linalg._cuda.numbers import quotient, rounded_product
+from nbops.linalg._dense._cuda.numbers import quotient, rounded_product
 
 # A system's rows in a tile: two sectors of each operand, and few enough to leave room for 16 warps.
 _TILE_BYTES = 64
@@ -56,7 +56,7 @@ def _step(row: Any, below: Any, zero: Any) -> Any:
     return kept, swap, left
 
 
-@family
+@kernel_factory
 def _solver(dtype: type) -> Kernel:
     rows = _TILE_BYTES // np.dtype(dtype).itemsize
     # Rows of an odd length start in different banks.

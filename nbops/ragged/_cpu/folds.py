@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._jit import simd
-from nbops._jit.compile import inline, kernel
-from nbops._jit.simd import Value, load, splat, store, where
+from nbops._backend import simd
+from nbops._backend.compile import inline, kernel
+from nbops._backend.simd import Value, load, splat, store, where
 from nbops.ragged._cpu.work import rows_of
 
 Formula = Callable[..., Any]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nbops._jit import simd
-from nbops._jit.compile import kernel
-from nbops._jit.simd import load, store
+from nbops._backend import simd
+from nbops._backend.compile import kernel
+from nbops._backend.simd import load, store
 from nbops.ragged._cpu.work import first_row_from
 
 BLOCK_BYTES = simd.REGISTER_BYTES

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from nbops._jit import simd
-from nbops._jit.compile import inline, kernel
-from nbops._jit.simd import Value, load, store, where
+from nbops._backend import simd
+from nbops._backend.compile import inline, kernel
+from nbops._backend.simd import Value, load, store, where
 from nbops.ragged._cpu.folds import first_lanes, mapping, sum_of
 from nbops.ragged._cpu.work import rows_of
 from nbops.special._cpu.decay import decay

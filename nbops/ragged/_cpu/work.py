@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._jit.compile import helper, inline
-from nbops._jit.threads import run_chunks
+from nbops._backend.compile import helper, inline
+from nbops._backend.threads import run_chunks
 
 # An empty row takes about as long as this many items do.
 _ROW_WORK = 8

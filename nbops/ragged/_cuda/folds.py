@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, folds, kernel
 from nbops._gpu.folds import Fold, flat_operand, quotient
 from nbops._gpu.threads import add, first_item, item_step
-from nbops._jit import inline
 from nbops.ragged._cpu import folds as cpu
 from nbops.ragged._cpu import softmax
 from nbops.ragged._cpu.folds import _squared_deviation
@@ -17,8 +17,8 @@ from nbops.ragged._cpu.softmax import (
     _minor,
     _weighted,
 )
-from nbops.ragged._row_reductions import check_length
 from nbops.ragged._rows import Rows
+from nbops.ragged._rowwise.reductions import check_length
 
 
 def fold_rows(fold: cpu.Fold, x: DeviceArray, rows: Rows, identity: np.number, centers: Any, y: Any) -> Any:

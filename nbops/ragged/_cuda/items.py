@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, dense, family, kernel
+from nbops._backend import inline
+from nbops._gpu import SIMULATED, DeviceArray, Kernel, dense, kernel, kernel_factory
 from nbops._gpu.folds import row_between, row_of
 from nbops._gpu.threads import WARP, first_item, item_step
-from nbops._jit import inline
 
 # The elements of a thread. It searches all the splits for the first, and then only a few rows ahead.
 _TURNS = 2 if SIMULATED else 16
@@ -44,7 +44,7 @@ def _row_from(splits: Any, at: int, row: int) -> int:
     return row_between(splits, at, row, min(row + reach, count))
 
 
-@family
+@kernel_factory
 def _filling(element: Callable[..., Any]) -> Kernel:
     @kernel()
     def fill_elements(splits: Any, operands: Any, out: Any) -> None:

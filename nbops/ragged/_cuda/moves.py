@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cuda.rows import as_words
+from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, empty
 from nbops._gpu.folds import quotient
-from nbops._jit import inline
 from nbops.ragged._cuda.items import fill_rows, in_elements
-from nbops.ragged._runs import Runs, one_item
+from nbops.ragged._indexing.runs import Runs, one_item
 
 
 def padding_words(fill: Any, like: DeviceArray, words: DeviceArray) -> tuple[DeviceArray, int, Any]:

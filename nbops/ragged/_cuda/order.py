@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from nbops._core import Array
-from nbops.ragged._row_reductions import accumulator, per_row, rounded, sum_dtype
 from nbops.ragged._rows import Rows, arange_like
+from nbops.ragged._rowwise.reductions import accumulator, per_row, rounded, sum_dtype
 
 
 def cumsum(x: Array, rows: Rows, reverse: bool = False) -> Array:

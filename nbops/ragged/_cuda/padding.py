@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cuda.rows import as_words
-from nbops._gpu import DeviceArray, Kernel, dense, empty, family, full, kernel
+from nbops._backend import inline
+from nbops._gpu import DeviceArray, Kernel, dense, empty, full, kernel, kernel_factory
 from nbops._gpu.folds import quotient
 from nbops._gpu.threads import WARP, cuda, first_item, item_step
-from nbops._jit import inline
 from nbops.ragged._cuda.items import first_element, in_elements, threads_for
 from nbops.ragged._cuda.moves import copy_padded, padding_words
 from nbops.ragged._padding import Layout
-from nbops.ragged._row_reductions import check_length
+from nbops.ragged._rowwise.reductions import check_length
 
 # Loads that a thread has in flight.
 _UNROLL = 8
@@ -90,7 +90,7 @@ def _flat_position(row: Any, column: Any, grid: Any, left: bool) -> tuple[Any, b
     return np.uint64(start) + np.uint64(np.uint32(column)), column >= 0 if left else column < length
 
 
-@family
+@kernel_factory
 def _padder(left: bool, is_patterned: bool, unroll: int) -> Kernel:
     @kernel()
     def pad_rows(flat: Any, grid: Any, padding: Any, out: Any) -> None:
@@ -113,7 +113,7 @@ def _padder(left: bool, is_patterned: bool, unroll: int) -> Kernel:
     return pad_rows
 
 
-@family
+@kernel_factory
 def _unpadder(left: bool, unroll: int) -> Kernel:
     @kernel()
     def unpad_rows(padded: Any, grid: Any, out: Any) -> None:

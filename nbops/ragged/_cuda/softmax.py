@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, empty, folds, kernel
 from nbops._gpu.folds import by_team, flat_operand, quotient, start_teams, whole_warps
 from nbops._gpu.threads import exp, expm1, first_item, item_step
-from nbops._jit import inline
 from nbops.ragged._cpu import softmax
 from nbops.ragged._cpu.folds import Loops
 from nbops.ragged._cpu.softmax import _LOG_HALF, _gap, _pullback, _shifted_twice, _times
 from nbops.ragged._cuda.items import fill_rows, in_elements
-from nbops.ragged._row_reductions import check_length
 from nbops.ragged._rows import Rows
+from nbops.ragged._rowwise.reductions import check_length
 
 _peak, _ties, _below = map(by_team, (folds.MAXIMUM, folds.TIES, folds.EXPONENTIALS_BELOW))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._gpu import DeviceArray, beside, compute, empty, hand_back, scan
+from nbops._gpu import DeviceArray, compute, empty, hand_back, on_device_of, scan
 from nbops._gpu import arange as numbers
 
 
@@ -21,7 +21,7 @@ def prefix_sums(lengths: DeviceArray) -> tuple[DeviceArray, int | None]:
 
 
 def moved(splits: Any, place: DeviceArray) -> DeviceArray:
-    return DeviceArray(beside(splits, place).data, place.origin)
+    return DeviceArray(on_device_of(splits, place).data, place.origin)
 
 
 def shown(splits: DeviceArray, dtype: np.dtype) -> Any:

@@ -3,9 +3,9 @@
 `like` has the precision that the result will be rounded to: for float32, half the terms are enough.
 """
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, by_precision, muladd, polynomial
-from nbops._jit.simd.elementary import LOG2_E
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, by_precision, muladd, polynomial
+from nbops._backend.simd.elementary import LOG2_E
 from nbops.special._cpu import coefficients as fit
 
 #: `lifted_exp` is this much too large. So it is never subnormal, and a shift can make its exponent.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, convert, smaller, where
-from nbops._jit.simd.elementary import ROOT_HALF
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, convert, smaller, where
+from nbops._backend.simd.elementary import ROOT_HALF
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.decay import decay
 from nbops.special._cpu.rational import rational

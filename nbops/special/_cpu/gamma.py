@@ -6,9 +6,9 @@ Each keeps its relative accuracy throughout, roots included, and passes NaN on. 
 
 import math
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, any_lane, muladd, polynomial, where
-from nbops._jit.simd.elementary import LN2
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, muladd, polynomial, where
+from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.rational import rational, rational_and_secant
 

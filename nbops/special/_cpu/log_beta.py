@@ -2,8 +2,8 @@
 
 import math
 
-from nbops._jit import helper, inline, simd
-from nbops._jit.simd import Value, all_lanes, any_lane, muladd, where
+from nbops._backend import helper, inline, simd
+from nbops._backend.simd import Value, all_lanes, any_lane, muladd, where
 from nbops.special._cpu.gamma import LOG_SQRT_2PI, STIRLING_FROM, log_gamma, stirling_error, stirling_series
 from nbops.special._cpu.reflection import offset, sine
 

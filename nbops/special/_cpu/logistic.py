@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, by_precision, convert, muladd, polynomial, splat, where
-from nbops._jit.simd.elementary import LN2
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, by_precision, convert, muladd, polynomial, splat, where
+from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.decay import decay
 

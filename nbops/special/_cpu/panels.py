@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value
-from nbops._jit.simd.transpose import copy_transposed
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value
+from nbops._backend.simd.transpose import copy_transposed
 
 _LINE = 8  # float64 elements in a cache line
 _TILE = simd.REGISTER_BYTES // 8

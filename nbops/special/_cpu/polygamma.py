@@ -2,8 +2,8 @@
 
 import math
 
-from nbops._jit import helper, inline, simd
-from nbops._jit.simd import Value, any_lane, muladd, where
+from nbops._backend import helper, inline, simd
+from nbops._backend.simd import Value, any_lane, muladd, where
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu.gamma import stirling_error
 from nbops.special._cpu.reflection import digamma, offset, trigamma

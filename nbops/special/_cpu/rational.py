@@ -1,7 +1,7 @@
 """Rational functions and their divided differences. Coefficients come highest power first."""
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value
 
 Coefficients = tuple[float, ...]
 

@@ -5,8 +5,8 @@ The reflection formula Γ(x) Γ(1 - x) = π / sin(πx) and its derivatives carry
 
 import math
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, any_lane, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, where
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu import gamma
 

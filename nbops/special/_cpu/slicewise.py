@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbops._jit import inline, kernel, simd
-from nbops._jit.simd import Value
-from nbops._jit.simd.packs import aligned, flat
+from nbops._backend import inline, kernel, simd
+from nbops._backend.simd import Value
+from nbops._backend.simd.packs import aligned, flat
 from nbops.special._cpu.panels import (
     WIDTH,
     Part,

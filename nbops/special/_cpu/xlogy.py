@@ -1,7 +1,7 @@
 """Products in which a zero `x` wins against any `y` but NaN."""
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, where
 
 
 @inline

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbops._backend import inline
 from nbops._core import Axes, Shape, reduced_shape
 from nbops._gpu import SIMULATED, DeviceArray, Kernel, empty, kernel
 from nbops._gpu.slices import (
@@ -24,7 +25,6 @@ from nbops._gpu.slices import (
     walk,
 )
 from nbops._gpu.threads import cuda, first_item, item_step
-from nbops._jit import inline
 from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE
 
 #: The elements of all operands that a thread holds in registers.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from nbops._backend import inline
+from nbops._backend.simd import larger, muladd, where
 from nbops._core import OPS, Axes, broadcast_shape
-from nbops._gpu import DeviceArray, Kernel, empty, family, full
+from nbops._gpu import DeviceArray, Kernel, empty, full, kernel_factory
 from nbops._gpu.slices import State, across_team
-from nbops._jit import inline
-from nbops._jit.simd import larger, muladd, where
 from nbops.special._cpu.decay import decay
 from nbops.special._cpu.softmax import finish_logsumexp, finish_weighted, log_total, merge_peaks, rebalanced
 from nbops.special._cpu.softmax_pullback import merge_sums, product, split
@@ -173,7 +173,7 @@ _METHODS = {
 }
 
 
-@family
+@kernel_factory
 def _kernel(name: str, dtype: type) -> Kernel:
     return slicewise_kernel(_METHODS[name], dtype)
 

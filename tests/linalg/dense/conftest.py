@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg._dense import backend
 
 # The largest orders for one matrix to a lane, and for our kernels at all.
 METHODS = {"across": (100, 100), "along": (0, 100), "lapack": (0, 0)}

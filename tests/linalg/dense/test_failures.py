@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.linalg import LinAlgWarning
 
 from nbops import linalg
-from nbops.linalg import _dense_backend as backend
+from nbops.linalg._dense import backend
 
 EYE, ONES = np.eye(3), np.ones(3)
 WITH_CHOICE = {

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops import linalg
-from nbops.linalg import _dense_backend as backend
-from nbops.linalg._cpu import plan
+from nbops.linalg._dense import backend
+from nbops.linalg._dense._cpu import plan
 from nbops.testing import check_grads
 
 B = np.array([1.0, -2.0, 0.5])

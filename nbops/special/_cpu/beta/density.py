@@ -11,8 +11,8 @@ error is the relative error of g. The formula is stationary in A and B, so they 
 import math
 from typing import NamedTuple
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, fma, muladd, polynomial, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, fma, muladd, polynomial, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.coefficients import STIRLING, STIRLING_SHIFT
 from nbops.special._cpu.beta.extended import log_ratio, swapped, two_sum

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
 from nbops.special._cpu.beta.coefficients import ATANH
 
 TINIEST = 5e-324

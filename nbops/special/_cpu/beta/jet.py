@@ -1,7 +1,7 @@
 """Truncated Taylor series in two variables, so that one source gives a value and its derivatives.
 
 A `Jet` takes part in arithmetic, `muladd`, `where` and `polynomial`. A plain value is a jet of order 0:
-the words here accept one, and LLVM then drops all that only the derivatives needed.
+the intrinsics here accept one, and LLVM then drops all that only the derivatives needed.
 """
 
 import functools
@@ -15,9 +15,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
-from nbops._jit.simd.arithmetic import muladd, polynomial, where
-from nbops._jit.simd.lanes import Lanes, Value, call_llvm, coerce, declare_typing, shaped_like, word
-from nbops._jit.simd.operators import emit_negation, emit_product
+from nbops._backend.simd.arithmetic import muladd, polynomial, where
+from nbops._backend.simd.lanes import Lanes, Value, call_llvm, coerce, declare_typing, intrinsic, shaped_like
+from nbops._backend.simd.operators import emit_negation, emit_product
 
 Powers = tuple[int, int]
 #: The IR of each coefficient. One that is absent is 0, and costs nothing.
@@ -164,7 +164,7 @@ _extend(where, _emit_where, (Lanes, types.Boolean), _OPERAND, _OPERAND)
 _extend(polynomial, _emit_polynomial, _OPERAND, (types.BaseTuple,))
 
 
-@word(
+@intrinsic(
     lambda like, order: (
         None
         if not isinstance(order, types.IntegerLiteral)
@@ -190,7 +190,7 @@ def _emit_expansion(context: Any, builder: Any, signature: Any, args: Sequence[A
     return algebra.write({p: algebra.lanes(value, kind) for p, value, kind in given if kind != types.none})
 
 
-@word(_expansion_type, _emit_expansion)
+@intrinsic(_expansion_type, _emit_expansion)
 def expansion(like: Value, value: Value, *higher: Value) -> Value:
     """The jet with the coefficients of 1, u, v and perhaps u², uv, v². None drops u or v altogether."""
     return value
@@ -202,7 +202,7 @@ def _emit_coefficients(context: Any, builder: Any, signature: Any, args: Sequenc
     return context.make_tuple(builder, signature.return_type, list(terms.values()))
 
 
-@word(lambda x: types.UniTuple(_base(x), len(_POWERS)), _emit_coefficients)
+@intrinsic(lambda x: types.UniTuple(_base(x), len(_POWERS)), _emit_coefficients)
 def coefficients(x: Value) -> tuple[Value, ...]:
     """The coefficients of 1, u, v, u², uv and v²."""
     return x, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -212,7 +212,7 @@ def _emit_primal(context: Any, builder: Any, signature: Any, args: Sequence[Any]
     return builder.extract_value(args[0], 0) if isinstance(signature.args[0], Jet) else args[0]
 
 
-@word(_base, _emit_primal)
+@intrinsic(_base, _emit_primal)
 def primal(x: Value) -> Value:
     """The constant term."""
     return x
@@ -226,7 +226,7 @@ def _emit_slopes_exceed(context: Any, builder: Any, signature: Any, args: Sequen
     return builder.fcmp_ordered(">", functools.reduce(builder.fadd, sizes), args[1])
 
 
-@word(lambda x, bound: shaped_like(bound, types.boolean), _emit_slopes_exceed)
+@intrinsic(lambda x, bound: shaped_like(bound, types.boolean), _emit_slopes_exceed)
 def slopes_exceed(x: Value, bound: Value) -> Value:
     """Whether the coefficients other than the constant term add up to more than `bound` in size."""
     return False
@@ -236,7 +236,7 @@ def _with_primal(algebra: _Algebra, x: Terms, value: Terms) -> Terms:
     return x | value
 
 
-@word(lambda x, value: x, _arithmetic(_with_primal))
+@intrinsic(lambda x, value: x, _arithmetic(_with_primal))
 def with_primal(x: Value, value: Value) -> Value:
     """`x` with another constant term."""
     return value
@@ -247,7 +247,7 @@ def _logarithm(algebra: _Algebra, x: Terms, value: Terms) -> Terms:
     return algebra.compose(relative, [value[_CONSTANT], algebra.number(1.0), algebra.number(-0.5)])
 
 
-@word(lambda x, value: x, _arithmetic(_logarithm))
+@intrinsic(lambda x, value: x, _arithmetic(_logarithm))
 def logarithm(x: Value, value: Value) -> Value:
     """The jet of log x, with `value` for its constant term."""
     return value
@@ -258,7 +258,7 @@ def _exponential(algebra: _Algebra, x: Terms, value: Terms) -> Terms:
     return algebra.compose(x, [scale, scale, algebra.builder.fmul(scale, algebra.number(0.5))])
 
 
-@word(lambda x, value: x, _arithmetic(_exponential))
+@intrinsic(lambda x, value: x, _arithmetic(_exponential))
 def exponential(x: Value, value: Value) -> Value:
     """The jet of exp x, with `value` for its constant term."""
     return value
@@ -270,7 +270,7 @@ def _emit_transposed(context: Any, builder: Any, signature: Any, args: Sequence[
     return algebra.write({p: builder.select(args[0], x[p[1], p[0]], x[p]) for p in x})
 
 
-@word(lambda mask, x: x, _emit_transposed)
+@intrinsic(lambda mask, x: x, _emit_transposed)
 def transposed(mask: Value, x: Value) -> Value:
     """`x`, with its two variables exchanged where `mask` is true."""
     return x

@@ -7,8 +7,8 @@ that vanishes there: V = t**p / (p B(p, q)) · (1 + O(t)), with t the distance t
 
 from math import inf, nan
 
-from nbops._jit import inline
-from nbops._jit.simd import Value, where
+from nbops._backend import inline
+from nbops._backend.simd import Value, where
 from nbops.special._cpu.beta.extended import swapped
 from nbops.special._cpu.beta.results import Request
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._jit import Arrays, Formula, Loop, inline, kernel, load_operands, simd, store_results
-from nbops._jit.simd import Value, all_lanes, where
+from nbops._backend import Arrays, Formula, Loop, inline, kernel, load_operands, simd, store_results
+from nbops._backend.simd import Value, all_lanes, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
 from nbops.special._cpu.beta.extended import LARGEST, TINIEST, ldexp
@@ -93,10 +93,10 @@ def _in_two_passes(sweep: Callable[..., int]) -> Loop:
     def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
         pending = np.empty(stop - start, np.intp) if stop - start >= _SHORTEST_TWO_PASS else _NO_ROOM
         if count := sweep(start, stop, inputs, outputs, pending):
-            strays, results = pending[:count], tuple(np.empty(count, y.dtype) for y in outputs)
-            sweep(0, count, tuple(x if x.size == 1 else x[strays] for x in inputs), results, _NO_ROOM)
+            deferred, results = pending[:count], tuple(np.empty(count, y.dtype) for y in outputs)
+            sweep(0, count, tuple(x if x.size == 1 else x[deferred] for x in inputs), results, _NO_ROOM)
             for output, result in zip(outputs, results):
-                output[strays] = result
+                output[deferred] = result
 
     return loop
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, any_lane, muladd, polynomial, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, muladd, polynomial, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.coefficients import ATANH, DECAY, NODES, STIRLING, STIRLING_SHIFT, WEIGHTS
 from nbops.special._cpu.beta.density import relative_step

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, any_lane, muladd, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, muladd, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.density import Shapes, relative_step
 from nbops.special._cpu.beta.extended import LN2, ldexp, split

@@ -6,8 +6,8 @@ exceeds 0.92, and its complement loses little by subtraction.
 
 from typing import NamedTuple
 
-from nbops._jit import inline, simd
-from nbops._jit.simd import Value, any_lane, where
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, where
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.density import Shapes, density_at
 from nbops.special._cpu.beta.extended import split, split_exp, swapped

@@ -1,0 +1,1 @@
+"""NumPy's routines that create and rearrange arrays."""

@@ -1,0 +1,188 @@
+"""Arrays made from traced values, and traced arrays to write into."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._array.indexing.subscript import with_items
+from nbops._array.manipulation.joining import stack
+from nbops._array.manipulation.shapes import astype
+from nbops._array.math.ufunc_ops import no_gradient
+from nbops._core import (
+    ARRAY_TYPES,
+    NUMPY_RULES,
+    Array,
+    GradientLostError,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    as_operand,
+    implements,
+    quotient,
+    scale,
+)
+from nbops._core.classes import StandIn
+
+
+@implements(np.array)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    like: Any = None,
+) -> Array:
+    if isinstance(object, list | tuple):
+        object = stack(object)
+    elif isinstance(object, StandIn):
+        object = object.array
+    elif type(object) not in ARRAY_TYPES:
+        raise GradientLostError(
+            f"traced arrays can be gathered from lists and tuples, not from a {type(object).__name__}; "
+            "before such an object meets a traced array, convert it with .to_numpy() or numpy.asarray"
+        )
+    result = astype(
+        object if object.ndim else object[...],
+        object.dtype if dtype is None else dtype,
+        copy=bool(copy),
+        order=order or "K",
+    )
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Array:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+_like = Op("like", lambda a, make, **options: make(a, **options), no_gradient, reads="neither")
+
+
+def _making_like(make: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(
+        a: Any,
+        dtype: Any = None,
+        order: Any = "K",
+        subok: bool = True,
+        shape: Any = None,
+        *,
+        device: Any = None,
+    ) -> Array:
+        return _like(as_array(a, "a"), make=make, dtype=dtype, order=order, shape=shape)
+
+    return rule
+
+
+NUMPY_RULES.update({np.zeros_like: _making_like(np.zeros_like), np.ones_like: _making_like(np.ones_like)})
+# Zeros, since the tape may look at every element.
+NUMPY_RULES[np.empty_like] = NUMPY_RULES[np.zeros_like]
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Array:
+    return with_items(
+        NUMPY_RULES[np.zeros_like](a, *args, **kwargs), as_operand(fill_value, "fill_value"), index=(...,)
+    )
+
+
+@implements(np.full)
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Array:
+    return full_like(fill_value, fill_value, dtype, order, shape=shape)
+
+
+def _fractions(out: Array, num: int, endpoint: bool) -> np.ndarray:
+    """How far along each point is, shaped to broadcast along the first axis."""
+    return np.linspace(0, 1, num, endpoint).reshape(num, *[1] * (len(out.shape) - 1))
+
+
+def _linspace_adjoint(
+    g: Array, out: Array, wanted: Wanted, start: Array, stop: Array, *, num: int, endpoint: bool, dtype: Any
+) -> Gradients:
+    t = _fractions(out, num, endpoint)
+    return scale(g, 1 - t, either=True), scale(g, t, either=True)
+
+
+def _geomspace_adjoint(
+    g: Array, out: Array, wanted: Wanted, start: Array, stop: Array, **params: Any
+) -> Gradients:
+    of_logs = _linspace_adjoint(scale(g, out), out, wanted, start, stop, **params)
+    return tuple(quotient(of_log, end) for of_log, end in zip(of_logs, (start, stop)))
+
+
+_linspace = Op("linspace", np.linspace, _linspace_adjoint, reads="neither")
+_geomspace = Op("geomspace", np.geomspace, _geomspace_adjoint)
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    start, stop = as_operand(start, "start"), as_operand(stop, "stop")
+    points = np.moveaxis(_linspace(start, stop, num=num, endpoint=endpoint, dtype=dtype), 0, axis)
+    if not retstep:
+        return points
+    intervals = num - 1 if endpoint else num
+    return points, (stop - start) / int(intervals) if intervals > 0 else np.nan
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Array:
+    start, stop = as_operand(start, "start"), as_operand(stop, "stop")
+    return np.moveaxis(_geomspace(start, stop, num=num, endpoint=endpoint, dtype=dtype), 0, axis)
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    start, stop, base = as_operand(start, "start"), as_operand(stop, "stop"), as_operand(base, "base")
+    exponents = linspace(start, stop, num, endpoint)
+    missing = np.ndim(base) - (exponents.ndim - 1)
+    points = np.moveaxis(np.power(base, exponents[(slice(None), *[None] * missing)]), 0, axis)
+    return points if dtype is None else points.astype(dtype, copy=False)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> tuple[Array, ...]:
+    vectors = [as_array(x, "a coordinate vector") for x in xi]
+    layouts = np.meshgrid(
+        *(np.empty(x.size, bool) for x in vectors), copy=False, sparse=True, indexing=indexing
+    )
+    grids = [x.reshape(layout.shape) for x, layout in zip(vectors, layouts)]
+    return tuple(grid.copy() if copy else grid for grid in (grids if sparse else np.broadcast_arrays(*grids)))

@@ -1,0 +1,97 @@
+"""Joining arrays and splitting them."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from nbops._array.manipulation.shapes import along
+from nbops._array.protocols import deliver
+from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, as_array, implements
+
+
+def _concatenate_adjoint(
+    g: Array, out: Array, wanted: Wanted, *parts: Array, axis: int, **options: Any
+) -> Gradients:
+    edges = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in parts), initial=0))
+    return tuple(g[along(axis % g.ndim, slice(*ends))] if want else None for want, ends in zip(wanted, edges))
+
+
+def _stack_adjoint(
+    g: Array, out: Array, wanted: Wanted, *parts: Array, axis: int, **options: Any
+) -> Gradients:
+    return tuple(g[along(axis % g.ndim, i)] if want else None for i, want in enumerate(wanted))
+
+
+_concatenate = Op(
+    "concatenate",
+    lambda *parts, **options: np.concatenate(parts, **options),
+    _concatenate_adjoint,
+    reads="neither",
+)
+_stack = Op("stack", lambda *parts, **options: np.stack(parts, **options), _stack_adjoint, reads="neither")
+
+
+def _arrays(arrays: Any) -> list[Array]:
+    return [as_array(x, "an array to join") for x in arrays]
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, **options: Any) -> Array:
+    parts = _arrays(arrays)
+    if axis is None:
+        parts, axis = [x.ravel() for x in parts], 0
+    return deliver(_concatenate(*parts, axis=axis, **options), out)
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Array:
+    return deliver(_stack(*_arrays(arrays), axis=axis, **options), out)
+
+
+@implements(np.hstack)
+def hstack(tup: Any, **options: Any) -> Array:
+    parts = [np.atleast_1d(x) for x in _arrays(tup)]
+    return concatenate(parts, min(parts[0].ndim - 1, 1), **options)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, **options: Any) -> Array:
+    return concatenate(map(np.atleast_2d, _arrays(tup)), 0, **options)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Array:
+    return concatenate(map(np.atleast_3d, _arrays(tup)), 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Array:
+    return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in _arrays(tup)], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Array:
+    return concatenate((arr, values), axis)
+
+
+def _splitting(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+        ary = as_array(ary, "ary")
+        runs = function(np.arange(ary.shape[axis]), indices_or_sections)
+        return [
+            ary[along(axis % ary.ndim, slice(run[0], run[-1] + 1) if run.size else slice(0))] for run in runs
+        ]
+
+    return rule
+
+
+NUMPY_RULES.update({function: _splitting(function) for function in (np.split, np.array_split)})
+
+
+@implements(np.unstack)
+def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
+    x = as_array(x, "x")
+    return tuple(np.moveaxis(x, normalize_axis_index(axis, x.ndim), 0))

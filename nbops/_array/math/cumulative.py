@@ -1,0 +1,104 @@
+"""Running sums and products, and differences."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from nbops._array._cpu.recurrence import recur
+from nbops._array.manipulation.shapes import along, flat_if_no_axis
+from nbops._array.protocols import deliver
+from nbops._backend import run_chunks
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    as_array,
+    as_integer,
+    implements,
+    kernel_input,
+    on_first_use,
+    scale,
+)
+
+
+def _cumsum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: Any) -> Gradients:
+    return (np.flip(np.cumsum(np.flip(g, axis), axis), axis),)
+
+
+def _cumprod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: Any) -> Gradients:
+    # out[i] = x[i] · out[i - 1] is itself the recurrence, with nothing to divide by a zero.
+    g, out, x = (np.moveaxis(array, axis, -1) for array in (g, out, x))
+    return (np.moveaxis(scale(_carried_back(x, g), _previous(out, 1)), -1, axis),)
+
+
+def _previous(rows: Array, first: int) -> Array:
+    return np.concatenate([np.full(rows[..., :1].shape, first, rows.dtype), rows[..., :-1]], -1)
+
+
+def _carried_back(factors: Array, g: Array) -> Array:
+    """t[i] = g[i] + factors[i + 1] · t[i + 1]."""
+    return _recurrence(_previous(factors[..., ::-1], 0), g[..., ::-1])[..., ::-1]
+
+
+def _recurrence_result(factors: Array, terms: Array) -> Spec:
+    single = np.result_type(factors.dtype, terms.dtype, np.float32)
+    return Spec(
+        terms.shape, single if single.char in "fdFD" else np.dtype(complex if single.kind == "c" else float)
+    )
+
+
+def _run_recurrence(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    out = np.empty(*_recurrence_result(factors, terms))
+    rows, length = math.prod(out.shape[:-1]), out.shape[-1]
+    arrays = [kernel_input(array, out.dtype).reshape(rows, length) for array in (factors, terms, out)]
+    run_chunks(recur, rows, 2 * length, *arrays)
+    return out
+
+
+def _recurrence_adjoint(g: Array, out: Array, wanted: Wanted, factors: Array, terms: Array) -> Gradients:
+    carried = _carried_back(factors, g)
+    return scale(carried, _previous(out, 0)) if wanted[0] else None, carried
+
+
+_cumsum = Op("cumsum", np.cumsum, _cumsum_adjoint, reads="neither")
+_cumprod = Op("cumprod", np.cumprod, _cumprod_adjoint)
+#: s[i] = terms[i] + factors[i] · s[i - 1], along the last axis.
+_recurrence = Op(
+    "recurrence",
+    _run_recurrence,
+    _recurrence_adjoint,
+    _recurrence_result,
+    "batched",
+    cuda=on_first_use("nbops._array._cuda.recurrence:recurrence"),
+)
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    a, axis = flat_if_no_axis(as_array(a, "a"), axis)
+    return deliver(_cumsum(a, axis=axis, dtype=dtype), out)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    a, axis = flat_if_no_axis(as_array(a, "a"), axis)
+    return deliver(_cumprod(a, axis=axis, dtype=dtype), out)
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+    a = as_array(a, "a")
+    if as_integer(n, "n", minimum=0) == 0:
+        return a
+    axis = normalize_axis_index(axis, a.ndim)
+    if prepend is not None or append is not None:
+        slab = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        parts = [as_array(part, "prepend or append") for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([part if part.ndim else np.broadcast_to(part, slab) for part in parts], axis)
+    for _ in range(min(n, a.shape[axis])):
+        a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
+    return a

@@ -1,0 +1,147 @@
+"""Elementwise functions with kinks and steps: sign, rounding, extrema and selection."""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._array.math.arithmetic import SQUARES, conjugated, squared_magnitude
+from nbops._array.math.ufunc_ops import adjoint_of, no_gradient, or_one
+from nbops._array.protocols import deliver
+from nbops._core import (
+    NUMPY_RULES,
+    Array,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    as_operand,
+    implements,
+    quotient,
+    scale,
+    untraced,
+)
+
+adjoint_of(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, reads="neither")(no_gradient)
+_round = Op("round", np.round, no_gradient, family="elementwise", reads="neither")
+
+
+@implements(np.round, np.around)
+def round_(a: Any, decimals: int = 0, out: Any = None) -> Array:
+    return deliver(_round(as_array(a, "a"), decimals=decimals), out)
+
+
+@implements(np.fix)
+def fix(x: Any, out: Any = None) -> Array:
+    return deliver(np.trunc(as_array(x, "x")), out)
+
+
+@implements(np.divmod)
+def divmod_(x: Array, y: Array) -> tuple[Array, Array]:
+    return np.floor_divide(x, y), np.remainder(x, y)
+
+
+@implements(np.modf)
+def modf(x: Array) -> tuple[Array, Array]:
+    return np.fmod(where(np.isinf(x), 0, x), 1), np.trunc(x)
+
+
+@implements(np.frexp)
+def frexp(x: Array) -> tuple[Array, Array]:
+    exponent = np.frexp(untraced(x))[1]
+    return np.ldexp(x, -exponent), exponent
+
+
+@adjoint_of(np.absolute, np.fabs, reads="inputs", kink="absolute")
+def _absolute_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
+    return (scale(g, conjugated(np.sign(x)), either=True),)
+
+
+SQUARES.update({NUMPY_RULES[np.absolute]: squared_magnitude, NUMPY_RULES[np.fabs]: squared_magnitude})
+
+
+@adjoint_of(np.sign, reads="both")
+def _sign_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
+    # A complex sign turns with its argument: d sign = i · sign · Im(dx / x).
+    return (quotient(1j * scale(g, out).imag, or_one(x)) if x.dtype.kind == "c" else None,)
+
+
+@adjoint_of(np.copysign, reads="both", kink="absolute")
+def _copysign_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, sign: Array) -> Gradients:
+    return np.where(np.signbit(out) == np.signbit(x), g, -g) if wanted[0] else None, None
+
+
+@adjoint_of(np.heaviside, reads="inputs")
+def _heaviside_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, at_zero: Array) -> Gradients:
+    return None, np.where(x == 0, g, 0) if wanted[1] else None
+
+
+def is_extremum(x: Array, extremum: Array) -> Array:
+    """Where `x` is what a minimum or maximum chose, which may be a NaN."""
+    return (x == extremum) | ((x != x) & (extremum != extremum))
+
+
+@adjoint_of(np.maximum, np.fmax, reads="both", kink="maximum")
+@adjoint_of(np.minimum, np.fmin, reads="both", kink="minimum")
+def _extremum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
+    chosen = is_extremum(x, out), is_extremum(y, out)
+    share = np.where(chosen[0] & chosen[1], g / 2, g)
+    return tuple(np.where(mask, share, 0) if want else None for want, mask in zip(wanted, chosen))
+
+
+@implements(np.clip)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    **options: Any,
+) -> Array:
+    if (min is not None or max is not None) and (a_min is not None or a_max is not None):
+        raise ValueError("clip takes min and max, or a_min and a_max, not both")
+    clipped = as_operand(a, "a")
+    for extremum, bound in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
+        if bound is not None:
+            clipped = extremum(clipped, as_operand(bound, "a bound"))
+    return np.positive(clipped, out=out, **options) if clipped is a or out is not None or options else clipped
+
+
+def _where_adjoint(g: Array, out: Array, wanted: Wanted, condition: Array, x: Array, y: Array) -> Gradients:
+    return (
+        None,
+        chosen_by(condition, g, 0) if wanted[1] else None,
+        chosen_by(condition, 0, g) if wanted[2] else None,
+    )
+
+
+chosen_by = Op("where", np.where, _where_adjoint, family="elementwise", reads="inputs")
+
+
+@implements(np.where)
+def where(condition: Any, /, *choices: Any) -> Array:
+    condition = untraced(as_array(condition, "condition"))
+    if len(choices) != 2:
+        return np.where(condition, *choices)
+    return chosen_by(condition, as_operand(choices[0], "x"), as_operand(choices[1], "y"))
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    x = as_array(x, "x")
+    if x.dtype.kind == "c":
+        cleaned = nan_to_num(x.real, True, nan, posinf, neginf) + 1j * nan_to_num(
+            x.imag, True, nan, posinf, neginf
+        )
+    else:
+        cleaned, largest = x, np.finfo(x.dtype).max
+        for found, value, default in (
+            (np.isnan, nan, 0),
+            (np.isposinf, posinf, largest),
+            (np.isneginf, neginf, -largest),
+        ):
+            cleaned = where(
+                found(x), as_array(default if value is None else value, "a value").astype(x.dtype), cleaned
+            )
+    return deliver(cleaned, None if copy or not x.ndim else x) if x.ndim else cleaned[()]

@@ -1,0 +1,1 @@
+"""NumPy's averages, and its reductions that skip NaN."""

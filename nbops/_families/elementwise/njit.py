@@ -1,0 +1,218 @@
+"""Elementwise special functions, from their ops' formulas: on scalars, and on arrays by the loops."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.cpython.unsafe.tuple import tuple_setitem
+
+from nbops._backend import Arrays, Formula, helper, inline, locate, on_scalars, simd
+from nbops._backend.simd.packs import flat
+from nbops._backend.simd.rolled import rolled
+from nbops._core import OPS, Op, Spec
+from nbops._njit.arguments import (
+    FLOAT64,
+    ArrayLike,
+    as_array,
+    as_output,
+    delivered,
+    empty,
+    rounded,
+    shape_of,
+)
+from nbops._njit.errors import BadValue
+from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.intrinsics import Operand, after, described, each_values, item
+from nbops._njit.operands import ZERO, are_equal, broadcast, kept, members
+from nbops.special._cpu.beta.loops import LOG, UPPER
+
+# The functions that share an op, and the last input by which it tells them apart.
+_FORMS = {
+    "betainc": ("betainc", 0),
+    "betaincc": ("betainc", UPPER),
+    "log_betainc": ("betainc", LOG),
+    "log_betaincc": ("betainc", UPPER | LOG),
+    "betainc_partials": ("betainc_partials", 0),
+    "betaincinv": ("betaincinv", 0),
+    "betainccinv": ("betaincinv", UPPER),
+}
+# Elements that are computed at a time: the buffers of broadcast operands stay in the L2 cache.
+_BLOCK = 8192
+# Strays are set aside for a second pass only in a block that may have a vector's worth of them.
+_SHORTEST_TWO_PASS = 256
+
+
+def translate(name: str, out: Argument | None = None, **given: Argument) -> Expression:
+    op_name, *form = _FORMS.get(name, (name,))
+    op, inputs = OPS[op_name], [as_array(x, "biuf") for x in given.values()]
+    if len(inputs) + len(form) != len(inspect.signature(_formula(op).double).parameters):
+        raise TypeError("an input must be an array or a number, not None")
+    # As in Python, a scalar order does not affect the dtype.
+    promoted = inputs[1:] if name == "polygamma" and not inputs[0].ndim else inputs
+    specs = op.result(*_for_promotion(promoted))  # type: ignore[misc]
+    dtype, count = (specs.dtype, 1) if isinstance(specs, Spec) else (specs[0].dtype, len(specs))
+    if dtype.char not in "fd":
+        raise TypeError(f"{dtype} is not supported")
+    if out is not None or any(isinstance(x.kind, types.Array) or x.ndim for x in inputs):
+        results = _on_arrays(op, inputs, form, dtype, count, out)
+    else:
+        on_gpu = any(x.on_gpu for x in given.values())
+        real: Any = dtype.type
+        function = (on_scalars if on_gpu else _scalar_kernel)(_formula(op), real)
+        numbers = Call(function, tuple(Call(real, x) for x in (*given.values(), *form)))
+        results = tuple(Call(item, numbers, i) for i in range(count))
+    return results if count > 1 else results[0]
+
+
+def _formula(op: Op) -> Formula:
+    assert op.formula is not None
+    return op.formula
+
+
+def _for_promotion(inputs: list[ArrayLike]) -> list[Any]:
+    """Numba cannot tell Python's numbers from NumPy's 64-bit ones. An integer counts as Python's, and so
+    does a float64 beside an array; among scalars it keeps its precision."""
+    weak = (types.int64, types.float64) if any(x.ndim for x in inputs) else (types.int64,)
+    return [x.dtype.type(0).item() if x.kind in weak else Spec((), x.dtype) for x in inputs]
+
+
+@functools.cache
+def _scalar_kernel(formula: Formula, dtype: type) -> Callable[..., Any]:
+    function = on_scalars(formula, dtype)
+
+    @entry
+    def scalar(numbers: tuple[Any, ...]) -> tuple[Any, ...]:
+        return function(numbers)
+
+    return scalar
+
+
+def _on_arrays(
+    op: Op, inputs: list[ArrayLike], form: list[Any], dtype: np.dtype, count: int, out: Argument | None
+) -> tuple[Call, ...]:
+    work = FLOAT64 if _formula(op).only_double else dtype
+    operands = (*(x.operand(work, 0) for x in inputs), *(Call(described, x, work) for x in form))
+    shapes = tuple(map(shape_of, operands))
+    run, shape, ndim = _runner(_formula(op), work), Call(_common_shape, shapes), max(x.ndim for x in inputs)
+    if out is not None:
+        target = as_output(out, dtype)
+        whole = Call(described, out, target.dtype)
+        shape = Call(_shape_of_output, shape_of(whole), shape)
+        if target.dtype == work and target.kind.layout == "C" and target.kind.aligned:
+            apart = tuple(Call(_apart_from, x, whole) for x in operands)
+            return (Call(after, Call(run, apart, (whole,), shape), out),)
+    outputs = tuple(empty(shape, work) for _ in range(count))
+    done = Call(run, operands, outputs, shape)
+    kind = dtype if out is None else work
+    return tuple(delivered(rounded(Call(after, done, y), work, kind), dtype, ndim, out) for y in outputs)
+
+
+@entry
+def _common_shape(shapes: Arrays) -> np.ndarray:
+    shape = shapes[0]
+    for i in rolled(1, len(shapes)):
+        if len(shapes[i]):
+            shape = broadcast(shape, shapes[i])
+    return shape
+
+
+@entry
+def _shape_of_output(out: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    if not are_equal(out, shape) and not are_equal(out, broadcast(out, shape)):
+        raise BadValue("out has shape {}, but the result has shape {}", kept(out), kept(shape))
+    return out
+
+
+@entry
+def _apart_from(x: Operand, out: Operand) -> Operand:
+    """A loop may come back to an input after it has written the output."""
+    source, target = x.values, out.values
+    gap = np.int64(source.ctypes.data) - np.int64(target.ctypes.data)
+    if not -source.nbytes < gap < target.nbytes:
+        return x
+    values = np.empty(source.size, source.dtype)
+    for i in range(values.size):
+        values[i] = source[i]
+    return Operand(values, x.shape, x.strides)
+
+
+@helper
+def _broadcast_into(buffer: np.ndarray, x: Operand, shape: np.ndarray, start: int) -> None:
+    """Fill the buffer with elements from `start` on of `x`, as it is broadcast to `shape`."""
+    steps, values, done = members(x[1:], 0, shape)[1], x.values, 0
+    length, zero = steps[0, 0], values.dtype.type(0)
+    while done < buffer.size:
+        at, count = locate(steps, start + done), min(length - (start + done) % length, buffer.size - done)
+        if steps[0, 1]:
+            for i in range(count):
+                simd.store(buffer, done + i, simd.load(values, at + i, zero))
+        else:
+            for i in range(count):
+                simd.store(buffer, done + i, simd.load(values, at, zero))
+        done += count
+
+
+@functools.cache
+def _runner(formula: Formula, dtype: np.dtype) -> Callable[..., None]:
+    loop: Callable[..., Any] = formula.sweep or formula.loop_for(dtype)
+    defers = formula.sweep is not None
+
+    # `tuple_setitem` counts no references, so the tuples hold views that own nothing.
+    @entry
+    def run(inputs: tuple[Operand, ...], outputs: tuple[Operand, ...], shape: np.ndarray) -> None:
+        size, xs, ys = outputs[0].values.size, each_values(inputs), each_values(outputs)
+        block, is_broadcast = min(size, _BLOCK), False
+        for x in xs:
+            is_broadcast |= 1 < x.size < size
+        buffers = np.empty(len(xs) * block, xs[0].dtype) if is_broadcast else xs[0]
+        for start in rolled(0, size, _BLOCK):
+            count = min(_BLOCK, size - start)
+            for i in rolled(0, len(xs)):
+                if inputs[i].values.size == size:
+                    xs = tuple_setitem(xs, i, _window(inputs[i].values, start, count))
+                elif inputs[i].values.size > 1:
+                    xs = tuple_setitem(xs, i, _window(buffers, i * block, count))
+                    _broadcast_into(xs[i], inputs[i], shape, start)
+            for i in rolled(0, len(ys)):
+                ys = tuple_setitem(ys, i, _window(outputs[i].values, start, count))
+            if defers:
+                pending = np.empty(count if count >= _SHORTEST_TWO_PASS else 0, np.intp)
+                found = loop(ZERO, count, xs, ys, pending)
+                if found:
+                    packed = np.empty((len(xs) + len(ys)) * found, xs[0].dtype)
+                    few_xs, few_ys = _pack(packed, pending[:found], xs, ys)
+                    loop(ZERO, found, few_xs, few_ys, pending[:0])
+                    _unpack(packed, pending[:found], ys)
+            else:
+                loop(ZERO, count, xs, ys)
+
+    return run
+
+
+@inline
+def _window(values: np.ndarray, start: int, count: int) -> np.ndarray:
+    return flat(values[start : start + count])
+
+
+@helper
+def _pack(packed: np.ndarray, deferred: np.ndarray, xs: Arrays, ys: Arrays) -> tuple[Arrays, Arrays]:
+    """Inputs and outputs for the strays alone. In `packed`, the outputs come first."""
+    count = len(deferred)
+    for i in rolled(0, len(ys)):
+        ys = tuple_setitem(ys, i, _window(packed, i * count, count))
+    for i in rolled(0, len(xs)):
+        few = _window(packed, (len(ys) + i) * count, count)
+        for k in rolled(0, count):
+            few[k] = xs[i][deferred[k] if xs[i].size > 1 else 0]
+        xs = tuple_setitem(xs, i, few)
+    return xs, ys
+
+
+@helper
+def _unpack(packed: np.ndarray, deferred: np.ndarray, ys: Arrays) -> None:
+    for i in rolled(0, len(ys)):
+        for k in rolled(0, len(deferred)):
+            ys[i][deferred[k]] = packed[i * len(deferred) + k]

@@ -1,0 +1,1 @@
+"""What a call inside a user's `@njit` function is compiled from."""

@@ -1,0 +1,140 @@
+"""Student's t distribution."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._array.cotangent import with_value
+from nbops._core import Array, Gradients, Shape, Wanted, untraced
+from nbops.distributions._arrays import anywhere, is_traced, patched, possibly, where
+from nbops.distributions._base import parameter
+from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
+from nbops.distributions._calculus import (
+    digamma_gap,
+    digamma_less_log,
+    integral_from_zero,
+    log_density_op,
+    logit_beta_entropy,
+)
+from nbops.distributions._continuous.f import draw_log_mean_square
+from nbops.distributions._cpu.log_densities import student_t
+from nbops.distributions._domains import FINITE, POSITIVE, SHAPE_OR_INFINITE
+from nbops.distributions._scalar import Continuous, finite_shape, implicit_quantile, standardised
+from nbops.special import betaln
+from nbops.special._stirling import log1pmx
+
+# The cdf goes through z², so its derivatives are 0 / 0 at z = 0 and lose digits like 1 / z near it. Within
+# this distance, for df ≥ 1, the density is integrated instead.
+_CENTRE = 0.01
+# Through z, a derivative in both x and the scale is what is left of terms z² / df times as large.
+_FAR = 1e3
+
+
+class StudentT(Continuous):
+    """Student's t distribution, shifted and scaled.
+
+    Parameters
+    ----------
+    df : array_like
+        The degrees of freedom: any positive real. Infinity gives the normal distribution.
+    loc, scale : array_like
+        The centre, and a positive width.
+    validate_args : bool
+        Raise `ValueError` for a bad parameter or value.
+
+    Examples
+    --------
+    >>> round(float(StudentT(5).log_cdf(-1e9)), 9)
+    -101.366072949
+    """
+
+    _DOMAINS: ClassVar = {"df": SHAPE_OR_INFINITE, "loc": FINITE, "scale": POSITIVE}
+
+    df, loc, scale = parameter("df"), parameter("loc"), parameter("scale")
+
+    def __init__(
+        self, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1, *, validate_args: bool = False
+    ) -> None:
+        super().__init__(validate_args, df=df, loc=loc, scale=scale)
+
+    def _support(self, df: Array, loc: Array, scale: Array) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    def _log_prob_inside(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
+        z, df = standardised(x, loc, scale), finite_shape(df)
+        result = _log_prob(z, df) - np.log(scale)
+        if not (is_traced(z) and anywhere(far := abs(untraced(z)) > _FAR * untraced(df) ** 0.5)):
+            return result
+        return patched(result, far, _as_power_law, untraced(result), x, df, loc, scale)
+
+    def _tail_inside(self, x: Array, df: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
+        return _cdf(standardised(*((loc, x) if upper else (x, loc)), scale), finite_shape(df), log)
+
+    def _quantile_inside(self, p: Array, df: Array, loc: Array, scale: Array, precision: np.dtype) -> Array:
+        return loc + scale * _quantile(p, finite_shape(df))
+
+    def _mean(self, df: Array, loc: Array, scale: Array) -> Array:
+        return where(df > 1, loc, np.nan)
+
+    def _variance(self, df: Array, loc: Array, scale: Array) -> Array:
+        return where(df > 2, scale * scale * (1 + 2 / (df - 2)), where(df > 1, np.inf, np.nan))
+
+    def _entropy(self, df: Array, loc: Array, scale: Array) -> Array:
+        # As for F(1, df), of which this is the signed root.
+        half = finite_shape(df) / 2
+        mean_log = (digamma_less_log(0.5) - digamma_less_log(half)) / 2
+        return logit_beta_entropy(0.5, half) + mean_log + np.log(scale)
+
+    def _draw(
+        self, generator: np.random.Generator, size: Shape, df: Array, loc: Array, scale: Array
+    ) -> Array:
+        spread = np.exp(draw_log_mean_square(generator, size, finite_shape(df)) / -2)
+        return loc + scale * generator.standard_normal(size) * spread
+
+
+def _as_power_law(log_prob: Array, x: Array, df: Array, loc: Array, scale: Array) -> Array:
+    """`log_prob`, with the derivatives of a formula in which the distance and the scale are kept apart."""
+    half_distance = abs(x / 2 - loc / 2)
+    log_kernel = np.log(half_distance) + math.log(2) + np.log1p(df * (scale / 2 / half_distance) ** 2) / 2
+    apart = df * (np.log(scale) + np.log(df) / 2) - betaln(df / 2, 0.5) - (df + 1) * log_kernel
+    return with_value(apart, log_prob)
+
+
+def _cdf(z: Array, df: Array, log: bool) -> Array:
+    def both_tails(z: Array, df: Array, log: bool = False) -> Array:
+        return ratio_tail(0.5, df / 2, z * z / 2, abs(z) * math.sqrt(0.5), True, log)
+
+    def near_centre(z: Array, df: Array) -> Array:
+        mass = 0.5 + integral_from_zero(lambda t, df: np.exp(_log_prob(t, df)), z, df)
+        return np.log(mass) if log else mass
+
+    beyond = both_tails(z, df, log)
+    if log:
+        result = beyond - math.log(2)
+        if possibly(z > 0):
+            result = where(z > 0, np.log1p(-np.exp(beyond) / 2), result)
+    else:
+        result = where(z > 0, 1 - beyond / 2, beyond / 2)
+    return patched(result, z * z < _CENTRE**2 * np.minimum(df, 1), near_centre, z, df)
+
+
+def _solve(p: Array, df: Array) -> Array:
+    size = np.sqrt(df) / root_odds_quantile(df / 2, 0.5, 2 * np.minimum(p, 1 - p))
+    return where(p == 0.5, 0.0, np.copysign(size, p - 0.5))
+
+
+def _partials(wanted: Wanted, z: Array, df: Array) -> Gradients:
+    slope = z / np.sqrt(df)
+    secant, by_df = np.hypot(1.0, slope), None
+    if wanted[1]:
+        # Each term is of order 1 / df², as their sum is. The share is z² / (df + z²).
+        share = (slope / secant) ** 2
+        by_spread = where(share < 0.5, log1pmx(-share), share - 2 * np.log(secant)) + share / df
+        by_df = (by_spread + (log1pmx(1 / df) + digamma_gap(df / 2, 0.5))) / 2
+    return -(1 + 1 / df) * (z / secant) / secant if wanted[0] else None, by_df
+
+
+_log_prob = log_density_op("student_t", student_t, _partials)
+_quantile = implicit_quantile("student_t", _solve, lambda z, df: _cdf(z, df, True), _log_prob)

@@ -1,0 +1,245 @@
+"""The ops behind `Categorical`.
+
+A table has the shape (members, classes). Values and edges have the shape (members, repeats), and are
+float64, as are the results; on a GPU values may be int64. An edge is a whole number:
+the classes `j < edge` are below it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._backend import run_chunks
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    kernel_input,
+    on_device_of,
+    on_first_use,
+    scale,
+    untraced,
+)
+from nbops.distributions._arrays import anywhere, in_double, masked_update
+from nbops.distributions._cpu import categorical as loops
+
+_FLOAT64 = np.dtype(np.float64)
+# Nanoseconds, roughly, for a class that is added, a class that is exponentiated, and a value.
+_ADD_NS, _EXP_NS, _VALUE_NS = 0.3, 1.0, 5.0
+
+
+def _table(table: np.ndarray) -> np.ndarray:
+    return kernel_input(table, _table_dtype(table))
+
+
+def _table_dtype(table: Array) -> np.dtype:
+    return np.dtype(np.float32) if table.dtype.char in "ef" else _FLOAT64
+
+
+def _doubles(*arrays: np.ndarray) -> list[np.ndarray]:
+    return [kernel_input(x, _FLOAT64) for x in arrays]
+
+
+def _over_rows(loop: Callable[..., None], class_ns: float, table: Array, values: Array, *args: Any) -> None:
+    run_chunks(loop, len(values), class_ns * table.shape[1] + _VALUE_NS * (values.shape[1] + 1), *args)
+
+
+def _one_for_each_value(table: Array, values: Array, **params: Any) -> Spec:
+    return Spec(values.shape, _FLOAT64)
+
+
+def _on_gpu(name: str) -> Callable[..., Any]:
+    return on_first_use(f"nbops.distributions._cuda.{name}")
+
+
+def every_class(table: Array) -> np.ndarray:
+    return np.broadcast_to(on_device_of(np.arange(float(table.shape[1])), table), table.shape)
+
+
+def edges_at(values: np.ndarray, inclusive: bool) -> np.ndarray:
+    """The edges below which are the classes less than each value, or with `inclusive` those up to it."""
+    return np.floor(in_double(values)) + 1 if inclusive else np.ceil(in_double(values))
+
+
+def class_indices(values: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values as indices, with 0 for those that are no class, and the mask of those that are one."""
+    is_class = (values >= 0) & (values < classes) & (np.floor(values) == values)
+    return np.where(is_class, values, 0).astype(np.intp), is_class
+
+
+def _softmax_and_centred(logits: Array, h: Array) -> tuple[Array, Array]:
+    """The softmax p, and h - Σ p·h. The product of the two is the adjoint of the softmax."""
+    p = np.exp(log_prob(logits, every_class(logits)))
+    # Measured from the likeliest class, the difference keeps its digits when that has nearly all the mass.
+    h = h - np.take_along_axis(h, np.argmax(untraced(logits), axis=1, keepdims=True), axis=1)
+    return p, h - np.sum(scale(h, p), axis=1, keepdims=True)
+
+
+def _log_prob(logits: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out = np.empty(values.shape)
+    _over_rows(loops.log_prob, _EXP_NS, logits, values, _table(logits), *_doubles(values), out)
+    return out
+
+
+def _log_prob_adjoint(g: Array, out: Array, wanted: Wanted, logits: Array, values: Array) -> Gradients:
+    return _log_prob_gradient(g, logits, values), None
+
+
+def _compute_log_prob_gradient(g: np.ndarray, logits: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out = np.empty(logits.shape, _table_dtype(logits))
+    g, values = _doubles(g, values)
+    _over_rows(loops.log_prob_adjoint, 2 * _EXP_NS, logits, values, g, _table(logits), values, out)
+    return out
+
+
+def _log_prob_gradient_adjoint(
+    h: Array, out: Array, wanted: Wanted, g: Array, logits: Array, values: Array
+) -> Gradients:
+    p, centred = _softmax_and_centred(logits, h)
+    indices, is_class = class_indices(values, logits.shape[1])
+    pulled = np.sum(np.where(is_class, g, 0), axis=1, keepdims=True)
+    return (
+        np.where(is_class, np.take_along_axis(centred, indices, axis=1), 0) if wanted[0] else None,
+        scale(-pulled, scale(centred, p)) if wanted[1] else None,
+        None,
+    )
+
+
+#: `log_prob(logits, values)`: the log-softmax at each value, or -inf for one that is no class.
+log_prob = Op(
+    "categorical_log_prob",
+    _log_prob,
+    _log_prob_adjoint,
+    _one_for_each_value,
+    "batched",
+    "inputs",
+    _on_gpu("log_prob:log_prob"),
+)
+_log_prob_gradient = Op(
+    "categorical_log_prob_gradient",
+    _compute_log_prob_gradient,
+    _log_prob_gradient_adjoint,
+    lambda g, logits, values: Spec(logits.shape, _table_dtype(logits)),
+    "batched",
+    "inputs",
+    _on_gpu("adjoints:log_prob_gradient"),
+)
+
+
+def _is_certain(values: np.ndarray, classes: int, upper: bool) -> np.ndarray:
+    return values < 0 if upper else values >= classes
+
+
+def _partial_sums(
+    table: np.ndarray, values: np.ndarray, upper: bool, inclusive: bool = False, least: float = -np.inf
+) -> np.ndarray:
+    out, edges = np.empty(values.shape), edges_at(values, inclusive)
+    _over_rows(loops.partial_sums, _ADD_NS, table, edges, _table(table), *_doubles(edges), upper, least, out)
+    if inclusive and anywhere(certain := _is_certain(values, table.shape[1], upper)):
+        out[certain & ~np.isnan(out)] = 1
+    return out
+
+
+def _partial_sums_adjoint(
+    g: Array,
+    out: Array,
+    wanted: Wanted,
+    table: Array,
+    values: Array,
+    upper: bool,
+    inclusive: bool = False,
+    least: float = -np.inf,
+) -> Gradients:
+    if inclusive:
+        g = masked_update(g, _is_certain(values, table.shape[1], upper), 0.0)
+    nothing, no_logits = np.zeros_like(untraced(g)), np.empty((0, table.shape[1]), table.dtype)
+    return _spread(*((nothing, g) if upper else (g, nothing)), edges_at(values, inclusive), no_logits), None
+
+
+def _split_softmax(logits: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sides = np.empty(edges.shape), np.empty(edges.shape)
+    _over_rows(loops.split_softmax, _EXP_NS, logits, edges, _table(logits), *_doubles(edges), *sides)
+    return sides
+
+
+def _split_softmax_adjoint(g: Any, out: Any, wanted: Wanted, logits: Array, edges: Array) -> Gradients:
+    # The sides add up to 1. The lower one changes with a logit by softmax · (above or -below).
+    pull = (0 if g[0] is None else g[0]) - (0 if g[1] is None else g[1])
+    return _spread(scale(pull, out[1]), scale(-pull, out[0]), edges, logits), None
+
+
+def _spread_result(below: Array, above: Array, edges: Array, logits: Array) -> Spec:
+    return Spec((len(edges), logits.shape[1]), _table_dtype(logits))
+
+
+def _compute_spread(
+    below: np.ndarray, above: np.ndarray, edges: np.ndarray, logits: np.ndarray
+) -> np.ndarray:
+    out = np.empty(*_spread_result(below, above, edges, logits))
+    _over_rows(loops.spread, _EXP_NS, logits, edges, *_doubles(below, above, edges), _table(logits), out)
+    return out
+
+
+def _spread_adjoint(
+    h: Array, out: Array, wanted: Wanted, below: Array, above: Array, edges: Array, logits: Array
+) -> Gradients:
+    weighted, by_logits = h, None
+    if logits.size:
+        unweighted = _spread(below, above, edges, np.empty((0, logits.shape[1])))
+        p, centred = _softmax_and_centred(logits, scale(h, unweighted))
+        weighted, by_logits = scale(h, p), scale(centred, p)
+    sides = (partial_sums(weighted, edges, upper=upper) if wanted[upper] else None for upper in (False, True))
+    return *sides, None, by_logits
+
+
+#: `partial_sums(table, values, upper=, inclusive=, least=)`: the sum of a row below each of `edges_at`,
+#: or with `upper` from it on. With `inclusive` it is 1 for a value past the far end of the support.
+#: An entry under `least` makes a sum NaN.
+partial_sums = Op(
+    "partial_sums",
+    _partial_sums,
+    _partial_sums_adjoint,
+    _one_for_each_value,
+    "batched",
+    "inputs",
+    _on_gpu("tails:partial_sums"),
+)
+#: `split_softmax(logits, edges)`: the mass below each edge, and the rest, each with all its digits.
+split_softmax = Op(
+    "split_softmax",
+    _split_softmax,
+    _split_softmax_adjoint,
+    lambda logits, edges: (_one_for_each_value(logits, edges),) * 2,
+    "batched",
+    cuda=_on_gpu("tails:split_softmax"),
+)
+#: The adjoint of both. Logits with no rows stand for no softmax, and give only the width and the dtype.
+_spread = Op(
+    "spread_over_classes",
+    _compute_spread,
+    _spread_adjoint,
+    _spread_result,
+    "batched",
+    "inputs",
+    _on_gpu("adjoints:spread"),
+)
+
+
+def _first_reaching(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    out = np.empty(levels.shape, np.int64)
+    _over_rows(loops.first_reaching, 0, cdf, levels, *_doubles(cdf, levels), out)
+    return out
+
+
+#: `first_reaching(cdf, levels)`: the first class at which a row is no less than each level, or else its last.
+first_reaching = Op(
+    "first_reaching",
+    _first_reaching,
+    None,
+    lambda cdf, levels: Spec(levels.shape, np.dtype(np.int64)),
+    "batched",
+    cuda=_on_gpu("search:first_reaching"),
+)

@@ -1,0 +1,171 @@
+"""Elementwise and batched calls, operators and distributions: the whole call, once for each chunk."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from nbops import random
+from nbops._core import Call, Shape, Spec, as_shape
+from nbops._core.bridge import is_deferred
+from nbops._core.deferred import member_of
+from nbops._dask import (
+    Labels,
+    Operand,
+    advice,
+    as_lazy,
+    assemble,
+    common_shape,
+    each_block,
+    from_the_right,
+    holds_lazy,
+    pick,
+    uncut,
+)
+from nbops.interop._axes import COLUMN, ROW
+from nbops.interop._dry_run import describe, outline
+from nbops.interop._plan import Plan, arrays_in, plan_of
+
+# The rows of a left factor, and the columns of a right side, are as independent as members of a batch.
+_INDEPENDENT_AXIS = {ROW: -2, COLUMN: -1}
+
+
+class _Layout:
+    """How the axes of a plan's arrays line up. The batch axes have the labels from 0, and each other its own.
+
+    Attributes
+    ----------
+    specs
+        For a dry run, with 1 for each unknown length.
+    passed
+        The label of each independent axis, by the role of its array.
+    """
+
+    def __init__(self, plan: Plan, arrays: Sequence[Any], *further_batches: Shape) -> None:
+        self._name, self._arrays = plan.name, [as_lazy(x, "an argument") for x in arrays]
+        ndims = [x.ndim for x in self._arrays]
+        # A call of which nothing is known, such as a user's method, gets its arrays whole.
+        cores = _cores(plan, ndims) or ndims
+        batches = [x.shape[: x.ndim - core] for x, core in zip(self._arrays, cores)]
+        self.batch = common_shape(plan.name, [*batches, *further_batches])
+        self.own_rank, rank = max(map(len, batches), default=0), len(self.batch)
+        self.specs = [Spec(tuple(1 if math.isnan(n) else n for n in x.shape), x.dtype) for x in self._arrays]
+        self.passed: dict[str, int] = {}
+        self._axes: list[tuple[Labels, list[int]]] = []
+        self._unused = itertools.count(rank)
+        for x, batch, role in zip(self._arrays, batches, plan.roles):
+            whole = list(range(len(batch), x.ndim))
+            labels = (*range(rank - len(batch), rank), *(next(self._unused) for _ in whole))
+            if len(whole) == 2 and role in _INDEPENDENT_AXIS and plan.listed:
+                self.passed[role] = labels[whole.pop(_INDEPENDENT_AXIS[role])]
+            if any(math.isnan(x.shape[axis]) for axis in whole):
+                raise ValueError(
+                    f"{plan.name} needs the last lengths of the shape {x.shape}{advice(x.shape)}"
+                )
+            self._axes.append((labels, whole))
+
+    def operands(self) -> list[Operand]:
+        """The arrays with their labels, and with each member of the batch in one chunk."""
+        return [(uncut(self._name, x, whole), labels) for x, (labels, whole) in zip(self._arrays, self._axes)]
+
+    def new_axes(self, lengths: Shape) -> dict[int, int]:
+        return {next(self._unused): length for length in lengths}
+
+
+def _cores(plan: Plan, ndims: Sequence[int]) -> Sequence[int] | None:
+    if plan.name == "sample" and plan.listed:  # the key comes last
+        return [*map(min, plan.roles[:-1], ndims), ndims[-1]]
+    return plan.cores(ndims)
+
+
+def batched(call: Call) -> Any:
+    call, broadcasts = _without_broadcasts(call)
+    plan, arrays = plan_of(call)
+    if plan.name == "sample" and plan.listed:
+        return _sample(plan, arrays)
+    layout = _Layout(plan, arrays, *broadcasts)
+    found, rank = outline(plan, layout.specs), len(layout.batch)
+    # The batch that `broadcast_to` asked for is an operand with no data, which gives each chunk its shape.
+    like = from_the_right([da.empty(shape) for shape in broadcasts], rank)
+    work = partial(_broadcast_results, plan, layout.own_rank) if like else partial(_results, plan)
+    results, outputs = each_block(plan.name.strip("_"), work, like + layout.operands()), []
+    for i, (shape, dtype) in enumerate(found.specs):
+        new_axes = layout.new_axes(shape[layout.own_rank :])
+        core = list(new_axes)
+        for role, label in layout.passed.items():
+            at = _INDEPENDENT_AXIS[role] if len(core) == 2 else 0  # the other factor may be a vector
+            del new_axes[core[at]]
+            core[at] = label
+        outputs.append(assemble(results, partial(pick, i), (*range(rank), *core), dtype, new_axes))
+    return found.rebuild(outputs)
+
+
+def described(call: Call) -> Any:
+    """A `shape`, `batch_shape` or `dtype`, in which an unknown length stays NaN."""
+    call, broadcasts = _without_broadcasts(call)
+    plan, arrays = plan_of(call)
+    layout = _Layout(plan, arrays, *broadcasts)
+    found = describe(plan, layout.specs)
+    if plan.name == "dtype" or not (broadcasts or any(map(math.isnan, layout.batch))):
+        return found
+    return layout.batch + found[layout.own_rank :]
+
+
+def _without_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
+    """The call without its operator's `broadcast_to`, which fits no chunk; and the shape that it asks for."""
+    if call.function is not member_of or not is_deferred(instance := call.args[0]):
+        return call, []
+    inner, batches = _without_broadcasts(instance._recipe)
+    if inner.function is member_of and inner.args[1] == "broadcast_to":
+        owner = inner.args[0]
+        batches = [
+            _batch_asked(batches[0] if batches else owner.batch_shape, *inner.args[2:], **inner.kwargs)
+        ]
+    elif batches:
+        owner = object.__new__(type(instance))
+        owner._recipe = inner
+    else:
+        return call, []
+    return call._replace(args=(owner, *call.args[1:])), batches
+
+
+def _batch_asked(own: Shape, batch_shape: Any) -> Shape:
+    if holds_lazy(batch_shape):
+        raise TypeError("broadcast_to needs batch_shape before it builds a graph; compute its lengths")
+    batch = as_shape(batch_shape, "batch_shape")
+    if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own[::-1], batch[::-1])):
+        raise ValueError(f"cannot broadcast the batch shape {own} to batch_shape={batch}{advice(own)}")
+    return batch
+
+
+def _results(plan: Plan, *blocks: Any) -> tuple[Any, ...]:
+    return arrays_in(plan(*blocks))
+
+
+def _broadcast_results(plan: Plan, rank: int, like: Any, *blocks: Any) -> tuple[Any, ...]:
+    return tuple(
+        np.broadcast_to(y, np.broadcast_shapes(like.shape, y.shape[:rank]) + y.shape[rank:]).copy()
+        for y in _results(plan, *blocks)
+    )
+
+
+def _sample(plan: Plan, arrays: Sequence[Any]) -> da.Array:
+    key = arrays[-1] if plan.has_key else plan.setting("key")
+    if not isinstance(key, da.Array):
+        random.split(key, 0)  # checks it
+    layout = _Layout(plan, arrays)
+    ((shape, dtype),), batch = outline(plan, layout.specs).specs, range(len(layout.batch))
+    draws = each_block("sample", partial(_draw, plan), layout.operands(), numbered=True)
+    new_axes = layout.new_axes(shape[: len(shape) - len(batch)])
+    return assemble(draws, partial(pick, 0), (*new_axes, *batch), dtype, new_axes)
+
+
+def _draw(plan: Plan, position: tuple[int, ...], *blocks: Any) -> Any:
+    """Each chunk has a stream of its own, and draws the same again if its worker is lost."""
+    *parameters, key = blocks
+    seeds = np.random.SeedSequence(random.split(key, 1)[0], spawn_key=position)
+    return plan(*parameters, seeds.generate_state(len(key)))

@@ -1,0 +1,1 @@
+"""Factors, solves and determinants of dense matrices."""

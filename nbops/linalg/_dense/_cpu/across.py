@@ -1,0 +1,160 @@
+"""Small matrices, one in each lane: element (i, j) of a group of them is the pack at i·step + j·width.
+
+There may be a gap after each row only if a row is whole tiles: a multiple of the source's pack width.
+"""
+
+import numpy as np
+from numba.cpython.unsafe.tuple import tuple_setitem
+
+from nbops._backend import helper, inline, locate, simd
+from nbops._backend.simd import packs, tiles
+from nbops._backend.simd.rolled import rolled
+from nbops._backend.simd.streams import Stream, prefetch
+from nbops.linalg._dense._cpu.elimination import MOST_COLUMNS_UNFUSED, updated
+from nbops.linalg._dense._cpu.layout import Block, Layout
+
+
+@inline
+def _arrange(space: np.ndarray) -> tuple[np.ndarray, int]:
+    work = packs.wide(packs.aligned(space))
+    return work, packs.pack_width(work)
+
+
+@inline
+def _advanced(index: int, column: int, side: int, block: Block, group: int) -> tuple[int, int]:
+    """The index and the column of the next tile, which is past the gap at the end of a row."""
+    _, step, _, columns = block
+    ends = column + side == columns
+    return index + side * group + ends * (step - columns * group), 0 if ends else column + side
+
+
+@helper
+def _read(
+    work: np.ndarray, block: Block, source: np.ndarray, steps: np.ndarray, first: int, count: int, _: Block
+) -> None:
+    at, step, rows, columns = block
+    group, side, size = packs.pack_width(work), packs.pack_width(source), rows * columns
+    if len(steps) == 1:
+        stride = simd.load(steps, 1, size) * size
+        for lane in rolled(0, group, side):
+            member = simd.smaller(lane, count - 1)
+            start, to, column = (first + member) * stride, at + lane, 0
+            for e in rolled(0, size, side):
+                tile = tiles.load(tiles.square(source), source, start + e, stride, count - member, size - e)
+                tiles.store(tiles.transposed(tile), work, to, group, side)
+                to, column = _advanced(to, column, side, block, group)
+        return
+    for lane in rolled(0, group):
+        start = locate(steps, first + simd.smaller(lane, count - 1)) * size
+        for i in rolled(0, rows):
+            for j in rolled(0, columns):
+                packs.store(
+                    work, at + i * step + j * group + lane, packs.element(source, start + i * columns + j)
+                )
+
+
+@helper
+def _write(work: np.ndarray, block: Block, target: np.ndarray, first: int, count: int, _: Block) -> None:
+    at, _step, rows, columns = block
+    group, side, size = packs.pack_width(work), packs.pack_width(target), rows * columns
+    for lane in rolled(0, count, side):
+        source, column = at + lane, 0
+        for e in rolled(0, size, side):
+            tile = tiles.load(tiles.square(target), work, source, group, side)
+            source, column = _advanced(source, column, side, block, group)
+            tiles.store(
+                tiles.transposed(tile), target, (first + lane) * size + e, size, count - lane, size - e
+            )
+
+
+@inline
+def _exchange(work: np.ndarray, top: int, step: int, lowest: int, rows: int, partner: simd.Value) -> None:
+    """In one column, swap the pack at `top` with the one that is `partner` rows below it, lane by lane."""
+    old = new = packs.load(work, top)
+    for i in rolled(lowest, rows):
+        x, chosen = packs.load(work, top + i * step), partner == i
+        new = packs.where(chosen, x, new)
+        packs.store(work, top + i * step, packs.where(chosen, old, x))
+    packs.store(work, top, new)
+
+
+@helper
+def _swap(work: np.ndarray, block: Block, swaps: np.ndarray, k: int) -> None:
+    at, step, rows, _ = block
+    width = packs.pack_width(work)
+    partner = simd.load(swaps, k * width, simd.convert(packs.real_part(packs.zeros(work)), swaps)) - k
+    if simd.any_lane(partner != 0):
+        lowest = -k if simd.any_lane(partner < 0) else 1
+        for top in rolled(at + k * step, at + (k + 1) * step, width):
+            _exchange(work, top, step, lowest, rows - k, partner)
+
+
+@inline
+def _update(work: np.ndarray, block: Block, corner: int, step: int, partner: simd.Value, fused: bool) -> int:
+    """Exchange rows in the first two columns of `block`, and take multiples of its top row from the others.
+
+    The columns share the masks and the multipliers, which lie under `corner`. Gives their number.
+    """
+    (top, down, rows, columns), width = block, packs.pack_width(work)
+    like = packs.zeros(work), packs.zeros(work)
+    old = new = tiles.load(like, work, top, width, columns)
+    for i in rolled(1, rows):
+        row = tiles.load(like, work, top + i * down, width, columns)
+        for c in range(len(like)):
+            new = tuple_setitem(new, c, packs.where(partner == i, row[c], new[c]))
+    tiles.store(new, work, top, width, columns)
+    for i in rolled(1, rows):
+        row, multiplier = (
+            tiles.load(like, work, top + i * down, width, columns),
+            packs.load(work, corner + i * step),
+        )
+        for c in range(len(like)):
+            below = packs.where(partner == i, old[c], row[c])
+            row = tuple_setitem(row, c, updated(work, below, multiplier, packs.negated(new[c]), fused))
+        tiles.store(row, work, top + i * down, width, columns)
+    return simd.smaller(columns, len(like))
+
+
+@helper
+def _decompose(
+    work: np.ndarray, block: Block, swaps: np.ndarray, streams: tuple[Stream, ...], x: Block
+) -> None:
+    """Stores are what limits this, so one pass over a column both exchanges and updates it."""
+    (_, step, m, n), (x_at, x_step, _, carried), width = block, x, packs.pack_width(work)
+    for k in rolled(0, simd.smaller(m, n)):
+        prefetch(streams, k, m)
+        corner, rows = k * (step + width), m - k
+        old = pivot = packs.load(work, corner)
+        largest = simd.to_bits(packs.magnitude(pivot))
+        partner = simd.splat(0, simd.convert(largest, swaps))
+        for i in rolled(1, rows):
+            candidate = packs.load(work, corner + i * step)
+            size = simd.to_bits(packs.magnitude(candidate))
+            wins = size > largest
+            partner, pivot = simd.where(wins, i, partner), packs.where(wins, candidate, pivot)
+            largest = simd.larger(size, largest)
+        simd.store(swaps, k * width, partner + k)
+        packs.store(work, corner, pivot)
+        pivot = packs.where(largest == 0, 1.0, pivot)
+        for i in rolled(1, rows):
+            below = packs.where(partner == i, old, packs.load(work, corner + i * step))
+            packs.store(work, corner + i * step, packs.quotient(below, pivot))
+        for top in rolled(k * step, k * step if carried else corner, width):
+            _exchange(work, top, step, 1, rows, partner)
+        j = k + 1
+        while j < n + carried:
+            top, down, columns = (
+                (k * step + j * width, step, n - j)
+                if j < n
+                else (x_at + k * x_step + (j - n) * width, x_step, n + carried - j)
+            )
+            fused = (n > MOST_COLUMNS_UNFUSED) | (j >= n)
+            j += _update(work, (top, down, rows, columns), corner, step, partner, fused)
+
+
+@inline
+def _fetch(work: np.ndarray, index: int) -> simd.Value:
+    return packs.load(work, index)
+
+
+ACROSS = Layout(_arrange, _fetch, _read, _write, _swap, _decompose, tiled=False)

@@ -1,0 +1,138 @@
+"""Cholesky factors, and solves with them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
+
+from nbops._array.linalg.matmul import matmul
+from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable
+from nbops.linalg._dense import backend as _dense_backend
+from nbops.linalg._dense._cpu import plan
+from nbops.linalg._dense.adjoints import harmless, hermitian, unused
+from nbops.linalg._dense.backend import on_gpu
+from nbops.linalg._dense.checks import (
+    as_columns,
+    as_matrix,
+    in_double,
+    is_numpys,
+    raises_on_singular,
+    rounded,
+    which_matrix,
+    working_dtype,
+)
+from nbops.linalg._dense.triangular import CHECK_BOTH, sweep
+
+_HERMITIAN = plan.TRANSPOSED | plan.CONJUGATED
+_LOWER_SWEEPS = plan.LOWER, plan.LOWER | _HERMITIAN
+_UPPER_SWEEPS = plan.UPPER | _HERMITIAN, plan.UPPER
+
+
+def _result(a: Array, **params: Any) -> Spec:
+    return Spec(a.shape, working_dtype("cholesky", a.dtype))
+
+
+def _forward(a: Array, *, upper: bool, strict: bool, backend: Any = _dense_backend) -> Array:
+    dtype = working_dtype("cholesky", a.dtype)
+    factor, status = backend.cholesky(a, in_double(dtype), upper)
+    if strict and int(status) != plan.NO_FAILURE:
+        raise LinAlgError(f"Matrix is not positive definite: {which_matrix(status, a.shape[:-2])}")
+    return rounded(factor, dtype)
+
+
+def _lower_half(x: Array) -> Array:
+    """Φ: the lower triangle, with half of the diagonal."""
+    return np.tril(x) * (1 - np.eye(x.shape[-1], dtype=np.finfo(x.dtype).dtype) / 2)
+
+
+def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, *, upper: bool, strict: bool) -> Gradients:
+    """dL = L Φ(L⁻¹ dA L⁻ᴴ), so with S = L⁻ᵀ Φ(Lᵀ L̄) conj(L)⁻¹ the triangle that was read gets Φ(S + Sᴴ)."""
+    g, factor = (np.tril(x.mT if upper else x) for x in (g, factor))
+    factor = harmless(factor, unused(g, (-2, -1)))
+    half = sweep(factor, _lower_half(matmul(factor.mT, g)), how=plan.LOWER | plan.TRANSPOSED)
+    s = sweep(factor, half.mT, how=plan.LOWER | _HERMITIAN).mT
+    ga = _lower_half(s + hermitian(s))
+    return (ga.mT if upper else ga,)
+
+
+_cholesky = Op("cholesky", _forward, _adjoint, _result, "batched", "output", on_gpu(_forward))
+
+
+@implements(np.linalg.cholesky)
+@portable
+def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise") -> Array:
+    """The lower triangular L with `a = L @ conj(L).mT`, as in `numpy.linalg.cholesky`.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+        Hermitian and positive definite. Only the lower triangle is read, so the upper one's gradient is 0.
+    upper : bool
+        Read the upper triangle, and give `conj(L).mT`.
+    on_singular : {"raise", "nan"}
+        For a member that is not positive definite: raise, or give NaN for that member alone.
+
+    Returns
+    -------
+    (..., n, n) ndarray
+        With zeros in the other triangle.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square, or a member is not positive definite. The message has its batch index.
+
+    Examples
+    --------
+    >>> cholesky([[4, 2], [2, 10]])
+    array([[2., 0.],
+           [1., 3.]])
+    """
+    strict = raises_on_singular(on_singular)
+    if strict and is_numpys(a):
+        return np.linalg.cholesky(a, upper=upper)  # type: ignore[arg-type]
+    return _cholesky(as_matrix("cholesky", a, "a"), upper=bool(upper), strict=strict)
+
+
+def _one_flag(lower: Any) -> bool:
+    """For a batch, `scipy.linalg.cho_factor` repeats the flag for each member."""
+    if type(lower) is bool:
+        return lower
+    if np.any(lower) and not np.all(lower):
+        raise ValueError(f"lower must be the same for every member, not {lower}")
+    return bool(np.any(lower))
+
+
+@portable
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    """Solve `a @ x = b` from the Cholesky factor of `a`, as `scipy.linalg.cho_solve` does.
+
+    Parameters
+    ----------
+    c_and_lower : ((..., n, n) array_like, bool)
+        The factor, and whether it is in the lower triangle. The other triangle is not used.
+    b : (n,) or (..., n, k) array_like
+    overwrite_b : bool
+        Ignored.
+    check_finite : bool
+        Raise `ValueError` for an inf or a NaN.
+
+    Returns
+    -------
+    x : (..., n) or (..., n, k) ndarray
+        With the batch axes broadcast.
+
+    Examples
+    --------
+    >>> cho_solve((cholesky([[4, 2], [2, 10]]), True), [8, 22])
+    array([1., 2.])
+    """
+    factor, lower = c_and_lower
+    c = as_matrix("cho_solve", factor, "c")
+    columns, is_vector = as_columns("cho_solve", c, b)
+    how, then = _LOWER_SWEEPS if _one_flag(lower) else _UPPER_SWEEPS
+    x = sweep(c, columns, how=how, then=then, options=CHECK_BOTH if check_finite else 0, function="cho_solve")
+    return x[..., 0] if is_vector else x

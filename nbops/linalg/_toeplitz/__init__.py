@@ -1,0 +1,1 @@
+"""Toeplitz matrices: written out, multiplied by and solved with."""

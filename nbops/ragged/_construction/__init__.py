@@ -1,0 +1,1 @@
+"""Ragged arrays from other data, and the way back."""

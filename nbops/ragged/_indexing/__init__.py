@@ -1,0 +1,1 @@
+"""Choosing rows and items of a ragged array."""

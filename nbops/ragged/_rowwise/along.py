@@ -1,0 +1,171 @@
+"""Reductions, softmax, sums and sorts along any axes, by first arranging what goes together into rows.
+
+Along an axis that lies outside a ragged one, the items at the same position in their rows go together.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Axes, as_axis, reduction_axes, untraced
+from nbops.ragged._indexing.take import expand_dims, take, unflatten
+from nbops.ragged._ragged import Ragged, assemble, parts
+from nbops.ragged._rows import Rows, arange_like, grouped, merged
+from nbops.ragged._rowwise.order import row_cumsum, row_sort, sorting_positions
+from nbops.ragged._rowwise.reductions import per_row, row_argextreme, row_sum
+
+Function = Callable[..., Array]
+
+
+class Grouping:
+    """The flat values of `r` as `values`, cut into `rows` that each run along `axes`."""
+
+    def __init__(self, r: Ragged, axes: Axes) -> None:
+        flat, self._partitions = parts(r)
+        rank = len(self._partitions)
+        # With one row around the whole array, axis i has partition i.
+        self._levels = (Rows.of_length(len(r), 1, like=None if axes[0] else flat), *self._partitions)
+        self._kept, self._order = list(self._levels[: axes[0]]), None
+        if axes[0] > rank:
+            self.rows = Rows.of_length(1, len(flat), like=flat)
+        elif set(axes) >= set(range(axes[0], rank + 1)):
+            self.rows = merged(self._levels[axes[0] :])
+        else:
+            self._order, self.rows = self._bring_together(axes)
+            flat = take(flat, self._order)
+        # Uniform axes join the rows from just behind the first.
+        self._joined = [axis - rank for axis in axes if axis > rank]
+        if self._joined:
+            flat = np.moveaxis(flat, self._joined, range(1, len(self._joined) + 1))
+            self._moved_shape, rest = flat.shape, flat.shape[len(self._joined) + 1 :]
+            width = math.prod(flat.shape[1 : len(self._joined) + 1])
+            flat = flat.reshape(len(flat) * width, *rest)
+            self.rows = Rows(self.rows.splits * width, total=len(flat))
+        self.values = flat
+
+    def _bring_together(self, axes: Axes) -> tuple[np.ndarray, Rows]:
+        """Follow each item inwards to its place in the result, whose rows are the longest that meet."""
+        count = self._levels[axes[0]].count
+        places = arange_like(count, self._levels[-1].splits)
+        for axis, rows in enumerate(self._levels[axes[0] :], axes[0]):
+            if axis in axes:
+                places = rows.spread(places)
+                continue
+            lengths = np.full_like(places, rows.uniform or 0, shape=(count,))
+            # CuPy has no maximum.at for int64.
+            np.maximum.at(lengths.view(np.uint64), places, rows.lengths.view(np.uint64))
+            kept = Rows.from_lengths(lengths, rows.dtype, rows.uniform)
+            self._kept.append(kept)
+            places, count = rows.positions(kept.splits[places]), kept.total
+        return grouped(places, count)
+
+    def reduced(self, per_row: Array) -> Array:
+        """The reduced array, from an entry for each row."""
+        return assemble(per_row, self._kept[1:]) if self._kept else unflatten(per_row, ())
+
+    def restored(self, values: Array) -> Ragged:
+        """An array shaped like the original, from values that are arranged like `self.values`."""
+        if self._joined:
+            values = np.moveaxis(
+                values.reshape(self._moved_shape), range(1, len(self._joined) + 1), self._joined
+            )
+        if self._order is not None:
+            inverse = np.empty_like(self._order)
+            inverse[self._order] = arange_like(len(inverse), inverse)
+            values = take(values, inverse)
+        return assemble(values, self._partitions)
+
+    def indices(self, positions: np.ndarray, axis: int) -> np.ndarray:
+        """Indices along the one grouped axis, from positions in `values`."""
+        indices = self._levels[axis].positions()
+        for rows in self._levels[axis + 1 :]:
+            indices = rows.spread(indices)
+        return (indices if self._order is None else indices[self._order])[positions]
+
+
+def _on_flat(function: Function, r: Ragged, axes: Axes, **options: Any) -> Ragged | None:
+    """The dense function's result, if all the axes are inner ones. An empty one counts as an empty row."""
+    if any(axis <= r.ragged_rank or r.shape[axis] == 0 for axis in axes):
+        return None
+    own = tuple(axis - r.ragged_rank for axis in axes)
+    flat, partitions = parts(r)
+    return assemble(function(flat, axis=own[0] if len(own) == 1 else own, **options), partitions)
+
+
+def _with_axes(reduced: Array, axes: Axes) -> Array:
+    for axis in axes:
+        reduced = expand_dims(reduced, axis)
+    return reduced
+
+
+def reduce(dense: Function, by_row: Function, r: Ragged, axis: Any, keepdims: bool, **options: Any) -> Array:
+    axes = reduction_axes(axis, r.ndim)
+    out = _on_flat(dense, r, axes, **options)
+    if out is None:
+        grouping = Grouping(r, axes)
+        out = grouping.reduced(by_row(grouping.values, rows=grouping.rows, **options))
+    return _with_axes(out, axes) if keepdims else out
+
+
+def skipping_nan(by_row: Function, needs_items: bool) -> Function:
+    """`by_row` of the items that are not NaN. With `needs_items`, a row left with too few gives NaN."""
+
+    def reduce_rest(x: Array, rows: Rows, **options: Any) -> Array:
+        if x.size == 0:
+            return by_row(x, rows=rows, **options)
+        # Each column has its own NaNs, so it gets rows of its own.
+        columns = x.reshape(len(x), -1).T.reshape(-1)
+        whole, kept = Rows.from_lengths(np.tile(rows.lengths, x.size // len(x))), columns == columns
+        rest = Rows.from_lengths(row_sum(kept, rows=whole))
+        out = by_row(columns[kept], rows=rest, **options)
+        if needs_items and x.dtype.kind in "fc":
+            out = np.where((whole.lengths > 0) & (rest.lengths <= options.get("ddof", 0)), np.nan, out)
+        return out.reshape(-1, rows.count).T.reshape(rows.count, *x.shape[1:])
+
+    return reduce_rest
+
+
+def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Ragged:
+    """A function that keeps the shape, as softmax does."""
+    axes = reduction_axes(axis, r.ndim)
+    if (out := _on_flat(dense, r, axes)) is not None:
+        return out
+    grouping = Grouping(r, axes)
+    return grouping.restored(by_row(grouping.values, rows=grouping.rows))
+
+
+def arg_extreme(r: Ragged, axis: int | None, keepdims: bool, largest: bool) -> Array:
+    """argmax or argmin. Without an axis, the index is into the flattened values."""
+    r, dense = untraced(r), np.argmax if largest else np.argmin
+    if axis is None or not (axis := as_axis(axis, r.ndim)) < r.ragged_rank:
+        return reduce(dense, lambda x, rows: row_argextreme(x, rows=rows, largest=largest), r, axis, keepdims)
+    grouping = Grouping(r, (axis,))
+    indices = row_argextreme(grouping.values, rows=grouping.rows, largest=largest)
+    found = indices >= 0
+    indices[found] = grouping.indices((indices + per_row(grouping.rows.starts, indices))[found], axis)
+    return _with_axes(grouping.reduced(indices), (axis,) if keepdims else ())
+
+
+def cumsum(r: Ragged, axis: int | None) -> Array:
+    if axis is None:
+        return np.cumsum(r.flat_values)
+    return transform(np.cumsum, row_cumsum, r, as_axis(axis, r.ndim))
+
+
+def sort(r: Ragged, axis: int | None) -> Array:
+    if axis is None:
+        return np.sort(r.flat_values, axis=None)
+    return transform(np.sort, row_sort, r, as_axis(axis, r.ndim))
+
+
+def argsort(r: Ragged, axis: int | None) -> Array:
+    r = untraced(r)
+    if axis is None:
+        return np.argsort(r.flat_values, axis=None, kind="stable")
+    axis = as_axis(axis, r.ndim)
+    if axis > r.ragged_rank:
+        return r.with_flat_values(np.argsort(r.flat_values, axis - r.ragged_rank, kind="stable"))
+    grouping = Grouping(r, (axis,))
+    return grouping.restored(grouping.indices(sorting_positions(grouping.values, rows=grouping.rows), axis))

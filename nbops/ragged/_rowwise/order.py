@@ -1,0 +1,124 @@
+"""Ops that follow or find the order within each row of flat values."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, untraced
+from nbops.indexing._ranks import sortable
+from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
+from nbops.ragged._cpu.work import run_rows
+from nbops.ragged._indexing.take import take
+from nbops.ragged._rows import Rows
+from nbops.ragged._rowwise.reductions import (
+    accumulator,
+    as_real_pairs,
+    flat_operand,
+    per_row,
+    rounded,
+    sum_dtype,
+)
+
+_SUM_NS, _RANK_NS = 1.0, 4.0
+
+
+def _cumsum(x: np.ndarray, rows: Rows, reverse: bool = False) -> np.ndarray:
+    work, dtype = accumulator(x.dtype), sum_dtype(x.dtype)
+    if x.dtype.char in "FD":
+        return _cumsum(as_real_pairs(x), rows, reverse).view(dtype)[..., 0]
+    out = np.empty(x.shape, np.float32 if dtype.char == "e" else dtype)
+    if work is None:
+        step = -1 if reverse else 1
+        for start, stop in itertools.pairwise(rows.splits.tolist()):
+            np.cumsum(x[start:stop][::step], axis=0, out=out[start:stop][::step])
+    elif out.size:
+        inner = math.prod(x.shape[1:])
+        arguments = flat_operand(x, rows), work.type(0), inner, reverse, out.reshape(-1)
+        run_rows(running_sums, rows.splits, _SUM_NS * inner, *arguments)
+    return rounded(out, dtype)
+
+
+def _cumsum_adjoint(
+    g: Array, out: Any, wanted: Wanted, x: Any, rows: Rows, reverse: bool = False
+) -> Gradients:
+    return (row_cumsum(g, rows=rows, reverse=not reverse),)
+
+
+def _rank(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, Iterable[slice]]:
+    """For each column, the flat positions that sort the rows that the kernel takes; and the other rows."""
+    if x.size == 0:
+        return np.empty(x.shape, np.intp), ()
+    columns = x.reshape(len(x), -1).T
+    order, left_over = np.zeros(columns.shape, np.intp), rows.lengths > 0
+    if accumulator(x.dtype) is not None:
+        left_over = rows.lengths > LONGEST_RANKED
+        for column, positions in zip(columns, order):
+            run_rows(rank_short_rows, rows.splits, _RANK_NS, flat_operand(column, rows), positions)
+    starts, stops = rows.starts[left_over].tolist(), rows.splits[1:][left_over].tolist()
+    return order.T.reshape(x.shape), map(slice, starts, stops)
+
+
+def _sorting_positions(x: np.ndarray, rows: Rows) -> np.ndarray:
+    order, left_over = _rank(x, rows)
+    for row in left_over:
+        order[row] = sortable(x[row]).argsort(axis=0, kind="stable") + row.start
+    return order
+
+
+def _reordered(x: Array, positions: np.ndarray) -> Array:
+    return take(x, positions) if x.ndim == 1 else np.take_along_axis(x, positions, axis=0)
+
+
+def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
+    if x.dtype.hasobject:
+        return _reordered(x, _sorting_positions(x, rows))
+    order, left_over = _rank(x, rows)
+    out = _reordered(x, order)
+    for row in left_over:
+        # NumPy's SIMD sort is much faster than its stable one, and equal numbers look alike.
+        out[row] = np.sort(x[row], axis=0)
+    return out
+
+
+def _sort_on_gpu(x: Array, rows: Rows) -> Array:
+    return _reordered(x, sorting_positions(x, rows=rows))
+
+
+def _sort_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> Gradients:
+    order = sorting_positions(untraced(x), rows=rows)
+    if type(order) is not np.ndarray:
+        return (_reordered(g, np.argsort(order, axis=0)),)
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, per_row(np.arange(len(order)), order), axis=0)
+    return (_reordered(g, ranks),)
+
+
+row_cumsum = Op(
+    "ragged_cumsum",
+    _cumsum,
+    _cumsum_adjoint,
+    lambda x, **params: Spec(x.shape, sum_dtype(x.dtype)),
+    "segmented",
+    "neither",
+    on_first_use("nbops.ragged._cuda.order:cumsum"),
+)
+row_sort = Op(
+    "ragged_sort",
+    _sort,
+    _sort_adjoint,
+    lambda x, rows: Spec(x.shape, x.dtype),
+    "segmented",
+    "inputs",
+    _sort_on_gpu,
+)
+sorting_positions = Op(
+    "ragged_sorting_positions",
+    _sorting_positions,
+    None,
+    lambda x, rows: Spec(x.shape, np.dtype(np.intp)),
+    "segmented",
+    cuda=on_first_use("nbops.ragged._cuda.order:sorting_positions"),
+)
