@@ -46,7 +46,12 @@ def _method(function: Any) -> Callable[..., Any]:
 
 def _own_method(name: str) -> Callable[..., Any]:
     """A method whose arguments are no data, and so stay on the host."""
-    return lambda self, *args, **kwargs: compute(lambda x: getattr(x, name)(*args, **kwargs), self)
+
+    def method(self: "DeviceArray", *args: Any, **kwargs: Any) -> Any:
+        with active(self.device):
+            return _wrapped(getattr(self.data, name)(*args, **kwargs), self.origin)
+
+    return method
 
 
 class DeviceArray(NDArrayOperatorsMixin):

@@ -6,13 +6,12 @@ from typing import Any
 
 from nbops._gpu import toolkit
 from nbops._gpu.array import DeviceArray
+from nbops._gpu.launch import Launcher
 from nbops._gpu.simulator import simulate
 from nbops._gpu.toolkit import SIMULATED
 
 #: Threads in a block, unless a kernel asks for another number. The simulator pays for each one.
 BLOCK = 64 if SIMULATED else 256
-# Numba warns of fewer blocks. Those without work end at once.
-_FEWEST_BLOCKS = 128
 # Hundreds for each multiprocessor: the last ones to finish then leave little of the device idle.
 _MOST_BLOCKS = 2**16
 # Enough to make the simulator's threads go round their grid-stride loops.
@@ -29,7 +28,7 @@ class Kernel:
         self.function, self.threads, self.resident = function, threads, resident
         self.recipe: Any = function.__name__
         self.__module__ = function.__module__
-        self.compiled = None if SIMULATED else toolkit.jit(function, threads, resident)
+        self.compiled = None if SIMULATED else Launcher(toolkit.jit(function, threads, resident))
 
     def __reduce__(self) -> Any:
         return self.recipe
@@ -48,15 +47,14 @@ class Kernel:
         if self.compiled is None:
             simulate(self.function, min(blocks, _SIMULATED_GRID), threads, _marshalled(args))
         else:
-            grid = min(max(blocks, _FEWEST_BLOCKS), _MOST_BLOCKS)
-            self.compiled[grid, threads, toolkit.current_stream()](*_marshalled(args))
+            self.compiled(min(blocks, _MOST_BLOCKS), threads, args)
 
 
 def _marshalled(x: Any) -> Any:
     if type(x) is DeviceArray:
         if not x.data.flags.c_contiguous:
             raise ValueError("a kernel takes arrays in C order")
-        return x.data if SIMULATED else toolkit.Argument(x.data)
+        return x.data
     return tuple(map(_marshalled, x)) if type(x) is tuple else x
 
 

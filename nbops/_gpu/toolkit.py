@@ -7,7 +7,6 @@
 import functools
 import importlib.util
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numba
@@ -81,25 +80,8 @@ def array_type(dtype: np.dtype, ndim: int) -> Any:
     return numba.types.Array(numba.from_dtype(dtype), ndim, "C")
 
 
-class Argument:
-    """A C-ordered CuPy array, as numba-cuda reads one of its own. Its way in for other libraries' arrays
-    exports each of them twice by DLPack, which takes longer than many a kernel."""
-
-    __slots__ = ("_layout", "_numba_type_", "dtype", "ptr", "shape", "size")
-    __cuda_memory__ = True
-    _strided_memory_view_shim = property(lambda self: self)
-
-    def __init__(self, x: Any) -> None:
-        self.ptr, self.shape, self.size, self.dtype = x.data.ptr, x.shape, x.size, x.dtype
-        self._layout = SimpleNamespace(
-            strides_in_bytes=x.strides, is_contiguous_c=True, is_contiguous_f=False
-        )
-        self._numba_type_ = array_type(x.dtype, x.ndim)
-
-
-def current_stream() -> Any:
-    """CuPy's current stream, for a launch."""
-    return _numba_stream(pointer) if (pointer := xp.cuda.get_current_stream().ptr) else 0
-
-
-_numba_stream = functools.lru_cache(maxsize=64)(lambda pointer: numba_cuda.external_stream(pointer))
+def load(dispatcher: Any, args: tuple[Any, ...]) -> Any:
+    """The kernel for arguments like these, as CuPy's function on the current device."""
+    compiled, module = dispatcher.compile(tuple(map(dispatcher.typeof_pyval, args))), xp.cuda.Module()
+    module.load(bytes(compiled.library.get_cubin().code))
+    return module.get_function(compiled.entry_name)

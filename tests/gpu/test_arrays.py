@@ -268,7 +268,7 @@ def test_threads_and_a_second_process_share_the_kernels():
 import cupy, numpy, nbops
 from nbops._families.elementwise.cuda import _map
 assert nbops.special.ndtr(cupy.zeros(3)).sum() == 1.5
-statistics = _map("ndtr", numpy.float64, 1).compiled.stats
+statistics = _map("ndtr", numpy.float64, 1).compiled.dispatcher.stats
 assert statistics.cache_hits and not statistics.cache_misses
 """
     subprocess.run([sys.executable, "-c", script], check=True)
