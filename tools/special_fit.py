@@ -3,6 +3,7 @@
 python tools/special_fit.py > nbops/special/_cpu/coefficients.py
 """
 
+import sys
 import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
@@ -79,10 +80,6 @@ FITS = [
         atanh_remainder, lambda s: s / 9, (10, 0)),
     Fit("SINC", "sin(π r) / (π r) in z = r² for |r| ≤ 1 / 2",
         lambda z: mp.sincpi(z**0.5), lambda s: s / 4, (8, 0)),
-    Fit("EXP", "expm1(r) / r for |r| ≤ log(2) / 2",
-        lambda r: mp.expm1(r) / r, lambda s: 0.694 * (s - 0.5), (10, 0)),
-    Fit("EXP2_SINGLE", "(2^r - 1) / r for |r| ≤ 1 / 2",
-        lambda r: (2**r - 1) / r, lambda s: s - 0.5, (5, 0)),
     Fit("ATANH_SINGLE", "the same as ATANH", atanh_remainder, lambda s: s / 9, (3, 0), lambda z: z / 3),
     Fit("ERF_SINGLE", "erf(x) / x in z = x² for |x| ≤ 4",
         lambda z: mp.erf(z**0.5) / z**0.5, lambda s: 16 * s, (5, 6)),
@@ -100,6 +97,17 @@ FITS = [
         lambda r: normal_quantile((r + 5) ** 2), lambda s: 5 * 5.5**s - 5, (9, 9)),
 ]
 # fmt: on
+#: For nbops/_backend/simd/decay.py.
+DECAY_FITS = [
+    Fit(
+        "EXP",
+        "expm1(r) / r for |r| ≤ log(2) / 2",
+        lambda r: mp.expm1(r) / r,
+        lambda s: 0.694 * (s - 0.5),
+        (10, 0),
+    ),
+    Fit("EXP2_SINGLE", "(2^r - 1) / r for |r| ≤ 1 / 2", lambda r: (2**r - 1) / r, lambda s: s - 0.5, (5, 0)),
+]
 
 
 def solve(fit):
@@ -152,7 +160,9 @@ def source(fit):
     return "\n".join([comment, *(assignment(*table) for table in tables.items())])
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["decay"]:
+    print(*map(source, DECAY_FITS), sep="\n")
+elif __name__ == "__main__":
     print('"""Written by tools/special_fit.py. Highest powers come first; a rational function is P / Q."""\n')
     print("# fmt: off\n# The positive root of ψ(1 + t), as a sum of two numbers")
     print(assignment("DIGAMMA_ROOT", [DIGAMMA_ROOT, DIGAMMA_ROOT - float(DIGAMMA_ROOT)]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import Value, load, store, where
-from nbops.special._cpu.decay import LIFT, lifted_exp
+from nbops._backend.simd.decay import LIFT, lifted_exp
 
 _LANES = simd.REGISTER_BYTES // 8
 # With more values than this to a row, one scalar pass over its classes beats a vector pass for each value.

@@ -11,6 +11,7 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._backend.simd import convert, larger, load, store
+from nbops._backend.simd.decay import LIFT, decay, lifted_exp
 from nbops._backend.simd.summation import add_exactly
 from nbops._gpu import DeviceArray, Kernel, empty, kernel, kernel_factory
 from nbops._gpu.threads import lane, shuffle
@@ -32,7 +33,6 @@ from nbops.distributions._cuda.teams import (
     unrolled,
     with_teams,
 )
-from nbops.special._cpu.decay import LIFT, decay, lifted_exp
 
 
 def normalisers(logits: DeviceArray, cut: Cut) -> DeviceArray:

@@ -11,9 +11,9 @@ import numpy as np
 from nbops._backend import simd
 from nbops._backend.compile import inline, kernel
 from nbops._backend.simd import Value, load, store, where
+from nbops._backend.simd.decay import decay
 from nbops.ragged._cpu.folds import first_lanes, mapping, sum_of
 from nbops.ragged._cpu.work import rows_of
-from nbops.special._cpu.decay import decay
 
 #: The longest row for `normalize_short_rows`. A block and its input fill the L1 cache.
 BLOCK = 2048

@@ -4,9 +4,9 @@ import math
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, muladd, smaller, where
+from nbops._backend.simd.decay import decay
 from nbops._backend.simd.elementary import ROOT_HALF
 from nbops.special._cpu import coefficients as fit
-from nbops.special._cpu.decay import decay
 from nbops.special._cpu.rational import Coefficients, rational
 
 # Beyond this a fit that decays as 1 / x does so exactly; well beyond it, its powers would overflow.

@@ -4,9 +4,9 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, convert, smaller, where
+from nbops._backend.simd.decay import decay
 from nbops._backend.simd.elementary import ROOT_HALF
 from nbops.special._cpu import coefficients as fit
-from nbops.special._cpu.decay import decay
 from nbops.special._cpu.rational import rational
 
 # From these on, erf rounds to 1 and erfc to 0.

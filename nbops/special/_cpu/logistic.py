@@ -6,9 +6,9 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, by_precision, convert, muladd, polynomial, splat, where
+from nbops._backend.simd.decay import decay
 from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu import coefficients as fit
-from nbops.special._cpu.decay import decay
 
 
 @inline

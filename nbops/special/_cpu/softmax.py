@@ -11,7 +11,7 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, load, store, where
-from nbops.special._cpu.decay import decay
+from nbops._backend.simd.decay import decay
 from nbops.special._cpu.panels import WIDTH, vector
 from nbops.special._cpu.slicewise import Panels, Summary, slicewise, summing
 

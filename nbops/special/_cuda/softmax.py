@@ -8,10 +8,10 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._backend.simd import larger, muladd, where
+from nbops._backend.simd.decay import decay
 from nbops._core import OPS, Axes, broadcast_shape
 from nbops._gpu import DeviceArray, Kernel, empty, full, kernel_factory
 from nbops._gpu.slices import State, across_team
-from nbops.special._cpu.decay import decay
 from nbops.special._cpu.softmax import finish_logsumexp, finish_weighted, log_total, merge_peaks, rebalanced
 from nbops.special._cpu.softmax_pullback import merge_sums, product, split
 from nbops.special._cuda.slicewise import Method, run, slicewise_kernel
