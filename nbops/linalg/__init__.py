@@ -13,7 +13,7 @@ from nbops.linalg._dense.triangular import solve_triangular
 from nbops.linalg._toeplitz.matrices import circulant, toeplitz
 from nbops.linalg._toeplitz.product import matmul_toeplitz
 from nbops.linalg._toeplitz.solve import solve_toeplitz
-from nbops.linalg._tridiagonal import solve_tridiagonal
+from nbops.linalg._tridiagonal.solve import solve_tridiagonal
 
 __all__ = [
     "LinAlgError",

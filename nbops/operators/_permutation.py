@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 from nbops._backend import run_chunks
 from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu
 from nbops.indexing import invert_permutation
-from nbops.linalg._cpu.parity import permutation_signs
 from nbops.linalg._dense.adjoints import take_rows
 from nbops.linalg._dense.checks import working_dtype
+from nbops.linalg._parity import permutation_signs
 from nbops.operators._base import LinearOperator, owned
 
 _ELEMENT_NS = 5

@@ -8,7 +8,7 @@ from nbops._array.indexing.subscript import with_items
 from nbops._core import Array, as_array
 from nbops.linalg._dense.checks import as_matrix, working_dtype
 from nbops.linalg._structured import padded
-from nbops.linalg._tridiagonal import as_bands, tridiagonal_slogdet, tridiagonal_solve
+from nbops.linalg._tridiagonal.solve import as_bands, tridiagonal_slogdet, tridiagonal_solve
 from nbops.operators._base import LinearOperator
 
 

@@ -6,7 +6,7 @@ from numpy.linalg import LinAlgError
 
 import nbops
 from nbops import linalg, operators
-from nbops.linalg._cuda import diagonals
+from nbops.linalg._toeplitz._cuda import diagonals
 from tests.cases import INEXACT
 from tests.cases.structured import bands, decaying, dense_tridiagonal
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host

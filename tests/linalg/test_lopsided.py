@@ -15,8 +15,7 @@ from scipy.ndimage import maximum_filter1d
 import nbops
 from nbops import linalg
 from nbops.linalg import solve_toeplitz
-from nbops.linalg._toeplitz import bands as _toeplitz_bands
-from nbops.linalg._toeplitz import methods as _toeplitz_methods
+from nbops.linalg._toeplitz import bands, methods
 from nbops.operators import Toeplitz, Tridiagonal
 from tests.cases.structured import dense_toeplitz
 from tests.linalg.decimals import toeplitz_by_elimination
@@ -111,15 +110,15 @@ def closed_form(n, below, main, above):
 
 
 @either_way
-@pytest.mark.parametrize(("n", "bands"), [(40, (2, 1, 0.1)), (4097, (1.3, 1, 0.1)), (100_000, (1.5, 1, 1))])
-def test_three_diagonals_of_any_order(n, bands, step):
+@pytest.mark.parametrize(("n", "values"), [(40, (2, 1, 0.1)), (4097, (1.3, 1, 0.1)), (100_000, (1.5, 1, 1))])
+def test_three_diagonals_of_any_order(n, values, step):
     def by_toeplitz(t):
         return logabsdet([np.concatenate((x, np.zeros(n - 2))) for x in (t[1::-1], t[1:])])
 
     def by_tridiagonal(t):
         return Tridiagonal(*(t[i] * np.ones(n - (i != 1)) for i in range(3))).slogdet().logabsdet
 
-    point, units = np.array(bands[::step], float), np.eye(3, dtype=int)
+    point, units = np.array(values[::step], float), np.eye(3, dtype=int)
     with mpmath.workdps(60):
         orders = [0 * units[0], *units, *(units + units[0])]
         exact = [
@@ -146,7 +145,7 @@ def test_a_long_solution_grows_until_it_overflows_in_linear_memory():
 def test_blocks_that_are_eliminated_twice_give_the_same_bits(monkeypatch):
     point, b = tuple(to_order(BANDS["wide"], 300)), right_sides(300)
     x = solve_toeplitz(point, b)
-    monkeypatch.setattr(_toeplitz_bands, "_KEPT_NUMBERS", 0)
+    monkeypatch.setattr(bands, "_KEPT_NUMBERS", 0)
     assert_array_equal(solve_toeplitz(point, b), x)
 
 
@@ -154,11 +153,11 @@ def test_blocks_that_are_eliminated_twice_give_the_same_bits(monkeypatch):
 @pytest.mark.parametrize("name", ["wide", "decaying below", "decaying above"])
 def test_a_band_too_wide_for_lu_is_scaled(name, step, monkeypatch):
     """What decays is then right only beside the largest element."""
-    monkeypatch.setattr(_toeplitz_bands, "_MOST_WORK", 0)
+    monkeypatch.setattr(bands, "_MOST_WORK", 0)
     point, b = to_order(BANDS[name][::step], 300), right_sides(300)
     expected = nbops.grad(logabsdet)(point)
-    monkeypatch.setattr(_toeplitz_bands, "_NARROW_WORK", 0)
-    monkeypatch.delattr(_toeplitz_methods, "band_solve")
+    monkeypatch.setattr(bands, "_NARROW_WORK", 0)
+    monkeypatch.delattr(methods, "band_solve")
     sign, logarithm, x = toeplitz_by_elimination(*point, b)
     assert_allclose(Toeplitz(*point).slogdet(), (sign, logarithm), rtol=1e-11)
     got = Toeplitz(*point).solve(b)

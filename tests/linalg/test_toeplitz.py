@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops.linalg import circulant, matmul_toeplitz, toeplitz
-from nbops.linalg._toeplitz import convolution as _convolution
+from nbops.linalg._toeplitz import convolution
 from tests.cases.structured import dense_toeplitz
 
 DTYPES = ["?", "i1", "f2", ">i4", "u8", "c16", "g", "U3", "S5", "M8[s]", "O", "T", "i2,f8", "i4,O"]
@@ -102,7 +102,7 @@ SIGNALS = {
 @pytest.mark.parametrize("first", SIGNALS)
 @pytest.mark.parametrize("direct_products", [16, 1024])
 def test_each_element_of_a_widely_scaled_product_and_its_gradients(first, direct_products, monkeypatch):
-    monkeypatch.setattr(_convolution, "_DIRECT_PRODUCTS", direct_products)
+    monkeypatch.setattr(convolution, "_DIRECT_PRODUCTS", direct_products)
     n, c, x = len(LAG), SIGNALS[first], np.column_stack(list(SIGNALS.values()))
     y, pullback = nbops.vjp(lambda c, x: matmul_toeplitz((c, np.zeros(n)), x), c, x)
     expected = np.column_stack([np.convolve(c, column)[:n] for column in x.T])

@@ -9,11 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops.linalg import matmul_toeplitz, solve_toeplitz
-from nbops.linalg._toeplitz import cauchy as _cauchy
-from nbops.linalg._toeplitz import levinson as _levinson
-from nbops.linalg._toeplitz import methods as _toeplitz_methods
-from nbops.linalg._toeplitz import refinement as _toeplitz_refinement
-from nbops.linalg._toeplitz import schur as _schur
+from nbops.linalg._toeplitz import cauchy, levinson, methods, refinement, schur
 from nbops.operators import Toeplitz
 from nbops.testing import check_grads
 from tests.cases.operators import dense_likelihood, toeplitz_likelihood
@@ -60,7 +56,7 @@ MATRICES = {
 
 @pytest.fixture
 def no_dense_matrix(monkeypatch):
-    monkeypatch.delattr(_toeplitz_refinement, "spread_diagonals")
+    monkeypatch.delattr(refinement, "spread_diagonals")
 
 
 def check_against_lapack(name, n):
@@ -117,22 +113,22 @@ def test_single_precision(dtype):
 @pytest.mark.parametrize("first_leap", [2, 9, 70, 4096])
 def test_levinson_needs_no_refinement_on_easy_matrices(dtype, first_leap, monkeypatch):
     """The fallbacks would hide a fault here, so the recursion is checked bare: in leaps and resumed."""
-    monkeypatch.setattr(_levinson, "_FIRST_LEAP", first_leap)
-    monkeypatch.setattr(_levinson, "ELEMENTS_PER_CALL", 2000)
+    monkeypatch.setattr(levinson, "_FIRST_LEAP", first_leap)
+    monkeypatch.setattr(levinson, "ELEMENTS_PER_CALL", 2000)
     for n in (2, 3, 16, 17, 150):
         c, r = random_array(np.random.default_rng(n), (2, 2, n), dtype) / np.arange(2, n + 2) ** 2
         c[:, 0], r[1] = 1, c[1].conj()
-        a, factors = dense_toeplitz(c, r), _levinson.levinson_factors(np.hstack((c[:, ::-1], r[:, 1:])))
-        inverse = _levinson.levinson_solver(factors)(np.eye(n, dtype=dtype)[None]).mT
+        a, factors = dense_toeplitz(c, r), levinson.levinson_factors(np.hstack((c[:, ::-1], r[:, 1:])))
+        inverse = levinson.levinson_solver(factors)(np.eye(n, dtype=dtype)[None]).mT
         assert_allclose(inverse, np.linalg.inv(a), atol=1e-13)
         assert_allclose(factors[:, 2].prod(axis=1), np.linalg.det(a), rtol=1e-12)
         assert_allclose((1 - factors[:, 3]).cumprod(axis=1), factors[:, 2], rtol=1e-13)
 
 
 def test_pivoting_needs_no_refinement_and_can_be_resumed(monkeypatch):
-    monkeypatch.setattr(_cauchy, "ELEMENTS_PER_CALL", 5000)
+    monkeypatch.setattr(cauchy, "ELEMENTS_PER_CALL", 5000)
     c, r, b = random_array(np.random.default_rng(0), (3, 50), complex)
-    x, pivots = _cauchy.cauchy_solve(np.r_[c[::-1], r[1:]], b[None])
+    x, pivots = cauchy.cauchy_solve(np.r_[c[::-1], r[1:]], b[None])
     assert_as_stable_as_lapack(dense_toeplitz(c, r), x.T, b[:, None])
     assert_allclose(pivots.prod(), np.linalg.det(dense_toeplitz(c, r)), rtol=1e-12)
 
@@ -160,7 +156,7 @@ def test_singular_members_are_named(n):
 
 
 def test_a_long_matrix_that_is_only_nearly_singular_is_not_called_singular(monkeypatch):
-    monkeypatch.setattr(_toeplitz_refinement, "_LARGE", 300)
+    monkeypatch.setattr(refinement, "_LARGE", 300)
     column = np.ones(601)
     column[2:] += 2.0**-50 * np.random.default_rng(0).integers(1, 4, 599)
     assert np.isnan(Toeplitz(column).slogdet()).all()
@@ -191,8 +187,8 @@ def test_bad_input():
 
 
 def test_a_shared_matrix_is_factored_once_for_everything(monkeypatch):
-    factored, factor = [], _toeplitz_methods.factor
-    monkeypatch.setattr(_toeplitz_methods, "factor", lambda d: factored.append(len(d)) or factor(d))
+    factored, factor = [], methods.factor
+    monkeypatch.setattr(methods, "factor", lambda d: factored.append(len(d)) or factor(d))
 
     def loss(c):
         operator = Toeplitz(c).broadcast_to((7,))
@@ -233,9 +229,9 @@ COVARIANCES = {
 @pytest.mark.parametrize("steps", [32, 256])
 def test_determinant_of_a_covariance_with_little_noise(name, noise, steps, monkeypatch):
     """Powers of i on the diagonals are a similarity that rounds nothing."""
-    monkeypatch.setattr(_schur, "_STEPS_PER_CALL", steps)
-    monkeypatch.setattr(_schur, "_DOUBLED_ELEMENTS", 0)
-    monkeypatch.setattr(_toeplitz_methods, "_SCHUR_ELEMENTS", 0)
+    monkeypatch.setattr(schur, "_STEPS_PER_CALL", steps)
+    monkeypatch.setattr(schur, "_DOUBLED_ELEMENTS", 0)
+    monkeypatch.setattr(methods, "_SCHUR_ELEMENTS", 0)
     lag = np.arange(301)
     column = COVARIANCES[name](lag) + noise * (lag == 0)
     expected, eigenvalues = definite_logarithm(column), np.linalg.eigvalsh(dense_toeplitz(column))

@@ -8,7 +8,8 @@ from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.linalg import _tridiagonal, solve_tridiagonal
+from nbops.linalg import solve_tridiagonal
+from nbops.linalg._tridiagonal import solve
 from nbops.operators import Tridiagonal
 from nbops.testing import check_grads
 from tests.cases import INEXACT
@@ -39,7 +40,7 @@ def test_a_system_gives_the_same_bits_alone_in_lanes_and_in_blocks(dtype, monkey
     *bands, b = random_system(301, 2, [(11,)] * 4, dtype)
     x, determinants = solve_tridiagonal(*bands, b), Tridiagonal(*bands).slogdet()
     for scratch_bytes in (512, 2**11, 2**22):
-        monkeypatch.setattr(_tridiagonal, "_SCRATCH_BYTES", scratch_bytes)
+        monkeypatch.setattr(solve, "_SCRATCH_BYTES", scratch_bytes)
         assert_array_equal(solve_tridiagonal(*bands, b), x)
         assert_array_equal(solve_tridiagonal(*(band[9] for band in bands), b[9]), x[9])
         assert_array_equal(Tridiagonal(*bands).slogdet(), determinants)

@@ -15,8 +15,7 @@ import nbops
 import nbops.numpy as nnp
 from nbops._backend import kernel, run_chunks
 from nbops.linalg import solve_toeplitz
-from nbops.linalg._toeplitz import cauchy as _cauchy
-from nbops.linalg._toeplitz import levinson as _levinson
+from nbops.linalg._toeplitz import cauchy, levinson
 from tests.reliability.child import assert_all_pass
 
 
@@ -66,7 +65,7 @@ def test_a_reduction_that_would_take_hours(axis):
     in_child(test)
 
 
-@pytest.mark.parametrize(("module", "step"), [(_levinson, "levinson"), (_cauchy, "eliminate")])
+@pytest.mark.parametrize(("module", "step"), [(levinson, "levinson"), (cauchy, "eliminate")])
 def test_a_pool_thread_leaves_its_toeplitz_system_unfinished(module, step, monkeypatch):
     """Two systems, one for each thread. A zero on the diagonal sends them on to the pivoted method."""
     column, original, taken = np.eye(1, 2**15, 2**14)[[0, 0]], getattr(module, step), itertools.count()

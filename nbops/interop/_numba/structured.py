@@ -25,11 +25,11 @@ from nbops._njit.operands import (
 )
 from nbops.interop._numba.dense import as_right_side, checked, solution_shape
 from nbops.interop._numba.repeat import word_for
-from nbops.linalg._cpu import tridiagonal
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.checks import working_dtype
 from nbops.linalg._toeplitz._cpu.diagonals import spread_diagonals
-from nbops.linalg._tridiagonal import _FEWEST_IN_LANES, _SCRATCH_BYTES
+from nbops.linalg._tridiagonal._cpu import elimination as tridiagonal
+from nbops.linalg._tridiagonal.solve import _FEWEST_IN_LANES, _SCRATCH_BYTES
 
 _scratch_rows = inline(tridiagonal.scratch_rows)
 

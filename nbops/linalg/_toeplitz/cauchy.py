@@ -8,7 +8,7 @@ Z₊ T - T Z₋ is zero outside its first row and last column. The two shifts ha
 import numpy as np
 
 from nbops._backend import stop_if_abandoned
-from nbops.linalg._cpu.parity import permutation_signs
+from nbops.linalg._parity import permutation_signs
 from nbops.linalg._toeplitz._cpu.cauchy import PADDING, PIVOTS, SIDES, eliminate, substitute
 from nbops.linalg._toeplitz.levinson import ELEMENTS_PER_CALL
 

@@ -163,7 +163,7 @@ spread_diagonals = Op(
     spread_spec,
     "batched",
     "neither",
-    on_first_use("nbops.linalg._cuda.diagonals:spread"),
+    on_first_use("nbops.linalg._toeplitz._cuda.diagonals:spread"),
 )
 sum_diagonals = Op(
     "sum_diagonals",
@@ -172,5 +172,5 @@ sum_diagonals = Op(
     sum_spec,
     "batched",
     "neither",
-    on_first_use("nbops.linalg._cuda.diagonals:total"),
+    on_first_use("nbops.linalg._toeplitz._cuda.diagonals:total"),
 )

@@ -1,4 +1,4 @@
-"""CuPy does not document its bindings to cuBLAS and cuSOLVER, which `linalg._cuda.vendor` calls."""
+"""CuPy does not document its bindings to cuBLAS and cuSOLVER, which `linalg._dense._cuda.vendor` calls."""
 
 import importlib
 import re

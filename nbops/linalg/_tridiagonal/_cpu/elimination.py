@@ -13,7 +13,7 @@ from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.pack_sums import added, zero_like
 from nbops._backend.simd.packs import magnitude, muladd, negated, quotient, where
-from nbops.linalg._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one
+from nbops.linalg._tridiagonal._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one
 
 # The row of look-ahead, and what the last tile spoils after it.
 _SPARE_ROWS = 17

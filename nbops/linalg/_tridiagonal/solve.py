@@ -24,8 +24,6 @@ from nbops._core import (
     portable,
     unrepeated,
 )
-from nbops.linalg._cpu import tridiagonal as loops
-from nbops.linalg._cpu.recurrence import recur
 from nbops.linalg._dense.checks import in_double, working_dtype
 from nbops.linalg._exp2 import peak_bits, times_exp2
 from nbops.linalg._structured import (
@@ -37,6 +35,8 @@ from nbops.linalg._structured import (
     slogdet_op,
     solve_op,
 )
+from nbops.linalg._tridiagonal._cpu import elimination as loops
+from nbops.linalg._tridiagonal._cpu.recurrence import recur
 
 # Longer systems than fit in this much scratch space are eliminated twice, a block at a time.
 _SCRATCH_BYTES = 2**22
@@ -46,7 +46,7 @@ _ROW_NS = 3
 # A system of up to this order is too short for its solution to decay out of range.
 _SHORT = 40
 _SAFE_FROM_UNDERFLOW = 1e-280
-_eliminate_on_gpu = on_first_use("nbops.linalg._cuda.tridiagonal:eliminate")
+_eliminate_on_gpu = on_first_use("nbops.linalg._tridiagonal._cuda.elimination:eliminate")
 
 
 @portable
@@ -206,7 +206,7 @@ _recur: Op = solve_op(
     _recur_cpu,
     _recur_transposed,
     lambda y, x, wanted: tuple(-row_products(y, shifted(x, places, -2)) for places in (1, 2)),
-    on_first_use("nbops.linalg._cuda.tridiagonal:recur"),
+    on_first_use("nbops.linalg._tridiagonal._cuda.elimination:recur"),
 )
 
 

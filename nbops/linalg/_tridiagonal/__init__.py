@@ -1,0 +1,1 @@
+"""Tridiagonal systems and determinants."""
