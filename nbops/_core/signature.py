@@ -5,6 +5,7 @@ The notation is that of NumPy's generalised ufuncs, with a name for each input: 
 =================  =====================================================================================
 `x()`              no core axis
 `a(m,n)`           the last two axes; lengths of one name are equal, and `n-1` is one less than `n`
+`-> (m+n-1, m&n)`  a sum of lengths, and the lesser of two
 `b(n,k?)`          an axis that an array of too few axes lacks, as do the results then
 `x(axis)`          the axis that the argument `axis` names; `x(axes)` for any number of them
 `x(...)`           all the axes, so that there is no batch
@@ -15,7 +16,6 @@ The notation is that of NumPy's generalised ufuncs, with a name for each input: 
 =================  =====================================================================================
 """
 
-import functools
 import re
 from collections.abc import Mapping, Sequence
 
@@ -27,7 +27,7 @@ from nbops._core.axes import Shape
 Core = tuple[str, ...]
 
 _ARRAY = re.compile(r"([^\s(),]*)\(([^()]*)\)")
-_LENGTH = re.compile(r"(\w+)(-\d+)?\??")
+_LENGTH = re.compile(r"(\w+)(?:([+&])(\w+))?(-\d+)?\??")
 
 
 class Signature:
@@ -54,42 +54,39 @@ class Signature:
         cores = list(self.inputs.values())
         return (cores + cores[-1:] * count)[:count]
 
-    @functools.lru_cache(1024)  # noqa: B019  (signatures live as long as their ops)
-    def match(self, function: str, shapes: tuple[Shape, ...]) -> tuple[Shape, Mapping[str, int]]:
-        """The batch shape, and the length of each core axis that is there. All cores must be trailing."""
+    def match(
+        self, function: str, shapes: Sequence[Shape], error: type[ValueError] = ValueError
+    ) -> tuple[Shape, dict[str, int]]:
+        """The batch shape, and the length of each core axis that is there. All cores must be trailing.
+
+        An array that is wrong on its own raises `error`, and one that does not fit the others a `ValueError`.
+        """
+        cores, names = self.cores(len(shapes)), list(self.inputs)
         lengths: dict[str, int] = {}
-        batches = []
-        for i, (core, shape) in enumerate(zip(self.cores(len(shapes)), shapes)):
-            core = present_axes(core, len(shape))
+        batches, fitting = [], []
+        # Those with plain axes set the lengths. A right side, which may be a vector, is blamed last.
+        for i in sorted(range(len(cores)), key=lambda i: [mark in str(cores[i]) for mark in "?-"]):
+            name, shape, known = names[min(i, len(names) - 1)], shapes[i], dict(lengths)
+            core = present_axes(cores[i], len(shape))
             if len(shape) < len(core) or not _bind(core, shape[len(shape) - len(core) :], lengths):
-                raise self.mismatch(function, shapes, i)
+                beside = " beside " + " and ".join(fitting) if fitting else ""
+                wanted, hint = _spelled(cores[i], known), _hint(name, cores[i], shape, known)
+                raise (ValueError if fitting else error)(
+                    f"{function} needs {name} to have shape {wanted}{beside}, not {shape}{hint}"
+                )
             batches.append(shape[: len(shape) - len(core)])
+            fitting.append(f"{name} of shape {shape}")
         try:
             return np.broadcast_shapes(*batches), lengths
         except ValueError:
-            raise self.mismatch(function, shapes, None) from None
+            listed = " and ".join(map(str, shapes))
+            raise ValueError(f"{function} cannot broadcast the batch axes of the shapes {listed}") from None
 
     def result_shapes(self, batch: Shape, lengths: Mapping[str, int]) -> list[Shape]:
         return [
             batch + tuple(_length(axis, lengths) for axis in core if axis[-1] != "?" or axis[:-1] in lengths)
             for core in self.results
         ]
-
-    def mismatch(self, function: str, shapes: Sequence[Shape], culprit: int | None) -> ValueError:
-        """The error for an input whose core does not fit, or with None for batches that do not broadcast."""
-        if culprit is None:
-            listed = " and ".join(map(str, shapes))
-            return ValueError(f"{function} cannot broadcast the batch axes of the shapes {listed}")
-        names, core = list(self.inputs), self.cores(len(shapes))[culprit]
-        lengths = self.match(function, tuple(shapes[:culprit]))[1]
-        wanted = f"(..., {', '.join(_spelled(axis, lengths) for axis in core)})"
-        if (fewest := present_axes(core, 0)) != core:
-            wanted = f"({', '.join(_spelled(axis, lengths) for axis in fewest)},) or {wanted}"
-        others = " and ".join(f"{name} of shape {shape}" for name, shape in zip(names, shapes[:culprit]))
-        return ValueError(
-            f"{function} needs {names[min(culprit, len(names) - 1)]} to have shape {wanted}"
-            f"{others and ' beside ' + others}, not {shapes[culprit]}"
-        )
 
 
 def _arrays(text: str) -> list[tuple[str, Core]]:
@@ -105,26 +102,42 @@ def present_axes(core: Core, ndim: int) -> Core:
     return core if ndim >= len(core) else tuple(axis for axis in core if axis[-1] != "?")
 
 
+def terms_of(axis: str) -> tuple[str, str, str, int]:
+    """`m+n-1` as ("m", "+", "n", -1), and `n` as ("n", "", "", 0)."""
+    first, sign, second, offset = _LENGTH.findall(axis)[0]
+    return first, sign, second, int(offset or 0)
+
+
 def length_of(axis: str) -> tuple[str, int]:
     """The name of an axis's length, and what is added to it."""
-    name, offset = _LENGTH.findall(axis)[0]
-    return name, int(offset or 0)
+    return terms_of(axis)[::3]
 
 
 def _length(axis: str, lengths: Mapping[str, int]) -> int:
-    name, offset = length_of(axis)
-    return max(lengths[name] + offset, 0)
+    first, sign, second, offset = terms_of(axis)
+    length = int(first) if first.isdigit() else lengths[first]
+    if sign:
+        length = length + lengths[second] if sign == "+" else min(length, lengths[second])
+    return max(length + offset, 0)
 
 
 def _bind(core: Core, shape: Shape, lengths: dict[str, int]) -> bool:
-    """Note the lengths that are new, and say whether the others agree. `n-1` must come after an `n`."""
+    """Note the lengths that are new, and say whether the others agree."""
     for axis, length in zip(core, shape):
-        lengths.setdefault(length_of(axis)[0], length)
+        lengths.setdefault(terms_of(axis)[0], length)
     return shape == tuple(_length(axis, lengths) for axis in core)
 
 
-def _spelled(axis: str, lengths: Mapping[str, int]) -> str:
-    return str(_length(axis, lengths)) if length_of(axis)[0] in lengths else axis.removesuffix("?")
+def _spelled(core: Core, lengths: Mapping[str, int]) -> str:
+    """The shapes that would do, as in "(3,) or (..., 3, k)"."""
+    words = {x: str(_length(x, lengths)) if terms_of(x)[0] in lengths else x.rstrip("?") for x in core}
+    whole, fewest = f"(..., {', '.join(map(words.__getitem__, core))})", present_axes(core, 0)
+    return whole if fewest == core else f"({''.join(words[axis] + ',' for axis in fewest)}) or {whole}"
+
+
+def _hint(name: str, core: Core, shape: Shape, lengths: Mapping[str, int]) -> str:
+    are_vectors = len(core) == 2 and core[1][-1] == "?" and shape[-1:] == (lengths.get(core[0]),)
+    return f"; for a batch of vectors, use {name}[..., None]" if are_vectors else ""
 
 
 ELEMENTWISE = Signature("*x() -> ()")
