@@ -166,6 +166,11 @@ def assemble(
     return _blockwise(blocks.name, partial(_as_chunk, function, dtype, len(new)), labels, dtype, pairs)
 
 
+def widened(dtype: np.dtype) -> np.dtype:
+    """What a state adds up in, so that a float32 result is rounded only once."""
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
 def pick(index: int, results: Any) -> Any:
     return results[index] if isinstance(results, tuple) else results
 

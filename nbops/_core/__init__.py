@@ -11,7 +11,7 @@ from nbops._core.axes import (
     with_axes,
 )
 from nbops._core.batch import IN_ORDER, batch_shape, members
-from nbops._core.bridge import Call, Deferrable, is_on_gpu, portable
+from nbops._core.bridge import Call, Deferrable, is_on_gpu, portable, takes
 from nbops._core.deferred import Portable
 from nbops._core.devices import handed_back, lies_on_gpu, moved, on_device_of, on_host, place_of
 from nbops._core.dispatch import (
@@ -25,6 +25,7 @@ from nbops._core.dispatch import (
     GradientLostError,
     implements,
     is_device_array,
+    is_symbol,
     is_wrapper,
 )
 from nbops._core.inputs import (
@@ -88,6 +89,7 @@ __all__ = [
     "is_device_array",
     "is_on_gpu",
     "is_readable",
+    "is_symbol",
     "is_wrapper",
     "kernel_input",
     "lies_on_gpu",
@@ -106,6 +108,7 @@ __all__ = [
     "reduction_axes",
     "scale",
     "shape_of",
+    "takes",
     "unrepeated",
     "untraced",
     "with_axes",

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core.dispatch import Array
+from nbops._core.dispatch import Array, Shape, is_symbol
 from nbops._core.inputs import as_integer
 
 Axes = tuple[int, ...]
-Shape = tuple[int, ...]
 
 
 def as_axis(axis: Any, ndim: int) -> int:
     """One axis, counted from the front. NumPy's helper raises `OverflowError` for one beyond a C int."""
     value = axis if type(axis) is int else as_integer(axis, "axis")
+    if type(value) is not int:
+        return value  # a symbol
     if not -ndim <= value < ndim:
         raise np.exceptions.AxisError(value, ndim)
     return value % ndim
@@ -34,6 +35,8 @@ def reduction_axes(axis: Any, ndim: int) -> Axes:
         return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
+    if is_symbol(axis):
+        return axis
     if ndim == 0 and not isinstance(axis, tuple) and axis in (0, -1):
         return ()  # as NumPy's reductions allow on a scalar
     try:

@@ -11,20 +11,23 @@ where the values are, also under `jit`, `torch.compile` and Dask's scheduler. A 
 
 import functools
 import importlib
-import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from nbops._core.classes import StandIn, is_pandas, redefines_arithmetic, require_positional
 from nbops._core.dispatch import ARRAY_TYPES, GradientLostError, is_wrapper
+from nbops._core.op import Op
+from nbops._core.signature import ELEMENTWISE, Signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: Every function and class that can cross, by the `_portable_name` that a compiled graph knows it by.
 PORTABLE: dict[str, Callable[..., Any]] = {}
+#: Called with each portable function that is defined from now on. Numba must know a name before it meets it.
+LISTENERS: list[Callable[[Callable[..., Any]], None]] = []
 _NATIVE = frozenset(
     (np.ndarray, np.float64, np.float32, np.int64, float, int, bool, complex, str, type, type(None))
 )
@@ -221,11 +224,44 @@ def register(function: Any) -> None:
     PORTABLE[function._portable_name] = function
 
 
-def portable(function: Function) -> Function:
-    """Let a public function take torch, JAX, Dask and GPU arrays, and arrays with a meaning of their own."""
-    is_special = str(function.__module__).startswith("nbops.special")
-    is_ufunc_like = is_special and "axis" not in inspect.signature(function).parameters
+#: A signature, its text, an op that has it, or a function from a call's arguments to its text.
+Declared = Signature | str | Op | Callable[[Mapping[str, Any]], str] | None
 
+
+def takes(declared: Declared, dask: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+    """Say which parameters of a public function or method are arrays, and which of their axes are core axes.
+
+    `vmap`, Dask's chunks and the shapes of results follow from that. Any other parameter is a setting, which
+    must be known in advance. With None nothing is known, and each array is taken whole.
+
+    `dask(function, **arguments)` builds the graph of a call that reaches across chunks, or gives
+    NotImplemented for one that does not.
+    """
+    if isinstance(declared, Op):
+        dask, declared = dask or declared.dask, declared.signature
+
+    def declare(function: Any) -> Any:
+        function._signature = Signature(declared) if isinstance(declared, str) else declared
+        function._dask = dask
+        return function
+
+    return declare
+
+
+_parsed = functools.cache(Signature)
+
+
+def signature_of(function: Any, arguments: Mapping[str, Any]) -> Signature | None:
+    declared = getattr(function, "_signature", None)
+    return _parsed(declared(arguments)) if callable(declared) else declared
+
+
+def portable(declared: Declared, dask: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+    """Let a public function take other libraries' arrays, and be called in `@njit`. See `takes`."""
+    return lambda function: _with_bridges(takes(declared, dask)(function))
+
+
+def _with_bridges(function: Function) -> Function:
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
         if all_native(args, kwargs):
@@ -234,11 +270,13 @@ def portable(function: Function) -> Function:
             return bridge.run(call)
         leaves = call.leaves()
         if any(map(has_own_meaning, leaves)):
-            if is_ufunc_like:
+            if (signature := signature_of(function, {})) and signature.text == ELEMENTWISE.text:
                 require_positional(function.__name__, (*args, *kwargs.values()))
             if any(is_wrapper(x) or isinstance(x, StandIn) for x in leaves):
                 return load_bridge("labelled").run(Call(function, args, kwargs))
         return function(*args, **kwargs)
 
     register(entry)
+    for announce in LISTENERS:
+        announce(entry)
     return cast(Function, entry)

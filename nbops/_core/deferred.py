@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from nbops._core.bridge import Call, Deferrable, all_native, bridge_for, is_compiling, register
 
@@ -15,8 +15,8 @@ _DERIVING = ("T", "H", "broadcast_to")
 
 
 class Portable(Deferrable):
-    """Given foreign arrays, a constructor only keeps its call. Each method then crosses the bridge with
-    that call, and makes the object on the other side. So a subclass is written for plain arrays alone."""
+    """Given foreign arrays, a constructor only keeps its call. Each method call rebuilds the object
+    from NumPy arrays inside the bridge, so a subclass is written for plain arrays alone."""
 
     _portable_name: ClassVar[str]
 
@@ -30,6 +30,12 @@ class Portable(Deferrable):
                 setattr(cls, name, _SPECIAL[name](member))
             elif not name.startswith("_") and not getattr(member, "__isabstractmethod__", False):
                 setattr(cls, name, _bridged_member(name, member))
+
+    def _given(self, name: str) -> Any:
+        """Of a deferred instance: the constructor's argument of this name, if it has one."""
+        function, args, kwargs = cast(Call, self._recipe)
+        defaults = getattr(function, "_defaults", {})
+        return (defaults | dict(zip(defaults, args)) | kwargs).get(name) if defaults else None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         """The default copies only positional arguments, and would share the arrays given by keyword."""
@@ -105,18 +111,12 @@ def _attribute(name: str, member: property) -> property:
     def get(self: Any) -> Any:
         if self._recipe is None and not (name in _DERIVING and is_compiling()):
             return read(self)
-        if name not in DESCRIBING + _DERIVING and (given := _given(self._recipe, name)) is not None:
+        if name not in DESCRIBING + _DERIVING and (given := self._given(name)) is not None:
             return given
         call = Call(member_of, (self, name), {})
         return _send(call, bridge_for(call))
 
     return property(functools.wraps(read)(get), member.fset, member.fdel, member.__doc__)
-
-
-def _given(recipe: Call, name: str) -> Any:
-    """The constructor's argument of this name, if it has one."""
-    defaults = getattr(recipe.function, "_defaults", {})
-    return (defaults | dict(zip(defaults, recipe.args)) | recipe.kwargs).get(name) if defaults else None
 
 
 def _unless_deferred(instead: Callable[[Any], Any]) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 #: An ndarray, a NumPy scalar, or an instance of a type in `ARRAY_TYPES`.
 Array: TypeAlias = Any
+Shape = tuple[int, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -17,6 +18,10 @@ class ArrayType(NamedTuple):
 
     apply: Callable[..., Any]
     nesting: int
+
+
+#: The nesting of a GPU's arrays, of those in a dry run, and of those in `@njit`. Wrappers have a greater one.
+DEVICE, BLANK, SYMBOL = 0, -1, -2
 
 
 class Container(NamedTuple):
@@ -41,12 +46,17 @@ SCIPY_RULES: dict[str, Callable[..., Any]] = {}
 
 def is_device_array(x: Any) -> bool:
     """Whether `x` is an adopted GPU array: plain data like an ndarray, though ops dispatch on it."""
-    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == 0
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == DEVICE
+
+
+def is_symbol(x: Any) -> bool:
+    """Whether `x` stands for an argument in `@njit`, whose values and lengths are known only at run time."""
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == SYMBOL
 
 
 def is_wrapper(x: Any) -> bool:
     """Whether `x` is traced or ragged."""
-    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting > 0
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting > DEVICE
 
 
 def implements(*numpy_functions: Any) -> Callable[[Function], Function]:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from nbops._core.bridge import is_on_gpu, load_bridge
 from nbops._core.classes import StandIn
-from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError
+from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError, is_symbol
 
 PYTHON_SCALARS = (float, int, complex, bool)
 _FLOAT64 = np.dtype(np.float64)
@@ -77,7 +77,9 @@ def _holds_masked_array(x: Any, ndim: int) -> bool:
 
 
 def as_integer(x: Any, name: str, minimum: int | None = None) -> int:
-    """A size, count or axis given as a Python or NumPy integer."""
+    """A size, count or axis. A symbol passes, for compiled code to check its value."""
+    if is_symbol(x) and x.dtype.kind in "iu" and not x.ndim:
+        return x
     if isinstance(x, np.ndarray) and np.ma.is_masked(x):
         raise TypeError(f"{name} must be an integer, but is masked")
     try:

@@ -3,7 +3,7 @@
 import functools
 import math
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,8 @@ from nbops._core.signature import OPAQUE, Signature
 Wanted = tuple[bool, ...]
 #: For each input of an op, its gradient; None stands for zero or for not wanted.
 Gradients = tuple[Array | None, ...]
+#: The inputs and the parameters of a call.
+Example = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Spec(NamedTuple):
@@ -76,6 +78,8 @@ class Op:
     kink: Literal["absolute", "maximum", "minimum", "cone"] | None = None
     signature: Signature = OPAQUE
     njit: Callable[..., Any] | None = None
+    dask: Callable[..., Any] | None = None
+    examples: Callable[[np.dtype], Iterable[Example]] | None = None
 
     def __post_init__(self) -> None:
         if OPS.setdefault(self.name, self) is not self:

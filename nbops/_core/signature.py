@@ -10,21 +10,23 @@ The notation is that of NumPy's generalised ufuncs, with a name for each input: 
 `x(axis)`          the axis that the argument `axis` names; `x(axes)` for any number of them
 `x(...)`           all the axes, so that there is no batch
 `x(batch_dims:)`   all but so many first axes
-`*x()`             any number of inputs
+`*x()`             any number of inputs: all of a function's parameters but its flags and `out`
 `pair[0](n)`       an element of an argument that is a tuple
 `-> (k)`           a length that no input has is the argument of that name, or found from the data
 =================  =====================================================================================
 """
 
+import inspect
 import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nbops._core.axes import Shape
+from nbops._core.dispatch import Shape
 
 #: The names of an array's core axes.
 Core = tuple[str, ...]
+WHOLE: Core = ("...",)
 
 _ARRAY = re.compile(r"([^\s(),]*)\(([^()]*)\)")
 _LENGTH = re.compile(r"(\w+)(?:([+&])(\w+))?(-\d+)?\??")
@@ -48,6 +50,14 @@ class Signature:
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Signature, (self.text,)
+
+    def cores_of(self, parameter: inspect.Parameter) -> dict[int | None, Core]:
+        """A parameter's core under the key None, or those of its elements by index. Empty for a setting."""
+        if "*x" in self.inputs:
+            is_setting = parameter.name == "out" or type(parameter.default) is bool
+            return {} if is_setting else {None: self.inputs["*x"]}
+        found = ((name.lstrip("*").rstrip("]").partition("["), core) for name, core in self.inputs.items())
+        return {int(i) if i else None: core for (name, _, i), core in found if name == parameter.name}
 
     def cores(self, count: int) -> list[Core]:
         """Of the first `count` inputs."""
@@ -106,6 +116,11 @@ def terms_of(axis: str) -> tuple[str, str, str, int]:
     """`m+n-1` as ("m", "+", "n", -1), and `n` as ("n", "", "", 0)."""
     first, sign, second, offset = _LENGTH.findall(axis)[0]
     return first, sign, second, int(offset or 0)
+
+
+def optional_axis(core: Core) -> int | None:
+    """The position, from the end, of the axis that an array may lack."""
+    return next((i - len(core) for i, axis in enumerate(core) if axis[-1] == "?"), None)
 
 
 def length_of(axis: str) -> tuple[str, int]:

@@ -1,95 +1,58 @@
-"""What translators ask of their arguments. A `TypeError` here reaches the user as a `TypingError`."""
+"""What an op's `njit` asks of its arguments. A `TypeError` here reaches the user as a `TypingError`."""
 
-import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
 from numba import types
-from numba.core.errors import NumbaError
 from numba.core.typing.npydecl import parse_dtype
 from numba.np.numpy_support import as_dtype
 
+from nbops._core import PYTHON_SCALARS
 from nbops._njit.expressions import Argument, Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, shaped
 from nbops._njit.operands import allocate, assign, compact
+from nbops._njit.symbols import Symbol, symbol
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
-_SCALARS = (types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta)
 _HOLDING = {"biuf": "real numbers", "biufc": "numbers", "iu": "integers", "biu": "integers"}
 
 
-class ArrayLike(NamedTuple):
-    """An array, a number or a flat tuple, and how to get it."""
-
-    source: Expression
-    kind: Any
-    dtype: np.dtype
-    ndim: int
-
-    def operand(self, dtype: np.dtype | None = None, core_ndim: int | None = None) -> Call:
-        """As a compact `Operand`. Axes before the last `core_ndim` may be left repeated."""
-        dtype = self.dtype if dtype is None else dtype
-        x = Call(described, self.source, dtype)
-        if not isinstance(self.kind, types.Array):
-            return x
-        may_share = self.kind.aligned and dtype == self.dtype
-        if may_share and self.kind.layout == "C":
-            return x
-        return Call(compact, x, dtype, may_share, 0 if core_ndim is None else self.ndim - core_ndim)
-
-
-@entry
-def _from_sequence(x: Any) -> np.ndarray:
-    return np.asarray(x)
-
-
-def as_array(x: Argument, kinds: str = "", source: Expression = None) -> ArrayLike:
-    """`kinds` are the kinds of dtype that will do. `source` gives the value, if `x` itself does not."""
-    kind, source = types.unliteral(x.kind), source or x
-    if x.on_gpu and not isinstance(kind, _SCALARS):
-        raise TypeError(f"in a CUDA kernel, {x.name} must be a scalar, not {kind}")
-    if isinstance(kind, _SCALARS):
-        array = ArrayLike(source, kind, as_dtype(kind), 0)
-    elif isinstance(kind, types.BaseTuple) and all(isinstance(item, _SCALARS) for item in kind):
-        dtypes = [as_dtype(types.unliteral(item)) for item in kind]
-        array = ArrayLike(source, kind, np.result_type(*dtypes or [INT64]), 1)
-    else:
-        if isinstance(kind, types.BaseTuple | types.List | types.ListType):
-            with contextlib.suppress(NumbaError):
-                converter: Any = _from_sequence
-                call = converter.typingctx.resolve_function_type(numba.typeof(converter), (kind,), {})
-                kind, source = call.return_type, Call(converter, source)
-        if not isinstance(kind, types.Array):
-            raise TypeError(f"{x.name} must be an array, a number or a sequence of numbers, not {kind}")
-        array = ArrayLike(source, kind, as_dtype(kind.dtype), kind.ndim)
-    if kinds and array.dtype.kind not in kinds:
-        raise TypeError(f"{x.name} must hold {_HOLDING[kinds]}, not {array.dtype}")
-    return array
+def as_array(x: Any, kinds: str = "", source: Expression = None) -> Symbol:
+    """An input of an op, which may be a Python number. `kinds` are the kinds of dtype that will do."""
+    if isinstance(x, Argument):
+        x = symbol(x.name, source or x, x.kind, None, x.on_gpu)
+    elif type(x) in PYTHON_SCALARS:
+        x = Symbol("an input", x, numba.typeof(x), is_weak=True)
+    if type(x) is not Symbol:
+        raise TypeError(f"an input must be an array, a number or a sequence of numbers, not {x!r}")
+    if kinds and x.dtype.kind not in kinds:
+        raise TypeError(f"{x.name} must hold {_HOLDING[kinds]}, not {x.dtype}")
+    return x
 
 
 def _scalar(x: Any, dtype: np.dtype, accepted: Any, wanted: str) -> Expression:
-    if not isinstance(x, Argument):
+    if not isinstance(x, Argument | Symbol):
         return x
     if not isinstance(x.kind, accepted):
         raise TypeError(f"{x.name} must be {wanted}, not {types.unliteral(x.kind)}")
-    return Call(dtype.type, x)
+    return Call(dtype.type, getattr(x, "source", x))
 
 
-def as_integer(x: Argument | int) -> Expression:
+def as_integer(x: Any) -> Expression:
     return _scalar(x, INT64, types.Integer, "an integer")
 
 
-def as_real(x: Argument | float) -> Expression:
+def as_real(x: Any) -> Expression:
     return _scalar(x, FLOAT64, types.Integer | types.Float, "a real number")
 
 
-def as_flag(x: Argument | bool) -> Expression:
+def as_flag(x: Any) -> Expression:
     return _scalar(x, np.dtype(bool), types.Boolean | types.Integer, "a boolean")
 
 
 def as_constant(x: Any) -> Any:
-    if not isinstance(x, Argument):
+    if not isinstance(x, Argument | Symbol):
         return x
     if not isinstance(x.kind, types.Literal):
         raise TypeError(f"{x.name} must be a constant, not a {x.kind} that is known only at run time")
@@ -104,7 +67,7 @@ def as_numpy_dtype(x: Argument) -> np.dtype:
     return as_dtype(dtype)
 
 
-def as_output(out: Argument, dtype: np.dtype) -> ArrayLike:
+def as_output(out: Any, dtype: np.dtype) -> Symbol:
     if not isinstance(out.kind, types.Array) or not out.kind.mutable:
         raise TypeError(f"out must be a writable array, not {out.kind}")
     array = as_array(out)
@@ -136,8 +99,9 @@ def rounded(result: Call, work: np.dtype, dtype: np.dtype) -> Call:
     return result if work == dtype else Call(compact, result, dtype, False, 0)
 
 
-def delivered(result: Call, dtype: np.dtype, ndim: int, out: Argument | None = None) -> Call:
+def delivered(result: Call, dtype: np.dtype, ndim: int, out: Any = None) -> Call:
     """A new operand as the user gets it."""
     if out is None:
         return Call(shaped, result, ndim)
-    return Call(after, Call(assign, Call(described, out, as_output(out, dtype).dtype), result), out)
+    target = as_output(out, dtype)
+    return Call(after, Call(assign, Call(described, target.source, target.dtype), result), target.source)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import (
+    ELEMENTWISE,
     PYTHON_SCALARS,
     Array,
     GradientLostError,
@@ -21,6 +22,7 @@ from nbops._core import (
     on_host,
     real_result_type,
     shape_of,
+    takes,
     untraced,
 )
 from nbops.distributions._arrays import in_double, is_traced
@@ -45,6 +47,7 @@ class Distribution(Portable, abc.ABC):
     #: The trailing axes of a parameter that belong to one distribution.
     _PARAMETER_AXES: ClassVar[int] = 0
 
+    @takes(ELEMENTWISE)
     def __init__(self, validate_args: bool, **parameters: Any) -> None:
         self._parameters = {name: as_operand(x, name) for name, x in parameters.items()}
         self._validate_args = bool(validate_args)
@@ -70,6 +73,7 @@ class Distribution(Portable, abc.ABC):
             self._check_parameters()
 
     @property
+    @takes("-> ()")
     def batch_shape(self) -> Shape:
         """The shape of the batch of distributions: that of the parameters, broadcast."""
         return self._batch_shape
@@ -205,6 +209,7 @@ class Distribution(Portable, abc.ABC):
         """The entropy of each distribution in the batch, in nats."""
         return self._evaluate(self._entropy, self._result_dtype([]))
 
+    @takes("key(...) -> ()")
     def sample(self, key: Any, shape: int | Shape = ()) -> Array:
         """Independent draws.
 

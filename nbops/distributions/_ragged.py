@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from nbops._core import Array, as_array
+from nbops._core import ELEMENTWISE, Array, as_array, takes
 from nbops.ragged import Ragged
 from nbops.ragged._broadcast import map_flat
 
@@ -36,4 +36,4 @@ def takes_ragged(method: Method) -> Method:
         values = args[:1] or [options.pop(name) for name in names if name in options]
         return on_flat_values(self, lambda twin, *flat: method(twin, *flat, *args[1:], **options), *values)
 
-    return cast(Method, wrapper)
+    return takes(ELEMENTWISE)(cast(Method, wrapper))

@@ -30,7 +30,7 @@ _KERNEL_TYPES = "bBhHiIlLqQfd"
 _cast_on_gpu = on_first_use("nbops.indexing._cuda.cast:cast_checked")
 
 
-@portable
+@portable("x() -> ()")
 def cast_exact(x: ArrayLike, dtype: DTypeLike, nonnegative: bool = False) -> Array:
     """`x` as a new array of `dtype`, provided that no element changes its value.
 

@@ -32,7 +32,9 @@ _PIECE = 32768
 _SCRATCH_BYTES = 2**23
 
 
-@portable
+@portable(
+    "params(batch_dims:), indices(batch_dims:) -> (...)", on_first_use("nbops.indexing._dask:gather_nd")
+)
 def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Array:
     """The elements or slices of `params` at index tuples: `out[i] = params[*indices[i]]`.
 
@@ -68,7 +70,7 @@ def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Arr
     return _gather_nd(x, tuples, batch_dims=batch_dims)
 
 
-@portable
+@portable("indices(...), updates(...) -> (...)", on_first_use("nbops.indexing._dask:scatter_nd"))
 def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: Any) -> Array:
     """Zeros of the given shape, with `updates[i]` added at each index tuple `indices[i]`.
 

@@ -7,14 +7,26 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.raw import NS_PER_BYTE, byte_rows
 from nbops._backend import run_chunks, simd
-from nbops._core import Array, Op, Spec, as_array, as_integer, kernel_input, on_first_use, portable, untraced
+from nbops._core import (
+    Array,
+    Op,
+    Signature,
+    Spec,
+    as_array,
+    as_integer,
+    is_symbol,
+    kernel_input,
+    on_first_use,
+    portable,
+    untraced,
+)
 from nbops.indexing._cast import checked_cast
 from nbops.indexing._cpu.mask import fill_mask
 
 _INT64 = np.dtype(np.int64)
 
 
-@portable
+@portable("lengths() -> (maxlen)")
 def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLike = bool) -> Array:
     """The mask `out[..., j] = j < lengths[...]`.
 
@@ -50,6 +62,8 @@ def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLik
         raise TypeError(f"lengths must hold whole numbers, not {array.dtype}")
     if dtype.kind not in "biufc":
         raise TypeError(f"dtype must be boolean or numeric, not {dtype}")
+    if maxlen is None and is_symbol(array):
+        return _sequence_mask(array, maxlen=None, dtype=dtype)
     if maxlen is None:
         array = whole_lengths(untraced(array))
         maxlen = max(array.max().item(), 0) if array.size else 0
@@ -93,4 +107,6 @@ _sequence_mask = Op(
     None,
     lambda lengths, maxlen, dtype: Spec((*lengths.shape, maxlen), dtype),
     cuda=on_first_use("nbops.indexing._cuda.mask:sequence_mask"),
+    signature=Signature("lengths() -> (maxlen)"),
+    njit=on_first_use("nbops.indexing._njit:sequence_mask"),
 )

@@ -12,7 +12,7 @@ from nbops.indexing._integers import as_indices, index_input
 _LONGEST_ROW_FOR_ONE_THREAD = 2**18
 
 
-@portable
+@portable("perm(n) -> (n)")
 def invert_permutation(perm: ArrayLike) -> Array:
     """The permutation that undoes `perm`, along the last axis: `out[..., perm[..., i]] = i`.
 

@@ -27,7 +27,7 @@ from nbops.indexing._integers import as_indices, index_input
 from nbops.indexing._segmented import extreme_rows, logsumexp_rows, sum_rows
 
 
-@portable
+@portable("data(...), segment_ids(...) -> (num_segments, ...)")
 def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The sum of the rows of `data` that have each id.
 
@@ -63,7 +63,7 @@ def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     return _reduce(_segment_sum, "biufcm", data, segment_ids, num_segments)
 
 
-@portable
+@portable("data(...), segment_ids(...) -> (num_segments, ...)")
 def segment_mean(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The mean of the rows of `data` that have each id.
 
@@ -85,7 +85,7 @@ def segment_mean(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | No
     return _reduce(_segment_mean, "biufc", data, segment_ids, num_segments)
 
 
-@portable
+@portable("data(...), segment_ids(...) -> (num_segments, ...)")
 def segment_min(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The least of the rows of `data` that have each id. NaN propagates, and ties share the gradient.
 
@@ -107,7 +107,7 @@ def segment_min(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     return _reduce(_segment_min, "biuf", data, segment_ids, num_segments)
 
 
-@portable
+@portable("data(...), segment_ids(...) -> (num_segments, ...)")
 def segment_max(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """The greatest of the rows of `data` that have each id. NaN propagates, and ties share the gradient.
 
@@ -124,7 +124,7 @@ def segment_max(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | Non
     return _reduce(_segment_max, "biuf", data, segment_ids, num_segments)
 
 
-@portable
+@portable("data(...), segment_ids(...) -> (num_segments, ...)")
 def segment_logsumexp(data: ArrayLike, segment_ids: ArrayLike, num_segments: int | None = None) -> Array:
     """log Σ exp over the rows of `data` that have each id, without overflow.
 

@@ -18,6 +18,7 @@ from nbops._core import (
     as_integer,
     is_readable,
     kernel_input,
+    on_first_use,
     portable,
 )
 from nbops.indexing._cpu import top_k as loops
@@ -39,7 +40,7 @@ _MOST_COPIED_ELEMENTS = 2**19
 _FEWEST_COPIED_ROWS = 32
 
 
-@portable
+@portable("x(axis) -> (k), (k)", on_first_use("nbops.indexing._dask:top_k"))
 def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
     """The `k` greatest elements along an axis, the greatest first, and their indices.
 

@@ -8,22 +8,25 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._core import Array, Shape
-from nbops.interop._axes import AXES, COLUMN, LEADING, ONE_AXIS, ROW
+from nbops._core.signature import optional_axis
 from nbops.interop._plan import Plan, arrays_in, with_arrays
 
 
 def vectorised(plan: Plan, shapes: Sequence[Shape], levels: int) -> Callable[..., Any] | None:
     """One call for arrays that have `levels` axes, which broadcast, before these shapes; or None."""
-    ndims, roles = [len(shape) for shape in shapes], set(plan.roles)
-    if not shapes:
+    ndims, kinds = [len(shape) for shape in shapes], {" ".join(core) for core in plan.cores}
+    if not shapes or plan.has_key:
         return None
-    if (cores := plan.cores(ndims)) is not None:
+    if (cores := plan.core_ndims(ndims)) is not None:
         return functools.partial(_over_batch_axes, plan, cores, levels)
-    if roles == {LEADING} and type(count := plan.setting("batch_dims")) is int and count >= 0:
-        return functools.partial(_over_leading_axes, plan, {"batch_dims": count + levels}, levels)
-    if roles in ({AXES}, {ONE_AXIS}) and ndims[0] and all(shape == shapes[0] for shape in shapes):
+    kind, *others = kinds
+    if others:
+        return None
+    if kind.endswith(":") and type(count := plan.setting(kind[:-1])) is int and count >= 0:
+        return functools.partial(_over_leading_axes, plan, {kind[:-1]: count + levels}, levels)
+    if kind in ("axis", "axes") and ndims[0] and all(shape == shapes[0] for shape in shapes):
         axis = plan.setting("axis")
-        if type(axis) is int or roles == {AXES}:
+        if type(axis) is int or kind == "axes":
             axes = normalize_axis_tuple(range(ndims[0]) if axis is None else axis, ndims[0])
             moved = axes[0] + levels if type(axis) is int else tuple(i + levels for i in axes)
             return functools.partial(_over_leading_axes, plan, {"axis": moved}, levels)
@@ -33,13 +36,13 @@ def vectorised(plan: Plan, shapes: Sequence[Shape], levels: int) -> Callable[...
 def _over_batch_axes(plan: Plan, cores: Sequence[int], levels: int, *arrays: Array) -> Any:
     rank = max(x.ndim - core for x, core in zip(arrays, cores))
     aligned, vectors = [], []
-    for x, core, role in zip(arrays, cores, plan.roles):
+    for x, core, names in zip(arrays, cores, plan.cores):
         # Broadcasting lines up the last axes, so a short batch shape is padded behind the new axes.
         if missing := rank + core - x.ndim:
             x = x[(slice(None),) * levels + (None,) * missing]
-        if core == 1 and role in (COLUMN, ROW):
-            vectors.append(-1 if role == COLUMN else -2)
-            x = np.expand_dims(x, vectors[-1])
+        if core < len(names) and (axis := optional_axis(names)):
+            vectors.append(axis)
+            x = np.expand_dims(x, axis)
         aligned.append(x)
     result = plan(*aligned)
     return np.squeeze(result, tuple(vectors)) if vectors else result

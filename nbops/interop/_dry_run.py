@@ -13,7 +13,7 @@ import numpy as np
 
 from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec, untraced
 from nbops._core.deferred import DESCRIBING
-from nbops.interop._axes import SIZES
+from nbops._core.dispatch import BLANK
 from nbops.interop._batching import vectorised
 from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays
 
@@ -38,7 +38,7 @@ def _on_blanks(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     return tuple(map(_blank, found)) if type(found) is tuple else _blank(found)
 
 
-ARRAY_TYPES[_Blank] = ArrayType(_on_blanks, -1)
+ARRAY_TYPES[_Blank] = ArrayType(_on_blanks, BLANK)
 
 
 class Outline:
@@ -60,19 +60,18 @@ def outline(
     """Raises what the call would for these shapes and dtypes. Given a `broadcast` that takes them, the
     lengths of batch axes may be symbols, and stay so."""
     if plan.sized_by:
-        remedy = "give it" if plan.sized_by in SIZES else "give it as an integer or a list"
         raise ValueError(
             f"the shape of the result of {plan.name} depends on the data through {plan.sized_by}, "
-            f"but must be known in advance here: {remedy}"
+            "but must be known in advance here: give it, as an integer or a list"
         )
     # An error would quote the shapes of an empty batch. The run on blanks raises it for the true ones.
     with contextlib.suppress(ValueError, IndexError, RuntimeError):
-        if (cores := _cores(plan, [spec.ndim for spec in specs])) and specs:
+        if (cores := plan.core_ndims([spec.ndim for spec in specs])) and specs:
             cuts = [spec.ndim - core for spec, core in zip(specs, cores)]
             batch = tuple(broadcast(*(spec.shape[:cut] for spec, cut in zip(specs, cuts))))
             members = [Spec(spec.shape[cut:], spec.dtype) for spec, cut in zip(specs, cuts)]
             if found := _on_empty_batch(plan, _concrete(members)):
-                return found.reshaped(lambda shape: shape + batch if plan.name == "sample" else batch + shape)
+                return found.reshaped(lambda shape: shape + batch if plan.draws else batch + shape)
         elif found := _on_empty_batch(plan, _concrete(specs)):
             return found
     return _on_blank_arrays(plan, _concrete(specs))
@@ -88,18 +87,11 @@ def _concrete(specs: Sequence[Spec]) -> tuple[Spec, ...]:
     return tuple(Spec(tuple(map(int, shape)), dtype) for shape, dtype in specs)
 
 
-def _cores(plan: Plan, ndims: Sequence[int]) -> tuple[int, ...] | None:
-    """`sample` has batch axes too, but last in its result, and none in its key, which is the last array."""
-    if plan.has_key and plan.listed and all(type(role) is int for role in plan.roles[:-1]):
-        return (*map(min, plan.roles[:-1], ndims), ndims[-1])
-    return plan.cores(ndims)
-
-
 @functools.lru_cache(REMEMBERED)
 def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
     empties = [np.empty((0, *shape), dtype) for shape, dtype in members]
     if plan.has_key:
-        if len(members) == 1 or not plan.listed:
+        if len(members) == 1 or not plan.is_declared:
             return None
         return _outline_of(plan, plan(*empties[:-1], np.zeros(*members[-1]))).reshaped(
             lambda shape: shape[:-1]

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import itertools
 import json
 import operator
 from collections.abc import Callable, Sequence
@@ -11,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from nbops._core import PYTHON_SCALARS, Call, GradientLostError, Portable, as_array
-from nbops._core.bridge import PORTABLE, holds_foreign, is_recorded, library_of
+from nbops._core.bridge import PORTABLE, holds_foreign, is_recorded, library_of, signature_of
 from nbops._core.deferred import member_of, recipe_of
-from nbops.interop._axes import COLUMN, COUNTS, ROLES, ROW, SIZES, WHOLE, roles_in
+from nbops._core.signature import OPAQUE, WHOLE, Core, is_trailing, present_axes
 from nbops.random import split
 
 #: How many plans, and dry runs of them, are remembered. A Python scalar that changes makes a new one.
 REMEMBERED = 1024
+_VARIADIC = inspect.Parameter.VAR_POSITIONAL
 
 
 class Plan:
@@ -28,21 +28,21 @@ class Plan:
     ----------
     name
         Of the function, method or attribute.
-    roles
-        Of each array, from `_axes`.
-    listed
-        Whether that table knows every function in the call.
+    cores
+        Of each array, from the signatures.
+    is_declared
+        Whether every function in the call has a signature.
     sized_by
         The parameter through which the shape of the result depends on the data, if there is one.
-    has_key
-        Whether the last array is the key of a `sample`.
+    draws, has_key
+        Whether the call takes a random key, and so puts its batch axes last; whether that is the last array.
     """
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._root, self.roles, self.listed, self.sized_by = json.loads(text)
+        self._root, cores, self.is_declared, self.sized_by, self.draws, self.has_key = json.loads(text)
+        self.cores: list[Core] = list(map(tuple, cores))
         self.name: str = self._root.get("member") or PORTABLE[self._root["function"]].__name__
-        self.has_key: bool = self.name == "sample" and self.roles[-1:] == [WHOLE]
 
     def __call__(self, *arrays: Any, **settings: Any) -> Any:
         """The call on these arrays, plain or traced, with `settings` in place of its own."""
@@ -54,14 +54,15 @@ class Plan:
             return _build(self._root["arguments"][name], ())
         return _signature(PORTABLE[self._root["function"]]).parameters[name].default
 
-    def cores(self, ndims: Sequence[int]) -> tuple[int, ...] | None:
+    def core_ndims(self, ndims: Sequence[int]) -> tuple[int, ...] | None:
         """For arrays of these ranks, how many trailing axes of each belong to one member of the batch.
 
         The other axes broadcast, and are the first axes of every result. None if the call is of another kind.
         """
-        cores = [min(max(n, 1), 2) if role in (COLUMN, ROW) else role for role, n in zip(self.roles, ndims)]
-        fit = all(type(core) is int and core <= n for core, n in zip(cores, ndims))
-        return tuple(cores) if fit and self.listed and not self.sized_by else None
+        count = len(self.cores) - self.has_key
+        found = [len(present_axes(core, n)) for core, n in zip(self.cores[:count], ndims)]
+        fit = all(map(is_trailing, self.cores[:count])) and all(map(operator.le, found, ndims))
+        return (*found, *ndims[count:]) if fit and self.is_declared and not self.sized_by else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return parse, (self.text,)
@@ -89,7 +90,8 @@ def plan_of(call: Call, key_from: Callable[[np.random.Generator], Any] = _one_ke
     """
     writer = _Writer(key_from)
     root = writer.call(call)
-    return parse(json.dumps([root, writer.roles, writer.listed, writer.sized_by])), writer.arrays
+    facts = writer.cores, writer.is_declared, writer.sized_by, writer.draws, writer.has_key
+    return parse(json.dumps([root, *facts])), writer.arrays
 
 
 def without_out(call: Call) -> tuple[Call, Any]:
@@ -115,15 +117,16 @@ def _signature(function: Callable[..., Any], member: str | None = None) -> inspe
 
 
 @functools.cache
-def _name_in_table(function: Any, member: str | None) -> str:
-    """A subclass goes by the name of the class whose code it runs. A user's own code has no name there."""
-    code = getattr(function, member or "__init__") if isinstance(function, type) else function
-    code = getattr(code, "fget", code)
-    if not code.__module__.startswith("nbops."):
-        return ""
-    if member is None:
-        return code.__qualname__.partition(".")[0]
-    return qualified if (qualified := f"{function.__name__}.{member}") in ROLES else member
+def _declaration(function: Any, member: str | None) -> Any:
+    """What `takes` has marked: the function, or the nearest member of that name. A user's code is unknown."""
+    if not isinstance(function, type):
+        return function
+    name = member or "__init__"
+    members = [vars(owner)[name] for owner in function.__mro__ if name in vars(owner)]
+    codes = [getattr(found, "fget", getattr(found, "__func__", found)) for found in members]
+    if not codes[0].__module__.startswith("nbops."):
+        return None
+    return next((code for code in codes if hasattr(code, "_signature")), None)
 
 
 class _Writer:
@@ -132,8 +135,8 @@ class _Writer:
     def __init__(self, key_from: Callable[[np.random.Generator], Any]) -> None:
         self._key_from = key_from
         self.arrays: list[Any] = []
-        self.roles: list[int | str] = []
-        self.listed = True
+        self.cores: list[Core] = []
+        self.is_declared, self.draws, self.has_key = True, False, False
         self.sized_by: str | None = None
 
     def call(self, call: Call) -> dict[str, Any]:
@@ -143,47 +146,54 @@ class _Writer:
             (owner, member), args = args[:2], args[2:]
             function = owner if isinstance(owner, type) else type(owner)
             node = {"member": member, "owner": None if owner is function else self.call(recipe_of(owner))}
-        signature = _signature(function, member)
-        arguments = signature.bind(*args, **call.kwargs).arguments
+        parameters = _signature(function, member).parameters
+        arguments = _signature(function, member).bind(*args, **call.kwargs).arguments
         if arguments.get("out") is not None:
             raise TypeError("out is not supported with this library's arrays; use the returned value")
-        roles = roles_in(_name_in_table(function, member), arguments)
-        self.listed &= roles is not None
-        for size in SIZES:
-            if size in signature.parameters and arguments.get(size) is None:
-                self.sized_by = size
-        described = {
-            name: self.argument(x, name, _guessed_role(x) if roles is None else roles.get(name))
-            for name, x in arguments.items()
-        }
+        declared = signature_of(_declaration(function, member), arguments)
+        self.is_declared &= declared is not None
+        self.draws |= declared is not None and "key" in declared.inputs
+        sizes = {axis for core in declared.results for axis in core if axis in parameters} if declared else ()
+        described = {}
+        for name, x in arguments.items():
+            cores = declared.cores_of(parameters[name]) if declared else _guessed(x)
+            if name in sizes and cores and not (library_of(x) or holds_foreign(x)):
+                x, cores = as_array(x, name).tolist(), {}  # counts, which can be known in advance
+            described[name] = self.argument(x, name, cores, parameters[name].kind is _VARIADIC)
+        for name in sizes:
+            if arguments.get(name) is None or (
+                library_of(arguments[name]) and name in (declared or OPAQUE).inputs
+            ):
+                self.sized_by = name
         return node | {"function": function._portable_name, "arguments": described}
 
-    def argument(self, x: Any, name: str, role: Any) -> Any:
+    def argument(self, x: Any, name: str, cores: dict[int | None, Core], is_variadic: bool = False) -> Any:
         if isinstance(x, Portable):
             return self.call(recipe_of(x))
-        if role is None or x is None or type(x) in PYTHON_SCALARS or _is_symbolic(x):
+        if not cores or x is None or type(x) in PYTHON_SCALARS or _is_symbolic(x):
             return _setting(x, name)
-        if isinstance(role, tuple):
-            if isinstance(x, tuple) or (isinstance(x, list) and role[0] != role[-1]):
-                return {"tuple": [self.argument(y, name, r) for y, r in zip(x, itertools.cycle(role))]}
-            role = role[0]
+        if is_variadic:
+            return {"tuple": [self.argument(y, name, cores) for y in x]}
+        # Where all the elements have one rank, a list is an array that stands for the first.
+        if None not in cores and isinstance(x, tuple if _are_alike(cores) else tuple | list):
+            parts: Any = ({None: cores[i]} if i in cores else {} for i in range(len(x)))
+            return {"tuple": [self.argument(y, name, part) for y, part in zip(x, parts)]}
         if holds_foreign(x):
-            return [self.argument(y, name, WHOLE) for y in x]
+            return [self.argument(y, name, {None: WHOLE}) for y in x]
         if isinstance(x, np.random.Generator):
             x = self._key_from(x)
-        if not library_of(x):
-            x = as_array(x, name)
-            if role == COUNTS:
-                return x.tolist()
-        if role == COUNTS:
-            self.sized_by = name
-        self.arrays.append(x)
-        self.roles.append(role)
+        self.arrays.append(x if library_of(x) else as_array(x, name))
+        self.cores.append(next(iter(cores.values())))
+        self.has_key = name == "key"
         return {"array": len(self.arrays) - 1}
 
 
-def _guessed_role(x: Any) -> str | None:
-    return WHOLE if library_of(x) or holds_foreign(x) or isinstance(x, np.ndarray) else None
+def _are_alike(cores: dict[int | None, Core]) -> bool:
+    return len(cores) > 1 and len(set(map(len, cores.values()))) == 1
+
+
+def _guessed(x: Any) -> dict[int | None, Core]:
+    return {None: WHOLE} if library_of(x) or holds_foreign(x) or isinstance(x, np.ndarray) else {}
 
 
 def _is_symbolic(x: Any) -> bool:

@@ -81,7 +81,7 @@ class Program:
 
     def is_shared(self, operand: int) -> bool:
         """Whether one copy can serve all members: not where each must get its own derivative."""
-        return operand < len(self.plan.roles) and all(
+        return operand < len(self.plan.cores) and all(
             operand not in step.operands for step in self.derivatives
         )
 

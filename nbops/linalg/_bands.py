@@ -21,7 +21,7 @@ from nbops.linalg._dense.checks import as_matrix
 from nbops.linalg._toeplitz.matrices import spread_diagonals
 
 
-@portable
+@portable("a(m,n) -> (m,n)")
 def band_part(a: Any, lower: int, upper: int) -> Array:
     """`a` with zeros outside a band around the diagonal.
 
@@ -48,7 +48,7 @@ def band_part(a: Any, lower: int, upper: int) -> Array:
     return np.where(_band(a, lower, upper), a, np.zeros((), a.dtype))
 
 
-@portable
+@portable("a(m,n), diag(k) -> (m,n)")
 def set_diag(a: Any, diag: Any) -> Array:
     """`a` with another main diagonal. Batch axes broadcast, and dtypes promote.
 
@@ -88,7 +88,7 @@ def set_diag(a: Any, diag: Any) -> Array:
     return np.where(_band(a, 0, 0), diag, a)
 
 
-@portable
+@portable("-> (...)")
 def eye(n: int, m: int | None = None, batch_shape: Shape | int = (), dtype: DTypeLike = float) -> np.ndarray:
     """A batch of identity matrices.
 

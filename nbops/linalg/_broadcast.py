@@ -7,7 +7,7 @@ from nbops._core import Array, batch_shape, on_device_of, portable
 from nbops.linalg._dense.checks import as_matrix
 
 
-@portable
+@portable("*matrices(m,n) -> (m,n)")
 def broadcast_batch(*matrices: ArrayLike) -> tuple[Array, ...]:
     """The matrices with their batch axes broadcast; the last two axes stay as they are.
 

@@ -16,6 +16,7 @@ from nbops._core import (
     batch_shape,
     is_device_array,
     lies_on_gpu,
+    takes,
     unrepeated,
 )
 from nbops._core.bridge import load_bridge
@@ -45,34 +46,41 @@ class LinearOperator(Portable, ABC):
         self._remembered: dict[Hashable, Any] = {}
 
     @property
+    @takes("-> ()")
     def shape(self) -> Shape:
         """The batch shape, then the numbers of rows and of columns."""
         return self._shape
 
     @property
+    @takes("-> ()")
     def batch_shape(self) -> Shape:
         """The shape without its last two axes."""
         return self._shape[:-2]
 
     @property
+    @takes("-> ()")
     def dtype(self) -> np.dtype:
         """float32, float64, complex64 or complex128."""
         return self._dtype
 
     @property
     @abstractmethod
+    @takes("-> (n,m)")
     def T(self) -> Self:
         """The transpose of each member, as an operator of the same kind."""
 
     @property
+    @takes("-> (n,m)")
     def H(self) -> Self:
         """The conjugate transpose of each member."""
         return self.T._conjugate() if self.dtype.kind == "c" else self.T
 
     @abstractmethod
+    @takes("-> (m,n)")
     def to_dense(self) -> Array:
         """The matrices, written out in a new array."""
 
+    @takes(lambda arguments: "x(k,n) -> (m,k)" if arguments.get("adjoint_arg") else "x(n,k?) -> (m,k?)")
     def matmul(self, x: Any, adjoint: bool = False, adjoint_arg: bool = False) -> Array:
         """The product `self @ x`.
 
@@ -94,6 +102,7 @@ class LinearOperator(Portable, ABC):
         y = operator._matmul(x)
         return y[..., 0] if is_vector else y
 
+    @takes("x(n) -> (m)")
     def matvec(self, x: Any) -> Array:
         """The product with a batch of vectors.
 
@@ -107,6 +116,7 @@ class LinearOperator(Portable, ABC):
         """
         return self._matmul(self._as_vectors("matvec", x, "x"))[..., 0]
 
+    @takes("b(n,k?) -> (n,k?)")
     def solve(self, b: Any) -> Array:
         """Solve `self @ x = b`.
 
@@ -129,6 +139,7 @@ class LinearOperator(Portable, ABC):
         x = self._solve(b)
         return x[..., 0] if is_vector else x
 
+    @takes("b(n) -> (n)")
     def solvevec(self, b: Any) -> Array:
         """Solve `self @ x = b` for a batch of vectors.
 
@@ -148,6 +159,7 @@ class LinearOperator(Portable, ABC):
         self._require_square("solvevec")
         return self._solve(self._as_vectors("solvevec", b, "b"))[..., 0]
 
+    @takes("-> (), ()")
     def slogdet(self) -> SlogdetResult:
         """The sign and the logarithm of the size of each determinant.
 
@@ -164,10 +176,12 @@ class LinearOperator(Portable, ABC):
         self._require_square("slogdet")
         return SlogdetResult(*self._slogdet())
 
+    @takes("-> (n)")
     def diagonal(self) -> Array:
         """The main diagonals, of shape (..., n), in a new array."""
         return np.broadcast_to(self._diagonal(), (*self.batch_shape, min(self.shape[-2:]))).copy()
 
+    @takes("-> ()")
     def trace(self) -> Array:
         """The sum of each main diagonal."""
         return np.sum(self.diagonal(), axis=-1)
@@ -216,9 +230,11 @@ class LinearOperator(Portable, ABC):
         forward, adjoint = self.matmul, self.H.matmul
         return LinearOperator(self.shape, forward, adjoint, matmat=forward, rmatmat=adjoint, dtype=self.dtype)
 
+    @takes("x(n,k?) -> (m,k?)")
     def __matmul__(self, x: Any) -> Array:
         return self.matmul(x)
 
+    @takes("x(k?,m) -> (k?,n)")
     def __rmatmul__(self, x: Any) -> Array:
         x = self._as_argument(x, "x")
         if x.shape[-1:] != self.shape[-2:-1]:

@@ -1,18 +1,24 @@
 """Periodic convolutions on a grid, which the Fourier transform makes diagonal."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._array import fft
-from nbops._core import Array, Shape, as_integer, batch_shape
+from nbops._core import Array, Shape, as_integer, batch_shape, takes
 from nbops.linalg import circulant
 from nbops.linalg._dense.checks import working_dtype
 from nbops.operators._base import LinearOperator, as_parameter, owned
 from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
+
+
+def _on_grid(name: str, arguments: Mapping[str, Any]) -> str:
+    ndim = arguments.get("ndim", 1)
+    return f"{name}({','.join('ijk'[: int(ndim)]) if ndim in (1, 2, 3) else '...'})"
 
 
 class Circulant(LinearOperator):
@@ -35,10 +41,12 @@ class Circulant(LinearOperator):
            [3., 2., 1.]])
     """
 
+    @takes(partial(_on_grid, "kernel"))
     def __init__(self, kernel: Any, ndim: int = 1) -> None:
         self._hold(kernel, "kernel", ndim, None)
 
     @classmethod
+    @takes(partial(_on_grid, "spectrum"))
     def from_spectrum(cls, spectrum: Any, ndim: int = 1, dtype: DTypeLike | None = None) -> Self:
         """The operator with these eigenvalues. Solves and determinants use them as given, however small.
 

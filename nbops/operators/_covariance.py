@@ -8,7 +8,7 @@ from nbops._core import Array, Shape, as_operand, as_shape, portable, real_resul
 from nbops.linalg._structured import padded
 
 
-@portable
+@portable("length_scale(...), power(...), zero_inflation(...) -> (...)")
 def exponential_power_kernel(
     grid_shape: Shape | int, length_scale: Any, power: Any = 2, zero_inflation: Any = 0
 ) -> Array:

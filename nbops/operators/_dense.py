@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array
+from nbops._core import Array, takes
 from nbops.linalg import matmul, slogdet, solve
 from nbops.operators._base import LinearOperator, as_parameter
 
@@ -23,6 +23,7 @@ class Dense(LinearOperator):
     array([1., 2.])
     """
 
+    @takes("a(m,n)")
     def __init__(self, a: Any) -> None:
         a = as_parameter("Dense", a, "a", 2)
         super().__init__((a,), 2, a.shape[-2:], a.dtype)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array, Op, Spec, on_device_of
+from nbops._core import Array, Op, Spec, on_device_of, takes
 from nbops.linalg import set_diag
 from nbops.linalg._structured import row_products, slogdet_of_pivots, slogdet_op, solve_op
 from nbops.operators._base import LinearOperator, as_parameter
@@ -24,6 +24,7 @@ class Diagonal(LinearOperator):
     array([1.  , 0.5 , 0.25])
     """
 
+    @takes("d(n)")
     def __init__(self, d: Any) -> None:
         d = as_parameter("Diagonal", d, "d")
         super().__init__((d,), 1, d.shape[-1:] * 2, d.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._backend import run_chunks
-from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu
+from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu, takes
 from nbops.indexing import invert_permutation
 from nbops.linalg._dense.adjoints import take_rows
 from nbops.linalg._dense.checks import working_dtype
@@ -38,6 +38,7 @@ class Permutation(LinearOperator):
     array([30., 10., 20.])
     """
 
+    @takes("perm(n)")
     def __init__(self, perm: Any, dtype: DTypeLike = float) -> None:
         inverse = invert_permutation(perm)
         perm, dtype = owned(as_array(perm, "perm").astype(inverse.dtype, copy=False)), np.dtype(dtype)

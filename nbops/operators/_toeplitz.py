@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nbops._core import Array
+from nbops._core import Array, takes
 from nbops.linalg._dense.adjoints import conjugate
 from nbops.linalg._dense.solve import solve
 from nbops.linalg._toeplitz.matrices import join_diagonals, spread_diagonals
@@ -45,6 +45,7 @@ class Toeplitz(LinearOperator):
            [3., 2., 1.]])
     """
 
+    @takes("col(m), row(n)")
     def __init__(self, col: Any, row: Any = None) -> None:
         col = as_parameter("Toeplitz", col, "col")
         row = conjugate(col) if row is None else as_parameter("Toeplitz", row, "row")

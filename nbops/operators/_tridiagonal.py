@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from nbops._array.indexing.subscript import with_items
-from nbops._core import Array, as_array
+from nbops._core import Array, as_array, takes
 from nbops.linalg._dense.checks import as_matrix, working_dtype
 from nbops.linalg._structured import padded
 from nbops.linalg._tridiagonal.solve import as_bands, tridiagonal_slogdet, tridiagonal_solve
@@ -28,12 +28,14 @@ class Tridiagonal(LinearOperator):
            [0., 2., 5.]])
     """
 
+    @takes("diag(n), lower(n-1), upper(n-1)")
     def __init__(self, lower: Any, diag: Any, upper: Any) -> None:
         *bands, shape = as_bands("Tridiagonal", lower, diag, upper)
         dtype = working_dtype("Tridiagonal", *(x.dtype for x in bands))
         super().__init__(tuple(x.astype(dtype, copy=False) for x in bands), 1, shape[-2:], dtype)
 
     @classmethod
+    @takes("d(3,n)")
     def from_compact(cls, d: Any) -> Self:
         """The operator whose three diagonals are the rows of one array.
 
@@ -58,6 +60,7 @@ class Tridiagonal(LinearOperator):
         return cls(d[..., 2, 1:], d[..., 1, :], d[..., 0, :-1])
 
     @classmethod
+    @takes("a(n,n)")
     def from_dense(cls, a: Any) -> Self:
         """The operator with the three middle diagonals of `a`.
 

@@ -79,7 +79,7 @@ def map_flat(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
     return tuple(assemble(y, partitions) for y in out) if type(out) is tuple else assemble(out, partitions)
 
 
-@portable
+@portable(None)
 def broadcast_to(x: Any, shape: Any) -> Array:
     """`x` broadcast to a shape that may be ragged.
 

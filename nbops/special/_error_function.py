@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Op, as_operand, portable, scale
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, as_operand, portable, scale
 from nbops._families.elementwise import apply_elementwise
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
@@ -16,7 +16,7 @@ from nbops.special._lanewise import loop_of, unary
 _FAR_LEFT, _LEVELS = -5.0, 40
 
 
-@portable
+@portable(ELEMENTWISE)
 def erf(x: ArrayLike, out: Any = None) -> Array:
     """The error function: 2 / √π times the integral of exp(-t²) from 0 to `x`.
 
@@ -35,7 +35,7 @@ def erf(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_erf, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def erfc(x: ArrayLike, out: Any = None) -> Array:
     """1 - erf(x), accurate until it underflows.
 
@@ -59,7 +59,7 @@ def erfc(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_erfc, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def ndtr(x: ArrayLike, out: Any = None) -> Array:
     """Φ(x): the probability that a standard normal variable is at most `x`.
 
@@ -78,7 +78,7 @@ def ndtr(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_ndtr, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     """log Φ(x), accurate also where Φ underflows or rounds to 1, as are its derivatives.
 
@@ -102,7 +102,7 @@ def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_log_ndtr, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def ndtri(p: ArrayLike, out: Any = None) -> Array:
     """The inverse of `ndtr`: the standard normal's quantile.
 

@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Gradients, Op, Wanted, as_operand, portable, untraced
+from nbops._core import (
+    ELEMENTWISE,
+    SCIPY_RULES,
+    Array,
+    Gradients,
+    Op,
+    Wanted,
+    as_operand,
+    is_symbol,
+    portable,
+    untraced,
+)
 from nbops._families.elementwise import apply_elementwise, chain_rule, elementwise
 from nbops.special._cpu import log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
@@ -17,7 +28,7 @@ _SHORT_STEP = 1e-3
 _GAUSS_NODES = (0.5 - 12**-0.5, 0.5 + 12**-0.5)
 
 
-@portable
+@portable(ELEMENTWISE)
 def gammaln(x: ArrayLike, out: Any = None) -> Array:
     """log |Γ(x)|, accurate also near its roots at 1 and 2.
 
@@ -41,7 +52,7 @@ def gammaln(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_gammaln, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def digamma(x: ArrayLike, out: Any = None) -> Array:
     """ψ(x), the derivative of `gammaln`.
 
@@ -65,7 +76,12 @@ def digamma(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_digamma, as_operand(x, "x"), out=out)
 
 
-@portable
+def _is_lone_order(n: Any) -> bool:
+    """Such an order does not affect the dtype, so it is a setting and has no batch axes."""
+    return (isinstance(n, np.ndarray | np.generic) or is_symbol(n)) and not n.ndim and n.dtype.kind in "biuf"
+
+
+@portable(lambda arguments: "x() -> ()" if _is_lone_order(arguments.get("n")) else ELEMENTWISE.text)
 def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """The `n`-th derivative of `digamma` at `x`.
 
@@ -90,14 +106,14 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     array([-0.577216,  1.644934, -2.404114])
     """
     order, x = as_operand(n, "n"), as_operand(x, "x")
-    if isinstance(order, np.ndarray) and order.ndim == 0 and order.dtype.kind in "biuf":
-        order = float(order)
+    if _is_lone_order(order):
+        order = order.item()
     if isinstance(order, int | float) and order in (0, 1):
         return apply_elementwise(_trigamma if order else _digamma, x, out=out)
     return apply_elementwise(_polygamma, order, x, out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     """log |B(a, b)|. Neither it nor its derivatives cancel for huge or lopsided arguments.
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import (
+    ELEMENTWISE,
     SCIPY_RULES,
     Array,
     Gradients,
@@ -26,7 +27,7 @@ from nbops.special._cpu.beta.loops import GRADIENT, HESSIAN, LOG, MIRRORED, UPPE
 _TINY_SHAPE = 1e-6
 
 
-@portable
+@portable(ELEMENTWISE)
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """The regularised incomplete beta function I_x(a, b): the cdf of the beta distribution.
 
@@ -53,7 +54,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     return _tail(*operands(a, b, x, "x"), 0, out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """1 - I_x(a, b), accurate also where it is tiny.
 
@@ -79,7 +80,7 @@ def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array
     return _tail(*operands(a, b, x, "x"), UPPER, out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """log I_x(a, b), accurate also where I underflows or rounds to 1.
 
@@ -105,7 +106,7 @@ def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Ar
     return _tail(*operands(a, b, x, "x"), LOG, out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """log(1 - I_x(a, b)), accurate also where 1 - I underflows or rounds to 1.
 
@@ -126,7 +127,7 @@ def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> A
     return _tail(*operands(a, b, x, "x"), UPPER | LOG, out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, Array, Array, Array]:
     """I_x(a, b) and its derivatives in a, b and x, element by element and in one pass.
 

@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, as_array, portable, scale, untraced
+from nbops._core import (
+    ELEMENTWISE,
+    SCIPY_RULES,
+    Array,
+    Gradients,
+    Wanted,
+    as_array,
+    portable,
+    scale,
+    untraced,
+)
 from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.autodiff import vjp
 from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
@@ -20,7 +30,7 @@ _UNRESOLVED_SHAPE = 1e30
 _FLAT_SHAPE = 0.1
 
 
-@portable
+@portable(ELEMENTWISE)
 def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """The x at which I_x(a, b) = y: the quantile of the beta distribution.
 
@@ -46,7 +56,7 @@ def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Arr
     return apply_elementwise(_root, *operands(a, b, y, "y"), 0, out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def betainccinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """The x at which 1 - I_x(a, b) = y, accurate also for a tiny y.
 

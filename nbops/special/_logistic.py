@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Op, as_operand, portable
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, as_operand, portable
 from nbops._families.elementwise import apply_elementwise
 from nbops.special._cpu import logistic
 from nbops.special._lanewise import loop_of, native_loop, unary
 
 
-@portable
+@portable(ELEMENTWISE)
 def expit(x: ArrayLike, out: Any = None) -> Array:
     """The logistic function 1 / (1 + exp(-x)). Its derivatives are accurate also where it rounds to 1.
 
@@ -30,7 +30,7 @@ def expit(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_expit, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def log_expit(x: ArrayLike, out: Any = None) -> Array:
     """log(expit(x)), accurate in both tails. The softplus function is `-log_expit(-x)`.
 
@@ -54,7 +54,7 @@ def log_expit(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_log_expit, as_operand(x, "x"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def logit(p: ArrayLike, out: Any = None) -> Array:
     """log(p / (1 - p)), the inverse of `expit`.
 

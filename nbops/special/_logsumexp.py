@@ -31,7 +31,7 @@ _WEIGHTED = Slicewise(forward.weighted_logsumexp, forward.merge_peaks, 1.2, resu
 _on_gpu = on_first_use("nbops.special._cuda.softmax:logsumexp")
 
 
-@portable
+@portable("a(axes), b(axes) -> ()")
 def logsumexp(
     a: ArrayLike,
     axis: int | tuple[int, ...] | None = None,

@@ -25,7 +25,7 @@ from nbops.special._cpu import softmax_pullback as backward
 from nbops.special._slicewise import Slicewise
 
 
-@portable
+@portable("x(axes) -> (axes)")
 def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """exp(x) / Σ exp(x), without overflow.
 
@@ -51,7 +51,7 @@ def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     return _softmax(x, axes=reduction_axes(axis, x.ndim))
 
 
-@portable
+@portable("x(axes) -> (axes)")
 def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """log(softmax(x, axis)), accurate also where that underflows or rounds to 1.
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import SCIPY_RULES, Array, Gradients, Wanted, as_operand, portable
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Gradients, Wanted, as_operand, portable
 from nbops._families.elementwise import apply_elementwise, chain_rule, elementwise
 from nbops.special._cpu import xlogy as products
 from nbops.special._lanewise import loop_of, native_loop
 
 
-@portable
+@portable(ELEMENTWISE)
 def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """x · log(y), with 0 · log(0) = 0.
 
@@ -35,7 +35,7 @@ def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_xlogy, as_operand(x, "x"), as_operand(y, "y"), out=out)
 
 
-@portable
+@portable(ELEMENTWISE)
 def xlog1py(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     """x · log1p(y), with 0 · log1p(-1) = 0.
 

@@ -134,8 +134,8 @@ def test_shared_matrices(route, monkeypatch, rng, folds):
 
 @pytest.mark.parametrize("function", [linalg.lu_factor, linalg.slogdet, linalg.cholesky, linalg.inv])
 def test_views(batch, function):
-    check(portable(lambda a: function(np.broadcast_to(a[:, :1], a.shape))), batch)
-    check(portable(lambda a: function(a[::-1, ::2].mT)), batch)
+    check(portable(None)(lambda a: function(np.broadcast_to(a[:, :1], a.shape))), batch)
+    check(portable(None)(lambda a: function(a[::-1, ::2].mT)), batch)
 
 
 WITH_CHOICE = {
@@ -250,4 +250,4 @@ def test_empty_matrices_and_batches(shape):
 @pytest.mark.parametrize("function", [*WITH_CHOICE.values(), linalg.det, linalg.lu_factor])
 def test_too_large_a_result_is_refused(function):
     with pytest.raises((MemoryError, ValueError)):
-        portable(lambda a: function(np.broadcast_to(a, (2**50, 3, 3))))(to_device(EYE))
+        portable(None)(lambda a: function(np.broadcast_to(a, (2**50, 3, 3))))(to_device(EYE))

@@ -39,7 +39,7 @@ def test_views_and_broadcasts(route):
         lambda a, b: linalg.matmul(np.broadcast_to(a[0], (4, 1, 5, 3)).mT, np.broadcast_to(b[0], (3, 5, 5))),
         lambda a, b: linalg.matmul(np.broadcast_to(a[..., :1], (MEMBERS, 1, 5, 5)), b),
     ):
-        assert_same(nbops._core.portable(function)(*to_device((a, b))), function(a, b))
+        assert_same(nbops._core.portable(None)(function)(*to_device((a, b))), function(a, b))
 
 
 @pytest.mark.parametrize(("left", "right"), ["ll", "??", "bf", "ee", "fD", "iI"])
@@ -66,7 +66,7 @@ def test_a_zero_cotangent_beats_nan(route):
 
 
 def test_too_large_a_product_is_refused(route):
-    repeated = nbops._core.portable(lambda a: linalg.matmul(np.broadcast_to(a, (2**55, 3, 3)), a))
+    repeated = nbops._core.portable(None)(lambda a: linalg.matmul(np.broadcast_to(a, (2**55, 3, 3)), a))
     with pytest.raises((MemoryError, ValueError)):
         repeated(to_device(np.eye(3)))
 

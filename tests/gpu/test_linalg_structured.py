@@ -115,7 +115,7 @@ def test_an_operator_is_right_or_refuses(rng, name, method):
         return
     assert_same(function(args[0], *to_device(args[1:])), function(*args), 64)
     if method in ("matvec", "solve"):
-        assert_same(nbops._core.portable(function)(to_device(args[0]), *args[1:]), function(*args), 64)
+        assert_same(nbops._core.portable(None)(function)(to_device(args[0]), *args[1:]), function(*args), 64)
 
 
 @pytest.mark.parametrize("dtype", INEXACT if HARDWARE else (np.float64, np.float32))

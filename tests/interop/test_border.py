@@ -1,4 +1,4 @@
-"""What the bridges share: the table of axes, plans, dry runs, and the choice of a bridge."""
+"""What the bridges share: signatures, plans, dry runs, and the choice of a bridge."""
 
 import copy
 import inspect
@@ -11,12 +11,11 @@ import pytest
 import nbops.numpy
 from nbops import distributions, indexing, linalg, operators, ragged, special
 from nbops._core import Call, GradientLostError, Portable, Spec
-from nbops._core.bridge import PORTABLE, all_native
+from nbops._core.bridge import PORTABLE, all_native, signature_of
 from nbops._core.deferred import member_of
 from nbops.interop import _program
-from nbops.interop._axes import ROLES
 from nbops.interop._dry_run import outline
-from nbops.interop._plan import plan_of
+from nbops.interop._plan import _declaration, plan_of
 from tests.interop.bridged import CASES, Bridged, each
 
 torch = pytest.importorskip("torch")
@@ -33,7 +32,8 @@ def test_every_array_parameter_has_a_role():
             continue
         parameters = inspect.signature(function).parameters.values()
         arrays = {p.name for p in parameters if "ArrayLike" in str(p.annotation)} - {"reps"}
-        assert arrays <= set(ROLES[function.__name__]), function
+        declared = signature_of(_declaration(function, None), {})
+        assert all(declared.cores_of(p) for p in parameters if p.name in arrays), function
 
 
 @each([case for case in CASES if not any(map(case.name.count, WITHOUT_BATCH_AXES))])

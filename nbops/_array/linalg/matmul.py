@@ -1,7 +1,7 @@
 """The matrix product, on which the other products and their adjoints are built."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -103,8 +103,14 @@ product = Op(
 )
 
 
+def _signature(arguments: Mapping[str, Any]) -> str:
+    """NumPy's further arguments may name other axes."""
+    has_options = arguments.get("args") or arguments.get("kwargs")
+    return "x1(...), x2(...) -> (...)" if has_options else "x1(m?,n), x2(n,k?) -> (m?,k?)"
+
+
 @implements(np.matmul, np.linalg.matmul)
-@portable
+@portable(_signature, on_first_use("nbops._array._dask:matmul"))
 def matmul(x1: Any, x2: Any, /, *args: Any, **kwargs: Any) -> Array:
     """The matrix product, as `numpy.matmul`, with a kernel of our own for batches of small matrices.
 

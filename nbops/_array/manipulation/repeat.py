@@ -15,6 +15,7 @@ from nbops._core import (
     Array,
     Gradients,
     Op,
+    Signature,
     Wanted,
     as_array,
     as_axis,
@@ -48,7 +49,7 @@ def equal_runs(count: int) -> Runs:
 
 
 @implements(np.repeat)
-@portable
+@portable("a(axis), repeats(...) -> (repeats)", on_first_use("nbops._array._dask:repeat"))
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Repeat each element of an array after itself, as `numpy.repeat` does.
 
@@ -87,7 +88,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     if isinstance(axis, bool):
         raise TypeError(f"axis must be an integer, not {axis}")
     if x.ndim == 0 or (axis is None and x.ndim > 1):
-        x = np.ravel(x)
+        x = x.ravel()
     return _repeat(x, counts, axis=0 if axis is None else as_axis(axis, x.ndim))
 
 
@@ -107,7 +108,7 @@ def _as_counts(repeats: Any) -> Array:
         except TypeError:
             raise TypeError(f"repeats must hold integers, not {reprlib.repr(repeats)}") from None
     if counts.ndim > 1:
-        raise ValueError(f"repeats must be a scalar or a vector, not of shape {counts.shape}")
+        raise ValueError(f"repeats must be a scalar or a vector, not have {counts.ndim} axes")
     return counts
 
 
@@ -206,6 +207,8 @@ _repeat = Op(
     _repeat_adjoint,
     reads="inputs",
     cuda=on_first_use("nbops._array._cuda.repeat:repeat"),
+    signature=Signature("x(axis), counts(...) -> (counts)"),
+    njit=on_first_use("nbops._array._njit:repeat"),
 )
 #: `sum_runs(x, counts, axis=, length=)` adds up the `length` runs that `repeat` would make.
 sum_runs = Op(
@@ -214,4 +217,5 @@ sum_runs = Op(
     _sum_runs_adjoint,
     reads="inputs",
     cuda=on_first_use("nbops._array._cuda.sums:sum_runs"),
+    signature=Signature("x(axis), counts(...) -> (length)"),
 )

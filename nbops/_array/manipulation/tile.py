@@ -29,7 +29,7 @@ _SCRATCH_BYTES = 4_000_000
 
 
 @implements(np.tile)
-@portable
+@portable("A(...) -> (...)", on_first_use("nbops._array._dask:tile"))
 def tile(A: ArrayLike, reps: Any) -> Array:
     """Lay copies of an array side by side, as `numpy.tile` does.
 
@@ -141,4 +141,5 @@ _tile = Op(
     lambda x, reps: Spec(_checked_shape(x, reps), x.dtype),
     reads="neither",
     cuda=on_first_use("nbops._array._cuda.repeat:tile"),
+    njit=on_first_use("nbops._array._njit:tile"),
 )

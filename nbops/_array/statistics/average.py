@@ -35,7 +35,7 @@ NO_WEIGHT = "Weights sum to zero, can't be normalized"
 
 
 @implements(np.average)
-@portable
+@portable("a(axes), weights(axes) -> ()")
 def average(
     a: ArrayLike,
     axis: Any = None,

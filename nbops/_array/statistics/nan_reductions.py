@@ -22,7 +22,7 @@ from nbops._core import (
 
 
 @implements(np.nansum)
-@portable
+@portable("a(axes), where(axes), initial(...) -> ()")
 def nansum(
     a: ArrayLike,
     axis: Any = None,
@@ -45,7 +45,7 @@ def nansum(
 
 
 @implements(np.nanprod)
-@portable
+@portable("a(axes), where(axes), initial(...) -> ()")
 def nanprod(
     a: ArrayLike,
     axis: Any = None,
@@ -63,7 +63,7 @@ def nanprod(
 
 
 @implements(np.nanmean)
-@portable
+@portable("a(axes), where(axes) -> ()")
 def nanmean(
     a: ArrayLike,
     axis: Any = None,
@@ -84,7 +84,7 @@ def nanmean(
 
 
 @implements(np.nanvar)
-@portable
+@portable("a(axes), where(axes), mean(axes) -> ()")
 def nanvar(
     a: ArrayLike,
     axis: Any = None,
@@ -112,7 +112,7 @@ def nanvar(
 
 
 @implements(np.nanstd)
-@portable
+@portable("a(axes), where(axes), mean(axes) -> ()")
 def nanstd(
     a: ArrayLike,
     axis: Any = None,
@@ -140,7 +140,7 @@ def nanstd(
 
 
 @implements(np.nanmin)
-@portable
+@portable("a(axes), where(axes), initial(...) -> ()")
 def nanmin(
     a: ArrayLike,
     axis: Any = None,
@@ -154,7 +154,7 @@ def nanmin(
 
 
 @implements(np.nanmax)
-@portable
+@portable("a(axes), where(axes), initial(...) -> ()")
 def nanmax(
     a: ArrayLike,
     axis: Any = None,

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import Formula, Loop, run_chunks
-from nbops._core.dispatch import Array, GradientLostError, is_device_array, is_wrapper
+from nbops._core.dispatch import Array, GradientLostError, is_device_array, is_symbol, is_wrapper
 from nbops._core.inputs import broadcast_shape, kernel_input, real_result_type
 from nbops._core.op import Gradients, Op, Spec, Wanted, on_first_use
 from nbops._core.scale import scale
+from nbops._core.signature import ELEMENTWISE
 
 # Elements that NumPy's iterator converts at a time: a few such buffers fit in the L2 cache.
 _BUFFER_SIZE = 8192
@@ -66,13 +67,18 @@ def elementwise(
     if only_double:
         formula = formula._replace(single=None, rough=None, single_loop=None, only_double=True)
     cuda = on_first_use("nbops._families.elementwise.cuda:run", name)
-    return Op(name, cpu, adjoint, result, "elementwise", reads, cuda, formula)
+    njit = on_first_use("nbops._families.elementwise.njit:run", name)
+    return Op(
+        name, cpu, adjoint, result, "elementwise", reads, cuda, formula, signature=ELEMENTWISE, njit=njit
+    )
 
 
 def apply_elementwise(op: Op, *inputs: Array, out: Any = None) -> Array:
     """`op(*inputs)`, written into `out` if there is one, under the rules of NumPy's ufuncs."""
     if out is None:
         return op(*inputs)
+    if is_symbol(out):
+        return op(*inputs, out=out)
     (out,) = out if isinstance(out, tuple) else (out,)
     if is_wrapper(out):
         out[...] = op(*inputs)

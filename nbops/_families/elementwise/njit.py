@@ -1,7 +1,6 @@
-"""Elementwise special functions, from their ops' formulas: on scalars, and on arrays by the loops."""
+"""The elementwise family inside `@njit`: on scalars, and on arrays by the loops."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +14,6 @@ from nbops._backend.simd.rolled import rolled
 from nbops._core import OPS, Op, Spec
 from nbops._njit.arguments import (
     FLOAT64,
-    ArrayLike,
     as_array,
     as_output,
     delivered,
@@ -24,45 +22,30 @@ from nbops._njit.arguments import (
     shape_of,
 )
 from nbops._njit.errors import BadValue
-from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, each_values, item
 from nbops._njit.operands import ZERO, are_equal, broadcast, kept, members
-from nbops.special._cpu.beta.loops import LOG, UPPER
+from nbops._njit.symbols import Symbol
 
-# The functions that share an op, and the last input by which it tells them apart.
-_FORMS = {
-    "betainc": ("betainc", 0),
-    "betaincc": ("betainc", UPPER),
-    "log_betainc": ("betainc", LOG),
-    "log_betaincc": ("betainc", UPPER | LOG),
-    "betainc_partials": ("betainc_partials", 0),
-    "betaincinv": ("betaincinv", 0),
-    "betainccinv": ("betaincinv", UPPER),
-}
 # Elements that are computed at a time: the buffers of broadcast operands stay in the L2 cache.
 _BLOCK = 8192
-# Strays are set aside for a second pass only in a block that may have a vector's worth of them.
+# Elements are deferred to a second pass only in a block that may have a vector's worth of them.
 _SHORTEST_TWO_PASS = 256
 
 
-def translate(name: str, out: Argument | None = None, **given: Argument) -> Expression:
-    op_name, *form = _FORMS.get(name, (name,))
-    op, inputs = OPS[op_name], [as_array(x, "biuf") for x in given.values()]
-    if len(inputs) + len(form) != len(inspect.signature(_formula(op).double).parameters):
-        raise TypeError("an input must be an array or a number, not None")
-    # As in Python, a scalar order does not affect the dtype.
-    promoted = inputs[1:] if name == "polygamma" and not inputs[0].ndim else inputs
-    specs = op.result(*_for_promotion(promoted))  # type: ignore[misc]
+def run(name: str, *given: Any, out: Symbol | None = None) -> Expression:
+    """The op of this name, on symbols and Python's numbers."""
+    op, inputs = OPS[name], [as_array(x, "biuf") for x in given]
+    specs = op.result(*_for_promotion(inputs))  # type: ignore[misc]
     dtype, count = (specs.dtype, 1) if isinstance(specs, Spec) else (specs[0].dtype, len(specs))
     if dtype.char not in "fd":
         raise TypeError(f"{dtype} is not supported")
     if out is not None or any(isinstance(x.kind, types.Array) or x.ndim for x in inputs):
-        results = _on_arrays(op, inputs, form, dtype, count, out)
+        results = _on_arrays(op, inputs, dtype, count, out)
     else:
-        on_gpu = any(x.on_gpu for x in given.values())
         real: Any = dtype.type
-        function = (on_scalars if on_gpu else _scalar_kernel)(_formula(op), real)
-        numbers = Call(function, tuple(Call(real, x) for x in (*given.values(), *form)))
+        function = (on_scalars if any(x.on_gpu for x in inputs) else _scalar_kernel)(_formula(op), real)
+        numbers = Call(function, tuple(Call(real, x.source) for x in inputs))
         results = tuple(Call(item, numbers, i) for i in range(count))
     return results if count > 1 else results[0]
 
@@ -72,11 +55,14 @@ def _formula(op: Op) -> Formula:
     return op.formula
 
 
-def _for_promotion(inputs: list[ArrayLike]) -> list[Any]:
+def _for_promotion(inputs: list[Symbol]) -> list[Any]:
     """Numba cannot tell Python's numbers from NumPy's 64-bit ones. An integer counts as Python's, and so
     does a float64 beside an array; among scalars it keeps its precision."""
     weak = (types.int64, types.float64) if any(x.ndim for x in inputs) else (types.int64,)
-    return [x.dtype.type(0).item() if x.kind in weak else Spec((), x.dtype) for x in inputs]
+    return [
+        x.dtype.type(0).item() if x.is_weak or types.unliteral(x.kind) in weak else Spec((), x.dtype)
+        for x in inputs
+    ]
 
 
 @functools.cache
@@ -91,19 +77,19 @@ def _scalar_kernel(formula: Formula, dtype: type) -> Callable[..., Any]:
 
 
 def _on_arrays(
-    op: Op, inputs: list[ArrayLike], form: list[Any], dtype: np.dtype, count: int, out: Argument | None
+    op: Op, inputs: list[Symbol], dtype: np.dtype, count: int, out: Symbol | None
 ) -> tuple[Call, ...]:
     work = FLOAT64 if _formula(op).only_double else dtype
-    operands = (*(x.operand(work, 0) for x in inputs), *(Call(described, x, work) for x in form))
+    operands = tuple(x.operand(work, 0) for x in inputs)
     shapes = tuple(map(shape_of, operands))
     run, shape, ndim = _runner(_formula(op), work), Call(_common_shape, shapes), max(x.ndim for x in inputs)
     if out is not None:
         target = as_output(out, dtype)
-        whole = Call(described, out, target.dtype)
+        whole = Call(described, out.source, target.dtype)
         shape = Call(_shape_of_output, shape_of(whole), shape)
         if target.dtype == work and target.kind.layout == "C" and target.kind.aligned:
             apart = tuple(Call(_apart_from, x, whole) for x in operands)
-            return (Call(after, Call(run, apart, (whole,), shape), out),)
+            return (Call(after, Call(run, apart, (whole,), shape), out.source),)
     outputs = tuple(empty(shape, work) for _ in range(count))
     done = Call(run, operands, outputs, shape)
     kind = dtype if out is None else work
@@ -199,7 +185,7 @@ def _window(values: np.ndarray, start: int, count: int) -> np.ndarray:
 
 @helper
 def _pack(packed: np.ndarray, deferred: np.ndarray, xs: Arrays, ys: Arrays) -> tuple[Arrays, Arrays]:
-    """Inputs and outputs for the strays alone. In `packed`, the outputs come first."""
+    """Inputs and outputs for the deferred elements alone. In `packed`, the outputs come first."""
     count = len(deferred)
     for i in rolled(0, len(ys)):
         ys = tuple_setitem(ys, i, _window(packed, i * count, count))

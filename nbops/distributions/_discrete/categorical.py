@@ -16,6 +16,7 @@ from nbops._core import (
     is_wrapper,
     on_device_of,
     shape_of,
+    takes,
     unrepeated,
     untraced,
 )
@@ -68,6 +69,7 @@ class Categorical(Distribution):
     _DISCRETE = True
     _PARAMETER_AXES = 1
 
+    @takes("probs(k), logits(k)")
     def __init__(
         self, probs: ArrayLike | None = None, logits: ArrayLike | None = None, *, validate_args: bool = False
     ) -> None:
@@ -78,11 +80,13 @@ class Categorical(Distribution):
         super().__init__(validate_args, **{name: self._table})
 
     @property
+    @takes("-> (k)")
     def probs(self) -> Array:
         """The probability of each class."""
         return np.exp(self._all_log_probs()) if self._from_logits else self._table
 
     @property
+    @takes("-> (k)")
     def logits(self) -> Array:
         """The logits as they were given, or the logs of `probs`."""
         return self._table if self._from_logits else self._all_log_probs()

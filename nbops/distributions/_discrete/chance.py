@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nbops._core import Array
+from nbops._core.bridge import library_of
 from nbops.distributions._arrays import where
 from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, one_of
 from nbops.distributions._scalar import Discrete
@@ -27,6 +28,12 @@ class Trials(Discrete):
     def logits(self) -> Array:
         """The log of the odds of success."""
         return self._parameters["logits"] if self._from_logits else logit(self._parameters["probs"])
+
+    def _given(self, name: str) -> Any:
+        """`n` has no part in the shape of the chance, so its other form is found without the instance."""
+        other, convert = {"probs": ("logits", expit), "logits": ("probs", logit)}.get(name, (name, None))
+        chance = super()._given(other)
+        return convert(chance) if convert and library_of(chance) else super()._given(name)
 
     def _extremes(self, *parameters: Array) -> tuple[Array, Array]:
         chance, trials = parameters[-1], self._support(*parameters)[1]

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Shape, Wanted, untraced
+from nbops._core import Array, Gradients, Shape, Wanted, takes, untraced
 from nbops.distributions._arrays import is_traced, masked_update, patched, quotient, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail
@@ -64,6 +64,7 @@ class NegativeBinomial(Discrete):
         super().__init__(validate_args, n=n, **one_of("NegativeBinomial", probs=probs, mean=mean))
 
     @property
+    @takes("-> ()")
     def probs(self) -> Array:
         """The probability of success."""
         return self._probs_from_mean() if self._from_mean else self._parameters["probs"]

@@ -5,21 +5,13 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
-import dask.array as da
-import numpy as np
-
 from nbops import indexing as subject
 from nbops import special
-from nbops._array.linalg.matmul import matmul
-from nbops._array.manipulation.repeat import repeat
-from nbops._array.manipulation.tile import tile
 from nbops._array.statistics import nan_reductions
 from nbops._array.statistics.average import average
-from nbops._core import Call
-from nbops._core.deferred import member_of, recipe_of
-from nbops._dask import advice, as_lazy, holds_lazy, same_shape
-from nbops.distributions import Bernoulli, Binomial
-from nbops.interop._axes import ROLES
+from nbops._core import OPAQUE, Call
+from nbops._core.bridge import signature_of
+from nbops._dask import holds_lazy
 from nbops.interop._dask import batched as _dask_batched
 from nbops.interop._dask import indexing as _dask_indexing
 from nbops.interop._dask import softmax as _dask_softmax
@@ -34,12 +26,12 @@ def run(call: Call) -> Any:
         raise TypeError(
             "out cannot be filled lazily from Dask arrays; use the result, or dask.array.store it"
         )
-    if call.function is not member_of:
-        arguments = _by_name(call)
-        if call.function in _RULES:
-            return _RULES[call.function](**arguments)
-    elif type(call.args[0]) is Binomial and call.args[1] in ("probs", "logits"):
-        return _chance_of_binomial(*call.args)
+    if (rule := getattr(call.function, "_dask", None)) is not None:
+        result = rule(call.function, **_by_name(call))
+        if result is not NotImplemented:
+            return result
+    elif call.function in _RULES:
+        return _RULES[call.function](**_by_name(call))
     return _dask_batched.batched(call)
 
 
@@ -51,40 +43,11 @@ def inspect(call: Call) -> Any:
 def _by_name(call: Call) -> dict[str, Any]:
     arguments = signature(call.function).bind(*call.args, **call.kwargs).arguments
     arguments.pop("out", None)
-    function = call.function.__name__
+    function, arrays = call.function.__name__, (signature_of(call.function, arguments) or OPAQUE).inputs
     for name, x in arguments.items():
-        if (name not in ROLES.get(function, arguments) or name == "initial") and holds_lazy(x):
+        if (name not in arrays or name == "initial") and holds_lazy(x):
             raise TypeError(f"{function} needs {name} before it builds a graph; pass {name}.compute()")
     return arguments
-
-
-def _chance_of_binomial(binomial: Binomial, name: str) -> Any:
-    """Its shape is not the batch's, since `n` has no part in it."""
-    _, args, kwargs = recipe_of(binomial)
-    arguments = signature(Binomial).bind(*args, **kwargs).arguments
-    del arguments["n"]
-    return getattr(Bernoulli(**arguments), name)
-
-
-def _polygamma(n: Any, x: Any) -> da.Array:
-    """A scalar order does not affect the dtype, but a dry run would give it a batch axis."""
-    is_scalar = (isinstance(n, np.generic) or type(n) is np.ndarray) and not n.ndim
-    return _dask_batched.batched(Call(special.polygamma, (n.item() if is_scalar else n, x), {}))
-
-
-def _matmul(x1: Any, x2: Any, args: Any = (), kwargs: Any = None) -> da.Array:
-    """Dask's own product sums over an inner axis that is cut."""
-    if args or kwargs:
-        raise TypeError(f"matmul takes no options with Dask arrays, but has {args or kwargs}")
-    a, b = da.asarray(as_lazy(x1, "x1")), da.asarray(as_lazy(x2, "x2"))
-    inner = -min(b.ndim, 2)
-    if not a.ndim or not b.ndim or not same_shape(a.shape[-1], b.shape[inner]):
-        raise ValueError(
-            f"matmul cannot multiply the shapes {a.shape} and {b.shape}{advice(a.shape, b.shape)}"
-        )
-    if a.numblocks[-1] > 1 or b.numblocks[inner] > 1:
-        return da.matmul(a, b).astype(np.result_type(a.dtype, b.dtype))  # its sum widens integers
-    return _dask_batched.batched(Call(matmul, (a, b), {}))
 
 
 def _each(rule: Callable[..., Any], module: Any, names: str) -> dict[Any, Callable[..., Any]]:
@@ -100,13 +63,6 @@ _RULES: dict[Any, Callable[..., Any]] = {
     **_each(
         _dask_indexing.segment, subject, "segment_sum segment_mean segment_min segment_max segment_logsumexp"
     ),
-    special.polygamma: _polygamma,
     special.logsumexp: _dask_softmax.logsumexp,
     average: _dask_statistics.average,
-    subject.gather_nd: _dask_indexing.gather_nd,
-    subject.scatter_nd: _dask_indexing.scatter_nd,
-    subject.top_k: _dask_indexing.top_k,
-    matmul: _matmul,
-    repeat: _dask_indexing.repeat,
-    tile: _dask_indexing.tile,
 }

@@ -13,6 +13,7 @@ from nbops import random
 from nbops._core import Call, Shape, Spec, as_shape
 from nbops._core.bridge import is_deferred
 from nbops._core.deferred import member_of
+from nbops._core.signature import optional_axis
 from nbops._dask import (
     Labels,
     Operand,
@@ -26,12 +27,8 @@ from nbops._dask import (
     pick,
     uncut,
 )
-from nbops.interop._axes import COLUMN, ROW
 from nbops.interop._dry_run import describe, outline
 from nbops.interop._plan import Plan, arrays_in, plan_of
-
-# The rows of a left factor, and the columns of a right side, are as independent as members of a batch.
-_INDEPENDENT_AXIS = {ROW: -2, COLUMN: -1}
 
 
 class _Layout:
@@ -42,26 +39,27 @@ class _Layout:
     specs
         For a dry run, with 1 for each unknown length.
     passed
-        The label of each independent axis, by the role of its array.
+        The rows of a left factor, and the columns of a right side, are as independent as members of a batch.
+        These are their labels, by their position from the end.
     """
 
     def __init__(self, plan: Plan, arrays: Sequence[Any], *further_batches: Shape) -> None:
         self._name, self._arrays = plan.name, [as_lazy(x, "an argument") for x in arrays]
         ndims = [x.ndim for x in self._arrays]
         # A call of which nothing is known, such as a user's method, gets its arrays whole.
-        cores = _cores(plan, ndims) or ndims
+        cores = plan.core_ndims(ndims) or ndims
         batches = [x.shape[: x.ndim - core] for x, core in zip(self._arrays, cores)]
         self.batch = common_shape(plan.name, [*batches, *further_batches])
         self.own_rank, rank = max(map(len, batches), default=0), len(self.batch)
         self.specs = [Spec(tuple(1 if math.isnan(n) else n for n in x.shape), x.dtype) for x in self._arrays]
-        self.passed: dict[str, int] = {}
+        self.passed: dict[int, int] = {}
         self._axes: list[tuple[Labels, list[int]]] = []
         self._unused = itertools.count(rank)
-        for x, batch, role in zip(self._arrays, batches, plan.roles):
+        for x, batch, core in zip(self._arrays, batches, plan.cores):
             whole = list(range(len(batch), x.ndim))
             labels = (*range(rank - len(batch), rank), *(next(self._unused) for _ in whole))
-            if len(whole) == 2 and role in _INDEPENDENT_AXIS and plan.listed:
-                self.passed[role] = labels[whole.pop(_INDEPENDENT_AXIS[role])]
+            if len(whole) == 2 and (at := optional_axis(core)) and plan.is_declared:
+                self.passed[at] = labels[whole.pop(at)]
             if any(math.isnan(x.shape[axis]) for axis in whole):
                 raise ValueError(
                     f"{plan.name} needs the last lengths of the shape {x.shape}{advice(x.shape)}"
@@ -76,16 +74,10 @@ class _Layout:
         return {next(self._unused): length for length in lengths}
 
 
-def _cores(plan: Plan, ndims: Sequence[int]) -> Sequence[int] | None:
-    if plan.name == "sample" and plan.listed:  # the key comes last
-        return [*map(min, plan.roles[:-1], ndims), ndims[-1]]
-    return plan.cores(ndims)
-
-
 def batched(call: Call) -> Any:
     call, broadcasts = _without_broadcasts(call)
     plan, arrays = plan_of(call)
-    if plan.name == "sample" and plan.listed:
+    if plan.draws and plan.is_declared:
         return _sample(plan, arrays)
     layout = _Layout(plan, arrays, *broadcasts)
     found, rank = outline(plan, layout.specs), len(layout.batch)
@@ -96,8 +88,8 @@ def batched(call: Call) -> Any:
     for i, (shape, dtype) in enumerate(found.specs):
         new_axes = layout.new_axes(shape[layout.own_rank :])
         core = list(new_axes)
-        for role, label in layout.passed.items():
-            at = _INDEPENDENT_AXIS[role] if len(core) == 2 else 0  # the other factor may be a vector
+        for axis, label in layout.passed.items():
+            at = axis if len(core) == 2 else 0  # the other factor may be a vector
             del new_axes[core[at]]
             core[at] = label
         outputs.append(assemble(results, partial(pick, i), (*range(rank), *core), dtype, new_axes))

@@ -10,6 +10,7 @@ import numpy as np
 from nbops._array.statistics.nan_reductions import nansum
 from nbops._core import Axes, as_array, shape_of
 from nbops._dask import Blocks, assemble, each_block, fold, from_the_right, pick
+from nbops._dask import widened as widened
 
 
 class Method(NamedTuple):
@@ -62,11 +63,6 @@ def summary(name: str, method: Method, operands: Sequence[Any], axes: Axes) -> B
     labelled = from_the_right(operands, max(len(shape_of(x)) for x in operands))
     states = each_block(name, partial(_summarise, method.summarise, axes), labelled)
     return fold(states, axes, partial(_merge, method.merge))
-
-
-def widened(dtype: np.dtype) -> np.dtype:
-    """What a state adds up in, so that a float32 result is rounded only once."""
-    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
 
 
 def total(x: np.ndarray, axes: Axes) -> np.ndarray:

@@ -32,7 +32,8 @@ def run(call: Call) -> Any:
     taken = alike(operands) if sharded else operands
     results = _PRIMITIVE.bind(*taken, program=Program(plan), specs=found.specs)
     if sharded:
-        results = cut_like_batch(results, operands, plan.cores([x.ndim for x in operands]))
+        cores = None if plan.draws else plan.core_ndims([x.ndim for x in operands])
+        results = cut_like_batch(results, operands, cores)
     return found.rebuild(_unwidened(results, operands))
 
 

@@ -12,7 +12,6 @@ from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 from nbops._njit.arguments import (
     INT64,
-    ArrayLike,
     as_array,
     as_constant,
     as_flag,
@@ -35,6 +34,7 @@ from nbops._njit.operands import (
     members,
     size_of,
 )
+from nbops._njit.symbols import Symbol
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.backend import _ACROSS, _ALONG, arrangement
 from nbops.linalg._dense.checks import in_double, working_dtype
@@ -100,21 +100,21 @@ def lu_solve(
     return delivered(checked(out, status, False), dtype, batch_ndim + min(y.ndim, 2))
 
 
-def _as_matrix(a: Argument, source: Expression = None) -> ArrayLike:
+def _as_matrix(a: Argument, source: Expression = None) -> Symbol:
     x = as_array(a, "biufc", source)
     if x.ndim < 2:
         raise TypeError(f"{a.name} must have at least 2 axes, not {x.ndim}")
     return x
 
 
-def as_right_side(b: Argument) -> ArrayLike:
+def as_right_side(b: Argument) -> Symbol:
     y = as_array(b, "biufc")
     if not y.ndim:
         raise TypeError("b must have shape (n,) or (..., n, k), not be a scalar")
     return y
 
 
-def _factor(x: ArrayLike, dtype: np.dtype, check: Expression, determinant: bool) -> tuple[Call, Call]:
+def _factor(x: Symbol, dtype: np.dtype, check: Expression, determinant: bool) -> tuple[Call, Call]:
     """The factors and the pivots, or the determinants and no pivots."""
     a = x.operand(dtype, 2)
     shapes = Call(_factor_shapes, shape_of(a), determinant)

@@ -3,7 +3,6 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from nbops._njit.arguments import (
     INT64,
     as_array,
     as_integer,
-    as_numpy_dtype,
     delivered,
     empty,
     shape_of,
@@ -22,31 +20,11 @@ from nbops._njit.arguments import (
 from nbops._njit.errors import BadIndex, BadValue
 from nbops._njit.expressions import Argument, Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, view
-from nbops._njit.operands import ZERO, allocate, are_equal, fill, joined, kept
+from nbops._njit.operands import ZERO, are_equal, fill, joined, kept
 from nbops.indexing._cpu import segment
-from nbops.indexing._cpu.mask import fill_mask
 
 _INT32, _UINT64 = np.dtype(np.int32), np.dtype(np.uint64)
 _LARGEST = sys.maxsize
-
-
-def sequence_mask(lengths: Argument, maxlen: Argument | None = None, dtype: Any = None) -> Expression:
-    x, dtype = as_array(lengths, "biuf"), as_numpy_dtype(dtype) if dtype else np.dtype(bool)
-    if dtype.kind not in "biufc":
-        raise TypeError(f"dtype must be boolean or numeric, not {dtype}")
-    whole = x.operand(INT64) if np.can_cast(x.dtype, INT64) else Call(_whole_lengths, x.operand())
-    width = as_integer(maxlen) if maxlen else Call(_greatest, values_of(whole), 0)
-    return delivered(Call(_sequence_mask, whole, width, dtype), dtype, x.ndim + 1)
-
-
-@entry
-def _whole_lengths(x: Operand) -> Operand:
-    values = np.empty(x.values.size, np.int64)
-    for i, length in enumerate(x.values):
-        if not -(2.0**63) <= length < 2.0**63 or length % 1 != 0:
-            raise BadValue("lengths must hold whole numbers that fit in int64, not {}", np.float64(length))
-        values[i] = length
-    return Operand(values, x.shape, x.strides)
 
 
 @entry
@@ -54,20 +32,6 @@ def _greatest(x: np.ndarray, least: int) -> int:
     for i in range(x.size):
         least = max(least, simd.load(x, i, 0))
     return least
-
-
-@entry
-def _sequence_mask(lengths: Operand, maxlen: int, dtype: np.dtype) -> Operand:
-    if maxlen < 0:
-        raise BadValue("maxlen must be at least 0, not {}", maxlen)
-    out = allocate(joined(lengths.shape, (maxlen,)), dtype)
-    if out.values.size:
-        count, itemsize = lengths.values.size, out.values.itemsize
-        ones = np.empty(simd.REGISTER_BYTES // itemsize, dtype)
-        fill(ones, 1)
-        rows = view(out.values, np.uint8, (count, maxlen * itemsize))
-        fill_mask(ZERO, count, lengths.values, itemsize, view(ones, np.uint8, (ones.nbytes,)), rows)
-    return out
 
 
 def segment_sum(data: Argument, segment_ids: Argument, num_segments: Argument | None = None) -> Expression:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nbops._array._njit import word_for
 from nbops._backend import inline, locate
 from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
@@ -24,7 +25,6 @@ from nbops._njit.operands import (
     size_of,
 )
 from nbops.interop._numba.dense import as_right_side, checked, solution_shape
-from nbops.interop._numba.repeat import word_for
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.checks import working_dtype
 from nbops.linalg._toeplitz._cpu.diagonals import spread_diagonals

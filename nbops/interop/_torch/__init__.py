@@ -186,7 +186,7 @@ class _Primitive(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, axes: Sequence[Any], program: Program, *tensors: Tensor) -> tuple[Any, int]:
-        if info.randomness == "different" and program.plan.has_key and axes[len(program.plan.roles)] is None:
+        if info.randomness == "different" and program.plan.has_key and axes[len(program.plan.cores)] is None:
             raise TypeError(KEY_IS_SHARED)
         operands = [
             x.expand(1 if program.is_shared(i) else info.batch_size, *x.shape)

@@ -60,7 +60,7 @@ _cholesky = Op("cholesky", _forward, _adjoint, _result, "batched", "output", on_
 
 
 @implements(np.linalg.cholesky)
-@portable
+@portable("a(n,n) -> (n,n)")
 def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise") -> Array:
     """The lower triangular L with `a = L @ conj(L).mT`, as in `numpy.linalg.cholesky`.
 
@@ -104,7 +104,7 @@ def _one_flag(lower: Any) -> bool:
     return bool(np.any(lower))
 
 
-@portable
+@portable("c_and_lower[0](n,n), b(n,k?) -> (n,k?)")
 def cho_solve(
     c_and_lower: tuple[ArrayLike, bool], b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:

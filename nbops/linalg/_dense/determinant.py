@@ -37,7 +37,7 @@ _det = Op("det", _det_forward, _det_adjoint, _det_result, "batched", "inputs", o
 
 
 @implements(np.linalg.det)
-@portable
+@portable("a(n,n) -> ()")
 def det(a: ArrayLike) -> Array:
     """The determinant of each matrix, as in `numpy.linalg.det`.
 
@@ -93,7 +93,7 @@ _slogdet = Op(
 
 
 @implements(np.linalg.slogdet)
-@portable
+@portable("a(n,n) -> (), ()")
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign and the logarithm of the size of each determinant, as in `numpy.linalg.slogdet`.
 

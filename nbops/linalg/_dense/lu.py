@@ -86,7 +86,7 @@ def _adjoint(g: tuple[Array, ...], out: tuple[Array, ...], wanted: Wanted, a: Ar
 decompose = Op("lu_factor", _forward, _adjoint, _result, "batched", "output", on_gpu(_forward))
 
 
-@portable
+@portable("a(m,n) -> (m,n), (k)")
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
     """LU factors for `lu_solve`, as `scipy.linalg.lu_factor` gives them.
 
@@ -120,7 +120,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     return decompose(a, function="lu_factor", check=bool(check_finite), warn=True)
 
 
-@portable
+@portable("a(m,n) -> (m,n), (m)")
 def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, Array]:
     """LU factors with partial pivoting, and the order of the rows: `a[perm] = L @ U`.
 
@@ -171,7 +171,7 @@ def _masks(m: int, k: int, like: Array = None) -> tuple[Array, Array]:
 _small_masks = functools.lru_cache(maxsize=32)(_masks)
 
 
-@portable
+@portable("a(m,n) -> (m,m), (m,k), (k,n)")
 def lu(
     a: ArrayLike,
     permute_l: bool = False,

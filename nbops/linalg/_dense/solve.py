@@ -112,7 +112,7 @@ _solve = Op("solve", _solve_forward, _solve_adjoint, _solve_result, "batched", c
 
 
 @implements(np.linalg.solve)
-@portable
+@portable("a(n,n), b(n,k?) -> (n,k?)")
 def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     """Solve `a @ x = b`, as `numpy.linalg.solve` does. A matrix that the batch shares is factored once.
 
@@ -151,7 +151,7 @@ def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     return x[..., 0] if is_vector else x
 
 
-@portable
+@portable("a(n,n), b(n) -> (n)")
 def solvevec(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     """Solve `a @ x = b` for a batch of vectors.
 
@@ -216,7 +216,7 @@ inverse = Op(
 
 
 @implements(np.linalg.inv)
-@portable
+@portable("a(n,n) -> (n,n)")
 def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
     """The inverse of each matrix, as in `numpy.linalg.inv`.
 
@@ -299,7 +299,7 @@ _lu_solve = Op(
 )
 
 
-@portable
+@portable("lu_and_piv[0](n,n), lu_and_piv[1](n), b(n,k?) -> (n,k?)")
 def lu_solve(
     lu_and_piv: tuple[ArrayLike, ArrayLike],
     b: ArrayLike,

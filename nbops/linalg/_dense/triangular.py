@@ -73,7 +73,7 @@ def _adjoint(
 sweep = Op("solve_triangular", _forward, _adjoint, _result, "batched", cuda=on_gpu(_forward))
 
 
-@portable
+@portable("a(n,n), b(n,k?) -> (n,k?)")
 def solve_triangular(
     a: ArrayLike,
     b: ArrayLike,

@@ -31,7 +31,7 @@ _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _conjugate_objects = np.frompyfunc(lambda x: x.conjugate() if hasattr(x, "conjugate") else x, 1, 1)
 
 
-@portable
+@portable("c(m), r(n) -> (m,n)")
 def toeplitz(c: Any, r: Any = None) -> Array:
     """The matrix with constant diagonals whose first column is `c` and whose first row is `r`.
 
@@ -58,7 +58,7 @@ def toeplitz(c: Any, r: Any = None) -> Array:
     return spread_diagonals(join_diagonals("toeplitz", c, r), rows=c.shape[-1], columns=r.shape[-1])
 
 
-@portable
+@portable("c(n) -> (n,n)")
 def circulant(c: Any) -> Array:
     """The matrix whose first column is `c`, and in which each column is the last one rolled down.
 

@@ -15,7 +15,7 @@ from nbops.linalg._toeplitz.matrices import column_and_row, join_diagonals, spre
 FEW_ELEMENTS = 2**14
 
 
-@portable
+@portable("c_or_cr[0](m), c_or_cr[1](n), x(n,k?) -> (m,k?)")
 def matmul_toeplitz(c_or_cr: Any, x: Any, check_finite: bool = False, workers: int | None = None) -> Array:
     """`toeplitz(c, r) @ x`, by FFT, in O((m + n) log(m + n)) time for each column.
 

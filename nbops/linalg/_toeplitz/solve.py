@@ -36,7 +36,7 @@ _DENSE_ELEMENTS = 224**2
 _INVERTED_ELEMENTS = 2**20
 
 
-@portable
+@portable("c_or_cr[0](n), c_or_cr[1](n), b(n,k?) -> (n,k?)")
 def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     """Solve `toeplitz(c, r) @ x = b` in O(n²) time and O(n) memory, as accurately as with pivoting.
 

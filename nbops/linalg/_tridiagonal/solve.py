@@ -49,7 +49,7 @@ _SAFE_FROM_UNDERFLOW = 1e-280
 _eliminate_on_gpu = on_first_use("nbops.linalg._tridiagonal._cuda.elimination:eliminate")
 
 
-@portable
+@portable("diag(n), lower(n-1), upper(n-1), b(n,k?) -> (n,k?)")
 def solve_tridiagonal(lower: Any, diag: Any, upper: Any, b: Any) -> Array:
     """Solve A x = b for a tridiagonal A, by elimination with partial pivoting.
 

@@ -31,7 +31,7 @@ def from_row_splits(values: Any, row_splits: ArrayLike) -> Ragged:
     return Ragged(values, row_splits)
 
 
-@portable
+@portable(None)
 def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
     """`values` cut into rows of these lengths.
 
@@ -62,7 +62,7 @@ def from_row_lengths(values: Any, lengths: ArrayLike) -> Ragged:
     return nest(items, rows)
 
 
-@portable
+@portable(None)
 def from_row_ids(values: Any, row_ids: ArrayLike, nrows: int | None = None) -> Ragged:
     """The array in whose row `row_ids[i]` lies `values[i]`.
 

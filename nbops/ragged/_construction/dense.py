@@ -17,7 +17,7 @@ from nbops.ragged._rows import Rows, as_splits_dtype, as_vector, check_same_rows
 _NUMBER_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
-@portable
+@portable(None)
 def to_dense(
     x: Any,
     default_value: Any = None,
@@ -143,7 +143,7 @@ def _resize_items(flat: Array, inner: Shape, fill: Array) -> Array:
     return flat
 
 
-@portable
+@portable(None)
 def from_dense(
     x: Any,
     lengths: Any = None,

@@ -14,7 +14,7 @@ from nbops.ragged._rows import grouped, most
 _ranks_on_gpu = on_first_use("nbops.ragged._cuda.order:ranks")
 
 
-@portable
+@portable(None)
 def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     """Gather values into a row for each distinct key.
 

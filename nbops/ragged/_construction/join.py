@@ -44,7 +44,7 @@ def stack(rows: Iterable[Any]) -> Ragged:
     return for_user(nest(values, Rows.from_lengths(lengths, common_dtype(parts(values)[1]))))
 
 
-@portable
+@portable(None)
 def unstack(r: Any) -> list[Array]:
     """The rows of an array, in a list.
 

@@ -11,7 +11,7 @@ from nbops.ragged._ragged import Ragged, nest
 from nbops.ragged._rows import INT64, Rows, as_splits_dtype
 
 
-@portable
+@portable(None)
 def range(
     starts: ArrayLike,
     limits: ArrayLike | None = None,

@@ -21,7 +21,7 @@ from nbops.ragged._rowwise.reductions import check_length
 _WORD_NS, _ROW_NS = 1.0, 3.0
 
 
-@portable
+@portable(None)
 def gather_with_default(params: Any, indices: Any, default_value: Any) -> Array:
     """Row by row, the items of `params` at `indices`, or `default_value` where there is no such item.
 

@@ -29,7 +29,7 @@ def check_same_length(first: Array, second: Array, what: str) -> None:
         raise ValueError(f"{what} must have the same length, not {len(first)} and {len(second)}")
 
 
-@portable
+@portable(None)
 def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int = 0) -> Array:
     """The items of `params` at `indices` along an axis.
 
@@ -97,7 +97,7 @@ def _take_shaped(x: Array, like: Array, positions: np.ndarray) -> Array:
     return assemble(unflatten(take(x, positions.reshape(-1)), positions.shape), parts(like)[1])
 
 
-@portable
+@portable(None)
 def boolean_mask(data: Any, mask: Any) -> Array:
     """`data` without the items where `mask` is false.
 
@@ -146,7 +146,7 @@ def _boolean_mask(data: Array, mask: Array) -> Array:
     return nest(_boolean_mask(values, flags), rows)
 
 
-@portable
+@portable(None)
 def selection_mask(r: Any, num_to_select: ArrayLike, axis: int = -1) -> Ragged:
     """True for the first `num_to_select` items along `axis` of each outermost row.
 

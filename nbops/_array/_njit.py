@@ -1,4 +1,4 @@
-"""repeat and tile, for any dtype that Numba has."""
+"""repeat and tile inside `@njit`, for any dtype that Numba has."""
 
 import functools
 import math
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from nbops._array._cpu.copying import copy_bytes
 from nbops._array._cpu.repeat import BLOCK, TOO_MANY, add_up_counts, repeat_rows, repeat_words
@@ -15,9 +14,10 @@ from nbops._backend import inline
 from nbops._backend.simd.rolled import rolled
 from nbops._njit.arguments import INT64, as_array, as_integer, delivered, values_of
 from nbops._njit.errors import BadValue
-from nbops._njit.expressions import Argument, Call, Expression, entry
-from nbops._njit.intrinsics import Operand, view
+from nbops._njit.expressions import Call, Expression, entry
+from nbops._njit.intrinsics import Operand, described, view
 from nbops._njit.operands import ZERO, allocate, extent, kept, normalized, size_of
+from nbops._njit.symbols import Symbol
 
 #: Checked counts as the loops take them, with the sum of each block of them and of all.
 Runs = tuple[np.ndarray, np.ndarray, int]
@@ -31,23 +31,16 @@ def word_for(dtype: np.dtype) -> np.dtype:
     return WORDS[math.gcd(dtype.itemsize, 8)]
 
 
-def repeat(a: Argument, repeats: Argument, axis: Argument | None = None) -> Expression:
-    x, counts = as_array(a), as_array(repeats, "biu")
-    if counts.ndim > 1:
-        raise TypeError(f"repeats must be a scalar or a vector, not have {counts.ndim} axes")
+def repeat(x: Symbol, counts: Symbol | int, axis: Symbol | int) -> Expression:
     # A uint64 that wraps around to a negative count is refused as well.
-    values, flattens = values_of(counts.operand(INT64)), axis is None or not x.ndim
-    result = Call(_repeaters(word_for(x.dtype))[0], x.operand(), values, as_integer(axis or 0), flattens)
-    return delivered(result, x.dtype, 1 if flattens else x.ndim)
+    values = values_of(as_array(counts, "biu").operand(INT64))
+    result = Call(_repeaters(word_for(x.dtype))[0], x.operand(), values, as_integer(axis))
+    return delivered(result, x.dtype, x.ndim)
 
 
-def tile(A: Argument, reps: Argument) -> Expression:
-    x, counts = as_array(A), as_array(reps, "iu")
-    if counts.ndim and not isinstance(counts.kind, types.BaseTuple):
-        raise TypeError(f"reps must be an integer or a tuple of them, whose length is known, not {reps.kind}")
-    ndim = max(x.ndim, len(counts.kind) if counts.ndim else 1)
-    result = Call(_repeaters(word_for(x.dtype))[1], x.operand(), values_of(counts.operand(INT64)))
-    return delivered(result, x.dtype, ndim)
+def tile(x: Symbol, reps: tuple[Symbol | int, ...]) -> Expression:
+    counts = values_of(Call(described, tuple(map(as_integer, reps)), INT64))
+    return delivered(Call(_repeaters(word_for(x.dtype))[1], x.operand(), counts), x.dtype, len(reps))
 
 
 @entry
@@ -86,9 +79,8 @@ def _repeaters(word: np.dtype) -> tuple[Callable[..., Operand], Callable[..., Op
             repeat_rows(ZERO, len(out), x, runs[0], runs[1], runs[2], out)
 
     @entry
-    def repeat(x: Operand, counts: np.ndarray, axis: int, flattens: bool) -> Operand:
-        shape = np.empty(1, np.intp) if flattens else kept(x.shape)
-        shape[0] = x.values.size if flattens else shape[0]
+    def repeat(x: Operand, counts: np.ndarray, axis: int) -> Operand:
+        shape = kept(x.shape)
         axis = normalized(axis, len(shape))
         runs, shape[axis] = _checked_runs(counts, shape[axis])
         out, row = allocate(shape, x.values.dtype), size_of(shape[axis + 1 :])
