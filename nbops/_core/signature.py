@@ -73,7 +73,8 @@ class Signature:
         """
         cores, names = self.cores(len(shapes)), list(self.inputs)
         lengths: dict[str, int] = {}
-        batches, fitting = [], []
+        batches: list[Shape] = []
+        fitting: list[str] = []
         # Those with plain axes set the lengths. A right side, which may be a vector, is blamed last.
         for i in sorted(range(len(cores)), key=lambda i: [mark in str(cores[i]) for mark in "?-"]):
             name, shape, known = names[min(i, len(names) - 1)], shapes[i], dict(lengths)
