@@ -2,11 +2,25 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from nbops._core import OPS, Op
+from nbops.autodiff.tree import map_leaves
+
+#: For each subject, the packages whose ops it runs.
+_PACKAGES = {
+    "numpy": ["_array"],
+    "indexing": ["indexing"],
+    "special": ["special"],
+    "linalg": ["linalg", "_array.linalg"],
+    "operators": ["operators", "linalg"],
+    "ragged": ["ragged", "indexing"],
+    "distributions": ["distributions", "special"],
+}
 
 
 def precompile(
@@ -25,7 +39,7 @@ def precompile(
     dtypes
         One or more of float64, float32, complex128 and complex64.
     progress
-        Print a line to stderr for each function.
+        Print a line to stderr for each op.
 
     Raises
     ------
@@ -34,24 +48,33 @@ def precompile(
     TypeError
         If a dtype is another.
     """
-    from nbops._warm_up import CALLS, COMPLEX  # its table is of no use to other programs
-
     for subject in subjects:
-        if subject not in list(CALLS):
-            raise ValueError(f"each subject must be one of {sorted(CALLS)}, not {subject!r}")
+        if subject not in list(_PACKAGES):
+            raise ValueError(f"each subject must be one of {sorted(_PACKAGES)}, not {subject!r}")
     several: Any = dtypes if np.iterable(dtypes) and not isinstance(dtypes, str) else [dtypes]
     chosen = [np.dtype(dtype) for dtype in several]
     if any(dtype.char not in "fdFD" for dtype in chosen):
         raise TypeError(f"dtypes must be float32, float64, complex64 or complex128, not {chosen}")
-    jobs: list[tuple[str, np.dtype, Callable[[np.dtype], object]]] = [
-        (f"{subject}.{name}", dtype, call)
-        for subject in subjects or CALLS
-        for name, call in CALLS[subject].items()
+    modules = tuple(f"nbops.{name}." for subject in subjects or _PACKAGES for name in _PACKAGES[subject])
+    jobs = [
+        (op, dtype)
+        for op in OPS.values()
+        if op.examples and op.module.startswith(modules)
         for dtype in chosen
-        if dtype.kind == "f" or name in COMPLEX
     ]
-    for done, (name, dtype, call) in enumerate(jobs, 1):
+    for done, (op, dtype) in enumerate(jobs, 1):
         start = time.perf_counter()
-        call(dtype)
+        for inputs, params in op.examples(dtype) if op.examples else ():
+            with np.errstate(all="ignore"):
+                _call_and_pull_back(op, inputs, params)
         if progress:
-            print(f"[{done}/{len(jobs)}] {name} {dtype} {time.perf_counter() - start:.1f} s", file=sys.stderr)
+            seconds = time.perf_counter() - start
+            print(f"[{done}/{len(jobs)}] {op.name} {dtype} {seconds:.1f} s", file=sys.stderr)
+
+
+def _call_and_pull_back(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> None:
+    """An adjoint may reach kernels that the forward function does not."""
+    out = op(*inputs, **params)
+    if op.adjoint and not op.signature.is_elementwise:
+        wanted = tuple(np.asarray(x).dtype.kind in "fc" for x in inputs)
+        op.adjoint(map_leaves(np.ones_like, out), out, wanted, *inputs, **params)

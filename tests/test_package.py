@@ -25,7 +25,7 @@ print(len(recorder.buffer), *(name for name in heavy if name in sys.modules))
 
 def test_a_second_process_compiles_nothing_after_precompile(capsys):
     nbops.precompile(dtypes=[np.float64])
-    assert "special.betainc float64" in capsys.readouterr().err
+    assert " betainc float64" in capsys.readouterr().err
     program = """
 import numba.core.event, nbops, nbops.numpy as np
 x = np.random.default_rng(1).random((5000, 6, 6))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._core import Array, Op, as_array
+from nbops._core import ELEMENTWISE, Array, Op, as_array
 
 
 def fit_cotangent(g: Array, x: Array) -> Array:
@@ -26,5 +26,10 @@ def fit_cotangent(g: Array, x: Array) -> Array:
 
 #: `with_value(formula, value)` is `value`, and has the derivatives of `formula`.
 with_value = Op(
-    "with_value", lambda formula, value: value, lambda g, *_: (g, None), None, "elementwise", reads="neither"
+    "with_value",
+    lambda formula, value: value,
+    lambda g, *_: (g, None),
+    None,
+    signature=ELEMENTWISE,
+    reads="neither",
 )

@@ -3,20 +3,23 @@
 import functools
 import math
 import pkgutil
+import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from nbops._backend import Formula
 from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType
-from nbops._core.signature import OPAQUE, Signature
+from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
 
 #: For each input of an op, whether its gradient is needed.
 Wanted = tuple[bool, ...]
 #: For each input of an op, its gradient; None stands for zero or for not wanted.
 Gradients = tuple[Array | None, ...]
+Reads = Literal["both", "inputs", "output", "neither"]
+Kink = Literal["absolute", "maximum", "minimum", "cone"]
 #: The inputs and the parameters of a call.
 Example = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -34,6 +37,11 @@ class Spec(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+def _module_being_imported() -> str:
+    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>")
+    return next((frame.f_globals.get("__name__", "") for frame in frames), "")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -72,14 +80,15 @@ class Op:
     adjoint: Callable[..., Gradients] | None
     result: Callable[..., Any] | None = None
     family: Literal["elementwise", "reduction", "batched", "segmented", "other"] = "other"
-    reads: Literal["both", "inputs", "output", "neither"] = "both"
+    reads: Reads = "both"
     cuda: Callable[..., Any] | None = None
     formula: Formula | None = None
-    kink: Literal["absolute", "maximum", "minimum", "cone"] | None = None
+    kink: Kink | None = None
     signature: Signature = OPAQUE
     njit: Callable[..., Any] | None = None
     dask: Callable[..., Any] | None = None
     examples: Callable[[np.dtype], Iterable[Example]] | None = None
+    module: str = field(default_factory=_module_being_imported)
 
     def __post_init__(self) -> None:
         if OPS.setdefault(self.name, self) is not self:
@@ -120,4 +129,4 @@ def no_further_derivative(what: str) -> Callable[..., Gradients]:
 
 
 #: An array's values, cut off from every tape, to check or to choose a method by. Not a copy.
-untraced = Op("untraced", lambda x: x, None, family="elementwise")
+untraced = Op("untraced", lambda x: x, None, signature=ELEMENTWISE)

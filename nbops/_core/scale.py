@@ -12,6 +12,7 @@ import numpy as np
 from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array
 from nbops._core.inputs import unrepeated
 from nbops._core.op import Gradients, Op, Wanted, untraced
+from nbops._core.signature import ELEMENTWISE
 
 # Below this size, the cheapest call beats the fastest loop.
 _SMALL = 1024
@@ -103,12 +104,12 @@ def _quotient_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, divisor: A
 #: `scale(g, partial)` is g · partial, but exactly 0 where g is 0, even if the partial is infinite or NaN.
 #: With `either=True` a zero partial wins too. That is for a zero that is constant or saturated, and never
 #: for one that is only a root, as that of 2x is: beside an infinite g, it may stand for any slope.
-scale = Op("scale", _scale, _scale_adjoint, family="elementwise", reads="inputs", cuda=_scale_on_gpu)
+scale = Op("scale", _scale, _scale_adjoint, signature=ELEMENTWISE, reads="inputs", cuda=_scale_on_gpu)
 #: `scale(g, 1 / divisor)`, without the reciprocal, which overflows for a subnormal divisor.
 quotient = Op(
     "quotient",
     _quotient,
     _quotient_adjoint,
-    family="elementwise",
+    signature=ELEMENTWISE,
     cuda=lambda g, divisor: _with_winning_zeros(g / divisor, g),
 )

@@ -80,7 +80,7 @@ class Dependence:
         for key, y, shift, from_pole in zip(as_tuple(step.out_key), step.results, shifts, singular):
             if shift is None:
                 continue
-            if isinstance(step.op, Op) and step.op.family == "elementwise" and not step.reads_values:
+            if isinstance(step.op, Op) and step.op.signature.is_elementwise and not step.reads_values:
                 terms = functools.reduce(np.maximum, (abs(x) for x in given if x is not None))
                 shift = np.where(abs(shift) < _ROUNDINGS * np.finfo(y.dtype).eps * terms, 0, shift)
             is_unknown = from_pole | ~np.isfinite(shift)
@@ -116,7 +116,7 @@ class Dependence:
 
     def _overflows(self, step: Step, result: int) -> Array:
         """Where a slope that is not finite stays so nearby, and is no pole."""
-        if step.op.family != "elementwise":
+        if not step.op.signature.is_elementwise:
             return np.bool_(_takes_infinity(step))
         if step.op.reads == "output":
             return np.False_
@@ -184,7 +184,7 @@ def _secants(step: Step, given: Parts, tangents: Parts, place: Array | None) -> 
         out = np.where(raw(out) == 0, 1, raw(out))
     shifts = push(step._replace(out=out, inputs=inputs), given, place)
     results = list(map(raw, step.results))
-    if type(results[0]) is Spec and step.op.family == "elementwise":
+    if type(results[0]) is Spec and step.op.signature.is_elementwise:
         results = list(as_tuple(step.op(*map(raw, step.inputs), **step.params)))
 
     def settled(shift: Array, tangent: Array, y: Array) -> Array:
@@ -202,7 +202,7 @@ def _secants(step: Step, given: Parts, tangents: Parts, place: Array | None) -> 
 def at_finite_point(step: Step, mask: Array) -> Array:
     """`mask`, of the places where a slope is not finite, less those that a value of inf or NaN explains."""
     first = step.results[0]
-    if step.op.family != "elementwise" or mask.shape != first.shape:
+    if not step.op.signature.is_elementwise or mask.shape != first.shape:
         return mask
     for x in step.results if step.op.reads == "output" else step.inputs:
         if type(x) is not Spec:
@@ -211,7 +211,7 @@ def at_finite_point(step: Step, mask: Array) -> Array:
 
 
 def _is_factored(op: Op) -> bool:
-    return op.family == "batched" and op is not product
+    return (op.family == "batched" or op.signature.is_batched) and op is not product
 
 
 def _takes_infinity(step: Step) -> bool:

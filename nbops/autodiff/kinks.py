@@ -59,7 +59,7 @@ def _is_at_kink(step: Step) -> bool:
         return False
     if step.op.kink in ("absolute", "cone"):
         return bool(_is_zero(step).any())
-    if step.op.family == "elementwise":
+    if step.op.signature.is_elementwise:
         return bool(np.any(raw(step.inputs[0]) == raw(step.inputs[1])))
     return any(((share > 0) & (share < 1)).any() for share in _shares(step) if share is not None)
 
@@ -107,7 +107,7 @@ def _off_the_edge(step: Step, nearby: Step) -> Callable[..., Array] | None:
     else:
         losing = -np.inf if op.kink == "maximum" else np.inf
         # A reduction's further inputs are ids, or an initial value that all slices share.
-        for i in range(len(side) if op.family == "elementwise" else 1):
+        for i in range(len(side) if op.signature.is_elementwise else 1):
             is_tied = (shares[i] > 0) | np.isnan(raw(step.inputs[i]))
             side[i] = np.where(is_tied, side[i], losing).astype(step.out.dtype)
     sided = step._replace(out=op(*side, **params), inputs=side)

@@ -158,7 +158,7 @@ def _may_be_used(steps: list[Step], suspects: dict[Any, Array], used: Cotangents
             return (sum(part.sum() for part in parts),) * len(step.keys)
         if not step.reads_values or op in _MASKING or op.kink in ("maximum", "minimum"):
             return each(raw, plain_gradients(step, g))
-        marks = sum(parts[1:], parts[0]) if op.family == "elementwise" else sum(part.sum() for part in parts)
+        marks = sum(parts[1:], parts[0]) if op.signature.is_elementwise else sum(part.sum() for part in parts)
         return (marks,) * len(step.keys)
 
     Tape().pull(_as_numbers(used, np.nan), _with_adjoint(following, mark))

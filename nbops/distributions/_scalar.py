@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import (
+    ELEMENTWISE,
     Array,
     Gradients,
     Op,
@@ -217,4 +218,4 @@ def implicit_quantile(
     def result(*inputs: Array) -> Spec:
         return Spec(broadcast_shape(name, inputs), np.dtype(np.float64))
 
-    return Op(f"{name}_quantile", solve, adjoint, result, "elementwise", cuda=solve)
+    return Op(f"{name}_quantile", solve, adjoint, result, signature=ELEMENTWISE, cuda=solve)

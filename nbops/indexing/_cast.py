@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._backend import run_chunks
 from nbops._core import (
+    ELEMENTWISE,
     Array,
     Gradients,
     Op,
@@ -22,6 +23,7 @@ from nbops._core import (
     on_host,
     portable,
 )
+from nbops._core.op import Example
 from nbops.indexing._cpu.cast import cast_checked
 
 # The loop is compiled for each pair of dtypes; under this size NumPy takes a few microseconds.
@@ -206,12 +208,19 @@ def _cast_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, **params: Any)
     return (g,)
 
 
+def _examples(dtype: np.dtype) -> list[Example]:
+    """To each signed integer, from enough whole numbers to reach the kernel."""
+    sources = np.zeros(2**16, dtype), np.zeros(2**16, int)
+    return [((x,), {"dtype": np.dtype(to), "nonnegative": False}) for x in sources for to in "bhiq"]
+
+
 _cast_exact = Op(
     "cast_exact",
     checked_cast,
     _cast_adjoint,
     lambda x, dtype, nonnegative: Spec(x.shape, dtype),
-    family="elementwise",
+    signature=ELEMENTWISE,
     reads="neither",
     cuda=checked_cast,
+    examples=_examples,
 )

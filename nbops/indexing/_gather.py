@@ -13,6 +13,7 @@ from nbops._core import (
     Gradients,
     Op,
     Shape,
+    Signature,
     Spec,
     Wanted,
     as_array,
@@ -239,6 +240,10 @@ _gather_nd = Op(
     lambda x, indices, batch_dims: Spec(_gathered_shape(x.shape, indices.shape, batch_dims), x.dtype),
     reads="inputs",
     cuda=on_first_use("nbops.indexing._cuda.gather:gather_nd"),
+    signature=Signature("params(batch_dims:), indices(batch_dims:) -> (...)"),
+    examples=lambda dtype: [
+        ((np.ones((1, 1), dtype), np.zeros((1, n), int)), {"batch_dims": 0}) for n in (1, 2)
+    ],
 )
 _scatter_nd = Op(
     "scatter_nd",

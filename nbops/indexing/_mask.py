@@ -109,4 +109,5 @@ _sequence_mask = Op(
     cuda=on_first_use("nbops.indexing._cuda.mask:sequence_mask"),
     signature=Signature("lengths() -> (maxlen)"),
     njit=on_first_use("nbops.indexing._njit:sequence_mask"),
+    examples=lambda dtype: [((np.arange(2),), {"maxlen": 1, "dtype": dtype})],
 )

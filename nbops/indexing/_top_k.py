@@ -11,6 +11,7 @@ from nbops._core import (
     Array,
     Gradients,
     Op,
+    Signature,
     Spec,
     Wanted,
     as_axis,
@@ -21,6 +22,7 @@ from nbops._core import (
     on_first_use,
     portable,
 )
+from nbops._core.op import Example
 from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
 from nbops.indexing._ranks import sortable
@@ -204,4 +206,18 @@ def _top_k_result(x: Array, k: int, axis: int, largest: bool) -> tuple[Spec, Spe
     return Spec(shape, x.dtype), Spec(shape, np.dtype(np.int64))
 
 
-_top_k = Op("top_k", _top_k_cpu, _top_k_adjoint, _top_k_result, reads="output", cuda=_top_k_on_gpu)
+def _examples(dtype: np.dtype) -> list[Example]:
+    x = np.ones(_LARGEST_COUNTED_K + 1, dtype).real
+    return [((x,), {"k": k, "axis": 0, "largest": True}) for k in (1, x.size)]
+
+
+_top_k = Op(
+    "top_k",
+    _top_k_cpu,
+    _top_k_adjoint,
+    _top_k_result,
+    signature=Signature("x(axis) -> (k), (k)"),
+    reads="output",
+    cuda=_top_k_on_gpu,
+    examples=_examples,
+)

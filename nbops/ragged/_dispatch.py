@@ -35,7 +35,7 @@ _ADVICE = "apply it to .flat_values, to .to_dense() or to each row"
 
 
 def _apply_op(op: Op, inputs: Sequence[Array], params: dict[str, Any]) -> Any:
-    if op.family == "elementwise":
+    if op.signature.is_elementwise:
         return map_flat(op, *inputs, **params)
     if op.name.startswith("nan") and op.family == "reduction" and len(inputs) == 1:
         options = {"axis" if name == "axes" else name: value for name, value in params.items()}

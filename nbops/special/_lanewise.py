@@ -5,6 +5,7 @@ from typing import Any
 
 from nbops._backend import Formula, lanewise
 from nbops._core import Array, Gradients, Op, Wanted, scale
+from nbops._core.op import Reads
 from nbops._families.elementwise import elementwise
 
 Lanewise = Callable[..., Any]
@@ -27,7 +28,7 @@ def native_loop(function: Lanewise) -> Formula:
 
 
 def unary(
-    name: str, formula: Formula, slope: Callable[[Array, Array], Array], cost_ns: float, reads: Any
+    name: str, formula: Formula, slope: Callable[[Array, Array], Array], cost_ns: float, reads: Reads
 ) -> Op:
     """The op whose derivative at x is `slope(x, result)`."""
 

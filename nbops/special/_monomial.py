@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale, untraced
+from nbops._core import ELEMENTWISE, Array, Gradients, Op, Spec, Wanted, broadcast_shape, scale, untraced
 
 
 def _compute(coefficient: Array, x: Array, power: Array, logs: int = 0) -> Array:
@@ -34,4 +34,4 @@ def _result(*inputs: Array, logs: int = 0) -> Spec:
 
 #: `monomial(coefficient, x, power, logs=0)` is coefficient · x^power · log(x)^logs, for float64 and x ≥ 0.
 #: Its derivatives are sums of such terms, so at x = 0 each one is its limit.
-monomial = Op("monomial", _compute, _adjoint, _result, "elementwise", "inputs", _compute)
+monomial = Op("monomial", _compute, _adjoint, _result, signature=ELEMENTWISE, reads="inputs", cuda=_compute)

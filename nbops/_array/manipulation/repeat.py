@@ -24,6 +24,7 @@ from nbops._core import (
     on_first_use,
     portable,
 )
+from nbops._core.op import Example
 
 # NumPy spends about 2 ns on each row of the result, but 0.6 ns if counts are equal and rows are of a size
 # that it has a loop for. We win where that outweighs our Python and the copying, or where threads come in.
@@ -201,6 +202,12 @@ def _sum_runs_adjoint(
     return _repeat(g, counts, axis=axis), None
 
 
+def _examples(dtype: np.dtype) -> list[Example]:
+    """Of numbers and of rows, in short runs and in long ones."""
+    x, counts = np.ones((2**13, 3), dtype), np.arange(2**13) % 4
+    return [((rows, n), {"axis": 0}) for rows in (x, x[:, 0]) for n in (counts, 8 * counts)]
+
+
 _repeat = Op(
     "repeat",
     _repeat_cpu,
@@ -209,6 +216,7 @@ _repeat = Op(
     cuda=on_first_use("nbops._array._cuda.repeat:repeat"),
     signature=Signature("x(axis), counts(...) -> (counts)"),
     njit=on_first_use("nbops._array._njit:repeat"),
+    examples=_examples,
 )
 #: `sum_runs(x, counts, axis=, length=)` adds up the `length` runs that `repeat` would make.
 sum_runs = Op(

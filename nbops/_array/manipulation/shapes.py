@@ -7,12 +7,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from nbops._core import (
+    ELEMENTWISE,
     NUMPY_RULES,
     Array,
     GradientLostError,
     Gradients,
     Op,
     Shape,
+    Signature,
     Wanted,
     as_array,
     implements,
@@ -39,7 +41,7 @@ _astype = Op(
     "astype",
     lambda x, dtype, order: x.astype(dtype, order),
     _passed_on,
-    family="elementwise",
+    signature=ELEMENTWISE,
     reads="neither",
 )
 _broadcast_to = Op("broadcast_to", np.broadcast_to, _passed_on, reads="neither")
@@ -165,7 +167,7 @@ def _roll_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, shift: Any,
     return (flip(_roll(flip(g), shift=shift, axis=axis)),)
 
 
-_roll = Op("roll", np.roll, _roll_adjoint, reads="neither")
+_roll = Op("roll", np.roll, _roll_adjoint, signature=Signature("x(axes) -> (axes)"), reads="neither")
 
 
 @implements(np.roll)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nbops._array.math.ufunc_ops import adjoint_of, declare_slope, or_one
 from nbops._core import (
+    ELEMENTWISE,
     PYTHON_SCALARS,
     Array,
     Gradients,
@@ -114,8 +115,8 @@ def _imag_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
     return (-1j * g if x.dtype.kind == "c" else None,)
 
 
-_real = Op("real", np.real, _add_adjoint, family="elementwise", reads="neither")
-_imag = Op("imag", np.imag, _imag_adjoint, family="elementwise", reads="neither")
+_real = Op("real", np.real, _add_adjoint, signature=ELEMENTWISE, reads="neither")
+_imag = Op("imag", np.imag, _imag_adjoint, signature=ELEMENTWISE, reads="neither")
 
 
 @implements(np.real)

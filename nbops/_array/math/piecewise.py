@@ -8,6 +8,7 @@ from nbops._array.math.arithmetic import SQUARES, conjugated, squared_magnitude
 from nbops._array.math.ufunc_ops import adjoint_of, no_gradient, or_one
 from nbops._array.protocols import deliver
 from nbops._core import (
+    ELEMENTWISE,
     NUMPY_RULES,
     Array,
     Gradients,
@@ -22,7 +23,7 @@ from nbops._core import (
 )
 
 adjoint_of(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, reads="neither")(no_gradient)
-_round = Op("round", np.round, no_gradient, family="elementwise", reads="neither")
+_round = Op("round", np.round, no_gradient, signature=ELEMENTWISE, reads="neither")
 
 
 @implements(np.round, np.around)
@@ -116,7 +117,7 @@ def _where_adjoint(g: Array, out: Array, wanted: Wanted, condition: Array, x: Ar
     )
 
 
-chosen_by = Op("where", np.where, _where_adjoint, family="elementwise", reads="inputs")
+chosen_by = Op("where", np.where, _where_adjoint, signature=ELEMENTWISE, reads="inputs")
 
 
 @implements(np.where)

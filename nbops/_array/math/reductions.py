@@ -16,6 +16,7 @@ from nbops._core import (
     Axes,
     Gradients,
     Op,
+    Signature,
     Wanted,
     as_array,
     as_operand,
@@ -76,11 +77,12 @@ def _extremum_adjoint(
     return (np.where(chosen, with_axes(g, x.shape, axis) / chosen.sum(axis, keepdims=True), 0),)
 
 
-_sum = Op("sum", np.add.reduce, _sum_adjoint, family="reduction", reads="neither")
-_mean = Op("mean", np.mean, _mean_adjoint, family="reduction", reads="neither")
-_prod = Op("prod", np.multiply.reduce, prod_adjoint, family="reduction", reads="inputs")
-_min = Op("min", np.minimum.reduce, _extremum_adjoint, family="reduction", kink="minimum")
-_max = Op("max", np.maximum.reduce, _extremum_adjoint, family="reduction", kink="maximum")
+_REDUCTION = Signature("x(axes) -> ()")
+_sum = Op("sum", np.add.reduce, _sum_adjoint, signature=_REDUCTION, reads="neither")
+_mean = Op("mean", np.mean, _mean_adjoint, signature=_REDUCTION, reads="neither")
+_prod = Op("prod", np.multiply.reduce, prod_adjoint, signature=_REDUCTION, reads="inputs")
+_min = Op("min", np.minimum.reduce, _extremum_adjoint, signature=_REDUCTION, kink="minimum")
+_max = Op("max", np.maximum.reduce, _extremum_adjoint, signature=_REDUCTION, kink="maximum")
 
 
 def _masked(a: Array, where: Any, identity: float) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from nbops._array.cotangent import with_value
 from nbops._array.math.arithmetic import SQUARES
 from nbops._array.math.ufunc_ops import or_one
-from nbops._core import Array, Gradients, Op, Wanted, scale, untraced
+from nbops._core import ELEMENTWISE, Array, Gradients, Op, Wanted, scale, untraced
 
 
 def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, power: float = 2) -> Gradients:
@@ -17,8 +17,8 @@ def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, power: float = 2) -
 
 
 # At 0, the tip of a cone, the gradient is 0, as that of abs is.
-_root = Op("root", lambda x, power: x ** (1 / power), _adjoint, family="elementwise", kink="cone")
-_square_root = Op("square_root", np.sqrt, _adjoint, family="elementwise", kink="cone")
+_root = Op("root", lambda x, power: x ** (1 / power), _adjoint, signature=ELEMENTWISE, kink="cone")
+_square_root = Op("square_root", np.sqrt, _adjoint, signature=ELEMENTWISE, kink="cone")
 SQUARES[_square_root] = np.positive
 
 

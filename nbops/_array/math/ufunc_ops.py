@@ -5,21 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, scale
+from nbops._core import ELEMENTWISE, NUMPY_RULES, Array, Gradients, Op, Wanted, scale
+from nbops._core.op import Kink, Reads
 
 Adjoint = Callable[..., Gradients]
 
 
-def adjoint_of(*ufuncs: np.ufunc, reads: Any, kink: Any = None) -> Callable[[Adjoint], Adjoint]:
+def adjoint_of(*ufuncs: np.ufunc, reads: Reads, kink: Kink | None = None) -> Callable[[Adjoint], Adjoint]:
     def declare(adjoint: Adjoint) -> Adjoint:
         for ufunc in ufuncs:
-            NUMPY_RULES[ufunc] = Op(ufunc.__name__, ufunc, adjoint, None, "elementwise", reads, kink=kink)
+            NUMPY_RULES[ufunc] = Op(
+                ufunc.__name__, ufunc, adjoint, None, signature=ELEMENTWISE, reads=reads, kink=kink
+            )
         return adjoint
 
     return declare
 
 
-def declare_slope(ufunc: np.ufunc, slope: Callable[[Array], Array], reads: str) -> None:
+def declare_slope(ufunc: np.ufunc, slope: Callable[[Array], Array], reads: Reads) -> None:
     """Declare a ufunc of one argument by its derivative, as a function of the input or of the output."""
     from_output = reads == "output"
 

@@ -15,6 +15,7 @@ from nbops._core import (
     Array,
     Gradients,
     Op,
+    Signature,
     Spec,
     Wanted,
     kernel_input,
@@ -23,6 +24,8 @@ from nbops._core import (
     scale,
     untraced,
 )
+from nbops._core.op import Example, Reads
+from nbops._families.batched import ResultRule
 from nbops.distributions._arrays import anywhere, in_double, masked_update
 from nbops.distributions._cpu import categorical as loops
 
@@ -47,12 +50,24 @@ def _over_rows(loop: Callable[..., None], class_ns: float, table: Array, values:
     run_chunks(loop, len(values), class_ns * table.shape[1] + _VALUE_NS * (values.shape[1] + 1), *args)
 
 
-def _one_for_each_value(table: Array, values: Array, **params: Any) -> Spec:
-    return Spec(values.shape, _FLOAT64)
+def _op(
+    rule: ResultRule,
+    cpu: Callable[..., Any],
+    adjoint: Any,
+    cuda: str,
+    reads: Reads = "inputs",
+    **example: Any,
+) -> Op:
+    def examples(dtype: np.dtype) -> list[Example]:
+        ones = np.ones((1, 1), dtype).real
+        return [((ones,) * len(rule.signature.inputs), example)]
+
+    on_gpu = on_first_use(f"nbops.distributions._cuda.{cuda}")
+    return rule.op(cpu, adjoint, reads=reads, cuda=on_gpu, examples=examples)
 
 
-def _on_gpu(name: str) -> Callable[..., Any]:
-    return on_first_use(f"nbops.distributions._cuda.{name}")
+def _at_values(name: str, results: str = "(r)", dtype: np.dtype = _FLOAT64) -> ResultRule:
+    return ResultRule(name, f"table(k), values(r) -> {results}", lambda function, *inputs: dtype)
 
 
 def every_class(table: Array) -> np.ndarray:
@@ -109,23 +124,16 @@ def _log_prob_gradient_adjoint(
 
 
 #: `log_prob(logits, values)`: the log-softmax at each value, or -inf for one that is no class.
-log_prob = Op(
-    "categorical_log_prob",
-    _log_prob,
-    _log_prob_adjoint,
-    _one_for_each_value,
-    "batched",
-    "inputs",
-    _on_gpu("log_prob:log_prob"),
-)
-_log_prob_gradient = Op(
-    "categorical_log_prob_gradient",
+log_prob = _op(_at_values("categorical_log_prob"), _log_prob, _log_prob_adjoint, "log_prob:log_prob")
+_log_prob_gradient = _op(
+    ResultRule(
+        "categorical_log_prob_gradient",
+        "g(r), logits(k), values(r) -> (k)",
+        lambda function, g, logits, values: _table_dtype(logits),
+    ),
     _compute_log_prob_gradient,
     _log_prob_gradient_adjoint,
-    lambda g, logits, values: Spec(logits.shape, _table_dtype(logits)),
-    "batched",
-    "inputs",
-    _on_gpu("adjoints:log_prob_gradient"),
+    "adjoints:log_prob_gradient",
 )
 
 
@@ -198,23 +206,16 @@ def _spread_adjoint(
 #: `partial_sums(table, values, upper=, inclusive=, least=)`: the sum of a row below each of `edges_at`,
 #: or with `upper` from it on. With `inclusive` it is 1 for a value past the far end of the support.
 #: An entry under `least` makes a sum NaN.
-partial_sums = Op(
-    "partial_sums",
-    _partial_sums,
-    _partial_sums_adjoint,
-    _one_for_each_value,
-    "batched",
-    "inputs",
-    _on_gpu("tails:partial_sums"),
+partial_sums = _op(
+    _at_values("partial_sums"), _partial_sums, _partial_sums_adjoint, "tails:partial_sums", upper=False
 )
 #: `split_softmax(logits, edges)`: the mass below each edge, and the rest, each with all its digits.
-split_softmax = Op(
-    "split_softmax",
+split_softmax = _op(
+    _at_values("split_softmax", "(r), (r)"),
     _split_softmax,
     _split_softmax_adjoint,
-    lambda logits, edges: (_one_for_each_value(logits, edges),) * 2,
-    "batched",
-    cuda=_on_gpu("tails:split_softmax"),
+    "tails:split_softmax",
+    "both",
 )
 #: The adjoint of both. Logits with no rows stand for no softmax, and give only the width and the dtype.
 _spread = Op(
@@ -222,9 +223,9 @@ _spread = Op(
     _compute_spread,
     _spread_adjoint,
     _spread_result,
-    "batched",
-    "inputs",
-    _on_gpu("adjoints:spread"),
+    signature=Signature("below(r), above(r), edges(r), logits(k) -> (k)"),
+    reads="inputs",
+    cuda=on_first_use("nbops.distributions._cuda.adjoints:spread"),
 )
 
 
@@ -235,11 +236,6 @@ def _first_reaching(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 
 #: `first_reaching(cdf, levels)`: the first class at which a row is no less than each level, or else its last.
-first_reaching = Op(
-    "first_reaching",
-    _first_reaching,
-    None,
-    lambda cdf, levels: Spec(levels.shape, np.dtype(np.int64)),
-    "batched",
-    cuda=_on_gpu("search:first_reaching"),
+first_reaching = _op(
+    _at_values("first_reaching", dtype=np.dtype(np.int64)), _first_reaching, None, "search:first_reaching"
 )
