@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-#: An ndarray, a NumPy scalar, or an instance of a type in `ARRAY_TYPES`.
-Array: TypeAlias = Any
+from numpy.typing import NDArray
+
+#: An ndarray, or what has its interface: a NumPy scalar, or an instance of a type in `ARRAY_TYPES`.
+Array: TypeAlias = NDArray[Any]
+#: An array, or a Python number, which does not widen a float32 beside it.
+Numeric: TypeAlias = Array | float
 Shape = tuple[int, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
