@@ -39,12 +39,12 @@ test-interop-oldest:
 test-large: .venvs/test/ready
 	.venvs/test/bin/python -m pytest tests/reliability/large.py
 
-# The simulator notes each launch, and then every kernel is compiled for the types that it was given.
+# The emulator, which needs cc, leaves the IR of each kernel that it runs. The second pass assembles that.
 test-cuda: export NBOPS_TEST_LAUNCHES = $(CURDIR)/out/launches
-test-cuda: .venvs/simulator/ready
+test-cuda: .venvs/emulator/ready
 	rm -rf out/launches && mkdir -p out/launches
-	NUMBA_ENABLE_CUDASIM=1 .venvs/simulator/bin/python $(PYTEST) tests/gpu
-	.venvs/simulator/bin/python $(PYTEST) --no-skips tests/gpu/compiled
+	NBOPS_TEST_EMULATOR=1 .venvs/emulator/bin/python $(PYTEST) tests/gpu
+	.venvs/emulator/bin/python $(PYTEST) --no-skips tests/gpu/compiled
 
 # With the newest torch, JAX and Dask that install on PYTHON when the environment is made.
 test-interop: .venvs/bridges/ready

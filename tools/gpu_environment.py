@@ -17,7 +17,7 @@ TOOLKIT = "install the cuda12 or cuda13 extra, or set CUDA_HOME to a CUDA toolki
 
 
 def settings():
-    for name in "NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "NUMBA_DISABLE_CUDA":
+    for name in "NBOPS_TEST_EMULATOR", "NUMBA_ENABLE_CUDASIM", "NUMBA_DISABLE_JIT", "NUMBA_DISABLE_CUDA":
         if os.environ.get(name, "0") not in ("", "0"):
             yield f"{name} is set: unset it"
 

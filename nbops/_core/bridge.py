@@ -96,14 +96,14 @@ def holds_foreign(x: Any) -> bool:
 
 
 def is_on_gpu(x: Any) -> bool:
-    """Whether `x` is some library's CUDA array. Those of Numba's simulator have only the first mark."""
+    """Whether `x` is some library's CUDA array."""
     if type(x) in _NATIVE:
         return False
     if _is_instance(x, "torch", "Tensor"):
         return x.is_cuda  # the interface raises for a tensor that requires grad
     if is_pandas(x):  # which is slow to say that it lacks an attribute
         return False
-    return hasattr(x, "__cuda_ndarray__") or hasattr(x, "__cuda_array_interface__")
+    return hasattr(x, "__cuda_array_interface__")
 
 
 def _is_instance(x: Any, module: str, name: str) -> bool:

@@ -7,13 +7,11 @@ from nbops._gpu.array import DeviceArray, compute
 from nbops._gpu.exchange import adopt, hand_back, inspect, run
 from nbops._gpu.kernels import BLOCK, Kernel, kernel, kernel_factory
 from nbops._gpu.memory import IN_ORDER, arange, dense, empty, full, members, on_device
-from nbops._gpu.toolkit import SIMULATED
 from nbops._gpu.transfer import on_device_of, to_host
 
 __all__ = [
     "BLOCK",
     "IN_ORDER",
-    "SIMULATED",
     "DeviceArray",
     "Kernel",
     "adopt",

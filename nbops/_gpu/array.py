@@ -24,7 +24,7 @@ from nbops._core import (
     is_wrapper,
     unrepeated,
 )
-from nbops._gpu.toolkit import SIMULATED, xp
+from nbops._gpu.toolkit import xp
 
 _REDUCTIONS: dict[np.ufunc, Any] = {
     np.add: np.sum,
@@ -33,7 +33,6 @@ _REDUCTIONS: dict[np.ufunc, Any] = {
     np.maximum: np.max,
 }
 _MAKING_LIKE = (np.empty_like, np.zeros_like, np.ones_like, np.full_like)
-_RESULTS = (np.ndarray, np.generic) if SIMULATED else xp.ndarray
 
 
 class HostCopyError(TypeError):
@@ -74,7 +73,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     @property
     def device(self) -> int:
-        return 0 if SIMULATED else self.data.device.id
+        return self.data.device.id
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -83,7 +82,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def to_host(self) -> np.ndarray:
         """A copy, for which the host waits."""
         with active(self.device):
-            return self.data.copy() if SIMULATED else self.data.get()
+            return self.data.get()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(map(is_wrapper, inputs)):
@@ -177,8 +176,8 @@ def _unknown(name: str) -> NoReturn:
 
 
 def active(device: int) -> contextlib.AbstractContextManager[Any]:
-    """The context in which to work on a device. A GPU raises no floating-point warnings."""
-    return np.errstate(all="ignore") if SIMULATED else xp.cuda.Device(device)
+    """The context in which to work on a device."""
+    return xp.cuda.Device(device)
 
 
 def _device_arrays(items: Iterable[Any]) -> Iterator[DeviceArray]:
@@ -219,8 +218,8 @@ def _unwrapped(x: Any) -> Any:
 
 
 def _wrapped(y: Any, origin: Any) -> Any:
-    if isinstance(y, _RESULTS):
-        return DeviceArray(xp.asarray(y), origin)
+    if isinstance(y, xp.ndarray):
+        return DeviceArray(y, origin)
     if type(y) is DeviceArray:
         return y if y.origin else DeviceArray(y.data, origin)
     if isinstance(y, tuple | list):

@@ -12,13 +12,11 @@ from nbops._core import Call, GradientLostError, is_on_gpu
 from nbops._core.bridge import library_of
 from nbops._gpu import streams
 from nbops._gpu.array import DeviceArray, active, place_of
-from nbops._gpu.toolkit import SIMULATED, from_simulator, to_simulator, xp
+from nbops._gpu.toolkit import xp
 
 
 def adopt(x: Any) -> DeviceArray:
     """A view of another library's GPU array."""
-    if SIMULATED:
-        return DeviceArray(from_simulator(x), _to_numba, x)
     with active(_device_of(x)):
         streams.refuse_capture()
         if isinstance(x, xp.ndarray):
@@ -56,7 +54,7 @@ def _to_torch(data: Any) -> Any:
 
 
 def _to_numba(data: Any) -> Any:
-    return to_simulator(data) if SIMULATED else streams.to_numba(_forwards(data))
+    return streams.to_numba(_forwards(data))
 
 
 def _forwards(data: Any) -> Any:
@@ -114,7 +112,7 @@ def _producers_wait(producers: set[int]) -> Iterator[None]:
 
 
 def _names_its_stream(x: Any) -> bool:
-    return not (SIMULATED or isinstance(x, xp.ndarray)) and library_of(x) == "gpu"
+    return not isinstance(x, xp.ndarray) and library_of(x) == "gpu"
 
 
 def run(call: Call) -> Any:

@@ -19,20 +19,19 @@ from nbops._backend import inline
 from nbops._gpu.array import DeviceArray
 from nbops._gpu.kernels import BLOCK, Kernel, kernel, kernel_factory
 from nbops._gpu.memory import dense, empty, full
-from nbops._gpu.threads import WARP, add, cuda, exp, first_item, item_step, lane, shuffle
-from nbops._gpu.toolkit import SIMULATED
+from nbops._gpu.threads import WARP, add, cuda, first_item, item_step, lane, shuffle
 
 Formula = Callable[..., Any]
 
 # A lane has this many loads in flight. It adds them up before they join its total, so that with pieces of
 # 128 no chain of additions is longer than in NumPy's pairwise sum.
 _UNROLL = 8
-_PIECE_BITS = 5 if SIMULATED else 7
+_PIECE_BITS = 7
 PIECE = 1 << _PIECE_BITS
-# Of a row of the usual length, so that one twice as long still takes one turn. Simulated teams are slow.
-_ITEMS_PER_LANE = PIECE if SIMULATED else _UNROLL // 2
+# Of a row of the usual length, so that one twice as long still takes one turn.
+_ITEMS_PER_LANE = _UNROLL // 2
 # With fewer threads than this, multiprocessors are idle, and larger teams cost nothing.
-_BUSY_THREADS = 0 if SIMULATED else 2**17
+_BUSY_THREADS = 2**17
 
 
 class Fold(NamedTuple):
@@ -107,7 +106,7 @@ def start_teams(function: Kernel, tasks: int, usual_length: float, inner: int, *
 @inline
 def select(condition: bool, a: Any, b: Any) -> Any:
     """Never a branch, into which the compiler would move a load."""
-    return (a if condition else b) if SIMULATED else cuda.selp(condition, a, b)
+    return cuda.selp(condition, a, b)
 
 
 @inline
@@ -283,7 +282,7 @@ def _tie(x: Any, y: Any, center: Any, item: int) -> Any:
 
 @inline
 def _exponential_below(x: Any, y: Any, peak: Any, item: int) -> Any:
-    return 0.0 if x == peak else exp(x - peak)
+    return 0.0 if x == peak else math.exp(x - peak)
 
 
 @inline

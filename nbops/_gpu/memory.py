@@ -9,9 +9,8 @@ from numpy.typing import DTypeLike
 from nbops._core import Shape, unrepeated
 from nbops._core.batch import member_steps
 from nbops._gpu.array import DeviceArray, upload
-from nbops._gpu.simulator import poisoned
 from nbops._gpu.threads import Steps
-from nbops._gpu.toolkit import SIMULATED, xp
+from nbops._gpu.toolkit import xp
 
 #: The steps of an operand that has every member of the batch.
 IN_ORDER: Steps = (0, 0, 1, 0, 1)
@@ -23,7 +22,7 @@ def empty(shape: Shape | int, dtype: DTypeLike) -> DeviceArray:
     # CuPy's own product may wrap around.
     if math.prod(filter(None, shape)) * np.dtype(dtype).itemsize >= _MOST_BYTES:
         raise ValueError(f"an array of shape {shape} is too large")
-    return DeviceArray(poisoned(shape, dtype) if SIMULATED else xp.empty(shape, dtype))
+    return DeviceArray(xp.empty(shape, dtype))
 
 
 def full(shape: Shape | int, value: Any, dtype: DTypeLike) -> DeviceArray:

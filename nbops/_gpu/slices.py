@@ -26,8 +26,6 @@ Strided = tuple[DeviceArray, tuple[int, int, int]]
 
 # So many lanes side by side read whole sectors of memory, even of float32.
 _COALESCED = 8
-# Room for the largest state. The simulator has one shared array for each line of source, so it has one size.
-_SHARED = 4 * BLOCK
 
 
 class Teams(NamedTuple):
@@ -49,10 +47,7 @@ class Teams(NamedTuple):
         That is a `while` loop: a range with a variable step would cost each thread a division.
         """
         seats = self.seats * self.parts
-        if self.team_bits:
-            kernel.launch(seats // BLOCK, tuple(self), seats, *args)
-        else:
-            kernel.over(seats, tuple(self), seats, *args)
+        kernel.over(seats, tuple(self), seats, *args)
 
 
 def _bits(count: int) -> int:
@@ -203,7 +198,7 @@ def across_team(merge: Callable[[State, State], State], planes: int) -> Callable
 
     The states are of float64. The whole block must call it.
     """
-    partners, load = _planewise(_partners, planes), state_loader(planes)
+    partners, load, room = _planewise(_partners, planes), state_loader(planes), planes * BLOCK
 
     @inline
     def in_warp(state: State, abreast: int, span: int) -> State:
@@ -218,7 +213,7 @@ def across_team(merge: Callable[[State, State], State], planes: int) -> Callable
         abreast, span = 1 << teams[3], 1 << (teams[3] + teams[4])
         state = in_warp(state, abreast, span)
         if span > WARP:
-            shared = cuda.shared.array(_SHARED, np.float64)
+            shared = cuda.shared.array(room, np.float64)
             cuda.syncthreads()
             if lane() < abreast:
                 store_state(shared, (thread() >> 5) * abreast + lane(), BLOCK, state)

@@ -3,19 +3,14 @@
 Indices are 64-bit. Every thread of the warp, or of the block, must reach a function that combines.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from nbops._backend import inline
-from nbops._gpu.simulator import SimulatedCuda
-from nbops._gpu.toolkit import SIMULATED, numba_cuda
+from nbops._gpu.toolkit import numba_cuda
 
-cuda: Any = SimulatedCuda() if SIMULATED else numba_cuda
-# In the simulator, Python's own would raise where a GPU gives inf or NaN.
-_MATH: Any = np if SIMULATED else math
-exp, expm1, log, log1p, sqrt = _MATH.exp, _MATH.expm1, _MATH.log, _MATH.log1p, _MATH.sqrt
+cuda: Any = numba_cuda
 
 WARP = 32
 _EVERY_LANE = 0xFFFFFFFF

@@ -1,7 +1,7 @@
 """The only module that imports numba-cuda and CuPy, or knows their private names.
 
 `setup.cfg` caps numba-cuda's version, and `tests/gpu/compiled/test_launch.py` notices when a name changes.
-`xp` is the GPU's NumPy. Under Numba's simulator a device's memory is the host's, and NumPy stands in.
+`xp` is the GPU's NumPy.
 """
 
 import functools
@@ -16,38 +16,21 @@ from nbops._backend.cache import KernelCache
 from nbops._backend.compile import cache_for
 from nbops._backend.internals import set_cache
 
-SIMULATED = bool(numba.config.ENABLE_CUDASIM)
-
-if _missing := [name for name in ("numba_cuda", "cupy") if not (SIMULATED or importlib.util.find_spec(name))]:
+if _missing := [name for name in ("numba_cuda", "cupy") if not importlib.util.find_spec(name)]:
     raise ImportError(
         f"nbops needs {' and '.join(_missing)} for a GPU array. Install nbops with the extra for your "
         "driver's CUDA version, nbops[cuda12] or nbops[cuda13]; or copy the array to the host"
     )
 
-if not (SIMULATED or hasattr(np, "row_stack")):
+if not hasattr(np, "row_stack"):
     raise ImportError(
         f"a GPU array needs NumPy below 2.5, not {np.__version__}: numba-cuda uses row_stack, which NumPy "
         "has removed. Install nbops[cuda12] or nbops[cuda13], which take an older NumPy"
     )
 
-from numba import cuda as numba_cuda  # noqa: E402
+from numba import cuda as numba_cuda
 
-xp: Any = np if SIMULATED else importlib.import_module("cupy")
-
-
-def simulated_launch() -> Any:
-    """The simulator's `cuda` for the kernel that is running."""
-    from numba.cuda.simulator.kernel import _get_kernel_context
-
-    return _get_kernel_context()
-
-
-def from_simulator(x: Any) -> np.ndarray:
-    return x._ary
-
-
-def to_simulator(data: np.ndarray) -> Any:
-    return numba_cuda.cudadrv.devicearray.FakeCUDAArray(data)
+xp: Any = importlib.import_module("cupy")
 
 
 def jit(function: Callable[..., Any], threads: int, resident: int) -> Any:

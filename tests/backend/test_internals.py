@@ -19,7 +19,7 @@ from nbops._backend import internals
 PACKAGE = Path(nbops.__file__).parent
 HOMES = {
     "_backend/internals.py": r"_cache|_compile_for_args|_nrt|_getvalue|_load_data|_data_path",
-    "_gpu/toolkit.py": r"_ary|_Kernel|_reduce_states|_get_kernel_context|_numba_type_|FakeCUDAArray",
+    "_gpu/toolkit.py": r"_Kernel|_reduce_states",
 }
 
 

@@ -1,7 +1,6 @@
 from dataclasses import replace
 from functools import partial
 
-import numba
 import numpy as np
 from scipy import special, stats
 
@@ -292,6 +291,4 @@ _CASES = [
 ]
 # These hand an argument to NumPy first, which would take it off the device.
 _HOST_ONLY = ("NegativeBinomial near the Poisson limit", "Categorical.log_prob gradient")
-# The simulator is slow at warps, and tests/gpu has smaller tests of these kernels.
-_HARDWARE_ONLY = ("Categorical",) * numba.config.ENABLE_CUDASIM
-CASES = [replace(case, gpu=not case.name.startswith(_HOST_ONLY + _HARDWARE_ONLY)) for case in _CASES]
+CASES = [replace(case, gpu=not case.name.startswith(_HOST_ONLY)) for case in _CASES]

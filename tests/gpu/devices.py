@@ -4,17 +4,16 @@ import importlib.util
 import os
 import warnings
 
-import numba
 import numpy as np
 
 from nbops.autodiff.tree import leaves
 from nbops.ragged import Ragged
 
-SIMULATED = bool(numba.config.ENABLE_CUDASIM)
+EMULATED = bool(os.environ.get("NBOPS_TEST_EMULATOR"))
 
 
 def has_gpu():
-    if SIMULATED or not all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
+    if EMULATED or not all(map(importlib.util.find_spec, ("cupy", "numba_cuda"))):
         return False
     # A library's warnings about its own imports are no failure of ours.
     with warnings.catch_warnings(action="ignore"):
@@ -26,8 +25,8 @@ def has_gpu():
 
 HARDWARE = has_gpu()
 #: The libraries whose arrays are tested. The first is the one for tests that are not about libraries.
-LIBRARIES = ("numba",) if SIMULATED else ("cupy", "torch", "numba")
-#: Where the launches are noted, for the tests that compile each kernel with the types that it was given.
+LIBRARIES = ("cupy",) if EMULATED else ("cupy", "torch", "numba")
+#: Where the emulator leaves the IR of each kernel that it runs, for the tests that assemble it.
 LAUNCHES = os.environ.get("NBOPS_TEST_LAUNCHES")
 
 

@@ -12,7 +12,7 @@ from nbops._gpu import DeviceArray, hand_back
 from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, library_of, to_device, to_host
 
 each_library = pytest.mark.parametrize("library", LIBRARIES)
-on_hardware = pytest.mark.skipif(not HARDWARE, reason="the simulator has no streams")
+on_hardware = pytest.mark.skipif(not HARDWARE, reason="the emulator has no streams")
 X = np.linspace(0.1, 0.9, 12).reshape(3, 4)
 
 

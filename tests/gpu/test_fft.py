@@ -1,4 +1,4 @@
-"""The real inverse transform, whose input need not be Hermitian. `conftest` holds the simulator to cuFFT."""
+"""The real inverse transform, whose input need not be Hermitian. The emulator is held to cuFFT."""
 
 import numpy as np
 import pytest

@@ -15,7 +15,7 @@ from tests.cases.linalg import dominant, shuffled
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
 
 EYE, ONES = np.eye(3), np.ones(3)
-needs_hardware = pytest.mark.skipif(not HARDWARE, reason="it would take the simulator minutes")
+needs_hardware = pytest.mark.skipif(not HARDWARE, reason="it would take the emulator minutes")
 
 
 @pytest.fixture(params=["registers", "shared", "large"])
@@ -99,7 +99,7 @@ def test_every_size_of_team(rng, n, dtype):
     check_all(rng, 1, n, 300, dtype)
 
 
-def test_teams_in_the_simulator_too(rng):
+def test_teams_in_the_emulator_too(rng):
     a = shuffled(rng, 1, 14)
     check(linalg.solve, a, rng.normal(size=(14, 1)))
     check(linalg.cholesky, dominant(rng, 1, 14))

@@ -9,7 +9,7 @@ from nbops._core import GradientLostError
 from tests.gpu.devices import HARDWARE
 
 if not HARDWARE:
-    pytest.skip("the simulator has no CUDA tensors", allow_module_level=True)
+    pytest.skip("the emulator has no CUDA tensors", allow_module_level=True)
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbops._array.raw import WORDS
 from nbops._backend import inline
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, dense, empty, kernel, kernel_factory
+from nbops._gpu import DeviceArray, Kernel, arange, dense, empty, kernel, kernel_factory
 from nbops._gpu.slices import divided
 from nbops._gpu.threads import cuda, first_item, item_step
 
@@ -19,8 +19,7 @@ _WORDS_PER_HINT = 64
 
 def as_words(x: DeviceArray, out: DeviceArray, row_bytes: int) -> tuple[DeviceArray, DeviceArray, int]:
     """Two C-ordered arrays as flat words, the widest that fit their rows, and the words in a row."""
-    address = x.data.ctypes.data if SIMULATED else x.data.data.ptr
-    word = WORDS[math.gcd(row_bytes, address, max(WORDS))]
+    word = WORDS[math.gcd(row_bytes, x.data.data.ptr, max(WORDS))]
     return x.reshape(-1).view(word), out.reshape(-1).view(word), row_bytes // word.itemsize
 
 

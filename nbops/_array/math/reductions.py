@@ -176,7 +176,7 @@ def var(
     correction: float | None = None,
 ) -> Array:
     if correction is not None and ddof != 0:
-        raise ValueError("ddof and correction can't be provided simultaneously.")
+        raise ValueError("give ddof or correction, not both")
     a = as_array(a, "a")
     axes = _moment_axes(axis, a.ndim)
     centre = np.mean(a, axes, dtype, keepdims=True, where=where) if mean is None else as_operand(mean, "mean")

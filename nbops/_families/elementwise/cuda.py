@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import inline, on_scalars
-from nbops._backend import kernel as cpu_kernel
 from nbops._core import OPS
 from nbops._gpu.array import DeviceArray
 from nbops._gpu.kernels import Kernel, kernel, kernel_factory
 from nbops._gpu.memory import empty, members
 from nbops._gpu.threads import first_item, item_step, locate
-from nbops._gpu.toolkit import SIMULATED
 
 # In place of an operand's first extent: it is a number, and comes with the launch.
 _CONSTANT = (-1, 0, 1, 0, 0)
@@ -58,8 +56,6 @@ def _reader(count: int) -> Callable[..., tuple[Any, ...]]:
 @kernel_factory
 def _map(name: str, dtype: type, count: int) -> Kernel:
     read, scalar = _reader(count), on_scalars(OPS[name].formula, dtype)
-    if SIMULATED:
-        scalar = _compiled_for_the_host(scalar)
 
     @kernel()
     def map_elements(operands: Any, outputs: Any) -> None:
@@ -72,13 +68,3 @@ def _map(name: str, dtype: type, count: int) -> Kernel:
             i += item_step()
 
     return map_elements
-
-
-def _compiled_for_the_host(scalar: Callable[..., Any]) -> Callable[..., Any]:
-    """The simulator interprets a kernel, and the intrinsics of a formula exist only for a compiler."""
-
-    @cpu_kernel
-    def compiled(numbers: tuple[float, ...]) -> Any:
-        return scalar(numbers)
-
-    return lambda numbers: compiled(tuple(map(float, numbers)))

@@ -9,7 +9,7 @@ from nbops._array._cpu import statistics
 from nbops._core import Axes, reduced_shape
 from nbops._families.reduction.cpu import Pass
 from nbops._families.reduction.loops import Reducer
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, empty, full, kernel, kernel_factory
+from nbops._gpu import DeviceArray, Kernel, empty, full, kernel, kernel_factory
 from nbops._gpu.slices import (
     across_team,
     arranged,
@@ -27,7 +27,7 @@ from nbops._gpu.threads import cuda, first_item, item_step
 # What a thread loads at once. It adds that up plainly, and merges the sum with care.
 _BYTES_IN_FLIGHT = 64
 # Elements for each thread, which must pay for the combining of its team.
-_SHARE = 16 if SIMULATED else 64
+_SHARE = 64
 # Several for each place on the device, so that the last ones leave little of it idle.
 _MOST_BLOCKS = 8192
 _NAMES = {found: name for name, found in vars(statistics).items() if type(found) is Reducer}

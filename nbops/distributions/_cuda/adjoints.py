@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._backend.simd import load, store
 from nbops._core import scale
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, arange, empty, kernel, kernel_factory
+from nbops._gpu import DeviceArray, Kernel, arange, empty, kernel, kernel_factory
 from nbops.distributions._cpu.categorical import _is_class as is_class
 from nbops.distributions._cuda.normalisers import known_normalisers, normaliser, normalisers, weight
 from nbops.distributions._cuda.teams import (
@@ -29,7 +29,7 @@ from nbops.distributions._cuda.teams import (
 from nbops.indexing import segment_sum
 
 # A value costs each class about 6 instructions, and the other route costs it a dozen passes over memory.
-_FEW_VALUES = 32 if SIMULATED else 128
+_FEW_VALUES = 128
 
 
 def log_prob_gradient(g: Any, logits: Any, values: Any) -> DeviceArray:

@@ -7,7 +7,6 @@ import numpy as np
 
 from nbops._backend.simd import load, store
 from nbops._gpu import DeviceArray, Kernel, empty, kernel, kernel_factory
-from nbops._gpu.threads import log1p
 from nbops.distributions._cpu.categorical import _is_class as is_class
 from nbops.distributions._cuda.normalisers import known_normalisers, normaliser
 from nbops.distributions._cuda.teams import (
@@ -53,7 +52,7 @@ def _log_prob(team_bits: int) -> Kernel:
                 x = load(logits, row * cut.classes + int(k), ZERO)
                 shifted = 0.0 if x == top else x - top
             if member(cut) == 0:
-                store(out, i, shifted - log1p(rest))
+                store(out, i, shifted - math.log1p(rest))
             turn += turn_step(cut)
 
     return log_prob_at

@@ -14,7 +14,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._backend.simd import larger, load
 from nbops._backend.simd.summation import add_exactly
-from nbops._gpu import BLOCK, SIMULATED, DeviceArray, Kernel, dense
+from nbops._gpu import BLOCK, DeviceArray, Kernel, dense
 from nbops._gpu.threads import first_item, item_step, lane, shuffle
 
 #: The entries that a lane loads at once: enough are then on their way to hide the memory's latency.
@@ -25,7 +25,7 @@ WHOLE_WARP = 5
 # Classes for a team of one lane, and of four. A narrow team has fewer shuffles, and a wide one wider reads.
 _MOST_FOR_ONE, _MOST_FOR_FOUR = 8, 192
 # A warp is through a piece of 2**11 entries in less time than a second launch takes.
-_LEAST_PIECE_BITS = 8 if SIMULATED else 11
+_LEAST_PIECE_BITS = 11
 
 
 class Cut(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import inline
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, dense, kernel, kernel_factory
+from nbops._gpu import DeviceArray, Kernel, dense, kernel, kernel_factory
 from nbops._gpu.folds import row_between, row_of
 from nbops._gpu.threads import WARP, first_item, item_step
 
 # The elements of a thread. It searches all the splits for the first, and then only a few rows ahead.
-_TURNS = 2 if SIMULATED else 16
+_TURNS = 16
 
 
 def in_elements(items: Any, inner: int) -> DeviceArray:

@@ -8,7 +8,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, empty, folds, kernel
 from nbops._gpu.folds import by_team, flat_operand, quotient, start_teams, whole_warps
-from nbops._gpu.threads import exp, expm1, first_item, item_step
+from nbops._gpu.threads import first_item, item_step
 from nbops.ragged._cpu import softmax
 from nbops.ragged._cpu.folds import Loops
 from nbops.ragged._cpu.softmax import _LOG_HALF, _gap, _pullback, _shifted_twice, _times
@@ -49,7 +49,7 @@ def normalize_short_rows(
         share = 1.0 if abs(peak) < math.inf else at_infinity[1] if peak > 0 else at_infinity[0]
         factor = share / (1 + rest)
         while left > 0 and out.size:
-            out[np.uint64(item)] = exp(_gap(np.float64(x[np.uint64(item)]), peak)) * factor
+            out[np.uint64(item)] = math.exp(_gap(np.float64(x[np.uint64(item)]), peak)) * factor
             item, left = item + team, np.int32(left - team)
         i += item_step()
 
@@ -72,7 +72,7 @@ def _operands_at(operands: Any, row: int, at: int) -> tuple[Any, ...]:
 @inline
 def _softmax_at(operands: Any, row: int, at: int) -> Any:
     x, _, peak, factor = _operands_at(operands, row, at)
-    return exp(_gap(x, peak)) * factor
+    return math.exp(_gap(x, peak)) * factor
 
 
 @inline
@@ -89,8 +89,8 @@ def _pullback_at(operands: Any, row: int, at: int) -> Any:
 def _log_pullback_at(operands: Any, row: int, at: int) -> Any:
     g, log_p, total, minor = _operands_at(operands, row, at)
     if log_p > _LOG_HALF and g != 0:
-        return -g * expm1(log_p) - exp(log_p) * minor
-    return 0.0 if log_p == -math.inf else g - _times(exp(log_p), total)
+        return -g * math.expm1(log_p) - math.exp(log_p) * minor
+    return 0.0 if log_p == -math.inf else g - _times(math.exp(log_p), total)
 
 
 _MAPS = {

@@ -12,7 +12,7 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._core import Axes, Shape, reduced_shape
-from nbops._gpu import SIMULATED, DeviceArray, Kernel, empty, kernel
+from nbops._gpu import DeviceArray, Kernel, empty, kernel
 from nbops._gpu.slices import (
     arranged,
     fetch,
@@ -28,7 +28,7 @@ from nbops._gpu.threads import cuda, first_item, item_step
 from nbops.special._cpu.slicewise import FINISH, SUMMARISE, WHOLE
 
 #: The elements of all operands that a thread holds in registers.
-HELD = 8 if SIMULATED else 16
+HELD = 16
 # Columns side by side. With more, a block would hold too short a part of each.
 _MOST_ABREAST = 16
 _load_summary = state_loader(3)

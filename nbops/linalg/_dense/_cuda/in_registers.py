@@ -13,7 +13,7 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._backend.simd.packs import magnitude, where
-from nbops._gpu import SIMULATED, Kernel, kernel, kernel_factory
+from nbops._gpu import Kernel, kernel, kernel_factory
 from nbops._gpu.threads import Steps, block_step, cuda, first_block, thread
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cuda.numbers import quotient, rounded_product
@@ -21,7 +21,7 @@ from nbops.linalg._dense._cuda.pivots import store_determinant
 from nbops.linalg._dense._cuda.staging import Batch, read, report, write
 
 #: Members in a block. Their slots must fit in its shared memory.
-THREADS = 32 if SIMULATED else 64
+THREADS = 64
 _MOST_ROWS = 8
 # Half of a thread's registers.
 _MOST_BYTES = 512

@@ -11,13 +11,13 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._backend.simd.packs import magnitude, where
-from nbops._gpu import SIMULATED, Kernel, kernel, kernel_factory
-from nbops._gpu.threads import WARP, block_step, cuda, first_block, lane, shuffle, sqrt, thread
+from nbops._gpu import Kernel, kernel, kernel_factory
+from nbops._gpu.threads import WARP, block_step, cuda, first_block, lane, shuffle, thread
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cuda.numbers import quotient, rounded_product
 from nbops.linalg._dense._cuda.staging import SHARED_BYTES, Batch, read, report, write
 
-THREADS = 32 if SIMULATED else 256
+THREADS = 256
 # As many blocks as a multiprocessor has shared memory for.
 RESIDENT = 4
 # So many lanes of a team run along a row. Half a warp is what one access to doubles serves.
@@ -146,7 +146,7 @@ def _cholesky(work: Any, matrix: Any, n: int, rank: int, team: int) -> bool:
     for k in range(n):
         corner = np.uint32(at + k * (down + right))
         square = work[corner].real
-        root, i = work.dtype.type(sqrt(square)), np.int32(k + 1 + rank)
+        root, i = work.dtype.type(math.sqrt(square)), np.int32(k + 1 + rank)
         failed |= square <= 0
         while i < rows:
             place = np.uint32(at + i * down + k * right)

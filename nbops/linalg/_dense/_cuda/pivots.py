@@ -8,7 +8,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._gpu import kernel
 from nbops._gpu.slices import divided
-from nbops._gpu.threads import Steps, first_item, item_step, locate, log
+from nbops._gpu.threads import Steps, first_item, item_step, locate
 from nbops.linalg._dense._cpu.determinant import _HUGE, _LOG_HUGE, _TINY, _moderated
 from nbops.linalg._dense._cuda.numbers import quotient
 
@@ -25,7 +25,7 @@ def store_determinant(diagonal: Any, n: int, odd: bool, out: Any, member: int) -
         product = -product
     if logs.size:
         size, zero = abs(product), type(product)(0)
-        logs[member] = log(size) + power * _LOG_HUGE
+        logs[member] = math.log(size) + power * _LOG_HUGE
         if size == math.inf:
             product = zero + math.copysign(1.0, product.real)
         else:

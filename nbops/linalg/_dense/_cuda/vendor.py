@@ -1,16 +1,16 @@
 """cuSOLVER's and cuBLAS's routines, through CuPy's bindings, which put them on its current stream.
 
 CuPy's own functions would hide `info`, or wait for it and warn. Each routine here works in place on a batch
-in C order, whose members Fortran sees transposed. Under the simulator, SciPy's namesakes stand in.
+in C order, whose members Fortran sees transposed.
 """
 
 from typing import Any
 
 import numpy as np
 
-from nbops._gpu import SIMULATED, DeviceArray, empty
+from nbops._gpu import DeviceArray, empty
 from nbops._gpu.toolkit import xp
-from nbops.linalg._dense.lapack import PREFIXES, routine
+from nbops.linalg._dense.lapack import PREFIXES
 
 # A batched routine gives a member one block. It pays from a member for each so many elements of one.
 _ELEMENTS_PER_MEMBER = 256**2
@@ -36,10 +36,7 @@ def getrf(a: DeviceArray) -> DeviceArray:
     """Gives the pivots, counted from 0."""
     (count, n, m), dtype = a.shape, a.dtype
     pivots, info = empty((count, min(m, n)), np.int32), empty(count, np.int32)
-    if SIMULATED:
-        for matrix, listed in zip(a.data, pivots.data):
-            listed[...] = routine("getrf", dtype)(matrix.T, overwrite_a=True)[1] + 1
-    elif _is_batched(a):
+    if _is_batched(a):
         _call("cublas", "getrfBatched", dtype, n, _addresses(a), n, pivots, info, count)
     else:
         space = empty(_call("cusolver", "getrf_bufferSize", dtype, m, n, a, m), dtype)
@@ -53,9 +50,6 @@ def potrf(a: DeviceArray) -> DeviceArray:
     """For Fortran's upper triangle. Gives whether each member's factorisation broke down."""
     (count, n, _), dtype = a.shape, a.dtype
     info = empty((count, 1), np.int32)
-    if SIMULATED:
-        info.data[:, 0] = [routine("potrf", dtype)(matrix.T, overwrite_a=True)[1] for matrix in a.data]
-        return info[:, 0] != 0
     upper = xp.cuda.cublas.CUBLAS_FILL_MODE_UPPER
     if _is_batched(a):
         _call("cusolver", "potrfBatched", dtype, upper, n, _addresses(a), n, info, count)
@@ -68,12 +62,6 @@ def potrf(a: DeviceArray) -> DeviceArray:
 
 def trsm(a: DeviceArray, x: DeviceArray, lower: bool, transposed: bool, unit: bool) -> None:
     (count, width, n), dtype = x.shape, x.dtype
-    if SIMULATED:
-        for matrix, sides in zip(a.data, x.data):
-            routine("trsm", dtype)(
-                1, matrix.T, sides.T, lower=lower, trans_a=transposed, diag=unit, overwrite_b=True
-            )
-        return
     blas, one = xp.cuda.cublas, np.ones(1, dtype)
     fill = blas.CUBLAS_FILL_MODE_LOWER if lower else blas.CUBLAS_FILL_MODE_UPPER
     operation = blas.CUBLAS_OP_T if transposed else blas.CUBLAS_OP_N
