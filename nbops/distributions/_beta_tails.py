@@ -81,7 +81,7 @@ def ratio_tail(a: Array, b: Array, m: Array, root_m: Array, upper: bool, log: bo
 
 
 _slope_in_b = elementwise(
-    "gamma_limit_slope", lanewise(slope_in_b, registers=1), None, cost_ns=300, results=4, only_double=True
+    "gamma_limit_slope", lanewise(slope_in_b, registers=1), cost_ns=300, results=4, only_double=True
 )
 
 

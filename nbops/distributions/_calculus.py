@@ -3,23 +3,21 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from nbops._backend import lanewise
 from nbops._core import Array, Gradients, Op, Wanted
-from nbops._families.elementwise import chain_rule, elementwise
+from nbops._families.elementwise import VectorFunction, chain_rule, elementwise
 from nbops.distributions._arrays import where
 from nbops.distributions._cpu import digamma_gap as gap
 from nbops.special._stirling import log1pmx, stirling_curvature, stirling_error, stirling_slope
 
 
-def log_density_op(name: str, function: Callable[..., Any], partials: Callable[..., Gradients]) -> Op:
+def log_density_op(name: str, function: VectorFunction, partials: Callable[..., Gradients]) -> Op:
     """The op of a function in `_cpu.log_densities`, from `partials(wanted, *inputs)`."""
-    adjoint = chain_rule(lambda out, wanted, *inputs: partials(wanted, *inputs))
-    loop = lanewise(function, double=True)
-    return elementwise(f"{name}_log_prob", loop, adjoint, cost_ns=12, only_double=True, reads="inputs")
+    return elementwise(
+        f"{name}_log_prob", function, adjoint=chain_rule(partials), cost_ns=12, only_double=True
+    )
 
 
 def shares(first: Array, second: Array) -> tuple[Array, Array]:
@@ -39,7 +37,7 @@ def digamma_less_log(x: Array) -> Array:
     return stirling_slope(x) - 0.5 / x
 
 
-def _digamma_gap_partials(out: Array, wanted: Wanted, x: Array, step: Array) -> Gradients:
+def _digamma_gap_partials(wanted: Wanted, x: Array, step: Array) -> Gradients:
     u, v, curvature = 1 / x, 1 / (x + step), stirling_curvature(x + step)
     return (
         (curvature - stirling_curvature(x)) - 0.5 * (step * v * u) * (u + v) if wanted[0] else None,
@@ -49,12 +47,7 @@ def _digamma_gap_partials(out: Array, wanted: Wanted, x: Array, step: Array) -> 
 
 #: `digamma_gap(x, step)` is what `digamma_less_log` gains from x to x + step.
 digamma_gap = elementwise(
-    "digamma_gap",
-    lanewise(gap.digamma_gap),
-    chain_rule(_digamma_gap_partials),
-    cost_ns=4,
-    only_double=True,
-    reads="inputs",
+    "digamma_gap", gap.digamma_gap, adjoint=chain_rule(_digamma_gap_partials), cost_ns=4, only_double=True
 )
 
 

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, as_operand, portable, scale
-from nbops._families.elementwise import apply_elementwise
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, portable, scale
+from nbops._families.elementwise import apply_elementwise, elementwise, per_precision
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
-from nbops.special._lanewise import loop_of, unary
 
 # The textbook form of log Φ's third derivative is off by x⁴ eps on the left. Beyond this x, a continued
 # fraction of so many levels is exact to rounding.
@@ -32,7 +31,7 @@ def erf(x: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         From -1 to 1.
     """
-    return apply_elementwise(_erf, as_operand(x, "x"), out=out)
+    return apply_elementwise(_erf, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -56,7 +55,7 @@ def erfc(x: ArrayLike, out: Any = None) -> Array:
     >>> erfc([0, 20])
     array([1.00000000e+000, 5.39586561e-176])
     """
-    return apply_elementwise(_erfc, as_operand(x, "x"), out=out)
+    return apply_elementwise(_erfc, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -75,7 +74,7 @@ def ndtr(x: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         From 0 to 1. For the upper tail, take `ndtr(-x)`.
     """
-    return apply_elementwise(_ndtr, as_operand(x, "x"), out=out)
+    return apply_elementwise(_ndtr, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -99,7 +98,7 @@ def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     >>> log_ndtr([-100, 10])
     array([-5.00552421e+03, -7.61985302e-24])
     """
-    return apply_elementwise(_log_ndtr, as_operand(x, "x"), out=out)
+    return apply_elementwise(_log_ndtr, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -123,7 +122,7 @@ def ndtri(p: ArrayLike, out: Any = None) -> Array:
     >>> ndtri([0, 0.5, 0.975]).round(6)
     array([    -inf, 0.      , 1.959964])
     """
-    return apply_elementwise(_ndtri, as_operand(p, "p"), out=out)
+    return apply_elementwise(_ndtri, p=p, out=out)
 
 
 def _log_ndtr_third_derivative(x: Array, curvature: Array) -> Array:
@@ -145,25 +144,22 @@ def _third_cumulant(t: Array) -> Array:
     return first * (second * (third - 3 * first) + 2 * first * first)
 
 
-_erf: Op = unary("erf", loop_of(double.erf, single.erf), lambda x, _: _erf_slope(x), 1.2, "inputs")
-_erfc: Op = unary("erfc", loop_of(double.erfc, single.erfc), lambda x, _: -_erf_slope(x), 1.5, "inputs")
-_ndtr: Op = unary("ndtr", loop_of(double.ndtr, single.ndtr), lambda x, _: _normal_density(x), 1.5, "inputs")
-_log_ndtr: Op = unary("log_ndtr", loop_of(double.log_ndtr), lambda x, _: _log_ndtr_slope(x), 3, "inputs")
-_ndtri: Op = unary("ndtri", loop_of(double.ndtri), lambda p, _: _ndtri_slope(p), 2, "inputs")
-
 # In `scale`, a density of 0 wins against an infinite x.
-_erf_slope: Op = unary("erf_slope", loop_of(double.erf_slope), lambda x, y: -2 * scale(y, x), 1, "both")
-_normal_density: Op = unary(
-    "normal_density", loop_of(double.normal_density), lambda x, y: -scale(y, x), 1, "both"
+_erf_slope = elementwise("erf_slope", double.erf_slope, lambda x, y: -2 * scale(y, x), reads="both")
+_density = elementwise("normal_density", double.normal_density, lambda x, y: -scale(y, x), reads="both")
+_erf = elementwise("erf", per_precision(double.erf, single.erf), _erf_slope, cost_ns=1.2)
+_erfc = elementwise("erfc", per_precision(double.erfc, single.erfc), lambda x: -_erf_slope(x), cost_ns=1.5)
+_ndtr = elementwise("ndtr", per_precision(double.ndtr, single.ndtr), _density, cost_ns=1.5)
+
+_log_ndtr_curvature = elementwise(
+    "log_ndtr_curvature", double.log_ndtr_curvature, _log_ndtr_third_derivative, reads="both", cost_ns=2
 )
-_log_ndtr_slope: Op = unary(
-    "log_ndtr_slope", loop_of(double.log_ndtr_slope), lambda x, _: _log_ndtr_curvature(x), 2, "inputs"
+_log_ndtr_slope = elementwise("log_ndtr_slope", double.log_ndtr_slope, _log_ndtr_curvature, cost_ns=2)
+_log_ndtr = elementwise("log_ndtr", double.log_ndtr, _log_ndtr_slope, cost_ns=3)
+
+_ndtri_slope = elementwise(
+    "ndtri_slope", double.ndtri_slope, lambda p, y: _ndtri(p) * y * y, reads="both", cost_ns=3
 )
-_log_ndtr_curvature: Op = unary(
-    "log_ndtr_curvature", loop_of(double.log_ndtr_curvature), _log_ndtr_third_derivative, 2, "both"
-)
-_ndtri_slope: Op = unary(
-    "ndtri_slope", loop_of(double.ndtri_slope), lambda p, y: _ndtri(p) * y * y, 3, "both"
-)
+_ndtri: Op = elementwise("ndtri", double.ndtri, _ndtri_slope, cost_ns=2)
 
 SCIPY_RULES.update(erf=erf, erfc=erfc, ndtr=ndtr, log_ndtr=log_ndtr, ndtri=ndtri)

@@ -5,22 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import (
-    ELEMENTWISE,
-    SCIPY_RULES,
-    Array,
-    Gradients,
-    Op,
-    Wanted,
-    as_operand,
-    is_symbol,
-    portable,
-    untraced,
-)
-from nbops._families.elementwise import apply_elementwise, chain_rule, elementwise
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, as_operand, is_symbol, portable, untraced
+from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.special._cpu import log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
-from nbops.special._lanewise import loop_of, unary
 
 # Over a step of this share of the distance to a pole, a difference of polygammas loses 3 digits, and so does
 # Gauss's rule with its two nodes.
@@ -49,7 +37,7 @@ def gammaln(x: ArrayLike, out: Any = None) -> Array:
     >>> gammaln([1, 5, -0.5]).round(6)
     array([0.      , 3.178054, 1.265512])
     """
-    return apply_elementwise(_gammaln, as_operand(x, "x"), out=out)
+    return apply_elementwise(_gammaln, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -73,7 +61,7 @@ def digamma(x: ArrayLike, out: Any = None) -> Array:
     >>> digamma([1, 1.4616321449683622])
     array([-5.77215665e-01, -9.24126552e-17])
     """
-    return apply_elementwise(_digamma, as_operand(x, "x"), out=out)
+    return apply_elementwise(_digamma, x=x, out=out)
 
 
 def _is_lone_order(n: Any) -> bool:
@@ -105,12 +93,12 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     >>> polygamma([0, 1, 2], 1.0).round(6)
     array([-0.577216,  1.644934, -2.404114])
     """
-    order, x = as_operand(n, "n"), as_operand(x, "x")
+    order = as_operand(n, "n")
     if _is_lone_order(order):
         order = order.item()
     if isinstance(order, int | float) and order in (0, 1):
-        return apply_elementwise(_trigamma if order else _digamma, x, out=out)
-    return apply_elementwise(_polygamma, order, x, out=out)
+        return apply_elementwise(_trigamma if order else _digamma, x=x, out=out)
+    return apply_elementwise(_polygamma, n=order, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -134,55 +122,59 @@ def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     >>> betaln([2, 1e20], 3).round(6)
     array([  -2.484907, -137.461958])
     """
-    return apply_elementwise(_betaln, as_operand(a, "a"), as_operand(b, "b"), out=out)
+    return apply_elementwise(_betaln, a=a, b=b, out=out)
 
 
-def _polygamma_partials(out: Array, wanted: Wanted, n: Array, x: Array) -> Gradients:
-    if wanted[0]:
-        raise TypeError("polygamma has no derivative in its order n")
-    return None, polygamma(n + 1.0, x)
+def _no_slope_in_order(n: Array, x: Array) -> Array:
+    raise TypeError("polygamma has no derivative in its order n")
 
 
-def _betaln_partials(out: Array, wanted: Wanted, a: Array, b: Array) -> Gradients:
-    return (
-        -digamma_difference(a, b) if wanted[0] else None,
-        -digamma_difference(b, a) if wanted[1] else None,
-    )
-
-
-def _digamma_difference_partials(out: Array, wanted: Wanted, a: Array, b: Array) -> Gradients:
-    return _trigamma_difference(a, b) if wanted[0] else None, _trigamma(a + b) if wanted[1] else None
-
-
-def _trigamma_difference_partials(out: Array, wanted: Wanted, a: Array, b: Array) -> Gradients:
-    at_sum = polygamma(2, a + b)
-    if not wanted[0]:
-        return None, at_sum
-    difference, plain = at_sum - polygamma(2, a), untraced(a)
+def _tetragamma_difference(a: Array, b: Array) -> Array:
+    """ψ₂(a + b) - ψ₂(a). Over a short step it is the integral of ψ₃, which does not cancel."""
+    difference, plain = polygamma(2, a + b) - polygamma(2, a), untraced(a)
     short = abs(untraced(b)) < _SHORT_STEP * np.where(plain > 0, plain, abs(plain - np.rint(plain)))
-    if short.any():
-        mean_slope = sum(polygamma(3, a + node * b) for node in _GAUSS_NODES) / 2
-        difference = np.where(short, b * mean_slope, difference)
-    return difference, at_sum
+    if not short.any():
+        return difference
+    mean_slope = sum(polygamma(3, a + node * b) for node in _GAUSS_NODES) / 2
+    return np.where(short, b * mean_slope, difference)
 
 
-def _large(name: str, function: Any, partials: Any, cost_ns: float) -> Op:
-    """An op of two inputs whose loop is long enough to be compiled for float64 alone."""
-    loop = loop_of(function, registers=2)
-    return elementwise(name, loop, chain_rule(partials), cost_ns=cost_ns, only_double=True, reads="inputs")
-
-
-_gammaln: Op = unary("gammaln", loop_of(reflection.gammaln), lambda x, _: _digamma(x), 2, "inputs")
-_digamma: Op = unary("digamma", loop_of(reflection.digamma), lambda x, _: _trigamma(x), 2, "inputs")
-_trigamma: Op = unary("trigamma", loop_of(reflection.trigamma), lambda x, _: polygamma(2, x), 1.5, "inputs")
-_polygamma = _large("polygamma", any_order.polygamma, _polygamma_partials, 12)
-_betaln = _large("betaln", log_beta.betaln, _betaln_partials, 8)
-#: ψ(a + b) - ψ(a), accurate however small b is beside a.
-digamma_difference = _large(
-    "digamma_difference", reflection.digamma_difference, _digamma_difference_partials, 5
+_polygamma = elementwise(
+    "polygamma",
+    any_order.polygamma,
+    _no_slope_in_order,
+    lambda n, x: polygamma(n + 1.0, x),
+    cost_ns=12,
+    only_double=True,
 )
-_trigamma_difference = _large(
-    "trigamma_difference", reflection.trigamma_difference, _trigamma_difference_partials, 4
+_trigamma = elementwise("trigamma", reflection.trigamma, lambda x: polygamma(2, x), cost_ns=1.5)
+_digamma = elementwise("digamma", reflection.digamma, _trigamma, cost_ns=2)
+_gammaln = elementwise("gammaln", reflection.gammaln, _digamma, cost_ns=2)
+
+_trigamma_difference = elementwise(
+    "trigamma_difference",
+    reflection.trigamma_difference,
+    _tetragamma_difference,
+    lambda a, b: polygamma(2, a + b),
+    cost_ns=4,
+    only_double=True,
+)
+#: ψ(a + b) - ψ(a), accurate however small b is beside a.
+digamma_difference = elementwise(
+    "digamma_difference",
+    reflection.digamma_difference,
+    _trigamma_difference,
+    lambda a, b: _trigamma(a + b),
+    cost_ns=5,
+    only_double=True,
+)
+_betaln = elementwise(
+    "betaln",
+    log_beta.betaln,
+    lambda a, b: -digamma_difference(a, b),
+    lambda a, b: -digamma_difference(b, a),
+    cost_ns=8,
+    only_double=True,
 )
 
 SCIPY_RULES.update(gammaln=gammaln, digamma=digamma, psi=digamma, betaln=betaln)

@@ -10,8 +10,8 @@ from nbops._core import (
     SCIPY_RULES,
     Array,
     Gradients,
+    Numeric,
     Wanted,
-    as_operand,
     no_further_derivative,
     portable,
     scale,
@@ -51,7 +51,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     >>> betainc(2, 3, [0, 0.5, 1])
     array([0.    , 0.6875, 1.    ])
     """
-    return _tail(*operands(a, b, x, "x"), 0, out=out)
+    return _tail(a, b, x, 0, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -77,7 +77,7 @@ def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array
     >>> print(f"{betaincc(1, 100, 0.9):.6g}")
     1e-100
     """
-    return _tail(*operands(a, b, x, "x"), UPPER, out=out)
+    return _tail(a, b, x, UPPER, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -103,7 +103,7 @@ def log_betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Ar
     >>> print(f"{log_betainc(2000, 1, 0.5):.6f}")
     -1386.294361
     """
-    return _tail(*operands(a, b, x, "x"), LOG, out=out)
+    return _tail(a, b, x, LOG, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -124,7 +124,7 @@ def log_betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> A
     ndarray or scalar
         NaN where `betainc` is.
     """
-    return _tail(*operands(a, b, x, "x"), UPPER | LOG, out=out)
+    return _tail(a, b, x, UPPER | LOG, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -149,7 +149,7 @@ def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, A
     >>> print(f"{value:.4f} {d_da:.4f} {d_db:.4f} {d_dx:.4f}")
     0.6875 -0.1953 0.1541 1.5000
     """
-    return partials(*operands(a, b, x, "x"), 0)
+    return apply_elementwise(partials, a=a, b=b, x=x, form=0)
 
 
 def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool) -> Array:
@@ -160,7 +160,7 @@ def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool)
     return _tail(a, b, *nearer_end(x, y, UPPER * upper + LOG * log))
 
 
-def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Array]:
+def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Numeric]:
     """The smaller of x and y, and the form under which the ops take it."""
     mirrored = untraced(y) < untraced(x)
     if not shape_of(mirrored):
@@ -169,21 +169,17 @@ def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Array]:
     return nearer, np.where(mirrored, nearer.dtype.type(form + MIRRORED), nearer.dtype.type(form))
 
 
-def operands(a: ArrayLike, b: ArrayLike, third: ArrayLike, name: str) -> tuple[Array, Array, Array]:
-    return as_operand(a, "a"), as_operand(b, "b"), as_operand(third, name)
-
-
 def contract(cotangents: Gradients, slopes: tuple[Array, ...]) -> Array | None:
     """The sum of each cotangent that there is, times its slope."""
     terms = [scale(g, slope) for g, slope in zip(cotangents, slopes) if g is not None]
     return sum(terms[1:], terms[0]) if terms else None
 
 
-def _tail(a: Array, b: Array, x: Array, form: Array, out: Any = None) -> Array:
+def _tail(a: ArrayLike, b: ArrayLike, x: ArrayLike, form: Numeric, out: Any = None) -> Array:
     if out is None and Traced in (type(a), type(b), type(x)):
         # One pass gives the same value and the derivatives that the tape is going to ask for.
-        return partials(a, b, x, form)[0]
-    return apply_elementwise(_value, a, b, x, form, out=out)
+        return apply_elementwise(partials, a=a, b=b, x=x, form=form)[0]
+    return apply_elementwise(_value, a=a, b=b, x=x, form=form, out=out)
 
 
 def _value_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
@@ -216,12 +212,14 @@ def _curvature(curvature: Array, slope: Array, which: int, *inputs: Array) -> Ar
 
 
 # Each takes a, b, x and a form. The form is a Python int or has the dtype of x, so it widens no result.
-_value = elementwise("betainc", VALUE, _value_adjoint, cost_ns=20, reads="inputs")
-partials = elementwise("betainc_partials", GRADIENT, _partials_adjoint, cost_ns=50, results=4)
+_value = elementwise("betainc", VALUE, adjoint=_value_adjoint, cost_ns=20)
+partials = elementwise(
+    "betainc_partials", GRADIENT, adjoint=_partials_adjoint, reads="both", cost_ns=50, results=4
+)
 _hessian = elementwise(
     "betainc_hessian",
     HESSIAN,
-    no_further_derivative("third derivative of the incomplete beta function"),
+    adjoint=no_further_derivative("third derivative of the incomplete beta function"),
     cost_ns=150,
     results=6,
     only_double=True,

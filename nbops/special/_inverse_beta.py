@@ -21,7 +21,7 @@ from nbops.autodiff import vjp
 from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
 from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER
 from nbops.special._gamma import betaln
-from nbops.special._incomplete_beta import contract, nearer_end, operands, partials
+from nbops.special._incomplete_beta import contract, nearer_end, partials
 from nbops.special._monomial import monomial
 
 # The derivatives are taken at the rounded root. With both shapes above this, the peak is a few floats wide.
@@ -53,7 +53,7 @@ def betaincinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Arr
     >>> betaincinv(2, 3, [0, 0.6875, 1])
     array([0. , 0.5, 1. ])
     """
-    return apply_elementwise(_root, *operands(a, b, y, "y"), 0, out=out)
+    return apply_elementwise(_root, a=a, b=b, y=y, form=0, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -74,7 +74,7 @@ def betainccinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Ar
     ndarray or scalar
         NaN outside the domain, and 0 where x underflows.
     """
-    return apply_elementwise(_root, *operands(a, b, y, "y"), UPPER, out=out)
+    return apply_elementwise(_root, a=a, b=b, y=y, form=UPPER, out=out)
 
 
 def beta_tail_inverse(a: Array, b: Array, p: Array, *, upper: bool) -> tuple[Array, Array]:
@@ -144,9 +144,15 @@ def _small_root(a: Array, b: Array, p: Array) -> Array:
     return monomial(np.exp(log_factor), p, 1 / a) + monomial(second, p, 2 / a)
 
 
-_root = elementwise("betaincinv", ROOT, _root_adjoint, cost_ns=100, only_double=True, reads="inputs")
+_root = elementwise("betaincinv", ROOT, adjoint=_root_adjoint, cost_ns=100, only_double=True)
 _both_ends = elementwise(
-    "betaincinv_both_ends", BOTH_ENDS, _both_ends_adjoint, cost_ns=100, results=2, only_double=True
+    "betaincinv_both_ends",
+    BOTH_ENDS,
+    adjoint=_both_ends_adjoint,
+    reads="both",
+    cost_ns=100,
+    results=2,
+    only_double=True,
 )
 
 SCIPY_RULES.update(betaincinv=betaincinv, betainccinv=betainccinv)

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, as_operand, portable
-from nbops._families.elementwise import apply_elementwise
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, portable
+from nbops._families.elementwise import any_precision, apply_elementwise, elementwise, per_precision
 from nbops.special._cpu import logistic
-from nbops.special._lanewise import loop_of, native_loop, unary
 
 
 @portable(ELEMENTWISE)
@@ -27,7 +26,7 @@ def expit(x: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         From 0 to 1.
     """
-    return apply_elementwise(_expit, as_operand(x, "x"), out=out)
+    return apply_elementwise(_expit, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -51,7 +50,7 @@ def log_expit(x: ArrayLike, out: Any = None) -> Array:
     >>> log_expit([-1000, 50])
     array([-1.00000000e+03, -1.92874985e-22])
     """
-    return apply_elementwise(_log_expit, as_operand(x, "x"), out=out)
+    return apply_elementwise(_log_expit, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -75,23 +74,27 @@ def logit(p: ArrayLike, out: Any = None) -> Array:
     >>> logit([0, 0.5, 0.75]).round(6)
     array([    -inf, 0.      , 1.098612])
     """
-    return apply_elementwise(_logit, as_operand(p, "p"), out=out)
+    return apply_elementwise(_logit, p=p, out=out)
 
 
-def _either_precision(function: Any) -> Any:
-    return loop_of(function, single=function)
-
-
-_expit: Op = unary("expit", native_loop(logistic.expit), lambda x, _: _expit_slope(x), 0.8, "inputs")
-_expit_slope: Op = unary(
-    "expit_slope", _either_precision(logistic.expit_slope), lambda x, y: y * np.tanh(-0.5 * x), 0.8, "both"
+_expit_slope = elementwise(
+    "expit_slope",
+    per_precision(logistic.expit_slope, logistic.expit_slope),
+    lambda x, y: y * np.tanh(-0.5 * x),
+    reads="both",
+    cost_ns=0.8,
 )
-_log_expit: Op = unary(
-    "log_expit", _either_precision(logistic.log_expit), lambda x, _: _expit(-x), 1.2, "inputs"
+_expit = elementwise("expit", any_precision(logistic.expit), _expit_slope, cost_ns=0.8)
+_log_expit = elementwise(
+    "log_expit", per_precision(logistic.log_expit, logistic.log_expit), lambda x: _expit(-x), cost_ns=1.2
 )
-_logit: Op = unary("logit", native_loop(logistic.logit), lambda p, _: _logit_slope(p), 1, "inputs")
-_logit_slope: Op = unary(
-    "logit_slope", native_loop(logistic.logit_slope), lambda p, y: (2 * p - 1) * y * y, 0.5, "both"
+_logit_slope = elementwise(
+    "logit_slope",
+    any_precision(logistic.logit_slope),
+    lambda p, y: (2 * p - 1) * y * y,
+    reads="both",
+    cost_ns=0.5,
 )
+_logit = elementwise("logit", any_precision(logistic.logit), _logit_slope)
 
 SCIPY_RULES.update(expit=expit, log_expit=log_expit, logit=logit)

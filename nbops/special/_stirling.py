@@ -1,31 +1,26 @@
 """Ops for log-probabilities in saddle-point form, whose large terms are cancelled on paper."""
 
-from nbops._core import Op, no_further_derivative
+from nbops._core import no_further_derivative
 from nbops._families.elementwise import elementwise
 from nbops.special._cpu import gamma
-from nbops.special._lanewise import loop_of, unary
 
-#: δ(x) = gammaln(x) - (x - 1/2) log x + x - log √(2π), for x ≥ 0.
-stirling_error: Op = unary(
-    "stirling_error", loop_of(gamma.stirling_error), lambda x, _: stirling_slope(x), 2, "inputs"
-)
-stirling_slope: Op = unary(
-    "stirling_slope", loop_of(gamma.stirling_slope), lambda x, _: stirling_curvature(x), 2, "inputs"
-)
-stirling_curvature: Op = unary(
-    "stirling_curvature", loop_of(gamma.stirling_curvature), lambda x, _: _third_derivative(x), 1.5, "inputs"
-)
-_third_derivative: Op = elementwise(
+_third_derivative = elementwise(
     "stirling_third_derivative",
-    loop_of(gamma.stirling_third_derivative),
-    no_further_derivative("fourth derivative of Stirling's error"),
-    cost_ns=1.5,
+    gamma.stirling_third_derivative,
+    adjoint=no_further_derivative("fourth derivative of Stirling's error"),
     reads="neither",
+    cost_ns=1.5,
 )
+stirling_curvature = elementwise(
+    "stirling_curvature", gamma.stirling_curvature, _third_derivative, cost_ns=1.5
+)
+stirling_slope = elementwise("stirling_slope", gamma.stirling_slope, stirling_curvature, cost_ns=2)
+#: δ(x) = gammaln(x) - (x - 1/2) log x + x - log √(2π), for x ≥ 0.
+stirling_error = elementwise("stirling_error", gamma.stirling_error, stirling_slope, cost_ns=2)
 
-#: log1p(x) - x, for x ≥ -1.
-log1pmx: Op = unary("log1pmx", loop_of(gamma.log1pmx), lambda x, _: _log1pmx_slope(x), 1.5, "inputs")
 # The quotient rule would find the derivative of -x / (1 + x) as a difference, which cancels for large x.
-_log1pmx_slope: Op = unary(
-    "log1pmx_slope", loop_of(gamma.log1pmx_slope), lambda x, _: -1 / (1 + x) / (1 + x), 0.7, "inputs"
+_log1pmx_slope = elementwise(
+    "log1pmx_slope", gamma.log1pmx_slope, lambda x: -1 / (1 + x) / (1 + x), cost_ns=0.7
 )
+#: log1p(x) - x, for x ≥ -1.
+log1pmx = elementwise("log1pmx", gamma.log1pmx, _log1pmx_slope, cost_ns=1.5)

@@ -4,7 +4,8 @@ import scipy.special
 
 import nbops
 from nbops import special
-from nbops.special._incomplete_beta import beta_tail, operands
+from nbops._core import as_operand
+from nbops.special._incomplete_beta import beta_tail
 from nbops.special._inverse_beta import beta_tail_inverse
 from tests.cases import Case, Workload
 
@@ -42,13 +43,17 @@ def exact_partials(a, b, x):
     return tuple(np.array([float(mpmath.diff(exact, p, order)) for p in zip(a, b, x)]) for order in orders)
 
 
+def operands(*arguments):
+    return [as_operand(x, "x") for x in arguments]
+
+
 def tail_from_both_ends(a, b, x):
-    a, b, x = operands(a, b, x, "x")
+    a, b, x = operands(a, b, x)
     return beta_tail(a, b, x, 1 - x, upper=True, log=True)
 
 
 def value_and_gradients(a, b, x):
-    value, pullback = nbops.vjp(special.betainc, *operands(a, b, x, "x"))
+    value, pullback = nbops.vjp(special.betainc, *operands(a, b, x))
     return value, *pullback(np.ones_like(value))
 
 
@@ -100,7 +105,7 @@ CASES = [
     ),
     Case(
         "betaincinv at both ends",
-        lambda a, b, p: beta_tail_inverse(*operands(a, b, p, "p"), upper=True),
+        lambda a, b, p: beta_tail_inverse(*operands(a, b, p), upper=True),
         lambda a, b, p: (scipy.special.betainccinv(a, b, p), scipy.special.betaincinv(b, a, p)),
         moderate,
         ALL,

@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from numpy.testing import assert_array_equal
 
 from nbops._backend import inline, lanewise, locate
-from nbops._core import OPS, as_operand, batch_shape, members
+from nbops._core import OPS, batch_shape, members
 from nbops._families.elementwise import apply_elementwise, elementwise
 
 LOOP = lanewise(inline(lambda x, y: x - 2 * y), double=True)
@@ -17,11 +17,11 @@ def declare(*args, **kwargs):
     return OPS.pop(elementwise(*args, **kwargs).name)
 
 
-difference = declare("difference", LOOP, None, cost_ns=500)
+difference = declare("difference", LOOP, cost_ns=500)
 
 
 def call(x, y, out=None):
-    return apply_elementwise(difference, as_operand(x, "x"), as_operand(y, "y"), out=out)
+    return apply_elementwise(difference, x=x, y=y, out=out)
 
 
 @given(mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=30, max_dims=3))
@@ -48,9 +48,7 @@ def test_promotes_as_numpy(x, y, dtype):
 
 
 def test_several_results_in_double_only():
-    both = declare(
-        "both", lanewise(inline(lambda x: (x + 1, x * 1e300))), None, cost_ns=1, results=2, only_double=True
-    )
+    both = declare("both", lanewise(inline(lambda x: (x + 1, x * 1e300))), results=2, only_double=True)
     assert_array_equal(both(np.float32([0, 2])), np.float32([[1, 3], [0, np.inf]]), strict=True)
 
 

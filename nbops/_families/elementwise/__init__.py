@@ -1,19 +1,22 @@
 """The elementwise family: an op from a formula in the SIMD vocabulary, and its partial derivatives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nbops._backend import Formula
+from nbops._backend import Formula, lanewise
 from nbops._core import (
     ELEMENTWISE,
     Array,
     GradientLostError,
     Gradients,
+    Numeric,
     Op,
     Spec,
     Wanted,
+    as_operand,
     broadcast_shape,
     is_device_array,
     is_symbol,
@@ -25,32 +28,50 @@ from nbops._core import (
 from nbops._core.op import Example, Reads
 from nbops._families.elementwise.cpu import driver
 
+#: An `@inline` function of vectors, with one argument for each input of the op.
+VectorFunction = Callable[..., Any]
 
-def chain_rule(partials: Callable[..., Gradients]) -> Callable[..., Gradients]:
-    """The adjoint of an elementwise op with one result, from `partials(out, wanted, *inputs)`."""
-
-    def adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
-        slopes = zip(wanted, partials(out, wanted, *inputs))
-        return tuple(scale(g, slope) if want and slope is not None else None for want, slope in slopes)
-
-    return adjoint
+# Polynomials are chains of dependent steps; four registers in flight keep the multipliers busy.
+_REGISTERS = 4
+# Arguments of these types need no conversion.
+_PLAIN = frozenset((float, int, np.float64, np.float32, np.ndarray))
 
 
 def elementwise(
     name: str,
-    formula: Formula,
-    adjoint: Callable[..., Gradients] | None,
-    *,
-    cost_ns: float,
+    formula: VectorFunction | Formula,
+    *partials: Callable[..., Numeric],
+    adjoint: Callable[..., Gradients] | None = None,
+    reads: Reads = "inputs",
+    cost_ns: float = 1,
     results: int = 1,
     only_double: bool = False,
-    reads: Reads = "both",
 ) -> Op:
-    """A real elementwise op. Call it through `apply_elementwise` to accept `out=`.
+    """A real elementwise op. Its public function calls it through `apply_elementwise`.
 
-    The loop sees float32 or float64 arrays; with `only_double`, float64 alone, which saves compiling a
-    large function twice. `cost_ns` is the time that it takes for an element.
+    Parameters
+    ----------
+    formula
+        A function of float64 vectors, for which float32 data is widened. `any_precision` and
+        `per_precision` make formulas that work in float32 too.
+    partials
+        The derivative in each input, written with ops and NumPy's functions. Each takes the inputs, and
+        after them the result if `reads` is "both".
+    adjoint
+        In place of `partials`, for several results, or for derivatives that share work (see `chain_rule`).
+    cost_ns
+        The time for one element, which decides when threads are used.
+    only_double
+        Compile the loop for float64 alone, which saves compiling a large formula twice.
     """
+    if not isinstance(formula, Formula):
+        formula = lanewise(formula, _REGISTERS // 2 if only_double else _REGISTERS, double=True)
+    if only_double:
+        formula = formula._replace(single=None, rough=None, single_loop=None, only_double=True)
+
+    def by_partials(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
+        values = (*inputs, out) if reads == "both" else inputs
+        return tuple([scale(g, partials[i](*values)) if want else None for i, want in enumerate(wanted)])
 
     def result(*inputs: Array) -> Any:
         spec = Spec(broadcast_shape(name, inputs), real_result_type(name, *inputs))
@@ -60,12 +81,10 @@ def elementwise(
         count = formula.double.__code__.co_argcount
         return [((np.ones(1, dtype),) * count, {})] if dtype.kind == "f" else []
 
-    if only_double:
-        formula = formula._replace(single=None, rough=None, single_loop=None, only_double=True)
     return Op(
         name,
         driver(name, formula, cost_ns, results),
-        adjoint,
+        by_partials if partials else adjoint,
         result,
         signature=ELEMENTWISE,
         reads=reads,
@@ -76,8 +95,32 @@ def elementwise(
     )
 
 
-def apply_elementwise(op: Op, *inputs: Array, out: Any = None) -> Array:
-    """`op(*inputs)`, written into `out` if there is one, under the rules of NumPy's ufuncs."""
+def any_precision(function: VectorFunction) -> Formula:
+    """The formula of a function that is accurate enough in the precision of its arguments."""
+    return lanewise(function, _REGISTERS)
+
+
+def per_precision(double: VectorFunction, single: VectorFunction) -> Formula:
+    """The formula with one function for float64 and another for float32."""
+    single_loop = lanewise(single, _REGISTERS // 2).loop
+    return lanewise(double, _REGISTERS, double=True)._replace(single=single, single_loop=single_loop)
+
+
+def chain_rule(partials: Callable[..., Gradients]) -> Callable[..., Gradients]:
+    """The adjoint from `partials(wanted, *inputs)`, which gives all the wanted derivatives at once."""
+
+    def adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
+        slopes = zip(wanted, partials(wanted, *inputs))
+        return tuple(scale(g, slope) if want and slope is not None else None for want, slope in slopes)
+
+    return adjoint
+
+
+def apply_elementwise(op: Op, out: Any = None, **arguments: ArrayLike) -> Any:
+    """Call the op as a NumPy ufunc is called. `arguments` are its inputs in order; errors use their names."""
+    inputs: Collection[Any] = arguments.values()
+    if not _PLAIN.issuperset(map(type, inputs)):
+        inputs = tuple(map(as_operand, inputs, arguments))
     if out is None:
         return op(*inputs)
     if is_symbol(out):

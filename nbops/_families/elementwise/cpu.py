@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from nbops._backend import Formula, Loop, run_chunks
+from nbops._backend import Arrays, Formula, Loop, run_chunks
 from nbops._core import Array, broadcast_shape, kernel_input, real_result_type
 
 # Elements that NumPy's iterator converts at a time: a few such buffers fit in the L2 cache.
@@ -37,9 +38,15 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
 def _on_numbers(loop: Loop, inputs: tuple[Any, ...], results: int) -> Any:
     """One small array holds them all, which takes a third of the time of the general way."""
     count, numbers = len(inputs), np.array(inputs + (0.0,) * results, _FLOAT64)
-    cells = tuple([numbers[i : i + 1] for i in range(count + results)])
+    cells = _slicer(count + results)(numbers)
     loop(0, 1, cells[:count], cells[count:])
     return numbers[-1] if results == 1 else tuple([cell[0] for cell in cells[count:]])
+
+
+@cache
+def _slicer(length: int) -> Callable[[np.ndarray], Arrays]:
+    """Cuts an array into views of one element each, faster than a loop in Python would."""
+    return itemgetter(*[slice(i, i + 1) for i in range(length)])
 
 
 def _run(

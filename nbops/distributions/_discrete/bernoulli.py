@@ -131,10 +131,8 @@ def _fused(
         return None, pulled(g, k, chance)
 
     name = f"bernoulli_{given}_log_prob"
-    gradient = elementwise(
-        f"{name}_gradient", lanewise(backward), second_adjoint, cost_ns=1.5, reads="inputs"
-    )
-    return elementwise(name, lanewise(forward), adjoint, cost_ns=2, reads="inputs")
+    gradient = elementwise(f"{name}_gradient", lanewise(backward), adjoint=second_adjoint, cost_ns=1.5)
+    return elementwise(name, lanewise(forward), adjoint=adjoint, cost_ns=2)
 
 
 _from_logits = _fused(
