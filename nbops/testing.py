@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import as_array, as_integer
+from nbops._core import Array, as_array, as_integer
 from nbops.autodiff import vjp
 from nbops.autodiff.labelled import labelled_like
 from nbops.autodiff.tree import leaves, map_leaves, with_leaves
@@ -74,7 +74,7 @@ def _check_pullback(
     f: Callable[..., Any],
     point: tuple[Any, ...],
     out: Any,
-    pullback: Callable[..., Any],
+    pullback: Callable[[Any], Any],
     rng: np.random.Generator,
     rtol: float | None,
     derivative: int,
@@ -105,8 +105,8 @@ def _check_pullback(
                 far_below, below, above, far_above = (_weighted(value[i], weights[i]) for value in values)
                 numeric = np.sum(8 * (above - below) - (far_above - far_below)) / (12 * step)
                 terms = _weighted(gradients[i][j], v)
-                noise = _NOISE * eps * _length(below) / max(step, usual_step)
-                if abs(terms.sum() - numeric) <= tolerance * _length(terms) + noise < np.inf:
+                noise = _NOISE * eps * _norm(below) / max(step, usual_step)
+                if abs(terms.sum() - numeric) <= tolerance * _norm(terms) + noise < np.inf:
                     del failures[i]
                 elif not failures[i]:
                     failures[i] = f"{terms.sum():.10g} by the adjoint, {numeric:.10g} by finite differences"
@@ -122,10 +122,10 @@ def _replaced(items: list[Any], position: int, item: Any) -> list[Any]:
     return [*items[:position], item, *items[position + 1 :]]
 
 
-def _weighted(values: Any, weights: np.ndarray) -> np.ndarray:
+def _weighted(values: Array, weights: np.ndarray) -> np.ndarray:
     """The terms of the real inner product, in double precision. A weight of 0 hides inf and NaN."""
     return (np.where(weights != 0, values, 0) * (weights + np.float64(0))).real
 
 
-def _length(terms: np.ndarray) -> float:
+def _norm(terms: np.ndarray) -> float:
     return np.hypot.reduce(terms.ravel(), initial=0)

@@ -12,18 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from nbops._array.manipulation.repeat import _as_counts, check_counts
 from nbops._core import as_integer
-from nbops._dask import (
-    advice,
-    as_lazy,
-    assemble,
-    each_block,
-    holds_lazy,
-    pick,
-    same_shape,
-)
+from nbops._dask import advice, as_lazy, assemble, each_block, holds_lazy, pick, same_shape
 
 
-def repeat(function: Callable[..., Any], a: Any, repeats: Any, axis: Any = None) -> da.Array:
+def repeat(function: Callable[..., Any], a: Any, repeats: Any, axis: int | None = None) -> da.Array:
     """With counts in a Dask array, the result's length is unknown, as after a boolean index."""
     x = da.asarray(as_lazy(a, "a"))
     if axis is None and x.ndim > 1 and math.isnan(x.size):
@@ -61,7 +53,7 @@ def tile(function: Callable[..., Any], A: Any, reps: Any) -> da.Array:
 
 
 def matmul(function: Callable[..., Any], x1: Any, x2: Any, args: Any = (), kwargs: Any = None) -> Any:
-    """Dask's own product sums over an inner axis that is cut."""
+    """Dask's own product sums over an inner axis that has several chunks."""
     if args or kwargs:
         raise TypeError(f"matmul takes no options with Dask arrays, but has {args or kwargs}")
     a, b = da.asarray(as_lazy(x1, "x1")), da.asarray(as_lazy(x2, "x2"))

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -50,13 +49,13 @@ def _checked_runs(counts: np.ndarray, length: int) -> tuple[Runs, int]:
         raise BadValue("repeats has {} counts, but the axis has length {}", counts.size, length)
     sums = np.empty(-(-counts.size // BLOCK), np.int64)
     total = add_up_counts(ZERO, sums.size, counts, sums) if length else 0
-    laps = length if counts.size == 1 else 1
-    if total < 0 or float(total) * laps >= TOO_MANY:
+    cycles = length if counts.size == 1 else 1
+    if total < 0 or float(total) * cycles >= TOO_MANY:
         for count in counts:
             if count < 0:
                 raise BadValue("repeats may not be negative, but holds {}", count)
         raise ValueError("repeats asks for too many elements along the axis")
-    return (counts, sums, total), total * laps
+    return (counts, sums, total), total * cycles
 
 
 @inline
@@ -108,7 +107,7 @@ def _repeaters(word: np.dtype) -> tuple[Callable[..., Operand], Callable[..., Op
 
 
 @inline
-def _bytes(values: np.ndarray) -> Any:
+def _bytes(values: np.ndarray) -> np.ndarray:
     return view(values, np.uint8, (values.nbytes,))
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nbops._core import ELEMENTWISE, Array, Op, as_array
+from nbops._core import ELEMENTWISE, Array, Op, Spec, as_array
 
 
-def fit_cotangent(g: Array, x: Array) -> Array:
-    """Undo the broadcasting and the promotion that `x`, or a `Spec` of it, went through."""
+def fit_cotangent(g: Array, x: Array | Spec) -> Array:
+    """Undo the broadcasting and the promotion that `x` went through."""
     if not hasattr(g, "dtype"):
         g = as_array(g, "a gradient")
     if g.dtype.kind == "c" and x.dtype.kind != "c":
@@ -26,10 +26,5 @@ def fit_cotangent(g: Array, x: Array) -> Array:
 
 #: `with_value(formula, value)` is `value`, and has the derivatives of `formula`.
 with_value = Op(
-    "with_value",
-    lambda formula, value: value,
-    lambda g, *_: (g, None),
-    None,
-    signature=ELEMENTWISE,
-    reads="neither",
+    "with_value", lambda _, value: value, lambda g, *_: (g, None), reads="neither", signature=ELEMENTWISE
 )

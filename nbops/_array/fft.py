@@ -8,23 +8,24 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from nbops._array.indexing.subscript import with_items
 from nbops._array.manipulation.shapes import laid_out_as, miniature
-from nbops._array.protocols import deliver
-from nbops._core import Array, Gradients, Op, Shape, Wanted, as_array, as_integer, implements
+from nbops._array.protocols import Out, deliver
+from nbops._core import Array, Axes, Axis, Gradients, Op, Shape, Wanted, as_array, as_integer, implements
 
 # The scaling that a transform has under a norm is its inverse's under this one.
 _DUAL_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _transform(x: np.ndarray, *, name: str, s: Shape, axes: Shape, norm: str) -> np.ndarray:
+def _transform(x: np.ndarray, *, name: str, s: Shape, axes: Axes, norm: str) -> np.ndarray:
     import scipy.fft
 
     return getattr(scipy.fft, name)(x, s, axes, norm)
 
 
-def _transform_on_gpu(x: Array, *, name: str, s: Shape, axes: Shape, norm: Any) -> Array:
+def _transform_on_gpu(x: Array, *, name: str, s: Shape, axes: Axes, norm: Any) -> Array:
     if name != "irfftn":
         return getattr(np.fft, name)(x, s, axes, norm)
     # cuFFT's real inverse is undefined unless its input is Hermitian. So do as NumPy does: transform the
@@ -37,7 +38,7 @@ def _transform_on_gpu(x: Array, *, name: str, s: Shape, axes: Shape, norm: Any) 
 
 
 def _adjoint(
-    g: Array, out: Array, wanted: Wanted, x: Array, *, name: str, s: Shape, axes: Shape, norm: str
+    g: Array, out: Array, wanted: Wanted, x: Array, *, name: str, s: Shape, axes: Axes, norm: str
 ) -> Gradients:
     if name == "irfftn":
         # A frequency counts twice if its mirror image is left out.
@@ -56,9 +57,9 @@ def _adjoint(
 _fourier = Op("fourier", _transform, _adjoint, reads="neither", cuda=_transform_on_gpu)
 
 
-def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:
+def _along_axes(name: str, default_axes: Axis = None) -> Callable[..., Array]:
     def transform(
-        a: Any, s: Any = None, axes: Any = default_axes, norm: Any = None, out: Any = None
+        a: ArrayLike, s: Any = None, axes: Any = default_axes, norm: str | None = None, out: Out = None
     ) -> Array:
         a = as_array(a, "a")
         if axes is None:
@@ -82,7 +83,7 @@ def _along_axes(name: str, default_axes: Any = None) -> Callable[..., Array]:
     return transform
 
 
-def _lengths(name: str, shape: Shape, s: Any, axes: Shape) -> Shape:
+def _lengths(name: str, shape: Shape, s: Any, axes: Axes) -> Shape:
     s = [None] * len(axes) if s is None else s
     if len(s) != len(axes):
         raise ValueError(f"s={s} and axes={axes} have different lengths")
@@ -95,7 +96,9 @@ def _lengths(name: str, shape: Shape, s: Any, axes: Shape) -> Shape:
 
 
 def _along_one_axis(several: Callable[..., Array]) -> Callable[..., Array]:
-    def transform(a: Any, n: Any = None, axis: int = -1, norm: Any = None, out: Any = None) -> Array:
+    def transform(
+        a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Out = None
+    ) -> Array:
         return several(a, [None if n is None else as_integer(n, "n", minimum=1)], [axis], norm, out)
 
     return transform
@@ -113,16 +116,14 @@ rfft, rfftn = _declare("rfft")
 irfft, irfftn = _declare("irfft")
 
 
-def _shifting(direction: int) -> Callable[..., Array]:
-    def shift(x: Any, axes: Any = None) -> Array:
+def _shift_rule(direction: int) -> Callable[..., Array]:
+    def shift(x: ArrayLike, axes: Axis = None) -> Array:
         x = as_array(x, "x")
-        axes = (
-            tuple(range(x.ndim)) if axes is None else normalize_axis_tuple(axes, x.ndim, allow_duplicate=True)
-        )
+        axes = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim, allow_duplicate=True)
         return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
 
     return shift
 
 
-implements(np.fft.fftshift)(_shifting(1))
-implements(np.fft.ifftshift)(_shifting(-1))
+implements(np.fft.fftshift)(_shift_rule(1))
+implements(np.fft.ifftshift)(_shift_rule(-1))

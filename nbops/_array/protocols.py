@@ -1,9 +1,10 @@
 """What a call of a NumPy function or ufunc does when an argument is traced."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._core import (
     ARRAY_TYPES,
@@ -19,6 +20,12 @@ from nbops._core import (
     untraced,
 )
 
+# The types of the options that many of NumPy's functions take.
+DType: TypeAlias = DTypeLike | None
+Out: TypeAlias = Array | None
+Order = Literal["K", "A", "C", "F"]
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
 _REDUCTIONS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
     (np.add, "reduce"): np.sum,
     (np.multiply, "reduce"): np.prod,
@@ -29,7 +36,7 @@ _REDUCTIONS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
 }
 
 
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     rule = NUMPY_RULES.get(function)
     if rule is None:
         raise _no_adjoint(f"{function.__module__}.{function.__name__}")
@@ -56,11 +63,11 @@ def _with_options(
     ufunc: np.ufunc,
     rule: Callable[..., Any],
     operands: list[Array],
-    out: tuple[Any, ...] | None = None,
-    where: Any = True,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-    order: Any = "K",
+    out: tuple[Out, ...] | None = None,
+    where: ArrayLike = True,
+    dtype: DType = None,
+    casting: Casting = "same_kind",
+    order: Order = "K",
     subok: bool = True,
     **others: Any,
 ) -> Any:
@@ -90,7 +97,7 @@ def _with_options(
     return tuple(delivered) if ufunc.nout > 1 else delivered[0]
 
 
-def deliver(result: Array, out: Any) -> Array:
+def deliver(result: Array, out: Out) -> Array:
     """`result`, written into a function's `out` argument if there is one."""
     if out is None:
         return result
@@ -105,7 +112,7 @@ def deliver(result: Array, out: Any) -> Array:
     return out
 
 
-def _check_cast(source: Any, target: Any, casting: Any) -> None:
+def _check_cast(source: DTypeLike, target: DTypeLike, casting: Casting) -> None:
     if not np.can_cast(source, target, casting):
         raise TypeError(f"cannot cast {np.dtype(source)} to {np.dtype(target)} under the rule {casting!r}")
 
@@ -117,15 +124,20 @@ def _no_adjoint(name: str) -> GradientLostError:
     )
 
 
-def _on_plain_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    def plain(x: Any) -> Any:
-        if type(x) in (list, tuple):
-            return type(x)(map(plain, x))
-        return untraced(x) if type(x) in ARRAY_TYPES else x
+def converted(x: Any, convert: Callable[[Any], Any]) -> Any:
+    """`convert(x)`, or for nested lists and tuples the same of each element."""
+    return type(x)([converted(item, convert) for item in x]) if type(x) in (list, tuple) else convert(x)
 
-    def rule(*args: Any, **kwargs: Any) -> Any:
-        out = kwargs.pop("out", None)
-        return deliver(function(*plain(args), **{name: plain(x) for name, x in kwargs.items()}), out)
+
+def call_converted(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], convert: Callable[[Any], Any]
+) -> Any:
+    return function(*converted(args, convert), **{name: converted(x, convert) for name, x in kwargs.items()})
+
+
+def _on_plain_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(*args: Any, out: Out = None, **kwargs: Any) -> Any:
+        return deliver(call_converted(function, args, kwargs, untraced), out)
 
     return rule
 

@@ -9,12 +9,13 @@ from nbops._core import ARRAY_TYPES
 
 #: NumPy's own mark of a keyword that was not given; wrappers of its functions pass it on.
 UNSET: Any = inspect.signature(np.sum).parameters["keepdims"].default
+#: By its size in bytes, the unsigned integer as which an element of any dtype can be copied.
 WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 #: The time that one core takes to write a byte of a new array.
 NS_PER_BYTE = 0.04
 
 
-def is_foreign(x: Any, *others: Any) -> bool:
+def is_foreign(x: object, *others: object) -> bool:
     """Whether `x` gives NumPy's functions a meaning of its own, as a masked array or a matrix does.
 
     Not if one of the `others` is traced, since NumPy would hand the call straight back.

@@ -1,19 +1,11 @@
 """The Op record and its signature, the conversion of inputs, and dispatch on their types."""
 
-from nbops._core.axes import (
-    Axes,
-    Shape,
-    as_axes,
-    as_axis,
-    fold_axes,
-    reduced_shape,
-    reduction_axes,
-    with_axes,
-)
+# ruff: noqa: F401
+from nbops._core.axes import Axes, Axis, as_axes, as_axis, fold_axes, reduced_shape, reduction_axes, with_axes
 from nbops._core.batch import IN_ORDER, batch_shape, members
 from nbops._core.bridge import Call, Deferrable, is_on_gpu, portable, takes
 from nbops._core.deferred import Portable
-from nbops._core.devices import handed_back, lies_on_gpu, moved, on_device_of, on_host, place_of
+from nbops._core.devices import device_of, handed_back, lies_on_gpu, on_device_of, on_host, to_device
 from nbops._core.dispatch import (
     ARRAY_TYPES,
     CONTAINERS,
@@ -24,6 +16,7 @@ from nbops._core.dispatch import (
     Container,
     GradientLostError,
     Numeric,
+    Shape,
     implements,
     is_device_array,
     is_symbol,
@@ -48,70 +41,3 @@ from nbops._core.inputs import (
 from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, on_first_use, untraced
 from nbops._core.scale import has_zero, quotient, scale
 from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
-
-__all__ = [
-    "ARRAY_TYPES",
-    "CONTAINERS",
-    "ELEMENTWISE",
-    "IN_ORDER",
-    "NUMPY_RULES",
-    "OPAQUE",
-    "OPS",
-    "PYTHON_SCALARS",
-    "SCIPY_RULES",
-    "Array",
-    "ArrayType",
-    "Axes",
-    "Call",
-    "Container",
-    "Deferrable",
-    "GradientLostError",
-    "Gradients",
-    "Numeric",
-    "Op",
-    "Portable",
-    "Shape",
-    "Signature",
-    "Spec",
-    "Wanted",
-    "as_array",
-    "as_axes",
-    "as_axis",
-    "as_exact_array",
-    "as_integer",
-    "as_operand",
-    "as_shape",
-    "batch_shape",
-    "broadcast_shape",
-    "dtype_of",
-    "fold_axes",
-    "handed_back",
-    "has_zero",
-    "implements",
-    "is_device_array",
-    "is_on_gpu",
-    "is_readable",
-    "is_symbol",
-    "is_wrapper",
-    "kernel_input",
-    "lies_on_gpu",
-    "members",
-    "moved",
-    "native",
-    "no_further_derivative",
-    "on_device_of",
-    "on_first_use",
-    "on_host",
-    "place_of",
-    "portable",
-    "quotient",
-    "real_result_type",
-    "reduced_shape",
-    "reduction_axes",
-    "scale",
-    "shape_of",
-    "takes",
-    "unrepeated",
-    "untraced",
-    "with_axes",
-]

@@ -1,6 +1,7 @@
 """NumPy's `axis` arguments, and the shapes that reducing over them leaves."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from nbops._core.dispatch import Array, Shape, is_symbol
 from nbops._core.inputs import as_integer
 
+#: NumPy's `axis` argument, as a user gives it.
+Axis = int | Sequence[int] | None
+#: Distinct axes, counted from the front.
 Axes = tuple[int, ...]
 
 

@@ -1,4 +1,4 @@
-"""The border at which a call on another library's arrays goes to that library's bridge.
+"""How a call on another library's arrays, which are called foreign, gets to that library's bridge.
 
 A bridge takes a whole public call, not an op at a time. Checks and choices that depend on values then run
 where the values are, also under `jit`, `torch.compile` and Dask's scheduler. A bridge is a module with
@@ -12,19 +12,17 @@ where the values are, also under `jit`, `torch.compile` and Dask's scheduler. A 
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from nbops._core.classes import StandIn, is_pandas, redefines_arithmetic, require_positional
-from nbops._core.dispatch import ARRAY_TYPES, GradientLostError, is_wrapper
+from nbops._core.dispatch import ARRAY_TYPES, Function, GradientLostError, is_wrapper
 from nbops._core.op import Op
 from nbops._core.signature import ELEMENTWISE, Signature
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-#: Every function and class that can cross, by the `_portable_name` that a compiled graph knows it by.
+#: Every function and class that takes foreign arrays, by the `_portable_name` that a compiled graph uses.
 PORTABLE: dict[str, Callable[..., Any]] = {}
 #: Called with each portable function that is defined from now on. Numba must know a name before it meets it.
 LISTENERS: list[Callable[[Callable[..., Any]], None]] = []
@@ -43,7 +41,7 @@ _BRIDGES = {
     "gpu": "nbops._gpu",
     "labelled": "nbops.autodiff.labelled",
 }
-# A longer sequence is data, whose elements are not worth a look each: its ends stand for it.
+# A longer sequence is data, and too slow to search: only its first and last elements are looked at.
 _LONGEST_SEARCHED = 8
 
 
@@ -66,7 +64,7 @@ class Call(NamedTuple):
 
     def leaves(self) -> list[Any]:
         """The arguments, with short sequences and recipes opened."""
-        return list(_inside((*self.args, *self.kwargs.values()), whole=True))
+        return list(_leaves((*self.args, *self.kwargs.values()), whole=True))
 
 
 class Deferrable:
@@ -80,19 +78,19 @@ def is_deferred(x: Any) -> bool:
     return isinstance(x, Deferrable) and x._recipe is not None
 
 
-def _inside(items: Any, whole: bool = False) -> Iterator[Any]:
+def _leaves(items: Sequence[Any], whole: bool = False) -> Iterator[Any]:
     for x in items if whole or len(items) <= _LONGEST_SEARCHED else (items[0], items[-1]):
         if isinstance(x, (tuple, list)):
-            yield from _inside(x)
+            yield from _leaves(x)
         elif is_deferred(x):
             yield from x._recipe.leaves()
         else:
             yield x
 
 
-def holds_foreign(x: Any) -> bool:
+def holds_foreign(x: object) -> bool:
     """Whether `x` is a tuple or a list with foreign arrays in it."""
-    return isinstance(x, (tuple, list)) and any(library_of(leaf) for leaf in _inside(x))
+    return isinstance(x, (tuple, list)) and any(library_of(leaf) for leaf in _leaves(x))
 
 
 def is_on_gpu(x: Any) -> bool:
@@ -106,7 +104,7 @@ def is_on_gpu(x: Any) -> bool:
     return hasattr(x, "__cuda_array_interface__")
 
 
-def _is_instance(x: Any, module: str, name: str) -> bool:
+def _is_instance(x: object, module: str, name: str) -> bool:
     """`isinstance` that imports nothing: no object has a class from a module that is not loaded."""
     return module in sys.modules and isinstance(x, getattr(sys.modules[module], name, ()))
 
@@ -114,7 +112,7 @@ def _is_instance(x: Any, module: str, name: str) -> bool:
 def is_compiling() -> bool:
     """Whether torch.compile would trace what the caller calls, and replace its NumPy by torch's imitation.
 
-    It does so also below a frame that it has given up on, which only its hook tells.
+    It does so also below a frame that it has given up on, which only its frame hook shows.
     """
     if "torch._dynamo" not in sys.modules:
         return False
@@ -127,7 +125,7 @@ def is_compiling() -> bool:
         return False
 
 
-def library_of(x: Any) -> str | None:
+def library_of(x: object) -> str | None:
     """The name of the bridge that `x` needs: "torch", "jax", "dask", "gpu", or None."""
     if type(x) in _NATIVE:
         return None
@@ -137,7 +135,7 @@ def library_of(x: Any) -> str | None:
     return "gpu" if type(x) not in ARRAY_TYPES and is_on_gpu(x) else None
 
 
-def has_own_meaning(x: Any) -> bool:
+def has_own_meaning(x: object) -> bool:
     """Whether `x` is of an array class that redefines arithmetic, and that no library's bridge takes."""
     kind: type = type(x)
     return redefines_arithmetic(kind) and library_of(x) is None
@@ -200,8 +198,8 @@ def is_recorded(x: Any) -> bool:
     return x.requires_grad or sys.modules["torch"].autograd.forward_ad.unpack_dual(x).tangent is not None
 
 
-def all_native(args: Any, kwargs: dict[str, Any] | None = None) -> bool:
-    """A quick test that most calls pass."""
+def all_native(args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> bool:
+    """Whether a call surely needs no bridge. This is the quick test that most calls pass."""
     for x in (*args, *kwargs.values()) if kwargs else args:
         kind = type(x)
         if kind in _NATIVE:

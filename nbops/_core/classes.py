@@ -17,14 +17,14 @@ _HARMLESS = frozenset(
 
 
 class StandIn:
-    """A traced `array` that would be an object like `like` if no gradient were being taken."""
+    """A traced `array` in place of an object, such as a Series, that has the class and labels of `like`."""
 
     __slots__ = ()
     array: Array
     like: Any
 
 
-def is_pandas(x: Any) -> bool:
+def is_pandas(x: object) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(x, (pandas.Series, pandas.DataFrame, pandas.Index))
 

@@ -15,8 +15,8 @@ _DERIVING = ("T", "H", "broadcast_to")
 
 
 class Portable(Deferrable):
-    """Given foreign arrays, a constructor only keeps its call. Each method call rebuilds the object
-    from NumPy arrays inside the bridge, so a subclass is written for plain arrays alone."""
+    """Given foreign arrays, a constructor only keeps its call, and the instance is *deferred*. Each method
+    call rebuilds it from NumPy arrays inside the bridge, so a subclass is written for plain arrays alone."""
 
     _portable_name: ClassVar[str]
 
@@ -50,7 +50,7 @@ def member_of(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return member(*args, **kwargs) if callable(member) and name not in DESCRIBING else member
 
 
-def _bridged_member(name: str, member: Any) -> Any:
+def _bridged_member(name: str, member: object) -> object:
     if isinstance(member, property):
         return _attribute(name, member)
     if isinstance(member, classmethod):
@@ -59,6 +59,7 @@ def _bridged_member(name: str, member: Any) -> Any:
 
 
 def _send(call: Call, bridge: Any) -> Any:
+    """Hand a call of `member_of` to the bridge, or defer it too if it makes an instance."""
     owner, name = call.args[:2]
     if isinstance(owner, type):
         return _deferred(object.__new__(owner), call, bridge)
@@ -120,6 +121,8 @@ def _attribute(name: str, member: property) -> property:
 
 
 def _unless_deferred(instead: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A decorator for a method that a deferred instance replaces by `instead`."""
+
     def wrap(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return functools.wraps(method)(lambda self: (method if self._recipe is None else instead)(self))
 

@@ -11,12 +11,12 @@ from nbops._core.op import untraced
 _HOST = np.empty(0)
 
 
-def lies_on_gpu(x: Any) -> bool:
+def lies_on_gpu(x: object) -> bool:
     """Whether `x` is a device array, or a traced one."""
     return type(x) in ARRAY_TYPES and is_device_array(untraced(x))
 
 
-def on_device_of(x: Array, *others: Any) -> Array:
+def on_device_of(x: Array, *others: object) -> Array:
     """`x`, copied to the GPU if one of the `others` lies there: for indexing it by them, or writing to it."""
     for other in others:
         if lies_on_gpu(other):
@@ -29,16 +29,16 @@ def on_host(x: Array) -> Array:
     return load_bridge("gpu").to_host(x) if lies_on_gpu(x) else x
 
 
-def place_of(x: Array) -> Array:
-    """An empty array that lies where `x` does, and keeps none of it alive."""
+def device_of(x: Array) -> Array:
+    """The device of `x`, in the form of an empty array on it, which keeps none of `x` alive."""
     return np.empty_like(untraced(x), shape=0) if lies_on_gpu(x) else _HOST
 
 
-def moved(x: Array, place: Array) -> Array:
-    """`x`, where `place_of` says."""
-    return on_host(x) if place is _HOST else on_device_of(x, place)
+def to_device(x: Array, device: Array) -> Array:
+    """`x`, on a device that `device_of` gave."""
+    return on_host(x) if device is _HOST else on_device_of(x, device)
 
 
 def handed_back(x: Any) -> Any:
-    """A device array as the caller's library has them; anything else as it is."""
+    """A device array as an array of the caller's own library; anything else as it is."""
     return load_bridge("gpu").hand_back(x) if is_device_array(x) else x

@@ -1,6 +1,6 @@
 """The tables through which higher layers plug their array types and NumPy's names into the ops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
@@ -18,23 +18,24 @@ class GradientLostError(TypeError):
 
 
 class ArrayType(NamedTuple):
-    """`apply(op, inputs, params)` runs an op. Of several types in one call, the outermost is asked."""
+    """`apply(op, inputs, params)` runs an op. Of the types in a call, that of greatest `nesting` is asked."""
 
-    apply: Callable[..., Any]
+    apply: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
     nesting: int
 
 
-#: The nesting of a GPU's arrays, of those in a dry run, and of those in `@njit`. Wrappers have a greater one.
-DEVICE, BLANK, SYMBOL = 0, -1, -2
+#: The nesting of a GPU's arrays, of a dry run's placeholders, and of `@njit`'s symbols. Traced and ragged
+#: arrays wrap other arrays, and have a greater one.
+DEVICE, PLACEHOLDER, SYMBOL = 0, -1, -2
 
 
 class Container(NamedTuple):
-    """`split(x)` gives the children of `x`; `join(x, children)` gives its like with other children.
+    """`split(x)` gives the children of `x`; `join(x, children)` gives a copy of `x` with other children.
 
     `check_like(x, other, name)` raises unless the children of `other` mean what those of `x` do.
     """
 
-    split: Callable[[Any], Any]
+    split: Callable[[Any], Iterable[Any]]
     join: Callable[[Any, list[Any]], Any]
     check_like: Callable[[Any, Any, str], None]
 
@@ -43,27 +44,27 @@ ARRAY_TYPES: dict[type, ArrayType] = {}
 #: What `grad` looks inside for arrays, beside tuples, lists and dicts.
 CONTAINERS: dict[type, Container] = {}
 #: For a NumPy function or ufunc, its differentiable equal.
-NUMPY_RULES: dict[Any, Callable[..., Any]] = {}
+NUMPY_RULES: dict[object, Callable[..., Any]] = {}
 #: The same for ufuncs of `scipy.special`, by name, since importing it costs 0.2 s.
 SCIPY_RULES: dict[str, Callable[..., Any]] = {}
 
 
-def is_device_array(x: Any) -> bool:
-    """Whether `x` is an adopted GPU array: plain data like an ndarray, though ops dispatch on it."""
+def is_device_array(x: object) -> bool:
+    """Whether `x` is a `DeviceArray`: plain data like an ndarray, though ops dispatch on it."""
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == DEVICE
 
 
-def is_symbol(x: Any) -> bool:
+def is_symbol(x: object) -> bool:
     """Whether `x` stands for an argument in `@njit`, whose values and lengths are known only at run time."""
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == SYMBOL
 
 
-def is_wrapper(x: Any) -> bool:
+def is_wrapper(x: object) -> bool:
     """Whether `x` is traced or ragged."""
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting > DEVICE
 
 
-def implements(*numpy_functions: Any) -> Callable[[Function], Function]:
+def implements(*numpy_functions: Callable[..., object]) -> Callable[[Function], Function]:
     """Declare what these NumPy functions do when an argument is traced."""
 
     def register(rule: Function) -> Function:

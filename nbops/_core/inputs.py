@@ -1,4 +1,4 @@
-"""From what users hold to what ops and kernels take."""
+"""The conversion of users' arguments to what ops and kernels take."""
 
 import functools
 import operator
@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 
 from nbops._core.bridge import is_on_gpu, load_bridge
 from nbops._core.classes import StandIn
-from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError, is_symbol
+from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError, Numeric, Shape, is_symbol
+from nbops._core.op import Spec
 
 PYTHON_SCALARS = (float, int, complex, bool)
 _FLOAT64 = np.dtype(np.float64)
@@ -70,7 +71,7 @@ def as_exact_array(x: Any, name: str) -> Array:
     return exact
 
 
-def _holds_masked_array(x: Any, ndim: int) -> bool:
+def _holds_masked_array(x: object, ndim: int) -> bool:
     if isinstance(x, list | tuple):
         return ndim > 1 and any(_holds_masked_array(row, ndim - 1) for row in x)
     return isinstance(x, np.ma.MaskedArray)
@@ -93,7 +94,7 @@ def as_integer(x: Any, name: str, minimum: int | None = None) -> int:
     return value
 
 
-def as_shape(shape: Any, name: str, minimum: int = 0) -> tuple[int, ...]:
+def as_shape(shape: Any, name: str, minimum: int = 0) -> Shape:
     """A shape given as one length, or as a sequence of them."""
     lengths = shape if np.iterable(shape) else [shape]
     return tuple(as_integer(n, f"each length in {name}", minimum) for n in lengths)
@@ -109,11 +110,11 @@ def dtype_of(x: Array) -> Any:
     return x if type(x) in PYTHON_SCALARS else x.dtype
 
 
-def shape_of(x: Array) -> tuple[int, ...]:
+def shape_of(x: Numeric | Spec) -> Shape:
     return getattr(x, "shape", ())
 
 
-def broadcast_shape(function: str, operands: Sequence[Array]) -> tuple[int, ...]:
+def broadcast_shape(function: str, operands: Sequence[Numeric | Spec]) -> Shape:
     shapes = {getattr(x, "shape", ()) for x in operands}
     shapes.discard(())
     if len(shapes) < 2:
@@ -133,7 +134,7 @@ def real_result_type(function: str, *operands: Array) -> np.dtype:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _real_promotion(function: str, *types: Any) -> np.dtype:
-    """For dtypes, and the types of Python scalars, whose values have no say."""
+    """For dtypes, and the types of Python scalars, whose values do not affect promotion."""
     kinds = [kind() if isinstance(kind, type) else kind for kind in types]
     for kind in kinds:
         if type(kind) is complex or (isinstance(kind, np.dtype) and kind.char not in "dfelqLQiIhHbB?"):
@@ -143,7 +144,7 @@ def _real_promotion(function: str, *types: Any) -> np.dtype:
 
 
 def is_readable(x: np.ndarray) -> bool:
-    """Whether a kernel can read `x` where it lies: whether `kernel_input` makes no copy."""
+    """Whether a kernel can read `x` in place, so that `kernel_input` makes no copy."""
     return x.flags.c_contiguous and x.flags.aligned and x.dtype.isnative
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nbops._backend import Formula
-from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType
+from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType, Shape
 from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
 
 #: For each input of an op, whether its gradient is needed.
@@ -27,7 +27,7 @@ Example = tuple[tuple[Any, ...], dict[str, Any]]
 class Spec(NamedTuple):
     """All of an array but its elements."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: np.dtype
 
     @property

@@ -1,4 +1,4 @@
-"""Refuses a draw that torch or JAX would repeat where fresh ones are due.
+"""Refuses a draw that torch or JAX would repeat where the user expects independent ones.
 
 Compiled and mapped functions run their Python once, so what NumPy draws in them becomes a constant. Such a
 call may have no foreign array in it, and so reach no bridge: each library is asked by an op with no data.
@@ -17,7 +17,7 @@ KEY_IS_SHARED = (
 
 
 def check_generator() -> None:
-    """Raises unless a Generator that is used now is used once for each result."""
+    """Raises unless a Generator that is used now gives each run and each mapped member its own draw."""
     if _has("torch.func", "debug_unwrap") and torch_draws_differ():
         raise TypeError(
             'vmap has randomness="different", but this call has no tensor, and would give every member '
@@ -31,7 +31,7 @@ def check_shared_key(key: Any = None) -> None:
     """Raises if a `vmap` asks for different draws and does not map the key. Pass a key that is a tensor."""
     if may_be_in_vmap() and not sys.modules["torch"].compiler.is_compiling():
         mapped = 0 if key is None else _mapped_axes(key)
-        # A key is not random, so it needs no leave from randomness="error".
+        # A key is not random, so it is allowed under randomness="error", where the probe raises.
         with contextlib.suppress(RuntimeError):
             probe = _torch_probe() if key is None else _torch_probe() + key.new_zeros((), device="cpu")
             if _mapped_axes(probe) > mapped:
@@ -100,7 +100,7 @@ def _jax_probe() -> Any:
     from jax.extend.core import Primitive
     from jax.interpreters import batching
 
-    def refuse(*_: Any) -> NoReturn:
+    def refuse(*_: object) -> NoReturn:
         raise TypeError(
             "a NumPy Generator cannot be used under JAX's jit, vmap, scan or shard_map: they would repeat "
             "one draw. Pass a jax.random.key to the function and on to `sample`, or draw outside it"

@@ -6,6 +6,7 @@ reported to the running backward pass, and `autodiff.poles` tells which it was.
 
 import math
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from nbops._core.signature import ELEMENTWISE
 # Below this size, the cheapest call beats the fastest loop.
 _SMALL = 1024
 
-#: The backward pass's list of masks, each of the places where a zero cotangent met an inf or a NaN.
+#: A clash is a zero cotangent times an inf or a NaN. The backward pass collects their masks in this list.
 CLASHES: ContextVar[list[Array] | None] = ContextVar("clashes", default=None)
 
 
@@ -35,31 +36,33 @@ def has_nan(x: Array) -> bool:
     return bool(np.isnan(np.minimum.reduce(unrepeated(x), None)))
 
 
-def _with_winning_zeros(product: Array, g: Array, partial: Array = None, either: bool = False) -> Array:
+def _with_winning_zeros(product: Array, g: Array, partial: Array | None = None) -> Array:
+    """The product, with 0 where `g` is 0, and also where `partial` is if that is given."""
     clash = (g == 0) & np.isnan(product)
     if (clashes := CLASHES.get()) is not None:
         clashes.append(clash)
-    return np.where(clash | (partial == 0) if either else clash, 0, product)
+    return np.where(clash if partial is None else clash | (partial == 0), 0, product)
 
 
 def _scale(g: Array, partial: Array, either: bool = False) -> Array:
     if type(g) is np.ndarray and g.size > _SMALL and not any(g.strides) and 0 < abs(g.flat[0]) < math.inf:
-        # The cotangent of a sum. What stands for the product is read-only, since it is the tape's.
+        # The cotangent of a sum. If it is 1, a view of the partial will do: read-only, as it is the tape's.
         is_alike = type(partial) is np.ndarray and partial.shape == g.shape and partial.dtype == g.dtype
         return np.broadcast_to(partial, g.shape) if is_alike and g.flat[0] == 1 else g * partial
     product = g * partial
     if (type(partial) is float and 0 < abs(partial) < math.inf) or not has_nan(product):
         return product
-    return _with_winning_zeros(product, g, partial, either)
+    return _with_winning_zeros(product, g, partial if either else None)
 
 
 def _scale_on_gpu(g: Array, partial: Array, either: bool = False) -> Array:
     """Asking whether there is a NaN would make the host wait."""
-    return g * partial if is_ordinary(partial) else _with_winning_zeros(g * partial, g, partial, either)
+    product = g * partial
+    return product if is_ordinary(partial) else _with_winning_zeros(product, g, partial if either else None)
 
 
-def is_ordinary(factor: Array) -> bool:
-    """Whether this is a Python number that no zero and no infinity can clash with."""
+def is_ordinary(factor: Any) -> bool:
+    """Whether this is a finite, nonzero Python number, with which a product is never 0 · inf."""
     return type(factor) in (float, int) and 0 < abs(factor) < math.inf
 
 
@@ -78,8 +81,11 @@ def _scale_adjoint(
 def _at_clashes(
     h: Array, product: Array, g: Array, factor: Array, vanishing: float | None
 ) -> tuple[Array, Array]:
-    """Where a zero cotangent won, the result is flat. Where the slope is 0 and did not win, as it is for a
-    factor whose size is `vanishing`, the result is NaN and has no derivative either."""
+    """`h` and `factor`, corrected where the plain `product` is NaN.
+
+    If `g` is 0 there, the result was the constant 0, so `h` becomes 0. If |factor| is `vanishing`, a zero
+    slope met an infinite `g`: the result was NaN, and `factor` becomes NaN so that its derivative is too.
+    """
     if not (is_device_array(product) or has_nan(product)):
         return h, factor
     clash = np.isnan(product)

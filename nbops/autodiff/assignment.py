@@ -5,28 +5,22 @@ from typing import Any
 import numpy as np
 
 from nbops._array.indexing.subscript import as_index, with_items
-from nbops._core import Array, as_operand
+from nbops._core import as_operand
 from nbops.autodiff.box import is_buffer, raw, snapshot
 
 
-def assign(target: Any, index: Any, value: Any) -> None:
+def assign(target: Any, index: object, value: object) -> None:
     """`target[index] = value`."""
     if not is_buffer(raw(target)):
         raise TypeError("a traced scalar does not support item assignment")
     index, value = as_index(index), as_operand(value, "the assigned value")
     if target.source is None:
-        replace(target, with_items(target, value, index=index))
+        target.overwrite(with_items(target, value, index=index))
         return
     root, where = target.source[0], _positions_in_root(target)[index]
     flat = with_items(snapshot(root).reshape(-1), value, index=(where,))
     # Whether a later reshape is a view depends on the layout, so that has to stay.
-    replace(root, with_items(root, flat.reshape(root.shape), index=(...,)))
-
-
-def replace(root: Any, content: Array) -> None:
-    """Give a box that is no view new content."""
-    root.take_over(content)
-    root.outdate_views()
+    root.overwrite(with_items(root, flat.reshape(root.shape), index=(...,)))
 
 
 def _positions_in_root(view: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +13,17 @@ from nbops._array.raw import WORDS
 from nbops._core import (
     Array,
     GradientLostError,
+    Numeric,
     Op,
     Spec,
     Wanted,
+    device_of,
     is_device_array,
     lies_on_gpu,
     on_host,
-    place_of,
     unrepeated,
 )
-from nbops.autodiff.tape import Key, Tape, new_key
+from nbops.autodiff.tape import Adjoint, Key, Tape, new_key
 
 # Keeping an array of up to this many elements costs about as much memory as the step itself.
 LARGE = 128
@@ -33,7 +34,7 @@ _NO_PARAMS: dict[str, Any] = {}
 
 
 class Box:
-    """A value with its place on a tape. The value is an array, or a box on an outer tape.
+    """A value with its key on a tape. The value is an array, or a box on an outer tape.
 
     Values never change: a write gives the box a new value and key. A box that NumPy would have made
     a view has a `source`, and its root lists it in `views`. A write makes those stale, which shows as
@@ -45,17 +46,19 @@ class Box:
     def __init__(self, value: Array, tape: Tape, key: Key) -> None:
         self.value, self.tape = value, tape
         self.key: Any = key
-        # A light value is small and holds no other array alive, so a step saves it without a thought.
+        # A light value is small and holds no other array alive, so a step saves it with no further check.
         self.light = type(value) is not type(self) and value.size <= LARGE and value.base is None
         self.square: Callable[[], Array] | None = None  # see SQUARES
         self.source: tuple[Self, Self, Op, dict[str, Any]] | None = None  # root, parent, op, params
         self.views: list[weakref.ref[Self]] | None = None
 
-    def take_over(self, other: "Box") -> None:
+    def _copy_from(self, other: "Box") -> None:
         self.value, self.tape, self.key, self.light = other.value, other.tape, other.key, other.light
         self.square = None
 
-    def outdate_views(self) -> None:
+    def overwrite(self, content: "Box") -> None:
+        """Give a box that is not a view new content, which makes its views stale."""
+        self._copy_from(content)
         for reference in self.views or ():
             if (view := reference()) is not None:
                 # The old value would keep a copy of the root alive.
@@ -71,7 +74,7 @@ class Box:
             stale.append(stale[-1].source[1])
         for view in reversed(stale[:-1]):
             root, parent, op, params = view.source
-            view.take_over(op(snapshot(parent), **params))
+            view._copy_from(op(snapshot(parent), **params))
             _list_view(view, root)
 
 
@@ -113,7 +116,7 @@ def escaped() -> GradientLostError:
     )
 
 
-def innermost(inputs: Any) -> Box | None:
+def innermost(inputs: Iterable[object]) -> Box | None:
     """A box on the innermost of the inputs' tapes."""
     found = None
     for x in inputs:
@@ -127,7 +130,7 @@ def innermost(inputs: Any) -> Box | None:
     return found
 
 
-def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
+def record(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     """Run `op` on the values in the innermost boxes, and note the step on their tape."""
     first: Any = innermost(inputs)
     box, tape = type(first), first.tape
@@ -151,10 +154,11 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
         wanted.append(ours)
     if params:
         params = {name: _constant(value, tape) for name, value in params.items()}
-    out, adjoint = op(*values, **params), op.adjoint
+    out = op(*values, **params)
+    adjoint: Adjoint = op.adjoint
     out_key: Any = tuple(new_key() for _ in out) if type(out) is tuple else new_key()
     if type(out) is not np.ndarray and is_device_array(raw(part := out[0] if type(out) is tuple else out)):
-        adjoint, tape.places[out_key] = _across_devices(adjoint, values), place_of(part)
+        adjoint, tape.devices[out_key] = _across_devices(adjoint, values), device_of(part)
 
     if type(out) is tuple:
         kept = tuple(_to_save(y, reads_output) for y in out)
@@ -175,12 +179,12 @@ def record(op: Op, inputs: Any, params: dict[str, Any]) -> Any:
     return result
 
 
-def _across_devices(adjoint: Callable[..., Any], values: list[Any]) -> Callable[..., Any]:
+def _across_devices(adjoint: Adjoint, values: Sequence[Numeric]) -> Adjoint:
     """For an op that ran on a GPU: the gradient of an input on the host is summed there, then fetched."""
     on_gpu = [is_device_array(raw(x)) for x in values]
 
-    def fetching(g: Any, out: Any, wanted: Wanted, *inputs: Any, **params: Any) -> Any:
-        gradients = adjoint(g, out, wanted, *inputs, **params)
+    def fetching(g: Any, out: Any, wanted: Wanted, *inputs: Any, **params: Any) -> Sequence[Array | None]:
+        gradients: Sequence[Any] = adjoint(g, out, wanted, *inputs, **params)
         return [
             on_host(fit_cotangent(gradient, x)) if want and not stays and lies_on_gpu(gradient) else gradient
             for gradient, x, want, stays in zip(gradients, inputs, wanted, on_gpu)
@@ -194,7 +198,9 @@ def is_buffer(x: Any) -> bool:
     return type(x) is np.ndarray or (is_device_array(x) and x.ndim > 0)
 
 
-def record_light(op: Any, first: Box, keys: Any, wanted: Wanted, values: Any) -> Box:
+def record_light(
+    op: Op, first: Box, keys: Sequence[Key | None], wanted: Wanted, values: Sequence[Numeric]
+) -> Box:
     """`record` for a ufunc on light boxes of one tape and Python floats, at a third of the cost."""
     if not first.tape.recording:
         raise escaped()
@@ -219,22 +225,23 @@ def _constant(x: Any, tape: Tape) -> Any:
         return tuple([_constant(part, tape) for part in x])
     if type(x) is not np.ndarray or x.size <= LARGE or _is_frozen(x):
         return _to_save(snapshot(x), read=True) if isinstance(x, Box) else snapshot(x)
-    place = (x.ctypes.data, x.shape, x.strides, x.dtype)
-    if place not in tape.constants or not _are_alike(unrepeated(tape.constants[place]), unrepeated(x)):
-        tape.constants[place] = snapshot(x)
-    return tape.constants[place]
+    layout = (x.ctypes.data, x.shape, x.strides, x.dtype)
+    if layout not in tape.constants or not _have_same_bits(unrepeated(tape.constants[layout]), unrepeated(x)):
+        tape.constants[layout] = snapshot(x)
+    return tape.constants[layout]
 
 
-def _are_alike(x: np.ndarray, y: np.ndarray) -> bool:
-    """Floats are compared by their bits, so that a NaN is like itself."""
+def _have_same_bits(x: np.ndarray, y: np.ndarray) -> bool:
+    """Unlike `==`, this takes a NaN to equal itself."""
     if x.dtype.kind == "c":
-        return _are_alike(x.real, y.real) and _are_alike(x.imag, y.imag)
+        return _have_same_bits(x.real, y.real) and _have_same_bits(x.imag, y.imag)
     if x.dtype.char in "efd":
         x, y = x.view(WORDS[x.itemsize]), y.view(WORDS[x.itemsize])
     return np.array_equal(x, y)
 
 
 def _to_save(x: Any, read: bool) -> Any:
+    """What a step keeps of `x`: only its `Spec`, unless the adjoint will `read` it."""
     if not read:
         return Spec(x.shape, x.dtype) if hasattr(x, "dtype") else x
     if isinstance(x, Box):

@@ -1,4 +1,4 @@
-"""Where pandas and `numpy.matrix` part from ndarray, said in ndarray's terms."""
+"""What pandas and `numpy.matrix` do differently from ndarray, written as operations on ndarrays."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from nbops._core.classes import is_pandas, labels_of, original, require_same_lab
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN_ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide, np.power, np.exp, np.log, np.log1p, np.sqrt)
 # The reductions in which pandas skips NaN, with a value that can take the place of one.
-_SKIPPING: dict[Any, float] = {
+_SKIPPING: dict[object, float] = {
     **dict.fromkeys((np.sum, np.cumsum, np.mean, np.var, np.std), 0),
     **dict.fromkeys((np.prod, np.cumprod), 1),
     **dict.fromkeys((np.min, np.amin), np.inf),
@@ -37,7 +37,7 @@ def gathered(x: Array, positions: Any) -> Array:
     return np.append(x, x.dtype.type(0) * np.nan)[np.where(missing, -1, positions).astype(np.intp)]
 
 
-def is_position(key: Any, like: Any) -> bool:
+def is_position(key: object, like: Any) -> bool:
     """Whether a key that pandas refuses can only be NumPy's index, and is no label that `like` lacks."""
     labels = (labels_of(like) or [like])[-1]
     parts = key if type(key) is tuple else (key,)
@@ -92,16 +92,15 @@ def common_series(function: Any, operands: Sequence[Any]) -> Any:
         if not (is_column and x.index.is_(first.index) and isinstance(x.name, str | None)):
             return None
     # pandas keeps a name only if the operands share it.
-    return type(first)(
-        first.to_numpy(), first.index, name=first.name if first.name == columns[-1].name else None, copy=False
-    )
+    name = first.name if first.name == columns[-1].name else None
+    return type(first)(first.to_numpy(), first.index, name=name, copy=False)
 
 
-def require_same_inner_labels(left: Any, right: Any) -> None:
+def require_same_inner_labels(left: object, right: object) -> None:
     require_same_labels("under a gradient, a matrix product", [*labels_of(left)[-1:], *labels_of(right)[:1]])
 
 
-def matrix_product(left: Any, right: Any) -> Array:
+def matrix_product(left: object, right: object) -> Array:
     """`left * right`, where either is a matrix."""
     x, y = as_operand(left, "an operand"), as_operand(right, "an operand")
     return np.dot(x, np.atleast_2d(y) if shape_of(y) else y)
@@ -111,7 +110,7 @@ def has_matrix(operands: Sequence[Any]) -> bool:
     return any(isinstance(original(x), np.matrix) for x in operands)
 
 
-def skips_nan(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+def skips_nan(function: object, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     """Whether this call is one for `skipping_nan`."""
     is_understood = function in _SKIPPING and len(args) in (1, 2) and kwargs.keys() <= _SKIPPING_OPTIONS
     return is_understood and is_pandas(original(args[0]))

@@ -85,7 +85,7 @@ class custom_vjp:
                 f"a traced array was passed to {self._name} in one of its nondiff_argnums"
             )
 
-        def is_ours(leaf: Any) -> bool:
+        def is_ours(leaf: object) -> bool:
             return isinstance(leaf, Box) and leaf.tape is tape
 
         pair = forward(*map_leaves(lambda x: handed_back(x.value.copy("K")) if is_ours(x) else x, args))
@@ -94,7 +94,7 @@ class custom_vjp:
         if any(isinstance(leaf, Box) and leaf.tape.level >= tape.level for leaf in leaves(pair)):
             raise GradientLostError(f"{self._name} closes over a traced array; pass it as an argument")
         out, saved = pair[0], map_leaves(snapshot, pair[1])
-        results = [_own(as_array(leaf, "the result")) for leaf in leaves(out)]
+        results = [_copied(as_array(leaf, "the result")) for leaf in leaves(out)]
         keys = [leaf.key if is_ours(leaf) else None for leaf in leaves(variables)]
         inputs = [
             Spec(leaf.shape, leaf.dtype) if is_ours(leaf) else snapshot(leaf) if tape.nested else None
@@ -104,14 +104,15 @@ class custom_vjp:
         # The tape holds the adjoint, which must not hold the tape.
         variables, out, tape.has_custom_rule = skeleton(variables), skeleton(out), True
 
-        def adjoint(gs: tuple[Array | None, ...], ys: Any, wanted: Wanted, *specs: Any) -> Gradients:
+        def adjoint(
+            gs: tuple[Array | None, ...], ys: tuple[Array, ...], wanted: Wanted, *specs: Spec
+        ) -> Gradients:
             filled = [
                 handed_back(np.zeros_like(untraced(y))[()] if g is None else g.copy()) for g, y in zip(gs, ys)
             ]
             name = f"what the backward rule of {self._name} returns"
-            gradients = matching_leaves(
-                variables, backward(*constants, saved, with_leaves(out, filled)), name
-            )
+            returned = backward(*constants, saved, with_leaves(out, filled))
+            gradients = matching_leaves(variables, returned, name)
             return tuple(
                 checked_cotangent(gradient, spec, name) if want and gradient is not None else None
                 for gradient, spec, want in zip(gradients, specs, wanted)
@@ -132,6 +133,6 @@ class custom_vjp:
         return with_leaves(pair[0], map(labelled_like, leaves(pair[0]), boxed))
 
 
-def _own(result: Array) -> Array:
+def _copied(result: Array) -> Array:
     """A result that no buffer of the rule's can change afterwards."""
     return result.copy("K") if result.ndim else result[()]

@@ -1,5 +1,6 @@
 """What the traced array and its labelled form share of Python's operators and conversions."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -7,19 +8,42 @@ import numpy as np
 
 from nbops._core import ARRAY_TYPES, GradientLostError
 
-#: The place of a traced array among the array types.
+#: A binary operator, as a function of the module `operator` or as a method.
+Operator = Callable[[Any, Any], Any]
+#: The `ArrayType.nesting` of a traced array.
 NESTING = 10
-#: The ufunc behind each binary operator, by its name in the module `operator`.
-ARITHMETIC: dict[str, np.ufunc] = {
+_ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
     "truediv": np.divide,
     "floordiv": np.floor_divide,
     "mod": np.remainder,
+    "divmod": np.divmod,
     "pow": np.power,
     "matmul": np.matmul,
 }
+
+
+def define_operators(
+    cls: type,
+    binary: Callable[[Operator, np.ufunc, bool], Operator],
+    in_place: Callable[[Operator, Operator], Operator],
+    comparison: Callable[[Operator], Operator],
+) -> None:
+    """Give a class Python's binary operators, from three functions that make methods.
+
+    For example, `__add__` is `binary(operator.add, np.add, False)`, `__radd__` the same with True,
+    `__iadd__` is `in_place(operator.iadd, __add__)`, and `__lt__` is `comparison(operator.lt)`.
+    """
+    for name, ufunc in _ARITHMETIC.items():
+        python = getattr(operator, name, divmod)
+        setattr(cls, f"__{name}__", forward := binary(python, ufunc, False))
+        setattr(cls, f"__r{name}__", binary(python, ufunc, True))
+        if python is not divmod:
+            setattr(cls, f"__i{name}__", in_place(getattr(operator, f"i{name}"), forward))
+    for name in ("lt", "le", "gt", "ge", "eq", "ne"):
+        setattr(cls, f"__{name}__", comparison(getattr(operator, name)))
 
 
 def defers_to(kind: type) -> bool:
@@ -30,7 +54,7 @@ def defers_to(kind: type) -> bool:
 
 
 def _refusal(conversion: str) -> Callable[..., NoReturn]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
+    def method(*args: object, **kwargs: object) -> NoReturn:
         raise GradientLostError(
             f"{conversion} would lose the gradient of a traced array. Use the functions of nbops.numpy and "
             "nbops.special; write into np.zeros_like(a traced array); convert pandas and xarray data with "

@@ -61,23 +61,25 @@ def _is_at_kink(step: Step) -> bool:
         return bool(_is_zero(step).any())
     if step.op.signature.is_elementwise:
         return bool(np.any(raw(step.inputs[0]) == raw(step.inputs[1])))
-    return any(((share > 0) & (share < 1)).any() for share in _shares(step) if share is not None)
+    return any(((slope > 0) & (slope < 1)).any() for slope in _slopes(step) if slope is not None)
 
 
 def _is_zero(step: Step) -> Array:
     return np.equal(raw(step.inputs[0] if step.op.kink == "absolute" else step.out), 0)
 
 
-def _shares(step: Step, g: Array | None = None) -> Parts:
+def _slopes(step: Step, g: Array | None = None) -> Parts:
     """The gradients of all the inputs, constants too."""
     ones = np.ones_like(raw(step.inputs[0] if type(step.out) is Spec else step.out), step.out.dtype)
-    return plain_gradients(
-        step._replace(adjoint=step.op.adjoint), ones if g is None else g, (True,) * len(step.inputs)
-    )
+    every_input = (True,) * len(step.inputs)
+    return plain_gradients(step._replace(adjoint=step.op.adjoint), ones if g is None else g, every_input)
 
 
 def _branches(tape: Tape, steps: list[Step], kinks: list[Step], sign: int) -> Branches:
-    """What stands in for each kink that a step in a random direction, or against it, moves away from."""
+    """A replacement op for each kink that the arguments leave when they move in a random direction.
+
+    The direction is the same for both values of `sign`, which says whether to go along it or against it.
+    """
     rng = np.random.default_rng(0)
     near = {key: _displaced(raw(x), sign, rng) for key, x in tape.arguments.items()}
     _replay(ancestors(steps, [step.out_key for step in kinks]), near, {}, raw)
@@ -86,7 +88,7 @@ def _branches(tape: Tape, steps: list[Step], kinks: list[Step], sign: int) -> Br
         inputs = [raw(x) if key is None else near[key] for key, x in zip(step.keys, step.inputs)]
         is_cone = step.op.kink == "cone" or (step.op.kink == "absolute" and np.iscomplexobj(inputs[0]))
         nearby = step._replace(out=near[step.out_key], inputs=inputs)
-        if branch := (_off_the_tip if is_cone else _off_the_edge)(step, nearby):
+        if branch := (_op_at_pole if is_cone else _one_sided_op)(step, nearby):
             branches[step.out_key] = branch
     return branches
 
@@ -99,19 +101,19 @@ def _displaced(x: Array, sign: int, rng: np.random.Generator) -> Array:
     return np.where(np.isinf(x), x, x + distance * direction).astype(x.dtype)
 
 
-def _off_the_edge(step: Step, nearby: Step) -> Callable[..., Array] | None:
+def _one_sided_op(step: Step, nearby: Step) -> Callable[..., Array] | None:
     """The op with the adjoint that it has nearby. Only what is at the kink may change sides."""
-    op, params, shares, side = step.op, step.params, _shares(step), list(nearby.inputs)
+    op, params, slopes, side = step.op, step.params, _slopes(step), list(nearby.inputs)
     if op.kink == "absolute":
         side = [np.where(_is_zero(step), near, raw(x)) for near, x in zip(side, step.inputs)]
     else:
         losing = -np.inf if op.kink == "maximum" else np.inf
         # A reduction's further inputs are ids, or an initial value that all slices share.
         for i in range(len(side) if op.signature.is_elementwise else 1):
-            is_tied = (shares[i] > 0) | np.isnan(raw(step.inputs[i]))
+            is_tied = (slopes[i] > 0) | np.isnan(raw(step.inputs[i]))
             side[i] = np.where(is_tied, side[i], losing).astype(step.out.dtype)
     sided = step._replace(out=op(*side, **params), inputs=side)
-    if all(old is None or (old == new).all() for old, new in zip(shares, _shares(sided))):
+    if all(old is None or (old == new).all() for old, new in zip(slopes, _slopes(sided))):
         return None
     return functools.partial(
         _on_branch,
@@ -128,12 +130,12 @@ _on_branch = Op(
 )
 
 
-def _off_the_tip(step: Step, nearby: Step) -> Callable[..., Array] | None:
+def _op_at_pole(step: Step, nearby: Step) -> Callable[..., Array] | None:
     """A cone has no smooth branch, and its curvature is unbounded. So its inputs are put at a pole."""
     leaving = _is_zero(step) & (nearby.out != 0)
     if not leaving.any():
         return None
-    masks = [share != 0 for share in _shares(nearby, leaving.astype(nearby.out.dtype))]
+    masks = [slope != 0 for slope in _slopes(nearby, leaving.astype(nearby.out.dtype))]
 
     def at_pole(x: Array, mask: Array) -> Array:
         return x + np.where(mask, np.sqrt(np.where(mask, x - raw(x), 1)), 0) if is_wrapper(x) else x
@@ -157,10 +159,10 @@ def _sided_pullback(
 
 
 def _replay(
-    steps: list[Step], values: dict[Key, Array], branches: Branches, form: Callable[[Any], Any]
+    steps: list[Step], values: dict[Key, Any], branches: Branches, convert: Callable[[Any], Any]
 ) -> None:
-    """Add the results of `steps` to the `values` of the arguments. Each input is taken in this `form`."""
+    """Add the results of `steps` to the `values` of the arguments. Each value goes through `convert`."""
     for op, _, out_key, _, keys, _, inputs, params in steps:
-        xs = [form(x if key is None else values[key]) for key, x in zip(keys, inputs)]
+        xs = [convert(x if key is None else values[key]) for key, x in zip(keys, inputs)]
         out = branches[out_key](*xs) if out_key in branches else op(*xs, **params)
-        values.update(zip(as_tuple(out_key), map(form, as_tuple(out))))
+        values.update(zip(as_tuple(out_key), map(convert, as_tuple(out))))

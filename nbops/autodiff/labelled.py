@@ -1,19 +1,19 @@
 """Traced values that would be pandas objects or matrices if no gradient were being taken.
 
 Every call that such an object takes part in is made twice. The object's own library makes it on the plain
-values, which tells the class and the labels of the result. Then we make it on the traced arrays. Where
-`conventions` does not say how the library reads a call, it must read it as NumPy does, or the call is
-refused. A call that pandas has no reading for, such as `x[:, None]`, is NumPy's, unless labels could matter.
+values, which tells the class and the labels of the result. Then we make it on the traced arrays. The two
+must give the same numbers, or the call is refused; `conventions` has the known differences from NumPy.
+A call that pandas refuses, such as `x[:, None]`, means what it does in NumPy, unless labels could matter.
 """
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from nbops._array.protocols import QUERIES
+from nbops._array.protocols import QUERIES, call_converted, converted
 from nbops._array.raw import is_foreign
 from nbops._core import (
     CONTAINERS,
@@ -30,15 +30,15 @@ from nbops._core.bridge import has_own_meaning
 from nbops._core.classes import CONVERT, StandIn, is_pandas, labels_of, original, require_positional
 from nbops.autodiff import conventions
 from nbops.autodiff.box import Box, raw, snapshot
-from nbops.autodiff.interface import ARITHMETIC, Inconvertible, defers_to
+from nbops.autodiff.interface import Inconvertible, Operator, defers_to, define_operators
 
 _PRODUCTS = (np.matmul, np.linalg.matmul, np.matvec, np.vecmat)
 _BOUNDS = {"lower": "min", "upper": "max"}
 _DESCRIPTIONS = ("shape", "ndim", "size", "dtype", "dtypes", "index", "columns", "axes", "name", "empty")
 _MISSING_DATA = ("isna", "notna", "isnull", "notnull", "count")
 _CONVERT_TRACED = "convert it with nbops.numpy.asarray, and use NumPy's functions"
-_NO_READING = (TypeError, ValueError, LookupError, AttributeError, NotImplementedError)
-# Two meanings that differ do so by far more than this, and two roundings of one formula seldom do.
+_REFUSALS = (TypeError, ValueError, LookupError, AttributeError, NotImplementedError)
+# A relative tolerance: different functions differ by far more, and two roundings of one formula seldom do.
 _SAME_MEANING = 1e-6
 
 
@@ -52,13 +52,13 @@ def imitate(
     function = np.zeros_like if function is np.empty_like else function
     meaning = meaning or function
     if not kwargs and (like := conventions.common_series(meaning, args)) is not None:
-        return Labelled(_call(meaning, args, kwargs, _bare), like)
+        return Labelled(call_converted(meaning, args, kwargs, _bare), like)
     try:
-        expected = _call(function, args, kwargs, _plain)
-    except _NO_READING:
-        with contextlib.suppress(*_NO_READING):
+        expected = call_converted(function, args, kwargs, _plain)
+    except _REFUSALS:
+        with contextlib.suppress(*_REFUSALS):
             if _labels_agree(meaning, args, kwargs):
-                return _call(function, args, kwargs, _bare)
+                return call_converted(function, args, kwargs, _bare)
         raise
     if meaning in QUERIES and "out" not in kwargs:
         return expected
@@ -88,16 +88,16 @@ def run(call: Call) -> Any:
         return imitate(*call, np.matmul)
     if any(is_foreign(original(x)) for x in call.leaves()):
         return imitate(*call)
-    return _call(*call, lambda x: x.array if isinstance(x, Labelled) else x)
+    return call_converted(*call, lambda x: x.array if isinstance(x, Labelled) else x)
 
 
-def labelled_like(like: Any, x: Array) -> Any:
+def labelled_like(like: Any, x: Any) -> Any:
     """The numbers `x`, traced or not, in the class and with the labels of `like`, if those have a meaning."""
     if type(like) in (np.ndarray, float) or not has_own_meaning(like):
         return x
     _require_supported(like := original(like))
     if isinstance(x, Box):
-        return Labelled(x, like)
+        return Labelled(cast(Array, x), like)
     plain = conventions.with_labels(like, x)
     if labels_of(like) and conventions.dtypes_of(like) != {x.dtype}:  # mixed or nullable columns
         return plain.astype(like.dtypes)
@@ -129,7 +129,7 @@ def _traced_result(
             raise _another_meaning(function, args)
     if meaning in _PRODUCTS or (meaning is np.dot and function is not np.dot):
         conventions.require_same_inner_labels(*args[:2])
-        return _call(function, args, kwargs, _bare)
+        return call_converted(function, args, kwargs, _bare)
     given = (*args, *kwargs.values())
     if meaning in (np.vecdot, np.linalg.vecdot):
         require_positional("under a gradient, vecdot", args)
@@ -138,23 +138,13 @@ def _traced_result(
         args = [conventions.aligned(x, result) for x in args]
         if meaning is np.clip:
             kwargs = {_BOUNDS.get(name, name): conventions.aligned(x, result) for name, x in kwargs.items()}
-    found = _call(function, args, kwargs, _bare)
+    found = call_converted(function, args, kwargs, _bare)
     # Where our result differs from the library's only by its rounding, NumPy's own does not.
-    if _agree(found, expected) or _agree(_call(function, args, kwargs, lambda x: _plain(_bare(x))), expected):
+    if _agree(found, expected) or _agree(
+        call_converted(function, args, kwargs, lambda x: _plain(_bare(x))), expected
+    ):
         return found
     raise _another_meaning(function, given)
-
-
-def _call(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], convert: Callable[[Any], Any]
-) -> Any:
-    return function(
-        *_converted(args, convert), **{name: _converted(x, convert) for name, x in kwargs.items()}
-    )
-
-
-def _converted(x: Any, convert: Callable[[Any], Any]) -> Any:
-    return type(x)(_converted(item, convert) for item in x) if type(x) in (list, tuple) else convert(x)
 
 
 def _plain(x: Any) -> Any:
@@ -165,6 +155,7 @@ def _plain(x: Any) -> Any:
 
 
 def _bare(x: Any) -> Any:
+    """`x` without its class and labels, and still traced."""
     return as_array(x, "an operand") if has_own_meaning(x) else x
 
 
@@ -219,7 +210,7 @@ def _another_meaning(function: Callable[..., Any], operands: Sequence[Any]) -> T
     )
 
 
-def _operator(python: Callable[[Any, Any], Any], ufunc: np.ufunc, reflected: bool = False) -> Any:
+def _binary(python: Operator, ufunc: np.ufunc = np.equal, reflected: bool = False) -> Operator:
     def method(self: "Labelled", other: Any) -> Any:
         if defers_to(type(other)):
             return NotImplemented
@@ -228,27 +219,24 @@ def _operator(python: Callable[[Any, Any], Any], ufunc: np.ufunc, reflected: boo
     return method
 
 
-def _arithmetic(name: str) -> tuple[Any, ...]:
-    python, ufunc = getattr(operator, name), ARITHMETIC[name]
-
-    def in_place(self: "Labelled", other: Any) -> Any:
-        if defers_to(type(other)):
-            return NotImplemented
-        result = python(self, other)
+def _in_place(python: Operator, forward: Operator) -> Operator:
+    def method(self: "Labelled", other: Any) -> Any:
+        if (result := forward(self, other)) is NotImplemented:
+            return result
         if isinstance(self.like, np.matrix):
             self.array[...] = result
-        elif labels_of(self) and ufunc is not np.matmul:
+        elif labels_of(self) and python is not operator.imatmul:
             if not all(own.equals(new) for own, new in zip(labels_of(self), labels_of(result))):
-                result = result._moved(lambda x: x.reindex_like(self.like))
-            self._become(result)
+                result = result._rearranged(lambda x: x.reindex_like(self.like))
+            self._set_to(result)
         else:
             return result
         return self
 
-    return _operator(python, ufunc), _operator(python, ufunc, reflected=True), in_place
+    return method
 
 
-def _method(name: str) -> Any:
+def _method(name: str) -> Callable[..., Any]:
     def call(x: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(x, name)(*args, **kwargs)
 
@@ -264,7 +252,7 @@ class _Indexer(NamedTuple):
 
     def __getitem__(self, key: Any) -> Any:
         key = _as_key(key)
-        return self.owner._moved(lambda x: getattr(x, self.name)[key])
+        return self.owner._rearranged(lambda x: getattr(x, self.name)[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.owner._assign(operator.attrgetter(self.name), key, value)
@@ -291,21 +279,11 @@ class Labelled(StandIn, Inconvertible):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return imitate_ufunc(ufunc, method, inputs, kwargs)
 
-    def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., Any], kinds: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
         return NotImplemented if any(map(defers_to, kinds)) else imitate(function, args, kwargs)
 
-    __add__, __radd__, __iadd__ = _arithmetic("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("sub")
-    __mul__, __rmul__, __imul__ = _arithmetic("mul")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
-    __mod__, __rmod__, __imod__ = _arithmetic("mod")
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
-    __divmod__, __rdivmod__ = _operator(divmod, np.divmod), _operator(divmod, np.divmod, reflected=True)
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = (
-        _operator(getattr(operator, name), np.equal) for name in ("lt", "le", "gt", "ge", "eq", "ne")
-    )
     __neg__, __pos__, __abs__, __copy__ = map(_method, ("__neg__", "__pos__", "__abs__", "__copy__"))
 
     def __getattr__(self, name: str) -> Any:
@@ -347,7 +325,7 @@ class Labelled(StandIn, Inconvertible):
             return imitate(operator.getitem, (self, key), {})
         key = _as_key(key)
         try:
-            return self._moved(operator.itemgetter(key))
+            return self._rearranged(operator.itemgetter(key))
         except Exception:  # pandas has several of its own for a key
             if not conventions.is_position(key, self.like):
                 raise
@@ -372,7 +350,7 @@ class Labelled(StandIn, Inconvertible):
             return (self[i] for i in range(len(self)))
         return iter(self.array if self.like.ndim == 1 else self.like)
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return _plain(value) in _plain(self)
 
     def __bool__(self) -> bool:
@@ -381,33 +359,36 @@ class Labelled(StandIn, Inconvertible):
     def __round__(self, digits: int = 0) -> Any:
         return self.round(digits)
 
-    def __deepcopy__(self, memo: Any) -> Any:
+    def __deepcopy__(self, memo: object) -> Any:
         return self.copy()
 
     def __repr__(self) -> str:
         return f"Traced({_plain(self)!r})"
 
-    def _moved(self, move: Callable[[Any], Any]) -> Any:
-        """What `move`, which only picks and places elements, makes of this pandas object."""
+    def _rearranged(self, rearrange: Callable[[Any], Any]) -> Any:
+        """What `rearrange`, which only picks and places elements, makes of this pandas object."""
         if self._positions is None:
             self._positions = conventions.numbered(self.like)
-        return _labelled_as(move(self.like), conventions.gathered(self.array, move(self._positions)))
+        return _labelled_as(
+            rearrange(self.like), conventions.gathered(self.array, rearrange(self._positions))
+        )
 
     def _assign(self, indexer: Callable[[Any], Any], key: Any, value: Any) -> None:
         """`indexer(self)[key] = value`. pandas does it with the numbers, and again with their positions."""
         key, new, size = _as_key(key), as_array(value, "the assigned value"), self.array.size
         expected, positions = _plain(self), conventions.numbered(self.like)
-        indexer(expected)[key] = value = _converted(value, _plain)
+        indexer(expected)[key] = value = converted(value, _plain)
         numbers = np.arange(size, size + new.size, dtype=float).reshape(new.shape)[()]
         indexer(positions)[key] = conventions.numbered(value, size) if is_pandas(value) else numbers
         found = conventions.gathered(np.append(self.array, new), positions)
-        self._become(Labelled(found.astype(np.asarray(expected).dtype, copy=False), expected))
+        self._set_to(Labelled(found.astype(np.asarray(expected).dtype, copy=False), expected))
 
-    def _become(self, other: "Labelled") -> None:
+    def _set_to(self, other: "Labelled") -> None:
         """A write to a pandas object reaches no other, so it takes a new array and leaves the old one."""
         self.array, self.like, self._positions = snapshot(other.array), other.like, None
 
 
+define_operators(Labelled, _binary, _in_place, comparison=_binary)
 CONTAINERS[Labelled] = Container(
     lambda x: [x.array], lambda x, children: labelled_like(x.like, *children), lambda x, other, name: None
 )

@@ -127,10 +127,9 @@ def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) 
 
 def _blocks_by_columns(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
     """The pullback is linear, so its own pullback multiplies by the Jacobian from the right."""
-    _, push = vjp(
-        pull, map_leaves(lambda y: on_device_of(np.ones(y.shape, np.result_type(y.dtype, 0.0)), y), out)
-    )
-    columns = _on_unit_vectors(lambda v: push(v)[0], argument, leaves(out))
+    ones = map_leaves(lambda y: on_device_of(np.ones(y.shape, np.result_type(y.dtype, 0.0)), y), out)
+    _, jvp = vjp(pull, ones)
+    columns = _on_unit_vectors(lambda v: jvp(v)[0], argument, leaves(out))
     return [
         [
             np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]

@@ -1,11 +1,13 @@
 """The gradient where the chain rule meets 0 · inf.
 
 The ordinary pass lets a zero cotangent win, and leaves NaN where an infinite cotangent meets a zero slope.
-Either may be wrong, and a second pass mends both:
+Either may be wrong, and a second pass corrects both:
 
 - A zero that a mask or a constant put there is structural, and beats anything on either side.
 - A computed zero beats an infinity that stands for saturation: an overflow, or an infinite constant.
 - A computed zero against a pole, as in sqrt(v) ** 2 at 0, may stand for any slope. That gives NaN.
+
+A *suspect* is an element of a step's result where a zero cotangent may have beaten a pole.
 """
 
 import functools
@@ -14,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.math.piecewise import chosen_by
+from nbops._array.math.piecewise import select
 from nbops._core import NUMPY_RULES, Array, Op, is_device_array, is_wrapper, quotient, scale, untraced
 from nbops._core.scale import has_nan
 from nbops.autodiff.box import raw
@@ -22,8 +24,11 @@ from nbops.autodiff.dependence import Dependence, at_finite_point
 from nbops.autodiff.steps import Parts, any_of, each, plain_gradients
 from nbops.autodiff.tape import Cotangents, Key, Step, Tape, ancestors, as_tuple, like
 
+#: By the key of a value, or by the `out_key` of a step.
+Masks = dict[Any, Array]
+
 # These turn a cotangent of NaN into 0 only where they leave an element out, as extrema and linear ops do.
-_MASKING = (chosen_by, scale, quotient, NUMPY_RULES[np.multiply])
+_MASKING = (select, scale, quotient, NUMPY_RULES[np.multiply])
 
 
 class Pullback:
@@ -31,32 +36,32 @@ class Pullback:
 
     def __init__(self, tape: Tape, results: dict[Key, Array]) -> None:
         self._tape, self._results = tape, results
-        self._sweeps: dict[frozenset[Any], Dependence] = {}
+        self._sweeps: dict[bool, Dependence] = {}
 
     def __call__(self, seeds: Cotangents) -> Cotangents:
-        suspects: dict[Any, Array] = {}
-        found = self._tape.pull(seeds.copy(), on_clash=functools.partial(_note, suspects))
-        if self._tape.places:  # on a GPU, for which the host waits just once
+        suspects: Masks = {}
+        found = self._tape.pull(seeds.copy(), on_clash=functools.partial(_note_suspects, suspects))
+        if self._tape.devices:  # one test of all the masks, so that the host waits for the GPU only once
             masks = (*suspects.values(), *(np.isnan(raw(g)) for g in found.values()))
             if not sum(mask.any().astype(int) for mask in masks):
                 return found
-        has_gaps = any(map(has_nan, found.values()))
-        if not has_gaps and not suspects:
+        has_nans = any(map(has_nan, found.values()))
+        if not has_nans and not suspects:
             return found
         used = {key: (untraced(g) != 0) | is_wrapper(g) for key, g in seeds.items()}
         with np.errstate(all="ignore"):
             # A value that is not finite may come of an underflow, whose zero must not pass for a mask.
-            mends = has_gaps and all((np.isfinite(self._results[key]) | ~used[key]).all() for key in used)
+            repairs = has_nans and all((np.isfinite(self._results[key]) | ~used[key]).all() for key in used)
             steps = self._tape.named_steps()
             suspects = {key: mask for key, mask in suspects.items() if mask.any()}
-            if not (mends or (_may_be_used(steps, suspects, used) and self._may_move(steps, suspects))):
+            if not (repairs or (_may_be_used(steps, suspects, used) and self._may_vary(steps, suspects))):
                 return found
             dependence = self._dependence(steps)
             poles = _poles(dependence, steps, used)
-        if not (mends or poles):
+        if not (repairs or poles):
             return found
-        careful = functools.partial(_careful, dependence, poles, mends)
-        found = self._tape.pull(seeds.copy(), _with_adjoint(steps, careful))
+        corrected = functools.partial(_corrected_adjoint, dependence, poles, repairs)
+        found = self._tape.pull(seeds.copy(), _with_adjoint(steps, corrected))
         return self._without_derivative_at_nan(found, seeds, steps) if poles else found
 
     def _without_derivative_at_nan(
@@ -68,8 +73,8 @@ class Pullback:
         undefined = np.exp(sum(x.sum().real for x in values if is_wrapper(x)) * np.nan)
         return {key: np.where(np.isnan(g), undefined, g).astype(g.dtype) for key, g in found.items()}
 
-    def _may_move(self, steps: list[Step], suspects: dict[Any, Array]) -> bool:
-        """False if every suspect is flat, as the log of a probability that a mask has made 0 is."""
+    def _may_vary(self, steps: list[Step], suspects: Masks) -> bool:
+        """False if every suspect is constant, as the log of a probability that a mask has made 0 is."""
         keys = [key for out_key in suspects for key in as_tuple(out_key)]
         singular = self._dependence(ancestors(steps, keys)).singular
         return any(
@@ -79,18 +84,15 @@ class Pullback:
         )
 
     def _dependence(self, steps: list[Step]) -> Dependence:
-        """One sweep serves all the rows of a Jacobian."""
-        keys = frozenset(step.out_key for step in steps)
-        if (found := self._sweeps.get(keys)) is None:
-            found = Dependence(self._tape, steps)
-            # Besides that of the whole tape, only the last is kept.
-            self._sweeps = {k: old for k, old in self._sweeps.items() if len(k) == len(self._tape.steps)} | {
-                keys: found
-            }
-        return found
+        """The rows of a Jacobian share sweeps: that of the whole tape, and the latest of a part of it."""
+        is_whole = len(steps) == len(self._tape.steps)
+        sweep = self._sweeps.get(is_whole)
+        if sweep is None or sweep.out_keys != [step.out_key for step in steps]:
+            sweep = self._sweeps[is_whole] = Dependence(self._tape, steps)
+        return sweep
 
 
-def _poles(dependence: Dependence, steps: list[Step], used: Cotangents) -> dict[Any, Parts]:
+def _poles(dependence: Dependence, steps: list[Step], used: Masks) -> dict[Any, Parts]:
     """By step, the inputs that sit at a pole and that no structural zero keeps from the result."""
     poles = {}
 
@@ -98,7 +100,7 @@ def _poles(dependence: Dependence, steps: list[Step], used: Cotangents) -> dict[
         if isinstance(step.op, Op) and not step.reads_values:
             noisy = each(lambda g, y: (g != 0) * dependence.noise(y), as_tuple(g), step.results)
             return plain_gradients(step, like(g, noisy))
-        depends, found = dependence.reached(step, each(lambda g: g != 0, as_tuple(g)))
+        depends, found = dependence.dependencies(step, each(lambda g: g != 0, as_tuple(g)))
         if any_of(found):
             poles[step.out_key] = found
         return each(lambda mask: mask.astype(np.float32), depends)
@@ -107,37 +109,34 @@ def _poles(dependence: Dependence, steps: list[Step], used: Cotangents) -> dict[
     return poles
 
 
-def _careful(
-    dependence: Dependence, poles: dict[Any, Parts], mends: bool, step: Step, g: Any
+def _corrected_adjoint(
+    dependence: Dependence, poles: dict[Any, Parts], repairs: bool, step: Step, g: Any
 ) -> Sequence[Any]:
-    """The step's gradients, with NaN at its `poles`. If it `mends`, what is flat beats inf and NaN."""
+    """The step's gradients, with NaN at its `poles`. If it `repairs`, structural zeros beat NaN and inf."""
     _, adjoint, out_key, out, _, wanted, inputs, params = step
-    if mends:
-        moving = [dependence.moving.get(key, False) for key in as_tuple(out_key)]
-        g = like(g, each(lambda g, moves: np.where(moves | np.isfinite(g), g, 0), as_tuple(g), moving))
+    if repairs:
+        varying = [dependence.varying.get(key, False) for key in as_tuple(out_key)]
+        g = like(g, each(lambda g, varies: np.where(varies | np.isfinite(g), g, 0), as_tuple(g), varying))
     gradients = adjoint(g, out, wanted, *inputs, **params)
-    if mends and step.reads_values and any_of(broken := each(lambda g: ~np.isfinite(g), as_tuple(g))):
-        sound = like(g, each(lambda mask, g: np.where(mask, 0, g), broken, as_tuple(g)))
-        reached, _ = dependence.reached(step, broken)
-        gradients = each(np.where, reached, gradients, adjoint(sound, out, wanted, *inputs, **params))
+    if repairs and step.reads_values and any_of(nonfinite := each(lambda g: ~np.isfinite(g), as_tuple(g))):
+        finite = like(g, each(lambda mask, g: np.where(mask, 0, g), nonfinite, as_tuple(g)))
+        reached, _ = dependence.dependencies(step, nonfinite)
+        gradients = each(np.where, reached, gradients, adjoint(finite, out, wanted, *inputs, **params))
     if out_key in poles:
-        gradients = each(
-            lambda pole, g: np.where(pole & np.isfinite(g), np.nan, g), poles[out_key], gradients
-        )
+        return each(lambda pole, g: np.where(pole & np.isfinite(g), np.nan, g), poles[out_key], gradients)
     return gradients
 
 
-def _note(suspects: dict[Any, Array], step: Step, clashes: list[Array]) -> None:
-    """Keep the places in a step's result where a zero cotangent may have beaten a pole."""
+def _note_suspects(suspects: Masks, step: Step, clashes: list[Array]) -> None:
     if step.reads_values:
         shape = step.results[0].shape
         masks = (at_finite_point(step, mask) if mask.shape == shape else mask.any() for mask in clashes)
-        mask = functools.reduce(np.logical_or, masks)
-        if is_device_array(mask) or mask.any():  # a GPU is asked when the pass is over
+        mask: Any = functools.reduce(np.logical_or, masks)
+        if is_device_array(mask) or mask.any():  # a GPU's mask is read after the pass, to wait only once
             suspects[step.out_key] = mask
 
 
-def _may_be_used(steps: list[Step], suspects: dict[Any, Array], used: Cotangents) -> bool:
+def _may_be_used(steps: list[Step], suspects: Masks, used: Masks) -> bool:
     """False if masks keep every suspect from the results, as is usual. This takes one cheap pass, in which
     NaN marks what is used, over just the steps that follow from a suspect."""
     following: list[Step] = []
@@ -171,5 +170,5 @@ def _with_adjoint(steps: list[Step], adjoint: Callable[[Step, Any], Sequence[Any
         yield step._replace(adjoint=lambda g, *_, step=step, **params: adjoint(step, g))
 
 
-def _as_numbers(masks: Cotangents, number: float) -> Cotangents:
+def _as_numbers(masks: Masks, number: float) -> Cotangents:
     return {key: np.where(mask, number, 0.0) for key, mask in masks.items()}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._array.cotangent import fit_cotangent
 from nbops._core import (
@@ -14,12 +15,12 @@ from nbops._core import (
     Spec,
     as_array,
     as_integer,
+    device_of,
     handed_back,
     is_device_array,
     is_on_gpu,
-    moved,
     on_host,
-    place_of,
+    to_device,
     untraced,
 )
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
@@ -73,33 +74,33 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
     given = leaves(args)
     values = [_argument(leaf) for leaf in given]
     traced = [Traced(x, tape, new_key()) for x in values]
-    arguments = [(box.key, Spec(x.shape, x.dtype), place_of(x)) for box, x in zip(traced, values)]
+    arguments = [(box.key, Spec(x.shape, x.dtype), device_of(x)) for box, x in zip(traced, values)]
     tape.start({box.key: box.value for box in traced}, given)
     try:
         out = f(*with_leaves(args, map(labelled_like, given, traced)))
     finally:
         tape.stop()
     if has_aux:
-        out, aux = split_aux(out)
+        out, aux = _split_aux(out)
     results = [_result(leaf, tape) for leaf in leaves(out)]
     pull = backward_pass(tape, results)
     # An adjoint that calls this with device arrays wants device arrays back, and a user CuPy's or torch's.
-    deliver = (lambda x: x) if any(map(is_device_array, given)) else handed_back
-    out = with_leaves(out, [deliver(_detached(value)) for _, value in results], bare=(Labelled,))
-    seeds = [(key, Spec(value.shape, value.dtype), place_of(value)) for key, value in results]
+    to_caller = (lambda x: x) if any(map(is_device_array, given)) else handed_back
+    out = with_leaves(out, [to_caller(_detached(value)) for _, value in results], bare=(Labelled,))
+    seeds = [(key, Spec(value.shape, value.dtype), device_of(value)) for key, value in results]
     out_structure, structure = skeleton(out), skeleton(args)
 
     def pullback(g: Any) -> tuple[Any, ...]:
         cotangents: dict[Key, Array] = {}
-        for (key, spec, place), part in zip(seeds, matching_leaves(out_structure, g, "the cotangent")):
+        for (key, spec, device), part in zip(seeds, matching_leaves(out_structure, g, "the cotangent")):
             if part is not None and key is not None:
-                part = moved(checked_cotangent(part, spec, "the cotangent"), place)
+                part = to_device(checked_cotangent(part, spec, "the cotangent"), device)
                 cotangents[key] = cotangents[key] + part if key in cotangents else part
         found = pull(cotangents)
-        return with_leaves(structure, [deliver(_gradient(found, *argument)) for argument in arguments])
+        return with_leaves(structure, [to_caller(_gradient(found, *argument)) for argument in arguments])
 
     if has_aux:
-        return out, pullback, map_leaves(lambda leaf: deliver(_aux(tape, leaf)), aux)
+        return out, pullback, map_leaves(lambda leaf: to_caller(_aux(tape, leaf)), aux)
     return out, pullback
 
 
@@ -232,13 +233,13 @@ def choose_arguments(
     return of_chosen, tuple(args[i] for i in positions) if several else args[positions[0]]
 
 
-def split_aux(out: Any) -> tuple[Any, Any]:
+def _split_aux(out: object) -> tuple[Any, Any]:
     if not isinstance(out, tuple | list) or len(out) != 2:
         raise TypeError(f"with has_aux=True the function must return a pair, not a {type(out).__name__}")
     return out[0], out[1]
 
 
-def checked_cotangent(g: Any, spec: Spec, name: str) -> Array:
+def checked_cotangent(g: ArrayLike, spec: Spec, name: str) -> Array:
     g = as_array(g, name)
     if g.shape != spec.shape:
         raise ValueError(f"{name} must have shape {spec.shape}, not {g.shape}")
@@ -259,7 +260,7 @@ def skeleton(tree: Any) -> Any:
     return map_leaves(bare, tree)
 
 
-def _argument(leaf: Any) -> Array:
+def _argument(leaf: object) -> Any:
     if type(leaf) is float:
         return np.float64(leaf)
     x = as_array(leaf, "an argument")
@@ -272,7 +273,8 @@ def _argument(leaf: Any) -> Array:
     return x if x.ndim or isinstance(leaf, np.ndarray) else x[()]
 
 
-def _result(leaf: Any, tape: Tape) -> tuple[Key | None, Array]:
+def _result(leaf: object, tape: Tape) -> tuple[Key | None, Any]:
+    """The key of a result on this tape, or None for a constant; and its value."""
     if not isinstance(leaf, Box):
         value = as_array(leaf, "the result")
         if value.dtype.kind not in "fciub":
@@ -288,7 +290,7 @@ def _result(leaf: Any, tape: Tape) -> tuple[Key | None, Array]:
 
 
 def _detached(value: Array) -> Array:
-    """The caller's to write to, with no effect on what the tape saved."""
+    """A copy that the caller may write to, with no effect on what the tape saved."""
     return value.copy("K") if type(value) is np.ndarray or value.ndim else snapshot(value)
 
 
@@ -296,14 +298,14 @@ def _aux(tape: Tape, leaf: Any) -> Any:
     return _detached(leaf.value) if isinstance(leaf, Box) and leaf.tape is tape else leaf
 
 
-def _gradient(found: dict[Key, Array], key: Key, spec: Spec, place: Array) -> Array:
+def _gradient(found: dict[Key, Array], key: Key, spec: Spec, device: Array) -> Array:
     """An array for the caller alone: a cotangent may be a broadcast view, or the same for two arguments."""
     if key not in found:
-        found[key] = np.zeros_like(place, spec.dtype, shape=spec.shape)
-    held: list[Any] = [moved(found.pop(key), place), object()]
-    if _is_whole_view(held[0]):  # as `scale` gives for the cotangent of a sum
-        held[0] = held[0].base
-    gradient = held[0] if _is_unshared(held) else held[0].copy()
+        found[key] = np.zeros_like(device, spec.dtype, shape=spec.shape)
+    references: list[Any] = [to_device(found.pop(key), device), object()]
+    if _is_whole_view(references[0]):  # as `scale` gives for the cotangent of a sum
+        references[0] = references[0].base
+    gradient = references[0] if _is_unshared(references) else references[0].copy()
     return gradient if spec.shape else gradient[()]
 
 
@@ -313,11 +315,14 @@ def _is_whole_view(x: Array) -> bool:
     return base.flags.owndata and (base.shape, base.strides, base.dtype) == (x.shape, x.strides, x.dtype)
 
 
-def _is_unshared(held: list[Any]) -> bool:
-    """Whether the first item is an ordinary array to which, as to the second, only the list refers.
+def _is_unshared(references: list[Any]) -> bool:
+    """Whether the first item is an ordinary array that only the list refers to. The second is a new object,
+    whose reference count is the one to compare with.
 
     NumPy reuses its own temporaries on the same evidence. A view counts as a reference to its base.
     """
-    if type(held[0]) is not np.ndarray or sys.getrefcount(held[0]) != sys.getrefcount(held[1]):
+    if type(references[0]) is not np.ndarray or sys.getrefcount(references[0]) != sys.getrefcount(
+        references[1]
+    ):
         return False
-    return held[0].flags.owndata and held[0].flags.carray
+    return references[0].flags.owndata and references[0].flags.carray

@@ -17,7 +17,7 @@ from nbops.autodiff.traced import Traced
 Parts = list[Any]
 
 
-def each(function: Callable[..., Array], *rows: Sequence[Any]) -> Parts:
+def each(function: Callable[..., object], *rows: Sequence[Any]) -> Parts:
     """`map`, in which a None in the first row stays None."""
     return [None if parts[0] is None else function(*parts) for parts in zip(*rows)]
 
@@ -27,18 +27,19 @@ def any_of(masks: Parts) -> bool:
 
 
 def plain_gradients(step: Step, g: Any, wanted: Wanted | None = None) -> Parts:
-    """What the step's adjoint gives, with no outer tape looking on."""
+    """What the step's adjoint gives on plain values, so that no outer tape records it."""
     wanted, out = wanted or step.wanted, like(step.out_key, list(map(raw, step.results)))
     found = step.adjoint(g, out, wanted, *map(raw, step.inputs), **step.params)
     return [gradient if want else None for gradient, want in zip(found, wanted)]
 
 
-def push(step: Step, tangents: Parts, place: Array | None) -> Parts:
+def jvp(step: Step, tangents: Parts, device: Array | None) -> Parts:
     """The tangents of the step's results. Its adjoint is linear, and the pullback of that is its Jacobian."""
     if step.op is items:  # whose adjoint would take the time of the whole array
         return [items(tangents[0], **step.params)]
     ones = [
-        on_device_of(np.ones(y.shape, y.dtype), place) if y.dtype.kind in "fc" else None for y in step.results
+        on_device_of(np.ones(y.shape, y.dtype), device) if y.dtype.kind in "fc" else None
+        for y in step.results
     ]
     if isinstance(step.op, Op):
         tape = Tape()
@@ -47,13 +48,12 @@ def push(step: Step, tangents: Parts, place: Array | None) -> Parts:
         wanted = tuple(tangent is not None for tangent in tangents)
         seeds: Cotangents = {}
         with contextlib.suppress(NotImplementedError):
-            for gradient, tangent, x in zip(
-                plain_gradients(step, like(step.out_key, g), wanted), tangents, step.inputs
-            ):
-                if gradient is not None and is_wrapper(gradient):
-                    gradient = fit_cotangent(gradient, x)
-                    seeds[gradient.key] = seeds.get(gradient.key, 0) + on_device_of(tangent, gradient)
+            gradients = plain_gradients(step, like(step.out_key, g), wanted)
+            for gradient, tangent, x in zip(gradients, tangents, step.inputs):
+                if is_wrapper(gradient):
+                    box: Any = fit_cotangent(gradient, x)
+                    seeds[box.key] = seeds.get(box.key, 0) + on_device_of(tangent, box)
             found = tape.pull(seeds)
             return each(lambda box: found.get(box.key), g)
-    # An adjoint that cannot be traced leaves all its results to move.
+    # With an adjoint that cannot be traced, the tangents are unknown.
     return each(lambda one: np.nan * one, ones)

@@ -8,20 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
-from nbops._array.indexing.subscript import Patch
+from nbops._array.indexing.subscript import SparseGradient
 from nbops._core import Array, Op, Wanted, is_wrapper
 from nbops._core.scale import CLASHES
 
 #: Names a value on a tape. Steps refer to one another only by key, so no chain is too long to free.
 Key = int
 Cotangents = dict[Key, Array]
+Adjoint = Callable[..., Sequence[Array | None]]
 
 
 class Step(NamedTuple):
     """One op on the tape. With several results, `out_key` and `out` are tuples."""
 
     op: Any  # for a user's own rule, a plain function
-    adjoint: Callable[..., Sequence[Array | None]]
+    adjoint: Adjoint
     out_key: Any
     out: Any  # this and `inputs` hold a `Spec` for each value that the adjoint does not read
     keys: Sequence[Any]  # None for a constant
@@ -51,31 +52,18 @@ class Tape:
     A tape that is `nested` in another keeps its arguments and all its constants, so that it can be replayed.
     """
 
-    __slots__ = (
-        "_token",
-        "arguments",
-        "constants",
-        "has_custom_rule",
-        "has_outer_constant",
-        "level",
-        "nested",
-        "places",
-        "recording",
-        "stale",
-        "steps",
-    )
-
     def __init__(self) -> None:
         self.level = new_key()
         self.recording = self.nested = self.has_outer_constant = self.has_custom_rule = False
         self.steps: list[tuple[Any, ...]] = []  # bare tuples, which are five times as quick to make
         self.arguments: dict[Key, Array] = {}
         self.constants: dict[Any, np.ndarray] = {}
-        self.places: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `place_of`
+        self.devices: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `device_of`
         self.stale: dict[int, Callable[[], Any]] = {}  # weak references to the views that a write outdated
 
-    def start(self, arguments: dict[Key, Array], originals: Iterable[Any] = ()) -> None:
-        """The caller's own arrays, the `originals`, show the arguments' sizes and keep no copy alive."""
+    def start(self, arguments: dict[Key, Array], originals: Iterable[object] = ()) -> None:
+        """A tape that is not nested needs only the arguments' magnitudes. So it keeps the caller's own
+        arrays, the `originals`, and lets its copies of them be freed."""
         self.nested = _is_differentiating.get() or any(map(is_wrapper, arguments.values()))
         self.arguments = arguments
         for key, original in zip(arguments, () if self.nested else originals):
@@ -101,9 +89,9 @@ class Tape:
     ) -> Cotangents:
         """Turn the cotangents of some results into those of the arguments, in place.
 
-        `steps` stand in for the tape's own, last first. `on_clash` hears what `scale` reports in a step.
+        `steps`, last first, replace the tape's own. `on_clash` gets the clashes that `scale` finds in a step.
         """
-        patched: dict[Key, np.ndarray] = {}
+        owned: dict[Key, np.ndarray] = {}
         take = cotangents.pop
         clashes: list[Array] = []
         # A partial that a zero cotangent cancels may well be inf or NaN on the way.
@@ -119,8 +107,8 @@ class Tape:
                             continue
                     elif (g := take(out_key, None)) is None:
                         continue
-                    if patched:
-                        patched.pop(out_key, None)
+                    if owned:
+                        owned.pop(out_key, None)
                     for i, gradient in enumerate(adjoint(g, out, wanted, *inputs, **params)):
                         if gradient is None or not wanted[i]:
                             continue
@@ -130,8 +118,8 @@ class Tape:
                             or gradient.shape != x.shape
                             or gradient.dtype is not x.dtype
                         ):
-                            if type(gradient) is Patch:
-                                _add_patch(cotangents, patched, key, gradient, x)
+                            if type(gradient) is SparseGradient:
+                                _add_sparse(cotangents, owned, key, gradient, x)
                                 continue
                             gradient = fit_cotangent(gradient, x)
                         cotangents[key] = cotangents[key] + gradient if key in cotangents else gradient
@@ -149,7 +137,7 @@ def as_tuple(x: Any) -> tuple[Any, ...]:
 
 
 def like(model: Any, parts: Sequence[Any]) -> Any:
-    """Undoes `as_tuple(model)`, with other parts."""
+    """The inverse of `as_tuple`: the parts as a tuple if `model` is one, and else the only part."""
     return tuple(parts) if type(model) is tuple else parts[0]
 
 
@@ -163,17 +151,17 @@ def ancestors(steps: Sequence[Step], keys: Iterable[Key | None]) -> list[Step]:
     return found[::-1]
 
 
-def _add_patch(
-    cotangents: dict[Key, Array], patched: dict[Key, np.ndarray], key: Key, patch: Patch, x: Array
+def _add_sparse(
+    cotangents: dict[Key, Array], owned: dict[Key, np.ndarray], key: Key, sparse: SparseGradient, x: Array
 ) -> None:
-    """Add in place, into an array that only `patched` knows, so that a loop over x[i] takes linear time."""
+    """Add in place, so that a loop over x[i] takes linear time. The arrays in `owned` have no other user."""
     total = cotangents.get(key)
     if total is None:
-        total = patched[key] = np.zeros(x.shape, x.dtype)
+        total = owned[key] = np.zeros(x.shape, x.dtype)
     elif not isinstance(total, np.ndarray | np.generic):
-        cotangents[key] = total + patch.dense(x.shape)
+        cotangents[key] = total + sparse.dense(x.shape)
         return
-    elif total is not patched.get(key):
-        total = patched[key] = np.array(total)
-    total[patch.at] += patch.values
+    elif total is not owned.get(key):
+        total = owned[key] = np.array(total)
+    total[sparse.at] += sparse.values
     cotangents[key] = total

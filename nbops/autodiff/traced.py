@@ -1,37 +1,27 @@
 """The array that a differentiated function sees: ndarray's interface on a box."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.indexing.subscript import as_index, items
 from nbops._array.math.arithmetic import SQUARES, conjugated
-from nbops._array.protocols import call_function, call_ufunc
-from nbops._core import (
-    ARRAY_TYPES,
-    NUMPY_RULES,
-    PYTHON_SCALARS,
-    Array,
-    ArrayType,
-    Op,
-    as_array,
-    untraced,
-)
+from nbops._array.protocols import Casting, Order, call_function, call_ufunc
+from nbops._core import ARRAY_TYPES, NUMPY_RULES, PYTHON_SCALARS, Array, ArrayType, Op, as_array, untraced
 from nbops._core.bridge import has_own_meaning
-from nbops.autodiff.assignment import assign, replace
+from nbops.autodiff.assignment import assign
 from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
-from nbops.autodiff.interface import ARITHMETIC, NESTING, Inconvertible, defers_to
+from nbops.autodiff.interface import NESTING, Inconvertible, Operator, defers_to, define_operators
 from nbops.autodiff.labelled import Labelled, imitate, imitate_ufunc
 from nbops.autodiff.tree import leaves
 
 _PLAIN_OPERANDS = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
 
 
-def _operator(
-    python: Callable[[Any, Any], Any], ufunc: np.ufunc, reflected: bool = False
-) -> Callable[..., Any]:
+def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:
     rule = NUMPY_RULES[ufunc]
 
     def method(self: "Traced", other: Any) -> Any:
@@ -54,7 +44,7 @@ def _operator(
     return method
 
 
-def _in_place(python: Callable[[Any, Any], Any], forward: Callable[..., Any]) -> Callable[..., Any]:
+def _in_place(python: Operator, forward: Operator) -> Operator:
     def method(self: "Traced", other: Any) -> Any:
         if type(other) not in _ORDINARY and has_own_meaning(other) and is_buffer(raw(self)):
             return imitate(python, (self, other), {})
@@ -66,7 +56,7 @@ def _in_place(python: Callable[[Any, Any], Any], forward: Callable[..., Any]) ->
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"a result of dtype {result.dtype} does not fit in place of dtype {self.dtype}")
         if self.source is None and result.dtype == self.dtype and result.ndim == 1:
-            replace(self, result)
+            self.overwrite(result)
         else:
             self[...] = result
         return self
@@ -74,17 +64,7 @@ def _in_place(python: Callable[[Any, Any], Any], forward: Callable[..., Any]) ->
     return method
 
 
-def _arithmetic(name: str) -> tuple[Callable[..., Any], ...]:
-    python, ufunc = getattr(operator, name), ARITHMETIC[name]
-    forward = _operator(python, ufunc)
-    return (
-        forward,
-        _operator(python, ufunc, reflected=True),
-        _in_place(getattr(operator, f"i{name}"), forward),
-    )
-
-
-def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _comparison(compare: Operator) -> Operator:
     def method(self: "Traced", other: Any) -> Any:
         if type(other) is not Traced and defers_to(type(other)):
             return NotImplemented
@@ -97,6 +77,8 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 def _method(function: Any) -> Callable[..., Any]:
+    """NumPy's functions and ops are not Python functions, so a class would not bind `self` for them."""
+
     def method(self: "Traced", *args: Any, **kwargs: Any) -> Any:
         return function(self, *args, **kwargs)
 
@@ -121,21 +103,17 @@ class Traced(Box, Inconvertible):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         rule = NUMPY_RULES.get(ufunc)
-        if (
-            self.light
-            and type(rule) is Op
-            and ufunc.nin == 1
-            and method == "__call__"
-            and not kwargs
-            and rule not in SQUARES
-        ):
+        is_unary_call = ufunc.nin == 1 and method == "__call__" and not kwargs
+        if is_unary_call and self.light and type(rule) is Op and rule not in SQUARES:
             return record_light(rule, self, (self.key,), (True,), (self.value,))
         for x in inputs:
             if type(x) not in _ORDINARY and (defers_to(type(x)) or has_own_meaning(x)):
                 return imitate_ufunc(ufunc, method, inputs, kwargs)
         return call_ufunc(ufunc, method, inputs, kwargs)
 
-    def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., Any], kinds: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
         operands = (*args, *kwargs.values()) if kwargs else args  # pandas objects are not among the `kinds`
         if not _ORDINARY.issuperset(kinds):
             if Labelled in kinds or any(map(defers_to, kinds)):
@@ -146,33 +124,20 @@ class Traced(Box, Inconvertible):
                 return imitate(function, args, kwargs)
         return call_function(function, args, kwargs)
 
-    __add__, __radd__, __iadd__ = _arithmetic("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("sub")
-    __mul__, __rmul__, __imul__ = _arithmetic("mul")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
-    __mod__, __rmod__, __imod__ = _arithmetic("mod")
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
-    __divmod__, __rdivmod__ = _operator(divmod, np.divmod), _operator(divmod, np.divmod, reflected=True)
     __neg__, __pos__, __abs__ = (_method(NUMPY_RULES[f]) for f in (np.negative, np.positive, np.absolute))
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__ = map(_comparison, (operator.eq, operator.ne))
 
-    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
+    all, any, nonzero, searchsorted = map(_method, (np.all, np.any, np.nonzero, np.searchsorted))
     argmax, argmin, argsort, argpartition = map(_method, (np.argmax, np.argmin, np.argsort, np.argpartition))
     sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
     min, max, cumsum, cumprod, round = map(_method, (np.min, np.max, np.cumsum, np.cumprod, np.round))
     ravel, squeeze, swapaxes, diagonal = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.diagonal))
-    take, repeat, dot, trace, searchsorted = map(
-        _method, (np.take, np.repeat, np.dot, np.trace, np.searchsorted)
-    )
+    take, repeat, dot, trace = map(_method, (np.take, np.repeat, np.dot, np.trace))
     conj = conjugate = _method(conjugated)
 
-    def __getitem__(self, index: Any) -> Array:
+    def __getitem__(self, index: object) -> Array:
         return items(self, index=as_index(index))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: ArrayLike) -> None:
         assign(self, index, value)
 
     def __len__(self) -> int:
@@ -181,7 +146,7 @@ class Traced(Box, Inconvertible):
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return raw(value) in untraced(self)
 
     def __bool__(self) -> bool:
@@ -202,32 +167,37 @@ class Traced(Box, Inconvertible):
     def __copy__(self) -> Array:
         return self.copy("K")
 
-    def __deepcopy__(self, memo: Any) -> Array:
+    def __deepcopy__(self, memo: object) -> Array:
         return self.copy("K")
 
-    def copy(self, order: Any = "C") -> Array:
+    def copy(self, order: Order = "C") -> Array:
         return self.astype(self.dtype, order)
 
     def astype(
-        self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+        self,
+        dtype: DTypeLike,
+        order: Order = "K",
+        casting: Casting = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
     ) -> Array:
         if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"cannot cast {self.dtype} to {np.dtype(dtype)} under the rule {casting!r}")
         return NUMPY_RULES[np.astype](self, dtype, copy=copy, order=order)
 
-    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> Array:
+    def reshape(self, *shape: Any, order: Order = "C", copy: bool | None = None) -> Array:
         return NUMPY_RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self, order: Any = "C") -> Array:
+    def flatten(self, order: Order = "C") -> Array:
         return self.ravel(order).copy()
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Array:
+    def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Any = None) -> Array:
         return np.clip(self, min, max, out)
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: ArrayLike) -> None:
         self[...] = value
 
     def sort(self, *args: Any, **kwargs: Any) -> None:
@@ -235,4 +205,5 @@ class Traced(Box, Inconvertible):
 
 
 _ORDINARY = _PLAIN_OPERANDS | {Traced, np.float32, tuple, list, str, type(None)}
+define_operators(Traced, _binary, _in_place, _comparison)
 ARRAY_TYPES[Traced] = ArrayType(record, NESTING)

@@ -1,4 +1,4 @@
-"""What `grad` and its kin return: a function that pickles if the user's does."""
+"""What `grad` and the other transformations return: a function that pickles if the user's does."""
 
 import functools
 import inspect
@@ -31,7 +31,7 @@ class Transformed:
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.__wrapped__)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -47,7 +47,7 @@ class Transformed:
     def __copy__(self) -> "Transformed":
         return self
 
-    def __deepcopy__(self, memo: Any) -> "Transformed":
+    def __deepcopy__(self, memo: object) -> "Transformed":
         return self
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ from nbops._core.classes import StandIn
 _LEAVES = frozenset((np.ndarray, np.float64, np.float32, float))
 
 
-def _children(node: Any) -> list[Any] | None:
+def _children(node: object) -> list[Any] | None:
     if type(node) is tuple:
         return list(node)
     if type(node) in CONTAINERS:
@@ -23,20 +23,20 @@ def _children(node: Any) -> list[Any] | None:
     return list(node) if isinstance(node, tuple | list) else [] if node is None else None
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: object) -> list[Any]:
     children = None if type(tree) in _LEAVES else _children(tree)
     return [tree] if children is None else [leaf for child in children for leaf in leaves(child)]
 
 
-def with_leaves(tree: Any, new_leaves: Iterable[Any], bare: Collection[type] = ()) -> Any:
+def with_leaves(tree: object, new_leaves: Iterable[object], bare: Collection[type] = ()) -> Any:
     """A tree of the same structure that holds `new_leaves`.
 
-    A registered container of a type in `bare` gives way to its child, which may then have any shape.
+    A registered container of a type in `bare` is replaced by its child, which may then have any shape.
     """
     return _rebuild(tree, iter(new_leaves), bare)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], tree: object) -> Any:
     return with_leaves(tree, map(function, leaves(tree)))
 
 
@@ -58,21 +58,21 @@ def _rebuild(node: Any, supply: Iterator[Any], bare: Collection[type]) -> Any:
     return node._make(children) if hasattr(node, "_make") else type(node)(children)
 
 
-def matching_leaves(tree: Any, other: Any, name: str) -> list[Any]:
-    """What `other` holds where `tree` has a leaf: there, a list is an array. None fills a branch."""
+def matching_leaves(tree: object, other: object, name: str) -> list[Any]:
+    """What `other` holds at each leaf of `tree`, even if it is a list. None counts for a whole subtree."""
     children = _children(tree)
     if children is None or isinstance(tree, StandIn):
         return [other]
     if other is None:
         return [None] * len(leaves(tree))
+    counterparts = None
     if isinstance(tree, dict):
-        counterparts = (
-            [other[key] for key in tree] if isinstance(other, dict) and other.keys() == tree.keys() else None
-        )
+        if isinstance(other, dict) and other.keys() == tree.keys():
+            counterparts = [other[key] for key in tree]
     elif type(tree) in CONTAINERS:
         counterparts = _children(other) if type(other) is type(tree) else None
-    else:
-        counterparts = list(other) if isinstance(other, tuple | list) else None
+    elif isinstance(other, tuple | list):
+        counterparts = list(other)
     if counterparts is None or len(counterparts) != len(children):
         raise TypeError(f"{name} must have the structure {_outline(tree)}, not {_outline(other)}")
     if type(tree) in CONTAINERS:
@@ -80,7 +80,7 @@ def matching_leaves(tree: Any, other: Any, name: str) -> list[Any]:
     return [leaf for pair in zip(children, counterparts) for leaf in matching_leaves(*pair, name)]
 
 
-def _outline(tree: Any) -> str:
+def _outline(tree: object) -> str:
     if type(tree) in CONTAINERS:
         return type(tree).__name__
     if isinstance(tree, dict):

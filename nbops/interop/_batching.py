@@ -49,10 +49,10 @@ def _over_batch_axes(plan: Plan, cores: Sequence[int], levels: int, *arrays: Arr
 
 
 def _over_leading_axes(plan: Plan, settings: dict[str, Any], levels: int, *arrays: Array) -> Any:
-    return plan(*_spread(arrays, levels), **settings)
+    return plan(*_broadcast_leading(arrays, levels), **settings)
 
 
-def _spread(arrays: Sequence[Array], levels: int) -> list[Array]:
+def _broadcast_leading(arrays: Sequence[Array], levels: int) -> list[Array]:
     leading = np.broadcast_shapes(*(x.shape[:levels] for x in arrays))
     return [
         x if x.shape[:levels] == leading else np.broadcast_to(x, leading + x.shape[levels:]) for x in arrays
@@ -61,8 +61,8 @@ def _spread(arrays: Sequence[Array], levels: int) -> list[Array]:
 
 def looped(plan: Plan, levels: int, *arrays: Array) -> Any:
     """A call for each member, of which there is at least one."""
-    spread = _spread(arrays, levels)
-    leading = spread[0].shape[:levels]
-    results = [plan(*(x[(*index, ...)] for x in spread)) for index in np.ndindex(leading)]
+    broadcast = _broadcast_leading(arrays, levels)
+    leading = broadcast[0].shape[:levels]
+    results = [plan(*(x[(*index, ...)] for x in broadcast)) for index in np.ndindex(leading)]
     stacks = [np.stack(parts) for parts in zip(*map(arrays_in, results))]
     return with_arrays(results[0], [stack.reshape(leading + stack.shape[1:]) for stack in stacks])

@@ -1,7 +1,7 @@
 """The shapes and dtypes of a plan's results, from those of its arrays. No kernel sees an element.
 
-Most calls have batch axes. Such a call is made on an empty batch, where it checks its arguments as ever, and
-no value can be wrong. Any other is made on blanks, for which each op gives what its `result` rule says.
+Most calls have batch axes. Such a call is made on an empty batch, where it checks its arguments as usual,
+and no value can be wrong. Any other is made on placeholders, for which each op follows its `result` rule.
 """
 
 import contextlib
@@ -11,34 +11,37 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, ArrayType, Op, Shape, Spec, untraced
+from nbops._core import ARRAY_TYPES, Array, ArrayType, Op, Shape, Spec, untraced
 from nbops._core.deferred import DESCRIBING
-from nbops._core.dispatch import BLANK
+from nbops._core.dispatch import PLACEHOLDER
 from nbops.interop._batching import vectorised
-from nbops.interop._plan import REMEMBERED, Plan, arrays_in, with_arrays
+from nbops.interop._plan import CACHE_SIZE, Plan, arrays_in, with_arrays
+
+#: `np.broadcast_shapes`, or a library's own that takes symbolic lengths.
+Broadcast = Callable[..., Sequence[int]]
 
 
-class _Blank(np.ndarray):
-    """An array that takes no memory. Zeros are valid indices, and ones are valid scales."""
+class _Placeholder(np.ndarray):
+    """An array that takes no memory. Integers are 0, a valid index, and floats are 1, a valid scale."""
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """What NumPy has computed from a blank, such as a mask to branch on, is an ordinary array."""
+        """What NumPy has computed from a placeholder, such as a mask to branch on, is an ordinary array."""
         return array[()] if return_scalar else np.asarray(array)
 
 
-def _blank(spec: Any) -> _Blank:
-    return np.broadcast_to(np.array(spec.dtype.kind in "fc", spec.dtype), spec.shape).view(_Blank)
+def _placeholder(spec: Spec | Array) -> _Placeholder:
+    return np.broadcast_to(np.array(spec.dtype.kind in "fc", spec.dtype), spec.shape).view(_Placeholder)
 
 
-def _on_blanks(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
+def _apply(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     if op is untraced:
         return inputs[0]
-    plain = [np.asarray(x) if type(x) is _Blank else x for x in inputs]
+    plain = [np.asarray(x) if type(x) is _Placeholder else x for x in inputs]
     found = (op.result or op.cpu)(*plain, **params)
-    return tuple(map(_blank, found)) if type(found) is tuple else _blank(found)
+    return tuple(map(_placeholder, found)) if type(found) is tuple else _placeholder(found)
 
 
-ARRAY_TYPES[_Blank] = ArrayType(_on_blanks, BLANK)
+ARRAY_TYPES[_Placeholder] = ArrayType(_apply, PLACEHOLDER)
 
 
 class Outline:
@@ -54,9 +57,7 @@ class Outline:
         return Outline(self._like, [Spec(change(shape), dtype) for shape, dtype in self.specs])
 
 
-def outline(
-    plan: Plan, specs: Sequence[Spec], broadcast: Callable[..., Any] = np.broadcast_shapes
-) -> Outline:
+def outline(plan: Plan, specs: Sequence[Spec], broadcast: Broadcast = np.broadcast_shapes) -> Outline:
     """Raises what the call would for these shapes and dtypes. Given a `broadcast` that takes them, the
     lengths of batch axes may be symbols, and stay so."""
     if plan.sized_by:
@@ -64,20 +65,20 @@ def outline(
             f"the shape of the result of {plan.name} depends on the data through {plan.sized_by}, "
             "but must be known in advance here: give it, as an integer or a list"
         )
-    # An error would quote the shapes of an empty batch. The run on blanks raises it for the true ones.
+    # An error would quote the shapes of an empty batch. The run on placeholders raises it for the true ones.
     with contextlib.suppress(ValueError, IndexError, RuntimeError):
         if (cores := plan.core_ndims([spec.ndim for spec in specs])) and specs:
-            cuts = [spec.ndim - core for spec, core in zip(specs, cores)]
-            batch = tuple(broadcast(*(spec.shape[:cut] for spec, cut in zip(specs, cuts))))
-            members = [Spec(spec.shape[cut:], spec.dtype) for spec, cut in zip(specs, cuts)]
+            batch_ndims = [spec.ndim - core for spec, core in zip(specs, cores)]
+            batch = tuple(broadcast(*(spec.shape[:n] for spec, n in zip(specs, batch_ndims))))
+            members = [Spec(spec.shape[n:], spec.dtype) for spec, n in zip(specs, batch_ndims)]
             if found := _on_empty_batch(plan, _concrete(members)):
                 return found.reshaped(lambda shape: shape + batch if plan.draws else batch + shape)
         elif found := _on_empty_batch(plan, _concrete(specs)):
             return found
-    return _on_blank_arrays(plan, _concrete(specs))
+    return _on_placeholders(plan, _concrete(specs))
 
 
-def describe(plan: Plan, specs: Sequence[Spec], broadcast: Callable[..., Any] = np.broadcast_shapes) -> Any:
+def describe(plan: Plan, specs: Sequence[Spec], broadcast: Broadcast = np.broadcast_shapes) -> Any:
     """The `shape`, `batch_shape` or `dtype` that a plan reads: a bridge's `inspect`."""
     (found,) = outline(plan, specs, broadcast).specs
     return found.dtype if plan.name == "dtype" else found.shape
@@ -87,15 +88,14 @@ def _concrete(specs: Sequence[Spec]) -> tuple[Spec, ...]:
     return tuple(Spec(tuple(map(int, shape)), dtype) for shape, dtype in specs)
 
 
-@functools.lru_cache(REMEMBERED)
+@functools.lru_cache(CACHE_SIZE)
 def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
     empties = [np.empty((0, *shape), dtype) for shape, dtype in members]
     if plan.has_key:
         if len(members) == 1 or not plan.is_declared:
             return None
-        return _outline_of(plan, plan(*empties[:-1], np.zeros(*members[-1]))).reshaped(
-            lambda shape: shape[:-1]
-        )
+        draws = plan(*empties[:-1], np.zeros(*members[-1]))
+        return _outline_of(plan, draws).reshaped(lambda shape: shape[:-1])
     call = vectorised(plan, [spec.shape for spec in members], 1)
     if call is None:
         return None
@@ -103,10 +103,10 @@ def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
     return found if plan.name == "dtype" else found.reshaped(lambda shape: shape[1:])
 
 
-@functools.lru_cache(REMEMBERED)
-def _on_blank_arrays(plan: Plan, specs: tuple[Spec, ...]) -> Outline:
+@functools.lru_cache(CACHE_SIZE)
+def _on_placeholders(plan: Plan, specs: tuple[Spec, ...]) -> Outline:
     with np.errstate(all="ignore"):
-        return _outline_of(plan, plan(*map(_blank, specs)))
+        return _outline_of(plan, plan(*map(_placeholder, specs)))
 
 
 def _outline_of(plan: Plan, result: Any) -> Outline:

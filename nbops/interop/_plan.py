@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import PYTHON_SCALARS, Call, GradientLostError, Portable, as_array
+from nbops._core import PYTHON_SCALARS, Array, Call, GradientLostError, Portable, as_array
 from nbops._core.bridge import PORTABLE, holds_foreign, is_recorded, library_of, signature_of
 from nbops._core.deferred import member_of, recipe_of
-from nbops._core.signature import OPAQUE, WHOLE, Core, is_trailing, present_axes
+from nbops._core.signature import WHOLE, Core, is_trailing, present_axes
 from nbops.random import split
 
-#: How many plans, and dry runs of them, are remembered. A Python scalar that changes makes a new one.
-REMEMBERED = 1024
+#: How many plans, and dry runs of them, are cached. A Python scalar that changes makes a new one.
+CACHE_SIZE = 1024
 _VARIADIC = inspect.Parameter.VAR_POSITIONAL
+#: A JSON object that describes a call.
+Node = dict[str, Any]
+#: What `Signature.cores_of` gives for a parameter.
+Cores = dict[int | None, Core]
 
 
 class Plan:
@@ -44,7 +48,7 @@ class Plan:
         self.cores: list[Core] = list(map(tuple, cores))
         self.name: str = self._root.get("member") or PORTABLE[self._root["function"]].__name__
 
-    def __call__(self, *arrays: Any, **settings: Any) -> Any:
+    def __call__(self, *arrays: Array, **settings: Any) -> Any:
         """The call on these arrays, plain or traced, with `settings` in place of its own."""
         return _make(self._root, arrays, settings)
 
@@ -52,7 +56,7 @@ class Plan:
         """The value of an argument that holds no array, or its default."""
         if name in self._root["arguments"]:
             return _build(self._root["arguments"][name], ())
-        return _signature(PORTABLE[self._root["function"]]).parameters[name].default
+        return _python_signature(PORTABLE[self._root["function"]]).parameters[name].default
 
     def core_ndims(self, ndims: Sequence[int]) -> tuple[int, ...] | None:
         """For arrays of these ranks, how many trailing axes of each belong to one member of the batch.
@@ -74,12 +78,12 @@ class Plan:
         return hash(self.text)
 
 
-@functools.lru_cache(REMEMBERED)
+@functools.lru_cache(CACHE_SIZE)
 def parse(text: str) -> Plan:
     return Plan(text)
 
 
-def _one_key(generator: np.random.Generator) -> Any:
+def _one_key(generator: np.random.Generator) -> Array:
     return split(generator, 1)[0]
 
 
@@ -96,7 +100,7 @@ def plan_of(call: Call, key_from: Callable[[np.random.Generator], Any] = _one_ke
 
 def without_out(call: Call) -> tuple[Call, Any]:
     """The call without its `out` argument, which no plan takes; and that argument, or None."""
-    names = () if call.function is member_of else tuple(_signature(call.function).parameters)
+    names = () if call.function is member_of else tuple(_python_signature(call.function).parameters)
     if "out" in names[: len(call.args)]:
         at = names.index("out")
         return call._replace(args=(*call.args[:at], None, *call.args[at + 1 :])), call.args[at]
@@ -106,7 +110,7 @@ def without_out(call: Call) -> tuple[Call, Any]:
 
 
 @functools.cache
-def _signature(function: Callable[..., Any], member: str | None = None) -> inspect.Signature:
+def _python_signature(function: Callable[..., Any], member: str | None = None) -> inspect.Signature:
     """Of a function, or of a member of a class without its `self`."""
     if member is None:
         return inspect.signature(function)
@@ -139,47 +143,54 @@ class _Writer:
         self.is_declared, self.draws, self.has_key = True, False, False
         self.sized_by: str | None = None
 
-    def call(self, call: Call) -> dict[str, Any]:
-        function: Any = call.function
-        args, member, node = call.args, None, {}
-        if function is member_of:
-            (owner, member), args = args[:2], args[2:]
-            function = owner if isinstance(owner, type) else type(owner)
-            node = {"member": member, "owner": None if owner is function else self.call(recipe_of(owner))}
-        parameters = _signature(function, member).parameters
-        arguments = _signature(function, member).bind(*args, **call.kwargs).arguments
+    def call(self, call: Call) -> Node:
+        if call.function is not member_of:
+            return self._bound_call(call.function, None, call.args, call.kwargs)
+        owner, member, *args = call.args
+        is_class = isinstance(owner, type)
+        node = {"member": member, "owner": None if is_class else self.call(recipe_of(owner))}
+        return node | self._bound_call(owner if is_class else type(owner), member, args, call.kwargs)
+
+    def _bound_call(
+        self, function: Any, member: str | None, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Node:
+        """Of a function or a constructor, or else of a `member` of the class `function`."""
+        parameters = _python_signature(function, member).parameters
+        arguments = _python_signature(function, member).bind(*args, **kwargs).arguments
         if arguments.get("out") is not None:
             raise TypeError("out is not supported with this library's arrays; use the returned value")
-        declared = signature_of(_declaration(function, member), arguments)
-        self.is_declared &= declared is not None
-        self.draws |= declared is not None and "key" in declared.inputs
-        sizes = {axis for core in declared.results for axis in core if axis in parameters} if declared else ()
-        described = {}
-        for name, x in arguments.items():
-            cores = declared.cores_of(parameters[name]) if declared else _guessed(x)
-            if name in sizes and cores and not (library_of(x) or holds_foreign(x)):
-                x, cores = as_array(x, name).tolist(), {}  # counts, which can be known in advance
-            described[name] = self.argument(x, name, cores, parameters[name].kind is _VARIADIC)
-        for name in sizes:
-            if arguments.get(name) is None or (
-                library_of(arguments[name]) and name in (declared or OPAQUE).inputs
-            ):
-                self.sized_by = name
-        return node | {"function": function._portable_name, "arguments": described}
+        if (signature := signature_of(_declaration(function, member), arguments)) is None:
+            self.is_declared = False
+            cores = {name: _guessed_cores(x) for name, x in arguments.items()}
+        else:
+            self.draws |= "key" in signature.inputs
+            cores = {name: signature.cores_of(parameters[name]) for name in arguments}
+            # These parameters give a result its length, as `maxlen` and `repeats` do.
+            for name in {axis for core in signature.results for axis in core if axis in parameters}:
+                x = arguments.get(name)
+                if x is None or (cores[name] and library_of(x)):
+                    self.sized_by = name
+                elif cores[name] and not holds_foreign(x):  # plain counts are known in advance
+                    arguments[name], cores[name] = as_array(x, name).tolist(), {}
+        described = {
+            name: self._argument(x, name, cores[name], parameters[name].kind is _VARIADIC)
+            for name, x in arguments.items()
+        }
+        return {"function": function._portable_name, "arguments": described}
 
-    def argument(self, x: Any, name: str, cores: dict[int | None, Core], is_variadic: bool = False) -> Any:
+    def _argument(self, x: Any, name: str, cores: Cores, is_variadic: bool = False) -> Any:
         if isinstance(x, Portable):
             return self.call(recipe_of(x))
         if not cores or x is None or type(x) in PYTHON_SCALARS or _is_symbolic(x):
             return _setting(x, name)
         if is_variadic:
-            return {"tuple": [self.argument(y, name, cores) for y in x]}
-        # Where all the elements have one rank, a list is an array that stands for the first.
-        if None not in cores and isinstance(x, tuple if _are_alike(cores) else tuple | list):
+            return {"tuple": [self._argument(y, name, cores) for y in x]}
+        # For a parameter that takes a tuple of arrays of one rank, a list is one array: the first.
+        if None not in cores and isinstance(x, tuple if _have_one_rank(cores) else tuple | list):
             parts: Any = ({None: cores[i]} if i in cores else {} for i in range(len(x)))
-            return {"tuple": [self.argument(y, name, part) for y, part in zip(x, parts)]}
+            return {"tuple": [self._argument(y, name, part) for y, part in zip(x, parts)]}
         if holds_foreign(x):
-            return [self.argument(y, name, {None: WHOLE}) for y in x]
+            return [self._argument(y, name, {None: WHOLE}) for y in x]
         if isinstance(x, np.random.Generator):
             x = self._key_from(x)
         self.arrays.append(x if library_of(x) else as_array(x, name))
@@ -188,20 +199,21 @@ class _Writer:
         return {"array": len(self.arrays) - 1}
 
 
-def _are_alike(cores: dict[int | None, Core]) -> bool:
+def _have_one_rank(cores: Cores) -> bool:
     return len(cores) > 1 and len(set(map(len, cores.values()))) == 1
 
 
-def _guessed(x: Any) -> dict[int | None, Core]:
+def _guessed_cores(x: object) -> Cores:
     return {None: WHOLE} if library_of(x) or holds_foreign(x) or isinstance(x, np.ndarray) else {}
 
 
-def _is_symbolic(x: Any) -> bool:
+def _is_symbolic(x: object) -> bool:
     """What torch.compile passes for a number that has changed. To convert it is to compile for its value."""
     return type(x).__name__ in ("SymInt", "SymFloat", "SymBool")
 
 
 def _setting(x: Any, name: str) -> Any:
+    """An argument that is not an array, as JSON data. `_build` is the inverse."""
     if x is None or type(x) in (bool, int, float, str):
         return x
     if type(x) is complex:
@@ -222,7 +234,7 @@ def _setting(x: Any, name: str) -> Any:
     raise TypeError(f"{name} cannot be a {type(x).__name__} in a call on another library's arrays")
 
 
-def _build(node: Any, arrays: Sequence[Any]) -> Any:
+def _build(node: Any, arrays: Sequence[Array]) -> Any:
     match node:
         case {"array": index}:
             return arrays[index]
@@ -241,10 +253,10 @@ def _build(node: Any, arrays: Sequence[Any]) -> Any:
     return node
 
 
-def _make(node: dict[str, Any], arrays: Sequence[Any], settings: dict[str, Any]) -> Any:
+def _make(node: Node, arrays: Sequence[Array], settings: dict[str, Any]) -> Any:
     function, member = PORTABLE[node["function"]], node.get("member")
     arguments = {name: _build(x, arrays) for name, x in node["arguments"].items()} | settings
-    bound = inspect.BoundArguments(_signature(function, member), arguments)
+    bound = inspect.BoundArguments(_python_signature(function, member), arguments)
     if member is None:
         return function(*bound.args, **bound.kwargs)
     owner = function if node["owner"] is None else _make(node["owner"], arrays, {})
@@ -257,7 +269,7 @@ def arrays_in(result: Any) -> tuple[Any, ...]:
 
 
 def with_arrays(result: Any, arrays: Sequence[Any]) -> Any:
-    """The like of `result`, which may be a named tuple, with other arrays."""
+    """These arrays in the form of `result`: one array, or a sequence of the same class."""
     if not isinstance(result, tuple | list):
         return arrays[0]
     return getattr(result, "_make", type(result))(arrays)

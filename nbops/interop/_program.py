@@ -7,16 +7,16 @@ transformation, whatever the function, and every derivative comes from the tape 
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nbops._core import Array, Spec, untraced
 from nbops.autodiff import vjp
 from nbops.interop._batching import looped, vectorised
-from nbops.interop._dry_run import outline
-from nbops.interop._plan import REMEMBERED, Plan, arrays_in, parse
+from nbops.interop._dry_run import Broadcast, outline
+from nbops.interop._plan import CACHE_SIZE, Plan, arrays_in, parse
 
 
 class Derivative(NamedTuple):
@@ -54,9 +54,7 @@ class Program:
         at_once = vectorised(self.plan, [x.shape[self.levels :] for x in arrays], self.levels)
         return arrays_in(at_once(*arrays) if at_once else looped(self.plan, self.levels, *arrays))
 
-    def specs(
-        self, operands: Sequence[Spec], broadcast: Callable[..., Any] = np.broadcast_shapes
-    ) -> list[Spec]:
+    def specs(self, operands: Sequence[Spec], broadcast: Broadcast = np.broadcast_shapes) -> list[Spec]:
         """Of the results, with no kernel run."""
         if self.derivatives:
             last = self.derivatives[-1]
@@ -96,7 +94,7 @@ class Program:
         return name
 
 
-@functools.lru_cache(REMEMBERED)
+@functools.lru_cache(CACHE_SIZE)
 def from_text(text: str) -> Program:
     head, _, plan = text.partition("\n")
     levels, steps = json.loads(head)

@@ -39,7 +39,7 @@ def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
         except GradientLostError:
             pass
         except ValueError as error:
-            # Where NumPy wanted a scalar, it words the refusal itself.
+            # Where NumPy wanted a scalar, it raises its own error from ours.
             if not isinstance(error.__cause__, GradientLostError):
                 raise
         if any(isinstance(x, StandIn) for x in (*args, *kwargs.values())):

@@ -1,4 +1,4 @@
-"""C's memcpy as a word, for the kernels that move data of any dtype."""
+"""C's memcpy as an intrinsic, for the kernels that move data of any dtype."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -6,13 +6,17 @@ rather than the input, so a few huge counts do not leave one thread with all the
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nbops._array._cpu.copying import copy_bytes
 from nbops._backend import helper, inline, kernel, simd
 from nbops._backend.simd.summation import add_exactly, corrected
+
+#: A C-ordered matrix with a row for each element along the repeated axis.
+Rows = np.ndarray
+Counts = NDArray[np.int64]
 
 #: Counts are added up in blocks of this many: a thread scans half a block, on average, to find its start.
 BLOCK = 1024
@@ -25,7 +29,7 @@ _PATTERN_BYTES = 8192
 
 
 @kernel
-def add_up_counts(start: int, stop: int, counts: np.ndarray, sums: np.ndarray) -> int:
+def add_up_counts(start: int, stop: int, counts: Counts, sums: Counts) -> int:
     """Write the sum of each block, and return the sum of all; -1 for a negative or an absurd count."""
     total = 0
     for block in range(start, stop):
@@ -42,11 +46,11 @@ def add_up_counts(start: int, stop: int, counts: np.ndarray, sums: np.ndarray) -
 
 
 @helper
-def _seek(position: int, counts: np.ndarray, sums: np.ndarray, total: int) -> tuple[int, int, int]:
+def _seek(position: int, counts: Counts, sums: Counts, total: int) -> tuple[int, int, int]:
     """For a row of the result: its source row, the index of that row's count, and the copies still due."""
-    lap, position = divmod(position, total)
+    cycle, position = divmod(position, total)
     if counts.size == 1:
-        return lap, 0, total - position
+        return cycle, 0, total - position
     block = 0
     while block < sums.size - 1 and position >= sums[block]:
         position -= sums[block]
@@ -55,16 +59,16 @@ def _seek(position: int, counts: np.ndarray, sums: np.ndarray, total: int) -> tu
     while i < counts.size - 1 and position >= counts[i]:
         position -= counts[i]
         i += 1
-    return lap * counts.size + i, i, counts[i] - position
+    return cycle * counts.size + i, i, counts[i] - position
 
 
 @inline
-def _next(i: int, counts: np.ndarray) -> int:
+def _next(i: int, counts: Counts) -> int:
     return i + 1 if i + 1 < counts.size else 0
 
 
 @helper
-def _fill(out: np.ndarray, at: int, end: int, word: Any) -> None:
+def _fill(out: np.ndarray, at: int, end: int, word: simd.Value) -> None:
     """A long run, or the last of a chunk. Stores that straddle two cache lines would cost twice as much."""
     copies = simd.splat(word, simd.registers(out, 1))
     width = simd.width(copies)
@@ -86,7 +90,7 @@ def repeat_words(width: int) -> Callable[..., None]:
     """
 
     @kernel
-    def loop(start: int, stop: int, x: Any, counts: Any, sums: Any, total: int, out: Any) -> None:
+    def loop(start: int, stop: int, x: Rows, counts: Counts, sums: Counts, total: int, out: Rows) -> None:
         like, word = simd.zeros(x, width), x.dtype.type(0)
         source, i, count = _seek(start, counts, sums, total)
         at, step = start, int(counts.size > 1)
@@ -95,7 +99,7 @@ def repeat_words(width: int) -> Callable[..., None]:
             _fill(out, at, end, simd.load(x, source, word))
             at, source, i = end, source + 1, _next(i, counts)
             while source < x.size:
-                # As many words as surely fit, without going round the counts.
+                # As many words as surely fit, before the counts wrap around.
                 safe = min((stop - at) // width, x.size - source, counts.size - i if step else x.size)
                 if safe <= 0:
                     break
@@ -127,7 +131,7 @@ def _fill_rows(out: np.ndarray, at: int, end: int, x: np.ndarray, source: int, s
 
 
 @kernel
-def repeat_rows(start: int, stop: int, x: Any, counts: Any, sums: Any, total: int, out: Any) -> None:
+def repeat_rows(start: int, stop: int, x: Rows, counts: Counts, sums: Counts, total: int, out: Rows) -> None:
     """`x` and `out` are matrices of bytes. Short rows go in whole vectors, which spill into the next row."""
     like, size = simd.zeros(np.uint8, _ROW_VECTOR), x.shape[1]
     first, i, count = _seek(start, counts, sums, total)
@@ -137,7 +141,7 @@ def repeat_rows(start: int, stop: int, x: Any, counts: Any, sums: Any, total: in
         if np.uint64(count) <= most and at + _LONGEST_INLINE_BYTES + _ROW_VECTOR <= limit and source <= last:
             if size <= _ROW_VECTOR:
                 row = simd.load(x, source, like)
-                # Two copies unasked: the commonest counts then take no branch.
+                # Always store two copies: the commonest counts then take no branch.
                 simd.store(out, at, row)
                 simd.store(out, at + size, row)
                 for copy in range(2, count):
@@ -170,14 +174,12 @@ def _sum_vectors(x: np.ndarray, begin: int, end: int, step: int, lanes: int, lik
 
 
 @kernel
-def sum_runs(
-    start: int, stop: int, x: np.ndarray, counts: np.ndarray, sums: np.ndarray, total: int, out: np.ndarray
-) -> None:
+def sum_runs(start: int, stop: int, x: Rows, counts: Counts, sums: Counts, total: int, out: Rows) -> None:
     """Row i of the matrix `out` is the sum of the next `counts[i]` rows of the matrix `x`."""
     like = simd.registers(np.float64, 1)
     width, inner = simd.width(like), x.shape[1]
-    lap, i = divmod(start, counts.size)
-    at = lap * total
+    cycle, i = divmod(start, counts.size)
+    at = cycle * total
     for block in range(i // BLOCK):
         at += sums[block]
     for earlier in range(i - i % BLOCK, i):

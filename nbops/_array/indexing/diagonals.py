@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nbops._array.indexing.subscript import added_at
+from nbops._array.indexing.subscript import Index, added_at
 from nbops._core import Array, Gradients, Op, Wanted, as_array, implements
 
 
-def _diagonal_index(length: int, offset: int) -> tuple[Any, ...]:
+def _diagonal_index(length: int, offset: int) -> Index:
     steps = np.arange(length)
     return ..., steps + max(-offset, 0), steps + max(offset, 0)
 
@@ -25,19 +26,19 @@ _diagonal = Op("diagonal", np.diagonal, _diagonal_adjoint, reads="neither")
 
 
 @implements(np.diagonal)
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     return _diagonal(as_array(a, "a"), offset=offset, axis1=axis1, axis2=axis2)
 
 
 @implements(np.trace)
 def trace(
-    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Array:
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
 @implements(np.diag)
-def diag(v: Any, k: int = 0) -> Array:
+def diag(v: ArrayLike, k: int = 0) -> Array:
     v = as_array(v, "v")
     if v.ndim not in (1, 2):
         raise ValueError(f"diag takes an array of 1 or 2 axes, not of shape {v.shape}")
@@ -47,7 +48,7 @@ def diag(v: Any, k: int = 0) -> Array:
 
 
 @implements(np.fill_diagonal)
-def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     values = as_array(val, "val").ravel()
     sources = np.full(a.shape, -1)
     np.fill_diagonal(sources, np.arange(values.size), wrap)
@@ -55,12 +56,12 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
 
 
 @implements(np.tril)
-def tril(m: Any, k: int = 0) -> Array:
+def tril(m: ArrayLike, k: int = 0) -> Array:
     m = as_array(m, "m")
     return np.where(np.tril(np.ones(m.shape[-2:], bool), k), m, 0)
 
 
 @implements(np.triu)
-def triu(m: Any, k: int = 0) -> Array:
+def triu(m: ArrayLike, k: int = 0) -> Array:
     m = as_array(m, "m")
     return np.where(np.triu(np.ones(m.shape[-2:], bool), k), m, 0)

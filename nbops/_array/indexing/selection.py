@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._array.indexing.subscript import check_bounds_on_gpu, numbered
 from nbops._array.manipulation.shapes import along, flat_if_no_axis, laid_out_as, miniature
-from nbops._array.protocols import deliver
+from nbops._array.protocols import Out, deliver
 from nbops._core import Array, as_array, implements, is_on_gpu, lies_on_gpu, on_device_of, on_host, untraced
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Array:
+def take(a: ArrayLike, indices: Any, axis: int | None = None, out: Out = None, mode: Any = "raise") -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     positions = as_array(indices, "indices") if is_on_gpu(indices) else indices
     if not (lies_on_gpu(positions) and mode == "raise" and positions.dtype.kind in "iu"):
@@ -21,7 +22,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
+def take_along_axis(arr: ArrayLike, indices: Any, axis: int | None = -1) -> Array:
     arr = as_array(arr, "arr")
     if lies_on_gpu(arr) or is_on_gpu(indices):
         indices, (rows, along_rows) = as_array(indices, "indices"), flat_if_no_axis(untraced(arr), axis)
@@ -30,7 +31,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
 
 
 @implements(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     arr, axis = flat_if_no_axis(as_array(arr, "arr"), axis)
     kept = arr[along(axis, np.delete(np.arange(arr.shape[axis]), obj))]
     by_slices = isinstance(obj, slice) or np.size(obj) == 1
@@ -38,7 +39,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 
 @implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: bool | None = None) -> Array:
+def sort(
+    a: ArrayLike, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: bool | None = None
+) -> Array:
     a = as_array(a, "a")
     np.sort(np.empty((0,) * a.ndim, a.dtype), axis, kind, order, stable=stable)  # only to raise as NumPy does
     # Stable whatever was asked for, so that the gradients of equal elements do not depend on the machine.

@@ -5,6 +5,7 @@ from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import (
     ARRAY_TYPES,
@@ -25,7 +26,7 @@ Index = tuple[Any, ...]
 _BASIC = frozenset((int, slice, NoneType, EllipsisType))
 
 
-class Patch(NamedTuple):
+class SparseGradient(NamedTuple):
     """A gradient that is zero but at an index without repeats. The tape adds it in place."""
 
     at: Index
@@ -35,7 +36,7 @@ class Patch(NamedTuple):
         return _added_at(self.values, index=self.at, shape=shape)
 
 
-def as_index(index: Any) -> Index:
+def as_index(index: object) -> Index:
     """A tuple of integers, slices, None, ... and ndarrays, which a later change to a list cannot alter."""
     if type(index) in _BASIC:
         return (index,)
@@ -80,10 +81,10 @@ def _items(x: Array, *, index: Index) -> Array:
     return x[index]
 
 
-def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Index) -> Gradients:
+def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Index) -> tuple[Any]:
     if type(g) in ARRAY_TYPES or _may_repeat(index):
         return (added_at(g, index=index, shape=x.shape),)
-    return (Patch(index, g),)
+    return (SparseGradient(index, g),)
 
 
 def _added_at(values: Array, *, index: Index, shape: Shape) -> np.ndarray:
@@ -124,12 +125,12 @@ def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
         # Which of several writes to one place stays depends on the values' layout: fix it for the adjoint.
         ordered = np.empty_like(changed, order="C", shape=changed[index].shape)
         ordered[...] = values
-        values = _as_the_last(ordered, index, changed.shape) if lies_on_gpu(changed) else ordered
+        values = _last_value_wins(ordered, index, changed.shape) if lies_on_gpu(changed) else ordered
     changed[index] = values
     return changed
 
 
-def _as_the_last(values: Array, index: Index, shape: Shape) -> Array:
+def _last_value_wins(values: Array, index: Index, shape: Shape) -> Array:
     """A GPU writes in no order, so all the values for one place become the last of them."""
     positions = numbered(shape, values)[index].ravel()
     last = np.zeros_like(positions, shape=math.prod(shape))
@@ -143,9 +144,9 @@ def _with_items_adjoint(
     of_values = g[index] if wanted[1] else None
     if of_values is not None and _may_repeat(index):
         # Of several values written to one place, only the last counts.
-        turns = numbered(of_values.shape, g)
-        last = _with_items(np.zeros_like(turns, shape=g.shape), turns, index=index)[index]
-        of_values = np.where(last == turns, of_values, 0)
+        order = numbered(of_values.shape, g)
+        last = _with_items(np.zeros_like(order, shape=g.shape), order, index=index)[index]
+        of_values = np.where(last == order, of_values, 0)
     return with_items(g, 0, index=index) if wanted[0] else None, of_values
 
 
@@ -158,7 +159,7 @@ with_items = Op("setitem", _with_items, _with_items_adjoint, reads="neither")
 
 
 @implements(np.add.at)
-def add_at(a: Array, indices: Any, b: Any) -> None:
+def add_at(a: Array, indices: object, b: ArrayLike) -> None:
     index, selected = as_index(indices), np.broadcast_to(0, a.shape)[as_index(indices)]
     terms = as_array(b, "b")
     terms = np.broadcast_to(terms.astype(np.result_type(a.dtype, terms.dtype)), selected.shape)

@@ -1,17 +1,18 @@
 """Arrays made from traced values, and traced arrays to write into."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._array.indexing.subscript import with_items
 from nbops._array.manipulation.joining import stack
 from nbops._array.manipulation.shapes import astype
 from nbops._array.math.ufunc_ops import no_gradient
+from nbops._array.protocols import DType, Order
 from nbops._core import (
     ARRAY_TYPES,
-    NUMPY_RULES,
     Array,
     GradientLostError,
     Gradients,
@@ -29,10 +30,10 @@ from nbops._core.classes import StandIn
 @implements(np.array)
 def array(
     object: Any,
-    dtype: Any = None,
+    dtype: DType = None,
     *,
     copy: bool | None = True,
-    order: Any = "K",
+    order: Order | None = "K",
     subok: bool = False,
     ndmin: int = 0,
     like: Any = None,
@@ -46,66 +47,67 @@ def array(
             f"traced arrays can be gathered from lists and tuples, not from a {type(object).__name__}; "
             "before such an object meets a traced array, convert it with .to_numpy() or numpy.asarray"
         )
-    result = astype(
-        object if object.ndim else object[...],
-        object.dtype if dtype is None else dtype,
-        copy=bool(copy),
-        order=order or "K",
-    )
+    dtype = object.dtype if dtype is None else dtype
+    result = astype(object if object.ndim else object[...], dtype, copy=bool(copy), order=order or "K")
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 @implements(np.asarray, np.asanyarray)
 def asarray(
-    a: Any,
-    dtype: Any = None,
-    order: Any = None,
+    a: ArrayLike,
+    dtype: DType = None,
+    order: Order | None = None,
     *,
-    device: Any = None,
+    device: str | None = None,
     copy: bool | None = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
 @implements(np.ascontiguousarray)
-def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+def ascontiguousarray(a: ArrayLike, dtype: DType = None, *, like: object = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 _like = Op("like", lambda a, make, **options: make(a, **options), no_gradient, reads="neither")
 
 
-def _making_like(make: Callable[..., Any]) -> Callable[..., Any]:
+def _like_rule(make: Callable[..., Array]) -> Callable[..., Array]:
     def rule(
-        a: Any,
-        dtype: Any = None,
-        order: Any = "K",
+        a: ArrayLike,
+        dtype: DType = None,
+        order: Order = "K",
         subok: bool = True,
         shape: Any = None,
         *,
-        device: Any = None,
+        device: str | None = None,
     ) -> Array:
         return _like(as_array(a, "a"), make=make, dtype=dtype, order=order, shape=shape)
 
     return rule
 
 
-NUMPY_RULES.update({np.zeros_like: _making_like(np.zeros_like), np.ones_like: _making_like(np.ones_like)})
-# Zeros, since the tape may look at every element.
-NUMPY_RULES[np.empty_like] = NUMPY_RULES[np.zeros_like]
+implements(np.ones_like)(_like_rule(np.ones_like))
+# empty_like gives zeros, since the tape may look at every element.
+zeros_like = implements(np.zeros_like, np.empty_like)(_like_rule(np.zeros_like))
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, *args: Any, **kwargs: Any) -> Array:
-    return with_items(
-        NUMPY_RULES[np.zeros_like](a, *args, **kwargs), as_operand(fill_value, "fill_value"), index=(...,)
-    )
+def full_like(a: ArrayLike, fill_value: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+    zeros = zeros_like(a, *args, **kwargs)
+    return with_items(zeros, as_operand(fill_value, "fill_value"), index=(...,))
 
 
 @implements(np.full)
 def full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+    shape: Any,
+    fill_value: ArrayLike,
+    dtype: DType = None,
+    order: Order = "C",
+    *,
+    device: str | None = None,
+    like: object = None,
 ) -> Array:
     return full_like(fill_value, fill_value, dtype, order, shape=shape)
 
@@ -116,7 +118,7 @@ def _fractions(out: Array, num: int, endpoint: bool) -> np.ndarray:
 
 
 def _linspace_adjoint(
-    g: Array, out: Array, wanted: Wanted, start: Array, stop: Array, *, num: int, endpoint: bool, dtype: Any
+    g: Array, out: Array, wanted: Wanted, start: Array, stop: Array, *, num: int, endpoint: bool, dtype: DType
 ) -> Gradients:
     t = _fractions(out, num, endpoint)
     return scale(g, 1 - t, either=True), scale(g, t, either=True)
@@ -135,15 +137,15 @@ _geomspace = Op("geomspace", np.geomspace, _geomspace_adjoint)
 
 @implements(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DType = None,
     axis: int = 0,
     *,
-    device: Any = None,
+    device: str | None = None,
 ) -> Any:
     start, stop = as_operand(start, "start"), as_operand(stop, "stop")
     points = np.moveaxis(_linspace(start, stop, num=num, endpoint=endpoint, dtype=dtype), 0, axis)
@@ -155,7 +157,12 @@ def linspace(
 
 @implements(np.geomspace)
 def geomspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DType = None,
+    axis: int = 0,
 ) -> Array:
     start, stop = as_operand(start, "start"), as_operand(stop, "stop")
     return np.moveaxis(_geomspace(start, stop, num=num, endpoint=endpoint, dtype=dtype), 0, axis)
@@ -163,12 +170,12 @@ def geomspace(
 
 @implements(np.logspace)
 def logspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
+    base: ArrayLike = 10.0,
+    dtype: DType = None,
     axis: int = 0,
 ) -> Array:
     start, stop, base = as_operand(start, "start"), as_operand(stop, "stop"), as_operand(base, "base")
@@ -179,10 +186,11 @@ def logspace(
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> tuple[Array, ...]:
+def meshgrid(
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> tuple[Array, ...]:
     vectors = [as_array(x, "a coordinate vector") for x in xi]
-    layouts = np.meshgrid(
-        *(np.empty(x.size, bool) for x in vectors), copy=False, sparse=True, indexing=indexing
-    )
+    dummies = [np.empty(x.size, bool) for x in vectors]
+    layouts = np.meshgrid(*dummies, copy=False, sparse=True, indexing=indexing)
     grids = [x.reshape(layout.shape) for x, layout in zip(vectors, layouts)]
     return tuple(grid.copy() if copy else grid for grid in (grids if sparse else np.broadcast_arrays(*grids)))

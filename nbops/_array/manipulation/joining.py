@@ -1,14 +1,15 @@
 """Joining arrays and splitting them."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from nbops._array.manipulation.shapes import along
-from nbops._array.protocols import deliver
+from nbops._array.protocols import Out, deliver
 from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, as_array, implements
 
 
@@ -34,12 +35,14 @@ _concatenate = Op(
 _stack = Op("stack", lambda *parts, **options: np.stack(parts, **options), _stack_adjoint, reads="neither")
 
 
-def _arrays(arrays: Any) -> list[Array]:
+def _arrays(arrays: Iterable[ArrayLike]) -> list[Array]:
     return [as_array(x, "an array to join") for x in arrays]
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, **options: Any) -> Array:
+def concatenate(
+    arrays: Iterable[ArrayLike], /, axis: int | None = 0, out: Out = None, **options: Any
+) -> Array:
     parts = _arrays(arrays)
     if axis is None:
         parts, axis = [x.ravel() for x in parts], 0
@@ -47,38 +50,38 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: Any = None, **options: Any) 
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Array:
+def stack(arrays: Iterable[ArrayLike], axis: int = 0, out: Out = None, **options: Any) -> Array:
     return deliver(_stack(*_arrays(arrays), axis=axis, **options), out)
 
 
 @implements(np.hstack)
-def hstack(tup: Any, **options: Any) -> Array:
+def hstack(tup: Iterable[ArrayLike], **options: Any) -> Array:
     parts = [np.atleast_1d(x) for x in _arrays(tup)]
     return concatenate(parts, min(parts[0].ndim - 1, 1), **options)
 
 
 @implements(np.vstack)
-def vstack(tup: Any, **options: Any) -> Array:
+def vstack(tup: Iterable[ArrayLike], **options: Any) -> Array:
     return concatenate(map(np.atleast_2d, _arrays(tup)), 0, **options)
 
 
 @implements(np.dstack)
-def dstack(tup: Any) -> Array:
+def dstack(tup: Iterable[ArrayLike]) -> Array:
     return concatenate(map(np.atleast_3d, _arrays(tup)), 2)
 
 
 @implements(np.column_stack)
-def column_stack(tup: Any) -> Array:
+def column_stack(tup: Iterable[ArrayLike]) -> Array:
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in _arrays(tup)], 1)
 
 
 @implements(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate((arr, values), axis)
 
 
-def _splitting(function: Callable[..., Any]) -> Callable[..., Any]:
-    def rule(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def _split_rule(function: Callable[..., list[Array]]) -> Callable[..., list[Array]]:
+    def rule(ary: ArrayLike, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
         ary = as_array(ary, "ary")
         runs = function(np.arange(ary.shape[axis]), indices_or_sections)
         return [
@@ -88,10 +91,10 @@ def _splitting(function: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
-NUMPY_RULES.update({function: _splitting(function) for function in (np.split, np.array_split)})
+NUMPY_RULES.update({function: _split_rule(function) for function in (np.split, np.array_split)})
 
 
 @implements(np.unstack)
-def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Array, ...]:
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     x = as_array(x, "x")
     return tuple(np.moveaxis(x, normalize_axis_index(axis, x.ndim), 0))

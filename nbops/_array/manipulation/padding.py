@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nbops._array.protocols import Order
 from nbops._core import Array, GradientLostError, as_array, implements, untraced
 
 _STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     x = as_array(array, "array")
-    order = "F" if np.isfortran(untraced(x)) else "C"
+    order: Order = "F" if np.isfortran(untraced(x)) else "C"
     if callable(mode):
         raise GradientLostError("pad cannot differentiate through a function given as its mode")
     if isinstance(pad_width, dict):
@@ -36,9 +38,8 @@ def _pad_first_axis(x: Array, widths: list[int], mode: str, options: Any) -> Arr
     if mode in ("edge", "wrap") or (mode in ("reflect", "symmetric") and options[0] != "odd"):
         return x[np.pad(np.arange(len(x)), widths, mode)]  # type: ignore[call-overload]
     before = _continuation(x[::-1], widths[0], mode, options[0])[::-1]
-    return np.concatenate(
-        [before, x, _continuation(x, widths[1], mode, options[1])], dtype=x.dtype, casting="unsafe"
-    )
+    after = _continuation(x, widths[1], mode, options[1])
+    return np.concatenate([before, x, after], dtype=x.dtype, casting="unsafe")
 
 
 def _continuation(x: Array, width: int, mode: str, option: Any) -> Array:

@@ -93,7 +93,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     return _repeat(x, counts, axis=0 if axis is None else as_axis(axis, x.ndim))
 
 
-def _as_counts(repeats: Any) -> Array:
+def _as_counts(repeats: ArrayLike) -> Array | int:
     if type(repeats) is int:
         return repeats
     counts = as_array(repeats, "repeats")
@@ -140,7 +140,7 @@ def _bad_counts(least: int, total: float) -> ValueError:
     return ValueError(f"repeats asks for {int(total)} elements along the axis, which is too many")
 
 
-def kernel_pays(dtype: np.dtype, rows: int, row_bytes: int, equal_counts: bool = True) -> bool:
+def kernel_is_faster(dtype: np.dtype, rows: int, row_bytes: int, equal_counts: bool = True) -> bool:
     """Whether `repeat_into` can write a result of `rows` rows, and does so faster than NumPy."""
     if rows * row_bytes >= _THREADED_BYTES:
         return is_raw(dtype)
@@ -150,7 +150,7 @@ def kernel_pays(dtype: np.dtype, rows: int, row_bytes: int, equal_counts: bool =
 
 
 def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: Runs) -> None:
-    """Fill the contiguous `out` with the rows of `x`, going round the counts as often as it takes."""
+    """Fill the contiguous `out` with the rows of `x`, cycling through the counts as often as it takes."""
     source, target = byte_rows(x, row_bytes), byte_rows(out, row_bytes)
     loop = loops.repeat_rows
     if row_bytes in WORDS:
@@ -163,11 +163,11 @@ def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: Runs) -> N
     run_chunks(loop, len(target), cost_ns, kernel_input(source), *runs, target)
 
 
-def _repeat_cpu(x: np.ndarray, counts: Any, axis: int) -> np.ndarray:
+def _repeat_cpu(x: np.ndarray, counts: np.ndarray | int, axis: int) -> np.ndarray:
     runs, length = check_counts(counts, x.shape[axis])
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    row_bytes = math.prod(after) * x.itemsize
-    if x.nbytes and not kernel_pays(x.dtype, math.prod(before) * length, row_bytes, runs.counts.size == 1):
+    rows, row_bytes = math.prod(before) * length, math.prod(after) * x.itemsize
+    if x.nbytes and not kernel_is_faster(x.dtype, rows, row_bytes, runs.counts.size == 1):
         return x.repeat(runs.counts, axis)
     # NumPy would count through the rows of an empty result one by one.
     out = np.empty((*before, length, *after), x.dtype)
@@ -176,7 +176,7 @@ def _repeat_cpu(x: np.ndarray, counts: Any, axis: int) -> np.ndarray:
     return out
 
 
-def _sum_runs_cpu(x: np.ndarray, counts: Any, axis: int, length: int) -> np.ndarray:
+def _sum_runs_cpu(x: np.ndarray, counts: np.ndarray | int, axis: int, length: int) -> np.ndarray:
     runs, _ = check_counts(counts, length)
     shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
     if x.size == 0:

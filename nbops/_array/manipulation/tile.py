@@ -3,12 +3,13 @@
 import math
 import operator
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._array.manipulation.repeat import equal_runs, kernel_pays, repeat_into, sum_runs
+from nbops._array.manipulation.repeat import equal_runs, kernel_is_faster, repeat_into, sum_runs
 from nbops._array.raw import is_foreign, is_raw
 from nbops._core import (
     Array,
@@ -30,7 +31,7 @@ _SCRATCH_BYTES = 4_000_000
 
 @implements(np.tile)
 @portable("A(...) -> (...)", on_first_use("nbops._array._dask:tile"))
-def tile(A: ArrayLike, reps: Any) -> Array:
+def tile(A: ArrayLike, reps: int | Iterable[int]) -> Array:
     """Lay copies of an array side by side, as `numpy.tile` does.
 
     Parameters
@@ -69,7 +70,7 @@ def _padded(lengths: Shape, ndim: int) -> Shape:
     return (1,) * (ndim - len(lengths)) + lengths
 
 
-def _checked_shape(x: Array, reps: Shape) -> Shape:
+def _checked_shape(x: Any, reps: Shape) -> Shape:
     shape = tuple(map(operator.mul, _padded(x.shape, len(reps)), _padded(reps, x.ndim)))
     if math.prod(filter(None, shape)) * x.dtype.itemsize > sys.maxsize:
         raise ValueError(f"reps asks for an array of shape {shape}, which is too large")
@@ -100,7 +101,7 @@ def _tile_each_axis(x: np.ndarray, reps: Shape, out: np.ndarray | None = None) -
         rows, row_bytes = x.size // row * count, row * x.itemsize
         shape = (*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :])
         is_last = out is not None and shape == out.shape
-        if is_last or kernel_pays(x.dtype, rows, row_bytes):
+        if is_last or kernel_is_faster(x.dtype, rows, row_bytes):
             tiled = out if out is not None and is_last else np.empty(shape, x.dtype)
             repeat_into(tiled, x, row_bytes, equal_runs(count))
         else:
@@ -128,9 +129,8 @@ def _tile_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, reps: Shape) -
     for axis, (count, length) in enumerate(zip(reps, _padded(x.shape, len(reps)))):
         if count != 1:
             before, after = g.shape[:axis], (length, *g.shape[axis + 1 :])
-            g = sum_runs(g.reshape(*before, count, *after), count, axis=axis, length=1).reshape(
-                before + after
-            )
+            copies = g.reshape(*before, count, *after)
+            g = sum_runs(copies, count, axis=axis, length=1).reshape(before + after)
     return (g.reshape(x.shape),)
 
 

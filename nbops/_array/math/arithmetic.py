@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nbops._array.math.ufunc_ops import adjoint_of, declare_slope, or_one
+from nbops._array.math.ufunc_ops import adjoint_of, declare_slope, or_one, same_gradient
 from nbops._core import (
     ELEMENTWISE,
     PYTHON_SCALARS,
     Array,
     Gradients,
+    Numeric,
     Op,
     Wanted,
     as_array,
@@ -24,10 +25,7 @@ from nbops._core import (
 )
 from nbops._core.scale import is_ordinary
 
-
-@adjoint_of(np.add, np.positive, reads="neither")
-def _add_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
-    return (g,) * len(inputs)
+adjoint_of(np.add, np.positive, reads="neither")(same_gradient)
 
 
 @adjoint_of(np.subtract, reads="neither")
@@ -75,7 +73,7 @@ def _power_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> 
     )
 
 
-def _promoted(x: Array, dtype: np.dtype) -> Array:
+def _promoted(x: Numeric, dtype: np.dtype) -> Array:
     x = as_array(x, "an operand")
     return x if x.dtype == dtype else x.astype(dtype)
 
@@ -115,23 +113,23 @@ def _imag_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
     return (-1j * g if x.dtype.kind == "c" else None,)
 
 
-_real = Op("real", np.real, _add_adjoint, signature=ELEMENTWISE, reads="neither")
+_real = Op("real", np.real, same_gradient, signature=ELEMENTWISE, reads="neither")
 _imag = Op("imag", np.imag, _imag_adjoint, signature=ELEMENTWISE, reads="neither")
 
 
 @implements(np.real)
-def real(val: Any) -> Array:
+def real(val: ArrayLike) -> Array:
     val = as_array(val, "val")
     return _real(val) if val.dtype.kind == "c" else val
 
 
 @implements(np.imag)
-def imag(val: Any) -> Array:
+def imag(val: ArrayLike) -> Array:
     return _imag(as_array(val, "val"))
 
 
 @implements(np.angle)
-def angle(z: Any, deg: bool = False) -> Array:
+def angle(z: ArrayLike, deg: bool = False) -> Array:
     radians = np.arctan2(imag(z), real(z))
     return np.rad2deg(radians) if deg else radians
 
@@ -147,10 +145,10 @@ def squared_magnitude(x: Array) -> Array:
 
 #: For an op with a kink at 0 and a smooth square, that square as a function of the op's input. Through the
 #: kink, the chain rule would make the second derivative of abs(x) ** 2 or norm(x) ** 2 vanish at 0.
-SQUARES: dict[Any, Callable[[Array], Array]] = {}
+SQUARES: dict[object, Callable[[Array], Array]] = {}
 
 
-def is_squaring(op: Op, inputs: Sequence[Any]) -> bool:
+def is_squaring(op: Op, inputs: Sequence[object]) -> bool:
     if op.name == "power":
         return type(inputs[1]) in (int, float) and inputs[1] == 2
     return op.name == "square" or (op.name == "multiply" and inputs[0] is inputs[1])

@@ -1,14 +1,14 @@
 """Running sums and products, and differences."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from nbops._array._cpu.recurrence import recur
 from nbops._array.manipulation.shapes import along, flat_if_no_axis
-from nbops._array.protocols import deliver
+from nbops._array.protocols import DType, Out, deliver
 from nbops._backend import run_chunks
 from nbops._core import (
     Array,
@@ -25,11 +25,11 @@ from nbops._core import (
 )
 
 
-def _cumsum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: Any) -> Gradients:
+def _cumsum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: DType) -> Gradients:
     return (np.flip(np.cumsum(np.flip(g, axis), axis), axis),)
 
 
-def _cumprod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: Any) -> Gradients:
+def _cumprod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: DType) -> Gradients:
     # out[i] = x[i] · out[i - 1] is itself the recurrence, with nothing to divide by a zero.
     g, out, x = (np.moveaxis(array, axis, -1) for array in (g, out, x))
     return (np.moveaxis(scale(_carried_back(x, g), _previous(out, 1)), -1, axis),)
@@ -78,19 +78,25 @@ _recurrence = Op(
 
 
 @implements(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DType = None, out: Out = None) -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     return deliver(_cumsum(a, axis=axis, dtype=dtype), out)
 
 
 @implements(np.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: DType = None, out: Out = None) -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     return deliver(_cumprod(a, axis=axis, dtype=dtype), out)
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
     a = as_array(a, "a")
     if as_integer(n, "n", minimum=0) == 0:
         return a

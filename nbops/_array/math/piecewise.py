@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._array.math.arithmetic import SQUARES, conjugated, squared_magnitude
 from nbops._array.math.ufunc_ops import adjoint_of, no_gradient, or_one
-from nbops._array.protocols import deliver
+from nbops._array.protocols import Out, deliver
 from nbops._core import (
     ELEMENTWISE,
     NUMPY_RULES,
@@ -27,12 +28,12 @@ _round = Op("round", np.round, no_gradient, signature=ELEMENTWISE, reads="neithe
 
 
 @implements(np.round, np.around)
-def round_(a: Any, decimals: int = 0, out: Any = None) -> Array:
+def round_(a: ArrayLike, decimals: int = 0, out: Out = None) -> Array:
     return deliver(_round(as_array(a, "a"), decimals=decimals), out)
 
 
 @implements(np.fix)
-def fix(x: Any, out: Any = None) -> Array:
+def fix(x: ArrayLike, out: Out = None) -> Array:
     return deliver(np.trunc(as_array(x, "x")), out)
 
 
@@ -91,13 +92,13 @@ def _extremum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) 
 
 @implements(np.clip)
 def clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    out: Out = None,
     *,
-    min: Any = None,
-    max: Any = None,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
     **options: Any,
 ) -> Array:
     if (min is not None or max is not None) and (a_min is not None or a_max is not None):
@@ -112,37 +113,38 @@ def clip(
 def _where_adjoint(g: Array, out: Array, wanted: Wanted, condition: Array, x: Array, y: Array) -> Gradients:
     return (
         None,
-        chosen_by(condition, g, 0) if wanted[1] else None,
-        chosen_by(condition, 0, g) if wanted[2] else None,
+        select(condition, g, 0) if wanted[1] else None,
+        select(condition, 0, g) if wanted[2] else None,
     )
 
 
-chosen_by = Op("where", np.where, _where_adjoint, signature=ELEMENTWISE, reads="inputs")
+select = Op("where", np.where, _where_adjoint, signature=ELEMENTWISE, reads="inputs")
 
 
 @implements(np.where)
-def where(condition: Any, /, *choices: Any) -> Array:
+def where(condition: ArrayLike, /, *choices: ArrayLike) -> Array:
     condition = untraced(as_array(condition, "condition"))
     if len(choices) != 2:
         return np.where(condition, *choices)
-    return chosen_by(condition, as_operand(choices[0], "x"), as_operand(choices[1], "y"))
+    return select(condition, as_operand(choices[0], "x"), as_operand(choices[1], "y"))
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+def nan_to_num(
+    x: ArrayLike,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Array:
     x = as_array(x, "x")
     if x.dtype.kind == "c":
-        cleaned = nan_to_num(x.real, True, nan, posinf, neginf) + 1j * nan_to_num(
-            x.imag, True, nan, posinf, neginf
-        )
+        real, imag = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        cleaned = real + 1j * imag
     else:
         cleaned, largest = x, np.finfo(x.dtype).max
-        for found, value, default in (
-            (np.isnan, nan, 0),
-            (np.isposinf, posinf, largest),
-            (np.isneginf, neginf, -largest),
-        ):
-            cleaned = where(
-                found(x), as_array(default if value is None else value, "a value").astype(x.dtype), cleaned
-            )
-    return deliver(cleaned, None if copy or not x.ndim else x) if x.ndim else cleaned[()]
+        replacements = (np.isnan, nan, 0), (np.isposinf, posinf, largest), (np.isneginf, neginf, -largest)
+        for is_replaced, given, default in replacements:
+            value = as_array(default if given is None else given, "a value").astype(x.dtype)
+            cleaned = where(is_replaced(x), value, cleaned)
+    return deliver(cleaned, None if copy else x) if x.ndim else cleaned[()]

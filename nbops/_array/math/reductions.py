@@ -5,17 +5,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._array.math.arithmetic import squared_magnitude
 from nbops._array.math.piecewise import is_extremum
 from nbops._array.math.roots import is_in_range, root_of
-from nbops._array.protocols import deliver
+from nbops._array.protocols import DType, Out, deliver
 from nbops._core import (
-    NUMPY_RULES,
     Array,
     Axes,
+    Axis,
     Gradients,
     Op,
+    Shape,
     Signature,
     Wanted,
     as_array,
@@ -29,7 +31,7 @@ from nbops._core import (
 )
 
 
-def _count(shape: tuple[int, ...], axes: Axes) -> int:
+def _count(shape: Shape, axes: Axes) -> int:
     return math.prod(shape[axis] for axis in axes)
 
 
@@ -57,9 +59,8 @@ def prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, 
 
 def _as_rows(x: Array, axes: Axes) -> Array:
     """`x` with the reduced axes merged into one last axis."""
-    return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(
-        (*reduced_shape(x.shape, axes), _count(x.shape, axes))
-    )
+    shape = (*reduced_shape(x.shape, axes), _count(x.shape, axes))
+    return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(shape)
 
 
 def _products_of_others(rows: Array) -> Array:
@@ -85,19 +86,19 @@ _min = Op("min", np.minimum.reduce, _extremum_adjoint, signature=_REDUCTION, kin
 _max = Op("max", np.maximum.reduce, _extremum_adjoint, signature=_REDUCTION, kink="maximum")
 
 
-def _masked(a: Array, where: Any, identity: float) -> Array:
+def _masked(a: Array, where: ArrayLike, identity: float) -> Array:
     return a if where is True else np.where(np.broadcast_to(where, a.shape), a, identity)
 
 
-def _accumulating(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
+def _sum_or_product_rule(op: Op, ufunc: np.ufunc) -> Callable[..., Array]:
     def rule(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DType = None,
+        out: Out = None,
         keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
     ) -> Array:
         a = _masked(as_array(a, "a"), where, ufunc.identity)
         total = op(a, axis=reduction_axes(axis, a.ndim), dtype=dtype, keepdims=keepdims)
@@ -108,14 +109,14 @@ def _accumulating(op: Op, ufunc: np.ufunc) -> Callable[..., Any]:
     return rule
 
 
-def _choosing(op: Op, identity: float) -> Callable[..., Any]:
+def _extremum_rule(op: Op, identity: float) -> Callable[..., Array]:
     def rule(
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
+        a: ArrayLike,
+        axis: Axis = None,
+        out: Out = None,
         keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
     ) -> Array:
         a = as_array(a, "a")
         axes = reduction_axes(axis, a.ndim)
@@ -132,47 +133,52 @@ def _choosing(op: Op, identity: float) -> Callable[..., Any]:
     return rule
 
 
-NUMPY_RULES.update({np.sum: _accumulating(_sum, np.add), np.prod: _accumulating(_prod, np.multiply)})
-implements(np.min, np.amin)(_choosing(_min, math.inf))
-implements(np.max, np.amax)(_choosing(_max, -math.inf))
+implements(np.sum)(_sum_or_product_rule(_sum, np.add))
+implements(np.prod)(_sum_or_product_rule(_prod, np.multiply))
+implements(np.min, np.amin)(_extremum_rule(_min, math.inf))
+implements(np.max, np.amax)(_extremum_rule(_max, -math.inf))
 
 
-def _moment_axes(axis: Any, ndim: int) -> Axes:
+def _moment_axes(axis: Axis, ndim: int) -> Axes:
     """Unlike `sum`, NumPy's statistics refuse axis 0 of a scalar."""
     return reduction_axes(axis if axis is None or isinstance(axis, tuple) else (axis,), ndim)
 
 
-def _counted(a: Array, axes: Axes, keepdims: bool, where: Any) -> Any:
-    return (
-        np.intp(_count(a.shape, axes))
-        if where is True
-        else np.broadcast_to(where, a.shape).sum(axes, keepdims=keepdims)
-    )
+def _count_where(a: Array, axes: Axes, keepdims: bool, where: ArrayLike) -> Any:
+    if where is True:
+        return np.intp(_count(a.shape, axes))
+    return np.broadcast_to(where, a.shape).sum(axes, keepdims=keepdims)
 
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Array:
     a = as_array(a, "a")
     axes = _moment_axes(axis, a.ndim)
     if where is True:
         return deliver(_mean(a, axis=axes, dtype=dtype, keepdims=keepdims), out)
     total = np.sum(a, axes, dtype, keepdims=keepdims, where=where)
-    return deliver((total / _counted(a, axes, keepdims, where)).astype(total.dtype), out)
+    return deliver((total / _count_where(a, axes, keepdims, where)).astype(total.dtype), out)
 
 
 @implements(np.var)
 def var(
-    a: Any,
-    axis: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
     dtype: Any = None,
-    out: Any = None,
+    out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
     where: Any = True,
-    mean: Any = None,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Array:
     if correction is not None and ddof != 0:
@@ -181,23 +187,23 @@ def var(
     axes = _moment_axes(axis, a.ndim)
     centre = np.mean(a, axes, dtype, keepdims=True, where=where) if mean is None else as_operand(mean, "mean")
     total = np.sum(squared_magnitude(a - centre), axes, dtype, keepdims=keepdims, where=where)
-    freedom = np.maximum(_counted(a, axes, keepdims, where) - (correction or ddof), 0)
+    freedom = np.maximum(_count_where(a, axes, keepdims, where) - (correction or ddof), 0)
     return deliver((total / freedom).astype(total.dtype), out)
 
 
 @implements(np.std)
 def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DType = None,
+    out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    mean: Any = None,
+    mean: ArrayLike | None = None,
     **options: Any,
 ) -> Array:
-    def variance(x: Array, centre: Array = None) -> Array:
+    def variance(x: Array, centre: Array | None = None) -> Array:
         return var(x, axis, dtype, None, ddof, keepdims, mean=centre, **options)
 
     arrays = [as_array(a, "a")] + ([] if mean is None else [as_operand(mean, "mean")])
@@ -205,19 +211,18 @@ def std(
 
 
 @implements(np.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
+def ptp(a: ArrayLike, axis: Axis = None, out: Out = None, keepdims: bool = False) -> Array:
     a = as_array(a, "a")
     return deliver(np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims), out)
 
 
 @implements(np.median)
 def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
+    a: ArrayLike, axis: Axis = None, out: Out = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
     a = as_array(a, "a")
     axes = _moment_axes(axis, a.ndim)
     rows, count = np.sort(_as_rows(a, axes)), _count(a.shape, axes)
-    middle = np.where(
-        np.isnan(untraced(rows)).any(-1), np.nan, mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
-    )
+    middle = mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
+    middle = np.where(np.isnan(untraced(rows)).any(-1), np.nan, middle)
     return deliver(middle.reshape(reduced_shape(a.shape, axes, keepdims))[()], out)

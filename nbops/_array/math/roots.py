@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from nbops._array.cotangent import with_value
 from nbops._array.math.arithmetic import SQUARES
 from nbops._array.math.ufunc_ops import or_one
-from nbops._core import ELEMENTWISE, Array, Gradients, Op, Wanted, scale, untraced
+from nbops._core import ELEMENTWISE, Array, Axis, Gradients, Op, Wanted, scale, untraced
 
 
 def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, power: float = 2) -> Gradients:
@@ -23,7 +22,7 @@ SQUARES[_square_root] = np.positive
 
 
 def root_of(
-    total_of: Callable[..., Array], arrays: list[Array], axis: Any, keepdims: bool, power: float = 2
+    total_of: Callable[..., Array], arrays: list[Array], axis: Axis, keepdims: bool, power: float = 2
 ) -> Array:
     """The root of `total_of(*arrays)`, which is homogeneous of degree `power` in each slice along `axis`.
 
@@ -32,8 +31,8 @@ def root_of(
     """
     root = _square_root if power == 2 else lambda total: _root(total, power=power)
     total = total_of(*arrays)
-    size, is_sound = root(total), is_in_range(total)
-    if is_sound is np.True_ or is_sound.all() or not may_leave_range(arrays[0], total, power):
+    size, in_range = root(total), is_in_range(total)
+    if in_range is np.True_ or in_range.all() or not may_leave_range(arrays[0], total, power):
         return size
     unit, kept = (unit_of(arrays[0], axis, keep, power) for keep in (keepdims, True))
     rescaled = total_of(*(x / kept for x in arrays))
@@ -59,7 +58,7 @@ def may_leave_range(x: Array, total: Array, power: float = 2) -> bool:
     return bool((untraced(total) == np.inf).any() or ((sizes > 0) & (sizes < least)).any())
 
 
-def unit_of(x: Array, axis: Any, keepdims: bool, power: float = 2) -> Array:
+def unit_of(x: Array, axis: Axis, keepdims: bool, power: float = 2) -> Array:
     """The size of each slice's dominant element. For squares it is rounded to a power of two, by which a
     deviation from a mean can be divided exactly."""
     sizes = abs(untraced(x))

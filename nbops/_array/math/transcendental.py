@@ -5,7 +5,6 @@ Each slope is written so that it keeps its relative accuracy in the tails and ne
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,7 @@ def _arctan2_adjoint(g: Array, out: Array, wanted: Wanted, y: Array, x: Array) -
     )
 
 
-def _declare_log_of_sum(log_of_sum: np.ufunc, power: Any) -> None:
+def _declare_log_of_sum(log_of_sum: np.ufunc, power: np.ufunc) -> None:
     @adjoint_of(log_of_sum, reads="inputs")
     def adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
         # The shares come from the difference: exp(x - out) is 1, not 1/2, once `out` has rounded to x.

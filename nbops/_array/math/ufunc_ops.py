@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import ELEMENTWISE, NUMPY_RULES, Array, Gradients, Op, Wanted, scale
+from nbops._core import ELEMENTWISE, NUMPY_RULES, Array, Gradients, Numeric, Op, Wanted, scale
 from nbops._core.op import Kink, Reads
 
 Adjoint = Callable[..., Gradients]
@@ -15,14 +15,14 @@ def adjoint_of(*ufuncs: np.ufunc, reads: Reads, kink: Kink | None = None) -> Cal
     def declare(adjoint: Adjoint) -> Adjoint:
         for ufunc in ufuncs:
             NUMPY_RULES[ufunc] = Op(
-                ufunc.__name__, ufunc, adjoint, None, signature=ELEMENTWISE, reads=reads, kink=kink
+                ufunc.__name__, ufunc, adjoint, signature=ELEMENTWISE, reads=reads, kink=kink
             )
         return adjoint
 
     return declare
 
 
-def declare_slope(ufunc: np.ufunc, slope: Callable[[Array], Array], reads: Reads) -> None:
+def declare_slope(ufunc: np.ufunc, slope: Callable[[Array], Numeric], reads: Reads) -> None:
     """Declare a ufunc of one argument by its derivative, as a function of the input or of the output."""
     from_output = reads == "output"
 
@@ -36,6 +36,11 @@ def no_gradient(g: Array, out: Array, wanted: Wanted, *inputs: Array, **params: 
     return (None,) * len(inputs)
 
 
+def same_gradient(g: Array, out: Array, wanted: Wanted, *inputs: Array, **params: Any) -> Gradients:
+    """The adjoint of a sum, a broadcast or a cast. The tape itself sums over broadcast axes, and casts."""
+    return (g,) * len(inputs)
+
+
 def or_one(x: Array) -> Array:
-    """A divisor for a quotient that is to be 0 where `x` and the dividend are."""
+    """`x` with 1 for 0: a divisor with which 0 / 0 is 0."""
     return np.where(x == 0, 1, x)

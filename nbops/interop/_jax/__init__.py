@@ -12,13 +12,15 @@ from jax.interpreters import ad, batching, mlir
 
 from nbops._core import Call, Spec
 from nbops.interop._dry_run import describe, outline
+from nbops.interop._jax import sharding
 from nbops.interop._jax.float_mode import usual_arithmetic
-from nbops.interop._jax.sharding import alike, cut, cut_like_batch, cuts_of, on_a_mesh, placement, result_type
 from nbops.interop._plan import Plan, plan_of
 from nbops.interop._program import Program
 from nbops.random import _KEY_WORDS
 
-#: Its parameters are the `program`, and the `specs` of its results or, if they depend on the data, None.
+#: Of a program's results; None if they depend on the data.
+Specs = tuple[Spec, ...] | None
+#: Its parameters are the `program` and its `specs`.
 _PRIMITIVE = Primitive("nbops")
 _PRIMITIVE.multiple_results = True
 
@@ -26,14 +28,14 @@ _PRIMITIVE.multiple_results = True
 def run(call: Call) -> Any:
     plan, operands = _planned(call)
     if plan.sized_by:
-        return _PRIMITIVE.bind(*alike(operands), program=Program(plan), specs=None)[0]
+        return _PRIMITIVE.bind(*sharding.unsharded(operands), program=Program(plan), specs=None)[0]
     found = outline(plan, _specs(operands))
-    sharded = on_a_mesh(operands)
-    taken = alike(operands) if sharded else operands
+    sharded = sharding.on_a_mesh(operands)
+    taken = sharding.unsharded(operands) if sharded else operands
     results = _PRIMITIVE.bind(*taken, program=Program(plan), specs=found.specs)
     if sharded:
         cores = None if plan.draws else plan.core_ndims([x.ndim for x in operands])
-        results = cut_like_batch(results, operands, cores)
+        results = sharding.sharded_like_batch(results, operands, cores)
     return found.rebuild(_unwidened(results, operands))
 
 
@@ -76,7 +78,7 @@ def _narrowed(x: Any, dtype: np.dtype, what: str, exact: bool = False) -> np.nda
     return narrow
 
 
-def _results(program: Program, operands: Sequence[Any], dtypes: Any = None) -> list[np.ndarray]:
+def _results(program: Program, operands: Sequence[Any], dtypes: Sequence[np.dtype] = ()) -> list[np.ndarray]:
     """In these dtypes, or else in those that JAX has."""
     results = program(*map(np.asarray, operands))
     dtypes = dtypes or [jax.dtypes.canonicalize_dtype(y.dtype) for y in results]
@@ -89,21 +91,21 @@ def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
 
 
 @_PRIMITIVE.def_impl
-def _compute(*operands: Any, program: Program, specs: Any) -> list[jax.Array]:
-    return jax.device_put(_results(program, operands), placement(operands))
+def _compute(*operands: Any, program: Program, specs: Specs) -> list[jax.Array]:
+    return jax.device_put(_results(program, operands), sharding.placement(operands))
 
 
 @_PRIMITIVE.def_abstract_eval
-def _abstract(*operands: Any, program: Program, specs: Any) -> list[Any]:
-    return [result_type(y.shape, y.dtype, operands) for y in _blanks(program, specs, operands)]
+def _abstract(*operands: Any, program: Program, specs: Specs) -> list[Any]:
+    return [sharding.result_type(y.shape, y.dtype, operands) for y in _structs(program, specs, operands)]
 
 
-def _blanks(program: Program, specs: Any, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
-    specs = specs or program.specs(_specs(operands))
-    return [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in specs]
+def _structs(program: Program, specs: Specs, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
+    found = specs or program.specs(_specs(operands))
+    return [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in found]
 
 
-def _called_back(program: Program, outputs: Sequence[Any], *operands: Any) -> Sequence[Any]:
+def _run_into(program: Program, outputs: Sequence[Any], *operands: Any) -> Sequence[Any]:
     with usual_arithmetic():
         results = _results(program, operands, [output.dtype for output in outputs])
     for output, result in zip(outputs, results):
@@ -111,43 +113,40 @@ def _called_back(program: Program, outputs: Sequence[Any], *operands: Any) -> Se
     return outputs
 
 
-def _staged_on_cpu(*operands: Any, program: Program, specs: Any) -> Any:
+def _staged_on_cpu(*operands: Any, program: Program, specs: Specs) -> Any:
     """On XLA's own buffers: `pure_callback` would copy the operands, which slows betainc by a third."""
-    like = _blanks(program, specs, operands)
+    like = _structs(program, specs, operands)
 
     def callback(context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
-        _called_back(program, outputs, *buffers)
+        _run_into(program, outputs, *buffers)
 
     return buffer_callback(callback, like)(*operands)
 
 
-def _staged_elsewhere(*operands: Any, program: Program, specs: Any) -> Any:
-    like = _blanks(program, specs, operands)
+def _staged_elsewhere(*operands: Any, program: Program, specs: Specs) -> Any:
+    like = _structs(program, specs, operands)
 
     def callback(*arrays: Any) -> Any:
-        return _called_back(program, [np.empty(y.shape, y.dtype) for y in like], *arrays)
+        return _run_into(program, [np.empty(y.shape, y.dtype) for y in like], *arrays)
 
     return jax.pure_callback(callback, like, *operands)
 
 
-def _jvp(operands: Sequence[Any], tangents: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], program: Program, specs: Specs) -> tuple[Any, Any]:
     results = _PRIMITIVE.bind(*operands, program=program, specs=specs)
-    moved = [
-        i
-        for i, t in enumerate(tangents)
-        if type(t) is not ad.Zero and jax.typeof(t).dtype != jax.dtypes.float0
-    ]
+    nonzero = (i for i, t in enumerate(tangents) if type(t) is not ad.Zero)
+    active = [i for i in nonzero if jax.typeof(tangents[i]).dtype != jax.dtypes.float0]
     inexact = [i for i, y in enumerate(results) if y.dtype.kind in "fc"]
     found = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
-    if moved and inexact:
-        factors, like = [tangents[i] for i in moved], _specs([results[i] for i in inexact])
-        derivative = program.derivative(True, moved, inexact)
+    if active and inexact:
+        factors, like = [tangents[i] for i in active], _specs([results[i] for i in inexact])
+        derivative = program.derivative(True, active, inexact)
         for i, tangent in zip(inexact, _PRIMITIVE.bind(*operands, *factors, program=derivative, specs=like)):
             found[i] = tangent
     return results, found
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, program: Program, specs: Any) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *operands: Any, program: Program, specs: Specs) -> list[Any]:
     """A derivative is linear in its last operands, and its transpose is the one in the other direction."""
     count = len(operands) - (program.derivatives[-1].factors if program.derivatives else 0)
     point, factors = operands[:count], operands[count:]
@@ -160,15 +159,16 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, program: Program, spec
     if not used:
         return [None] * len(operands)
     sides = [taken[i] for i in unknown], [given[i] for i in used]
-    transposed = program.undifferentiated().derivative(
-        not step.forwards, *sides[:: 1 if step.forwards else -1]
-    )
+    of_operands, of_results = sides if step.forwards else sides[::-1]
+    transposed = program.undifferentiated().derivative(not step.forwards, of_operands, of_results)
     like = _specs([factors[i].aval for i in unknown])
     found = _PRIMITIVE.bind(*point, *(cotangents[i] for i in used), program=transposed, specs=like)
     return [None] * count + list(map(dict(zip(unknown, found)).get, range(len(factors))))
 
 
-def _batched(operands: Sequence[Any], axes: Sequence[Any], program: Program, specs: Any) -> tuple[Any, Any]:
+def _batched(
+    operands: Sequence[Any], axes: Sequence[int | None], program: Program, specs: Specs
+) -> tuple[Any, Any]:
     size = next(x.shape[axis] for x, axis in zip(operands, axes) if axis is not None)
     moved = [
         jnp.broadcast_to(x, (1 if program.is_shared(i) else size, *jnp.shape(x)))
@@ -177,9 +177,9 @@ def _batched(operands: Sequence[Any], axes: Sequence[Any], program: Program, spe
         for i, (x, axis) in enumerate(zip(operands, axes))
     ]
     specs = specs and tuple(Spec((size, *shape), dtype) for shape, dtype in specs)
-    results = _PRIMITIVE.bind(*alike(moved), program=program.mapped(), specs=specs)
-    if names := next(cuts_of(x)[axis] for x, axis in zip(operands, axes) if axis is not None):
-        results = [cut(y, [names]) for y in results]
+    results = _PRIMITIVE.bind(*sharding.unsharded(moved), program=program.mapped(), specs=specs)
+    if names := next(sharding.partition_of(x)[axis] for x, axis in zip(operands, axes) if axis is not None):
+        results = [sharding.resharded(y, [names]) for y in results]
     return results, [0] * len(results)
 
 

@@ -1,7 +1,7 @@
-"""The part of a JAX array's type that says how it lies across devices.
+"""The part of a JAX array's type that says how it is sharded across devices.
 
 Inside `shard_map` that is the set of mesh axes along which it varies. With explicit sharding it is the mesh
-axis that cuts each of its own. JAX checks both, also of tangents and cotangents.
+axis that partitions each of its axes. JAX checks both, also of tangents and cotangents.
 """
 
 from collections.abc import Sequence
@@ -9,31 +9,32 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import ManualAxisType, NamedSharding
 
 from nbops._core import Shape
 
 
-def on_a_mesh(operands: Sequence[Any]) -> bool:
+def on_a_mesh(operands: Sequence[jax.Array]) -> bool:
     """A quick test: if not, the rest of this module would change nothing."""
     return not all(jax.typeof(x).sharding.mesh.empty for x in operands)
 
 
-def alike(operands: Sequence[Any]) -> list[Any]:
-    """The operands uncut, and varying along the same mesh axes, as the primitive needs them.
+def unsharded(operands: Sequence[jax.Array]) -> list[jax.Array]:
+    """The operands unpartitioned, and varying along the same mesh axes, as the primitive needs them.
 
     JAX differentiates both casts. So it sums the gradient of a replicated operand over the shards.
     """
     varying, cast = _varying(map(jax.typeof, operands)), []
     for x in operands:
-        x = cut(x, ()) if any(cuts_of(x)) else x
+        x = resharded(x, ()) if any(partition_of(x)) else x
         missing = varying - jax.typeof(x).manual_axis_type.varying
         cast.append(jax.lax.pcast(x, tuple(missing), to="varying") if missing else x)
     return cast
 
 
-def result_type(shape: Shape, dtype: Any, operands: Sequence[Any]) -> Any:
-    """From the types of operands that are `alike`."""
+def result_type(shape: Shape, dtype: np.dtype, operands: Sequence[Any]) -> Any:
+    """From the types of operands that are `unsharded`."""
     meshes = [x.sharding.mesh for x in operands if not x.sharding.mesh.empty]
     sharding = NamedSharding(meshes[0], jax.P()) if meshes else None
     manual = ManualAxisType(varying=_varying(operands))
@@ -51,35 +52,37 @@ def placement(operands: Sequence[Any]) -> Any:
     return None
 
 
-def cuts_of(x: Any) -> tuple[Any, ...]:
-    """For each axis of `x`, the explicit mesh axes that cut it, or None."""
+def partition_of(x: jax.Array) -> tuple[Any, ...]:
+    """For each axis of `x`, the explicit mesh axes that partition it, or None."""
     return tuple(jax.typeof(x).sharding.spec)
 
 
-def cut(x: Any, cuts: Sequence[Any]) -> Any:
-    """`x` with its first axes cut so, and the others whole."""
+def resharded(x: jax.Array, partition: Sequence[Any]) -> jax.Array:
+    """`x` with this partition of its first axes, and the others whole."""
     mesh = (jax.typeof(x) if isinstance(x, jax.core.Tracer) else x).sharding.mesh
-    return jax.sharding.reshard(x, NamedSharding(mesh, jax.P(*cuts)))
+    return jax.sharding.reshard(x, NamedSharding(mesh, jax.P(*partition)))
 
 
-def cut_like_batch(results: Sequence[Any], operands: Sequence[Any], cores: Sequence[int] | None) -> list[Any]:
-    """Batch axes are cut as in the operands. With no `cores`, a result follows an operand of its shape."""
-    if not any(any(cuts_of(x)) for x in operands):
+def sharded_like_batch(
+    results: Sequence[Any], operands: Sequence[Any], cores: Sequence[int] | None
+) -> list[Any]:
+    """Partition batch axes as the operands' are. With no `cores`, follow an operand of the same shape."""
+    if not any(any(partition_of(x)) for x in operands):
         return list(results)
     if cores is None:
-        by_shape = {x.shape: cuts_of(x) for x in operands if any(cuts_of(x))}
-        return [cut(y, by_shape.get(y.shape, ())) for y in results]
-    batches = [cuts_of(x)[: jnp.ndim(x) - core] for x, core in zip(operands, cores)]
-    cuts: list[Any] = [None] * max(map(len, batches))
+        by_shape = {x.shape: partition_of(x) for x in operands if any(partition_of(x))}
+        return [resharded(y, by_shape.get(y.shape, ())) for y in results]
+    batches = [partition_of(x)[: jnp.ndim(x) - core] for x, core in zip(operands, cores)]
+    partition: list[Any] = [None] * max(map(len, batches))
     used: set[str] = set()
     for batch in batches:
-        for axis, names in enumerate(batch, len(cuts) - len(batch)):
-            # A mesh axis can cut only one axis of an array.
+        for axis, names in enumerate(batch, len(partition) - len(batch)):
+            # A mesh axis can partition only one axis of an array.
             listed = set(names if isinstance(names, tuple) else [names])
-            if names and not cuts[axis] and used.isdisjoint(listed):
-                cuts[axis] = names
+            if names and not partition[axis] and used.isdisjoint(listed):
+                partition[axis] = names
                 used |= listed
-    return [cut(y, cuts) for y in results]
+    return [resharded(y, partition) for y in results]
 
 
 def _varying(types: Any) -> frozenset[Any]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from nbops._core import Call, Portable, Spec, is_on_gpu, unrepeated
+from nbops._core import Call, Portable, Shape, Spec, is_on_gpu, unrepeated
 from nbops._core.bridge import load_bridge
 from nbops._core.repeated_draws import KEY_IS_SHARED, check_shared_key, torch_draws_differ
 from nbops.interop._dry_run import describe, outline
@@ -96,23 +96,22 @@ def _inspect_in_graph(constants: Any) -> Tensor:
     return _inspect_eagerly(from_constants(constants))
 
 
-def _as_tensor(x: Any) -> Tensor:
+def _as_tensor(x: Tensor | np.ndarray) -> Tensor:
     if isinstance(x, Tensor):
         return x.float() if x.dtype == torch.bfloat16 else x
     # A copy, because torch could not tell that an ndarray has changed before the backward pass.
     return torch.from_numpy(np.array(unrepeated(x), x.dtype.name, order="C")).expand(x.shape)
 
 
-def _key_from(generator: np.random.Generator) -> Any:
+def _key_from(generator: np.random.Generator) -> np.ndarray | Tensor:
     """One key, or one for each member of a `vmap` that asks for different draws."""
     differ, (key,) = torch_draws_differ(), _keys_from(generator, 1)
     if not differ:
         return key
     # torch's generator has a seed of 32 bits, so its draws only tell the members apart.
     members = torch.Generator().manual_seed(int(key[0]))
-    return torch.from_numpy(key.astype(np.int64)) ^ torch.randint(
-        2**32, key.shape, generator=members, device="cpu"
-    )
+    bits = torch.randint(2**32, key.shape, generator=members, device="cpu")
+    return torch.from_numpy(key.astype(np.int64)) ^ bits
 
 
 def _spec(x: Tensor) -> Spec:
@@ -123,13 +122,13 @@ def _spec(x: Tensor) -> Spec:
     return Spec(tuple(x.shape), _NUMPY_DTYPES[x.dtype])
 
 
-def _broadcast(*shapes: Any) -> Any:
+def _broadcast(*shapes: Shape) -> Shape:
     """torch's function takes symbolic lengths, and is slow."""
     concrete = all(type(n) is int for shape in shapes for n in shape)
     return np.broadcast_shapes(*shapes) if concrete else torch.broadcast_shapes(*shapes)
 
 
-def _written(out: Any, result: Tensor) -> Tensor:
+def _written(out: object, result: Tensor) -> Tensor:
     (out,) = out if isinstance(out, tuple) else (out,)
     if not isinstance(out, Tensor):
         raise TypeError(f"out must be a tensor, as an argument is, not {type(out).__name__}")
@@ -158,7 +157,7 @@ class _Primitive(torch.autograd.Function):
         ctx.save_for_forward(*tensors)
 
     @staticmethod
-    def backward(ctx: Any, *cotangents: Any) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         tensors = ctx.saved_tensors
         wanted = [i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
         used = [i for i, g in enumerate(cotangents) if g is not None and ctx.inexact[i]]
@@ -171,21 +170,21 @@ class _Primitive(torch.autograd.Function):
         return None, *map(gradients.get, range(len(tensors)))
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Tensor | None, ...]:
-        moved = [i for i, t in enumerate(tangents) if t is not None]
+    def jvp(ctx: Any, _: None, *tangents: Tensor) -> tuple[Tensor | None, ...]:
+        active = [i for i, t in enumerate(tangents) if t is not None]
         results = [i for i, inexact in enumerate(ctx.inexact) if inexact]
         if not results:
             return (None,) * len(ctx.inexact)
-        program = ctx.program.derivative(True, moved, results)
+        program = ctx.program.derivative(True, active, results)
         # torch turns forward mode off in here, so an enclosing jvp would see a constant, and give zeros.
         with set_forward_mode(True):
             # There is only one level, but in a compiled graph `unpack_dual` does not know that it is open.
             tensors = [forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
-            found = _Primitive.apply(program, *tensors, *(tangents[i] for i in moved))
+            found = _Primitive.apply(program, *tensors, *(tangents[i] for i in active))
         return tuple(map(dict(zip(results, found)).get, range(len(ctx.inexact))))
 
     @staticmethod
-    def vmap(info: Any, axes: Sequence[Any], program: Program, *tensors: Tensor) -> tuple[Any, int]:
+    def vmap(info: Any, axes: Sequence[int | None], program: Program, *tensors: Tensor) -> tuple[Any, int]:
         if info.randomness == "different" and program.plan.has_key and axes[len(program.plan.cores)] is None:
             raise TypeError(KEY_IS_SHARED)
         operands = [
@@ -205,21 +204,18 @@ def _device(tensors: Sequence[Tensor]) -> torch.device:
 def _compute(text: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     program, device = from_text(text), _device(tensors)
     arrays = tuple(x.detach() if x.is_cuda else x.numpy(force=True) for x in tensors)
-    results = (
-        load_bridge("gpu").run(Call(program.__call__, arrays, {}))
-        if device.type == "cuda"
-        else program(*arrays)
-    )
+    on_gpu = device.type == "cuda"
+    results = load_bridge("gpu").run(Call(program.__call__, arrays, {})) if on_gpu else program(*arrays)
     # An operator's results are contiguous and aligned, and share no memory with its operands or each other.
-    taken = list(tensors)
+    seen = list(tensors)
     for y in results:
-        y = _viewed(y).to(device).contiguous()
-        unfit = y.data_ptr() % _ALIGNMENT or any(map(functools.partial(_overlap, y), taken))
-        taken.append(y.clone() if unfit else y)
-    return taken[len(tensors) :]
+        y = _as_result(y).to(device).contiguous()
+        needs_copy = y.data_ptr() % _ALIGNMENT or any(map(functools.partial(_overlap, y), seen))
+        seen.append(y.clone() if needs_copy else y)
+    return seen[len(tensors) :]
 
 
-def _viewed(y: Any) -> Tensor:
+def _as_result(y: Any) -> Tensor:
     if is_on_gpu(y):
         return y if isinstance(y, Tensor) else torch.from_dlpack(y)
     y = np.require(y, requirements=("C", "A", "W"))

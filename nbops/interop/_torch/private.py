@@ -23,7 +23,7 @@ def _private(name: str) -> Any:
 #: Context managers: one lets an operator run without its own autograd rule, and one turns forward mode on.
 below_autograd = _private("_C._AutoDispatchBelowAutograd")
 set_forward_mode = _private("autograd.forward_ad._set_fwd_grad_enabled")
-# `foreign.is_compiling` calls this, but cannot insist on it: calls on NumPy arrays work beside any torch.
+# `bridge.is_compiling` calls this, but cannot insist on it: calls on NumPy arrays work beside any torch.
 _private("_C._dynamo.eval_frame.get_eval_frame_callback")
 
 _TRACE_BUILTIN = _private("_dynamo.variables.BuiltinVariable.call_function").__code__
