@@ -168,9 +168,9 @@ class _Writer:
             # These parameters give a result its length, as `maxlen` and `repeats` do.
             for name in {axis for core in signature.results for axis in core if axis in parameters}:
                 x = arguments.get(name)
-                if x is None or (cores[name] and library_of(x)):
+                if x is None or (cores[name] and (library_of(x) or holds_foreign(x))):
                     self.sized_by = name
-                elif cores[name] and not holds_foreign(x):  # plain counts are known in advance
+                elif cores[name]:  # plain counts are known in advance
                     arguments[name], cores[name] = as_array(x, name).tolist(), {}
         described = {
             name: self._argument(x, name, cores[name], parameters[name].kind is _VARIADIC)

@@ -92,6 +92,13 @@ def test_a_shape_that_depends_on_the_data():
         jax.jit(indexing.segment_sum)(x, ids)
     with pytest.raises(ValueError, match="depends on the data through maxlen"):
         jax.jit(indexing.sequence_mask)(ids)
+
+    def repeat_by_list(x, counts):
+        return nbops.numpy.repeat(x, list(counts))
+
+    assert repeat_by_list(x, ids).tolist() == [2, 2, 2]
+    with pytest.raises(ValueError, match="depends on the data through repeats"):
+        jax.jit(repeat_by_list)(x, jnp.array([1, 0]))
     with pytest.raises(jax.errors.ConcretizationTypeError):
         jax.jit(indexing.top_k)(x, 1)
 
