@@ -141,7 +141,7 @@ def test_zero_factors_beat_infinite_partials(mode):
 
 
 def test_results_that_torch_cannot_take_as_they_are():
-    assert _torch._viewed(np.ones(1)[::-1]) == 1
+    assert _torch._as_result(np.ones(1)[::-1]) == 1
     assert func.grad(lambda col: linalg.toeplitz(col, [0.0, 2.0]).sum())(tensor([1.0])) == 1
 
 
