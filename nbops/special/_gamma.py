@@ -1,11 +1,13 @@
 """The log of the gamma function, its derivatives, and the log of the beta function."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, as_operand, is_symbol, portable, untraced
+from nbops._core.bridge import library_of
 from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.special._cpu import log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
@@ -64,12 +66,29 @@ def digamma(x: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_digamma, x=x, out=out)
 
 
-def _is_lone_order(n: Any) -> bool:
-    """Such an order does not affect the dtype, so it is a setting and has no batch axes."""
+def _is_scalar_order(n: Any) -> bool:
     return (isinstance(n, np.ndarray | np.generic) or is_symbol(n)) and not n.ndim and n.dtype.kind in "biuf"
 
 
-@portable(lambda arguments: "x() -> ()" if _is_lone_order(arguments.get("n")) else ELEMENTWISE.text)
+def _polygamma_signature(arguments: Mapping[str, Any]) -> str:
+    """A scalar order does not affect the dtype, so it gets no batch axes, with which it would widen `x`."""
+    n: Any = arguments.get("n")
+    if _is_scalar_order(n):
+        return "x() -> ()"
+    # That makes `vmap` loop. JAX's bridge narrows the result itself without x64, and for a weak `n`.
+    may_widen = library_of(n) == "torch" or (library_of(n) == "jax" and _has_64_bits(n) and not n.weak_type)
+    return (
+        "n(...), x() -> ()"
+        if may_widen and not n.ndim and not _has_64_bits(arguments.get("x"))
+        else ELEMENTWISE.text
+    )
+
+
+def _has_64_bits(x: Any) -> bool:
+    return hasattr(x, "dtype") and x.dtype.itemsize == 8
+
+
+@portable(_polygamma_signature)
 def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     """The `n`-th derivative of `digamma` at `x`.
 
@@ -94,7 +113,7 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     array([-0.577216,  1.644934, -2.404114])
     """
     order = as_operand(n, "n")
-    if _is_lone_order(order):
+    if _is_scalar_order(order):
         order = order.item()
     if isinstance(order, int | float) and order in (0, 1):
         return apply_elementwise(_trigamma if order else _digamma, x=x, out=out)

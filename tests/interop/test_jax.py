@@ -138,3 +138,11 @@ def test_the_callback_for_other_platforms():
     program = Program(plan_of(Call(indexing.top_k, (x, 1), {}))[0])
     values, indices = jax.jit(lambda x: _jax._staged_elsewhere(x, program=program, specs=None))(x)
     assert (values.tolist(), indices.tolist()) == ([0.5], [0])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit, lambda f: jax.vmap(f, (None, 0))])
+@pytest.mark.usefixtures("x64")
+def test_a_scalar_order_does_not_widen_polygamma(wrap):
+    x = np.float32([1, 2])
+    found = wrap(special.polygamma)(jnp.array(2, np.int64), jnp.array(x))
+    assert_array_equal(found, special.polygamma(2, x), strict=True)

@@ -312,3 +312,11 @@ def test_first_use_is_in_a_compiled_function(run_python):
         torch.compile(f, fullgraph=True, backend="aot_eager")(df).backward()
         assert df.grad == torch.func.grad(f)(df) and "jax" not in sys.modules
     """)
+
+
+def test_a_scalar_order_does_not_widen_polygamma():
+    n, x = torch.tensor(2), torch.tensor([1.0, 2.0])
+    expected = torch.polygamma(2, x)
+    assert_close(compiled(special.polygamma)(n, x), expected)
+    assert_close(func.vmap(special.polygamma, (None, 0))(n, x), expected)
+    assert special.polygamma(n.to("meta"), x.to("meta")).dtype == torch.float32
