@@ -30,7 +30,7 @@ from nbops._core.repeated_draws import check_generator, check_shared_key, may_be
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]
 
 Key = ArrayLike | np.random.Generator
-Shape = int | Sequence[int]
+ShapeLike = int | Sequence[int]
 
 # 128 bits, so that keys do not collide however often they are split.
 _KEY_WORDS = 4
@@ -103,7 +103,7 @@ def split(key: Key, n: int = 2) -> np.ndarray:
 
 
 @_never_compiled
-def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
+def normal(key: Key, shape: ShapeLike = (), dtype: DTypeLike = float) -> Array:
     """Draws from the standard normal distribution.
 
     Parameters
@@ -126,7 +126,9 @@ def normal(key: Key, shape: Shape = (), dtype: DTypeLike = float) -> Array:
 
 
 @_never_compiled
-def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any = 0, maxval: Any = 1) -> Array:
+def uniform(
+    key: Key, shape: ShapeLike = (), dtype: DTypeLike = float, minval: ArrayLike = 0, maxval: ArrayLike = 1
+) -> Array:
     """Draws from [minval, maxval).
 
     Parameters
@@ -162,7 +164,7 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
     real_result_type("uniform", *bounds)
     low, high = (bound.astype(dtype) for bound in bounds)
     if not np.all(np.isfinite(low) & np.isfinite(high) & (low <= high)):
-        raise ValueError(f"minval and maxval must be finite and in order, not {minval} and {maxval}")
+        raise ValueError(f"minval and maxval must be finite and in order, not {minval!s} and {maxval!s}")
     shape = np.broadcast_shapes(as_shape(shape, "shape"), low.shape, high.shape)
     fraction = _generator(key).random(shape, np.promote_types(dtype, np.float32))
     # Unlike low + fraction * (high - low), this cannot overflow.
@@ -173,7 +175,7 @@ def uniform(key: Key, shape: Shape = (), dtype: DTypeLike = float, minval: Any =
 
 
 @_never_compiled
-def bernoulli(key: Key, mean: Any = 0.5, shape: Shape | None = None) -> Array:
+def bernoulli(key: Key, mean: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Array:
     """Booleans that are true with probability `mean`.
 
     Parameters

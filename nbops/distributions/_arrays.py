@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, on_device_of, shape_of, untraced
+from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, Numeric, Shape, on_device_of, shape_of, untraced
 from nbops.special._xlogy import xdivy
 
-_TRUTHS = (np.bool_, bool)
+Mask = Array | np.bool_ | bool
+
+_BOOLS = (np.bool_, bool)
 _DOUBLES = (np.float64, float)
 
 
-def in_double(x: Array) -> Array:
+def as_float64(x: Any) -> Any:
     """`x` as float64. A plain 0-d array becomes a NumPy scalar, whose arithmetic is ten times as fast."""
     if type(x) is np.float64 or type(x) in PYTHON_SCALARS:
         return np.float64(x)
@@ -20,73 +22,73 @@ def in_double(x: Array) -> Array:
     return x[()] if type(x) is np.ndarray and not x.ndim else x
 
 
-def is_traced(x: Array) -> bool:
+def is_traced(x: object) -> bool:
     return type(x) in ARRAY_TYPES and untraced(x) is not x
 
 
-def everywhere(mask: Any) -> bool:
+def everywhere(mask: Mask) -> bool:
     """For a mask on a GPU the host waits, here and in `anywhere`."""
-    return bool(mask if type(mask) in _TRUTHS else mask.all())
+    return bool(mask if isinstance(mask, _BOOLS) else mask.all())
 
 
-def anywhere(mask: Any) -> bool:
-    return bool(mask if type(mask) in _TRUTHS else mask.any())
+def anywhere(mask: Mask) -> bool:
+    return bool(mask if isinstance(mask, _BOOLS) else mask.any())
 
 
-def possibly(mask: Any) -> bool:
-    """`anywhere`, for skipping a step that is harmless and on a GPU cheaper than the wait."""
-    return bool(mask if type(mask) in _TRUTHS else type(mask) in ARRAY_TYPES or mask.any())
+def maybe_anywhere(mask: Mask) -> bool:
+    """`anywhere`, but always true on a GPU, where a harmless extra step is cheaper than the wait."""
+    return bool(mask if isinstance(mask, _BOOLS) else type(mask) in ARRAY_TYPES or mask.any())
 
 
-def where(mask: Any, x: Array, y: Array) -> Array:
+def where(mask: Mask, x: Numeric, y: Numeric) -> Any:
     """`np.where`, but scalars give a scalar, and not a 0-d array on which all that follows would be slow."""
-    if type(mask) in _TRUTHS and type(x) in _DOUBLES and type(y) in _DOUBLES:
+    if isinstance(mask, _BOOLS) and type(x) in _DOUBLES and type(y) in _DOUBLES:
         return np.float64(x if mask else y)
     return np.where(mask, x, y)
 
 
-def masked_update(result: Array, mask: Any, replacement: Array) -> Array:
+def masked_update(result: Array, mask: Mask, replacement: Numeric) -> Array:
     """`np.where(mask, replacement, result)` for a mask that is seldom true."""
-    return where(mask, replacement, result) if possibly(mask) else result
+    return where(mask, replacement, result) if maybe_anywhere(mask) else result
 
 
-def detached_where(x: Array, mask: Any) -> Array:
+def detached_where(x: Array, mask: Mask) -> Array:
     """`x`, but a constant where `mask` is true."""
     return masked_update(x, mask, untraced(x)) if is_traced(x) else x
 
 
-def patched(result: Array, mask: Any, function: Callable[..., Array], *operands: Array) -> Array:
+def recompute_where(result: Any, mask: Any, function: Callable[..., Array], *operands: Any) -> Array:
     """`result`, but `function(*operands)` where `mask` is true. The function sees those elements alone."""
     if not anywhere(mask):
         return result
     shape = np.broadcast_shapes(shape_of(result), shape_of(mask), *map(shape_of, operands))
     mask = np.broadcast_to(on_device_of(mask, result, *operands), shape or (1,))
-    places = np.cumsum(mask).reshape(mask.shape) - 1
-    if not places.size:
+    positions = np.cumsum(mask).reshape(mask.shape) - 1
+    if not positions.size:
         return np.broadcast_to(result, shape) + 0.0
-    patch = function(*chosen(mask.shape, where_true(mask), *operands))
-    return np.where(mask, patch[places] if shape_of(patch) else patch, result).reshape(shape)
+    values = function(*take_broadcast(mask.shape, mask_to_index(mask), *operands))
+    return np.where(mask, values[positions] if shape_of(values) else values, result).reshape(shape)
 
 
-def where_true(mask: np.ndarray) -> tuple[np.ndarray, ...]:
+def mask_to_index(mask: np.ndarray) -> tuple[np.ndarray, ...]:
     """An index that picks what `mask` does. On a GPU each use of a mask as an index would be a wait."""
     return (mask,) if type(mask) is np.ndarray else np.nonzero(mask)
 
 
-def chosen(shape: tuple[int, ...], index: tuple[np.ndarray, ...], *operands: Array) -> list[Array]:
+def take_broadcast(shape: Shape, index: tuple[np.ndarray, ...], *operands: Any) -> list[Array]:
     """Some elements of each operand, broadcast to `shape`. A scalar stays one, and its work is done once."""
     return [
-        np.broadcast_to(on_device_of(x, *index), shape)[index] if shape_of(x) else in_double(x)
+        np.broadcast_to(on_device_of(x, *index), shape)[index] if shape_of(x) else as_float64(x)
         for x in operands
     ]
 
 
-def quotient(top: Array, bottom: Array) -> Array:
+def ratio_or_zero(top: Array, bottom: Array) -> Array:
     """top / bottom, with 0 / 0 = 0: the slope of a term such as k · log(x), which is absent for k = 0."""
     absent = (top == 0) & (bottom == 0)
     # A traced top does not stay 0, so no mask may stand for it.
     return (
         xdivy(top, bottom)
-        if is_traced(top) and possibly(absent)
+        if is_traced(top) and maybe_anywhere(absent)
         else top / masked_update(bottom, absent, 1.0)
     )

@@ -25,7 +25,7 @@ from nbops._core import (
     takes,
     untraced,
 )
-from nbops.distributions._arrays import in_double, is_traced
+from nbops.distributions._arrays import as_float64, is_traced
 from nbops.distributions._domains import NUMBER, PROBABILITY, TRIALS, Domain, require
 from nbops.distributions._ragged import on_flat_values, takes_ragged
 from nbops.indexing._cast import checked_cast
@@ -48,25 +48,26 @@ class Distribution(Portable, abc.ABC):
     _PARAMETER_AXES: ClassVar[int] = 0
 
     @takes(ELEMENTWISE)
-    def __init__(self, validate_args: bool, **parameters: Any) -> None:
+    def __init__(self, validate_args: bool, **parameters: ArrayLike) -> None:
         self._parameters = {name: as_operand(x, name) for name, x in parameters.items()}
         self._validate_args = bool(validate_args)
         self._is_ragged = Ragged in map(type, self._parameters.values())
         if self._is_ragged:
             self._batch_shape: Shape = on_flat_values(
-                self, lambda twin: np.empty(twin.batch_shape, bool)
+                self, lambda dense: np.empty(dense.batch_shape, bool)
             ).shape
             return
-        self._typed: list[Array] = []
-        self._with_domains = [(x, self._domain(name)) for name, x in self._parameters.items()]
+        # The parameters that have a say in the dtype of results.
+        self._promoted: list[Array] = []
+        self._parameters_and_domains = [(x, self._domain(name)) for name, x in self._parameters.items()]
         batches = {}
-        for name, (x, domain) in zip(parameters, self._with_domains):
+        for name, (x, domain) in zip(parameters, self._parameters_and_domains):
             if type(x) is float or type(x) is int:
                 continue
             is_count = domain is TRIALS
             if is_count and is_traced(x):
                 raise TypeError(f"{name} is a count, and has no gradient; pass nbops.stop_gradient({name})")
-            self._typed += _for_promotion(x, name, is_count)
+            self._promoted += _for_promotion(x, name, is_count)
             batches[name] = shape_of(x)[: len(shape_of(x)) - self._PARAMETER_AXES]
         self._batch_shape = self._broadcast(batches) if batches else ()
         if self._validate_args:
@@ -237,7 +238,7 @@ class Distribution(Portable, abc.ABC):
         if self._is_ragged:
             if as_shape(shape, "shape"):
                 raise ValueError(f"with ragged parameters, shape must be (), not {shape}")
-            return on_flat_values(self, lambda twin: twin.sample(key))
+            return on_flat_values(self, lambda dense: dense.sample(key))
         size = as_shape(shape, "shape") + self._batch_shape
         if not self._DISCRETE and any(map(is_traced, self._parameters.values())):
             raise GradientLostError(
@@ -266,8 +267,8 @@ class Distribution(Portable, abc.ABC):
     def _arguments(self) -> dict[str, Any]:
         return self._parameters | ({"validate_args": True} if self._validate_args else {})
 
-    def _plain_parameters(self) -> list[Any]:
-        return [in_double(untraced(x)) for x in self._parameters.values()]
+    def _plain_parameters(self) -> list[Array]:
+        return [as_float64(untraced(x)) for x in self._parameters.values()]
 
     def _broadcast(self, shapes: dict[str, Shape]) -> Shape:
         distinct = set(shapes.values()) - {()}
@@ -277,21 +278,21 @@ class Distribution(Portable, abc.ABC):
             listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
             raise ValueError(f"{type(self).__name__} cannot broadcast {listed}") from None
 
-    def _result_dtype(self, typed: list[Array], **argument: Array) -> np.dtype:
+    def _result_dtype(self, promoted: list[Array], **argument: Array) -> np.dtype:
         """The dtype of a result, once the method's argument is known to fit the batch."""
         for name, x in argument.items():
             if self._batch_shape and shape_of(x):
                 self._broadcast({name: x.shape, "a batch": self._batch_shape})
-        typed = typed + self._typed
-        return real_result_type(type(self).__name__, *typed) if typed else _FLOAT64
+        promoted = promoted + self._promoted
+        return real_result_type(type(self).__name__, *promoted) if promoted else _FLOAT64
 
-    def _at_value(self, method: Callable[..., Array], value: Any, **options: Any) -> Array:
-        value, dtype = self._value(value)
-        return self._evaluate(method, dtype, (value, NUMBER), **options)
+    def _at_value(self, method: Callable[..., Array], value: ArrayLike, **options: Any) -> Array:
+        x, dtype = self._value(value)
+        return self._evaluate(method, dtype, (x, NUMBER), **options)
 
-    def _value(self, value: Any, past_the_end: int = 0) -> tuple[Array, np.dtype]:
+    def _value(self, given: ArrayLike, past_the_end: int = 0) -> tuple[Array, np.dtype]:
         """A method's argument, checked, and the dtype of its result."""
-        value = as_operand(value, "value")
+        value = as_operand(given, "value")
         dtype = self._result_dtype(_for_promotion(value, "value", self._DISCRETE), value=value)
         value = untraced(value) if self._DISCRETE else value
         if self._validate_args:
@@ -299,7 +300,7 @@ class Distribution(Portable, abc.ABC):
                 _check_count(value, "value")
             low, high = self._support(*self._plain_parameters())
             ends = f", from {low:g} to {high + past_the_end:.17g}" if np.ndim(high) == 0 else ""
-            x = in_double(untraced(value))
+            x = as_float64(untraced(value))
             require((x >= low) & (x <= high + past_the_end), value, "value", "in the support" + ends)
         return value, dtype
 
@@ -308,7 +309,7 @@ class Distribution(Portable, abc.ABC):
             domain, x = self._domain(name), untraced(x)
             if domain is TRIALS:
                 _check_count(x, name)
-            require(domain.contains(in_double(x)), x, name, domain.description)
+            require(domain.contains(as_float64(x)), x, name, domain.description)
 
     def _evaluate(
         self, method: Callable[..., Array], dtype: np.dtype, *arguments: tuple[Array, Domain], **options: Any

@@ -6,59 +6,59 @@ import math
 import numpy as np
 
 from nbops._backend import lanewise
-from nbops._core import Array, untraced
+from nbops._core import Array, Numeric, untraced
 from nbops._families.elementwise import elementwise
-from nbops.distributions._arrays import anywhere, is_traced, patched
+from nbops.distributions._arrays import anywhere, is_traced, recompute_where
 from nbops.distributions._calculus import shares, tail_from_log
 from nbops.distributions._cpu.gamma_limit import slope_in_b
 from nbops.special._incomplete_beta import beta_tail
 from nbops.special._inverse_beta import beta_tail_inverse
 
-# Below x = _ROOT_FAR², I_x(a, b) is a constant times x^a, unless b is huge (see `_root_of_far`). The power
+# Below x = _ROOT_CUTOFF², I_x(a, b) is a constant times x^a, unless b is huge (see `_root_cutoff`). The power
 # takes over there, well before x, or a factor of a second derivative, underflows.
-_ROOT_FAR = 2.0**-100
-# The root of the least positive float.
-_ROOT_LEAST = 2.0**-537
+_ROOT_CUTOFF = 2.0**-100
+# The square root of the least positive float.
+_ROOT_TINIEST = 2.0**-537
 #: A shape this many times the other and the argument would cost the chain rule two digits or more.
 LOPSIDED = 64
 # The least a for which the quadrature in `slope_in_b` is long enough.
-_LEAST_LIMIT_SHAPE = 0.25
+_MIN_LIMIT_SHAPE = 0.25
 
 
 def odds_tail(
-    a: Array, b: Array, x: Array, y: Array, root: Array, log_root: Array, upper: bool, log: bool
+    a: Numeric, b: Array, x: Array, y: Array, root: Array, log_root: Array, upper: bool, log: bool
 ) -> Array:
     """`beta_tail`, also where x or y underflows. `root` is √(x / y), and `log_root` is its log."""
     result = beta_tail(a, b, x, y, upper=upper, log=log)
-    far = (abs(log_root) > -math.log(_ROOT_FAR)) & (abs(log_root) < np.inf)
+    far = (abs(log_root) > -math.log(_ROOT_CUTOFF)) & (abs(log_root) < np.inf)
     if anywhere(far):
         for sign, shapes, root_of_small in ((1, (a, b), root), (-1, (b, a), 1 / root)):
             by_power = functools.partial(_power_tail, other_side=upper == (sign > 0), log=log)
-            applies = far & (sign * log_root < np.log(_root_of_far(shapes[1])))
-            result = patched(result, applies, by_power, *shapes, root_of_small, sign * log_root)
+            applies = far & (sign * log_root < np.log(_root_cutoff(shapes[1])))
+            result = recompute_where(result, applies, by_power, *shapes, root_of_small, sign * log_root)
     return result
 
 
-def _root_of_far(b: Array) -> Array:
-    """The root of an x so small that b·x is under an ulp: a power of 2, whose square is exact."""
-    return np.clip(np.exp2(np.ceil(-0.5 * np.log2(untraced(b))) - 28), _ROOT_LEAST, _ROOT_FAR)
+def _root_cutoff(b: Numeric) -> Array:
+    """The square root of an x so small that b·x is under an ulp: a power of 2, whose square is exact."""
+    return np.clip(np.exp2(np.ceil(-0.5 * np.log2(untraced(b))) - 28), _ROOT_TINIEST, _ROOT_CUTOFF)
 
 
 def _power_tail(a: Array, b: Array, root: Array, log_root: Array, other_side: bool, log: bool) -> Array:
-    anchor, as_log = _root_of_far(b), other_side or log
+    anchor, as_log = _root_cutoff(b), other_side or log
     at_anchor = beta_tail(a, b, anchor * anchor, 1.0, upper=False, log=as_log)
     if as_log:
         return tail_from_log(at_anchor + 2 * a * (log_root - np.log(anchor)), other_side, log)
     return at_anchor * (root / anchor) ** (2 * a)
 
 
-def ratio_tail(a: Array, b: Array, m: Array, root_m: Array, upper: bool, log: bool) -> Array:
+def ratio_tail(a: Numeric, b: Array, m: Array, root_m: Array, upper: bool, log: bool) -> Array:
     """P(b · Gamma(a) / Gamma(b) ≤ m), which is I_x(a, b) at x = m / (m + b), or the other tail.
 
     `root_m` is √m, finite also where m is not. The derivatives keep their digits as b goes to infinity.
     """
 
-    def tail(a: Array, b: Array, m: Array, root_m: Array, log: bool) -> Array:
+    def tail(a: Numeric, b: Array, m: Array, root_m: Array, log: bool) -> Array:
         root = root_m / np.sqrt(b)
         return odds_tail(a, b, *shares(m, b), root, np.log(root), upper, log)
 
@@ -72,11 +72,11 @@ def ratio_tail(a: Array, b: Array, m: Array, root_m: Array, upper: bool, log: bo
         of_long_tail = np.log1p(-np.expm1(-log_mass) * np.expm1(of_short_tail))
         return np.where((m < a) != upper, of_short_tail, of_long_tail)
 
-    near_limit = is_traced(b) and (b > LOPSIDED * np.maximum(np.maximum(a, m), 1)) & (a >= _LEAST_LIMIT_SHAPE)
+    near_limit = is_traced(b) and (b > LOPSIDED * np.maximum(np.maximum(a, m), 1)) & (a >= _MIN_LIMIT_SHAPE)
     if not anywhere(near_limit):
         return tail(a, b, m, root_m, log)
     result = tail(a, np.where(near_limit, untraced(b), b), m, root_m, log)
-    change = patched(0.0, near_limit, change_of_log, a, b, m, root_m, result)
+    change = recompute_where(0.0, near_limit, change_of_log, a, b, m, root_m, result)
     return result + change if log else result * np.exp(change)
 
 
@@ -85,18 +85,18 @@ _slope_in_b = elementwise(
 )
 
 
-def root_odds_quantile(a: Array, b: Array, p: Array) -> Array:
+def root_odds_quantile(a: Array, b: Numeric, p: Array) -> Array:
     """The √(x / y) at which I_x(a, b) = p, also where x or y underflows. For plain arrays."""
 
     def by_power(a: Array, b: Array, mass: Array) -> Array:
-        anchor = _root_of_far(b)
+        anchor = _root_cutoff(b)
         return anchor * (mass / beta_tail(a, b, anchor * anchor, 1.0, upper=False, log=False)) ** (0.5 / a)
 
     x, y = beta_tail_inverse(a, b, p, upper=False)
-    root = patched(np.sqrt(x) / np.sqrt(y), x < _underflow(b), by_power, a, b, p)
-    return patched(root, y < _underflow(a), lambda *args: 1 / by_power(*args), b, a, 1 - p)
+    root = recompute_where(np.sqrt(x) / np.sqrt(y), x < _least_inverted(b), by_power, a, b, p)
+    return recompute_where(root, y < _least_inverted(a), lambda *args: 1 / by_power(*args), b, a, 1 - p)
 
 
-def _underflow(b: Array) -> Array:
+def _least_inverted(b: Numeric) -> Array:
     """The x under which the inverse, which may be subnormal, gives way to the power."""
-    return np.minimum(1e-290, _root_of_far(b) ** 2)
+    return np.minimum(1e-290, _root_cutoff(b) ** 2)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Wanted
+from nbops._core import Array, Gradients, Numeric, Op, Wanted
 from nbops._families.elementwise import VectorFunction, chain_rule, elementwise
 from nbops.distributions._arrays import where
 from nbops.distributions._cpu import digamma_gap as gap
@@ -20,19 +20,19 @@ def log_density_op(name: str, function: VectorFunction, partials: Callable[..., 
     )
 
 
-def shares(first: Array, second: Array) -> tuple[Array, Array]:
+def shares(first: Array, second: Numeric) -> tuple[Array, Array]:
     """Each of two parts over their sum."""
     first_is_smaller = first < second
     small = where(first_is_smaller, first, second) / (first + second)
     return where(first_is_smaller, small, 1 - small), where(first_is_smaller, 1 - small, small)
 
 
-def log_less_tangent(change: Array, ratio: Array) -> Array:
+def log1pmx_of_ratio(change: Array, ratio: Array) -> Array:
     """log(ratio) - change, where ratio = 1 + change and both have all their digits."""
     return where(change > -0.5, log1pmx(change), np.log(ratio) - change)
 
 
-def digamma_less_log(x: Array) -> Array:
+def digamma_minus_log(x: Numeric) -> Array:
     """ψ(x) - log x."""
     return stirling_slope(x) - 0.5 / x
 
@@ -45,22 +45,22 @@ def _digamma_gap_partials(wanted: Wanted, x: Array, step: Array) -> Gradients:
     )
 
 
-#: `digamma_gap(x, step)` is what `digamma_less_log` gains from x to x + step.
+#: `digamma_gap(x, step)` is `digamma_minus_log(x + step) - digamma_minus_log(x)`, without cancellation.
 digamma_gap = elementwise(
     "digamma_gap", gap.digamma_gap, adjoint=chain_rule(_digamma_gap_partials), cost_ns=4, only_double=True
 )
 
 
-def logit_beta_entropy(a: Array, b: Array) -> Array:
+def logit_beta_entropy(a: Numeric, b: Array) -> Array:
     """The entropy of log(X / (1 - X)) for X ~ Beta(a, b): log B(a, b) - aψ(a) - bψ(b) + (a + b)ψ(a + b)."""
 
-    def correction(x: Array) -> Array:
+    def correction(x: Numeric) -> Array:
         return stirling_error(x) - x * stirling_slope(x)
 
     return normal_entropy(1 / a + 1 / b) + (correction(a) + (correction(b) - correction(a + b)))
 
 
-def normal_entropy(variance: Array) -> Array:
+def normal_entropy(variance: Numeric) -> Array:
     return 0.5 * (np.log(variance) + math.log(2 * math.pi * math.e))
 
 

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array, on_host, untraced
-from nbops.distributions._arrays import everywhere
+from nbops.distributions._arrays import Mask, everywhere
 
 
 class Domain(NamedTuple):
-    """`contains(x)` gives a mask. `stand_in` is a member, computed on in the place of what is not."""
+    """`contains(x)` gives a mask. The formulas get `placeholder` in place of a value that is outside."""
 
     description: str
-    contains: Callable[[Any], Any]
-    stand_in: float = 1.0
+    contains: Callable[[Array], Mask]
+    placeholder: float = 1.0
 
 
 NUMBER = Domain("a number", lambda x: x == x)
@@ -39,8 +40,8 @@ def require(holds: Any, x: Array, name: str, description: str) -> None:
         raise ValueError(f"{name} must be {description}, not {x[index]}{place}")
 
 
-def one_of(owner: str, **alternatives: Any) -> dict[str, Any]:
-    """The one of two ways to give a parameter that was taken."""
+def one_of(owner: str, **alternatives: ArrayLike | None) -> dict[str, ArrayLike]:
+    """Of two ways to give a parameter, the one that the caller used."""
     given = {name: value for name, value in alternatives.items() if value is not None}
     if len(given) != 1:
         got = "both" if given else "neither"

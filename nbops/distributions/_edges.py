@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nbops._array.cotangent import with_value
-from nbops._core import Array, untraced
-from nbops.distributions._arrays import anywhere, is_traced, patched, where
+from nbops._core import Array, Numeric, untraced
+from nbops.distributions._arrays import Mask, anywhere, is_traced, recompute_where, where
 from nbops.special._monomial import monomial
 
 # Through the log, a derivative of order j beyond the power is what is left of terms t^-j times as large.
@@ -20,15 +20,18 @@ _HIGHEST_POWER = 16
 
 
 class Edge(NamedTuple):
-    """At a `distance` t from it, a probability is exp(log_prob(t, *others)), and a multiple of
-    t^power · (1 - t / pole)^exponent, where `powers(*others)` is (power, pole, exponent)."""
+    """A point at which a probability vanishes.
+
+    At a `distance` t from it, the probability is exp(log_prob(t, *others)). That is a multiple of
+    t^power · (1 - t / pole)^exponent, where `powers(*others)` is (power, pole, exponent).
+    """
 
     log_prob: Callable[..., Array]
-    powers: Callable[..., tuple[Array, Array, Array]]
+    powers: Callable[..., tuple[Array, Numeric, Array]]
     distance: Array
     others: tuple[Array, ...]
 
-    def is_near(self) -> Any:
+    def is_near(self) -> Mask:
         t = untraced(self.distance)
         if not anywhere(t < _NEAR):
             return False
@@ -46,7 +49,7 @@ class Edge(NamedTuple):
         return with_value(product, prob)
 
 
-def _unit(pole: Array, exponent: Array) -> Array:
+def _unit(pole: Numeric, exponent: Array) -> Array:
     """A distance over which all but the power of t changes little."""
     return np.minimum(abs(pole) / np.maximum(abs(exponent), 1), 1) / 2
 
@@ -57,13 +60,13 @@ def prob_with_edges(prob: Callable[..., Array], operands: Sequence[Array], *edge
     if not any(map(anywhere, masks)):
         return prob(*operands)
     value = prob(*map(untraced, operands))
-    result = patched(value, np.logical_not(reduce(or_, masks)), prob, *operands)
+    result = recompute_where(value, np.logical_not(reduce(or_, masks)), prob, *operands)
     for edge, is_near in zip(edges, masks):
-        result = patched(result, is_near, edge.as_power, value, edge.distance, *edge.others)
+        result = recompute_where(result, is_near, edge.as_power, value, edge.distance, *edge.others)
     return result
 
 
-def entropy_at_edge(entropy: Array, t: Array, rate: Array, *others: Array) -> Array:
+def entropy_at_edge(entropy: Array, t: Array, rate: Numeric, *others: Array) -> Array:
     """The entropy of a count whose mean is about rate · t, with its infinite slope where t is 0."""
 
     def expansion(t: Array, rate: Array, *others: Array) -> Array:
@@ -71,4 +74,4 @@ def entropy_at_edge(entropy: Array, t: Array, rate: Array, *others: Array) -> Ar
         remainder = monomial(sum(others, rate), t, 2.0, logs=1)
         return monomial(rate * (1 - np.log(rate)), t, 1.0) - monomial(rate, t, 1.0, logs=1) + remainder
 
-    return patched(entropy, is_traced(t) and (t == 0) & (rate > 0), expansion, t, rate, *others)
+    return recompute_where(entropy, is_traced(t) and (t == 0) & (rate > 0), expansion, t, rate, *others)

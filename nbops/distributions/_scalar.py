@@ -13,6 +13,7 @@ from nbops._core import (
     ELEMENTWISE,
     Array,
     Gradients,
+    Numeric,
     Op,
     Spec,
     Wanted,
@@ -25,13 +26,13 @@ from nbops._core import (
 )
 from nbops.autodiff import vjp
 from nbops.distributions._arrays import (
+    as_float64,
     detached_where,
     everywhere,
-    in_double,
     is_traced,
     masked_update,
-    patched,
-    possibly,
+    maybe_anywhere,
+    recompute_where,
     where,
 )
 from nbops.distributions._base import Distribution
@@ -50,14 +51,15 @@ _HUGE_SCALE = 1e150
 
 
 def finite_shape(shape: Array) -> Array:
+    """`shape`, with a huge number in place of inf."""
     infinite = shape == np.inf
     # The reciprocal is 0, but keeps the result from looking flat in an `a` for which the shape is 1 / a.
-    return where(infinite, _NEARLY_INFINITE + 1 / shape, shape) if possibly(infinite) else shape
+    return where(infinite, _NEARLY_INFINITE + 1 / shape, shape) if maybe_anywhere(infinite) else shape
 
 
 def standardised(x: Array, loc: Array, scale: Array) -> Array:
     """(x - loc) / scale, also where the difference overflows."""
-    if possibly(huge := scale > _HUGE_SCALE):
+    if maybe_anywhere(huge := scale > _HUGE_SCALE):
         shrink = where(huge, 0.5, 1.0)
         x, loc, scale = x * shrink, loc * shrink, scale * shrink
     return (x - loc) / scale
@@ -71,7 +73,7 @@ def _as_limit(result: Array, x: Array, low: float, high: float) -> Array:
     if not is_traced(x):
         return result
     at_end = (abs(untraced(x)) == np.inf) & (x >= low) & (x <= high)
-    return result - 1 / where(at_end, x, np.inf) if possibly(at_end) else result
+    return result - 1 / where(at_end, x, np.inf) if maybe_anywhere(at_end) else result
 
 
 class _Scalar(Distribution):
@@ -82,16 +84,18 @@ class _Scalar(Distribution):
     _quantile_inside: Callable[..., Array]
     #: The quantile for a level of 0 or 1.
     _quantile_at_end: Callable[..., Array]
-    _outside: Callable[..., Any]
-    _beyond: Callable[..., tuple[Any, Any]]
+    #: The mask of the values that are not in the support.
+    _outside: Callable[..., Array]
+    #: The masks of the values at which the cdf is exactly 0, and exactly 1.
+    _beyond: Callable[..., tuple[Array, Array]]
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
-        operands, faults = [], []
-        for x, domain in (*arguments, *self._with_domains):
-            x = in_double(x)
+        operands, invalid = [], []
+        for x, domain in (*arguments, *self._parameters_and_domains):
+            x = as_float64(x)
             if not everywhere(valid := domain.contains(x)):
-                faults.append((x, valid))
-                x = np.where(valid, x, domain.stand_in)
+                invalid.append((x, valid))
+                x = np.where(valid, x, domain.placeholder)
             operands.append(x)
         if any(map(lies_on_gpu, operands)):
             # Numbers stay on the host, where their work is done with no launch.
@@ -99,24 +103,26 @@ class _Scalar(Distribution):
             result = on_device_of(method(*together, **options), *operands)
         else:
             result = method(*operands, **options)
-        for x, valid in faults:
+        for x, valid in invalid:
             # Through exp, so that every derivative is NaN too.
             result = np.where(valid, result, np.exp(np.nan + x + result))
         if not arguments and shape_of(result) != self._batch_shape:
             result = result + np.broadcast_to(0.0, self._batch_shape)
         return result
 
-    def _prob_inside(self, value: Array, *parameters: Array) -> Array:
+    def _exp_log_prob(self, value: Array, *parameters: Array) -> Array:
         log_prob = self._log_prob_inside(value, *parameters)
         # At a probability of 0 the log's slope is infinite, and would make second derivatives NaN.
         return np.exp(detached_where(log_prob, log_prob == -np.inf))
+
+    _prob_inside: Callable[..., Array] = _exp_log_prob
 
     def _density(
         self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
     ) -> Array:
         support = self._support(*parameters)
         outside = self._outside(value, *support)
-        if not possibly(outside):
+        if not maybe_anywhere(outside):
             return formula(value, *parameters)
         inside = formula(np.where(outside, self._INSIDE, value), *parameters)
         return _as_limit(np.where(outside, elsewhere, inside), value, *support)
@@ -131,7 +137,7 @@ class _Scalar(Distribution):
         value = np.floor(value) if self._DISCRETE else value
         support = self._support(*parameters)
         below, above = self._beyond(value, *support)
-        if not possibly(beyond := below | above):
+        if not maybe_anywhere(beyond := below | above):
             return self._tail_inside(value, *parameters, upper=upper, log=log)
         mass = self._tail_inside(where(beyond, self._INSIDE, value), *parameters, upper=upper, log=log)
         empty, full = (above, below) if upper else (below, above)
@@ -141,17 +147,17 @@ class _Scalar(Distribution):
     def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
         at_end = (p == 0) | (p == 1)
         found = self._quantile_inside(masked_update(p, at_end, 0.5), *parameters, precision=precision)
-        return patched(found, at_end, self._quantile_at_end, p, *parameters)
+        return recompute_where(found, at_end, self._quantile_at_end, p, *parameters)
 
 
 class Continuous(_Scalar):
     _DISCRETE = False
     _INSIDE = 0.5
 
-    def _beyond(self, x: Array, low: float, high: float) -> tuple[Any, Any]:
+    def _beyond(self, x: Array, low: float, high: float) -> tuple[Array, Array]:
         return x < max(low, -_LARGEST), x > min(high, _LARGEST)
 
-    def _outside(self, x: Array, low: float, high: float) -> Any:
+    def _outside(self, x: Array, low: float, high: float) -> Array:
         below, above = self._beyond(x, low, high)
         return below | above
 
@@ -166,13 +172,13 @@ class Discrete(_Scalar):
     _DISCRETE = True
     _INSIDE = 0.0
 
-    def _beyond(self, k: Array, low: float, high: Array) -> tuple[Any, Any]:
+    def _beyond(self, k: Array, low: float, high: Array) -> tuple[Array, Array]:
         return k < low, k >= high
 
-    def _outside(self, k: Array, low: float, high: Array) -> Any:
+    def _outside(self, k: Array, low: float, high: Array) -> Array:
         return (k < low) | (k > high) | (k - np.floor(k) != 0)
 
-    def _extremes(self, *parameters: Array) -> tuple[Array, Array]:
+    def _extremes(self, *parameters: Array) -> tuple[Numeric, Numeric]:
         """The least and the greatest count whose probability is not 0."""
         return self._support(*parameters)
 
@@ -205,15 +211,13 @@ def implicit_quantile(
 
     def adjoint(g: Array, x: Array, wanted: Wanted, p: Array, *shapes: Array) -> Gradients:
         log_density = log_prob(x, *shapes)
-        gradients = [scale(g, np.exp(-log_density)) if wanted[0] else None]
-        for i, want in enumerate(wanted[1:]):
-            gradients.append(None)
-            if want:
-                _, pullback = vjp(
-                    lambda shape, i=i: log_cdf(x, *shapes[:i], shape, *shapes[i + 1 :]), shapes[i]
-                )
-                (gradients[-1],) = pullback(scale(g, -np.exp(np.log(p) - log_density)))
-        return tuple(gradients)
+
+        def by_shape(i: int) -> Array:
+            _, pullback = vjp(lambda shape: log_cdf(x, *shapes[:i], shape, *shapes[i + 1 :]), shapes[i])
+            return pullback(scale(g, -np.exp(np.log(p) - log_density)))[0]
+
+        by_p = scale(g, np.exp(-log_density)) if wanted[0] else None
+        return by_p, *(by_shape(i) if want else None for i, want in enumerate(wanted[1:]))
 
     def result(*inputs: Array) -> Spec:
         return Spec(broadcast_shape(name, inputs), np.dtype(np.float64))

@@ -27,7 +27,7 @@ from nbops._core.op import Example
 from nbops.indexing._cpu.cast import cast_checked
 
 # The loop is compiled for each pair of dtypes; under this size NumPy takes a few microseconds.
-_FEWEST_FOR_KERNEL = 2048
+_MIN_KERNEL_SIZE = 2048
 _KERNEL_TYPES = "bBhHiIlLqQfd"
 _cast_on_gpu = on_first_use("nbops.indexing._cuda.cast:cast_checked")
 
@@ -76,7 +76,7 @@ def cast_exact(x: ArrayLike, dtype: DTypeLike, nonnegative: bool = False) -> Arr
     return _cast_exact(array, dtype=target, nonnegative=bool(nonnegative))
 
 
-def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Any:
+def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Array:
     """`cast_exact` of a plain array, on the host or a GPU, whose `name` appears in the error."""
     if is_device_array(x) and (dtype.char in "gG" or not dtype.isnative):
         raise TypeError(f"a GPU cannot hold the dtype {dtype}")
@@ -86,11 +86,11 @@ def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str
                 raise TypeError(f"{name} must hold booleans or numbers, not {value!r}")
     # CuPy's cast would turn a subnormal float32 into 0.
     is_flushed = is_device_array(x) and x.dtype.char + dtype.char == "fd"
-    if x.dtype.kind == "b" or (not (nonnegative or is_flushed) and _holds_all(x.dtype, dtype)):
+    if x.dtype.kind == "b" or (not (nonnegative or is_flushed) and _is_lossless(x.dtype, dtype)):
         out, first = x.astype(dtype), None
     elif is_device_array(x) and _has_kernel(x.dtype, dtype):
         out, first = _cast_on_gpu(x, dtype, _bounds(x.dtype, dtype, nonnegative))
-    elif x.size >= _FEWEST_FOR_KERNEL and _has_kernel(x.dtype, dtype):
+    elif x.size >= _MIN_KERNEL_SIZE and _has_kernel(x.dtype, dtype):
         out, first = _cast_by_kernel(x, dtype, nonnegative)
     else:
         out, changed = _cast_by_numpy(x, dtype, nonnegative)
@@ -108,7 +108,7 @@ def _has_kernel(source: np.dtype, target: np.dtype) -> bool:
 
 
 @functools.cache
-def _holds_all(source: np.dtype, target: np.dtype) -> bool:
+def _is_lossless(source: np.dtype, target: np.dtype) -> bool:
     """NumPy calls int64 to float64 safe, though it rounds."""
     if source.kind in "iu" and target.kind in "fc":
         return 8 * source.itemsize <= np.finfo(target).nmant
@@ -184,13 +184,13 @@ def _reason(value: Any, dtype: np.dtype, nonnegative: bool) -> str:
         return "it cannot be negative (less than 0)"
     if dtype.kind not in "fc":
         if number != number or not low <= number <= high:
-            return _beyond(number, low, high)
+            return _out_of_range(number, low, high)
         return "" if number == int(number) else "it must be a whole number"
     if number != number or abs(number) == math.inf:
         return ""
     info = np.finfo(dtype)
     if not low <= number <= high:
-        return _beyond(number, info.min.item(), info.max.item())
+        return _out_of_range(number, info.min.item(), info.max.item())
     rounded = info.dtype.type(number).item()
     if rounded == number:
         return ""
@@ -198,13 +198,13 @@ def _reason(value: Any, dtype: np.dtype, nonnegative: bool) -> str:
     return f"it would be rounded to {rounded}{exact}"
 
 
-def _beyond(number: Any, low: Any, high: Any) -> str:
+def _out_of_range(number: float, low: float, high: float) -> str:
     if number != number:
         return "it must be a number"
     return f"it cannot exceed {high}" if number > 0 else f"it cannot be less than {low}"
 
 
-def _cast_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, **params: Any) -> Gradients:
+def _cast_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, **params: object) -> Gradients:
     return (g,)
 
 

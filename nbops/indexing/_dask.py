@@ -6,9 +6,8 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from nbops._core import as_integer
+from nbops._core import Array, Shape, as_axis, as_integer, as_shape
 from nbops._dask import (
     as_lazy,
     assemble,
@@ -24,6 +23,9 @@ from nbops.indexing import _top_k
 from nbops.indexing._gather import _gathered_shape
 from nbops.indexing._integers import as_indices
 
+#: The values and indices of the best k among some elements, or of all if there are fewer; and their number.
+Candidates = tuple[Array, Array, int]
+
 _first = partial(pick, 0)
 
 
@@ -33,11 +35,10 @@ def as_lazy_indices(indices: Any, name: str) -> da.Array:
     return lazy
 
 
-def scatter_nd(function: Callable[..., Any], indices: Any, updates: Any, shape: Any) -> da.Array:
+def scatter_nd(function: Callable[..., Array], indices: Any, updates: Any, shape: Shape | int) -> da.Array:
     """As for segments, the result is one chunk."""
     tuples, x = as_lazy_indices(indices, "indices"), da.asarray(as_lazy(updates, "updates"))
-    lengths = shape if np.iterable(shape) else (shape,)
-    shape = tuple(as_integer(length, "each length in shape", minimum=0) for length in lengths)
+    shape = as_shape(shape, "shape")
     dtype = function(np.empty((0, 1), np.intp), np.empty(0, x.dtype), 1).dtype
     needed, rows = _gathered_shape(shape, tuples.shape, 0), tuple(range(tuples.ndim - 1))
     missing = len(needed) - x.ndim
@@ -52,12 +53,12 @@ def scatter_nd(function: Callable[..., Any], indices: Any, updates: Any, shape: 
 
 
 def _scattered(
-    function: Callable[..., Any], work: np.dtype, shape: Any, tuples: np.ndarray, x: np.ndarray
-) -> Any:
+    function: Callable[..., Array], work: np.dtype, shape: Shape, tuples: np.ndarray, x: np.ndarray
+) -> Array:
     return function(tuples, np.asanyarray(x, work), shape)
 
 
-def gather_nd(function: Callable[..., Any], params: Any, indices: Any, batch_dims: Any = 0) -> da.Array:
+def gather_nd(function: Callable[..., Array], params: Any, indices: Any, batch_dims: int = 0) -> da.Array:
     x, tuples = da.asarray(as_lazy(params, "params")), as_lazy_indices(indices, "indices")
     shared = as_integer(batch_dims, "batch_dims", minimum=0)
     _gathered_shape(x.shape, tuples.shape, shared)
@@ -69,39 +70,31 @@ def gather_nd(function: Callable[..., Any], params: Any, indices: Any, batch_dim
     return assemble(results, _first, of_tuples[:-1] + of_params[last:], x.dtype)
 
 
-def top_k(
-    function: Callable[..., Any], x: Any, k: Any, axis: Any = -1, largest: bool = True
-) -> tuple[da.Array, ...]:
-    """A state is (values, indices, length): the winners among so many elements, which may be fewer than k."""
+def top_k(function: object, x: Any, k: int, axis: int = -1, largest: bool = True) -> tuple[da.Array, ...]:
     x, k = as_lazy(x, "x"), as_integer(k, "k", minimum=0)
-    axis, labels = normalize_axis_index(as_integer(axis, "axis"), x.ndim), tuple(range(x.ndim))
+    axis, labels = as_axis(axis, x.ndim), tuple(range(x.ndim))
     dtypes = [result.dtype for result in _top_k.top_k(np.empty((0, 0), x.dtype), 0)]
-    _check_length(k, x.shape[axis], axis)
+    _top_k.check_k(k, x.shape[axis], axis)
     options = (k, axis, bool(largest))
-    states = each_block("top_k", partial(_winners, *options), [(x, labels)])
-    states = fold(states, (axis,), partial(_merge_winners, *options))
+    states = each_block("top_k", partial(_candidates, *options), [(x, labels)])
+    states = fold(states, (axis,), partial(_merge, *options))
     labels = (*labels[:axis], x.ndim, *labels[axis + 1 :])
     return tuple(
-        assemble(states, partial(_of_winners, k, axis, i), labels, dtype, {x.ndim: k})
+        assemble(states, partial(_finish, k, axis, i), labels, dtype, {x.ndim: k})
         for i, dtype in enumerate(dtypes)
     )
 
 
-def _check_length(k: int, length: int, axis: int) -> None:
-    if k > length:
-        raise ValueError(f"k is {k}, but x has only {length} elements along axis {axis}")
-
-
-def _winners(k: int, axis: int, largest: bool, x: np.ndarray) -> tuple[Any, ...]:
+def _candidates(k: int, axis: int, largest: bool, x: np.ndarray) -> Candidates:
     return *_top_k.top_k(x, min(k, x.shape[axis]), axis, largest), x.shape[axis]
 
 
-def _merge_winners(k: int, axis: int, largest: bool, earlier: Any, later: Any) -> tuple[Any, ...]:
-    values, places, _ = _winners(k, axis, largest, np.concatenate((earlier[0], later[0]), axis))
+def _merge(k: int, axis: int, largest: bool, earlier: Candidates, later: Candidates) -> Candidates:
+    values, places, _ = _candidates(k, axis, largest, np.concatenate((earlier[0], later[0]), axis))
     indices = np.concatenate((earlier[1], later[1] + earlier[2]), axis)
     return values, np.take_along_axis(indices, places, axis), earlier[2] + later[2]
 
 
-def _of_winners(k: int, axis: int, index: int, state: tuple[Any, ...]) -> Any:
-    _check_length(k, state[2], axis)
-    return state[index]
+def _finish(k: int, axis: int, index: int, state: Candidates) -> Array:
+    _top_k.check_k(k, state[2], axis)
+    return state[:2][index]

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,15 +27,14 @@ from nbops.indexing._cpu.gather import flatten
 from nbops.indexing._integers import as_indices, index_input
 from nbops.indexing._segmented import sum_rows
 
+_GATHER = Signature("params(batch_dims:), indices(batch_dims:) -> (...)")
 # Positions are made and used this many at a time, so that they stay in the L2 cache.
-_PIECE = 32768
-# The most that is held for all the positions, or for a contiguous copy of `params`.
+_BLOCK = 32768
+# The memory allowed for all the positions at once, or for a contiguous copy of `params`.
 _SCRATCH_BYTES = 2**23
 
 
-@portable(
-    "params(batch_dims:), indices(batch_dims:) -> (...)", on_first_use("nbops.indexing._dask:gather_nd")
-)
+@portable(_GATHER, on_first_use("nbops.indexing._dask:gather_nd"))
 def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Array:
     """The elements or slices of `params` at index tuples: `out[i] = params[*indices[i]]`.
 
@@ -72,7 +71,7 @@ def gather_nd(params: ArrayLike, indices: ArrayLike, batch_dims: int = 0) -> Arr
 
 
 @portable("indices(...), updates(...) -> (...)", on_first_use("nbops.indexing._dask:scatter_nd"))
-def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: Any) -> Array:
+def scatter_nd(indices: ArrayLike, updates: ArrayLike, shape: int | Sequence[int]) -> Array:
     """Zeros of the given shape, with `updates[i]` added at each index tuple `indices[i]`.
 
     Duplicates add up, as accurately as in `segment_sum` but in the dtype of `updates`.
@@ -179,7 +178,7 @@ class Positions:
         )
 
 
-def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
+def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Array:
     positions = Positions(x.shape, indices, batch_dims)
     shape = indices.shape[:-1] + x.shape[positions.axes :]
     if positions.count == 0:
@@ -188,7 +187,7 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
     if is_strided and positions.count >= positions.rows and x.nbytes <= _SCRATCH_BYTES:
         x, is_strided = x.copy(), False  # take is faster than indexing by several arrays
     table = x if is_strided else x.reshape(positions.rows, positions.inner)
-    if not is_strided and positions.count <= _PIECE and positions.count * positions.inner <= 8 * _PIECE:
+    if not is_strided and positions.count <= _BLOCK and positions.count * positions.inner <= 8 * _BLOCK:
         if positions.axes == 1 and batch_dims == 0 and x.size:
             with contextlib.suppress(IndexError):  # take checks for itself, and we then name the index
                 return table.take(positions.flat, axis=0).reshape(shape)[()]
@@ -196,15 +195,15 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Any:
     out = np.empty(
         (positions.count, *(x.shape[positions.axes :] if is_strided else table.shape[1:])), x.dtype
     )
-    step = max(1, _PIECE // max(1, positions.inner)) if is_strided else _PIECE
+    step = max(1, _BLOCK // max(1, positions.inner)) if is_strided else _BLOCK
 
     def take(start: int, stop: int) -> None:
         for begin in range(start, stop, step):
-            piece = slice(begin, min(stop, begin + step))
+            block = slice(begin, min(stop, begin + step))
             if is_strided:
-                out[piece] = x[positions.by_axis(piece)]
+                out[block] = x[positions.by_axis(block)]
             else:  # in its default mode, take would write to a copy of `out`
-                table.take(positions[piece], axis=0, out=out[piece], mode="clip")
+                table.take(positions[block], axis=0, out=out[block], mode="clip")
 
     run_chunks(take, positions.count, 0 if x.dtype.hasobject else 2 + 0.06 * x.itemsize * positions.inner)
     return out.reshape(shape)[()]
@@ -240,7 +239,7 @@ _gather_nd = Op(
     lambda x, indices, batch_dims: Spec(_gathered_shape(x.shape, indices.shape, batch_dims), x.dtype),
     reads="inputs",
     cuda=on_first_use("nbops.indexing._cuda.gather:gather_nd"),
-    signature=Signature("params(batch_dims:), indices(batch_dims:) -> (...)"),
+    signature=_GATHER,
     examples=lambda dtype: [
         ((np.ones((1, 1), dtype), np.zeros((1, n), int)), {"batch_dims": 0}) for n in (1, 2)
     ],

@@ -1,15 +1,14 @@
 """From what users pass as indices to what the loops take."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array, as_array, kernel_input
 
 _INT64_MAX = np.iinfo(np.int64).max
 
 
-def as_indices(x: Any, name: str) -> Array:
+def as_indices(x: ArrayLike, name: str) -> Array:
     """`x` as an array of integers. An empty list counts as one, though NumPy makes it float."""
     array = as_array(x, name)
     if array.dtype.kind in "iu":

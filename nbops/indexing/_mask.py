@@ -23,10 +23,11 @@ from nbops._core import (
 from nbops.indexing._cast import checked_cast
 from nbops.indexing._cpu.mask import fill_mask
 
+_SIGNATURE = Signature("lengths() -> (maxlen)")
 _INT64 = np.dtype(np.int64)
 
 
-@portable("lengths() -> (maxlen)")
+@portable(_SIGNATURE)
 def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLike = bool) -> Array:
     """The mask `out[..., j] = j < lengths[...]`.
 
@@ -107,7 +108,7 @@ _sequence_mask = Op(
     None,
     lambda lengths, maxlen, dtype: Spec((*lengths.shape, maxlen), dtype),
     cuda=on_first_use("nbops.indexing._cuda.mask:sequence_mask"),
-    signature=Signature("lengths() -> (maxlen)"),
+    signature=_SIGNATURE,
     njit=on_first_use("nbops.indexing._njit:sequence_mask"),
     examples=lambda dtype: [((np.arange(2),), {"maxlen": 1, "dtype": dtype})],
 )

@@ -3,12 +3,7 @@
 import numpy as np
 
 from nbops._backend import simd
-from nbops._njit.arguments import (
-    INT64,
-    as_integer,
-    delivered,
-    values_of,
-)
+from nbops._njit.arguments import INT64, as_integer, delivered, values_of
 from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, view

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -34,6 +33,6 @@ def sortable(x: np.ndarray) -> np.ndarray:
 
 def _are_present(objects: np.ndarray) -> np.ndarray:
     """False at None, NaN, NaT and pandas' NA, which has no truth value."""
-    na: Any = getattr(sys.modules.get("pandas"), "NA", None)
+    na = getattr(sys.modules.get("pandas"), "NA", None)
     present = [x is not None and x is not na and x == x for x in objects.ravel().tolist()]
     return np.array(present, bool).reshape(objects.shape)

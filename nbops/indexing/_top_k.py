@@ -1,7 +1,7 @@
 """The k greatest or least elements along an axis."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,22 +27,23 @@ from nbops.indexing._cpu import top_k as loops
 from nbops.indexing._gather import scatter_nd
 from nbops.indexing._ranks import sortable
 
+_SIGNATURE = Signature("x(axis) -> (k), (k)")
 # Ordering by counting takes k² steps. NumPy's partition and sort are faster once that is several times the
 # length of a row; and the limit on k bounds the time for the worst order of a row.
 _ALWAYS_COUNTED_K = 32
-_LARGEST_COUNTED_K = 256
+_MAX_COUNTED_K = 256
 _STEPS_PER_ELEMENT = 8
 # A long row is cut into pieces that stay in the L2 cache between the two passes, and that threads share.
-# Each is so much longer than k that choosing among their winners costs little.
+# Each is so much longer than k that choosing chosen their candidates costs little.
 _PIECE_BYTES = 2**18
 _PIECE_PER_K = 16
 # What the loops cannot read in place is copied in parts of at most 4 MB, each with enough rows to use the
 # whole of a cache line when the rows are columns in memory.
-_MOST_COPIED_ELEMENTS = 2**19
-_FEWEST_COPIED_ROWS = 32
+_MAX_COPIED_ELEMENTS = 2**19
+_MIN_COPIED_ROWS = 32
 
 
-@portable("x(axis) -> (k), (k)", on_first_use("nbops.indexing._dask:top_k"))
+@portable(_SIGNATURE, on_first_use("nbops.indexing._dask:top_k"))
 def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[Array, Array]:
     """The `k` greatest elements along an axis, the greatest first, and their indices.
 
@@ -84,13 +85,13 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, largest: bool = True) -> tuple[A
     return _top_k(array, k=k, axis=axis, largest=bool(largest))
 
 
-def _check_k(x: Array, k: int, axis: int) -> None:
-    if k > x.shape[axis]:
-        raise ValueError(f"k is {k}, but x has only {x.shape[axis]} elements along axis {axis}")
+def check_k(k: int, length: int, axis: int) -> None:
+    if k > length:
+        raise ValueError(f"k is {k}, but x has only {length} elements along axis {axis}")
 
 
 def _top_k_on_gpu(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
-    _check_k(x, k, axis)
+    check_k(k, x.shape[axis], axis)
     values, indices = _by_sorting(x.swapaxes(axis, -1), k, largest)
     return values.swapaxes(axis, -1), indices.swapaxes(axis, -1)
 
@@ -104,10 +105,10 @@ def _by_sorting(x: Array, k: int, largest: bool) -> tuple[Array, Array]:
 
 
 def _top_k_cpu(x: np.ndarray, k: int, axis: int, largest: bool) -> tuple[np.ndarray, np.ndarray]:
-    _check_k(x, k, axis)
+    check_k(k, x.shape[axis], axis)
     x = x.swapaxes(axis, -1)
     shape = (*x.shape[:-1], k)
-    if k == 0 or x.size <= _MOST_COPIED_ELEMENTS or (is_readable(x) and x.dtype.char in "iIlLqQfd"):
+    if k == 0 or x.size <= _MAX_COPIED_ELEMENTS or (is_readable(x) and x.dtype.char in "iIlLqQfd"):
         values, indices = _along_rows(x, k, largest)
     else:
         values, indices = np.empty(shape, x.dtype), np.empty(shape, np.int64)
@@ -119,20 +120,20 @@ def _by_halves(x: np.ndarray, largest: bool, values: np.ndarray, indices: np.nda
     """`_along_rows` of an array that would have to be copied, from parts that are small enough to copy."""
     length, k = x.shape[-1], values.shape[-1]
     rows, is_long = x.size // length, length >= 2 * _PIECE_PER_K * k
-    if x.size <= _MOST_COPIED_ELEMENTS or (rows == 1 and not is_long):
+    if x.size <= _MAX_COPIED_ELEMENTS or (rows == 1 and not is_long):
         values[...], indices[...] = _along_rows(x, k, largest)
-    elif rows > _FEWEST_COPIED_ROWS or not is_long:
+    elif rows > _MIN_COPIED_ROWS or not is_long:
         axis = max(range(x.ndim - 1), key=lambda i: (x.shape[i] > 1, abs(x.strides[i])))
         for part, *outputs in zip(*(np.array_split(y, 2, axis) for y in (x, values, indices))):
             _by_halves(part, largest, *outputs)
     else:
         shape, half = (*x.shape[:-1], 2 * k), length // 2
-        winners, places = np.empty(shape, x.dtype), np.empty(shape, np.int64)
-        _by_halves(x[..., :half], largest, winners[..., :k], places[..., :k])
-        _by_halves(x[..., half:], largest, winners[..., k:], places[..., k:])
-        places[..., k:] += half
-        values[...], among = _along_rows(winners, k, largest)
-        indices[...] = np.take_along_axis(places, among, -1)
+        candidates, positions = np.empty(shape, x.dtype), np.empty(shape, np.int64)
+        _by_halves(x[..., :half], largest, candidates[..., :k], positions[..., :k])
+        _by_halves(x[..., half:], largest, candidates[..., k:], positions[..., k:])
+        positions[..., k:] += half
+        values[...], chosen = _along_rows(candidates, k, largest)
+        indices[...] = np.take_along_axis(positions, chosen, -1)
 
 
 def _along_rows(x: np.ndarray, k: int, largest: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +152,7 @@ def _along_rows(x: np.ndarray, k: int, largest: bool) -> tuple[np.ndarray, np.nd
 
 
 @functools.cache
-def _order(dtype: np.dtype, ascending: bool) -> tuple[int, int, int]:
+def _order(dtype: np.dtype, ascending: bool) -> loops.KeyOrder:
     """How the loops make keys that ascend with the elements of this dtype, or descend."""
     greatest = 2 ** (8 * dtype.itemsize - 1) - 1
     infinity = np.array(np.inf, dtype).view(f"i{dtype.itemsize}").item() if dtype.kind == "f" else 0
@@ -164,8 +165,8 @@ def _select(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[n
     rows, length = bits.shape
     pieces = max(1, length // max(_PIECE_BYTES // bits.itemsize, _PIECE_PER_K * k))
     values, indices = np.empty((rows * pieces, k), bits.dtype), np.empty((rows * pieces, k), np.int64)
-    loop: Any
-    if k <= _ALWAYS_COUNTED_K or (k <= _LARGEST_COUNTED_K and k * k <= _STEPS_PER_ELEMENT * length):
+    loop: Callable[..., None]
+    if k <= _ALWAYS_COUNTED_K or (k <= _MAX_COUNTED_K and k * k <= _STEPS_PER_ELEMENT * length):
         loop, order = loops.select, _order(dtype, largest)
         cost_ns = 30 + k * (10 + k / 3) + 0.05 * bits.itemsize * length / pieces
     else:
@@ -173,11 +174,19 @@ def _select(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[n
     run_chunks(loop, rows * pieces, cost_ns, bits, pieces, order, values, indices)
     if pieces == 1:
         return values, indices
-    values, among = _select(values.reshape(rows, -1), k, dtype, largest)
-    return values, np.take_along_axis(indices.reshape(rows, -1), among, -1)
+    values, chosen = _select(values.reshape(rows, -1), k, dtype, largest)
+    return values, np.take_along_axis(indices.reshape(rows, -1), chosen, -1)
 
 
-def _partition(start: int, stop: int, bits: Any, pieces: int, order: Any, values: Any, indices: Any) -> None:
+def _partition(
+    start: int,
+    stop: int,
+    bits: np.ndarray,
+    pieces: int,
+    order: loops.KeyOrder,
+    values: np.ndarray,
+    indices: np.ndarray,
+) -> None:
     """As `loops.select`, but for the least keys, and by NumPy's SIMD partition and sort."""
     if pieces > 1:
         for item in range(start, stop):
@@ -187,16 +196,18 @@ def _partition(start: int, stop: int, bits: Any, pieces: int, order: Any, values
             indices[item] += begin
         return
     x, shape = bits[start:stop], (stop - start, values.shape[1])
-    keys, least, places = np.empty_like(x), np.empty(shape, x.dtype), np.empty(shape, np.int64)
+    keys, least, positions = np.empty_like(x), np.empty(shape, x.dtype), np.empty(shape, np.int64)
     loops.keys_of(x, order, keys)
-    loops.collect(keys, np.partition(keys, shape[1] - 1), least, places)
-    loops.arrange(x, least, places, np.argsort(least), values[start:stop], indices[start:stop])
+    loops.collect(keys, np.partition(keys, shape[1] - 1), least, positions)
+    loops.arrange(x, least, positions, np.argsort(least), values[start:stop], indices[start:stop])
 
 
-def _top_k_adjoint(g: Any, out: Any, wanted: Wanted, x: Array, k: int, axis: int, largest: bool) -> Gradients:
+def _top_k_adjoint(
+    g: Gradients, out: tuple[Array, Array], wanted: Wanted, x: Array, k: int, axis: int, largest: bool
+) -> Gradients:
     if g[0] is None:
         return (None,)
-    grid = list(np.indices(out[1].shape, sparse=True))
+    grid: list[Array] = list(np.indices(out[1].shape, sparse=True))
     grid[axis] = out[1]
     return (scatter_nd(np.stack(np.broadcast_arrays(*grid), axis=-1), g[0], x.shape),)
 
@@ -207,7 +218,7 @@ def _top_k_result(x: Array, k: int, axis: int, largest: bool) -> tuple[Spec, Spe
 
 
 def _examples(dtype: np.dtype) -> list[Example]:
-    x = np.ones(_LARGEST_COUNTED_K + 1, dtype).real
+    x = np.ones(_MAX_COUNTED_K + 1, dtype).real
     return [((x,), {"k": k, "axis": 0, "largest": True}) for k in (1, x.size)]
 
 
@@ -216,7 +227,7 @@ _top_k = Op(
     _top_k_cpu,
     _top_k_adjoint,
     _top_k_result,
-    signature=Signature("x(axis) -> (k), (k)"),
+    signature=_SIGNATURE,
     reads="output",
     cuda=_top_k_on_gpu,
     examples=_examples,

@@ -3,9 +3,10 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import (
     Array,
@@ -25,6 +26,8 @@ from nbops.linalg._dense.checks import working_dtype
 from nbops.linalg._dense.determinant import SlogdetResult
 from nbops.linalg._structured import as_columns
 
+Result = TypeVar("Result")
+
 
 class LinearOperator(Portable, ABC):
     """A batch of matrices, held as the few arrays that define them: the base of every operator.
@@ -43,7 +46,7 @@ class LinearOperator(Portable, ABC):
         self._parameters, self._core_ndim, self._dtype = parameters, core_ndim, dtype
         shapes = [x.shape for x in parameters]
         self._shape = batch_shape(type(self).__name__, shapes, [core_ndim] * len(shapes)) + matrix_shape
-        self._remembered: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
 
     @property
     @takes("-> ()")
@@ -81,7 +84,7 @@ class LinearOperator(Portable, ABC):
         """The matrices, written out in a new array."""
 
     @takes(lambda arguments: "x(k,n) -> (m,k)" if arguments.get("adjoint_arg") else "x(n,k?) -> (m,k?)")
-    def matmul(self, x: Any, adjoint: bool = False, adjoint_arg: bool = False) -> Array:
+    def matmul(self, x: ArrayLike, adjoint: bool = False, adjoint_arg: bool = False) -> Array:
         """The product `self @ x`.
 
         Parameters
@@ -103,7 +106,7 @@ class LinearOperator(Portable, ABC):
         return y[..., 0] if is_vector else y
 
     @takes("x(n) -> (m)")
-    def matvec(self, x: Any) -> Array:
+    def matvec(self, x: ArrayLike) -> Array:
         """The product with a batch of vectors.
 
         Parameters
@@ -117,7 +120,7 @@ class LinearOperator(Portable, ABC):
         return self._matmul(self._as_vectors("matvec", x, "x"))[..., 0]
 
     @takes("b(n,k?) -> (n,k?)")
-    def solve(self, b: Any) -> Array:
+    def solve(self, b: ArrayLike) -> Array:
         """Solve `self @ x = b`.
 
         Parameters
@@ -140,7 +143,7 @@ class LinearOperator(Portable, ABC):
         return x[..., 0] if is_vector else x
 
     @takes("b(n) -> (n)")
-    def solvevec(self, b: Any) -> Array:
+    def solvevec(self, b: ArrayLike) -> Array:
         """Solve `self @ x = b` for a batch of vectors.
 
         Parameters
@@ -207,7 +210,7 @@ class LinearOperator(Portable, ABC):
         own = (1,) * (len(batch) - len(self.batch_shape)) + self.batch_shape
         if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own, batch)):
             raise ValueError(f"cannot broadcast the batch shape {self.batch_shape} to batch_shape={batch}")
-        return self._with(
+        return self._with_parameters(
             *(np.broadcast_to(x, batch + x.shape[-self._core_ndim :]) for x in self._parameters)
         )
 
@@ -231,11 +234,11 @@ class LinearOperator(Portable, ABC):
         return LinearOperator(self.shape, forward, adjoint, matmat=forward, rmatmat=adjoint, dtype=self.dtype)
 
     @takes("x(n,k?) -> (m,k?)")
-    def __matmul__(self, x: Any) -> Array:
+    def __matmul__(self, x: ArrayLike) -> Array:
         return self.matmul(x)
 
     @takes("x(k?,m) -> (k?,n)")
-    def __rmatmul__(self, x: Any) -> Array:
+    def __rmatmul__(self, x: ArrayLike) -> Array:
         x = self._as_argument(x, "x")
         if x.shape[-1:] != self.shape[-2:-1]:
             raise ValueError(f"matmul cannot multiply the shapes {x.shape} and {self.shape}")
@@ -246,7 +249,7 @@ class LinearOperator(Portable, ABC):
         """A property, since the bridge must be loaded by the time that torch.compile has seen it."""
         return load_bridge("torch").product if "torch" in sys.modules else None
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
         raise TypeError(
             f"a {type(self).__name__} operator is not an array; call its methods, or pass .to_dense()"
         )
@@ -272,30 +275,30 @@ class LinearOperator(Portable, ABC):
         """What broadcasts to the main diagonals."""
 
     def _conjugate(self) -> Self:
-        return self._with(*map(conjugate, self._parameters))
+        return self._with_parameters(*map(conjugate, self._parameters))
 
-    def _with(self, *parameters: Array) -> Self:
+    def _with_parameters(self, *parameters: Array) -> Self:
         """An operator like this one, from parameters that need no checks."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         LinearOperator.__init__(other, parameters, self._core_ndim, self._shape[-2:], self._dtype)
         return other
 
-    def _once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """`compute()`, remembered. Only for operators that own their parameters, which then never change."""
-        if key not in self._remembered:
-            self._remembered[key] = compute()
-        return self._remembered[key]
+    def _cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """`compute()`, run once. Only for operators that own their parameters, which then never change."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
 
     def _require_square(self, method: str) -> None:
         if self._shape[-2] != self._shape[-1]:
             raise np.linalg.LinAlgError(f"{method} needs square matrices, not the shape {self.shape}")
 
-    def _as_argument(self, x: Any, name: str) -> Array:
+    def _as_argument(self, x: ArrayLike, name: str) -> Array:
         x = as_array(x, name)
         return x.astype(working_dtype(type(self).__name__, self._dtype, x.dtype), copy=False)
 
-    def _as_vectors(self, method: str, x: Any, name: str) -> Array:
+    def _as_vectors(self, method: str, x: ArrayLike, name: str) -> Array:
         x = self._as_argument(x, name)
         if x.shape[-1:] != self._shape[-1:]:
             raise ValueError(
@@ -306,7 +309,7 @@ class LinearOperator(Portable, ABC):
         return x[..., None]
 
 
-def as_parameter(operator: str, x: Any, name: str, core_ndim: int = 1) -> Array:
+def as_parameter(operator: str, x: ArrayLike, name: str, core_ndim: int = 1) -> Array:
     """`x` as floats or complex numbers, with at least `core_ndim` axes."""
     x = as_array(x, name)
     if x.ndim < core_ndim:
@@ -314,7 +317,7 @@ def as_parameter(operator: str, x: Any, name: str, core_ndim: int = 1) -> Array:
     return x.astype(working_dtype(operator, x.dtype), copy=False)
 
 
-def owned(x: Array) -> Array:
+def private_copy(x: Array) -> Array:
     """A copy that the caller's later writes do not reach. A broadcast view stays one."""
     if (isinstance(x, np.ndarray) or is_device_array(x)) and 0 in x.strides:
         return np.broadcast_to(unrepeated(x).copy(), x.shape)

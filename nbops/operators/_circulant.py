@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array import fft
 from nbops._core import Array, Shape, as_integer, batch_shape, takes
 from nbops.linalg import circulant
 from nbops.linalg._dense.checks import working_dtype
-from nbops.operators._base import LinearOperator, as_parameter, owned
+from nbops.operators._base import LinearOperator, as_parameter, private_copy
 from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
 
 
@@ -42,12 +42,12 @@ class Circulant(LinearOperator):
     """
 
     @takes(partial(_on_grid, "kernel"))
-    def __init__(self, kernel: Any, ndim: int = 1) -> None:
-        self._hold(kernel, "kernel", ndim, None)
+    def __init__(self, kernel: ArrayLike, ndim: int = 1) -> None:
+        self._initialise(kernel, "kernel", ndim, None)
 
     @classmethod
     @takes(partial(_on_grid, "spectrum"))
-    def from_spectrum(cls, spectrum: Any, ndim: int = 1, dtype: DTypeLike | None = None) -> Self:
+    def from_spectrum(cls, spectrum: ArrayLike, ndim: int = 1, dtype: DTypeLike | None = None) -> Self:
         """The operator with these eigenvalues. Solves and determinants use them as given, however small.
 
         Parameters
@@ -80,14 +80,14 @@ class Circulant(LinearOperator):
         if dtype.kind not in "fc":
             raise TypeError(f"dtype must be a floating-point or complex type, not {dtype}")
         operator = object.__new__(cls)
-        operator._hold(spectrum, "spectrum", ndim, working_dtype("Circulant", dtype))
+        operator._initialise(spectrum, "spectrum", ndim, working_dtype("Circulant", dtype))
         if dtype.kind == "c":
             return operator
         given, mirrored = operator._parameters[0], operator._conjugate()._parameters[0]
-        return operator._with((given + mirrored) / 2)
+        return operator._with_parameters((given + mirrored) / 2)
 
-    def _hold(self, values: Any, name: str, ndim: int, dtype: np.dtype | None) -> None:
-        """The one parameter is what the user gave: the other form would round it."""
+    def _initialise(self, values: ArrayLike, name: str, ndim: int, dtype: np.dtype | None) -> None:
+        """Keep the kernel, or with a `dtype` the spectrum, as it was given: a transform would round it."""
         ndim = as_integer(ndim, "ndim")
         if ndim not in (1, 2, 3):
             raise ValueError(f"ndim must be 1, 2 or 3, not {ndim}")
@@ -96,12 +96,12 @@ class Circulant(LinearOperator):
         if dtype is not None:
             values = values.astype(np.result_type(dtype, 1j), copy=False)
         n = math.prod(self._grid)
-        super().__init__((owned(values),), ndim, (n, n), values.dtype if dtype is None else dtype)
+        super().__init__((private_copy(values),), ndim, (n, n), values.dtype if dtype is None else dtype)
 
     @property
     def T(self) -> Self:
         axes = _axes(self._grid)
-        return self._with(np.roll(np.flip(self._parameters[0], axes), (1,) * len(axes), axes))
+        return self._with_parameters(np.roll(np.flip(self._parameters[0], axes), (1,) * len(axes), axes))
 
     def to_dense(self) -> Array:
         if 0 in self.shape:
@@ -119,21 +119,21 @@ class Circulant(LinearOperator):
         return type(self), (*self._parameters, self._core_ndim)
 
     def _conjugate(self) -> Self:
-        return self._with(np.conj((self.T if self._is_spectrum else self)._parameters[0]))
+        return self._with_parameters(np.conj((self.T if self._is_spectrum else self)._parameters[0]))
 
     def _kernel(self) -> Array:
         if not self._is_spectrum:
             return self._parameters[0]
-        return self._narrowed(fft.ifftn(self._parameters[0], axes=_axes(self._grid)))
+        return self._real_if_real(fft.ifftn(self._parameters[0], axes=_axes(self._grid)))
 
     def _spectrum(self, dtype: np.dtype) -> Array:
         """The eigenvalues on the grid, to the precision of `dtype`."""
         (values,) = self._parameters
         if self._is_spectrum or 0 in self.shape:
             return values
-        return self._once(dtype, lambda: fft.fftn(values.astype(dtype, copy=False), axes=_axes(self._grid)))
+        return self._cached(dtype, lambda: fft.fftn(values.astype(dtype, copy=False), axes=_axes(self._grid)))
 
-    def _narrowed(self, x: Array) -> Array:
+    def _real_if_real(self, x: Array) -> Array:
         return x if self.dtype.kind == "c" else x.real
 
     def _by_frequency(self, apply: Callable[[Array, Array], Array], x: Array) -> Array:
@@ -164,7 +164,7 @@ class Circulant(LinearOperator):
     def _diagonal(self) -> Array:
         values = self._parameters[0].reshape(self.shape[:-1])
         if self._is_spectrum:
-            return self._narrowed(np.sum(values, axis=-1, keepdims=True) / max(1, self.shape[-1]))
+            return self._real_if_real(np.sum(values, axis=-1, keepdims=True) / max(1, self.shape[-1]))
         return values[..., :1]
 
 

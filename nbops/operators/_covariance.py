@@ -1,8 +1,7 @@
 """Periodic covariances for `Circulant`."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array, Shape, as_operand, as_shape, portable, real_result_type, shape_of
 from nbops.linalg._structured import padded
@@ -10,7 +9,7 @@ from nbops.linalg._structured import padded
 
 @portable("length_scale(...), power(...), zero_inflation(...) -> (...)")
 def exponential_power_kernel(
-    grid_shape: Shape | int, length_scale: Any, power: Any = 2, zero_inflation: Any = 0
+    grid_shape: Shape | int, length_scale: ArrayLike, power: ArrayLike = 2, zero_inflation: ArrayLike = 0
 ) -> Array:
     """The kernel exp(-Σ |distance / length_scale|^power / power), summed over the axes of a periodic grid.
 
@@ -60,7 +59,7 @@ def exponential_power_kernel(
     return np.where(origin, 1, (1 - inflation) * np.exp(-exponent / power))
 
 
-def _checked(x: Any, name: str, *shapes: Shape) -> Array:
+def _checked(x: ArrayLike, name: str, *shapes: Shape) -> Array:
     x = as_operand(x, name)
     if shape_of(x) not in shapes:
         raise ValueError(f"{name} must have the shape {shapes[-1]}, not {shape_of(x)}")

@@ -1,8 +1,9 @@
 """A matrix with no structure, behind the same interface."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array, takes
 from nbops.linalg import matmul, slogdet, solve
@@ -24,7 +25,7 @@ class Dense(LinearOperator):
     """
 
     @takes("a(m,n)")
-    def __init__(self, a: Any) -> None:
+    def __init__(self, a: ArrayLike) -> None:
         a = as_parameter("Dense", a, "a", 2)
         super().__init__((a,), 2, a.shape[-2:], a.dtype)
 

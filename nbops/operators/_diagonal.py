@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array, Op, Spec, on_device_of, takes
 from nbops.linalg import set_diag
@@ -25,7 +26,7 @@ class Diagonal(LinearOperator):
     """
 
     @takes("d(n)")
-    def __init__(self, d: Any) -> None:
+    def __init__(self, d: ArrayLike) -> None:
         d = as_parameter("Diagonal", d, "d")
         super().__init__((d,), 1, d.shape[-1:] * 2, d.dtype)
 
@@ -52,7 +53,7 @@ class Diagonal(LinearOperator):
         return self._parameters[0]
 
 
-def _divide(b: Array, d: Array, spec: Spec) -> tuple[Array, Array]:
+def _divide(b: Array, d: Array, spec: Spec) -> tuple[Array, Any]:
     with np.errstate(all="ignore"):
         return np.divide(b, d[..., None], dtype=spec.dtype), ~d.all(axis=-1)
 

@@ -4,7 +4,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._backend import run_chunks
 from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu, takes
@@ -13,7 +13,7 @@ from nbops.indexing import invert_permutation
 from nbops.linalg._dense.adjoints import take_rows
 from nbops.linalg._dense.checks import working_dtype
 from nbops.linalg._parity import permutation_signs
-from nbops.operators._base import LinearOperator, owned
+from nbops.operators._base import LinearOperator, private_copy
 
 _ELEMENT_NS = 5
 
@@ -40,14 +40,14 @@ class Permutation(LinearOperator):
     """
 
     @takes("perm(n)")
-    def __init__(self, perm: Any, dtype: DTypeLike = float) -> None:
+    def __init__(self, perm: ArrayLike, dtype: DTypeLike = float) -> None:
         inverse = invert_permutation(perm)
-        perm, dtype = owned(as_array(perm, "perm").astype(inverse.dtype, copy=False)), np.dtype(dtype)
+        perm, dtype = private_copy(as_array(perm, "perm").astype(inverse.dtype, copy=False)), np.dtype(dtype)
         super().__init__((perm, inverse), 1, perm.shape[-1:] * 2, working_dtype("Permutation", dtype))
 
     @property
     def T(self) -> Self:
-        return self._with(*self._parameters[::-1])
+        return self._with_parameters(*self._parameters[::-1])
 
     def to_dense(self) -> Array:
         if lies_on_gpu(perm := self._parameters[0]):

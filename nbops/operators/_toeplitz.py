@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array, takes
 from nbops.linalg._dense.adjoints import conjugate
@@ -46,7 +47,7 @@ class Toeplitz(LinearOperator):
     """
 
     @takes("col(m), row(n)")
-    def __init__(self, col: Any, row: Any = None) -> None:
+    def __init__(self, col: ArrayLike, row: ArrayLike | None = None) -> None:
         col = as_parameter("Toeplitz", col, "col")
         row = conjugate(col) if row is None else as_parameter("Toeplitz", row, "row")
         if col.shape[-1] != row.shape[-1]:
@@ -59,7 +60,7 @@ class Toeplitz(LinearOperator):
 
     @property
     def T(self) -> Self:
-        return self._with(self._diagonals[..., ::-1])
+        return self._with_parameters(self._diagonals[..., ::-1])
 
     def to_dense(self) -> Array:
         return spread_diagonals(self._diagonals, rows=self._shape[-2], columns=self._shape[-1])
@@ -73,14 +74,14 @@ class Toeplitz(LinearOperator):
         return self._parameters[0]
 
     def _factors(self) -> Array:
-        return self._once("factors", lambda: toeplitz_factors(self._diagonals))
+        return self._cached("factors", lambda: toeplitz_factors(self._diagonals))
 
     def _matmul(self, x: Array) -> Array:
         return toeplitz_product(self._diagonals, x, self.shape[-2])
 
     def _solve(self, b: Array) -> Array:
         refuse_gpu("Toeplitz.solve", self._diagonals, b)
-        if len(self._shape) == 2 and self._once("is dense", lambda: is_for_dense_lu(self._diagonals)):
+        if len(self._shape) == 2 and self._cached("is dense", lambda: is_for_dense_lu(self._diagonals)):
             return solve(self.to_dense(), b)
         return toeplitz_solve(b, self._diagonals, self._factors())
 

@@ -1,8 +1,9 @@
 """Tridiagonal matrices."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._array.indexing.subscript import with_items
 from nbops._core import Array, as_array, takes
@@ -29,14 +30,14 @@ class Tridiagonal(LinearOperator):
     """
 
     @takes("diag(n), lower(n-1), upper(n-1)")
-    def __init__(self, lower: Any, diag: Any, upper: Any) -> None:
+    def __init__(self, lower: ArrayLike, diag: ArrayLike, upper: ArrayLike) -> None:
         *bands, shape = as_bands("Tridiagonal", lower, diag, upper)
         dtype = working_dtype("Tridiagonal", *(x.dtype for x in bands))
         super().__init__(tuple(x.astype(dtype, copy=False) for x in bands), 1, shape[-2:], dtype)
 
     @classmethod
     @takes("d(3,n)")
-    def from_compact(cls, d: Any) -> Self:
+    def from_compact(cls, d: ArrayLike) -> Self:
         """The operator whose three diagonals are the rows of one array.
 
         Parameters
@@ -61,7 +62,7 @@ class Tridiagonal(LinearOperator):
 
     @classmethod
     @takes("a(n,n)")
-    def from_dense(cls, a: Any) -> Self:
+    def from_dense(cls, a: ArrayLike) -> Self:
         """The operator with the three middle diagonals of `a`.
 
         Parameters
@@ -78,7 +79,7 @@ class Tridiagonal(LinearOperator):
 
     @property
     def T(self) -> Self:
-        return self._with(*self._parameters[::-1])
+        return self._with_parameters(*self._parameters[::-1])
 
     def to_dense(self) -> Array:
         values = np.concatenate(self.broadcast_to(self.batch_shape)._parameters, axis=-1)

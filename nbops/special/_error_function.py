@@ -138,7 +138,8 @@ def _third_cumulant(t: Array) -> Array:
 
     By parts, the ratios of its successive moments obey r[k] = k / (t + r[k + 1]).
     """
-    first = second = third = 0.0
+    first: Any = 0.0
+    second = third = first
     for k in range(_LEVELS, 0, -1):
         first, second, third = k / (t + first), first, second
     return first * (second * (third - 3 * first) + 2 * first * first)

@@ -152,7 +152,7 @@ def betainc_partials(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> tuple[Array, A
     return apply_elementwise(partials, a=a, b=b, x=x, form=0)
 
 
-def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool) -> Array:
+def beta_tail(a: Numeric, b: Numeric, x: Array, y: Numeric, *, upper: bool, log: bool) -> Array:
     """Either tail or its log, for a caller who has y = 1 - x more accurately than by subtraction.
 
     The smaller of x and y is taken as exact, and gets the whole gradient.
@@ -160,7 +160,7 @@ def beta_tail(a: Array, b: Array, x: Array, y: Array, *, upper: bool, log: bool)
     return _tail(a, b, *nearer_end(x, y, UPPER * upper + LOG * log))
 
 
-def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Numeric]:
+def nearer_end(x: Array, y: Numeric, form: Numeric) -> tuple[Numeric, Numeric]:
     """The smaller of x and y, and the form under which the ops take it."""
     mirrored = untraced(y) < untraced(x)
     if not shape_of(mirrored):
@@ -169,7 +169,7 @@ def nearer_end(x: Array, y: Array, form: int) -> tuple[Array, Numeric]:
     return nearer, np.where(mirrored, nearer.dtype.type(form + MIRRORED), nearer.dtype.type(form))
 
 
-def contract(cotangents: Gradients, slopes: tuple[Array, ...]) -> Array | None:
+def contract(cotangents: Gradients, slopes: tuple[Numeric, ...]) -> Array | None:
     """The sum of each cotangent that there is, times its slope."""
     terms = [scale(g, slope) for g, slope in zip(cotangents, slopes) if g is not None]
     return sum(terms[1:], terms[0]) if terms else None
@@ -187,7 +187,7 @@ def _value_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Grad
 
 
 def _partials_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inputs: Array) -> Gradients:
-    rows = [(slope,) for slope in out[1:]]
+    rows: list[tuple[Array, ...]] = [(slope,) for slope in out[1:]]
     if any(cotangent is not None for cotangent in g[1:]):
         aa, ab, bb, ax, bx, xx = _hessian(*inputs)
         aa, bb = _curvature(aa, out[1], 0, *inputs), _curvature(bb, out[2], 1, *inputs)

@@ -10,6 +10,7 @@ from nbops._core import (
     SCIPY_RULES,
     Array,
     Gradients,
+    Numeric,
     Wanted,
     as_array,
     portable,
@@ -77,19 +78,19 @@ def betainccinv(a: ArrayLike, b: ArrayLike, y: ArrayLike, out: Any = None) -> Ar
     return apply_elementwise(_root, a=a, b=b, y=y, form=UPPER, out=out)
 
 
-def beta_tail_inverse(a: Array, b: Array, p: Array, *, upper: bool) -> tuple[Array, Array]:
+def beta_tail_inverse(a: Array, b: Numeric, p: Array, *, upper: bool) -> tuple[Array, Array]:
     """The x at which the tail is p, and 1 - x, each to its full relative accuracy."""
     y, x = _both_ends(a, b, p, UPPER * upper)
     return x, y
 
 
-def _root_adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
+def _root_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, b: Array, p: Array, form: int) -> Gradients:
     # An x that is close to 1 has lost the digits of 1 - x, on which its derivatives depend.
-    return _both_ends_adjoint((None, g), None, wanted, *inputs)
+    return _both_ends_adjoint((None, g), None, wanted, a, b, p, form)
 
 
 def _both_ends_adjoint(
-    g: Gradients, out: Any, wanted: Wanted, a: Array, b: Array, p: Array, form: int
+    g: Gradients, out: tuple[Array, Array] | None, wanted: Wanted, a: Array, b: Array, p: Array, form: int
 ) -> Gradients:
     """log T(a, b, x) = log p stays true, so dx = (dp / p - L_a da - L_b db) / L_x, where L = log T.
 
@@ -121,8 +122,8 @@ def _both_ends_adjoint(
 
 
 def _with_slopes_at_ends(
-    slopes: list[Array], at_end: Array, at_one: Array, a: Array, b: Array, p: Array, form: int
-) -> list[Array]:
+    slopes: list[Array | None], at_end: Array, at_one: Array, a: Array, b: Array, p: Array, form: int
+) -> list[Array | None]:
     """Where the root is 0 or 1, implicit derivatives are 0 / 0. Those of its series take their place."""
     at_end = (
         at_end & (np.where(at_one, untraced(b), untraced(a)) >= _FLAT_SHAPE) & (a < np.inf) & (b < np.inf)

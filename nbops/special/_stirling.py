@@ -1,4 +1,4 @@
-"""Ops for log-probabilities in saddle-point form, whose large terms are cancelled on paper."""
+"""Ops for log-probabilities in saddle-point form, whose large terms cancel analytically."""
 
 from nbops._core import no_further_derivative
 from nbops._families.elementwise import elementwise

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import is_traced, quotient
+from nbops.distributions._arrays import is_traced, ratio_or_zero
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import log_density_op, logit_beta_entropy, shares
 from nbops.distributions._cpu import log_densities
@@ -49,8 +49,8 @@ class Beta(Continuous):
 
     def _prob_inside(self, x: Array, a: Array, b: Array) -> Array:
         if not is_traced(x):
-            return super()._prob_inside(x, a, b)
-        return prob_with_edges(super()._prob_inside, (x, a, b), _edge(x, a, b), _edge(1 - x, b, a))
+            return self._exp_log_prob(x, a, b)
+        return prob_with_edges(self._exp_log_prob, (x, a, b), _edge(x, a, b), _edge(1 - x, b, a))
 
     def _tail_inside(self, x: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
         return beta_tail(a, b, x, 1 - x, upper=upper, log=log)
@@ -79,7 +79,7 @@ def _edge(x: Array, a: Array, b: Array) -> Edge:
 
 def _partials(wanted: Wanted, x: Array, a: Array, b: Array) -> Gradients:
     return (
-        quotient(a - 1, x) - quotient(b - 1, 1 - x) if wanted[0] else None,
+        ratio_or_zero(a - 1, x) - ratio_or_zero(b - 1, 1 - x) if wanted[0] else None,
         np.log(x) + digamma_difference(a, b) if wanted[1] else None,
         np.log1p(-x) + digamma_difference(b, a) if wanted[2] else None,
     )

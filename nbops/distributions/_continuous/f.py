@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import detached_where, is_traced, patched, quotient, where
+from nbops.distributions._arrays import detached_where, is_traced, ratio_or_zero, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import LOPSIDED, ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
     digamma_gap,
-    digamma_less_log,
+    digamma_minus_log,
+    log1pmx_of_ratio,
     log_density_op,
-    log_less_tangent,
     logit_beta_entropy,
     shares,
 )
@@ -57,9 +57,9 @@ class F(Continuous):
 
     def _prob_inside(self, r: Array, dfn: Array, dfd: Array) -> Array:
         if not is_traced(r):
-            return super()._prob_inside(r, dfn, dfd)
+            return self._exp_log_prob(r, dfn, dfd)
         edge = Edge(_log_prob, lambda a, b: (a - 1, -b / a, -a - b), r, (dfn / 2, dfd / 2))
-        return prob_with_edges(super()._prob_inside, (r, dfn, dfd), edge)
+        return prob_with_edges(self._exp_log_prob, (r, dfn, dfd), edge)
 
     def _tail_inside(self, r: Array, dfn: Array, dfd: Array, upper: bool, log: bool) -> Array:
         def at_zero(r: Array, a: Array, b: Array) -> Array:
@@ -72,7 +72,9 @@ class F(Continuous):
         a, b = dfn / 2, dfd / 2
         result = _tail(r, detached_where(a, r == 0), detached_where(b, r == 0), upper, log)
         # They do matter to the density there, unless it is 0.
-        return patched(result, is_traced(r) and (r == 0) & (a <= 1) & (upper or not log), at_zero, r, a, b)
+        return recompute_where(
+            result, is_traced(r) and (r == 0) & (a <= 1) & (upper or not log), at_zero, r, a, b
+        )
 
     def _quantile_inside(self, p: Array, dfn: Array, dfd: Array, precision: np.dtype) -> Array:
         return _quantile(p, dfn / 2, dfd / 2)
@@ -92,7 +94,7 @@ class F(Continuous):
     def _entropy(self, dfn: Array, dfd: Array) -> Array:
         # The entropy of log r, plus its mean.
         a, b = dfn / 2, dfd / 2
-        return logit_beta_entropy(a, b) + (digamma_less_log(a) - digamma_less_log(b))
+        return logit_beta_entropy(a, b) + (digamma_minus_log(a) - digamma_minus_log(b))
 
     def _draw(self, generator: np.random.Generator, size: Shape, dfn: Array, dfd: Array) -> Array:
         return np.exp(draw_log_mean_square(generator, size, dfn) - draw_log_mean_square(generator, size, dfd))
@@ -110,15 +112,15 @@ def _tail(r: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
 
     # `ratio_tail` is made for a large second shape.
     result = ratio_tail(a, b, a * r, np.sqrt(a) * np.sqrt(r), upper, log)
-    return patched(result, a * np.minimum(r, 1) > LOPSIDED * np.maximum(b, 1), of_reciprocal, r, a, b)
+    return recompute_where(result, a * np.minimum(r, 1) > LOPSIDED * np.maximum(b, 1), of_reciprocal, r, a, b)
 
 
 def _partials(wanted: Wanted, r: Array, a: Array, b: Array) -> Gradients:
     (x, y), total = shares(r, b / a), r + b / a
     return (
-        quotient(a - 1, r) * y - (b + 1) / total if wanted[0] else None,
-        digamma_gap(a, b) + log_less_tangent((r - 1) * y, x * (1 + b / a)) if wanted[1] else None,
-        digamma_gap(b, a) + log_less_tangent((1 - r) / total, (1 + b / a) / total) if wanted[2] else None,
+        ratio_or_zero(a - 1, r) * y - (b + 1) / total if wanted[0] else None,
+        digamma_gap(a, b) + log1pmx_of_ratio((r - 1) * y, x * (1 + b / a)) if wanted[1] else None,
+        digamma_gap(b, a) + log1pmx_of_ratio((1 - r) / total, (1 + b / a) / total) if wanted[2] else None,
     )
 
 

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from nbops._array.cotangent import with_value
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
-from nbops.distributions._arrays import anywhere, is_traced, patched, possibly, where
+from nbops.distributions._arrays import anywhere, is_traced, maybe_anywhere, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
 from nbops.distributions._calculus import (
     digamma_gap,
-    digamma_less_log,
+    digamma_minus_log,
     integral_from_zero,
     log_density_op,
     logit_beta_entropy,
@@ -67,7 +67,7 @@ class StudentT(Continuous):
         result = _log_prob(z, df) - np.log(scale)
         if not (is_traced(z) and anywhere(far := abs(untraced(z)) > _FAR * untraced(df) ** 0.5)):
             return result
-        return patched(result, far, _as_power_law, untraced(result), x, df, loc, scale)
+        return recompute_where(result, far, _as_power_law, untraced(result), x, df, loc, scale)
 
     def _tail_inside(self, x: Array, df: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
         return _cdf(standardised(*((loc, x) if upper else (x, loc)), scale), finite_shape(df), log)
@@ -84,7 +84,7 @@ class StudentT(Continuous):
     def _entropy(self, df: Array, loc: Array, scale: Array) -> Array:
         # As for F(1, df), of which this is the signed root.
         half = finite_shape(df) / 2
-        mean_log = (digamma_less_log(0.5) - digamma_less_log(half)) / 2
+        mean_log = (digamma_minus_log(0.5) - digamma_minus_log(half)) / 2
         return logit_beta_entropy(0.5, half) + mean_log + np.log(scale)
 
     def _draw(
@@ -113,11 +113,11 @@ def _cdf(z: Array, df: Array, log: bool) -> Array:
     beyond = both_tails(z, df, log)
     if log:
         result = beyond - math.log(2)
-        if possibly(z > 0):
+        if maybe_anywhere(z > 0):
             result = where(z > 0, np.log1p(-np.exp(beyond) / 2), result)
     else:
         result = where(z > 0, 1 - beyond / 2, beyond / 2)
-    return patched(result, z * z < _CENTRE**2 * np.minimum(df, 1), near_centre, z, df)
+    return recompute_where(result, z * z < _CENTRE**2 * np.minimum(df, 1), near_centre, z, df)
 
 
 def _solve(p: Array, df: Array) -> Array:

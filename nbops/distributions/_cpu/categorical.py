@@ -12,6 +12,7 @@ import numpy as np
 from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import Value, load, store, where
 from nbops._backend.simd.decay import LIFT, lifted_exp
+from nbops.special._cpu.beta.extended import two_sum
 
 _LANES = simd.REGISTER_BYTES // 8
 # With more values than this to a row, one scalar pass over its classes beats a vector pass for each value.
@@ -27,15 +28,14 @@ _RUN = 16
 
 
 @inline
-def _add(total: Value, lost: Value, term: Value) -> tuple[Value, Value]:
-    """Knuth's two-sum: `lost` collects the rounding errors of `total`."""
-    grown = total + term
-    taken = grown - total
-    return grown, lost + ((total - (grown - taken)) + (term - taken))
+def _compensated_add(total: Value, lost: Value, term: Value) -> tuple[Value, Value]:
+    """`lost` collects the rounding errors of `total`."""
+    total, error = two_sum(total, term)
+    return total, lost + error
 
 
 @inline
-def _top(logits: np.ndarray, row: int) -> float:
+def _row_max(logits: np.ndarray, row: int) -> float:
     """The row's greatest logit, or NaN if every class is masked."""
     classes, zero = logits.shape[1], simd.zeros(np.float64, _LANES)
     greatest, index, end = zero - math.inf, row * classes, (row + 1) * classes
@@ -57,7 +57,7 @@ def _lifted_weights(x: Value, top: float, weights: np.ndarray | None, j: int) ->
 
 
 @inline
-def _rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | None) -> float:
+def _sum_rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | None) -> float:
     """The sum of exp(logit - top) over a row, less the top class's own 1. Infinite logits share all the mass.
 
     The exponentials are left in `weights`, if it is given.
@@ -73,7 +73,7 @@ def _rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | None) 
         weight, tied = _lifted_weights(load(logits, first + j, zero), top, weights, j)
         run, ties, j = run + weight, ties + tied, j + _LANES
         if j % (_RUN * _LANES) == 0:
-            (total, lost), run = _add(total, lost, run), zero
+            (total, lost), run = _compensated_add(total, lost, run), zero
     return simd.sum_lanes(total + (lost + run)) * (1 / LIFT) + (ties - 1)
 
 
@@ -97,9 +97,9 @@ def log_prob(start: int, stop: int, logits: np.ndarray, values: np.ndarray, out:
     for first in range(start, stop, rows):
         count = min(rows, stop - first)
         for r in range(count):
-            store(tops, r, _top(logits, first + r))
+            store(tops, r, _row_max(logits, first + r))
         for r in range(count):
-            store(log_totals, r, _rest(logits, first + r, load(tops, r, 0.0), None))
+            store(log_totals, r, _sum_rest(logits, first + r, load(tops, r, 0.0), None))
         for r in range(0, count, _LANES):
             store(log_totals, r, simd.log1p(load(log_totals, r, zero)))
         for r in range(count):
@@ -121,8 +121,8 @@ def log_prob_adjoint(
     classes, repeats, zero = logits.shape[1], values.shape[1], simd.zeros(np.float64, _LANES)
     weights, hits = _scratch(classes), np.zeros(classes + _LANES)
     for row in range(start, stop):
-        top = _top(logits, row)
-        rest = _rest(logits, row, top, weights)
+        top = _row_max(logits, row)
+        rest = _sum_rest(logits, row, top, weights)
         # 1 - softmax would cancel for a class with most of the mass, so its cotangents are kept apart.
         dominant, on_dominant, on_others = -1, 0.0, 0.0
         for i in range(row * repeats, (row + 1) * repeats):
@@ -133,10 +133,10 @@ def log_prob_adjoint(
                 else:
                     store(hits, int(k), load(hits, int(k), 0.0) + cotangent)
                     on_others += cotangent
-        pulled = on_dominant + on_others
-        factor = pulled / (1 + rest)
+        g_total = on_dominant + on_others
+        factor = g_total / (1 + rest)
         for j in range(0, classes, _LANES):
-            pull = where(pulled == 0, zero, load(weights, j, zero) * factor)
+            pull = where(g_total == 0, zero, load(weights, j, zero) * factor)
             store(out, row * classes + j, load(hits, j, zero) - pull, classes - j)
             store(hits, j, zero)
         if dominant >= 0:
@@ -166,18 +166,18 @@ def _side_sums(
     """
     repeats, zero = edges.shape[1], simd.zeros(np.float64, _LANES)
 
-    def grown(total: Value, lost: Value, done: int, count: int) -> tuple[Value, Value]:
+    def add_entries(total: Value, lost: Value, done: int, count: int) -> tuple[Value, Value]:
         x = load(table, first + (classes - done - count if upper else done), zero, count)
-        return _add(total, lost, where(x < least, math.nan, x))
+        return _compensated_add(total, lost, where(x < least, math.nan, x))
 
     if repeats > _FEW_VALUES:
         total, lost = zero, zero
         for done in range(0, classes + 1, _LANES):
             for count in range(min(_LANES, classes + 1 - done)):
-                more, more_lost = grown(total, lost, done, count)
+                more, more_lost = add_entries(total, lost, done, count)
                 store(running, done + count, simd.sum_lanes(more + more_lost))
             if done + _LANES <= classes:
-                total, lost = grown(total, lost, done, _LANES)
+                total, lost = add_entries(total, lost, done, _LANES)
     for i in range(row * repeats, (row + 1) * repeats):
         edge = load(edges, i, 0.0)
         wanted = classes - _classes_below(edge, classes) if upper else _classes_below(edge, classes)
@@ -186,9 +186,9 @@ def _side_sums(
         else:
             total, lost, done = zero, zero, 0
             while done + _LANES < wanted:
-                total, lost = grown(total, lost, done, _LANES)
+                total, lost = add_entries(total, lost, done, _LANES)
                 done += _LANES
-            total, lost = grown(total, lost, done, wanted - done)
+            total, lost = add_entries(total, lost, done, wanted - done)
             result = simd.sum_lanes(total + lost)
         store(out, i, result if edge == edge else edge)
 
@@ -213,7 +213,7 @@ def split_softmax(
     classes, repeats = logits.shape[1], edges.shape[1]
     weights, running = _scratch(classes), _scratch(classes)
     for row in range(start, stop):
-        _rest(logits, row, _top(logits, row), weights)
+        _sum_rest(logits, row, _row_max(logits, row), weights)
         for upper in (False, True):
             _side_sums(weights, 0, classes, edges, row, upper, 0.0, running, above if upper else below)
         for i in range(row * repeats, (row + 1) * repeats):
@@ -239,7 +239,7 @@ def spread(
     classes, repeats, zero = out.shape[1], edges.shape[1], simd.zeros(np.float64, _LANES)
     weights, from_right, from_left = _scratch(classes), _scratch(classes), _scratch(classes)
     for row in range(start, stop):
-        reciprocal = 1 / (1 + _rest(logits, row, _top(logits, row), weights)) if logits.size else 1.0
+        reciprocal = 1 / (1 + _sum_rest(logits, row, _row_max(logits, row), weights)) if logits.size else 1.0
         if repeats > _FEW_VALUES:
             from_right[:], from_left[:] = 0.0, 0.0
             for r in range(repeats):

@@ -2,7 +2,7 @@
 
 With x = m / (m + b), I_x(a, b) tends to the incomplete gamma function of a and m. Its slope in b is then
 of order 1 / b², what is left of two terms of order 1 / b, through b and through x. Here it is instead the
-mean over the tail of the density's own slope in b, in which they are cancelled on paper.
+mean over the tail of the density's own slope in b, in which they cancel analytically.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """Log-densities that keep their digits when the parameters are huge, for float64.
 
 A difference of log-gammas loses as many digits as they have before the point. Here their leading terms
-are cancelled on paper, which leaves Stirling's errors δ and deviances, none larger than the result: the
+cancel analytically, which leaves Stirling's errors δ and deviances, none larger than the result: the
 saddle-point form of Loader's binomial. Counts need not be whole, and parameters are taken to be valid.
 """
 

@@ -1,7 +1,6 @@
 """The Bernoulli distribution."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +10,7 @@ from nbops._core import (
     PYTHON_SCALARS,
     Array,
     Gradients,
+    Numeric,
     Op,
     Shape,
     Wanted,
@@ -19,7 +19,7 @@ from nbops._core import (
     scale,
     untraced,
 )
-from nbops._families.elementwise import elementwise
+from nbops._families.elementwise import VectorFunction, elementwise
 from nbops.distributions._arrays import masked_update, where
 from nbops.distributions._base import as_result
 from nbops.distributions._cpu import bernoulli as loops
@@ -80,55 +80,53 @@ class Bernoulli(Trials):
     def _support(self, chance: Array) -> tuple[float, float]:
         return 0.0, 1.0
 
-    def _log_prob_inside(self, k: Array, chance: Array) -> Array:
+    def _log_prob_inside(self, k: Numeric, chance: Array) -> Array:
         return (_from_logits if self._from_logits else _from_probs)(k, chance)
 
     def _prob_inside(self, k: Array, chance: Array) -> Array:
-        return where(k == 1, *self._shares(chance))
+        return where(k == 1, *self._probabilities(chance))
 
     def _tail_inside(self, k: Array, chance: Array, upper: bool, log: bool) -> Array:
         return (self._log_prob_inside if log else self._prob_inside)(k + upper, chance)
 
     def _mean(self, chance: Array) -> Array:
-        return self._shares(chance)[0]
+        return self._probabilities(chance)[0]
 
     def _variance(self, chance: Array) -> Array:
-        return np.multiply(*self._shares(chance))
+        return np.multiply(*self._probabilities(chance))
 
     def _entropy(self, chance: Array) -> Array:
         if not self._from_logits:
             return 0.0 - xlogy(chance, chance) - xlog1py(1 - chance, -chance)
-        total = 0.0
-        for k, share in zip((1.0, 0.0), self._shares(chance)):
-            log_share = self._log_prob_inside(k, chance)
-            total = total - share * masked_update(log_share, log_share == -np.inf, 0.0)
-        return total
+        (p, q), logs = self._probabilities(chance), [self._log_prob_inside(k, chance) for k in (1.0, 0.0)]
+        log_p, log_q = (masked_update(log, log == -np.inf, 0.0) for log in logs)
+        return 0.0 - p * log_p - q * log_q
 
     def _draw(self, generator: np.random.Generator, size: Shape, chance: Array) -> Array:
         return generator.random(size) < self._mean(chance)
 
 
 def _fused(
-    given: str, forward: Callable[..., Any], backward: Callable[..., Any], curvature: Callable[..., Array]
+    given: str, forward: VectorFunction, backward: VectorFunction, curvature: Callable[..., Array]
 ) -> Op:
     """A log-probability `forward(k, chance)`, whose adjoint is the one kernel `backward(g, k, chance)`."""
 
-    def pulled(g: Array, k: Array, chance: Array) -> Array:
+    def pull_back(g: Array, k: Array, chance: Array) -> Array:
         # The slope in a probability has poles. A zero cotangent must meet them in `scale`, not in the kernel.
         if given == "probs" and (is_device_array(untraced(g)) or has_zero(untraced(g))):
             return scale(g, gradient(1.0, k, chance))
         return gradient(g, k, chance)
 
     def second_adjoint(h: Array, out: Array, wanted: Wanted, g: Array, k: Array, chance: Array) -> Gradients:
-        bend = where((k == 0) | (k == 1), curvature(k, chance), 0) if wanted[2] else None
+        second = where((k == 0) | (k == 1), curvature(k, chance), 0) if wanted[2] else None
         return (
-            pulled(h, k, chance) if wanted[0] else None,
+            pull_back(h, k, chance) if wanted[0] else None,
             None,
-            scale(scale(h, g, either=True), bend) if wanted[2] else None,
+            scale(scale(h, g, either=True), second) if wanted[2] else None,
         )
 
     def adjoint(g: Array, out: Array, wanted: Wanted, k: Array, chance: Array) -> Gradients:
-        return None, pulled(g, k, chance)
+        return None, pull_back(g, k, chance)
 
     name = f"bernoulli_{given}_log_prob"
     gradient = elementwise(f"{name}_gradient", lanewise(backward), adjoint=second_adjoint, cost_ns=1.5)

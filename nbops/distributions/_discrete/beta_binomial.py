@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
-from nbops.distributions._arrays import anywhere, patched
+from nbops.distributions._arrays import anywhere, recompute_where
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import (
     digamma_gap,
@@ -101,7 +101,7 @@ def _tail(k: Array, n: Array, a: Array, b: Array, upper: bool, log: bool) -> Arr
         return tail_from_log(summed(k, n, a, b, not upper), True, log)
 
     log_mass = summed(k, n, a, b, upper)
-    return patched(
+    return recompute_where(
         tail_from_log(log_mass, False, log), log_mass > _NEARLY_CERTAIN, from_other_side, k, n, a, b
     )
 
@@ -109,8 +109,8 @@ def _tail(k: Array, n: Array, a: Array, b: Array, upper: bool, log: bool) -> Arr
 def _log_prob(k: Array, m: Array, a: Array, b: Array) -> Array:
     result = _by_saddle_point(k, m, a, b)
     if anywhere(nearly_certain := result > _NEARLY_CERTAIN):
-        result = patched(result, nearly_certain & (k == 0), _log_prob_of_none, a, b, m)
-        result = patched(result, nearly_certain & (m == 0), _log_prob_of_none, b, a, k)
+        result = recompute_where(result, nearly_certain & (k == 0), _log_prob_of_none, a, b, m)
+        result = recompute_where(result, nearly_certain & (m == 0), _log_prob_of_none, b, a, k)
     return result
 
 

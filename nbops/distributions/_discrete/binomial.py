@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
-from nbops.distributions._arrays import is_traced, masked_update, patched, quotient
+from nbops.distributions._arrays import is_traced, masked_update, ratio_or_zero, recompute_where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import odds_tail
 from nbops.distributions._calculus import log_density_op
@@ -17,7 +17,7 @@ from nbops.special._incomplete_beta import beta_tail
 
 # NumPy's sampler accepts by a difference of logs that is off by about n·eps. Beyond this n,
 # the cdf is inverted instead.
-_MOST_NUMPY_TRIALS = 1e10
+_MAX_NUMPY_TRIALS = 1e10
 
 
 class Binomial(Trials):
@@ -65,33 +65,33 @@ class Binomial(Trials):
         if self._from_logits:
             return np.exp(self._log_prob_inside(k, n, chance))
         if not is_traced(chance):
-            return super()._prob_inside(k, n, chance)
+            return self._exp_log_prob(k, n, chance)
         m = n - k
         return prob_with_edges(
-            super()._prob_inside, (k, n, chance), _edge(chance, k, m), _edge(1 - chance, m, k)
+            self._exp_log_prob, (k, n, chance), _edge(chance, k, m), _edge(1 - chance, m, k)
         )
 
     def _tail_inside(self, k: Array, n: Array, chance: Array, upper: bool, log: bool) -> Array:
-        shapes, shares = (k + 1, masked_update(n - k, n == 0, 1.0)), self._shares(chance)
+        shapes, shares = (k + 1, masked_update(n - k, n == 0, 1.0)), self._probabilities(chance)
         if self._from_logits:
             return odds_tail(*shapes, *shares, np.exp(chance / 2), chance / 2, not upper, log)
         return beta_tail(*shapes, *shares, upper=not upper, log=log)
 
     def _mean(self, n: Array, chance: Array) -> Array:
-        return n * self._shares(chance)[0]
+        return n * self._probabilities(chance)[0]
 
     def _variance(self, n: Array, chance: Array) -> Array:
-        return n * np.multiply(*self._shares(chance))
+        return n * np.multiply(*self._probabilities(chance))
 
     def _entropy(self, n: Array, chance: Array) -> Array:
-        x, y = self._shares(chance)
+        x, y = self._probabilities(chance)
         variance, mode = n * x * y, np.floor((n + 1) * untraced(x))
         cumulants = variance, (y - x) ** 2 / variance, (1 - 6 * x * y) / variance
         result = summation.entropy(self._log_prob_of_counts, variance, cumulants, mode, n, chance)
         return result if self._from_logits else entropy_at_edge(entropy_at_edge(result, x, n), y, n)
 
     def _draw(self, generator: np.random.Generator, size: Shape, n: Array, chance: Array) -> Array:
-        return draw_binomial(generator, size, n, *self._shares(chance))
+        return draw_binomial(generator, size, n, *self._probabilities(chance))
 
 
 def draw_binomial(generator: np.random.Generator, size: Shape, n: Array, x: Array, y: Array) -> Array:
@@ -100,10 +100,10 @@ def draw_binomial(generator: np.random.Generator, size: Shape, n: Array, x: Arra
     def by_inversion(uniform: Array, n: Array, p: Array) -> Array:
         return Binomial(n, p).quantile(uniform)
 
-    rarer, many = np.minimum(x, y), n > _MOST_NUMPY_TRIALS
+    rarer, many = np.minimum(x, y), n > _MAX_NUMPY_TRIALS
     counts = generator.binomial(np.where(many, 0, n).astype(np.int64), rarer, size)
     if np.any(many):
-        counts = patched(counts, many, by_inversion, generator.random(size), n, rarer)
+        counts = recompute_where(counts, many, by_inversion, generator.random(size), n, rarer)
     return np.where(x <= y, counts, n - counts)
 
 
@@ -113,7 +113,7 @@ def _edge(p: Array, k: Array, m: Array) -> Edge:
 
 
 def _partials_from_probs(wanted: Wanted, k: Array, m: Array, p: Array) -> Gradients:
-    return None, None, quotient(k, p) - quotient(m, 1 - p)
+    return None, None, ratio_or_zero(k, p) - ratio_or_zero(m, 1 - p)
 
 
 def _partials_from_logits(wanted: Wanted, k: Array, m: Array, logits: Array) -> Gradients:

@@ -21,12 +21,12 @@ from nbops._core import (
     untraced,
 )
 from nbops.distributions._arrays import (
+    as_float64,
     detached_where,
     everywhere,
-    in_double,
     masked_update,
-    patched,
-    possibly,
+    maybe_anywhere,
+    recompute_where,
 )
 from nbops.distributions._base import Distribution, as_result
 from nbops.distributions._discrete import class_ops as ops
@@ -107,8 +107,8 @@ class Categorical(Distribution):
         ndarray or scalar
             0 below the first class.
         """
-        value, dtype = self._value(value, past_the_end=not inclusive)
-        return self._evaluate(self._tail, dtype, (value, NUMBER), upper=False, log=False, inclusive=inclusive)
+        k, dtype = self._value(value, past_the_end=not inclusive)
+        return self._evaluate(self._tail, dtype, (k, NUMBER), upper=False, log=False, inclusive=inclusive)
 
     @takes_ragged
     def _all_log_probs(self) -> Array:
@@ -129,7 +129,7 @@ class Categorical(Distribution):
         # Whatever their dtype, probabilities have often been through float32, or through six decimals.
         return abs(total - 1) <= max(1e-4, 4 * float(np.finfo(self._result_dtype([])).eps))
 
-    def _plain_parameters(self) -> list[Any]:
+    def _plain_parameters(self) -> list[Array]:
         return [untraced(self._table)]
 
     def _support(self, table: Array) -> tuple[int, int]:
@@ -147,7 +147,7 @@ class Categorical(Distribution):
         if self._from_logits:
             return np.exp(ops.log_prob(table, values))
         indices, is_class = ops.class_indices(values, table.shape[1])
-        probs = masked_update(in_double(np.take_along_axis(table, indices, axis=1)), ~is_class, 0.0)
+        probs = masked_update(as_float64(np.take_along_axis(table, indices, axis=1)), ~is_class, 0.0)
         return masked_update(probs, (probs < 0) | np.isnan(values), np.nan)
 
     def _tail(self, values: Array, table: Array, upper: bool, log: bool, inclusive: bool = True) -> Array:
@@ -165,27 +165,27 @@ class Categorical(Distribution):
         cdf = cdf.astype(precision, copy=False)
         # Probabilities may add up to just under a level, which must not then land on a class that has none.
         found = ops.first_reaching(cdf, np.minimum(levels, cdf[:, -1:]))
-        if possibly((levels == 0) | (levels == 1)):
+        if maybe_anywhere((levels == 0) | (levels == 1)):
             # The cdf does not show a class whose probability is lost to rounding.
             possible = self._log_prob(ops.every_class(table), table) > -np.inf
             first, from_last = (np.argmax(x, axis=1, keepdims=True) for x in (possible, possible[:, ::-1]))
             found = np.where(levels == 0, first, np.where(levels == 1, classes - 1 - from_last, found))
         return np.where(is_valid, found, np.nan)
 
-    def _sample(self, generator: np.random.Generator, size: Shape, table: Array) -> Array:
+    def _sample(self, generator: np.random.Generator, size: Shape, *parameters: Array) -> Array:
         # A table may be far larger than the draws, so on a GPU it stays there, and the levels come to it.
         def invert(uniform: np.ndarray, rows: np.ndarray) -> np.ndarray:
             cdf = self._tail(ops.every_class(rows), rows, upper=False, log=False)
             # A level in (0, total] never lands on a class of probability 0.
             return ops.first_reaching(cdf, (1 - uniform) * cdf[:, -1:])
 
-        return as_result(_row_by_row(invert, generator.random(size), table), np.dtype(np.int64))
+        return as_result(_row_by_row(invert, generator.random(size), *parameters), np.dtype(np.int64))
 
     def _masses(self, table: Array) -> Array:
         if self._from_logits:
             return np.exp(ops.log_prob(table, ops.every_class(table)))
         total = self._tail(ops.every_class(table)[:, -1:], untraced(table), upper=False, log=False)
-        probs, is_valid = in_double(table), self._is_one(total)
+        probs, is_valid = as_float64(table), self._is_one(total)
         # As a factor, the NaN reaches the derivatives too.
         return probs if everywhere(is_valid) else probs * np.where(is_valid, 1, np.nan)
 
@@ -206,18 +206,21 @@ class Categorical(Distribution):
 
 def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, table: Array) -> Array:
     """`function(values, table)` with a row for each distinct distribution, and its values side by side."""
-    shape, own = table.shape[:-1], shape_of(values)
-    if own and own != shape:
-        shape = np.broadcast_shapes(shape, own)
+    shape, values_shape = table.shape[:-1], shape_of(values)
+    if values_shape and values_shape != shape:
+        shape = np.broadcast_shapes(shape, values_shape)
     if not is_wrapper(table):
         table = unrepeated(table, table.ndim - 1)
     if is_device_array(values):
-        table, values = on_device_of(table, values), values if values.dtype == np.int64 else in_double(values)
+        table, values = (
+            on_device_of(table, values),
+            values if values.dtype == np.int64 else as_float64(values),
+        )
     else:
         values = on_device_of(np.asarray(values, np.float64), table)
     rows = (1,) * (len(shape) + 1 - table.ndim) + table.shape[:-1]
     table = table.reshape(-1, table.shape[-1])
-    if own != shape:
+    if values_shape != shape:
         values = np.broadcast_to(values, shape)
     if rows == shape:
         return function(values.reshape(-1, 1), table).reshape(shape)
@@ -241,6 +244,6 @@ def _tail_from_logits(logits: Array, edges: np.ndarray, upper: bool, log: bool) 
     has_classes = edges < logits.shape[1] if upper else edges > 0
     result = np.where(mass > 0.5, np.log1p(0.0 - rest), np.log(mass))
     result = detached_where(result, ~has_classes)
-    return patched(
+    return recompute_where(
         result, (mass < _TINY_MASS) & has_classes, from_logs, np.arange(len(edges))[:, None], edges
     )

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nbops._core import Array
 from nbops._core.bridge import library_of
@@ -15,7 +16,9 @@ from nbops.special import expit, logit
 class Trials(Discrete):
     _DOMAINS: ClassVar = {"n": TRIALS, "probs": PROBABILITY, "logits": NUMBER}
 
-    def __init__(self, validate_args: bool, probs: Any, logits: Any, **others: Any) -> None:
+    def __init__(
+        self, validate_args: bool, probs: ArrayLike | None, logits: ArrayLike | None, **others: ArrayLike
+    ) -> None:
         self._from_logits = logits is not None
         super().__init__(validate_args, **others, **one_of(type(self).__name__, probs=probs, logits=logits))
 
@@ -40,6 +43,6 @@ class Trials(Discrete):
         never, always = (-np.inf, np.inf) if self._from_logits else (0, 1)
         return where(chance == always, trials, 0.0), where(chance == never, 0.0, trials)
 
-    def _shares(self, chance: Array) -> tuple[Array, Array]:
+    def _probabilities(self, chance: Array) -> tuple[Array, Array]:
         """The probabilities of success and of failure."""
         return (expit(chance), expit(-chance)) if self._from_logits else (np.positive(chance), 1 - chance)

@@ -26,7 +26,7 @@ from nbops._core import (
 )
 from nbops._core.op import Example, Reads
 from nbops._families.batched import ResultRule
-from nbops.distributions._arrays import anywhere, in_double, masked_update
+from nbops.distributions._arrays import anywhere, as_float64, masked_update
 from nbops.distributions._cpu import categorical as loops
 
 _FLOAT64 = np.dtype(np.float64)
@@ -52,11 +52,11 @@ def _over_rows(loop: Callable[..., None], class_ns: float, table: Array, values:
 
 def _op(
     rule: ResultRule,
-    cpu: Callable[..., Any],
-    adjoint: Any,
+    cpu: Callable[..., object],
+    adjoint: Callable[..., Gradients] | None,
     cuda: str,
     reads: Reads = "inputs",
-    **example: Any,
+    **example: bool,
 ) -> Op:
     def examples(dtype: np.dtype) -> list[Example]:
         ones = np.ones((1, 1), dtype).real
@@ -76,7 +76,7 @@ def every_class(table: Array) -> np.ndarray:
 
 def edges_at(values: np.ndarray, inclusive: bool) -> np.ndarray:
     """The edges below which are the classes less than each value, or with `inclusive` those up to it."""
-    return np.floor(in_double(values)) + 1 if inclusive else np.ceil(in_double(values))
+    return np.floor(as_float64(values)) + 1 if inclusive else np.ceil(as_float64(values))
 
 
 def class_indices(values: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,10 +115,10 @@ def _log_prob_gradient_adjoint(
 ) -> Gradients:
     p, centred = _softmax_and_centred(logits, h)
     indices, is_class = class_indices(values, logits.shape[1])
-    pulled = np.sum(np.where(is_class, g, 0), axis=1, keepdims=True)
+    total = np.sum(np.where(is_class, g, 0), axis=1, keepdims=True)
     return (
         np.where(is_class, np.take_along_axis(centred, indices, axis=1), 0) if wanted[0] else None,
-        scale(-pulled, scale(centred, p)) if wanted[1] else None,
+        scale(-total, scale(centred, p)) if wanted[1] else None,
         None,
     )
 
@@ -163,8 +163,8 @@ def _partial_sums_adjoint(
 ) -> Gradients:
     if inclusive:
         g = masked_update(g, _is_certain(values, table.shape[1], upper), 0.0)
-    nothing, no_logits = np.zeros_like(untraced(g)), np.empty((0, table.shape[1]), table.dtype)
-    return _spread(*((nothing, g) if upper else (g, nothing)), edges_at(values, inclusive), no_logits), None
+    zeros, no_logits = np.zeros_like(untraced(g)), np.empty((0, table.shape[1]), table.dtype)
+    return _spread(*((zeros, g) if upper else (g, zeros)), edges_at(values, inclusive), no_logits), None
 
 
 def _split_softmax(logits: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -173,10 +173,12 @@ def _split_softmax(logits: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, n
     return sides
 
 
-def _split_softmax_adjoint(g: Any, out: Any, wanted: Wanted, logits: Array, edges: Array) -> Gradients:
+def _split_softmax_adjoint(
+    g: Gradients, out: tuple[Array, Array], wanted: Wanted, logits: Array, edges: Array
+) -> Gradients:
     # The sides add up to 1. The lower one changes with a logit by softmax · (above or -below).
-    pull = (0 if g[0] is None else g[0]) - (0 if g[1] is None else g[1])
-    return _spread(scale(pull, out[1]), scale(-pull, out[0]), edges, logits), None
+    net = (0 if g[0] is None else g[0]) - (0 if g[1] is None else g[1])
+    return _spread(scale(net, out[1]), scale(-net, out[0]), edges, logits), None
 
 
 def _spread_result(below: Array, above: Array, edges: Array, logits: Array) -> Spec:

@@ -5,11 +5,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Shape, Wanted, takes, untraced
-from nbops.distributions._arrays import is_traced, masked_update, patched, quotient, where
+from nbops._core import Array, Gradients, Numeric, Shape, Wanted, takes, untraced
+from nbops.distributions._arrays import is_traced, masked_update, ratio_or_zero, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail
-from nbops.distributions._calculus import digamma_gap, log_density_op, log_less_tangent, tail_from_log
+from nbops.distributions._calculus import digamma_gap, log1pmx_of_ratio, log_density_op, tail_from_log
 from nbops.distributions._cpu.log_densities import negative_binomial_from_mean, negative_binomial_from_prob
 from nbops.distributions._discrete import summation
 from nbops.distributions._domains import NONNEGATIVE, SHAPE, SHAPE_OR_INFINITE, Domain, one_of, require
@@ -22,7 +22,7 @@ from nbops.special._incomplete_beta import beta_tail
 _POSITIVE_PROBABILITY = Domain("above 0 and at most 1", lambda p: (p > 0) & (p <= 1), 0.5)
 # NumPy's Poisson sampler accepts by a difference of logs that is off by rate·log(rate)·eps. Beyond this
 # rate a normal draw, corrected for skewness, is closer: it is off by 1 / rate.
-_MOST_NUMPY_RATE = 1e8
+_MAX_NUMPY_RATE = 1e8
 # Between these means, the tails beside 0 come from its probability. Under the second, mean / n may underflow.
 _RARE, _TOO_RARE = 1e-2, 1e-100
 
@@ -79,10 +79,10 @@ class NegativeBinomial(Discrete):
     def _support(self, n: Array, given: Array) -> tuple[float, float]:
         return 0.0, np.inf
 
-    def _extremes(self, n: Array, given: Array) -> tuple[Array, Array]:
-        return 0.0, where(given == (0 if self._from_mean else 1), 0.0, np.inf)
+    def _extremes(self, *parameters: Array) -> tuple[float, Array]:
+        return 0.0, where(parameters[1] == (0 if self._from_mean else 1), 0.0, np.inf)
 
-    def _log_prob_inside(self, k: Array, n: Array, given: Array) -> Array:
+    def _log_prob_inside(self, k: Numeric, n: Array, given: Array) -> Array:
         return _from_mean(k, finite_shape(n), given) if self._from_mean else _from_probs(k, n, given)
 
     def _prob_inside(self, k: Array, n: Array, given: Array) -> Array:
@@ -93,12 +93,12 @@ class NegativeBinomial(Discrete):
             return _from_mean(k, n, n * q / (1 - q))  # 1 - q alone would lose a small q
 
         if not is_traced(given):
-            return super()._prob_inside(k, n, given)
+            return self._exp_log_prob(k, n, given)
         if self._from_mean:
             edge = Edge(by_mean, lambda k, n: (k, -n, -n - k), given, (k, finite_shape(n)))
         else:
             edge = Edge(by_failure, lambda k, n: (k, 1.0, n), 1 - given, (k, n))
-        return prob_with_edges(super()._prob_inside, (k, n, given), edge)
+        return prob_with_edges(self._exp_log_prob, (k, n, given), edge)
 
     def _tail_inside(self, k: Array, n: Array, given: Array, upper: bool, log: bool) -> Array:
         def beside_zero(n: Array, mean: Array) -> Array:
@@ -108,7 +108,9 @@ class NegativeBinomial(Discrete):
             return beta_tail(n, k + 1, given, 1 - given, upper=upper, log=log)
         result = ratio_tail(k + 1, finite_shape(n), given, np.sqrt(given), not upper, log)
         # There the slope in n has a further factor of the mean, which only the closed form keeps apart.
-        return patched(result, (given < _RARE) & (given > _TOO_RARE) & (k == 0), beside_zero, n, given)
+        return recompute_where(
+            result, (given < _RARE) & (given > _TOO_RARE) & (k == 0), beside_zero, n, given
+        )
 
     def _odds(self, n: Array, given: Array) -> Array:
         """The odds of failure: mean / n."""
@@ -137,7 +139,7 @@ class NegativeBinomial(Discrete):
         n = finite_shape(n)
         rate = np.asarray(generator.standard_gamma(n, size) * self._odds(n, given))
         require(rate < 2.0**62, rate, "for an int64 sample, the rate drawn", "under 2**62")
-        large = rate > _MOST_NUMPY_RATE
+        large = rate > _MAX_NUMPY_RATE
         counts = np.asarray(generator.poisson(np.where(large, 0, rate), size))
         z = generator.standard_normal(np.count_nonzero(large))
         counts[large] = np.rint(rate[large] + np.sqrt(rate[large]) * z + (z * z - 1) / 6)
@@ -148,7 +150,7 @@ def _partials_from_probs(wanted: Wanted, k: Array, n: Array, p: Array) -> Gradie
     return (
         None,
         digamma_difference(n, k) + np.log(p) if wanted[1] else None,
-        n / p - quotient(k, 1 - p) if wanted[2] else None,
+        n / p - ratio_or_zero(k, 1 - p) if wanted[2] else None,
     )
 
 
@@ -158,9 +160,9 @@ def _partials_from_mean(wanted: Wanted, k: Array, n: Array, mean: Array) -> Grad
         # Each term is of order 1 / n², as their sum is: the Poisson limit costs no digits. At k = 1 the
         # terms would still cancel for a small mean, so that case is a step up from k = 0.
         total, j = n + mean, np.where(k == 1, 0.0, k)
-        by_n = digamma_gap(n, j) + log_less_tangent((j - mean) / total, (n + j) / total)
+        by_n = digamma_gap(n, j) + log1pmx_of_ratio((j - mean) / total, (n + j) / total)
         by_n = by_n + (k - j) * (mean / total) / n
-    return None, by_n, (quotient(k, mean) - 1) / (1 + mean / n) if wanted[2] else None
+    return None, by_n, (ratio_or_zero(k, mean) - 1) / (1 + mean / n) if wanted[2] else None
 
 
 _from_probs = log_density_op("negative_binomial_probs", negative_binomial_from_prob, _partials_from_probs)

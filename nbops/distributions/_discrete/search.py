@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from nbops._core import Array, on_device_of
-from nbops.distributions._arrays import anywhere, chosen, where_true
+from nbops.distributions._arrays import anywhere, mask_to_index, take_broadcast
 from nbops.special import ndtri
 
 # A quantile beyond this count is reported as infinite. The sum of two such counts does not overflow.
-_LAST_COUNT = 8e307
+_MAX_COUNT = 8e307
 # A bracket whose ends are further apart than this factor is halved in the logarithm.
 _WIDE = 1024
 # The first probes start at the normal quantile and stay this near each other: for a sum of many terms, it
@@ -24,10 +24,10 @@ def first_count_reaching(
 
     It takes two or three evaluations if the count is nearly normal, else about log2(standard deviation) + 6.
     """
-    # Cantelli's inequality brackets the quantile. Twice its reach is safe from rounding.
+    # Cantelli's inequality brackets the quantile. Doubling its bound makes it safe from rounding.
     reach, skew = 2 * np.sqrt(variance) + 1 + 1e-14 * mean, np.sqrt(p) / np.sqrt(1 - p)
     low = np.fmax(np.floor(mean - reach / skew) - 1, -1)
-    high = np.fmin(np.ceil(mean + reach * skew) + 1, np.minimum(last, _LAST_COUNT))
+    high = np.fmin(np.ceil(mean + reach * skew) + 1, np.minimum(last, _MAX_COUNT))
     shape = np.shape(high)
     low, high = (np.broadcast_to(on_device_of(end, high), shape or (1,)).copy() for end in (low, high))
     probe, strides = np.rint(mean + np.sqrt(variance) * ndtri(p)), iter(_FIRST_STRIDES)
@@ -36,12 +36,12 @@ def first_count_reaching(
         middle = np.floor(np.where(high > _WIDE * (low + 2), geometric, (low + high) / 2))
         is_open = (low < middle) & (middle < high)
         if not anywhere(is_open):
-            return np.where(high == _LAST_COUNT, np.inf, high).reshape(shape)
+            return np.where(high == _MAX_COUNT, np.inf, high).reshape(shape)
         if (stride := next(strides, None)) is not None:
             near = np.clip(middle, probe - stride, probe + stride)
             middle = probe = np.where((low < near) & (near < high), near, middle)
-        at = where_true(is_open)
-        level, counts, *theirs = chosen(high.shape, at, p, middle, *parameters)
-        mass = cdf(counts, *theirs)
+        at = mask_to_index(is_open)
+        level, counts, *selected = take_broadcast(high.shape, at, p, middle, *parameters)
+        mass = cdf(counts, *selected)
         high[at] = np.where(mass < level, high[at], np.where(np.isnan(mass), np.nan, counts))
         low[at] = np.where(mass < level, counts, low[at])

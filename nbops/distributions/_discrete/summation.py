@@ -7,11 +7,12 @@ same integral wherever the steps differ. Here φ is t plus a multiple of a logis
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, lies_on_gpu, on_device_of, on_host, shape_of, untraced
-from nbops.distributions._arrays import masked_update, patched
+from nbops._core import Array, Numeric, lies_on_gpu, on_device_of, on_host, shape_of, untraced
+from nbops.distributions._arrays import masked_update, recompute_where
 from nbops.distributions._calculus import normal_entropy
 from nbops.special import logsumexp
 
@@ -29,7 +30,7 @@ _BULK = 2.5
 # The logistic's argument runs over ±(log(stretch) + _MARGIN), so that at the ends the steps are 1 to 15
 # digits. With _NODES_PER_UNIT nodes to each unit of it, a Gaussian that fills the range is summed to 1e-14.
 _MARGIN, _NODES_PER_UNIT = 33.0, 7.4
-_FEWEST_NODES = 4
+_MIN_NODES = 4
 # The nodes that are evaluated at once: their arrays stay in the cache. On a GPU, a pass over them takes
 # longer than its launch.
 _BLOCK, _GPU_BLOCK = 2**16, 2**23
@@ -38,14 +39,14 @@ _NEARLY_NORMAL = 5e4
 
 
 def log_mass(
-    log_prob: LogProb, first: Array, last: Array, mode: Array, n: Array, *parameters: Array
+    log_prob: LogProb, first: Numeric, last: Array, mode: Array, n: Array, *parameters: Array
 ) -> Array:
     """The log of the probability of `first` to `last` successes in `n` trials."""
 
     def total(logs: Array, weights: np.ndarray) -> Array:
         return logsumexp(logs + np.log(weights), axis=-1)
 
-    return _summed(total, log_prob, first, last, mode, n, *parameters)
+    return _sum_over_range(total, log_prob, first, last, mode, n, *parameters)
 
 
 def entropy(
@@ -70,34 +71,34 @@ def entropy(
         return result + (1 - untraced(result)) * (mass - untraced(mass))
 
     def by_sum(mode: Array, last: Array, *parameters: Array) -> Array:
-        return _summed(total, log_prob, 0.0, last, mode, last, *parameters)
+        return _sum_over_range(total, log_prob, 0.0, last, mode, last, *parameters)
 
     variance, skew, kurtosis = cumulants
     series = normal_entropy(variance) - skew / 12 - (kurtosis - 3 * skew) ** 2 / 48 + skew**2 / 24
-    return patched(series, ~(size >= _NEARLY_NORMAL), by_sum, mode, last, *parameters)
+    return recompute_where(series, ~(size >= _NEARLY_NORMAL), by_sum, mode, last, *parameters)
 
 
-def _summed(total: Callable[..., Array], log_prob: LogProb, *operands: Array) -> Array:
+def _sum_over_range(total: Callable[..., Array], log_prob: LogProb, *operands: Any) -> Array:
     """`total(logs, weights)` for each element. Its nodes depend on that element alone."""
     shape, place = np.broadcast_shapes(*map(shape_of, operands)), next(filter(lies_on_gpu, operands), None)
     first, last, mode, n, *parameters = (
         np.broadcast_to(on_device_of(x, place), shape).reshape(-1, 1) for x in operands
     )
-    first, last = _cut(log_prob, first, last, untraced(mode), n, *map(untraced, parameters))
+    first, last = _significant_range(log_prob, first, last, untraced(mode), n, *map(untraced, parameters))
     counts = _node_counts(last - first + 1).ravel()
     order, pieces, stop = np.argsort(counts, kind="stable"), [], 0
     for count, size in zip(*(on_host(x).tolist() for x in np.unique(counts, return_counts=True))):
         rows, stop = order[stop : stop + size], stop + size
-        together = max(1, (_BLOCK if place is None else _GPU_BLOCK) // count)
-        for start in range(0, size, together):
-            block = rows[start : start + together]
+        rows_per_block = max(1, (_BLOCK if place is None else _GPU_BLOCK) // count)
+        for start in range(0, size, rows_per_block):
+            block = rows[start : start + rows_per_block]
             from_first, from_last, weights = _nodes(last[block] - first[block] + 1, count)
             k, m = first[block] + from_first, (n[block] - last[block]) + from_last
             pieces.append(total(log_prob(k, m, *(x[block] for x in parameters)), weights))
     return np.concatenate(pieces)[np.argsort(order)].reshape(shape) if pieces else np.zeros(shape)
 
 
-def _cut(
+def _significant_range(
     log_prob: LogProb, first: Array, last: Array, mode: Array, n: Array, *parameters: Array
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ends of the part of each range in which the terms matter. They fall away from the mode."""
@@ -105,14 +106,14 @@ def _cut(
     long = np.flatnonzero(last - first > _SHORT)
     if long.size:
         peak, sides = np.clip(mode, first, last)[long], on_device_of(np.array([-1.0, 1.0]), mode)
-        room, n, theirs = abs(ends[long] - peak), n[long], [x[long] for x in parameters]
+        room, n, selected = abs(ends[long] - peak), n[long], [x[long] for x in parameters]
 
-        def log_area(log_distance: Array) -> Array:
+        def log_area(log_distance: Numeric) -> Array:
             """A term times its distance from the peak: a lower bound on the sum of the terms between."""
             k = peak + sides * np.minimum(np.exp(log_distance), room)
-            return log_prob(k, n - k, *theirs) + log_distance
+            return log_prob(k, n - k, *selected) + log_distance
 
-        def fades_at(reference: Array, near: Array, far: Array, halvings: int) -> Array:
+        def fades_at(reference: Array, near: Numeric, far: Array, halvings: int) -> Array:
             for _ in range(halvings):
                 middle = (near + far) / 2
                 matters = log_area(middle) > reference + _NEGLIGIBLE
@@ -132,7 +133,7 @@ def _cut(
 def _node_counts(length: np.ndarray) -> np.ndarray:
     """Powers of two, so that a batch falls into few groups: at most 1024 for a length up to 2**52."""
     enough = np.minimum(length, 2 * _NODES_PER_UNIT * (np.log(length) + _MARGIN))
-    return 2 ** np.ceil(np.log2(np.maximum(enough, _FEWEST_NODES))).astype(np.int64)
+    return 2 ** np.ceil(np.log2(np.maximum(enough, _MIN_NODES))).astype(np.int64)
 
 
 def _nodes(length: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

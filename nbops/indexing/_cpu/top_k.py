@@ -13,13 +13,15 @@ from nbops._backend import helper, inline, kernel, simd
 from nbops._backend.simd import Value
 from nbops.indexing._cpu.lane_bits import lane_bits, next_lane
 
+#: The bits of +inf, or 0 for integers; the greatest key; and the bits to flip at the end.
+KeyOrder = tuple[int, int, int]
+
 # Both passes take this many elements at a time, so that for a small k they read memory in order.
 _LANES = 32
 
 
 @inline
-def _key(bits: Value, order: tuple[int, int, int]) -> Value:
-    """`order` is (the bits of +inf, or 0 for integers; the greatest key; the bits to flip at the end)."""
+def _key(bits: Value, order: KeyOrder) -> Value:
     infinity, greatest, flip = order
     if infinity:
         magnitude = bits & greatest
@@ -28,7 +30,7 @@ def _key(bits: Value, order: tuple[int, int, int]) -> Value:
 
 
 @kernel
-def keys_of(x: np.ndarray, order: tuple[int, int, int], out: np.ndarray) -> None:
+def keys_of(x: np.ndarray, order: KeyOrder, out: np.ndarray) -> None:
     like = simd.registers(x, 1)
     for i in range(0, x.size, simd.width(like)):
         simd.store(out, i, _key(simd.load(x, i, like, x.size - i), order), x.size - i)
@@ -58,18 +60,18 @@ def collect(keys: np.ndarray, parted: np.ndarray, least: np.ndarray, places: np.
 
 @kernel
 def arrange(x: Any, least: Any, places: Any, order: Any, values: Any, indices: Any) -> None:
-    """Write out what `collect` found, in the `order` of an unstable argsort, whose ties are mended here."""
+    """Write out what `collect` found, in the `order` of an unstable argsort, with its ties put in order."""
     rows, k = least.shape
-    runs, room = np.empty(k, np.int64), np.empty(k, np.int64)
+    runs, next_slot = np.empty(k, np.int64), np.empty(k, np.int64)
     for row in range(rows):
         base, run = row * k, 0
         for rank in range(k):
             j, earlier = simd.load(order, base + rank, 0), simd.load(order, base + run, 0)
             run = run if simd.load(least, base + j, 0) == simd.load(least, base + earlier, 0) else rank
-            runs[j], room[rank] = run, rank
+            runs[j], next_slot[rank] = run, rank
         for j in range(k):
-            to, place = base + room[runs[j]], simd.load(places, base + j, 0)
-            room[runs[j]] += 1
+            to, place = base + next_slot[runs[j]], simd.load(places, base + j, 0)
+            next_slot[runs[j]] += 1
             simd.store(indices, to, place)
             simd.store(values, to, simd.load(x, row * x.shape[1] + place, 0))
 
@@ -104,7 +106,7 @@ def select(
     stop: int,
     x: np.ndarray,
     pieces: int,
-    order: tuple[int, int, int],
+    order: KeyOrder,
     values: np.ndarray,
     indices: np.ndarray,
 ) -> None:

@@ -47,7 +47,7 @@ def stirling_slope_series(u: Value) -> Value:
 
 
 @inline
-def _raised(x: Value) -> Value:
+def _shifted(x: Value) -> Value:
     """x or x + 1, whichever the fits cover. The callers' recurrences make up for the step."""
     return where(x < 1.0, x + 1.0, x)
 
@@ -62,7 +62,7 @@ def _log1p_reciprocal(x: Value) -> Value:
 @inline
 def stirling_error(x: Value) -> Value:
     """δ(x), which is about 1 / (12 x)."""
-    u = 1.0 / _raised(x)
+    u = 1.0 / _shifted(x)
     result = u * rational(u, fit.STIRLING_P, fit.STIRLING_Q)
     if any_lane(x < 1.0):
         result = where(x < 1.0, result + muladd(x + 0.5, _log1p_reciprocal(x), -1.0), result)
@@ -72,7 +72,7 @@ def stirling_error(x: Value) -> Value:
 @inline
 def stirling_slope(x: Value) -> Value:
     """δ'(x) = ψ(x) - log x + 1 / (2x)."""
-    u = 1.0 / _raised(x)
+    u = 1.0 / _shifted(x)
     result = u * (u * rational(u, fit.STIRLING_SLOPE_P, fit.STIRLING_SLOPE_Q))
     if any_lane(x < 1.0):
         step = _log1p_reciprocal(simd.larger(5e-324, x)) - (x + 0.5) * u / abs(x)
@@ -83,7 +83,7 @@ def stirling_slope(x: Value) -> Value:
 @inline
 def stirling_curvature(x: Value) -> Value:
     """δ''(x) = ψ'(x) - 1 / x - 1 / (2x²)."""
-    u = 1.0 / _raised(x)
+    u = 1.0 / _shifted(x)
     result = u * u * (u * rational(u, fit.STIRLING_CURVATURE_P, fit.STIRLING_CURVATURE_Q))
     step = u / x
     return where(x < 1.0, muladd(0.5 * step, step, result), result)
@@ -91,7 +91,7 @@ def stirling_curvature(x: Value) -> Value:
 
 @inline
 def stirling_third_derivative(x: Value) -> Value:
-    u = 1.0 / _raised(x)
+    u = 1.0 / _shifted(x)
     result = u * u * (u * u * rational(u, fit.STIRLING_THIRD_P, fit.STIRLING_THIRD_Q))
     step = u / abs(x)
     return where(x < 1.0, result - muladd(x, 2.0, 1.0) * step * step * step, result)
@@ -122,7 +122,7 @@ def digamma(x: Value) -> Value:
 
 @inline
 def trigamma(x: Value) -> Value:
-    u = 1.0 / _raised(x)
+    u = 1.0 / _shifted(x)
     remainder = rational(u, fit.STIRLING_CURVATURE_P, fit.STIRLING_CURVATURE_Q)
     result = muladd(u * u, muladd(u, remainder, 0.5), u)
     if any_lane(x < 1.0):
@@ -140,11 +140,11 @@ def _share(a: Value, b: Value) -> Value:
 @inline
 def digamma_difference(a: Value, b: Value) -> Value:
     """ψ(a + b) - ψ(a), however small b ≥ 0 is beside a."""
-    raised = _raised(a)
-    u, v, share = 1.0 / raised, 1.0 / (raised + b), _share(raised, b)
+    shifted = _shifted(a)
+    u, v, share = 1.0 / shifted, 1.0 / (shifted + b), _share(shifted, b)
     # ψ(x) = log x - u / 2 + u² R(u) with u = 1 / x, and u - v = u · share.
     value, secant = rational_and_secant(u, v, fit.STIRLING_SLOPE_P, fit.STIRLING_SLOPE_Q)
-    result = muladd(u * share, 0.5 - muladd(u * u, secant, (u + v) * value), simd.log1p(b / raised))
+    result = muladd(u * share, 0.5 - muladd(u * u, secant, (u + v) * value), simd.log1p(b / shifted))
     if any_lane(a < 1.0):
         result = where(a < 1.0, result + _share(a, b) / a, result)
     return result
@@ -153,8 +153,8 @@ def digamma_difference(a: Value, b: Value) -> Value:
 @inline
 def trigamma_difference(a: Value, b: Value) -> Value:
     """ψ'(a + b) - ψ'(a), however small b ≥ 0 is beside a."""
-    raised = _raised(a)
-    u, v, share = 1.0 / raised, 1.0 / (raised + b), _share(raised, b)
+    shifted = _shifted(a)
+    u, v, share = 1.0 / shifted, 1.0 / (shifted + b), _share(shifted, b)
     # ψ'(x) = u + u² / 2 + u³ R(u)
     value, secant = rational_and_secant(u, v, fit.STIRLING_CURVATURE_P, fit.STIRLING_CURVATURE_Q)
     cubic = muladd(u * u * u, secant, muladd(u, u + v, v * v) * value)

@@ -20,7 +20,7 @@ def _ordered(a: Value, b: Value) -> tuple[Value, Value]:
 
 @inline
 def _by_stirling(large: Value, small: Value, log_gamma_small: Value) -> Value:
-    """The huge terms of lgamma(large) and lgamma(large + small) are cancelled on paper."""
+    """The huge terms of lgamma(large) and lgamma(large + small) cancel analytically."""
     ratio, log_large = small / large, simd.log(large)
     growth = simd.log1p(ratio)
     errors = stirling_error(large) - stirling_error(large + small)

@@ -52,12 +52,12 @@ def _first_guess(shapes: Shapes, p: Value) -> Value:
     """A point near the one whose lower tail is p ≤ 1/2."""
     a, b = shapes.a, shapes.b
     # Paulson's approximation: the cube roots of the two gamma variables in the odds are normal.
-    z, bell_a, bell_b = ndtri(p), larger(a, _SKEWED), larger(b, _SKEWED)
-    variance_a, variance_b = (1 / 9) / bell_a, (1 / 9) / bell_b
+    z, clipped_a, clipped_b = ndtri(p), larger(a, _SKEWED), larger(b, _SKEWED)
+    variance_a, variance_b = (1 / 9) / clipped_a, (1 / 9) / clipped_b
     mean_a, mean_b = 1.0 - variance_a, 1.0 - variance_b
     top = mean_a * mean_a - z * z * variance_a
     root = top / (mean_a * mean_b - z * simd.sqrt(top * variance_b + mean_b * mean_b * variance_a))
-    bell = _key(0.5 * bell_a * root * root * root, 0.5 * bell_b)
+    normal = _key(0.5 * clipped_a * root * root * root, 0.5 * clipped_b)
 
     # Each tail is below its power law, exp(as) / (a B) or exp(-bs) / (b B), and meets it far out.
     log_odds = simd.log((a + 1.0) / (b + 1.0))
@@ -68,8 +68,8 @@ def _first_guess(shapes: Shapes, p: Value) -> Value:
     use_left = where(a < _SKEWED, left < log_odds, ~(top > 0.0))
     use_right = ~use_left & (b < _SKEWED) & (right > log_odds)
     half = simd.splat(0.5, p)
-    law = _moved(half, half, where(use_right, right, left))
-    guess = where(use_left | use_right, law, where(left < log_odds - 2.0, larger(bell, law), bell))
+    power = _moved(half, half, where(use_right, right, left))
+    guess = where(use_left | use_right, power, where(left < log_odds - 2.0, larger(normal, power), normal))
     return smaller(larger(guess, 1), _ONE - 1)
 
 
@@ -81,12 +81,12 @@ def _solve(shapes: Shapes, p: Value) -> Value:
     while any_lane(active):
         x, y = _point(key)
         tail = tail_at(shapes, smaller(x, y), key > _HALF, DOUBLE_TOLERANCE, False, simd.splat(0.0, p))
-        # The misfit is the log of a ratio. A difference of logs would lose digits where p is tiny.
+        # The residual is the log of a ratio. A difference of logs would lose digits where p is tiny.
         (target, target_twos), (mantissa, twos) = split(where(tail.upper, 1.0 - p, p)), split(tail.mantissa)
-        misfit = muladd(simd.convert(tail.twos + twos - target_twos, p), LN2, simd.log(mantissa / target))
-        misfit += smaller(tail.exponent - LOWEST_EXPONENT, 0.0)
+        residual = muladd(simd.convert(tail.twos + twos - target_twos, p), LN2, simd.log(mantissa / target))
+        residual += smaller(tail.exponent - LOWEST_EXPONENT, 0.0)
         rate = tail.rate * tail.rate_unit
-        newton = misfit / rate
+        newton = residual / rate
         # Where the fitted exponential levels off short of the target, go a few times Newton's step.
         bend = smaller(larger(tail.excess * newton, -0.95), 1e300)
         step = where(abs(bend) > 1e-20, simd.log1p(bend) / bend, 1.0) * where(tail.upper, newton, -newton)
@@ -95,17 +95,17 @@ def _solve(shapes: Shapes, p: Value) -> Value:
         # The step's error is its cube times the third derivative of log T over the first.
         size, spread = abs(step), (shapes.a * y) * y + (shapes.b * x) * x
         error = size * ((size * tail.excess) * (size * (tail.excess + rate)) + size * (size * spread + size))
-        too_low = (misfit < 0.0) ^ tail.upper
+        too_low = (residual < 0.0) ^ tail.upper
         below, above = where(too_low, key, below), where(too_low, above, key)
-        settled = (error < _TOLERANCE) | (proposal == key)
-        cornered = above - below <= 1
+        converged = (error < _TOLERANCE) | (proposal == key)
+        no_gap = above - below <= 1
         # Next to an end, the proposal says whether the root rounds to it.
         last = smaller(larger(proposal, below), above)
         inner = smaller(larger(proposal, 1), _ONE - 1)
         fitted = (inner > below) & (inner < above) & (steps < _MOST_FITTED_STEPS)
         following = where(fitted, inner, below + ((above - below) >> 1))
-        key = where(active, where(settled | cornered, last, following), key)
-        active &= ~(settled | cornered)
+        key = where(active, where(converged | no_gap, last, following), key)
+        active &= ~(converged | no_gap)
         steps += 1
     return key
 

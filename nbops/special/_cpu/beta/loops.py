@@ -57,7 +57,7 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
 
     @kernel
     def sweep(start: int, stop: int, inputs: Arrays, outputs: Arrays, pending: np.ndarray) -> int:
-        """Fill the outputs. If `pending` has room, list stray elements of a rare regime there instead."""
+        """Fill the outputs. If `pending` has room, list there the few that need a rare method instead."""
         like = simd.zeros(np.float64, lanes)
         zero, count = jet.zero(like, order), 0
         tolerance = simd.by_precision(outputs[0], SINGLE_TOLERANCE, DOUBLE_TOLERANCE)
@@ -75,20 +75,20 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
                 pending[count], waiting, count = i + lane, simd.with_lane(waiting, lane, False), count + 1
         return count
 
-    def to_within(tolerance: float) -> Callable[..., Any]:
+    def with_tolerance(tolerance: float) -> Callable[..., Any]:
         @inline
-        def at_once(a: Value, b: Value, x: Value, form: Value) -> Any:
+        def single_pass(a: Value, b: Value, x: Value, form: Value) -> Any:
             shapes = prepare_shapes(_finite(a), _finite(b), jet.zero(x, order))
             return evaluate(shapes, a, b, x, form, tolerance, False)[0]
 
-        return at_once
+        return single_pass
 
-    double, rough = to_within(DOUBLE_TOLERANCE), to_within(SINGLE_TOLERANCE)
+    double, rough = with_tolerance(DOUBLE_TOLERANCE), with_tolerance(SINGLE_TOLERANCE)
     return Formula(_in_two_passes(sweep), double, rough=rough, sweep=sweep)
 
 
 def _in_two_passes(sweep: Callable[..., int]) -> Loop:
-    """A rare method costs a whole vector's time for one lane, so its strays are packed and done together."""
+    """A rare method costs a whole vector's time for one lane, so those lanes are packed and done together."""
 
     def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
         pending = np.empty(stop - start, np.intp) if stop - start >= _SHORTEST_TWO_PASS else _NO_ROOM

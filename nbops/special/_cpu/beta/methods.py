@@ -21,7 +21,7 @@ _SLOPE_TOLERANCE = 2.0**-47
 # 15 to five times at level 90. The bound on the term shrinks to match, by this for each pair of levels.
 _TIGHTENING = 0.93
 # Twice what any point needs in the region that `tail` gives to a method.
-_MOST_TERMS = 250
+_MAX_TERMS = 250
 # Its reciprocal is still normal. The log of the tail does not notice, and the slope in x overflows anyway.
 _LARGEST_HEAD = 2.0**1022
 _EXPONENT_BITS = 0x7FF << 52
@@ -85,9 +85,9 @@ def continued_fraction(
     carried, value = ratio * total, jet.primal(total)
     size = abs(jet.primal(head) + value)
     bound, slope_bound = tolerance * size, max(tolerance, _SLOPE_TOLERANCE) * size
-    unsettled = active & (abs(value) > bound)
-    active = unsettled | (active & jet.slopes_exceed(total, slope_bound))
-    while any_lane(active) and level.n < _MOST_TERMS:
+    unconverged = active & (abs(value) > bound)
+    active = unconverged | (active & jet.slopes_exceed(total, slope_bound))
+    while any_lane(active) and level.n < _MAX_TERMS:
         level, alpha, beta = _next_level(level, steps)
         level, next_alpha, next_beta = _next_level(level, steps)
         denominator = muladd(alpha, ratio, beta)
@@ -95,12 +95,12 @@ def continued_fraction(
         common = alpha * carried * reciprocal
         ratio, carried = denominator * reciprocal, common * (next_alpha * reciprocal)
         total = where(active, muladd(-common, next_beta, total), total)
-        value = where(unsettled, muladd(-jet.primal(common), jet.primal(next_beta), value), value)
+        value = where(unconverged, muladd(-jet.primal(common), jet.primal(next_beta), value), value)
         # `carried` is the last difference times the ratio of the last two denominators, about 1 / β.
         last = carried * jet.primal(next_beta)
         bound *= _TIGHTENING
-        unsettled &= abs(jet.primal(last)) > bound
-        active = unsettled | (active & jet.slopes_exceed(last, slope_bound))
+        unconverged &= abs(jet.primal(last)) > bound
+        active = unconverged | (active & jet.slopes_exceed(last, slope_bound))
 
     total, large_a = jet.with_primal(total, value), simd.larger(a, 1.0)
     span = first / (jet.expansion(zero, large_a, large_a * relative_step(a), None) * unit * (head + total))
@@ -139,13 +139,13 @@ def small_shape_series(
     jet_a, jet_b = jet.expansion(zero, a, a, None), jet.expansion(zero, b, None, b * part_b)
     term = (1.0 - jet_b) * x
     total, n = term / (jet_a + 1.0), 2.0
-    value, unsettled = jet.primal(total), active
-    while any_lane(active) and n < _MOST_TERMS:
+    value, unconverged = jet.primal(total), active
+    while any_lane(active) and n < _MAX_TERMS:
         term *= (n - jet_b) * x * (1.0 / n)
         part = term / (jet_a + n)
-        total, value = where(active, total + part, total), where(unsettled, value + jet.primal(part), value)
-        unsettled &= abs(jet.primal(term)) > tolerance
-        active = unsettled | (active & jet.slopes_exceed(term, simd.splat(tolerance, x)))
+        total, value = where(active, total + part, total), where(unconverged, value + jet.primal(part), value)
+        unconverged &= abs(jet.primal(term)) > tolerance
+        active = unconverged | (active & jet.slopes_exceed(term, simd.splat(tolerance, x)))
         n += 1.0
 
     total = jet.with_primal(total, value)
