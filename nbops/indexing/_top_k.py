@@ -179,13 +179,7 @@ def _select(bits: np.ndarray, k: int, dtype: np.dtype, largest: bool) -> tuple[n
 
 
 def _partition(
-    start: int,
-    stop: int,
-    bits: np.ndarray,
-    pieces: int,
-    order: loops.KeyOrder,
-    values: np.ndarray,
-    indices: np.ndarray,
+    start: int, stop: int, bits: Array, pieces: int, order: loops.KeyOrder, values: Array, indices: Array
 ) -> None:
     """As `loops.select`, but for the least keys, and by NumPy's SIMD partition and sort."""
     if pieces > 1:

@@ -25,7 +25,9 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
         if out is None and _NUMBERS.issuperset(map(type, inputs)):
             return _on_numbers(formula.loop, inputs, results)
         shape, dtype = broadcast_shape(name, inputs), real_result_type(name, *inputs)
-        outputs = [np.empty(shape, dtype) for _ in range(results)] if out is None else [out]
+        outputs = [np.empty(shape, dtype) if out is None else out]
+        while len(outputs) < results:
+            outputs.append(np.empty(shape, dtype))
         work = _FLOAT64 if formula.only_double or dtype.char == "e" else dtype
         _run(formula.loop_for(work), cost_ns, inputs, outputs, work)
         if out is None and not shape:
@@ -61,7 +63,7 @@ def _run(
     if size == 0:
         return
     if len(flat) == len(inputs) and outputs[0].dtype == work and outputs[0].flags.carray:
-        run_chunks(loop, size, cost_ns, tuple(flat), tuple([y.ravel() for y in outputs]), grain=_GRAIN)
+        run_chunks(loop, size, cost_ns, tuple(flat), tuple(map(np.ndarray.ravel, outputs)), grain=_GRAIN)
         return
     operands = [np.asarray(x, None if type(x) is np.ndarray else work) for x in inputs]
     access: Any = [["readonly"]] * len(inputs) + [["writeonly", "contig", "aligned"]] * len(outputs)

@@ -72,9 +72,8 @@ class F(Continuous):
         a, b = dfn / 2, dfd / 2
         result = _tail(r, detached_where(a, r == 0), detached_where(b, r == 0), upper, log)
         # They do matter to the density there, unless it is 0.
-        return recompute_where(
-            result, is_traced(r) and (r == 0) & (a <= 1) & (upper or not log), at_zero, r, a, b
-        )
+        has_density = is_traced(r) and (r == 0) & (a <= 1) & (upper or not log)
+        return recompute_where(result, has_density, at_zero, r, a, b)
 
     def _quantile_inside(self, p: Array, dfn: Array, dfd: Array, precision: np.dtype) -> Array:
         return _quantile(p, dfn / 2, dfd / 2)

@@ -212,10 +212,8 @@ def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, t
     if not is_wrapper(table):
         table = unrepeated(table, table.ndim - 1)
     if is_device_array(values):
-        table, values = (
-            on_device_of(table, values),
-            values if values.dtype == np.int64 else as_float64(values),
-        )
+        table = on_device_of(table, values)
+        values = values if values.dtype == np.int64 else as_float64(values)
     else:
         values = on_device_of(np.asarray(values, np.float64), table)
     rows = (1,) * (len(shape) + 1 - table.ndim) + table.shape[:-1]

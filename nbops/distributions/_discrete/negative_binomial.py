@@ -108,9 +108,8 @@ class NegativeBinomial(Discrete):
             return beta_tail(n, k + 1, given, 1 - given, upper=upper, log=log)
         result = ratio_tail(k + 1, finite_shape(n), given, np.sqrt(given), not upper, log)
         # There the slope in n has a further factor of the mean, which only the closed form keeps apart.
-        return recompute_where(
-            result, (given < _RARE) & (given > _TOO_RARE) & (k == 0), beside_zero, n, given
-        )
+        is_rare = (given < _RARE) & (given > _TOO_RARE) & (k == 0)
+        return recompute_where(result, is_rare, beside_zero, n, given)
 
     def _odds(self, n: Array, given: Array) -> Array:
         """The odds of failure: mean / n."""
