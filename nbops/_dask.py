@@ -21,6 +21,7 @@ from dask.utils import format_bytes, parse_bytes
 
 from nbops._backend import single_threaded
 from nbops._core import PYTHON_SCALARS, Shape, as_array, is_wrapper, shape_of
+from nbops._core.indices import as_indices
 
 Labels = tuple[int, ...]
 #: An array with a label for each axis.
@@ -68,6 +69,12 @@ def as_lazy(x: Any, name: str) -> Any:
     # With empty chunks beside its one element, an axis would not broadcast.
     padded = [axis for axis, count in enumerate(x.numblocks) if count > 1 >= x.shape[axis]]
     return x.rechunk(dict.fromkeys(padded, -1)) if padded else x
+
+
+def as_lazy_indices(indices: Any, name: str) -> da.Array:
+    lazy = as_lazy(indices if holds_lazy(indices) else as_indices(indices, name), name)
+    as_indices(np.zeros(1, lazy.dtype), name)  # checks the dtype
+    return lazy
 
 
 def holds_lazy(x: Any) -> bool:

@@ -45,6 +45,13 @@ def dense(x: Any, dtype: DTypeLike | None = None) -> DeviceArray:
     return x.astype(x.dtype if dtype is None else dtype, "C", copy=False)
 
 
+def index_input(indices: Any) -> DeviceArray:
+    """`indices` as int32 or int64. A uint64 that is too large stays too large, and does not turn negative."""
+    if indices.dtype.kind == "u" and indices.itemsize == 8:
+        indices = np.minimum(indices, np.uint64(2**63 - 1))
+    return dense(indices, np.int32 if indices.dtype.char in "bBhHi" else np.int64)
+
+
 def members(x: Any, core_ndim: int, batch: Shape, dtype: DTypeLike) -> tuple[DeviceArray, Steps]:
     """The distinct members of `x` along one leading axis, and the steps by which `locate` finds them."""
     axes = x.ndim - core_ndim

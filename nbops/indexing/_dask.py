@@ -10,10 +10,10 @@ import numpy as np
 from nbops._core import Array, Shape, as_axis, as_integer, as_shape
 from nbops._dask import (
     as_lazy,
+    as_lazy_indices,
     assemble,
     each_block,
     fold,
-    holds_lazy,
     pick,
     same_shape,
     uncut,
@@ -21,18 +21,11 @@ from nbops._dask import (
 )
 from nbops.indexing import _top_k
 from nbops.indexing._gather import _gathered_shape
-from nbops.indexing._integers import as_indices
 
 #: The values and indices of the best k among some elements, or of all if there are fewer; and their number.
 Candidates = tuple[Array, Array, int]
 
 _first = partial(pick, 0)
-
-
-def as_lazy_indices(indices: Any, name: str) -> da.Array:
-    lazy = as_lazy(indices if holds_lazy(indices) else as_indices(indices, name), name)
-    as_indices(np.zeros(1, lazy.dtype), name)  # checks the dtype
-    return lazy
 
 
 def scatter_nd(function: Callable[..., Array], indices: Any, updates: Any, shape: Shape | int) -> da.Array:

@@ -23,9 +23,12 @@ from nbops._core import (
     on_first_use,
     portable,
 )
+from nbops._core.indices import as_indices, index_input
+from nbops._families.reduction.common.extrema import MAXIMUM
+from nbops._families.reduction.common.sums import SUM
+from nbops._families.reduction.record import Reduction
+from nbops._families.segmented.ids import reduce_by_id
 from nbops.indexing._cpu.gather import flatten
-from nbops.indexing._integers import as_indices, index_input
-from nbops.indexing._segmented import sum_rows
 
 _GATHER = Signature("params(batch_dims:), indices(batch_dims:) -> (...)")
 # Positions are made and used this many at a time, so that they stay in the L2 cache.
@@ -209,15 +212,20 @@ def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Array:
     return out.reshape(shape)[()]
 
 
+def addition(dtype: np.dtype) -> Reduction:
+    """As in NumPy, booleans add up to whether any is true."""
+    return MAXIMUM if dtype.kind == "b" else SUM
+
+
 def _scatter_cpu(x: np.ndarray, indices: np.ndarray, shape: Shape, batch_dims: int) -> np.ndarray:
     positions, dtype = Positions(shape, indices, batch_dims), native(x.dtype)
     updates, flat = x.reshape(positions.count, positions.inner), positions.flat
     if positions.axes == 1 and batch_dims == 0 and flat.size and flat[flat.argmin()] >= 0:
         with contextlib.suppress(IndexError):  # these are segment ids; the other way names a wrong one
-            return sum_rows(updates, flat, positions.rows, dtype).reshape(shape)
+            return reduce_by_id(addition(dtype), (updates,), flat, positions.rows, dtype)[0].reshape(shape)
     # The sum may read the positions several times, so they are kept if they fit.
     ids = positions.all() if 8 * positions.count <= _SCRATCH_BYTES else positions
-    return sum_rows(updates, ids, positions.rows, dtype).reshape(shape)
+    return reduce_by_id(addition(dtype), (updates,), ids, positions.rows, dtype)[0].reshape(shape)
 
 
 def _gather_adjoint(

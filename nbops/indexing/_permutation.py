@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from nbops._backend import run_chunks
 from nbops._core import Array, Op, Spec, on_first_use, portable
+from nbops._core.indices import as_indices, index_input
 from nbops.indexing._cpu.permutation import invert, invert_rows
-from nbops.indexing._integers import as_indices, index_input
 
 # A longer row outgrows the L2 cache, and is worth sharing among threads.
 _LONGEST_ROW_FOR_ONE_THREAD = 2**18

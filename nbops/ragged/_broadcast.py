@@ -16,6 +16,13 @@ def aligned(operands: Sequence[Array]) -> tuple[list[Array], Sequence[Rows]]:
     flat, partitions = parts(next(x for x in operands if isinstance(x, Ragged)))
     if all(_fits(x, flat, partitions) for x in operands):
         return [parts(x)[0] for x in operands], partitions
+    # A number for each row, as a reduction with keepdims gives, is common enough to skip the walk.
+    rows, is_plain = partitions[0], len(partitions) == 1 and type(flat) is np.ndarray
+    per_row = [type(x) is np.ndarray and x.shape == (rows.count, 1, *flat.shape[1:]) for x in operands]
+    if is_plain and all(spreads or _fits(x, flat, partitions) for x, spreads in zip(operands, per_row)):
+        return [
+            rows.spread(x[:, 0]) if spreads else parts(x)[0] for x, spreads in zip(operands, per_row)
+        ], partitions
     try:
         return _align(operands)
     except ValueError as error:

@@ -18,6 +18,7 @@ from nbops._core import (
     untraced,
 )
 from nbops._core.bridge import all_native, is_deferred
+from nbops._families.reduction.record import Reduction
 from nbops.ragged._bridge import bridged
 from nbops.ragged._broadcast import broadcast_to, map_flat
 from nbops.ragged._construction.join import concatenate
@@ -25,9 +26,8 @@ from nbops.ragged._indexing.select import gather
 from nbops.ragged._indexing.take import expand_dims
 from nbops.ragged._ragged import Ragged, assemble, parts, unchecked
 from nbops.ragged._rows import check_same_rows
-from nbops.ragged._rowwise import along
 from nbops.ragged._rowwise.axis_functions import AXIS_FUNCTIONS, refuse_out
-from nbops.ragged._rowwise.softmax import row_log_softmax, row_logsumexp, row_softmax
+from nbops.ragged._rowwise.family import apply_reduction, kernel_of
 
 # Above the traced array's: a Ragged holds traced values, never the reverse.
 _NESTING = 20
@@ -37,21 +37,14 @@ _ADVICE = "apply it to .flat_values, to .to_dense() or to each row"
 def _apply_op(op: Op, inputs: Sequence[Array], params: dict[str, Any]) -> Any:
     if op.signature.is_elementwise:
         return map_flat(op, *inputs, **params)
-    if op.name.startswith("nan") and op.family == "reduction" and len(inputs) == 1:
+    # NumPy's own reductions have rules for every dtype, and for empty rows.
+    function = vars(np).get(op.name)
+    if function in AXIS_FUNCTIONS and len(inputs) == 1:
         options = {"axis" if name == "axes" else name: value for name, value in params.items()}
-        return apply_function(getattr(np, op.name), inputs, options)
-    if op.name not in ("softmax", "log_softmax", "logsumexp") or len(inputs) > 1:
-        raise TypeError(f"{op.name} does not take a Ragged; {_ADVICE}")
-
-    def dense(x: Array, axis: Any) -> Array:
-        options = {"keepdims": False} if "keepdims" in params else {}
-        return op(x, axes=axis if isinstance(axis, tuple) else (axis,), **options)
-
-    if op.name == "logsumexp":
-        return along.reduce(dense, row_logsumexp, inputs[0], params["axes"], params["keepdims"])
-    return along.transform(
-        dense, row_softmax if op.name == "softmax" else row_log_softmax, inputs[0], params["axes"]
-    )
+        return apply_function(function, inputs, options)
+    if function is None and isinstance(kernel_of(op), Reduction):
+        return apply_reduction(op, inputs, **params)
+    raise TypeError(f"{op.name} does not take a Ragged; {_ADVICE}")
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from nbops._array.manipulation.repeat import repeat
 from nbops._core import Array, is_device_array, kernel_input, on_first_use, on_host
+from nbops._core.indices import as_indices, index_input
+from nbops._families.segmented.row_loops import PIECE
 from nbops.autodiff.box import raw
-from nbops.indexing._integers import as_indices, index_input
-from nbops.ragged._cpu.folds import PIECE
 from nbops.ragged._cpu.order import counting_order
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)

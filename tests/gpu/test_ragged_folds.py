@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from nbops._core import as_array
-from nbops._gpu import compute, folds
+from nbops._families.reduction.common.sums import SUM
+from nbops._families.segmented import cuda as folds
+from nbops._families.segmented.rows import Runs, reduce_rows
+from nbops._gpu import compute
 from tests.gpu.devices import HARDWARE, to_device
 
 PIECE = folds.PIECE
@@ -24,11 +27,10 @@ if HARDWARE:
     }
 
 
-def folded(fold, x, splits, identity, **options):
-    there = (as_array(to_device(np.asarray(y)), "y") for y in (x, splits))
-    return compute(
-        lambda _: folds.fold_rows(fold, *there, identity, **options), as_array(to_device(x), "x")
-    ).to_host()
+def summed(x, splits, dtype, order=None):
+    there, cuts = (as_array(to_device(np.asarray(y)), "y") for y in (x, splits))
+    runs = Runs(cuts, len(x), len(x), order)
+    return compute(lambda _: reduce_rows(SUM, (there,), runs, np.dtype(dtype))[0], there).to_host()
 
 
 @pytest.mark.parametrize("inner", [(), (3,), (2, 20)], ids=str)
@@ -43,13 +45,13 @@ def test_each_item_is_added_once(name, inner, monkeypatch):
     splits = np.cumsum([PIECE + 2, *lengths])
     x = np.random.default_rng(1).integers(-(2**40), 2**40, (splits[-1] + PIECE + 3, *inner))
     expected = np.diff(np.cumsum(x, axis=0)[splits - 1], axis=0)
-    np.testing.assert_array_equal(folded(folds.SUM, x, splits, np.int64(0)), expected, strict=True)
+    np.testing.assert_array_equal(summed(x, splits, np.int64), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_sums_are_as_accurate_as_pairwise_ones(dtype):
     x = np.full(10_000_000 if HARDWARE else 1100, 0.1, dtype)
-    (total,) = folded(folds.SUM, x, [0, len(x)], np.float64(0))
+    (total,) = summed(x, [0, len(x)], np.float64)
     assert total == pytest.approx(len(x) * float(x[0]), rel=2 * np.finfo(float).eps, abs=0)
 
 
@@ -57,4 +59,4 @@ def test_items_are_read_in_a_given_order():
     rng, splits = np.random.default_rng(2), np.cumsum([0, *LENGTHS["pieces"]])
     x, order = rng.integers(0, 2**40, (splits[-1], 2)), rng.permutation(splits[-1])
     expected = [row.sum(axis=0) for row in np.split(x[order], splits[1:-1])]
-    np.testing.assert_array_equal(folded(folds.SUM, x, splits, np.int64(0), order=order), expected)
+    np.testing.assert_array_equal(summed(x, splits, np.int64, order=order), expected)

@@ -5,7 +5,7 @@ import pytest
 
 import nbops
 from nbops import ragged, special
-from nbops._gpu import folds
+from nbops._families.segmented import cuda as folds
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
 
 INF, NAN = np.inf, np.nan

@@ -10,10 +10,11 @@ from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
 from nbops._array._cuda.repeat import checked_splits, equal_count
 from nbops._array.statistics.average import NO_WEIGHT
 from nbops._core import OPS, Axes
+from nbops._families.reduction.common.sums import SUM
 from nbops._families.reduction.cpu import Pass
 from nbops._families.reduction.cuda import accumulate
+from nbops._families.segmented.rows import Runs, reduce_rows
 from nbops._gpu import DeviceArray, dense, full, on_device
-from nbops._gpu.folds import SUM, fold_rows
 
 
 def real_parts(x: Any) -> DeviceArray:
@@ -36,23 +37,14 @@ def add_up(x: Any, axes: Axes, divisor: float = 1) -> Any:
     return partwise(lambda x: accumulate(passes, x, axes, np.dtype("f" if x.dtype == "f" else "d"))[0], x)
 
 
-def widest(dtype: np.dtype) -> Any:
-    """The 64-bit type of a real dtype's kind."""
-    return {"f": np.float64, "u": np.uint64}.get(dtype.kind, np.int64)
-
-
-def add_up_rows(x: Any, splits: Any, order: Any = None) -> Any:
-    """The sums between `splits`, in 64 bits."""
-    return partwise(lambda x: fold_rows(SUM, x, splits, widest(x.dtype)(0), order=order), x)
-
-
 def sum_runs(x: Any, counts: Any, axis: int, length: int) -> DeviceArray:
     x, count = on_device(x), equal_count(counts, length)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     if x.size == 0:
         return full((*before, length, *after), 0, x.dtype)
     if count is None:
-        sums = add_up_rows(x.swapaxes(0, axis), checked_splits(counts)[0]).swapaxes(0, axis)
+        runs = Runs(checked_splits(counts)[0], x.shape[axis], x.shape[axis])
+        sums = reduce_rows(SUM, (x.swapaxes(0, axis),), runs, x.dtype)[0].swapaxes(0, axis)
     else:
         sums = add_up(x.reshape(*before, length, count, *after), (axis + 1,)).squeeze(axis + 1)
     return sums.astype(x.dtype, copy=False)

@@ -7,12 +7,12 @@ import numpy as np
 
 from nbops._array._cuda.rows import take_rows
 from nbops._core import Shape, on_host
+from nbops._families.segmented.cuda_ids import reduce_by_id
 from nbops._gpu import DeviceArray, dense, empty, full, kernel, on_device
+from nbops._gpu.memory import index_input
 from nbops._gpu.slices import divided
 from nbops._gpu.threads import first_item, item_step
-from nbops.indexing._cuda.integers import index_input
-from nbops.indexing._cuda.segment import sum_rows
-from nbops.indexing._gather import Positions
+from nbops.indexing._gather import Positions, addition
 from nbops.indexing._permutation import not_a_permutation
 
 
@@ -47,7 +47,7 @@ def gather_nd(x: Any, indices: Any, batch_dims: int) -> DeviceArray:
 def scatter_nd(x: Any, indices: Any, shape: Shape, batch_dims: int) -> DeviceArray:
     positions, rows, inner = _positions(shape, indices, batch_dims)
     updates = on_device(x).reshape(positions.size, math.prod(inner))
-    return sum_rows(updates, positions, rows, updates.dtype).reshape(shape)
+    return reduce_by_id(addition(x.dtype), (updates,), positions, rows, updates.dtype)[0].reshape(shape)
 
 
 def invert_permutation(perm: DeviceArray) -> DeviceArray:

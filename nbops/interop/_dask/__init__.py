@@ -5,7 +5,6 @@ from functools import partial
 from inspect import signature
 from typing import Any
 
-from nbops import indexing as subject
 from nbops import special
 from nbops._array.statistics import nan_reductions
 from nbops._array.statistics.average import average
@@ -13,7 +12,6 @@ from nbops._core import OPAQUE, Call
 from nbops._core.bridge import signature_of
 from nbops._dask import holds_lazy
 from nbops.interop._dask import batched as _dask_batched
-from nbops.interop._dask import indexing as _dask_indexing
 from nbops.interop._dask import softmax as _dask_softmax
 from nbops.interop._dask import statistics as _dask_statistics
 from nbops.interop._plan import without_out
@@ -60,9 +58,6 @@ _RULES: dict[Any, Callable[..., Any]] = {
         _dask_statistics.nan_reduction, nan_reductions, "nansum nanprod nanmean nanvar nanstd nanmin nanmax"
     ),
     **_each(_dask_softmax.normalise, special, "softmax log_softmax"),
-    **_each(
-        _dask_indexing.segment, subject, "segment_sum segment_mean segment_min segment_max segment_logsumexp"
-    ),
     special.logsumexp: _dask_softmax.logsumexp,
     average: _dask_statistics.average,
 }

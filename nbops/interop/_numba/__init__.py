@@ -5,7 +5,7 @@ Importing this only tells Numba the names. A family's driver is imported when Nu
 
 from inspect import isfunction
 
-from nbops import indexing, linalg, numpy
+from nbops import linalg, numpy
 from nbops._core.bridge import LISTENERS, PORTABLE
 from nbops.interop._numba.declare import declare, lend_numpys_names
 
@@ -22,8 +22,6 @@ _TRANSLATED = {
     linalg.det: (f"{__name__}.dense:det",),
     linalg.toeplitz: (f"{__name__}.structured:toeplitz",),
     linalg.solve_tridiagonal: (f"{__name__}.structured:solve_tridiagonal",),
-    # segmented
-    indexing.segment_sum: (f"{__name__}.indexing:segment_sum",),
 }
 
 for _function in filter(isfunction, PORTABLE.values()):

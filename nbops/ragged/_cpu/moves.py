@@ -5,7 +5,7 @@ import numpy as np
 from nbops._backend import simd
 from nbops._backend.compile import kernel
 from nbops._backend.simd import load, store
-from nbops.ragged._cpu.work import first_row_from
+from nbops._families.segmented.work import first_row_from
 
 BLOCK_BYTES = simd.REGISTER_BYTES
 

@@ -5,7 +5,7 @@ import numpy as np
 from nbops._backend import simd
 from nbops._backend.compile import kernel
 from nbops._backend.simd import load, store
-from nbops.ragged._cpu.work import rows_of
+from nbops._families.segmented.work import rows_of
 
 #: Ranking is quadratic. Beyond this length, a call of NumPy's argsort for the row costs less.
 LONGEST_RANKED = 128

@@ -8,8 +8,7 @@ import numpy as np
 from nbops._array._cuda.rows import as_words
 from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, empty
-from nbops._gpu.folds import quotient
-from nbops.ragged._cuda.items import fill_rows, in_elements
+from nbops._gpu.rows import fill_rows, in_elements, quotient
 from nbops.ragged._indexing.runs import Runs, one_item
 
 

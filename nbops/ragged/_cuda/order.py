@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from nbops._core import Array
+from nbops._families.segmented.dtypes import rounded, sum_dtype, widest
+from nbops._families.segmented.rows import per_row
 from nbops.ragged._rows import Rows, arange_like
-from nbops.ragged._rowwise.reductions import accumulator, per_row, rounded, sum_dtype
 
 
 def cumsum(x: Array, rows: Rows, reverse: bool = False) -> Array:
     """By doubling the reach at each step. Differences of one long running sum would lose the small rows."""
-    sums, reach = x.astype(accumulator(x.dtype) or np.complex128), 1
+    sums, reach = x.astype(np.complex128 if x.dtype.kind == "c" else widest(x.dtype)), 1
     before = rows.positions()
     neighbours = (
         per_row(rows.spread(rows.lengths) - 1 - before if reverse else before, x) if x.size else before

@@ -11,13 +11,12 @@ import numpy as np
 
 from nbops._array._cuda.rows import as_words
 from nbops._backend import inline
+from nbops._families.segmented.rows import check_length
 from nbops._gpu import DeviceArray, Kernel, dense, empty, full, kernel, kernel_factory
-from nbops._gpu.folds import quotient
+from nbops._gpu.rows import first_element, in_elements, quotient, threads_for
 from nbops._gpu.threads import WARP, cuda, first_item, item_step
-from nbops.ragged._cuda.items import first_element, in_elements, threads_for
 from nbops.ragged._cuda.moves import copy_padded, padding_words
 from nbops.ragged._padding import Layout
-from nbops.ragged._rowwise.reductions import check_length
 
 # Loads that a thread has in flight.
 _UNROLL = 8

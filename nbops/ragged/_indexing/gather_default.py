@@ -7,6 +7,7 @@ import numpy as np
 
 from nbops._backend import run_chunks
 from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, portable
+from nbops._families.segmented.rows import check_length
 from nbops.indexing import segment_sum
 from nbops.ragged._construction.dense import fit_default, with_default
 from nbops.ragged._construction.join import end_to_end
@@ -16,7 +17,6 @@ from nbops.ragged._indexing.select import as_ragged_indices, check_same_length, 
 from nbops.ragged._indexing.take import take
 from nbops.ragged._ragged import Ragged, as_items, assemble, nest, parts, peel, together
 from nbops.ragged._rows import Rows
-from nbops.ragged._rowwise.reductions import check_length
 
 _WORD_NS, _ROW_NS = 1.0, 3.0
 

@@ -4,17 +4,18 @@ Along an axis that lies outside a ragged one, the items at the same position in 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbops._core import Array, Axes, as_axis, reduction_axes, untraced
+from nbops._families.segmented.rows import per_row
 from nbops.ragged._indexing.take import expand_dims, take, unflatten
 from nbops.ragged._ragged import Ragged, assemble, parts
 from nbops.ragged._rows import Rows, arange_like, grouped, merged
 from nbops.ragged._rowwise.order import row_cumsum, row_sort, sorting_positions
-from nbops.ragged._rowwise.reductions import per_row, row_argextreme, row_sum
+from nbops.ragged._rowwise.reductions import row_argmax, row_argmin, row_sum
 
 Function = Callable[..., Array]
 
@@ -25,8 +26,11 @@ class Grouping:
     def __init__(self, r: Ragged, axes: Axes) -> None:
         flat, self._partitions = parts(r)
         rank = len(self._partitions)
-        # With one row around the whole array, axis i has partition i.
-        self._levels = (Rows.of_length(len(r), 1, like=None if axes[0] else flat), *self._partitions)
+        # With one row around the whole array, axis i has partition i. Only axis 0 needs that row.
+        self._levels: Sequence[Any] = (
+            None if axes[0] else Rows.of_length(len(r), 1, like=flat),
+            *self._partitions,
+        )
         self._kept, self._order = list(self._levels[: axes[0]]), None
         if axes[0] > rank:
             self.rows = Rows.of_length(1, len(flat), like=flat)
@@ -85,16 +89,21 @@ class Grouping:
         return (indices if self._order is None else indices[self._order])[positions]
 
 
-def _on_flat(function: Function, r: Ragged, axes: Axes, **options: Any) -> Ragged | None:
-    """The dense function's result, if all the axes are inner ones. An empty one counts as an empty row."""
+def inner_axes(r: Ragged, axes: Axes) -> Axes | None:
+    """The same axes of the flat values, if all are inner ones. An empty one counts as an empty row."""
     if any(axis <= r.ragged_rank or r.shape[axis] == 0 for axis in axes):
         return None
-    own = tuple(axis - r.ragged_rank for axis in axes)
+    return tuple(axis - r.ragged_rank for axis in axes)
+
+
+def _on_flat(function: Function, r: Ragged, axes: Axes, **options: Any) -> Ragged | None:
+    if (own := inner_axes(r, axes)) is None:
+        return None
     flat, partitions = parts(r)
     return assemble(function(flat, axis=own[0] if len(own) == 1 else own, **options), partitions)
 
 
-def _with_axes(reduced: Array, axes: Axes) -> Array:
+def with_kept_axes(reduced: Array, axes: Axes) -> Array:
     for axis in axes:
         reduced = expand_dims(reduced, axis)
     return reduced
@@ -106,7 +115,7 @@ def reduce(dense: Function, by_row: Function, r: Ragged, axis: Any, keepdims: bo
     if out is None:
         grouping = Grouping(r, axes)
         out = grouping.reduced(by_row(grouping.values, rows=grouping.rows, **options))
-    return _with_axes(out, axes) if keepdims else out
+    return with_kept_axes(out, axes) if keepdims else out
 
 
 def skipping_nan(by_row: Function, needs_items: bool) -> Function:
@@ -138,14 +147,14 @@ def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Ragged
 
 def arg_extreme(r: Ragged, axis: int | None, keepdims: bool, largest: bool) -> Array:
     """argmax or argmin. Without an axis, the index is into the flattened values."""
-    r, dense = untraced(r), np.argmax if largest else np.argmin
+    r, (dense, by_row) = untraced(r), (np.argmax, row_argmax) if largest else (np.argmin, row_argmin)
     if axis is None or not (axis := as_axis(axis, r.ndim)) < r.ragged_rank:
-        return reduce(dense, lambda x, rows: row_argextreme(x, rows=rows, largest=largest), r, axis, keepdims)
+        return reduce(dense, by_row, r, axis, keepdims)
     grouping = Grouping(r, (axis,))
-    indices = row_argextreme(grouping.values, rows=grouping.rows, largest=largest)
+    indices = by_row(grouping.values, rows=grouping.rows)
     found = indices >= 0
     indices[found] = grouping.indices((indices + per_row(grouping.rows.starts, indices))[found], axis)
-    return _with_axes(grouping.reduced(indices), (axis,) if keepdims else ())
+    return with_kept_axes(grouping.reduced(indices), (axis,) if keepdims else ())
 
 
 def cumsum(r: Ragged, axis: int | None) -> Array:

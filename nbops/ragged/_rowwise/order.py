@@ -8,35 +8,38 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, untraced
-from nbops.indexing._ranks import sortable
-from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
-from nbops.ragged._cpu.work import run_rows
-from nbops.ragged._indexing.take import take
-from nbops.ragged._rows import Rows
-from nbops.ragged._rowwise.reductions import (
-    accumulator,
+from nbops._families.segmented.dtypes import (
     as_real_pairs,
-    flat_operand,
-    per_row,
+    from_real_pairs,
+    is_real,
     rounded,
     sum_dtype,
+    widest,
 )
+from nbops._families.segmented.rows import check_length, flat_operand, per_row
+from nbops._families.segmented.work import run_rows
+from nbops.indexing._ranks import sortable
+from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
+from nbops.ragged._indexing.take import take
+from nbops.ragged._rows import Rows
+from nbops.ragged._rowwise.reductions import ALONG_ROWS, row_examples
 
 _SUM_NS, _RANK_NS = 1.0, 4.0
 
 
 def _cumsum(x: np.ndarray, rows: Rows, reverse: bool = False) -> np.ndarray:
-    work, dtype = accumulator(x.dtype), sum_dtype(x.dtype)
+    check_length(x, rows)
+    dtype = sum_dtype(x.dtype)
     if x.dtype.char in "FD":
-        return _cumsum(as_real_pairs(x), rows, reverse).view(dtype)[..., 0]
+        return from_real_pairs(_cumsum(as_real_pairs(x), rows, reverse))
     out = np.empty(x.shape, np.float32 if dtype.char == "e" else dtype)
-    if work is None:
+    if not is_real(x.dtype):
         step = -1 if reverse else 1
         for start, stop in itertools.pairwise(rows.splits.tolist()):
             np.cumsum(x[start:stop][::step], axis=0, out=out[start:stop][::step])
     elif out.size:
         inner = math.prod(x.shape[1:])
-        arguments = flat_operand(x, rows), work.type(0), inner, reverse, out.reshape(-1)
+        arguments = flat_operand(x), widest(x.dtype).type(0), inner, reverse, out.reshape(-1)
         run_rows(running_sums, rows.splits, _SUM_NS * inner, *arguments)
     return rounded(out, dtype)
 
@@ -49,14 +52,15 @@ def _cumsum_adjoint(
 
 def _rank(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, Iterable[slice]]:
     """For each column, the flat positions that sort the rows that the kernel takes; and the other rows."""
+    check_length(x, rows)
     if x.size == 0:
         return np.empty(x.shape, np.intp), ()
     columns = x.reshape(len(x), -1).T
     order, left_over = np.zeros(columns.shape, np.intp), rows.lengths > 0
-    if accumulator(x.dtype) is not None:
+    if is_real(x.dtype):
         left_over = rows.lengths > LONGEST_RANKED
         for column, positions in zip(columns, order):
-            run_rows(rank_short_rows, rows.splits, _RANK_NS, flat_operand(column, rows), positions)
+            run_rows(rank_short_rows, rows.splits, _RANK_NS, flat_operand(column), positions)
     starts, stops = rows.starts[left_over].tolist(), rows.splits[1:][left_over].tolist()
     return order.T.reshape(x.shape), map(slice, starts, stops)
 
@@ -104,6 +108,8 @@ row_cumsum = Op(
     "segmented",
     "neither",
     on_first_use("nbops.ragged._cuda.order:cumsum"),
+    signature=ALONG_ROWS,
+    examples=row_examples,
 )
 row_sort = Op(
     "ragged_sort",
@@ -113,6 +119,8 @@ row_sort = Op(
     "segmented",
     "inputs",
     _sort_on_gpu,
+    signature=ALONG_ROWS,
+    examples=row_examples,
 )
 sorting_positions = Op(
     "ragged_sorting_positions",
@@ -121,4 +129,6 @@ sorting_positions = Op(
     lambda x, rows: Spec(x.shape, np.dtype(np.intp)),
     "segmented",
     cuda=on_first_use("nbops.ragged._cuda.order:sorting_positions"),
+    signature=ALONG_ROWS,
+    examples=row_examples,
 )

@@ -7,7 +7,6 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._gpu import DeviceArray, Kernel, dense, kernel, kernel_factory
-from nbops._gpu.folds import row_between, row_of
 from nbops._gpu.threads import WARP, first_item, item_step
 
 # The elements of a thread. It searches all the splits for the first, and then only a few rows ahead.
@@ -33,6 +32,29 @@ def threads_for(x: DeviceArray, turns: int) -> int:
 def first_element(task: int, turns: int) -> int:
     """Of a thread that takes `turns` elements. The others follow a warp apart."""
     return (task & -WARP) * turns + (task & (WARP - 1))
+
+
+@inline
+def quotient(a: Any, b: Any) -> Any:
+    """Of non-negative integers. Python's `//` would look at the signs."""
+    return a if b == 1 else np.int64(np.uint64(a) // np.uint64(b))
+
+
+@inline
+def row_between(splits: Any, item: int, low: int, high: int) -> int:
+    """The last row from `low`, and before `high`, that starts at or before `item`; else `low`."""
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if splits[np.uint64(middle)] <= item:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inline
+def row_of(splits: Any, item: int) -> int:
+    return row_between(splits, item, 0, len(splits) - 1)
 
 
 @inline

@@ -1,0 +1,69 @@
+"""A reduction by segment ids on a GPU: a stable sort of the ids, and then a reduction of each run.
+
+Atomic additions would give other bits on each run, and an error that grows with the number of terms.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nbops._families.reduction.record import Reduction, State
+from nbops._families.segmented.rows import Runs, reduce_rows
+from nbops._gpu import DeviceArray, empty, full, kernel, on_device
+from nbops._gpu.memory import index_input
+from nbops._gpu.threads import first_item, item_step
+
+
+def reduce_by_id(
+    reduction: Reduction,
+    inputs: tuple[DeviceArray, ...],
+    ids: DeviceArray,
+    segments: int,
+    dtype: np.dtype,
+    parameters: State = (),
+) -> list[DeviceArray]:
+    """As on the CPU."""
+    (splits, order), arrays = _runs(ids, segments), [on_device(x) for x in inputs]
+    if reduction.first and order is not None:  # two passes follow, so the rows are gathered once
+        arrays, order = [x[order] for x in arrays], None
+    return reduce_rows(reduction, arrays, Runs(splits, ids.size, ids.size, order), dtype, parameters)
+
+
+def _runs(ids: Any, segments: int) -> tuple[DeviceArray, Any]:
+    """Where each segment starts among the sorted rows; and their order, unless they are sorted already."""
+    ids, splits = index_input(ids).reshape(-1), empty(segments + 1, np.int64)
+    # A radix sort takes one pass for each byte of its keys.
+    keys = empty(ids.size, np.uint16 if segments < 2**16 else np.uint32 if segments < 2**32 else np.int64)
+    verdicts = full(2, 0, np.int64)
+    _make_keys.over(ids.size, ids, segments, keys, verdicts)
+    is_too_large, is_unsorted = verdicts.to_host()
+    if is_too_large:
+        raise IndexError(segments)
+    order = np.argsort(keys, kind="stable") if is_unsorted else empty(0, np.int64)
+    _find_starts.over(splits.size, keys, order, splits)
+    return splits, order if is_unsorted else None
+
+
+@kernel()
+def _make_keys(ids: Any, segments: int, keys: Any, verdicts: Any) -> None:
+    """A key is one more than its id, and 0 for every row that is dropped."""
+    for i in range(first_item(), ids.size, item_step()):
+        segment, before = max(ids[i], -1), ids[max(i - 1, 0)]
+        if segment >= segments:
+            verdicts[0] = 1
+        else:
+            keys[i] = segment + 1
+        # Reading first spares the memory a queue of stores to one address.
+        if before > segment and verdicts[1] == 0:
+            verdicts[1] = 1
+
+
+@kernel()
+def _find_starts(keys: Any, order: Any, splits: Any) -> None:
+    for segment in range(first_item(), splits.size, item_step()):
+        low, high = 0, keys.size
+        while low < high:
+            middle = (low + high) >> 1
+            is_before = np.int64(keys[order[middle] if order.size else middle]) <= segment
+            low, high = (middle + 1, high) if is_before else (low, middle)
+        splits[segment] = low

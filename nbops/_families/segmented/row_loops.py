@@ -1,0 +1,183 @@
+"""The loops over rows that splits cut an array into.
+
+Each has two forms. For scalar items the lanes run along the row; for items that are arrays, flattened to
+`inner` columns, they run across the columns. Arrays are flat, and states have 64 bits.
+
+The loops within a row seldom repeat. As `for` loops LLVM would unroll them, at a cost to every row.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from nbops._backend import inline, kernel, simd
+from nbops._backend.simd import Value, load, splat, store, where
+from nbops._families.reduction.record import Reduction, State, unchanged
+from nbops._families.reduction.states import as_tuple, each, fold_lanes
+from nbops._families.segmented.states import empty_state
+from nbops._families.segmented.work import rows_of
+
+Arrays = tuple[np.ndarray, ...]
+#: What the inputs hold. With an item, `add` may also get its flat index.
+Source = Literal["items", "indexed items", "states"]
+#: Where the vectors of a row start and stop, the step between them, and how many of their lanes count.
+Span = tuple[int, int, int, int]
+
+# The most additions between two merges, as in NumPy's pairwise sum.
+_BLOCK = 16
+# This many hold most rows of scalars whole, so that a loop's exit is predictable.
+_REGISTERS = 4
+#: The longest row whose blocks may be merged one after another with no correction.
+PIECE = _BLOCK * _BLOCK
+#: The longest row of scalars that the loops take. Its items and their terms fill the L1 cache.
+LONGEST = 2048
+
+
+@inline
+def _from(x: np.ndarray, start: int) -> np.ndarray:
+    return x[start:]
+
+
+def _folder(
+    reduction: Reduction, dtype: np.dtype, along: bool, source: Source = "items"
+) -> Callable[..., State]:
+    """The function that gives a row's state."""
+    add, merge, term, empty = reduction.add, reduction.merge, reduction.term, empty_state(reduction, dtype)
+    is_centred, has_term = reduction.first is not None, term is not unchanged
+    indexed, has_states = source == "indexed items", along and source == "states"
+    steps = _REGISTERS if along else _BLOCK
+
+    @inline
+    def fold(inputs: Arrays, span: Span, centre: Value) -> State:
+        (at, stop, step, lanes), nothing = span, each(splat, empty, centre)
+        if is_centred:
+            nothing = (centre,) + nothing[1:]
+        if has_states and stop - at == 1:  # beside one long row, most have one piece
+            return each(load, inputs, at, simd.lane(centre, 0))
+        total = nothing
+        while at < stop:
+            block, left = nothing, splat(stop - at, centre)
+            # To read on into the next row costs less than a masked load.
+            may_overrun = along and at + steps * step <= min(inputs[0].size, inputs[-1].size)
+            for k in range(steps):
+                if may_overrun:
+                    xs = each(load, inputs, at, centre)
+                else:
+                    xs = each(load, inputs, at, centre, stop - at if along else lanes)
+                if has_term:
+                    xs = xs[:-1] + (term(xs[-1], centre),)
+                grown = add(block, *xs, simd.iota(centre) + at) if indexed else add(block, *xs)
+                block = each(where, simd.iota(centre) + k * step < left, grown, block) if along else grown
+                at += step
+                if not along and at >= stop:
+                    break
+            total = merge(total, block)
+        if along and span[0] < stop:
+            total = fold_lanes(merge, total)
+        return each(simd.lane, total, 0) if along else total
+
+    return fold
+
+
+@functools.cache
+def reducing(reduction: Reduction, dtype: np.dtype, along: bool, source: Source) -> Callable[..., None]:
+    """The loop that writes each row's results or, for a normalisation of scalars, its elements."""
+    first, finish, term, element = reduction.first, reduction.finish, reduction.term, reduction.element
+    is_centred, maps = first is not None, element is not None
+    is_staged = along and term is not unchanged and source == "items"
+    fold = _folder(reduction._replace(term=unchanged) if is_staged else reduction, dtype, along, source)
+    fold_first, finish_first = (_folder(first, dtype, along), first.finish) if first else (fold, finish)
+    zero, registers = type(empty_state(reduction, dtype)[0])(0), 1 if along else 2
+
+    @kernel
+    def reduce_rows(
+        start: int, stop: int, splits: np.ndarray, inputs: Arrays, inner: int, parameters: State, outs: Arrays
+    ) -> None:
+        like, wide = simd.registers(zero, registers), simd.registers(zero, _REGISTERS)
+        (row, last), width, stride = rows_of(splits, start, stop), simd.width(like), simd.width(wide)
+        if is_staged:
+            terms, centres = np.empty(LONGEST + stride), np.empty(LONGEST)
+        while row < last:
+            origin, after = 0, last
+            if is_staged:
+                # Costly terms are computed for many rows at once, so that even short rows fill whole vectors.
+                origin, after, at = load(splits, row, 0), row, load(splits, row, 0)
+                while after < last and max(after - row + 1, load(splits, after + 1, 0) - origin) <= LONGEST:
+                    end, peak = load(splits, after + 1, 0), zero
+                    if is_centred:
+                        peak = finish_first(fold_first(inputs, (at, end, width, width), like))
+                    store(centres, after - row, peak)
+                    while at < end:
+                        store(terms, at - origin, splat(peak, wide))
+                        at += stride
+                    at, after = end, after + 1
+                for i in range(0, at - origin, stride):
+                    store(
+                        terms,
+                        i,
+                        term(load(inputs[-1], origin + i, wide, at - origin - i), load(terms, i, wide)),
+                    )
+                sources = each(_from, inputs[:-1], origin) + (terms,)
+            else:
+                sources = inputs
+            for i in range(row, after):
+                at, end, column = load(splits, i, 0) - origin, load(splits, i + 1, 0) - origin, 0
+                while column < (1 if along else inner):
+                    span = (
+                        (at, end, width, 1)
+                        if along
+                        else (at * inner + column, end * inner, inner, inner - column)
+                    )
+                    centre = like
+                    if is_staged:
+                        centre = splat(load(centres, i - row, zero), like)
+                    elif is_centred:
+                        centre = like + finish_first(fold_first(inputs, span, like))
+                    results = as_tuple(finish(fold(sources, span, centre), *parameters))
+                    if maps:
+                        while at < end:
+                            xs = each(load, sources, at, wide, end - at)
+                            store(outs[0], origin + at, element(each(splat, results, wide), *xs), end - at)
+                            at += stride
+                    else:
+                        each(store, outs, i * inner + column, results, span[3])
+                    column += width
+            row = after
+
+    return reduce_rows
+
+
+@functools.cache
+def mapping(reduction: Reduction, along: bool) -> Callable[..., None]:
+    """The loop that writes a normalisation's elements, given each row's results."""
+    element, term = reduction.element, reduction.term
+
+    @kernel
+    def map_rows(
+        start: int,
+        stop: int,
+        splits: np.ndarray,
+        inputs: Arrays,
+        inner: int,
+        results: Arrays,
+        out: np.ndarray,
+    ) -> None:
+        like, (first, last) = simd.registers(np.float64, 2), rows_of(splits, start, stop)
+        for row in range(first, last):
+            begin, end = load(splits, row, 0) * inner, load(splits, row + 1, 0) * inner
+            while begin < end:
+                at, limit = begin, end if along else begin + inner
+                while at < limit:
+                    count = limit - at
+                    if along:
+                        own = each(splat, each(load, results, row, 0.0), like)
+                    else:
+                        own = each(load, results, row * inner + at - begin, like, count)
+                    elements = each(load, inputs, at, like, count)
+                    store(out, at, element(own, *elements[:-1], term(elements[-1], own[0])), count)
+                    at += simd.width(like)
+                begin = limit
+
+    return map_rows
