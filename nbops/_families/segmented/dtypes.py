@@ -14,7 +14,7 @@ UFUNCS = {SUM: np.add, MEAN: np.add, PLAIN_PRODUCT: np.multiply, MINIMUM: np.min
 
 def is_real(dtype: np.dtype) -> bool:
     """Whether these are real numbers that kernels can read."""
-    return dtype.kind in "biu" or dtype.char in "efd"
+    return dtype.char in "dfe" or dtype.kind in "biu"
 
 
 def widest(dtype: np.dtype) -> np.dtype:

@@ -54,10 +54,8 @@ class Plan(NamedTuple):
 
 
 @functools.cache
-def plan_for(reduction: Reduction, dtype: np.dtype) -> Plan | None:
+def plan_for(reduction: Reduction, dtype: np.dtype) -> Plan:
     """The inputs and the results are in the plan's dtype, which stands in for bool and float16."""
-    if not is_real(dtype):
-        return None
     dtype, averages = np.dtype({"?": "B", "e": "d"}.get(dtype.char, dtype.char)), reduction == MEAN
     if reduction == SUM or averages:
         # A tally has one count for all the columns, and only a float64 sum needs a correction.
@@ -83,10 +81,10 @@ def reduce_by_id(
     reduction: Reduction, inputs: Arrays, ids: Ids, segments: int, dtype: np.dtype, parameters: State = ()
 ) -> Arrays:
     """The results, of shape (segments, inner), for matrices in any layout. A negative id drops its row."""
-    x, plan = inputs[0], plan_for(reduction, dtype)
-    if plan is None:
+    x = inputs[0]
+    if not is_real(dtype):
         return (_without_kernel(reduction, x, ids, segments, dtype),)
-    shape = segments, x.shape[1]
+    plan, shape = plan_for(reduction, dtype), (segments, x.shape[1])
     if segments * shape[1] >= _MANY_RESULTS:
         if reduction == SUM and dtype.char in "fd" and _is_sparse(x, ids, segments, dtype):
             return reduce_by_id(PLAIN_SUM, inputs, ids, segments, dtype)
@@ -105,7 +103,9 @@ def reduce_by_id(
     elif reduction.results > 1:
         outs = tuple(np.empty((reduction.results, *shape), plan.dtype))
     else:  # a segment's centre is read before its result is written
-        outs = (centres if first and centres.dtype == plan.dtype else np.empty(shape, plan.dtype),)
+        outs = (
+            centres if centres is not None and centres.dtype == plan.dtype else np.empty(shape, plan.dtype),
+        )
     _reduce(_Job(plan, inputs, ids, is_ready and type(ids) is np.ndarray, parameters, centres, outs))
     return outs if dtype is plan.dtype else tuple(rounded(out, dtype) for out in outs)
 

@@ -69,5 +69,5 @@ def of_states(reduction: Reduction) -> Reduction:
             return start(first.finish(first.start(like)) if first else like)
 
     return Reduction(
-        start_without_centre, add, merge_any, reduction.finish, reduction.results, reduction.wide
+        start_without_centre, add, merge_any, reduction.finish, reduction.results, wide=reduction.wide
     )

@@ -24,7 +24,7 @@ from nbops.special._softmax import (
     logsumexp_slope,
 )
 
-kernel_of = {
+kernel_of: Any = {
     _logsumexp: exponentials.LOGSUMEXP,
     logsumexp_slope: exponentials.LOGSUMEXP_SLOPE,
     _softmax: exponentials.SOFTMAX,
@@ -81,7 +81,9 @@ def _declare(op: Op) -> Op:
         dtype = (specs[0] if type(specs) is tuple else specs).dtype
         if not all(is_real(x.dtype) for x in inputs):
             raise TypeError(f"along a ragged axis, {op.name} takes real numbers of at most 64 bits")
-        results = reduce_rows(reduction, inputs, rows, dtype, tuple(map(float, params.values())))
+        results = reduce_rows(
+            reduction, inputs, rows, dtype, tuple(float(params.get(name, 0)) for name in reduction.parameters)
+        )
         return results[0] if len(results) == 1 else tuple(results)
 
     def adjoint(g: Any, out: Any, wanted: Wanted, *inputs: Any, rows: Rows, **params: Any) -> Gradients:
