@@ -79,7 +79,11 @@ class Signature:
         for i in sorted(range(len(cores)), key=lambda i: [mark in str(cores[i]) for mark in "?-"]):
             name, shape, known = names[min(i, len(names) - 1)], shapes[i], dict(lengths)
             core = present_axes(cores[i], len(shape))
-            if len(shape) < len(core) or not _bind(core, shape[len(shape) - len(core) :], lengths):
+            if (
+                len(shape) < len(core)
+                or None in shape
+                or not _bind(core, shape[len(shape) - len(core) :], lengths)
+            ):
                 beside = " beside " + " and ".join(fitting) if fitting else ""
                 wanted, hint = _spelled(cores[i], known), _hint(name, cores[i], shape, known)
                 raise (ValueError if fitting else error)(

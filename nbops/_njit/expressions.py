@@ -35,6 +35,7 @@ class Call:
 
     def __init__(self, function: Callable[..., Any], *args: Expression) -> None:
         self.function, self.args = function, args
+        self.signature: Any = None
 
 
 def entry(function: Function) -> Function:
@@ -58,6 +59,12 @@ def type_of(context: Any, x: Expression) -> Any:
 
 
 def _signature(context: Any, call: Call) -> Any:
+    """Kept, since an expression uses its parts again and again."""
+    call.signature = call.signature or _resolved(context, call)
+    return call.signature
+
+
+def _resolved(context: Any, call: Call) -> Any:
     kinds = tuple(type_of(context, x) for x in call.args)
     if not isinstance(call.function, Dispatcher):
         return context.resolve_function_type(context.resolve_value_type(call.function), kinds, {})

@@ -173,12 +173,3 @@ def members(axes: Axes, core_ndim: int, batch: np.ndarray) -> tuple[int, np.ndar
                 steps[2 * runs], steps[2 * runs + 1], runs = length, step, runs + 1
             count *= length if step else 1
     return count, view(steps, steps, (max(runs, 1), 2))
-
-
-@helper
-def matrices(x: Operand, core_ndim: int, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct members along one leading axis, and their steps. A vector becomes a column."""
-    core_ndim = min(core_ndim, len(x.shape))
-    count, steps = members(x[1:], core_ndim, batch)
-    rows, columns = x.shape[-core_ndim], x.shape[-1] if core_ndim == 2 else 1
-    return view(x.values, x.values, (count, rows, columns)), steps

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._backend import run_chunks
-from nbops._core import Array, Op, Spec, on_first_use, portable
+from nbops._core import Array, native, on_first_use, portable
 from nbops._core.indices import as_indices, index_input
+from nbops._families.batched import ResultRule, common_dtype
 from nbops.indexing._cpu.permutation import invert, invert_rows
 
 # A longer row outgrows the L2 cache, and is worth sharing among threads.
@@ -37,14 +38,12 @@ def invert_permutation(perm: ArrayLike) -> Array:
     array([[1, 2, 0],
            [0, 2, 1]])
     """
-    array = as_indices(perm, "perm")
-    if array.ndim == 0:
-        raise ValueError(f"perm must have at least one axis, but is the scalar {array}")
-    return _invert_permutation(array)
+    return _invert_permutation(as_indices(perm, "perm"))
 
 
 def _invert_cpu(perm: np.ndarray) -> np.ndarray:
-    flat, length = index_input(perm).ravel(), perm.shape[-1]
+    shape, dtype = (perm.shape, native(perm.dtype)) if perm.ndim else inverse_spec(perm)
+    flat, length = index_input(perm).ravel(), shape[-1]
     out = np.empty_like(flat)
     if length > _LONGEST_ROW_FOR_ONE_THREAD:
         out.fill(-1)
@@ -53,7 +52,7 @@ def _invert_cpu(perm: np.ndarray) -> np.ndarray:
         valid = not length or all(run_chunks(invert_rows, flat.size // length, length, flat, length, out))
     if not valid:
         raise not_a_permutation(perm)
-    return out.reshape(perm.shape).astype(perm.dtype.newbyteorder("="), copy=False)
+    return out.reshape(shape).astype(dtype, copy=False)
 
 
 def not_a_permutation(perm: np.ndarray) -> ValueError:
@@ -67,11 +66,10 @@ def not_a_permutation(perm: np.ndarray) -> ValueError:
     return ValueError(f"{row} is not a permutation: it {fault.format(ordered[index])}")
 
 
-_invert_permutation = Op(
-    "invert_permutation",
+inverse_spec = ResultRule("invert_permutation", "perm(n) -> (n)", common_dtype)
+_invert_permutation = inverse_spec.op(
     _invert_cpu,
     None,
-    lambda perm: Spec(perm.shape, perm.dtype.newbyteorder("=")),
-    family="batched",
     cuda=on_first_use("nbops.indexing._cuda.gather:invert_permutation"),
+    examples=lambda dtype: [((np.arange(n),), {}) for n in (2, 2 * _LONGEST_ROW_FOR_ONE_THREAD)],
 )

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted
+from nbops._core import Array, Gradients, Wanted
+from nbops._families.batched import ResultRule, common_dtype
 
 #: No two doubles are further apart than so many bits.
 MOST_BITS = 2100
 _GRAIN = 2.0**-26
+_result = ResultRule("times_exp2", "x(), bits() -> ()", common_dtype)
 
 
 def _cpu(x: np.ndarray, bits: np.ndarray) -> np.ndarray:
@@ -24,12 +26,8 @@ def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, bits: Array) -> Gra
     return times_exp2(g, bits), None
 
 
-def _result(x: Array, bits: Array) -> Spec:
-    return Spec(np.broadcast_shapes(x.shape, bits.shape), np.result_type(x.dtype, bits.dtype))
-
-
 #: `times_exp2(x, bits)` is x · 2^bits for constant `bits`, where the power alone may be out of range.
-times_exp2 = Op("times_exp2", _cpu, _adjoint, _result, "batched", "inputs")
+times_exp2 = _result.op(_cpu, _adjoint, reads="inputs")
 
 
 def peak_bits(x: np.ndarray, bits: np.ndarray) -> np.ndarray:

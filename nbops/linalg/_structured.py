@@ -15,6 +15,7 @@ from nbops._core import (
     Gradients,
     Op,
     Shape,
+    Signature,
     Spec,
     Wanted,
     as_array,
@@ -23,15 +24,21 @@ from nbops._core import (
     on_device_of,
     scale,
 )
+from nbops._families.batched import ResultRule, at_index, with_optional_axes
 from nbops.linalg._dense.adjoints import cleared, log_det_cotangent
-from nbops.linalg._dense.checks import which_matrix, working_dtype
+from nbops.linalg._dense.checks import promoted, slogdet_dtypes
 
 #: Why a member has no solution. A mask will do for the first.
 SINGULAR, ILL_CONDITIONED = 1, 2
 _FAILURES = {
-    SINGULAR: "Singular matrix: {} has a pivot that is zero",
-    ILL_CONDITIONED: "Ill-conditioned matrix: {} has no solution that double precision can vouch for",
+    SINGULAR: "Singular matrix: the matrix{} has a pivot that is zero",
+    ILL_CONDITIONED: "Ill-conditioned matrix: the matrix{} has no solution "
+    "that double precision can vouch for",
 }
+
+
+def failure(at: str, why: int = SINGULAR) -> np.linalg.LinAlgError:
+    return np.linalg.LinAlgError(_FAILURES[why].format(at))
 
 
 def as_columns(
@@ -53,23 +60,30 @@ def as_columns(
     return (x[:, None], True) if x.ndim == 1 else (x, False)
 
 
+def _rule(name: str, signature: str, then: Callable[[np.dtype], Any] = np.dtype) -> ResultRule:
+    """An input that is named `factors` is a constant, and has no say in the dtype."""
+    count = len(Signature(signature).inputs.keys() - {"factors"})
+    return ResultRule(name, signature, promoted(*range(count), then=then))
+
+
 def solve_op(
     name: str,
-    vectors: int,
+    parameters: str,
     solve: Callable[..., tuple[np.ndarray, np.ndarray]],
     solve_transposed: Callable[..., Array],
     project: Callable[..., Gradients],
     solve_on_gpu: Callable[..., tuple[Array, Array]] | None = None,
+    **fields: Any,
 ) -> Op:
-    """The op `(b, *parameters, lenient=False)` that solves A x = b for matrices b.
+    """The op `(b, *parameters, lenient=False)` that solves A x = b.
 
     Since dx = A⁻¹ (db - dA x), the gradient in b is y = A⁻ᵀ g and that in A is -y xᵀ. With `lenient`, as
     for a cotangent, a singular member gives NaN and not an error, and a zero column always gives zeros.
 
     Parameters
     ----------
-    vectors
-        How many parameters there are, each a batch of vectors. Any later inputs are constants: factors.
+    parameters
+        Their part of the signature, for matrices of order n.
     solve
         `solve(b, *parameters, spec)` gives x, of that `Spec`, and for each member 0 or its failure.
     solve_transposed
@@ -80,25 +94,23 @@ def solve_op(
         As `solve`, for device arrays, if there is a way.
     """
 
-    def result(b: Array, *parameters: Array, lenient: bool = False) -> Spec:
-        arrays = (b, *parameters[:vectors])
-        batch = batch_shape(name, [x.shape for x in arrays], (2,) + (1,) * vectors)
-        return Spec(batch + b.shape[-2:], working_dtype(name, *[x.dtype for x in arrays]))
+    rule = _rule(name, f"b(n,k?), {parameters} -> (n,k?)")
 
     def forward(solve: Callable[..., Any], b: Array, *parameters: Array, lenient: bool = False) -> Array:
-        spec = result(b, *parameters)
-        if 0 in spec.shape:
-            return on_device_of(np.empty(*spec), b)
+        shape, dtype = rule(b, *parameters)
+        if 0 in shape:
+            return on_device_of(np.empty(shape, dtype), b)
+        is_vector = b.ndim == 1
+        b, spec = (b[:, None], Spec((*shape, 1), dtype)) if is_vector else (b, Spec(shape, dtype))
         x, singular = solve(b, *parameters, spec)
         if np.count_nonzero(singular):
             singular = np.broadcast_to(singular, spec.shape[:-2])
             if not lenient:
-                culprit = which_matrix(int(singular.argmax()), singular.shape)
-                raise np.linalg.LinAlgError(_FAILURES[int(singular.max())].format(culprit))
+                raise failure(at_index(int(singular.argmax()), singular.shape), int(singular.max()))
             np.copyto(x, np.nan, where=singular[..., None, None] != 0)
         if lenient and has_zero(b):
             np.copyto(x, 0, where=~b.any(axis=-2, keepdims=True))
-        return x
+        return x[..., 0] if is_vector else x
 
     def adjoint(
         g: Array, x: Array, wanted: Wanted, b: Array, *parameters: Array, lenient: bool = False
@@ -111,7 +123,7 @@ def solve_op(
         return (y, *project(-y, cleared(x, g, x), wanted[1:]))
 
     cuda = solve_on_gpu and _all_on_gpu(partial(forward, solve_on_gpu))
-    return Op(name, partial(forward, solve), adjoint, result, "batched", cuda=cuda)
+    return rule.op(partial(forward, solve), with_optional_axes(adjoint, rule.signature), cuda=cuda, **fields)
 
 
 def _all_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,10 +132,11 @@ def _all_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def slogdet_op(
     name: str,
-    vectors: int,
+    parameters: str,
     slogdet: Callable[..., tuple[np.ndarray, np.ndarray]],
     project_inverse: Callable[..., Gradients],
     on_gpu: bool = False,
+    **fields: Any,
 ) -> Op:
     """The op `(*parameters)` that gives the sign and the logarithm of the modulus of det A.
 
@@ -131,10 +144,7 @@ def slogdet_op(
     `project_inverse(*parameters)` gives the gradient of log det A: A⁻ᵀ, as it falls on the parameters.
     """
 
-    def result(*parameters: Array) -> tuple[Spec, Spec]:
-        batch = batch_shape(name, [x.shape for x in parameters[:vectors]], (1,) * vectors)
-        dtype = working_dtype(name, *[x.dtype for x in parameters[:vectors]])
-        return Spec(batch, dtype), Spec(batch, np.finfo(dtype).dtype)
+    result = _rule(name, f"{parameters} -> (), ()", slogdet_dtypes)
 
     def is_empty(parameters: tuple[Array, ...]) -> bool:
         sizes = [x.size for x in parameters]
@@ -146,7 +156,7 @@ def slogdet_op(
         return sign[()], logarithm[()]
 
     def cuda(*parameters: Array) -> tuple[Array, ...]:
-        values = (1, 0) if is_empty(parameters) else slogdet(*parameters)
+        values: tuple[Any, ...] = (1, 0) if is_empty(parameters) else slogdet(*parameters)
         specs = result(*parameters)
         return tuple(
             np.broadcast_to(on_device_of(x, *parameters), s.shape).astype(s.dtype)
@@ -162,7 +172,7 @@ def slogdet_op(
         slopes = zip(wanted, project_inverse(*parameters))
         return tuple(scale(np.expand_dims(g_log, -1), slope) if want else None for want, slope in slopes)
 
-    return Op(name, cpu, adjoint, result, "batched", cuda=cuda if on_gpu else None)
+    return result.op(cpu, adjoint, cuda=cuda if on_gpu else None, **fields)
 
 
 def slogdet_of_pivots(pivots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -185,8 +195,8 @@ def row_products(y: Array, x: Array) -> Array:
 
 def shifted(x: Array, places: int, axis: int = -1) -> Array:
     """`x` moved later along the last axis or the one before it, with zeros coming in."""
-    n, rest = x.shape[axis], (slice(None),) * (-1 - axis)
-    return padded(x[(..., slice(max(n - places, 0)), *rest)], min(places, n), 0, axis)
+    kept = max(x.shape[axis] - places, 0)
+    return padded(x[..., :kept] if axis == -1 else x[..., :kept, :], x.shape[axis] - kept, 0, axis)
 
 
 def padded(x: Array, before: int, after: int, axis: int = -1) -> Array:

@@ -61,10 +61,10 @@ def _divide(b: Array, d: Array, spec: Spec) -> tuple[Array, Any]:
 #: `diagonal_solve(b, d)`
 diagonal_solve: Op = solve_op(
     "diagonal_solve",
-    1,
+    "d(n)",
     _divide,
     lambda g, d: diagonal_solve(g, d, lenient=True),
     lambda y, x, wanted: (row_products(y, x),),
     _divide,
 )
-diagonal_slogdet = slogdet_op("diagonal_slogdet", 1, slogdet_of_pivots, lambda d: (1 / d,), on_gpu=True)
+diagonal_slogdet = slogdet_op("diagonal_slogdet", "d(n)", slogdet_of_pivots, lambda d: (1 / d,), on_gpu=True)

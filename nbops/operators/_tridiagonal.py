@@ -7,10 +7,13 @@ from numpy.typing import ArrayLike
 
 from nbops._array.indexing.subscript import with_items
 from nbops._core import Array, as_array, takes
-from nbops.linalg._dense.checks import as_matrix, working_dtype
+from nbops._families.batched import ResultRule
+from nbops.linalg._dense.checks import as_matrix, promoted
 from nbops.linalg._structured import padded
-from nbops.linalg._tridiagonal.solve import as_bands, tridiagonal_slogdet, tridiagonal_solve
+from nbops.linalg._tridiagonal.solve import BANDS, tridiagonal_slogdet, tridiagonal_solve
 from nbops.operators._base import LinearOperator
+
+_matrices = ResultRule("Tridiagonal", f"{BANDS} -> (n,n)", promoted(0, 1, 2))
 
 
 class Tridiagonal(LinearOperator):
@@ -31,8 +34,8 @@ class Tridiagonal(LinearOperator):
 
     @takes("diag(n), lower(n-1), upper(n-1)")
     def __init__(self, lower: ArrayLike, diag: ArrayLike, upper: ArrayLike) -> None:
-        *bands, shape = as_bands("Tridiagonal", lower, diag, upper)
-        dtype = working_dtype("Tridiagonal", *(x.dtype for x in bands))
+        bands = as_array(lower, "lower"), as_array(diag, "diag"), as_array(upper, "upper")
+        shape, dtype = _matrices(*bands)
         super().__init__(tuple(x.astype(dtype, copy=False) for x in bands), 1, shape[-2:], dtype)
 
     @classmethod

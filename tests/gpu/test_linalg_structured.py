@@ -9,6 +9,7 @@ from nbops import linalg, operators
 from nbops.linalg._toeplitz._cuda import diagonals
 from tests.cases import INEXACT
 from tests.cases.structured import bands, decaying, dense_tridiagonal
+from tests.core.weighted_means import means
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
 
 SHAPES = [(1, 1, 1), (3, 1, 70), (3, 70, 1), (2, 9, 64), (500, 3, 3), (1, 67, 65)]
@@ -139,3 +140,14 @@ def test_what_else_is_refused(rng):
         operators.Toeplitz(c).solve(to_device(c))
     with pytest.raises(NotImplementedError, match="to_scipy needs an operator on the host"):
         operators.Diagonal(to_device(c)).to_scipy()
+
+
+def test_a_kernel_for_one_member_gets_a_thread_for_each():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(2, 1, 3, 4)), rng.uniform(1, 2, (700, 3))
+    for dtype in (np.float64, np.float32):
+        args = x.astype(dtype), weights.astype(dtype)
+        assert_same(means(*to_device(args), 2), means(*args, 2), 64)
+    weights[400:] = 0
+    with pytest.raises(ZeroDivisionError, match=r"batch index \(0, 400\)"):
+        means(*to_device((x, weights)), 2)

@@ -72,7 +72,7 @@ def test_the_faulty_row_is_named(length, value, fault):
 
 
 def test_scalars_and_floats_are_refused():
-    with pytest.raises(ValueError, match="at least one axis"):
+    with pytest.raises(ValueError, match=r"perm to have shape \(..., n\), not \(\)"):
         invert_permutation(0)
     with pytest.raises(TypeError, match="perm must hold integers"):
         invert_permutation([0.0])

@@ -8,6 +8,7 @@ from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
+from nbops._families.batched.driver import task_for
 from nbops.linalg import solve_tridiagonal
 from nbops.linalg._tridiagonal import solve
 from nbops.operators import Tridiagonal
@@ -41,6 +42,7 @@ def test_a_system_gives_the_same_bits_alone_in_lanes_and_in_blocks(dtype, monkey
     x, determinants = solve_tridiagonal(*bands, b), Tridiagonal(*bands).slogdet()
     for scratch_bytes in (512, 2**11, 2**22):
         monkeypatch.setattr(solve, "_SCRATCH_BYTES", scratch_bytes)
+        task_for.cache_clear()
         assert_array_equal(solve_tridiagonal(*bands, b), x)
         assert_array_equal(solve_tridiagonal(*(band[9] for band in bands), b[9]), x[9])
         assert_array_equal(Tridiagonal(*bands).slogdet(), determinants)
@@ -112,11 +114,13 @@ def test_a_lopsided_system_whose_inverse_overflows(bands, dtype, n):
 
 
 def test_bad_input():
-    with pytest.raises(ValueError, match=r"not \(3,\), \(3,\) and \(2,\)"):
+    with pytest.raises(
+        ValueError, match=r"lower to have shape \(..., 2\) beside diag of shape \(3,\), not \(3,\)"
+    ):
         solve_tridiagonal(np.ones(3), np.ones(3), np.ones(2), np.ones(3))
-    with pytest.raises(ValueError, match=r"not \(\), \(2,\) and \(\)"):
+    with pytest.raises(ValueError, match=r"lower to have shape \(..., 1\) .* not \(\)"):
         solve_tridiagonal(1, [2, 2], 1, [1, 1])
-    with pytest.raises(ValueError, match=r"b of shape \(2,\) or \(..., 2, k\).*not \(5, 2\)"):
+    with pytest.raises(ValueError, match=r"b to have shape \(2,\) or \(..., 2, k\).*not \(5, 2\)"):
         solve_tridiagonal([1], np.ones((5, 2)), [1], np.ones((5, 2)))
     with pytest.raises(ValueError, match="cannot broadcast"):
         solve_tridiagonal([1], np.ones((5, 2)), [1], np.ones((4, 2, 1)))

@@ -3,7 +3,9 @@ import pytest
 import scipy.linalg
 
 import nbops.numpy
-from nbops.linalg import det, lu_factor, lu_solve, solve, solve_tridiagonal, toeplitz
+from nbops import linalg
+from nbops.linalg import circulant, det, lu_factor, lu_solve, solve, solve_tridiagonal, toeplitz
+from tests.cases.structured import dense_toeplitz
 from tests.njit.checks import agrees, assert_same, fails_alike, is_refused, jitted
 
 rng = np.random.default_rng(0)
@@ -44,6 +46,65 @@ def test_a_lone_float32_matrix(n):
     agrees(lone, np.zeros((n, n), np.float32), np.ones(n, np.float32))
 
 
+def definite(a, b):
+    lower = nbops.numpy.linalg.cholesky(a)
+    solutions = linalg.cho_solve((lower, True), b), linalg.solve_triangular(lower, b, "T", lower=True)
+    return (
+        lower,
+        solutions,
+        nbops.numpy.linalg.inv(a),
+        nbops.numpy.linalg.slogdet(a),
+        linalg.solvevec(a, b[..., 0]),
+    )
+
+
+@pytest.mark.parametrize(("count", "n"), [(19, 4), (2, 40), (0, 3), (2, 0)])
+def test_definite_batches(count, n):
+    a = normal(count, n, n)
+    agrees(definite, a @ a.mT + np.eye(n), normal(count, n, 2))
+
+
+def test_a_matrix_that_is_not_definite():
+    fails_alike(
+        definite, np.stack((np.eye(2), -np.eye(2))), normal(2, 2, 1), match="definite: .* batch index 1"
+    )
+    fails_alike(definite, np.ones((1, 1, 1)), np.full((1, 1, 1), np.nan), match="b must not contain")
+
+
+def test_slogdet_names_its_results():
+    assert jitted(lambda a: linalg.slogdet(a).logabsdet)(2 * np.eye(3)) == pytest.approx(np.log(8))
+
+
+def banded(a, b):
+    return solve(a, b, on_singular="nan"), linalg.inv(a, on_singular="nan"), linalg.slogdet(a)
+
+
+@pytest.mark.parametrize(
+    ("column", "row", "n"),
+    [
+        ([2, 400], [2, 0.001875], 200),
+        ([1, -5, 6.1], [1, 0.01], 121),
+        ([-2, 1, 1, 3], [-2, -1], 225),
+        ([1, 3, 1], [1], 50),
+    ],
+)
+def test_a_band_that_is_heavier_below(column, row, n):
+    """Partial pivoting alone would lose the last pivots. Python's results are checked in exact arithmetic."""
+    a = dense_toeplitz(*(np.pad(np.array(x, float), (0, n - len(x))) for x in (column, row)))
+    args = np.stack((a.T, a, np.eye(n))), np.cos(np.arange(6.0 * n) ** 2).reshape(3, n, 2)
+    (*got, (sign, log)), (*expected, determinants) = jitted(banded)(*args), banded(*args)
+    np.testing.assert_allclose((sign, log), determinants, rtol=1e-12)
+    for x, y in zip(got, expected):
+        x, y = (z.mT[np.isfinite(y).all(axis=1)] for z in (x, y))  # the columns that do not overflow
+        assert np.all(abs(x - y) <= 1e-10 * abs(y).max(axis=1, keepdims=True))
+
+
+def test_a_band_that_underflows_from_either_end_is_nan():
+    a = 2 * np.eye(300) + 400 * np.eye(300, k=-1) + 0.001875 * np.eye(300, k=1)
+    a[150:, 150:] = a[150:, 150:].T.copy()
+    assert np.isnan(jitted(banded)(a[None], np.ones((1, 300, 1)))[2]).all()
+
+
 def test_tall_and_wide_matrices():
     def factors(a):
         return lu_factor(a, check_finite=False)
@@ -71,7 +132,7 @@ def test_singular_and_non_finite_matrices():
 
 def test_wrong_shapes():
     fails_alike(dense, normal(1, 1, 2, 3), normal(1, 1, 2, 1), 0, match=r"not \(1, 1, 2, 3\)")
-    fails_alike(dense, normal(1, 1, 2, 2), normal(1, 1, 3, 1), 0, match=r"b must have shape \(2,\)")
+    fails_alike(dense, normal(1, 1, 2, 2), normal(1, 1, 3, 1), 0, match=r"needs b to have shape \(2,\)")
     fails_alike(dense, normal(1, 2, 2, 2), normal(1, 3, 2, 1), 0, match="cannot broadcast")
     fails_alike(dense, normal(1, 1, 2, 2), normal(1, 1, 2, 1), 3, match="trans must be")
     fails_alike(
@@ -85,7 +146,7 @@ def test_pivots_are_checked():
     for pivots, message in [([0, 1, 3], "has 3"), ([-1, 1, 2], "has -1"), ([2**32, 1, 2], "has 4294967296")]:
         fails_alike(from_factors, lu, np.array(pivots), b, match=message)
     fails_alike(from_factors, lu, np.array([2, 0, 1]), b, match="an order of rows")
-    fails_alike(from_factors, lu, np.array([0, 1]), b, match=r"not \(3, 3\) and \(2,\)")
+    fails_alike(from_factors, lu, np.array([0, 1]), b, match=r"piv to have shape \(..., 3\) .* not \(2,\)")
 
 
 def tridiagonal(lower, diag, upper, b):
@@ -107,10 +168,10 @@ def test_tridiagonal(count, n, k):
 
 def test_tridiagonal_failures():
     fails_alike(
-        tridiagonal, normal(3), normal(1, 3), normal(1, 2), normal(1, 3, 1), match=r"not \(3,\), \(1, 3\)"
+        tridiagonal, normal(3), normal(1, 3), normal(1, 2), normal(1, 3, 1), match=r"lower .* not \(3,\)"
     )
     fails_alike(
-        tridiagonal, normal(2), normal(1, 3), normal(1, 2), normal(1, 2, 1), match="b must have shape"
+        tridiagonal, normal(2), normal(1, 3), normal(1, 2), normal(1, 2, 1), match="needs b to have shape"
     )
     diag = np.array([[1.0, 5], [1, 6]])
     fails_alike(tridiagonal, np.array([3.0]), diag, np.array([[2.0]]), normal(1, 2, 1), match="batch index 1")
@@ -118,7 +179,7 @@ def test_tridiagonal_failures():
 
 def test_toeplitz():
     def calls(c, r, z):
-        return toeplitz(c[:, None], r), toeplitz(2.0, c), toeplitz(z)
+        return toeplitz(c[:, None], r), toeplitz(2.0, c), toeplitz(z), circulant(c), circulant(z)
 
     agrees(calls, normal(2, 19), normal(3, 5), normal(6).view(complex))
     agrees(calls, normal(2, 0), normal(3, 5), np.ones(0, complex))
@@ -128,7 +189,7 @@ def test_toeplitz():
     ("function", "message"),
     [
         (lambda a, s: det(a[0]), "a must have at least 2 axes"),
-        (lambda a, s: solve(a, 1.0), "not be a scalar"),
+        (lambda a, s: solve(a, 1.0), "b must have at least 1 axis"),
         (lambda a, s: solve(a, a, on_singular=s), "on_singular must be a constant"),
         (lambda a, s: solve(a, a, on_singular="ignore"), "must be 'raise' or 'nan'"),
         (lambda a, s: lu_solve(a, a), "the pair that lu_factor gives"),

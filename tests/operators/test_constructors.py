@@ -98,7 +98,7 @@ def test_exponential_power_kernel():
         (lambda: Circulant.from_spectrum([1, 2], dtype=int), TypeError, "not int"),
         (lambda: Permutation([0, 0, 1]), ValueError, "not a permutation"),
         (lambda: Permutation([0, 1], dtype=str), TypeError, "<U0"),
-        (lambda: Tridiagonal([1, 1], [1, 1], [1]), ValueError, r"\(2,\), \(2,\) and \(1,\)"),
+        (lambda: Tridiagonal([1, 1], [1, 1], [1]), ValueError, r"lower .* \(..., 1\) .* not \(2,\)"),
         (lambda: Tridiagonal.from_compact(np.ones((2, 5))), ValueError, r"not \(2, 5\)"),
         (lambda: Tridiagonal.from_dense(np.ones((2, 3))), ValueError, r"not \(2, 3\)"),
         (lambda: Diagonal(np.ones(2, np.float16)), TypeError, "float16"),

@@ -11,25 +11,19 @@ from nbops._core import (
     ARRAY_TYPES,
     Array,
     Gradients,
-    Op,
     Shape,
-    Spec,
     Wanted,
     as_array,
-    batch_shape,
     implements,
     on_first_use,
     portable,
     untraced,
 )
+from nbops._families.batched import ResultRule, common_dtype
 
 #: For the left and the right operand, whether it is a cotangent, whose zeros beat inf and NaN.
 Strong = tuple[bool, bool]
-
-
-def product_spec(a: Array, b: Array, strong: Strong = (False, False)) -> Spec:
-    batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
-    return Spec((*batch, a.shape[-2], b.shape[-1]), np.result_type(a.dtype, b.dtype))
+product_spec = ResultRule("matmul", "x1(m,n), x2(n,k) -> (m,k)", common_dtype)
 
 
 def _multiply(a: np.ndarray, b: np.ndarray, strong: Strong = (False, False)) -> np.ndarray:
@@ -92,14 +86,12 @@ def summed_product(left: Array, right: Array, shape: Shape, strong: Strong) -> A
 
 
 #: `a @ b` for operands of at least two axes.
-product = Op(
-    "matmul",
+product = product_spec.op(
     _multiply,
     _adjoint,
-    product_spec,
-    "batched",
-    "inputs",
-    on_first_use("nbops._array._cuda.matmul:multiply"),
+    reads="inputs",
+    cuda=on_first_use("nbops._array._cuda.matmul:multiply"),
+    examples=plain_product.examples,
 )
 
 

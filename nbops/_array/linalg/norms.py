@@ -12,6 +12,7 @@ from nbops._core import (
     Array,
     Gradients,
     Op,
+    Signature,
     Wanted,
     as_array,
     implements,
@@ -32,13 +33,19 @@ def _singular_values_adjoint(g: Array, out: Array, wanted: Wanted, a: Array) -> 
 
 
 _singular_values = Op(
-    "svdvals", np.linalg.svdvals, _singular_values_adjoint, family="batched", reads="inputs"
+    "svdvals",
+    np.linalg.svdvals,
+    _singular_values_adjoint,
+    family="batched",
+    reads="inputs",
+    signature=Signature("a(m,n) -> (m&n)"),
 )
 _singular_values_gradient = Op(
     "svdvals_gradient",
     _with_singular_values,
     no_further_derivative("second derivative of the matrix norms of order 2, -2 and 'nuc'"),
     family="batched",
+    signature=Signature("a(m,n), values(k) -> (m,n)"),
 )
 
 
@@ -75,4 +82,6 @@ def _matrix_norm(matrices: Array, order: Any) -> Array:
 
 
 def _extremum(sizes: Array, order: float) -> Array:
-    return sizes.max(-1, initial=None if sizes.shape[-1] else 0) if order > 0 else sizes.min(-1)
+    if order < 0:
+        return sizes.min(-1)
+    return sizes.max(-1) if sizes.shape[-1] else sizes.max(-1, initial=0)

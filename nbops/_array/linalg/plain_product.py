@@ -1,6 +1,7 @@
 """The matrix product of plain arrays: our kernel for batches of small matrices, and else NumPy's BLAS."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from nbops._array._cpu.tiny_matmul import LONGEST_UNROLLED_SIDE, unrolled_multip
 from nbops._backend import run_chunks
 from nbops._backend.simd.packs import PACK_BYTES
 from nbops._core import Shape, batch_shape, members, unrepeated
+from nbops._core.op import Example
 
 # NumPy takes about 40 ns for each member, and our call 8 µs in all.
 _FEWEST_MEMBERS = 200
@@ -41,6 +43,12 @@ def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     batch = batch_shape("matmul", (a.shape, b.shape), (2, 2))
     out = _by_best_method(unrepeated(a, a.ndim - 2), unrepeated(b, b.ndim - 2))
     return out if out.shape[:-2] == batch else np.broadcast_to(out, batch + out.shape[-2:]).copy()
+
+
+def examples(dtype: np.dtype) -> Iterator[Example]:
+    """Each tiny shape has a kernel. These are square matrices times their like and times vectors."""
+    a = np.ones((_FEWEST_UNROLLED_MEMBERS, 6, 6), dtype)
+    return (((a[:, :n, :n], a[:, :n, :k]), {}) for n in range(2, 7) for k in (1, n))
 
 
 def _by_best_method(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,28 +1,14 @@
 """Running sums and products, and differences."""
 
-import math
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from nbops._array._cpu.recurrence import recur
 from nbops._array.manipulation.shapes import along, flat_if_no_axis
 from nbops._array.protocols import DType, Out, deliver
-from nbops._backend import run_chunks
-from nbops._core import (
-    Array,
-    Gradients,
-    Op,
-    Spec,
-    Wanted,
-    as_array,
-    as_integer,
-    implements,
-    kernel_input,
-    on_first_use,
-    scale,
-)
+from nbops._backend import inline
+from nbops._core import Array, Gradients, Op, Wanted, as_array, as_integer, implements, scale
+from nbops._families.batched import batched
 
 
 def _cumsum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: int, dtype: DType) -> Gradients:
@@ -44,19 +30,17 @@ def _carried_back(factors: Array, g: Array) -> Array:
     return _recurrence(_previous(factors[..., ::-1], 0), g[..., ::-1])[..., ::-1]
 
 
-def _recurrence_result(factors: Array, terms: Array) -> Spec:
+def _recurrence_dtype(function: str, factors: Array, terms: Array) -> np.dtype:
     single = np.result_type(factors.dtype, terms.dtype, np.float32)
-    return Spec(
-        terms.shape, single if single.char in "fdFD" else np.dtype(complex if single.kind == "c" else float)
-    )
+    return single if single.char in "fdFD" else np.dtype(complex if single.kind == "c" else float)
 
 
-def _run_recurrence(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    out = np.empty(*_recurrence_result(factors, terms))
-    rows, length = math.prod(out.shape[:-1]), out.shape[-1]
-    arrays = [kernel_input(array, out.dtype).reshape(rows, length) for array in (factors, terms, out)]
-    run_chunks(recur, rows, 2 * length, *arrays)
-    return out
+@inline
+def _recur(factors: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    carried = out[0] = terms[0]
+    for i in range(1, len(out)):
+        # What is carried is a cotangent, so its zero beats an infinite factor.
+        carried = out[i] = terms[i] + factors[i] * carried if carried != 0 else terms[i]
 
 
 def _recurrence_adjoint(g: Array, out: Array, wanted: Wanted, factors: Array, terms: Array) -> Gradients:
@@ -67,13 +51,8 @@ def _recurrence_adjoint(g: Array, out: Array, wanted: Wanted, factors: Array, te
 _cumsum = Op("cumsum", np.cumsum, _cumsum_adjoint, reads="neither")
 _cumprod = Op("cumprod", np.cumprod, _cumprod_adjoint)
 #: s[i] = terms[i] + factors[i] · s[i - 1], along the last axis.
-_recurrence = Op(
-    "recurrence",
-    _run_recurrence,
-    _recurrence_adjoint,
-    _recurrence_result,
-    "batched",
-    cuda=on_first_use("nbops._array._cuda.recurrence:recurrence"),
+_recurrence = batched(
+    "recurrence", "factors(n), terms(n) -> (n)", _recurrence_dtype, _recur, _recurrence_adjoint, cost_ns=1
 )
 
 

@@ -1,16 +1,25 @@
 """The shapes and dtypes of a batched op's results, from its signature and its dtype rule."""
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Shape, Signature, Spec
+from nbops._core.op import Example
+from nbops._core.signature import length_of, present_axes
 
 #: `rule(function, *inputs)` gives the dtype of all the results, or a tuple with that of each. It reads only
 #: the inputs' `dtype`, and raises a `TypeError` that names `function` for one that will not do.
 DtypeRule = Callable[..., np.dtype | tuple[np.dtype, ...]]
+shape_and_dtype = operator.attrgetter("shape", "dtype")
+
+
+def common_dtype(function: str, *inputs: Array) -> np.dtype:
+    """NumPy's promotion."""
+    return np.result_type(*(x.dtype for x in inputs))
 
 
 class ResultRule:
@@ -18,11 +27,18 @@ class ResultRule:
 
     A call may leave out the signature's last inputs. A length that no input has is the parameter of its name.
     Errors name the op, or else the parameter `function`. An array that is wrong on its own raises `error`.
+    `indices` names the inputs that hold indices.
     """
 
     def __init__(
-        self, name: str, signature: str, dtype: DtypeRule, error: type[ValueError] = ValueError
+        self,
+        name: str,
+        signature: str,
+        dtype: DtypeRule,
+        error: type[ValueError] = ValueError,
+        indices: Sequence[str] = (),
     ) -> None:
+        self.indices = indices
         self.name, self.signature, self.dtype, self.error = name, Signature(signature), dtype, error
         given = {axis.rstrip("?") for core in self.signature.inputs.values() for axis in core}
         self.sizes = [
@@ -30,23 +46,42 @@ class ResultRule:
         ]
 
     def __call__(self, *inputs: Array, function: str = "", **params: Any) -> Any:
-        sizes = tuple([params[name] for name in self.sizes]) if self.sizes else ()
-        specs = self.match(function or self.name, sizes, *[(x.shape, x.dtype) for x in inputs])[1]
+        sizes = tuple(map(params.__getitem__, self.sizes)) if self.sizes else ()
+        specs = specs_for(self, function, sizes, *map(shape_and_dtype, inputs))[1]
         return specs if len(specs) > 1 else specs[0]
 
-    @functools.lru_cache(1024)  # noqa: B019  (rules live as long as their ops)
-    def match(
-        self, function: str, sizes: Shape, *inputs: tuple[Shape, np.dtype]
-    ) -> tuple[Shape, tuple[Spec, ...]]:
-        """The batch shape and the results."""
-        batch, lengths = self.signature.match(function, [shape for shape, _ in inputs], self.error)
-        shapes = self.signature.result_shapes(batch, lengths | dict(zip(self.sizes, sizes)))
-        return batch, tuple(map(Spec, shapes, self.dtypes(function, *(Spec(*x) for x in inputs))))
-
-    def dtypes(self, function: str, *inputs: Array) -> tuple[np.dtype, ...]:
+    def dtypes(self, function: str, *inputs: Array | Spec) -> tuple[np.dtype, ...]:
         dtypes = self.dtype(function, *inputs)
         return dtypes if isinstance(dtypes, tuple) else (dtypes,) * len(self.signature.results)
+
+    def examples(self, dtype: np.dtype, **params: Any) -> Iterator[Example]:
+        """Many small members, and a lone one of middling size that has no optional axes.
+
+        Square matrices are positive definite, and indices count up.
+        """
+        for batch, length in ((256,), 4), ((), 40):
+            inputs = []
+            for name, core in self.signature.inputs.items():
+                core = core if batch else present_axes(core, 0)
+                x = np.ones((*batch, *(length + length_of(axis)[1] for axis in core)), dtype)
+                if name in self.indices:
+                    x = np.broadcast_to(np.arange(length, dtype=np.int32), x.shape).copy()
+                elif len(core) == 2:
+                    x += length * np.eye(*x.shape[-2:], dtype=dtype)
+                inputs.append(x)
+            yield tuple(inputs), dict.fromkeys(self.sizes, length) | params
 
     def op(self, cpu: Callable[..., Any], adjoint: Callable[..., Gradients] | None, **fields: Any) -> Op:
         """The op, with a hand-written `cpu`. That calls this rule to check its inputs and to allocate."""
         return Op(self.name, cpu, adjoint, self, "batched", signature=self.signature, **fields)
+
+
+@functools.lru_cache(1024)
+def specs_for(
+    rule: ResultRule, function: str, sizes: Shape, *inputs: tuple[Shape, np.dtype]
+) -> tuple[Shape, tuple[Spec, ...]]:
+    """The batch shape and the results."""
+    function = function or rule.name
+    batch, lengths = rule.signature.match(function, [shape for shape, _ in inputs], rule.error)
+    shapes = rule.signature.result_shapes(batch, lengths | dict(zip(rule.sizes, sizes)))
+    return batch, tuple(map(Spec, shapes, rule.dtypes(function, *(Spec(*x) for x in inputs))))

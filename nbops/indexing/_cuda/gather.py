@@ -13,7 +13,7 @@ from nbops._gpu.memory import index_input
 from nbops._gpu.slices import divided
 from nbops._gpu.threads import first_item, item_step
 from nbops.indexing._gather import Positions, addition
-from nbops.indexing._permutation import not_a_permutation
+from nbops.indexing._permutation import inverse_spec, not_a_permutation
 
 
 def _positions(shape: Shape, indices: Any, batch_dims: int) -> tuple[DeviceArray, int, Shape]:
@@ -51,9 +51,9 @@ def scatter_nd(x: Any, indices: Any, shape: Shape, batch_dims: int) -> DeviceArr
 
 
 def invert_permutation(perm: DeviceArray) -> DeviceArray:
-    flat = index_input(perm).reshape(-1)
+    flat, shape = index_input(perm).reshape(-1), inverse_spec(perm).shape
     out = full(flat.size, -1, flat.dtype)
-    _invert.over(flat.size, flat, perm.shape[-1], out)
+    _invert.over(flat.size, flat, shape[-1], out)
     # A row with an index that is repeated or out of range leaves a place unwritten.
     if out.size and out.min() < 0:
         raise not_a_permutation(perm.to_host())

@@ -5,7 +5,7 @@ Importing this only tells Numba the names. A family's driver is imported when Nu
 
 from inspect import isfunction
 
-from nbops import linalg, numpy
+from nbops import numpy
 from nbops._core.bridge import LISTENERS, PORTABLE
 from nbops.interop._numba.declare import declare, lend_numpys_names
 
@@ -15,13 +15,6 @@ _TRANSLATED = {
         getattr(numpy, _name): ("nbops._families.reduction.njit:translate", _name)
         for _name in ("nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax")
     },
-    # batched
-    linalg.lu_factor: (f"{__name__}.dense:lu_factor",),
-    linalg.lu_solve: (f"{__name__}.dense:lu_solve",),
-    linalg.solve: (f"{__name__}.dense:solve",),
-    linalg.det: (f"{__name__}.dense:det",),
-    linalg.toeplitz: (f"{__name__}.structured:toeplitz",),
-    linalg.solve_tridiagonal: (f"{__name__}.structured:solve_tridiagonal",),
 }
 
 for _function in filter(isfunction, PORTABLE.values()):

@@ -7,38 +7,17 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._array.linalg.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable
-from nbops.linalg._dense import backend as _dense_backend
+from nbops._core import Array, Gradients, Wanted, as_array, implements, is_symbol, portable
+from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import harmless, hermitian, unused
-from nbops.linalg._dense.backend import on_gpu
-from nbops.linalg._dense.checks import (
-    as_columns,
-    as_matrix,
-    in_double,
-    is_numpys,
-    raises_on_singular,
-    rounded,
-    which_matrix,
-    working_dtype,
-)
-from nbops.linalg._dense.triangular import CHECK_BOTH, sweep
+from nbops.linalg._dense.backend import CHOLESKY
+from nbops.linalg._dense.checks import as_flag, is_numpys, promoted, raises_on_singular
+from nbops.linalg._dense.triangular import sweep, sweep_op
 
 _HERMITIAN = plan.TRANSPOSED | plan.CONJUGATED
 _LOWER_SWEEPS = plan.LOWER, plan.LOWER | _HERMITIAN
 _UPPER_SWEEPS = plan.UPPER | _HERMITIAN, plan.UPPER
-
-
-def _result(a: Array, **params: Any) -> Spec:
-    return Spec(a.shape, working_dtype("cholesky", a.dtype))
-
-
-def _forward(a: Array, *, upper: bool, strict: bool, backend: Any = _dense_backend) -> Array:
-    dtype = working_dtype("cholesky", a.dtype)
-    factor, status = backend.cholesky(a, in_double(dtype), upper)
-    if strict and int(status) != plan.NO_FAILURE:
-        raise LinAlgError(f"Matrix is not positive definite: {which_matrix(status, a.shape[:-2])}")
-    return rounded(factor, dtype)
 
 
 def _lower_half(x: Array) -> Array:
@@ -46,7 +25,7 @@ def _lower_half(x: Array) -> Array:
     return np.tril(x) * (1 - np.eye(x.shape[-1], dtype=np.finfo(x.dtype).dtype) / 2)
 
 
-def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, *, upper: bool, strict: bool) -> Gradients:
+def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, upper: bool = False, **_: Any) -> Gradients:
     """dL = L Φ(L⁻¹ dA L⁻ᴴ), so with S = L⁻ᵀ Φ(Lᵀ L̄) conj(L)⁻¹ the triangle that was read gets Φ(S + Sᴴ)."""
     g, factor = (np.tril(x.mT if upper else x) for x in (g, factor))
     factor = harmless(factor, unused(g, (-2, -1)))
@@ -56,11 +35,21 @@ def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, *, upper: bool, 
     return (ga.mT if upper else ga,)
 
 
-_cholesky = Op("cholesky", _forward, _adjoint, _result, "batched", "output", on_gpu(_forward))
+_cholesky = batched(
+    "cholesky",
+    "a(n,n) -> (n,n)",
+    promoted(0),
+    [CHOLESKY],
+    _adjoint,
+    reads="output",
+    failure=lambda at: LinAlgError(f"Matrix is not positive definite: the matrix{at}"),
+    error=LinAlgError,
+)
+_cho_solve = sweep_op("cho_solve", "c")
 
 
 @implements(np.linalg.cholesky)
-@portable("a(n,n) -> (n,n)")
+@portable(_cholesky)
 def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise") -> Array:
     """The lower triangular L with `a = L @ conj(L).mT`, as in `numpy.linalg.cholesky`.
 
@@ -92,13 +81,13 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise"
     strict = raises_on_singular(on_singular)
     if strict and is_numpys(a):
         return np.linalg.cholesky(a, upper=upper)  # type: ignore[arg-type]
-    return _cholesky(as_matrix("cholesky", a, "a"), upper=bool(upper), strict=strict)
+    return _cholesky(as_array(a, "a"), upper=as_flag(upper), strict=strict)
 
 
 def _one_flag(lower: Any) -> bool:
     """For a batch, `scipy.linalg.cho_factor` repeats the flag for each member."""
-    if type(lower) is bool:
-        return lower
+    if type(lower) is bool or is_symbol(lower):
+        return bool(lower)
     if np.any(lower) and not np.all(lower):
         raise ValueError(f"lower must be the same for every member, not {lower}")
     return bool(np.any(lower))
@@ -131,8 +120,6 @@ def cho_solve(
     array([1., 2.])
     """
     factor, lower = c_and_lower
-    c = as_matrix("cho_solve", factor, "c")
-    columns, is_vector = as_columns("cho_solve", c, b)
-    how, then = _LOWER_SWEEPS if _one_flag(lower) else _UPPER_SWEEPS
-    x = sweep(c, columns, how=how, then=then, options=CHECK_BOTH if check_finite else 0, function="cho_solve")
-    return x[..., 0] if is_vector else x
+    sweeps = _LOWER_SWEEPS if _one_flag(lower) else _UPPER_SWEEPS
+    c, check = as_array(factor, "c"), as_flag(check_finite)
+    return _cho_solve(c, as_array(b, "b"), sweeps=sweeps, check=check, strict=False)

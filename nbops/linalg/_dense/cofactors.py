@@ -4,37 +4,36 @@ Formulas with the inverse serve where they are accurate, and the rest of a batch
 A derivative of det Σ is a product of the singular values that it leaves out, with nothing to divide by.
 """
 
-from typing import Any
-
 import numpy as np
 
 from nbops._array.linalg.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted, no_further_derivative, on_device_of
-from nbops.linalg._dense import backend as _dense_backend
-from nbops.linalg._dense.backend import on_gpu
-from nbops.linalg._dense.lopsided_lu import SMALL, determinant
+from nbops._core import Array, Gradients, Wanted, no_further_derivative, on_device_of, on_first_use
+from nbops._families.batched import ResultRule
+from nbops.linalg._dense._cpu.lopsided import SMALL
 from nbops.linalg._dense.solve import inverse
 
 # The second derivative's two terms are each a condition number larger than their difference.
 _WORST_CONDITION = 1e3
 _MATRIX = (-2, -1)
+# Its module imports this one.
+_determinant = on_first_use("nbops.linalg._dense.determinant:determinant")
 
 
-def _det_and_inverse(a: Array, lu: Array, pivots: Array, backend: Any) -> tuple[Array, Array, Array]:
+def _det_and_inverse(a: Array, lu: Array, pivots: Array) -> tuple[Array, Array, Array]:
     """det A with two more axes, A⁻ᵀ, and the members for which their product serves."""
-    det = determinant(a, (lu, pivots), lu.dtype, False, backend)
-    transposed = inverse(a.astype(lu.dtype, copy=False), lu, pivots).mT
+    a = a.astype(lu.dtype, copy=False)
+    det, transposed = _determinant(a, lu, pivots), inverse(a, lu, pivots).mT
     # A large inverse that overflows beside such a determinant has grown along a band, unseen by an SVD.
     serves = np.isfinite(transposed).all(_MATRIX) | (a.shape[-1] > SMALL)
     ordinary = np.isfinite(det) & (abs(det) >= np.finfo(lu.dtype).tiny) & serves
     return det[..., None, None], transposed, ordinary
 
 
-def _rotations(a: Array, backend: Any) -> tuple[Array, ...]:
+def _rotations(a: Array) -> tuple[Array, ...]:
     """conj(U), the singular values, conj(Vᴴ) and det(U Vᴴ) with two more axes, in double precision."""
     u, values, vh = np.linalg.svd(a.astype(np.result_type(a.dtype, np.float64)))
-    sign, _ = backend.determinant(matmul(u, vh), None, u.dtype, True)
-    return u.conj(), values, vh.conj(), sign[:, None, None]
+    det = _determinant(matmul(u, vh))[:, None, None]
+    return u.conj(), values, vh.conj(), det / abs(det)
 
 
 def _all_but_one(values: Array) -> Array:
@@ -45,31 +44,31 @@ def _all_but_one(values: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _cofactors_forward(a: Array, lu: Array, pivots: Array, backend: Any = _dense_backend) -> Array:
+def _cofactors_forward(a: Array, lu: Array, pivots: Array) -> Array:
     # However small a pivot is, it cancels between the two: this product needs no good condition.
-    det, transposed, ordinary = _det_and_inverse(a, lu, pivots, backend)
+    det, transposed, ordinary = _det_and_inverse(a, lu, pivots)
     out = det * transposed
     if not ordinary.all():
         hard = ~ordinary & np.isfinite(a).all(_MATRIX)
-        u, values, vh, sign = _rotations(a[hard], backend)
+        u, values, vh, sign = _rotations(a[hard])
         out[hard] = sign * matmul(u * _all_but_one(values)[:, None, :], vh)
     return out
 
 
 @np.errstate(all="ignore")
-def _curvature_forward(a: Array, h: Array, lu: Array, pivots: Array, backend: Any = _dense_backend) -> Array:
+def _curvature_forward(a: Array, h: Array, lu: Array, pivots: Array) -> Array:
     """The Hessian of det times h: det · (⟨A⁻ᵀ, h⟩ A⁻ᵀ - A⁻ᵀ hᵀ A⁻ᵀ)."""
     a, h, lu = (on_device_of(x, a, h) for x in (a, h, lu))
     if not a.size:
-        return np.empty_like(lu)
-    det, transposed, ordinary = _det_and_inverse(a, lu, pivots, backend)
+        return np.empty_like(a, lu.dtype)
+    det, transposed, ordinary = _det_and_inverse(a, lu, pivots)
     along = (transposed * h).sum(_MATRIX, keepdims=True)
     out = det * (along * transposed - matmul(matmul(transposed, h.mT), transposed))
     condition = abs(a).max(_MATRIX) * abs(transposed).max(_MATRIX)
     used = h.any(_MATRIX)
     hard = ~(ordinary & (condition < _WORST_CONDITION)) & np.isfinite(a).all(_MATRIX) & used
     if hard.any():
-        (u, values, vh, sign), diagonal = _rotations(a[hard], backend), np.eye(a.shape[-1], dtype=bool)
+        (u, values, vh, sign), diagonal = _rotations(a[hard]), np.eye(a.shape[-1], dtype=bool)
         all_but_two = np.where(diagonal, 0, _all_but_one(np.where(diagonal, 1, values[:, None, :])))
         rotated = matmul(matmul(u.mT, h[hard]), vh.mT)
         on_diagonal = matmul(all_but_two, rotated.diagonal(0, -2, -1)[..., None])
@@ -78,9 +77,9 @@ def _curvature_forward(a: Array, h: Array, lu: Array, pivots: Array, backend: An
     return out
 
 
-def _result(a: Array, *rest: Array) -> Spec:
-    """In double precision, as the factors are."""
-    return Spec(a.shape, rest[-2].dtype)
+def _dtype(function: str, *inputs: Array) -> np.dtype:
+    """Double precision, as the factors have."""
+    return inputs[-2].dtype
 
 
 def _cofactors_adjoint(h: Array, out: Array, wanted: Wanted, a: Array, *factors: Array) -> Gradients:
@@ -97,21 +96,9 @@ def _curvature_adjoint(
 
 
 #: `cofactors(a, lu, pivots)` is the gradient of det.
-cofactors = Op(
-    "det_cofactors",
-    _cofactors_forward,
-    _cofactors_adjoint,
-    _result,
-    "batched",
-    "inputs",
-    on_gpu(_cofactors_forward),
+cofactors = ResultRule("det_cofactors", "a(n,n), lu(n,n), piv(n) -> (n,n)", _dtype).op(
+    _cofactors_forward, _cofactors_adjoint, reads="inputs", cuda=_cofactors_forward
 )
-_curvature = Op(
-    "det_curvature",
-    _curvature_forward,
-    _curvature_adjoint,
-    _result,
-    "batched",
-    "inputs",
-    on_gpu(_curvature_forward),
+_curvature = ResultRule("det_curvature", "a(n,n), h(n,n), lu(n,n), piv(n) -> (n,n)", _dtype).op(
+    _curvature_forward, _curvature_adjoint, reads="inputs", cuda=_curvature_forward
 )

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, implements, portable, scale
-from nbops.linalg._dense import backend as _dense_backend
+from nbops._core import Array, Gradients, Wanted, as_array, implements, portable, scale
 from nbops.linalg._dense.adjoints import log_det_cotangent
-from nbops.linalg._dense.backend import on_gpu
-from nbops.linalg._dense.checks import as_matrix, in_double, is_numpys, rounded, working_dtype
+from nbops.linalg._dense.backend import determinant_loops
+from nbops.linalg._dense.checks import is_numpys, promoted, slogdet_dtypes
 from nbops.linalg._dense.cofactors import cofactors
-from nbops.linalg._dense.lopsided_lu import determinant
-from nbops.linalg._dense.solve import factors_to_keep, inverse
+from nbops.linalg._dense.factors import by_lu, factors_of, lu_op
+from nbops.linalg._dense.solve import inverse
 
 
 class SlogdetResult(NamedTuple):
@@ -20,20 +19,14 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _det_result(a: Array, *factors: Array) -> Spec:
-    return Spec(a.shape[:-2], working_dtype("det", a.dtype))
+def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
+    slope = cofactors(a, *(factors or factors_of(a, out.dtype)))
+    return scale(g[..., None, None], slope), *[None] * len(factors)
 
 
-def _det_forward(a: Array, *factors: Array, backend: Any = _dense_backend) -> Array:
-    dtype = working_dtype("det", a.dtype)
-    return rounded(determinant(a, factors, in_double(dtype), False, backend), dtype)
-
-
-def _det_adjoint(g: Array, out: Array, wanted: Wanted, a: Array, *factors: Array) -> Gradients:
-    return scale(g[..., None, None], cofactors(a, *factors)), None, None
-
-
-_det = Op("det", _det_forward, _det_adjoint, _det_result, "batched", "inputs", on_gpu(_det_forward))
+determinant = lu_op(
+    "det", "a(n,n)", "()", promoted(0), determinant_loops(False), _det_adjoint, reads="inputs"
+)
 
 
 @implements(np.linalg.det)
@@ -64,31 +57,20 @@ def det(a: ArrayLike) -> Array:
     """
     if is_numpys(a):
         return np.linalg.det(a)  # type: ignore[arg-type]
-    a = as_matrix("det", a, "a")
-    return _det(a, *factors_to_keep("det", a))
-
-
-def _slogdet_result(a: Array, *factors: Array) -> tuple[Spec, Spec]:
-    dtype = working_dtype("slogdet", a.dtype)
-    return Spec(a.shape[:-2], dtype), Spec(a.shape[:-2], np.finfo(dtype).dtype)
-
-
-def _slogdet_forward(a: Array, *factors: Array, backend: Any = _dense_backend) -> tuple[Array, Array]:
-    dtype = working_dtype("slogdet", a.dtype)
-    sign, log = determinant(a, factors, in_double(dtype), True, backend)
-    return rounded(sign, dtype), rounded(log, np.dtype(dtype.char.lower()))
+    return by_lu(determinant, as_array(a, "a"))
 
 
 def _slogdet_adjoint(
-    g: Any, out: tuple[Array, Array], wanted: Wanted, a: Array, *factors: Array
+    g: Any, out: tuple[Array, Array], wanted: Wanted, a: Array, *factors: Array, **_: Any
 ) -> Gradients:
     """The gradient of log det is A⁻ᵀ."""
     weight = log_det_cotangent(g[0], g[1], out[0])
-    return None if weight is None else scale(weight[..., None, None], inverse(a, *factors).mT), None, None
+    ga = None if weight is None else scale(weight[..., None, None], inverse(a, *factors).mT)
+    return ga, *[None] * len(factors)
 
 
-_slogdet = Op(
-    "slogdet", _slogdet_forward, _slogdet_adjoint, _slogdet_result, "batched", cuda=on_gpu(_slogdet_forward)
+_slogdet = lu_op(
+    "slogdet", "a(n,n)", "(), ()", promoted(0, then=slogdet_dtypes), determinant_loops(True), _slogdet_adjoint
 )
 
 
@@ -118,5 +100,4 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
     """
     if is_numpys(a):
         return SlogdetResult(*np.linalg.slogdet(a))  # type: ignore[arg-type]
-    a = as_matrix("slogdet", a, "a")
-    return SlogdetResult(*_slogdet(a, *factors_to_keep("slogdet", a)))
+    return SlogdetResult(*by_lu(_slogdet, as_array(a, "a")))

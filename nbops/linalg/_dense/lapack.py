@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Shape, unrepeated
+from nbops._core import Shape
 from nbops.linalg._dense._cpu import plan
 
 # Rows that are turned to Fortran order at a time. NumPy alone takes twice as long at n = 2048.
@@ -85,11 +85,10 @@ def solve(
     sweeps: tuple[int, int],
 ) -> tuple[np.ndarray, int]:
     """One call for each distinct matrix: the right sides that share it become its columns."""
-    a, n = unrepeated(a, a.ndim - 2), a.shape[-1]
+    n = a.shape[-1]
     checked = ((plan.CHECK_MATRIX, a), (plan.CHECK_RIGHT_SIDE, b))
     if any(options & flag and not np.isfinite(operand).all() for flag, operand in checked):
-        return b, plan.NOT_FINITE
-    pivots = None if pivots is None else unrepeated(pivots, pivots.ndim - 1)
+        return np.broadcast_to(b, batch + b.shape[-2:]), plan.NOT_FINITE
     own = np.broadcast_shapes(a.shape[:-2], () if pivots is None else pivots.shape[:-1], (1,) * len(batch))
     order = np.argsort([extent == 1 for extent in own], kind="stable")
     out = _fortran_members((*(batch[axis] for axis in order), *b.shape[-2:]), dtype)

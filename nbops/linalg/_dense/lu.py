@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.linalg.matmul import matmul
-from nbops._core import Array, Gradients, Op, Spec, Wanted, lies_on_gpu, on_device_of, portable
-from nbops.linalg._dense import backend as _dense_backend
+from nbops._core import Array, Gradients, Wanted, as_array, lies_on_gpu, on_device_of, portable
+from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import harmless, take_rows, unused
-from nbops.linalg._dense.backend import on_gpu
-from nbops.linalg._dense.checks import as_matrix, check_finiteness, warn_caller, which_matrix, working_dtype
+from nbops.linalg._dense.backend import FACTOR
+from nbops.linalg._dense.checks import as_flag, promoted, singular
+from nbops.linalg._dense.pivots import row_order
 from nbops.linalg._dense.triangular import sweep
 
 _INT32 = np.dtype(np.int32)
@@ -20,35 +21,10 @@ _INT32 = np.dtype(np.int32)
 _MOST_ROWS_CACHED = 32
 
 
-def _order(pivots: Array, *, rows: int, inverse: bool = False, backend: Any = _dense_backend) -> Array:
-    return backend.permutations(pivots, rows, inverse)
+def _warning(at: str) -> Warning:
+    from scipy.linalg import LinAlgWarning
 
-
-def _order_result(pivots: Array, *, rows: int, inverse: bool = False) -> Spec:
-    return Spec((*pivots.shape[:-1], rows), _INT32)
-
-
-#: `row_order(pivots, rows=m)` is the `perm` with `a[perm] = L @ U`, from pivots that are known to be sound.
-row_order = Op("lu_row_order", _order, None, _order_result, "batched", cuda=on_gpu(_order))
-
-
-def _result(a: Array, *, function: str, **params: Any) -> tuple[Spec, Spec]:
-    return Spec(a.shape, working_dtype(function, a.dtype)), Spec((*a.shape[:-2], min(a.shape[-2:])), _INT32)
-
-
-def _forward(
-    a: Array, *, function: str, check: bool = False, warn: bool = False, backend: Any = _dense_backend
-) -> tuple[Array, ...]:
-    dtype = working_dtype(function, a.dtype)
-    packed, pivots, status = backend.factor(a, dtype, plan.CHECK_MATRIX if check else 0)
-    status = int(status) if check or warn else plan.NO_FAILURE
-    check_finiteness(function, status, a=a)
-    if warn and status != plan.NO_FAILURE:
-        from scipy.linalg import LinAlgWarning
-
-        message = f"Singular matrix: {which_matrix(status, a.shape[:-2])} has a pivot that is exactly zero"
-        warn_caller(message, LinAlgWarning)
-    return packed, pivots
+    return LinAlgWarning(str(singular(at)))
 
 
 def _over_lower(square: Array, x: Array) -> Array:
@@ -82,11 +58,20 @@ def _adjoint(g: tuple[Array, ...], out: tuple[Array, ...], wanted: Wanted, a: Ar
     return (take_rows(whole, row_order(pivots, rows=m, inverse=True)),)
 
 
-#: `decompose(a, function=name)` gives the packed factors and LAPACK's pivots.
-decompose = Op("lu_factor", _forward, _adjoint, _result, "batched", "output", on_gpu(_forward))
+#: The packed factors, and LAPACK's pivots counted from 0.
+decompose = batched(
+    "lu_factor",
+    "a(m,n) -> (m,n), (m&n)",
+    promoted(0, then=lambda dtype: (dtype, _INT32)),
+    [FACTOR],
+    _adjoint,
+    reads="output",
+    failure=_warning,
+    finite=["a"],
+)
 
 
-@portable("a(m,n) -> (m,n), (k)")
+@portable(decompose)
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
     """LU factors for `lu_solve`, as `scipy.linalg.lu_factor` gives them.
 
@@ -116,8 +101,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     >>> lu.tolist(), piv.tolist()
     ([[2.0, 4.0], [0.5, 1.0]], [1, 1])
     """
-    a = as_matrix("lu_factor", a, "a", square=False)
-    return decompose(a, function="lu_factor", check=bool(check_finite), warn=True)
+    return decompose(as_array(a, "a"), check=as_flag(check_finite))
 
 
 @portable("a(m,n) -> (m,n), (m)")
@@ -150,18 +134,17 @@ def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, A
     (array([[2. , 4. ],
            [0.5, 1. ]]), array([1, 0], dtype=int32))
     """
-    a, index_dtype = as_matrix("lu_packed", a, "a", square=False), np.dtype(index_dtype)
-    rows = a.shape[-2]
+    packed, pivots = decompose(as_array(a, "a"), function="lu_packed", strict=False)
+    rows, index_dtype = packed.shape[-2], np.dtype(index_dtype)
     if index_dtype.kind not in "iu":
         raise TypeError(f"index_dtype must be an integer dtype, not {index_dtype}")
     if index_dtype != _INT32 and rows - 1 > np.iinfo(index_dtype.name).max:
         raise ValueError(f"index_dtype {index_dtype} cannot number {rows} rows")
-    packed, pivots = decompose(a, function="lu_packed")
     order = row_order(pivots, rows=rows)
     return packed, order if index_dtype == _INT32 else order.astype(index_dtype)
 
 
-def _masks(m: int, k: int, like: Array = None) -> tuple[Array, Array]:
+def _masks(m: int, k: int, like: Array | None = None) -> tuple[Array, Array]:
     if lies_on_gpu(like):
         rows, columns = on_device_of(np.arange(m)[:, None], like), np.arange(k)
         return rows > columns, rows == columns
@@ -200,8 +183,8 @@ def lu(
         Lower triangular with ones on its diagonal; k = min(m, n).
     U : (..., k, n) ndarray
     """
-    a = as_matrix("lu", a, "a", square=False)
-    (m, n), (packed, pivots) = a.shape[-2:], decompose(a, function="lu", check=bool(check_finite))
+    packed, pivots = decompose(as_array(a, "a"), function="lu", strict=False, check=bool(check_finite))
+    m, n = packed.shape[-2:]
     k, order = min(m, n), row_order(pivots, rows=m, inverse=True)
     below, identity = _small_masks(m, k) if m <= _MOST_ROWS_CACHED else _masks(m, k, packed)
     lower = np.where(below, packed[..., :k], identity)

@@ -1,114 +1,69 @@
 """Square systems and inverses, through LU factors."""
 
+import functools
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._array.linalg.matmul import product
 from nbops._core import (
     Array,
     Gradients,
-    Op,
-    Shape,
-    Spec,
     Wanted,
     as_array,
-    batch_shape,
     implements,
-    is_wrapper,
+    is_symbol,
+    lies_on_gpu,
+    on_first_use,
     portable,
-    unrepeated,
-    untraced,
 )
-from nbops.linalg._dense import backend as _dense_backend
+from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import cleared, conjugate, outer_gradient, take_rows
-from nbops.linalg._dense.backend import on_gpu
+from nbops.linalg._dense.backend import LU_SWEEPS, SOLVE, lu_sweeps, sweep_loops
 from nbops.linalg._dense.checks import (
-    as_columns,
-    as_matrix,
-    check_finiteness,
-    check_pivots,
+    as_flag,
     in_double,
     is_numpys,
+    promoted,
     raises_on_singular,
-    rounded,
-    solution_spec,
-    which_matrix,
     working_dtype,
 )
-from nbops.linalg._dense.lopsided_lu import sound_factors
-from nbops.linalg._dense.lu import decompose, row_order
+from nbops.linalg._dense.factors import by_lu, factors_of, lu_op
+from nbops.linalg._dense.pivots import checked_pivots, row_order
 from nbops.linalg._dense.triangular import transposition
 
-_L, _U = plan.LOWER | plan.UNIT, plan.UPPER
+# Making an identity is a fifth of the time to invert a tiny matrix.
+_MOST_ROWS_CACHED = 16
+_small_identity = functools.cache(np.eye)
+_identity_on_gpu = on_first_use("nbops.linalg._dense._cuda.backend:identity")
+_compiled_identity = on_first_use("nbops.linalg._dense.njit:identity")
+_compiled_sweeps = on_first_use("nbops.linalg._dense.njit:sweeps")
 
 
-def _sweeps(trans: int) -> tuple[int, int]:
-    return (_U | trans, _L | trans) if trans & plan.TRANSPOSED else (_L | trans, _U | trans)
-
-
-def factors_to_keep(function: str, a: Array, b: Array | None = None) -> tuple[Array, ...]:
-    """The LU factors and pivots of `a`, if an adjoint may want them; or else (), and no one stores them.
-
-    An op takes them beside `a` as constants: its adjoint gives the whole gradient to `a`.
-    """
-    if not (is_wrapper(a) or is_wrapper(b)):
-        return ()
-    dtype = working_dtype(function, a.dtype, (a if b is None else b).dtype)
-    distinct = unrepeated(untraced(a), a.ndim - 2)
-    factors = decompose(distinct.astype(in_double(dtype), copy=False), function=function)
-    if distinct.shape == a.shape:
-        return factors
-    return tuple(np.broadcast_to(x, a.shape[: x.ndim]) for x in factors)
-
-
-def _solved(
-    a: np.ndarray,
-    b: np.ndarray,
-    factors: tuple[Any, ...],
-    batch: Shape,
-    dtype: np.dtype,
-    trans: int,
-    strict: bool,
-    backend: Any,
-) -> np.ndarray:
-    factors, is_reversed = sound_factors(a, factors, in_double(dtype), backend)
-    if is_reversed is not None:
-        b = np.where(is_reversed[..., None, None], b[..., ::-1, :], b)
-    options = plan.SINGULAR_IS_NAN | (0 if factors else plan.DECOMPOSE)
-    matrices, pivots = factors or (a, None)
-    x, status = backend.solve(matrices, pivots, b, batch, in_double(dtype), options, _sweeps(trans))
-    if strict and int(status) != plan.NO_FAILURE:
-        raise LinAlgError(f"Singular matrix: {which_matrix(status, batch)} has a pivot that is exactly zero")
-    if is_reversed is not None:
-        x = np.where(is_reversed[..., None, None], x[..., ::-1, :], x)
-    return rounded(x, dtype)
-
-
-def _solve_result(a: Array, b: Array, *factors: Array, **params: Any) -> Spec:
-    return solution_spec("solve", a, b)
-
-
-def _solve_forward(
-    a: Array, b: Array, *factors: Array, trans: int = 0, strict: bool = False, backend: Any = _dense_backend
-) -> Array:
-    shape, dtype = solution_spec("solve", a, b)
-    return _solved(a, b, factors, shape[:-2], dtype, trans, strict, backend)
+def _transposed(sweeps: tuple[int, int]) -> tuple[int, int]:
+    return sweeps[1] ^ plan.TRANSPOSED, sweeps[0] ^ plan.TRANSPOSED
 
 
 def _solve_adjoint(
-    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *factors: Array, trans: int = 0, **_: Any
+    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *factors: Array, **params: Any
 ) -> Gradients:
     """b̄ = A⁻ᵀ x̄ and Ā = -b̄ xᵀ."""
-    gb = cleared(_solve(a, g, *factors, trans=trans ^ plan.TRANSPOSED), g, x)
-    ga = outer_gradient(gb, x, a.shape, bool(trans)) if wanted[0] else None
+    sweeps = params.get("sweeps", LU_SWEEPS)
+    gb = _solve(a, g, *(factors or factors_of(a, x.dtype)), sweeps=_transposed(sweeps), strict=False)
+    gb = cleared(gb, g, x)
+    ga = outer_gradient(gb, x, a.shape, sweeps != LU_SWEEPS) if wanted[0] else None
     return ga, gb, *[None] * len(factors)
 
 
-_solve = Op("solve", _solve_forward, _solve_adjoint, _solve_result, "batched", cuda=on_gpu(_solve_forward))
+def _solvevec_adjoint(g: Array, x: Array, *rest: Any, **params: Any) -> Gradients:
+    ga, gb, *others = _solve_adjoint(g[..., None], x[..., None], *rest, **params)
+    return ga, gb[..., 0], *others  # type: ignore[index]
+
+
+_solve = lu_op("solve", "a(n,n), b(n,k?)", "(n,k?)", promoted(0, 1), SOLVE, _solve_adjoint)
+_solvevec = lu_op("solvevec", "a(n,n), b(n)", "(n)", promoted(0, 1), SOLVE, _solvevec_adjoint)
 
 
 @implements(np.linalg.solve)
@@ -145,10 +100,7 @@ def solve(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array:
     strict = raises_on_singular(on_singular)
     if strict and not type(a) is type(b) is np.ndarray and (is_numpys(a, b) or is_numpys(b, a)):
         return np.linalg.solve(a, b)  # type: ignore[arg-type]
-    a = as_matrix("solve", a, "a")
-    columns, is_vector = as_columns("solve", a, b)
-    x = _solve(a, columns, *factors_to_keep("solve", a, columns), strict=strict)
-    return x[..., 0] if is_vector else x
+    return by_lu(_solve, as_array(a, "a"), as_array(b, "b"), strict=strict)
 
 
 @portable("a(n,n), b(n) -> (n)")
@@ -180,39 +132,31 @@ def solvevec(a: ArrayLike, b: ArrayLike, *, on_singular: str = "raise") -> Array
     array([[1., 2.],
            [2., 1.]])
     """
-    matrices, vectors = as_matrix("solvevec", a, "a"), as_array(b, "b")
-    n, shapes = matrices.shape[-1], (matrices.shape, vectors.shape)
-    if vectors.shape[-1:] != (n,):
-        raise ValueError(
-            f"solvevec needs b to have shape (..., {n}) beside a of {shapes[0]}, not {shapes[1]}"
-        )
-    if shapes[0][:-1] != shapes[1]:
-        batch_shape("solvevec", shapes, (2, 1))
-    factors = factors_to_keep("solvevec", matrices, vectors)
-    return _solve(matrices, vectors[..., None], *factors, strict=raises_on_singular(on_singular))[..., 0]
+    return by_lu(_solvevec, as_array(a, "a"), as_array(b, "b"), strict=raises_on_singular(on_singular))
 
 
-def _inverse_result(a: Array, *factors: Array, **params: Any) -> Spec:
-    return Spec(a.shape, working_dtype("inv", a.dtype))
-
-
-def _inverse_forward(a: Array, *factors: Array, strict: bool = False, backend: Any = _dense_backend) -> Array:
-    dtype, n = working_dtype("inv", a.dtype), a.shape[-1]
-    if not a.size:
-        return np.empty_like(a, dtype)
-    identity = backend.identity(n, dtype)
-    return _solved(a, identity, factors, a.shape[:-2], dtype, 0, strict, backend)
-
-
-def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *factors: Array, **_: Any) -> Gradients:
+def _inverse_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, *constants: Array, **_: Any) -> Gradients:
     half = product(x.mT, -g, strong=(False, True))
-    return product(half, x.mT, strong=(True, False)), *[None] * len(factors)
+    return product(half, x.mT, strong=(True, False)), *[None] * len(constants)
 
 
-#: `inverse(a, *factors)` is NaN for a singular member.
-inverse = Op(
-    "inv", _inverse_forward, _inverse_adjoint, _inverse_result, "batched", "output", on_gpu(_inverse_forward)
-)
+_inverse = lu_op("inv", "a(n,n), b(n,k)", "(n,k)", promoted(0), SOLVE, _inverse_adjoint, reads="output")
+
+
+def _identity(a: Array) -> Array:
+    """The right side for an inverse. It may be shared, and so is not to be written to."""
+    dtype = working_dtype("inv", a.dtype)
+    if type(a) is not np.ndarray and is_symbol(a):
+        return _compiled_identity(a, in_double(dtype))
+    n = min(a.shape[-2:] or (0,))
+    if type(a) is not np.ndarray and lies_on_gpu(a):
+        return _identity_on_gpu(n, dtype)
+    return (_small_identity if n <= _MOST_ROWS_CACHED else np.eye)(n, n, 0, in_double(dtype))
+
+
+def inverse(a: Array, *factors: Array) -> Array:
+    """NaN for a singular member."""
+    return _inverse(a, _identity(a), *factors, strict=False)
 
 
 @implements(np.linalg.inv)
@@ -244,33 +188,20 @@ def inv(a: ArrayLike, *, on_singular: str = "raise") -> Array:
     strict = raises_on_singular(on_singular)
     if strict and is_numpys(a):
         return np.linalg.inv(a)  # type: ignore[arg-type]
-    return inverse(as_matrix("inv", a, "a"), strict=strict)
-
-
-def _lu_solve_result(lu: Array, pivots: Array, b: Array, **params: Any) -> Spec:
-    return solution_spec("lu_solve", lu, b, pivots)
-
-
-def _lu_solve_forward(
-    lu: Array, pivots: Array, b: Array, *, trans: int, options: int = 0, backend: Any = _dense_backend
-) -> Array:
-    shape, dtype = solution_spec("lu_solve", lu, b, pivots)
-    check_pivots(pivots)
-    x, status = backend.solve(lu, pivots, b, shape[:-2], dtype, options, _sweeps(trans))
-    if options:
-        check_finiteness("lu_solve", int(status), b=b)
-    return x
+    a = as_array(a, "a")
+    return by_lu(_inverse, a, _identity(a), strict=strict)
 
 
 def _lu_solve_adjoint(
-    g: Array, x: Array, wanted: Wanted, lu: Array, pivots: Array, b: Array, *, trans: int, **_: Any
+    g: Array, x: Array, wanted: Wanted, lu: Array, pivots: Array, b: Array, **params: Any
 ) -> Gradients:
     """Ā = -u vᵀ as for `solve`, and P A = L U gives L̄ = -(P u)(U v)ᵀ and Ū = -(Lᵀ P u) vᵀ."""
-    gb = cleared(_lu_solve(lu, pivots, g, trans=trans ^ plan.TRANSPOSED), g, x)
+    sweeps = params.get("sweeps", LU_SWEEPS)
+    gb = cleared(_lu_solve(lu, pivots, g, sweeps=_transposed(sweeps)), g, x)
     if not wanted[0]:
         return None, None, gb
-    order, transposed = row_order(pivots, rows=lu.shape[-1]), bool(trans & plan.TRANSPOSED)
-    lu = conjugate(lu) if trans & plan.CONJUGATED else lu
+    order, transposed = row_order(pivots, rows=lu.shape[-1]), bool(sweeps[0] & plan.TRANSPOSED)
+    lu = conjugate(lu) if sweeps[0] & plan.CONJUGATED else lu
 
     def times_upper(v: Array, is_cotangent: bool) -> Array:
         return product(np.triu(lu), v, strong=(False, is_cotangent))
@@ -286,16 +217,17 @@ def _lu_solve_adjoint(
         for_lower, for_upper = (u, times_upper(x, False)), (times_lower(u, True), x)
     gl, gu = (outer_gradient(*pair, lu.shape, transposed) for pair in (for_lower, for_upper))
     packed = np.tril(gl, -1) + np.triu(gu)
-    return conjugate(packed) if trans & plan.CONJUGATED else packed, None, gb
+    return conjugate(packed) if sweeps[0] & plan.CONJUGATED else packed, None, gb
 
 
-_lu_solve = Op(
+_lu_solve = batched(
     "lu_solve",
-    _lu_solve_forward,
+    "lu(n,n), piv(n), b(n,k?) -> (n,k?)",
+    promoted(0, 2),
+    [sweep_loops("lu", plan.CHECK_RIGHT_SIDE)],
     _lu_solve_adjoint,
-    _lu_solve_result,
-    "batched",
-    cuda=on_gpu(_lu_solve_forward),
+    finite=["b"],
+    indices=["piv"],
 )
 
 
@@ -339,14 +271,8 @@ def lu_solve(
     >>> lu_solve(lu_factor([[1, 3], [2, 4]]), [7, 10])
     array([1., 2.])
     """
-    lu, pivots = as_matrix("lu_solve", lu_and_piv[0], "lu"), as_array(lu_and_piv[1], "piv")
-    if pivots.dtype.kind not in "iu" and pivots.size:
-        raise TypeError(f"piv must hold integers, not {pivots.dtype}")
-    if pivots.shape[-1:] != lu.shape[-1:]:
-        raise ValueError(
-            f"piv must have shape (..., {lu.shape[-1]}) beside lu of {lu.shape}, not {pivots.shape}"
-        )
-    columns, is_vector = as_columns("lu_solve", lu, b)
-    options = plan.CHECK_RIGHT_SIDE if check_finite else 0
-    x = _lu_solve(lu, pivots, columns, trans=transposition(trans), options=options)
-    return x[..., 0] if is_vector else x
+    if is_symbol(lu_and_piv):
+        raise TypeError(f"lu_and_piv must be the pair that lu_factor gives, not {lu_and_piv}")
+    lu, pivots = as_array(lu_and_piv[0], "lu"), checked_pivots(as_array(lu_and_piv[1], "piv"))
+    sweeps = _compiled_sweeps(trans) if is_symbol(trans) else lu_sweeps(transposition(trans))
+    return _lu_solve(lu, pivots, as_array(b, "b"), sweeps=sweeps, check=as_flag(check_finite))

@@ -5,51 +5,32 @@ from typing import Any
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, portable
-from nbops.linalg._dense import backend as _dense_backend
+from nbops._core import Array, Gradients, Op, Wanted, as_array, is_symbol, portable
+from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import cleared, conjugate, outer_gradient, triangle
-from nbops.linalg._dense.backend import on_gpu
-from nbops.linalg._dense.checks import as_columns, as_matrix, check_finiteness, solution_spec, which_matrix
+from nbops.linalg._dense.backend import LU_SWEEPS, sweep_loops
+from nbops.linalg._dense.checks import as_flag, promoted
 
 _TRANS = {0: 0, 1: plan.TRANSPOSED, 2: plan.TRANSPOSED | plan.CONJUGATED}
 _TRANS_LETTERS = {"N": 0, "T": 1, "C": 2}
-CHECK_BOTH = plan.CHECK_MATRIX | plan.CHECK_RIGHT_SIDE
 
 
 def transposition(trans: Any) -> int:
     """SciPy's `trans` as the flags of a sweep."""
+    trans = trans.constant() if is_symbol(trans) else trans
     try:
         return _TRANS[_TRANS_LETTERS.get(trans, trans)]
     except (KeyError, TypeError):
         raise ValueError(f"trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}") from None
 
 
-def _result(a: Array, b: Array, *, function: str = "solve_triangular", **params: Any) -> Spec:
-    return solution_spec(function, a, b)
+def sweep(a: Array, b: Array, how: int) -> Array:
+    """Solve with the triangle of `a` that the flags describe, whatever its diagonal."""
+    return _solve_triangular(a, b, sweeps=(how, plan.NO_SWEEP), strict=False)
 
 
-def _forward(
-    a: Array,
-    b: Array,
-    *,
-    how: int,
-    then: int = plan.NO_SWEEP,
-    options: int = 0,
-    strict: bool = False,
-    function: str = "solve_triangular",
-    backend: Any = _dense_backend,
-) -> Array:
-    shape, dtype = solution_spec(function, a, b)
-    x, status = backend.solve(a, None, b, shape[:-2], dtype, options, (how, then))
-    status = int(status) if options or strict else plan.NO_FAILURE
-    check_finiteness(function, status, **{"c" if function == "cho_solve" else "a": a, "b": b})
-    if strict and status != plan.NO_FAILURE:
-        raise LinAlgError(f"Singular matrix: {which_matrix(status, shape[:-2])} has a zero on its diagonal")
-    return x
-
-
-def _sweep_adjoint(g: Array, x: Array, wanted: bool, a: Array, how: int) -> tuple[Array, Array]:
+def _sweep_adjoint(g: Array, x: Array, wanted: bool, a: Array, how: int) -> tuple[Any, Array]:
     """For M x = b, with M what the sweep makes of `a`: b̄ = M⁻ᵀ x̄ and M̄ = -b̄ xᵀ."""
     gb = cleared(sweep(a, g, how=how ^ plan.TRANSPOSED), g, x)
     if not wanted:
@@ -60,8 +41,9 @@ def _sweep_adjoint(g: Array, x: Array, wanted: bool, a: Array, how: int) -> tupl
 
 
 def _adjoint(
-    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *, how: int, then: int = plan.NO_SWEEP, **_: Any
+    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, sweeps: tuple[int, int] = LU_SWEEPS, **_: Any
 ) -> Gradients:
+    how, then = sweeps
     if then == plan.NO_SWEEP:
         return _sweep_adjoint(g, x, wanted[0], a, how)
     late, g = _sweep_adjoint(g, x, wanted[0], a, then)
@@ -69,11 +51,23 @@ def _adjoint(
     return early + late if wanted[0] else None, gb
 
 
-#: `sweep(a, b, how=flags)` solves with a triangle of `a`, and with `then=flags` once more.
-sweep = Op("solve_triangular", _forward, _adjoint, _result, "batched", cuda=on_gpu(_forward))
+def sweep_op(name: str, matrix: str) -> Op:
+    """The op `(a, b, sweeps=(how, then))`, which solves with one or two triangles of `a`."""
+    return batched(
+        name,
+        f"{matrix}(n,n), b(n,k?) -> (n,k?)",
+        promoted(0, 1),
+        [sweep_loops(matrix, plan.CHECK_MATRIX | plan.CHECK_RIGHT_SIDE)],
+        _adjoint,
+        failure=lambda at: LinAlgError(f"Singular matrix: the matrix{at} has a zero on its diagonal"),
+        finite=[matrix, "b"],
+    )
 
 
-@portable("a(n,n), b(n,k?) -> (n,k?)")
+_solve_triangular = sweep_op("solve_triangular", "a")
+
+
+@portable(_solve_triangular)
 def solve_triangular(
     a: ArrayLike,
     b: ArrayLike,
@@ -114,8 +108,6 @@ def solve_triangular(
     >>> solve_triangular([[2, 0], [1, 4]], [2, 9], lower=True)
     array([1., 2.])
     """
-    a = as_matrix("solve_triangular", a, "a")
-    columns, is_vector = as_columns("solve_triangular", a, b)
     how = (plan.LOWER if lower else plan.UPPER) | (plan.UNIT if unit_diagonal else 0) | transposition(trans)
-    x = sweep(a, columns, how=how, options=CHECK_BOTH if check_finite else 0, strict=not unit_diagonal)
-    return x[..., 0] if is_vector else x
+    a, b, check = as_array(a, "a"), as_array(b, "b"), as_flag(check_finite)
+    return _solve_triangular(a, b, sweeps=(how, plan.NO_SWEEP), check=check, strict=not unit_diagonal)

@@ -5,7 +5,7 @@ are found again: by direct sums if that is cheap, then by FFTs with any exponent
 last by FFTs of pieces whose sizes vary less.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,7 +13,9 @@ import numpy as np
 
 from nbops._array import fft
 from nbops._backend import stop_if_abandoned
-from nbops._core import Array, Gradients, Op, Spec, Wanted, batch_shape, on_device_of
+from nbops._core import Array, Gradients, Wanted, on_device_of
+from nbops._core.op import Example
+from nbops._families.batched import ResultRule, common_dtype
 from nbops.linalg._exp2 import exact_rates, peak_bits, times_exp2
 from nbops.linalg._toeplitz._cpu.convolution import add_terms, mark_small
 
@@ -67,10 +69,7 @@ def nonzero_span(x: Any) -> tuple[Any, Any]:
     return nonzero.argmax(axis=-1), stop * nonzero.any(axis=-1)
 
 
-def _result(a: Array, b: Array, *, start: int, count: int, **_: object) -> Spec:
-    return Spec(
-        (*batch_shape("convolve", (a.shape, b.shape), (2, 2)), count), np.result_type(a.dtype, b.dtype)
-    )
+_result = ResultRule("convolve_terms", "a(p,m), b(p,n) -> (count)", common_dtype)
 
 
 def _circular(a: Array, b: Array, start: int, count: int, strong: Strong = (False, False)) -> Array:
@@ -247,6 +246,12 @@ def _adjoint(
     return gradient(a, b, strong[1]) if wanted[0] else None, gradient(b, a, strong[0]) if wanted[1] else None
 
 
+def _examples(dtype: np.dtype) -> Iterator[Example]:
+    """Terms that decay, so that the FFT loses some and they are added up one by one."""
+    x = (0.5 ** np.arange(100)).astype(dtype)[None]
+    yield (x, x), {"start": 0, "count": 100, "strong": (False, False)}
+
+
 #: `convolve(a, b, start=, count=, strong=)` gives so many terms of the full convolution along the last axis,
 #: summed over the axis before it, which has one length in both. With `normwise`, an FFT is all.
-convolve = Op("convolve_terms", _forward, _adjoint, _result, "batched", "inputs", _forward_on_gpu)
+convolve = _result.op(_forward, _adjoint, reads="inputs", cuda=_forward_on_gpu, examples=_examples)

@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from nbops._array.raw import NS_PER_BYTE, WORDS
 from nbops._backend import run_chunks
 from nbops._core import (
     Array,
     Gradients,
-    Op,
-    Spec,
     Wanted,
     as_array,
     batch_shape,
+    is_symbol,
     kernel_input,
     native,
     on_first_use,
     portable,
 )
+from nbops._families.batched import ResultRule, common_dtype
 from nbops.linalg._toeplitz._cpu import diagonals as loops
 
-_COPY_NS_PER_BYTE = 0.04
 _SUM_NS = 0.5
-_WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_in_compiled_code = on_first_use("nbops.linalg._toeplitz.njit:written_out")
 _conjugate_objects = np.frompyfunc(lambda x: x.conjugate() if hasattr(x, "conjugate") else x, 1, 1)
 
 
@@ -54,6 +54,8 @@ def toeplitz(c: Any, r: Any = None) -> Array:
            [2, 1, 4, 5],
            [3, 2, 1, 4]])
     """
+    if is_symbol(c):
+        return _in_compiled_code(c, r)
     c, r = column_and_row(c, r)
     return spread_diagonals(join_diagonals("toeplitz", c, r), rows=c.shape[-1], columns=r.shape[-1])
 
@@ -77,6 +79,8 @@ def circulant(c: Any) -> Array:
            [2, 1, 3],
            [3, 2, 1]])
     """
+    if is_symbol(c):
+        return _in_compiled_code(c, c, wraps=True)
     c = _as_vector(c, "c")
     diagonals = np.concatenate((c[..., ::-1], c[..., :0:-1]), axis=-1)
     return spread_diagonals(diagonals, rows=c.shape[-1], columns=c.shape[-1])
@@ -105,13 +109,14 @@ def join_diagonals(function: str, c: Array, r: Array) -> Array:
     return np.concatenate((c[..., ::-1], r[..., 1:]), axis=-1)
 
 
-def spread_spec(diagonals: Array, rows: int, columns: int) -> Spec:
-    dtype = diagonals.dtype
-    return Spec(diagonals.shape[:-1] + (rows, columns), native(dtype))
+spread_spec = ResultRule(
+    "spread_diagonals", "diagonals(d) -> (rows,columns)", lambda function, x: native(x.dtype)
+)
+sum_spec = ResultRule("sum_diagonals", "matrices(m,n) -> (m+n-1)", common_dtype)
 
 
 def _spread_cpu(diagonals: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    out = np.empty(*spread_spec(diagonals, rows, columns))
+    out = np.empty((*diagonals.shape[:-1], rows, columns), native(diagonals.dtype))
     dtype = out.dtype
     if out.nbytes == 0:
         return out
@@ -119,10 +124,10 @@ def _spread_cpu(diagonals: np.ndarray, rows: int, columns: int) -> np.ndarray:
         for row in range(rows):
             out[..., rows - 1 - row, :] = diagonals[..., row : row + columns]
         return out
-    word = _WORDS[math.gcd(dtype.itemsize, 8)]
+    word = WORDS[math.gcd(dtype.itemsize, 8)]
     source = np.ascontiguousarray(diagonals, dtype).reshape(-1, diagonals.shape[-1]).view(word)
     target = out.reshape(-1, rows, columns).view(word)
-    cost_ns = 2 + columns * dtype.itemsize * _COPY_NS_PER_BYTE
+    cost_ns = 2 + columns * dtype.itemsize * NS_PER_BYTE
     step = dtype.itemsize // word.itemsize
     run_chunks(loops.spread_diagonals, len(target) * rows, cost_ns, kernel_input(source), target, step)
     return out
@@ -132,11 +137,6 @@ def _spread_adjoint(
     g: Array, out: Array, wanted: Wanted, diagonals: Array, rows: int, columns: int
 ) -> Gradients:
     return (sum_diagonals(g) if rows and columns else None,)
-
-
-def sum_spec(matrices: Array) -> Spec:
-    *batch, rows, columns = matrices.shape
-    return Spec((*batch, rows + columns - 1), matrices.dtype.newbyteorder("="))
 
 
 def _sum_cpu(matrices: np.ndarray) -> np.ndarray:
@@ -156,21 +156,13 @@ def _sum_adjoint(g: Array, out: Array, wanted: Wanted, matrices: Array) -> Gradi
     return (spread_diagonals(g, rows=matrices.shape[-2], columns=matrices.shape[-1]),)
 
 
-spread_diagonals = Op(
-    "spread_diagonals",
+spread_diagonals = spread_spec.op(
     _spread_cpu,
     _spread_adjoint,
-    spread_spec,
-    "batched",
-    "neither",
-    on_first_use("nbops.linalg._toeplitz._cuda.diagonals:spread"),
+    reads="neither",
+    cuda=on_first_use("nbops.linalg._toeplitz._cuda.diagonals:spread"),
+    examples=lambda dtype: [((np.ones(3, dtype),), {"rows": 2, "columns": 2})],
 )
-sum_diagonals = Op(
-    "sum_diagonals",
-    _sum_cpu,
-    _sum_adjoint,
-    sum_spec,
-    "batched",
-    "neither",
-    on_first_use("nbops.linalg._toeplitz._cuda.diagonals:total"),
+sum_diagonals = sum_spec.op(
+    _sum_cpu, _sum_adjoint, reads="neither", cuda=on_first_use("nbops.linalg._toeplitz._cuda.diagonals:total")
 )

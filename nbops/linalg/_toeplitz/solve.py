@@ -1,6 +1,7 @@
 """Toeplitz systems and determinants, and their gradients, in O(n²) time and O(n) memory."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from nbops._core import (
     unrepeated,
     untraced,
 )
-from nbops.linalg._dense.checks import working_dtype
+from nbops._core.op import Example
+from nbops._families.batched import ResultRule
+from nbops.linalg._dense.checks import in_double, working_dtype
 from nbops.linalg._dense.solve import inverse
 from nbops.linalg._dense.solve import solve as dense_solve
 from nbops.linalg._exp2 import times_exp2
@@ -34,6 +37,7 @@ from nbops.linalg._toeplitz.survey import may_be_lopsided
 _DENSE_ELEMENTS = 224**2
 # The inverses of small matrices are written out so many elements at a time.
 _INVERTED_ELEMENTS = 2**20
+_PARAMETERS = "diagonals(d), factors(f,order)"
 
 
 @portable("c_or_cr[0](n), c_or_cr[1](n), b(n,k?) -> (n,k?)")
@@ -96,17 +100,17 @@ def _member_cost_ns(n: int) -> float:
     return 0.2 * n * n + 100 * n
 
 
-def _factors_result(diagonals: Array, *, dense: bool) -> Spec:
-    n, dtype = (
-        _order(diagonals),
-        np.promote_types(working_dtype("solve_toeplitz", diagonals.dtype), np.float64),
-    )
-    return Spec((*diagonals.shape[:-1], methods.FACTOR_ROWS, 0 if dense else n), dtype)
+#: `order` is the matrices', or 0 for no factors.
+_factors_result = ResultRule(
+    "toeplitz_factors",
+    f"diagonals(d) -> ({methods.FACTOR_ROWS},order)",
+    lambda function, diagonals: in_double(working_dtype("solve_toeplitz", diagonals.dtype)),
+)
 
 
-def _factors_cpu(diagonals: np.ndarray, *, dense: bool) -> np.ndarray:
-    distinct, n = unrepeated(diagonals, diagonals.ndim - 1), _order(diagonals)
-    shape, dtype = _factors_result(diagonals, dense=dense)
+def _factors_cpu(diagonals: np.ndarray, *, order: int) -> np.ndarray:
+    distinct, n = unrepeated(diagonals, diagonals.ndim - 1), order
+    shape, dtype = _factors_result(diagonals, order=order)
     out = np.empty(distinct.shape[:-1] + shape[-2:], dtype)
     if out.size:
         source, target = distinct.reshape(-1, 2 * n - 1), out.reshape(-1, methods.FACTOR_ROWS, n)
@@ -118,7 +122,7 @@ def _factors_cpu(diagonals: np.ndarray, *, dense: bool) -> np.ndarray:
     return out if distinct is diagonals else np.broadcast_to(out, shape)
 
 
-_factors = Op("toeplitz_factors", _factors_cpu, None, _factors_result, "batched")
+_factors = _factors_result.op(_factors_cpu, None)
 
 
 def toeplitz_factors(diagonals: Array) -> Array:
@@ -126,7 +130,7 @@ def toeplitz_factors(diagonals: Array) -> Array:
 
     It is a constant: the ops that take it are differentiated in the diagonals. It is empty for dense LU.
     """
-    return _factors(diagonals, dense=is_for_dense_lu(diagonals))
+    return _factors(diagonals, order=0 if is_for_dense_lu(diagonals) else _order(diagonals))
 
 
 def is_for_dense_lu(diagonals: Array) -> bool:
@@ -175,8 +179,22 @@ def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
     return convolve(y.mT[..., ::-1], x.mT, start=0, count=2 * x.shape[-2] - 1, strong=(True, False)), None
 
 
+def _examples(dtype: np.dtype) -> Iterator[Example]:
+    """A definite band, a lopsided one, and a wide matrix with a zero diagonal, which needs pivoting."""
+    for n in (8, 300):
+        unit, below, above, far = (np.arange(1 - n, n) == lag for lag in (0, -1, 1, n // 2))
+        diagonals = np.array([unit + 0.01 * (below + above), unit + 1.1 * below, far + far[::-1]], dtype)
+        yield (diagonals, toeplitz_factors(diagonals)), {}
+
+
+def _solves(dtype: np.dtype) -> Iterator[Example]:
+    return (((np.ones(_order(x[0]), dtype), *x), {}) for x, _ in _examples(dtype))
+
+
 #: `toeplitz_solve(b, diagonals, factors)`
-toeplitz_solve: Op = solve_op("solve_toeplitz", 1, _solve_cpu, _solve_transposed, _project)
+toeplitz_solve: Op = solve_op(
+    "solve_toeplitz", _PARAMETERS, _solve_cpu, _solve_transposed, _project, examples=_solves
+)
 
 
 def _slogdet_cpu(diagonals: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -245,4 +263,6 @@ def _inverse_sums(diagonals: Array, factors: Array, normwise: bool) -> Array:
 
 
 #: `toeplitz_slogdet(diagonals, factors)`
-toeplitz_slogdet = slogdet_op("toeplitz_slogdet", 1, _slogdet_cpu, _project_inverse)
+toeplitz_slogdet = slogdet_op(
+    "toeplitz_slogdet", _PARAMETERS, _slogdet_cpu, _project_inverse, examples=_examples
+)

@@ -1,33 +1,31 @@
 """Tridiagonal systems and determinants, with partial pivoting."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbops._backend import run_chunks
+from nbops._backend import inline
 from nbops._backend.simd.packs import PACK_BYTES
 from nbops._core import (
-    IN_ORDER,
     Array,
     Gradients,
     Op,
-    Shape,
+    Signature,
     Spec,
     Wanted,
     as_array,
-    batch_shape,
-    members,
     on_first_use,
     portable,
     unrepeated,
 )
-from nbops.linalg._dense.checks import in_double, working_dtype
+from nbops._families.batched import Loops, ResultRule, batched
+from nbops._families.batched.loops import Schedule, Sizes
+from nbops.linalg._dense.checks import in_double, promoted
 from nbops.linalg._exp2 import peak_bits, times_exp2
 from nbops.linalg._structured import (
-    as_columns,
+    failure,
     padded,
     row_products,
     shifted,
@@ -35,9 +33,9 @@ from nbops.linalg._structured import (
     slogdet_op,
     solve_op,
 )
-from nbops.linalg._tridiagonal._cpu import elimination as loops
-from nbops.linalg._tridiagonal._cpu.recurrence import recur
+from nbops.linalg._tridiagonal._cpu.elimination import scratch_rows, solve_in_lanes, solve_one_by_one
 
+BANDS = "lower(n-1), diag(n), upper(n-1)"
 # Longer systems than fit in this much scratch space are eliminated twice, a block at a time.
 _SCRATCH_BYTES = 2**22
 # Lanes cost the same however few are in use: about as much as this many systems solved one by one.
@@ -78,43 +76,42 @@ def solve_tridiagonal(lower: Any, diag: Any, upper: Any, b: Any) -> Array:
     >>> solve_tridiagonal([1, 1], [0, 0, 2], [2, 1], [4, 4, 8])
     array([1., 2., 3.])
     """
-    *bands, shape = as_bands("solve_tridiagonal", lower, diag, upper)
-    b, is_vector = as_columns("solve_tridiagonal", b, "b", shape)
-    x = tridiagonal_solve(b, *bands)
-    return x[..., 0] if is_vector else x
+    bands = as_array(lower, "lower"), as_array(diag, "diag"), as_array(upper, "upper")
+    return tridiagonal_solve(as_array(b, "b"), *bands)
 
 
-def as_bands(function: str, lower: Any, diag: Any, upper: Any) -> tuple[Array, Array, Array, Shape]:
-    """The three diagonals, checked, and the shape of the matrices."""
-    lower, diag, upper = as_array(lower, "lower"), as_array(diag, "diag"), as_array(upper, "upper")
-    shapes = lower.shape, diag.shape, upper.shape
-    if () in shapes or not lower.shape[-1] == upper.shape[-1] == max(diag.shape[-1] - 1, 0):
-        raise ValueError(
-            f"{function} needs lower, diag and upper of shapes (..., n - 1), (..., n) and (..., n - 1), "
-            f"not {lower.shape}, {diag.shape} and {upper.shape}"
-        )
-    return lower, diag, upper, batch_shape(function, shapes, (1, 1, 1)) + diag.shape[-1:] * 2
+@inline
+def _schedule(first: Sizes, x: Sizes, itemsize: int, parts: int, may_use_lanes: bool) -> Schedule:
+    count, n, k = x
+    in_lanes = may_use_lanes and count * k >= _FEWEST_IN_LANES
+    width = PACK_BYTES * parts // itemsize if in_lanes else 1
+    block = min(n + (n == 0), _SCRATCH_BYTES // (4 * width * itemsize))
+    return Schedule(_ROW_NS * n, in_lanes, False, width, scratch_rows(n, block) * width, 0, (block,))
 
 
-def _eliminate(
-    b: np.ndarray, lower: np.ndarray, diag: np.ndarray, upper: np.ndarray, spec: Spec, pivots: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    batch, (n, k), dtype = spec.shape[:-2], spec.shape[-2:], spec.dtype
-    count = math.prod(batch)
-    out, singular = np.empty((count, n, k), dtype), np.zeros(count, bool)
-    operands = [members(x, 2, batch, dtype) for x in (lower[..., None], diag[..., None], upper[..., None], b)]
-    arrays, steps = zip(*operands, (out, IN_ORDER))
-    in_lanes = count * k >= _FEWEST_IN_LANES
-    loop = loops.solve_in_lanes if in_lanes else loops.solve_one_by_one
-    width = PACK_BYTES // out.real.itemsize if in_lanes else 1
-    block = min(n, _SCRATCH_BYTES // (4 * width * out.itemsize))
+_LOOPS = Loops(
+    Signature("lower(m,1), diag(n,1), upper(m,1), b(n,k) -> (n,k), (k)"),
+    solve_one_by_one,
+    solve_in_lanes,
+    _schedule,
+    params={"pivots": False},
+    by_columns=True,
+)
+#: The solution, and for each of its columns whether the matrix is singular.
+_elimination = batched(
+    "tridiagonal_elimination",
+    f"b(n,k?), {BANDS} -> (n,k?), (k?)",
+    promoted(0, 1, 2, 3, then=lambda dtype: (dtype, np.dtype(np.int8))),
+    [_LOOPS],
+    None,
+    failure=failure,
+)
 
-    def solve(start: int, stop: int) -> None:
-        space = np.empty(loops.scratch_rows(n, block) * width, dtype)
-        loop(start, stop, arrays, steps, space, block, pivots, singular)
 
-    run_chunks(solve, count * k, _ROW_NS * n, grain=width)
-    return out.reshape(spec.shape), singular.reshape(batch)
+def _eliminate(*system: Any, pivots: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """As on a GPU, the last of `system` is the result's `Spec`."""
+    x, singular = _elimination(*system[:-1], pivots=pivots, strict=False)
+    return x, singular[..., 0]
 
 
 def _solve_cpu(
@@ -150,17 +147,14 @@ def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
 #: `tridiagonal_solve(b, lower, diag, upper)`
 tridiagonal_solve: Op = solve_op(
     "solve_tridiagonal",
-    3,
+    BANDS,
     _solve_cpu,
     lambda g, lower, diag, upper: tridiagonal_solve(g, upper, diag, lower, lenient=True),
     _project,
     _eliminate_on_gpu,
+    njit=lambda *system: _elimination(*system, function="solve_tridiagonal")[0].source,
 )
-
-
-def _pivots_result(*bands: Array) -> Spec:
-    batch = batch_shape("slogdet", [x.shape for x in bands], (1, 1, 1))
-    return Spec(batch + bands[1].shape[-1:], working_dtype("slogdet", *(x.dtype for x in bands)))
+_pivots_result = ResultRule("tridiagonal_pivots", f"{BANDS} -> (n)", promoted(0, 1, 2))
 
 
 def _pivots_forward(eliminate: Callable[..., Any], *bands: Array) -> Array:
@@ -176,22 +170,26 @@ def _pivots_forward(eliminate: Callable[..., Any], *bands: Array) -> Array:
 
 
 #: Pivots whose product is the determinant, as constants.
-_pivots = Op(
-    "tridiagonal_pivots",
-    partial(_pivots_forward, _eliminate),
-    None,
-    _pivots_result,
-    "batched",
-    cuda=partial(_pivots_forward, _eliminate_on_gpu),
+_pivots = _pivots_result.op(
+    partial(_pivots_forward, _eliminate), None, cuda=partial(_pivots_forward, _eliminate_on_gpu)
 )
 
 
-def _recur_cpu(b: np.ndarray, near: np.ndarray, far: np.ndarray, spec: Spec) -> tuple[np.ndarray, Array]:
-    batch, n = spec.shape[:-2], spec.shape[-2]
-    arrays, steps = zip(*[members(x, 1, batch, spec.dtype) for x in (b[..., 0], near, far)])
-    out = np.empty((math.prod(batch), n), spec.dtype)
-    run_chunks(recur, len(out), _ROW_NS * n, arrays, steps, out)
-    return out.reshape(spec.shape), np.False_
+@inline
+def _recur_member(b: np.ndarray, near: np.ndarray, far: np.ndarray, out: np.ndarray) -> None:
+    x = before = out.dtype.type(0)
+    for i in range(len(out)):
+        x, before = near[i] * x + (far[i] * before + b[i, 0]), x
+        out[i, 0] = x
+
+
+_recurrence = batched(
+    "second_order_recurrence", "b(n,1), near(n), far(n) -> (n,1)", promoted(0, 1, 2), _recur_member, None
+)
+
+
+def _run_recurrence(b: Array, near: Array, far: Array, spec: Spec) -> tuple[Array, Any]:
+    return _recurrence(b, near, far), np.False_
 
 
 def _recur_transposed(g: Array, near: Array, far: Array) -> Array:
@@ -202,11 +200,11 @@ def _recur_transposed(g: Array, near: Array, far: Array) -> Array:
 #: `_recur(b, near, far)` is x with x[i] = near[i] x[i - 1] + far[i] x[i - 2] + b[i], for one column b.
 _recur: Op = solve_op(
     "linear_recurrence",
-    2,
-    _recur_cpu,
+    "near(n), far(n)",
+    _run_recurrence,
     _recur_transposed,
     lambda y, x, wanted: tuple(-row_products(y, shifted(x, places, -2)) for places in (1, 2)),
-    on_first_use("nbops.linalg._tridiagonal._cuda.elimination:recur"),
+    _run_recurrence,
 )
 
 
@@ -233,5 +231,10 @@ def _project_inverse(lower: Array, diag: Array, upper: Array) -> Gradients:
 
 #: `tridiagonal_slogdet(lower, diag, upper)`
 tridiagonal_slogdet = slogdet_op(
-    "tridiagonal_slogdet", 3, lambda *bands: slogdet_of_pivots(_pivots(*bands)), _project_inverse, on_gpu=True
+    "tridiagonal_slogdet",
+    BANDS,
+    lambda *bands: slogdet_of_pivots(_pivots(*bands)),
+    _project_inverse,
+    on_gpu=True,
+    examples=lambda dtype: [((np.ones(1, dtype), np.full(2, 2, dtype), np.ones(1, dtype)), {})],
 )

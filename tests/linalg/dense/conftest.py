@@ -1,6 +1,9 @@
+import math
+
 import numpy as np
 import pytest
 
+from nbops._families.batched import driver
 from nbops.linalg._dense import backend
 
 # The largest orders for one matrix to a lane, and for our kernels at all.
@@ -17,10 +20,24 @@ def use_method(monkeypatch):
             monkeypatch.setattr(backend, limit, across)
         for limit in ("_MOST_ALONG", "_MOST_ALONG_ALONE"):
             monkeypatch.setattr(backend, limit, along)
-        backend._route.cache_clear()
+        driver.task_for.cache_clear()
 
     yield use
-    backend._route.cache_clear()
+    driver.task_for.cache_clear()
+
+
+@pytest.fixture
+def factored(monkeypatch):
+    """How many matrices each call from now on factors."""
+    counts, on_cpu = [], driver.Task.on_cpu
+
+    def counting(task, inputs, params):
+        if "a" in task.loops.takes.inputs and "sweeps" not in task.loops.params:
+            counts.append(math.prod(task.batch))
+        return on_cpu(task, inputs, params)
+
+    monkeypatch.setattr(driver.Task, "on_cpu", counting)
+    return counts
 
 
 @pytest.fixture(params=METHODS)

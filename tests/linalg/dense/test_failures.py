@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from scipy.linalg import LinAlgWarning
 
 from nbops import linalg
-from nbops.linalg._dense import backend
 
 EYE, ONES = np.eye(3), np.ones(3)
 WITH_CHOICE = {
@@ -139,7 +138,7 @@ def test_bad_matrices(name):
 
 def test_bad_right_sides_and_options():
     a = np.tile(EYE, (5, 1, 1))
-    with pytest.raises(ValueError, match=r"not \(5, 3\); solvevec takes a batch of vectors"):
+    with pytest.raises(ValueError, match=r"not \(5, 3\); for a batch of vectors, use b\[..., None\]"):
         linalg.solve(a, np.ones((5, 3)))
     with pytest.raises(ValueError, match=r"not \(\)"):
         linalg.solve(a, 1.0)
@@ -185,26 +184,22 @@ def test_too_large_a_result_is_refused_at_once():
 
 
 @pytest.mark.parametrize("n", [8, 40])
-def test_a_shared_matrix_is_factored_once_and_never_copied(monkeypatch, normal, n):
-    a, b, factored = normal(n, n), normal(20_000, n), []
+def test_a_shared_matrix_is_factored_once_and_never_copied(factored, normal, n):
+    a, b = normal(n, n), normal(20_000, n)
     linalg.solvevec(a, b)
-    factor = backend.factor
-    monkeypatch.setattr(backend, "factor", lambda a, *args: factored.append(a.size) or factor(a, *args))
     tracemalloc.start()
     x = linalg.solvevec(np.broadcast_to(a, (len(b), n, n)), b)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert factored == [n * n]
+    assert factored == [1, 1]
     assert peak < 1.1 * x.nbytes + 2**18
 
 
-@pytest.mark.parametrize("name", ["det", "slogdet", "cholesky", "lu_factor"])
-def test_a_broadcast_view_is_factored_once(monkeypatch, batch, name):
-    view, function, counts = np.broadcast_to(batch[:, :1], batch.shape), getattr(linalg, name), []
-    expected, run = function(view.copy()), backend._run
-    monkeypatch.setattr(backend, "_run", lambda *args: counts.append(args[1].members) or run(*args))
-    np.testing.assert_equal(function(view), expected)
-    assert counts == [5]
+@pytest.mark.parametrize("name", ["det", "slogdet", "cholesky", "lu_factor", "inv"])
+def test_a_broadcast_view_is_factored_once(factored, batch, name):
+    view, function = np.broadcast_to(batch[:, :1], batch.shape), getattr(linalg, name)
+    np.testing.assert_equal(function(view), function(view.copy()))
+    assert factored == [5, 5 * batch.shape[1]]
 
 
 def test_a_failure_in_a_broadcast_view_is_named(batch):

@@ -9,8 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops import linalg
-from nbops.linalg._dense import backend
-from nbops.linalg._dense._cpu import plan
 from nbops.testing import check_grads
 
 B = np.array([1.0, -2.0, 0.5])
@@ -110,18 +108,10 @@ def test_real_matrix_beside_a_complex_right_side(normal):
 
 
 @pytest.mark.parametrize("name", ["solve", "det", "slogdet"])
-def test_the_factors_are_reused(monkeypatch, normal, name):
-    a, factorisations = normal(3, 3) / 4 + 2 * np.eye(3), []
-    factor, solve, determinant = backend.factor, backend.solve, backend.determinant
-    monkeypatch.setattr(backend, "factor", lambda *x: factorisations.append(1) or factor(*x))
-    monkeypatch.setattr(
-        backend, "solve", lambda *x: factorisations.append(x[5] & plan.DECOMPOSE) or solve(*x)
-    )
-    monkeypatch.setattr(
-        backend, "determinant", lambda *x: factorisations.append(x[1] is None) or determinant(*x)
-    )
+def test_the_factors_are_reused(factored, normal, name):
+    a = normal(3, 3) / 4 + 2 * np.eye(3)
     nbops.hvp(lambda a: FUNCTIONS[name](a).sum(), a, a)
-    assert sum(factorisations) == 1
+    assert factored == [1]
 
 
 def test_a_shared_matrix_needs_no_gradient_for_each_member(normal):
@@ -136,16 +126,14 @@ def test_a_shared_matrix_needs_no_gradient_for_each_member(normal):
 
 
 @pytest.mark.parametrize("name", ["solve", "det", "slogdet"])
-def test_a_broadcast_view_keeps_one_factorisation(method, monkeypatch, normal, name):
-    a, weights, factored = normal(2, 1, 3, 3) / 4 + 2 * np.eye(3), normal(2, 40), []
+def test_a_broadcast_view_keeps_one_factorisation(method, factored, normal, name):
+    a, weights = normal(2, 1, 3, 3) / 4 + 2 * np.eye(3), normal(2, 40)
 
     def loss(a, batch):
         return np.sum(FUNCTIONS[name](np.broadcast_to(a, (*batch, 3, 3))).T * weights.T)
 
-    expected, factor = nbops.grad(loss)(a, (2, 1)), backend.factor
-    monkeypatch.setattr(backend, "factor", lambda a, *args: factored.append(a.size) or factor(a, *args))
-    assert_allclose(nbops.grad(loss)(a, (2, 40)), expected, atol=1e-12)
-    assert factored == [a.size]
+    assert_allclose(nbops.grad(loss)(a, (2, 40)), nbops.grad(loss)(a, (2, 1)), atol=1e-12)
+    assert factored == [2, 2]
 
 
 def test_numpys_functions_work_on_traced_arrays(normal):

@@ -9,8 +9,9 @@ from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 from nbops._backend.simd.streams import Stream, prefetch
+from nbops._families.batched.protocol import Members
 from nbops.linalg._dense._cpu import plan
-from nbops.linalg._dense._cpu.layout import Layout
+from nbops.linalg._dense._cpu.layout import Layout, Steps
 from nbops.linalg._dense._cpu.substitution import substitution
 
 
@@ -48,12 +49,12 @@ def cholesky_kernel(layout: Layout) -> Callable[..., int]:
         stop: int,
         space: np.ndarray,
         swap_space: np.ndarray,
-        step: int,
-        a: np.ndarray,
-        a_steps: np.ndarray,
-        out: np.ndarray,
+        steps: Steps,
+        matrices: Members,
+        factors: Members,
         upper: bool,
     ) -> int:
+        step, (a, a_steps), out = steps[0], matrices, factors[0]
         (work, g), n, status = arrange(space), a.shape[1], plan.NO_FAILURE
         block, whole = (0, step, n, n), (0, n, n, n)
         down, right = (step, g) if upper else (g, step)

@@ -29,7 +29,7 @@ def determinant(
     work: np.ndarray, diagonal_step: int, swaps: np.ndarray, group: int, lane: int, n: int, logarithm: bool
 ) -> tuple[simd.Value, float]:
     """One member's determinant, or its sign and the logarithm of its size. Always in double precision."""
-    product, power, odd = packs.element(work, lane) * 1.0, 0, False
+    product, power, odd = packs.where(n == 0, 1.0, packs.element(work, lane) * 1.0), 0, False
     for k in rolled(0, n):
         odd ^= simd.load(swaps, k * group + lane, k) != k
         factor, power = _moderated(packs.element(work, k * diagonal_step + lane) * 1.0, power)

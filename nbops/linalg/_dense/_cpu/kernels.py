@@ -1,6 +1,6 @@
 """The kernels that factor and solve a batch, each written once for both layouts.
 
-They take scratch space from the caller: `space` for a group's matrices and `swaps` for its pivots.
+They are `Loops`: `space` is for a group's matrices, and `swap_space` for its pivots.
 """
 
 import functools
@@ -13,9 +13,10 @@ from nbops._backend import helper, inline, kernel, locate, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 from nbops._backend.simd.streams import prefetch
+from nbops._families.batched.protocol import Members
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cpu.determinant import determinant
-from nbops.linalg._dense._cpu.layout import Block, Layout
+from nbops.linalg._dense._cpu.layout import Block, Layout, Steps
 from nbops.linalg._dense._cpu.substitution import substitution
 
 
@@ -57,6 +58,7 @@ def _singularity_test(fetch: Callable[..., simd.Value]) -> Callable[..., int]:
     return first_singular
 
 
+@functools.cache
 def factor_kernel(layout: Layout) -> Callable[..., int]:
     """Gives the LU factors and `pivots`, or determinants: also from factors and pivots that it is given."""
     arrange, fetch, read, write, _, decompose, _ = layout
@@ -68,21 +70,22 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
         stop: int,
         space: np.ndarray,
         swap_space: np.ndarray,
-        step: int,
-        a: np.ndarray,
-        a_steps: np.ndarray,
-        pivots: np.ndarray,
-        pivot_steps: np.ndarray,
-        out: np.ndarray,
-        logs: np.ndarray,
+        steps: Steps,
+        matrices: Members,
+        exchanges: Members,
+        results: Members,
+        logarithms: Members,
         options: int,
+        check: bool,
     ) -> int:
+        step, out, logs = steps[0], results[0], logarithms[0]
+        (a, a_steps), (pivots, pivot_steps) = matrices, exchanges
         (work, g), swaps, (_, m, n) = arrange(space), packs.flat(swap_space), a.shape
         block, whole, status, rank = (0, step, m, n), (0, n, m, n), plan.NO_FAILURE, simd.smaller(m, n)
         for first in rolled(start, stop, g):
             count = simd.smaller(g, stop - first)
             read(work, block, packs.flat(a), a_steps, first, count, whole)
-            if options & plan.CHECK_MATRIX and not _is_finite(work, block, g):
+            if check and not _is_finite(work, block, g):
                 return plan.NOT_FINITE
             if options & plan.DECOMPOSE:
                 size, share = m * n, g * simd.larger(m, n)
@@ -127,6 +130,7 @@ def _sweeper(layout: Layout) -> Callable[..., None]:
     return sweep
 
 
+@functools.cache
 def solve_kernel(layout: Layout) -> Callable[..., int]:
     """Factors a matrix of its own for each member, and takes its right sides `strip` at a time."""
     arrange, fetch, read, write, swap, decompose, tiled = layout
@@ -138,15 +142,12 @@ def solve_kernel(layout: Layout) -> Callable[..., int]:
         stop: int,
         space: np.ndarray,
         swap_space: np.ndarray,
-        step: int,
-        a: np.ndarray,
-        a_steps: np.ndarray,
-        b: np.ndarray,
-        b_steps: np.ndarray,
-        out: np.ndarray,
-        strip: int,
-        x_step: int,
+        steps: Steps,
+        matrices: Members,
+        right: Members,
+        solutions: Members,
     ) -> int:
+        (step, strip, x_step), (a, a_steps), (b, b_steps), out = steps, matrices, right, solutions[0]
         (work, g), swaps, (sides, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status = (0, step, n, n), plan.NO_FAILURE
         for first in rolled(start, stop, g):
@@ -172,6 +173,7 @@ def solve_kernel(layout: Layout) -> Callable[..., int]:
     return solve
 
 
+@functools.cache
 def sweep_kernel(layout: Layout) -> Callable[..., int]:
     """Solves with given triangles, once or twice, and exchanges rows if there are pivots."""
     arrange, fetch, read, write, swap, _, tiled = layout
@@ -183,20 +185,17 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
         stop: int,
         space: np.ndarray,
         swap_space: np.ndarray,
-        step: int,
-        a: np.ndarray,
-        a_steps: np.ndarray,
-        b: np.ndarray,
-        b_steps: np.ndarray,
-        out: np.ndarray,
-        strip: int,
-        x_step: int,
-        pivots: np.ndarray,
-        pivot_steps: np.ndarray,
+        steps: Steps,
+        matrices: Members,
+        exchanges: Members,
+        right: Members,
+        solutions: Members,
         options: int,
-        how: int,
-        then: int,
+        check: bool,
+        turns: tuple[int, int],
     ) -> int:
+        (step, strip, x_step), out, (how, then) = steps, solutions[0], turns
+        (a, a_steps), (pivots, pivot_steps), (b, b_steps) = matrices, exchanges, right
         (work, g), swaps, (_, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status, swapped = (0, step, n, n), plan.NO_FAILURE, pivots.shape[1]
         is_shared, poisons = a.shape[0] == pivots.shape[0] == 1, options & plan.SINGULAR_IS_NAN != 0
@@ -204,14 +203,14 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
             count = simd.smaller(g, stop - first)
             if first == start or not is_shared:
                 read(work, block, packs.flat(a), a_steps, first, count, (0, n, n, n))
-                if options & plan.CHECK_MATRIX and not _is_finite(work, block, g):
+                if check and options & plan.CHECK_MATRIX and not _is_finite(work, block, g):
                     return plan.NOT_FINITE
                 _read_pivots(swaps, g, packs.flat(pivots), pivot_steps, first, count, swapped)
                 status = simd.smaller(status, first_singular(work, step + g, n, first, poisons))
             for left in rolled(0, width, strip):
                 x, whole = (n * step, x_step, n, simd.smaller(strip, width - left)), (left, width, n, width)
                 read(work, x, packs.flat(b), b_steps, first, count, whole)
-                if options & plan.CHECK_RIGHT_SIDE and not _is_finite(work, x, g):
+                if check and not _is_finite(work, x, g):
                     return plan.NOT_FINITE
                 if not tiled:
                     next_a = packs.flat(a), (first + g) * n * n, g * n * n * (a.shape[0] > 1)
@@ -227,19 +226,3 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
         return status
 
     return sweeps
-
-
-@kernel
-def permutations(start: int, stop: int, pivots: np.ndarray, out: np.ndarray, inverse: bool) -> None:
-    """The order of the rows after the exchanges that `pivots` lists, or with `inverse` in reverse."""
-    rank, m = pivots.shape[1], out.shape[1]
-    for member in rolled(start, stop):
-        at = member * m
-        for i in rolled(0, m):
-            simd.store(out, at + i, i)
-        for i in rolled(0, rank):
-            k = rank - 1 - i if inverse else i
-            partner = at + simd.load(pivots, member * rank + k, k)
-            moved = simd.load(out, partner, k)
-            simd.store(out, partner, simd.load(out, at + k, k))
-            simd.store(out, at + k, moved)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 #: A matrix in a flat array: (start, step from one row to the next, rows, columns).
 Block = tuple[int, int, int, int]
+#: The step from row to row of a matrix, how many right sides are solved at once, and their own row step.
+Steps = tuple[int, int, int]
 
 
 class Layout(NamedTuple):

@@ -1,6 +1,7 @@
 """What a dense kernel is asked to do, and what it answers. Flags, so that one compilation serves all."""
 
-import sys
+from nbops._families.batched.protocol import NO_FAILURE as NO_FAILURE
+from nbops._families.batched.protocol import NOT_FINITE as NOT_FINITE
 
 # Options.
 DECOMPOSE = 1  # the matrix is still to be factored
@@ -17,7 +18,3 @@ UPPER = 2
 UNIT = 4
 TRANSPOSED = 8
 CONJUGATED = 16
-
-# The answer is the index of the first singular member, or one of these. The least of several counts.
-NOT_FINITE = -1
-NO_FAILURE = sys.maxsize

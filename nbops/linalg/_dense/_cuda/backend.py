@@ -1,4 +1,4 @@
-"""`_dense_backend` for a GPU: a matrix goes into a thread's registers, a block's shared memory, or cuSOLVER.
+"""`lapack` for a GPU: a matrix goes into a thread's registers, a block's shared memory, or cuSOLVER.
 
 A status may be a scalar on the device, so that the host waits only if it asks for `int(status)`. A kernel
 that is given float32 to work on in float64 may round its result too, which saves a pass.
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Shape, unrepeated
+from nbops._core import Shape
 from nbops._gpu import IN_ORDER, DeviceArray, dense, empty, full, members, on_device
 from nbops._gpu.toolkit import xp
 from nbops.linalg._dense._cpu import plan
@@ -18,7 +18,6 @@ from nbops.linalg._dense._cuda import in_registers, in_shared, large
 from nbops.linalg._dense._cuda.pivots import determinants, follow_rows
 from nbops.linalg._dense._cuda.staging import as_batch
 from nbops.linalg._dense._cuda.sweeps import Strips, strips, sweep_kernel
-from nbops.linalg._dense.backend import repeated, repeated_status, without_repeats
 
 # Fewer take no longer than a launch in shared memory, whose kernels need not be compiled for each order.
 _FEWEST_IN_REGISTERS = 1000
@@ -62,11 +61,6 @@ def _along_one_axis(x: Any, batch: Shape, core_ndim: int = 2) -> Any:
 
 def factor(a: Any, dtype: np.dtype, options: int) -> tuple[Any, Any, Any]:
     batch, (m, n), count = a.shape[:-2], a.shape[-2:], math.prod(a.shape[:-2])
-    if not a.size:
-        return empty(a.shape, dtype), empty((*batch, min(m, n)), np.int32), plan.NO_FAILURE
-    if (distinct := without_repeats(a)) is not None:
-        lu, pivots, status = factor(distinct, dtype, options)
-        return repeated(lu, batch), repeated(pivots, batch), repeated_status(int(status), distinct, batch)
     if (teams := in_shared.teams(m, n, dtype)) is None:
         lu, pivots, status = large.factor(_along_one_axis(a, batch), dtype, options)
         return lu.reshape(a.shape), pivots.reshape(*batch, -1), status
@@ -82,12 +76,7 @@ def factor(a: Any, dtype: np.dtype, options: int) -> tuple[Any, Any, Any]:
 def determinant(a: Any, pivots: Any, dtype: np.dtype, logarithm: bool) -> Any:
     batch, result = a.shape[:-2], _stored(a, dtype).char
     if not a.size:
-        return (
-            (full(batch, 1, result), full(batch, 0, result.lower())) if logarithm else full(batch, 1, result)
-        )
-    if pivots is None and (distinct := without_repeats(a)) is not None:
-        once = determinant(distinct, None, dtype, logarithm)
-        return tuple(repeated(x, batch) for x in once) if logarithm else repeated(once, batch)
+        return full(batch, 1, result), full(batch, 0, result.lower())
     values, logs = empty(batch, result), empty(batch if logarithm else 0, result.lower())
     if pivots is None and _goes_in_registers(a, dtype):
         _factor_in_registers(a, dtype, (values, empty(0, np.int32), logs), plan.DETERMINANT)
@@ -97,20 +86,17 @@ def determinant(a: Any, pivots: Any, dtype: np.dtype, logarithm: bool) -> Any:
         lu, steps = members(lu.mT if lu.mT.flags.c_contiguous else lu, 2, batch, dtype)
         operands = lu.ravel(), steps, *members(pivots, 1, batch, np.int32)
         determinants.over(values.size, *operands, (values.ravel(), logs.ravel()))
-    return (values, logs) if logarithm else values
+    return values, logs
 
 
 def solve(
     a: Any, pivots: Any, b: Any, batch: Shape, dtype: np.dtype, options: int, sweeps: tuple[int, int]
 ) -> tuple[Any, Any]:
-    (n, width), a = b.shape[-2:], unrepeated(a, a.ndim - 2)
-    if not n or not width or 0 in batch:
-        return empty((*batch, n, width), dtype), plan.NO_FAILURE
+    n, width = b.shape[-2:]
     if options & plan.DECOMPOSE:
         if a.size == math.prod(batch) * n * n and width <= n and _goes_in_registers(a, dtype):
             return _solve_in_registers(a, b, batch, dtype)
         a, pivots, _ = factor(a, dtype, 0)
-    pivots = None if pivots is None else unrepeated(pivots, pivots.ndim - 1)
     own = np.broadcast_shapes(a.shape[:-2], () if pivots is None else pivots.shape[:-1], (1,) * len(batch))
     out, layout = empty((*batch, n, width), dtype), strips(n, width, dtype)
     if own != batch and (layout is None or n >= _FEWEST_ROWS_TO_FOLD):
@@ -160,16 +146,13 @@ def _solve_folded(
     sides: Any = np.moveaxis(np.broadcast_to(on_device(b), out.shape), shared, moved)
     x, status = solve(a, pivots, sides.reshape(*own, b.shape[-2], -1), own, out.dtype, options, sweeps)
     target[...] = x.reshape(target.shape)
-    return repeated_status(int(status), x, out.shape[:-2])
+    if (status := int(status)) in (plan.NOT_FINITE, plan.NO_FAILURE):
+        return status
+    return int(np.ravel_multi_index(np.unravel_index(status, own), out.shape[:-2]))
 
 
 def cholesky(a: Any, dtype: np.dtype, upper: bool) -> tuple[Any, Any]:
     batch, n, count = a.shape[:-2], a.shape[-1], math.prod(a.shape[:-2])
-    if not a.size:
-        return empty(a.shape, dtype), plan.NO_FAILURE
-    if (distinct := without_repeats(a)) is not None:
-        out, status = cholesky(distinct, dtype, upper)
-        return repeated(out, batch), repeated_status(int(status), distinct, batch)
     if (teams := in_shared.teams(n, n, dtype)) is None:
         out, status = large.cholesky(_along_one_axis(a, batch), dtype, upper)
         return out.reshape(a.shape), status
@@ -179,14 +162,14 @@ def cholesky(a: Any, dtype: np.dtype, upper: bool) -> tuple[Any, Any]:
     return out, status.reshape(())
 
 
-def permutations(pivots: Any, m: int, inverse: bool) -> DeviceArray:
-    out = empty((*pivots.shape[:-1], m), np.int32)
+def permutations(pivots: Any, rows: int, inverse: bool = False) -> DeviceArray:
+    out = empty((*pivots.shape[:-1], rows), np.int32)
     follow_rows.over(
-        out.size, dense(pivots, np.int32).ravel(), pivots.shape[-1], out.ravel(), m, bool(inverse)
+        out.size, dense(pivots, np.int32).ravel(), pivots.shape[-1], out.ravel(), rows, bool(inverse)
     )
     return out
 
 
-def run(forward: Any, *inputs: Any, **params: Any) -> Any:
-    """An op's forward function, with this module for its backend."""
-    return forward(*inputs, backend=sys.modules[__name__], **params)
+def run(function: Any, *args: Any, **params: Any) -> Any:
+    """`function`, with this module for its library."""
+    return function(sys.modules[__name__], *args, **params)

@@ -35,11 +35,12 @@ def factor(a: DeviceArray, dtype: np.dtype, options: int) -> tuple[Any, DeviceAr
 
 
 def solve(
-    a: Any, order: Any, b: DeviceArray, dtype: np.dtype, options: int, sweeps: tuple[int, int]
+    a: Any, order: Any, b: Any, dtype: np.dtype, options: int, sweeps: tuple[int, int]
 ) -> tuple[Any, Any]:
     """`order` is None, or rearranges the rows: those of `b`, or for a transposed system the solution's."""
     is_transposed, singular = bool(sweeps[0] & plan.TRANSPOSED), _has_zero_pivot(a)
-    x = _copied((b if order is None or is_transposed else take_rows(b, order)).mT, dtype)
+    rows: Any = b if order is None or is_transposed else take_rows(b, order)
+    x = _copied(rows.mT, dtype)
     is_fortran = a.mT.flags.c_contiguous
     matrices = dense(a.mT if is_fortran else a, dtype)
     for how in (how for how in sweeps if how != plan.NO_SWEEP):

@@ -23,7 +23,7 @@ _MOST_FOR_32_BITS = 2**30
 
 
 def spread(diagonals: Any, rows: int, columns: int) -> DeviceArray:
-    out = empty(*spread_spec(diagonals, rows, columns))
+    out = empty(*spread_spec(diagonals, rows=rows, columns=columns))
     if out.size:
         source, target = (x.ravel().view(_WORDS[out.itemsize]) for x in (dense(diagonals), out))
         index = np.int32 if source.size < _MOST_FOR_32_BITS else np.int64

@@ -13,12 +13,15 @@ from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.pack_sums import added, zero_like
 from nbops._backend.simd.packs import magnitude, muladd, negated, quotient, where
+from nbops._backend.simd.rolled import rolled
+from nbops._families.batched.protocol import NO_FAILURE, Members
 from nbops.linalg._tridiagonal._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one
 
 # The row of look-ahead, and what the last tile spoils after it.
 _SPARE_ROWS = 17
 
 
+@inline
 def scratch_rows(n: int, block: int) -> int:
     """Four regions, three saved rows for each block, and room to start on a cache line."""
     return 4 * (block + _SPARE_ROWS) + 3 * (n // block + 2) + _SPARE_ROWS
@@ -46,11 +49,12 @@ def _step(row: tuple, below: tuple) -> tuple:
 
 
 @inline
-def _operand(array: np.ndarray, steps: np.ndarray) -> Operand:
+def _operand(members: Members) -> Operand:
+    array, steps = members
     return packs.flat(array), steps, array.shape[1] * array.shape[2], array.shape[2]
 
 
-def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., None]:
+def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., int]:
     @inline
     def eliminate(
         scratch: np.ndarray, region: int, rows: int, row: tuple, pivots: bool, ahead: tuple
@@ -94,26 +98,29 @@ def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., N
     def solve(
         start: int,
         stop: int,
-        arrays: tuple,
-        steps: tuple,
         space: np.ndarray,
-        block: int,
+        iwork: np.ndarray,
+        settings: tuple[int],
+        lower: Members,
+        diag: Members,
+        upper: Members,
+        b: Members,
+        x: Members,
+        marks: Members,
         pivots: bool,
-        singular: np.ndarray,
-    ) -> None:
-        """Solve systems `start` to `stop`, and mark the singular members.
+    ) -> int:
+        """Solve systems `start` to `stop`, and mark the singular ones. `space` has `scratch_rows` rows.
 
-        `arrays` are lower, diag, upper, b and the result, each of shape (members, rows, columns). With
-        `pivots`, the result is those, negated where rows were exchanged. `space` has `scratch_rows` rows.
+        With `pivots`, the result is those, negated where rows were exchanged.
         """
-        scratch, (_, n, k) = packs.aligned(space), arrays[4].shape
+        scratch, (block,), (_, n, k), status = packs.aligned(space), settings, x[0].shape, NO_FAILURE
         zero = zero_like(fetch(scratch, 0))
         width = simd.width(magnitude(zero))
         blocks, region = -(-n // block), (block + _SPARE_ROWS) * width
-        bands = _operand(arrays[0], steps[0]), _operand(arrays[1], steps[1]), _operand(arrays[2], steps[2])
-        operands = bands + (_operand(arrays[3], steps[3]), _operand(arrays[4], steps[4]))
+        operands = _operand(lower), _operand(diag), _operand(upper), _operand(b), _operand(x)
+        lengths, singular = (n - 1, n, n - 1, n), packs.flat(marks[0])
         for system in range(start, stop, width):
-            lanes, later = min(width, stop - system), (zero, zero)
+            lanes, later, failed = min(width, stop - system), (zero, zero), magnitude(zero) < 0
             ahead = operands, system + width if k == blocks == 1 else 0
             for turn in range(blocks if pivots else 2 * blocks - 1):
                 index = min(turn, 2 * blocks - 2 - turn)
@@ -121,7 +128,7 @@ def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., N
                 rows = min(block, n - first)
                 for a in range(4):
                     # Each step looks one row ahead; past the end, that row is zero.
-                    count = min(rows + 1, arrays[a].shape[1] - first)
+                    count = min(rows + 1, lengths[a] - first)
                     read(scratch, a * region, operands[a], (system, lanes, k, first, count))
                     for i in range(count, rows + 1):
                         packs.store(scratch, a * region + i * width, zero)
@@ -131,14 +138,17 @@ def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., N
                 row, zeros = eliminate(scratch, region, rows, row, pivots, ahead)
                 for a in range(3):
                     packs.store(scratch, saved + (3 + a) * width, row[a])
-                for lane in range(lanes if simd.any_lane(zeros) else 0):
-                    if simd.lane(zeros, lane):
-                        singular[(system + lane) // k] = True
+                failed |= zeros
 
                 if not pivots and turn >= blocks - 1:
                     later = substitute(scratch, region, rows, later)
                 if pivots or turn >= blocks - 1:
                     write(scratch, 3 * region, operands[4], (system, lanes, k, first, rows))
+            for lane in rolled(0, lanes):
+                singular[system + lane] = simd.lane(failed, lane)
+                if singular[system + lane] and status == NO_FAILURE:
+                    status = (system + lane) // k
+        return status
 
     return solve
 

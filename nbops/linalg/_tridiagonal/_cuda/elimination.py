@@ -14,7 +14,7 @@ from nbops._backend import inline
 from nbops._backend.simd.packs import magnitude, where
 from nbops._core import Spec
 from nbops._gpu import DeviceArray, Kernel, empty, full, kernel, kernel_factory, members
-from nbops._gpu.threads import WARP, block_step, cuda, first_block, first_item, item_step, locate, thread
+from nbops._gpu.threads import WARP, block_step, cuda, first_block, locate, thread
 from nbops.linalg._dense._cuda.numbers import quotient, rounded_product
 
 # A system's rows in a tile: two sectors of each operand, and few enough to leave room for 16 warps.
@@ -156,22 +156,3 @@ def _solver(dtype: type) -> Kernel:
                     write(tile, out, starts[4], first, n, k, systems - begin)
 
     return solve
-
-
-def recur(b: Any, near: Any, far: Any, spec: Spec) -> tuple[DeviceArray, Any]:
-    batch, n = spec.shape[:-2], spec.shape[-2]
-    arrays, steps = zip(*[members(x, 1, batch, spec.dtype) for x in (b[..., 0], near, far)])
-    out = empty((math.prod(batch), n), spec.dtype)
-    _recur.over(len(out), arrays, steps, out)
-    return out.reshape(spec.shape), np.False_
-
-
-@kernel()
-def _recur(arrays: Any, steps: Any, out: Any) -> None:
-    """x[i] = near[i] x[i - 1] + far[i] x[i - 2] + b[i], where `arrays` are b, near and far."""
-    for member in range(first_item(), len(out), item_step()):
-        b, near = arrays[0][locate(steps[0], member)], arrays[1][locate(steps[1], member)]
-        far, x, before = arrays[2][locate(steps[2], member)], out.dtype.type(0), out.dtype.type(0)
-        for i in range(len(b)):
-            x, before = near[i] * x + (far[i] * before + b[i]), x
-            out[member, i] = x
