@@ -178,6 +178,10 @@ def widened(dtype: np.dtype) -> np.dtype:
     return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
 
 
+def add(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(np.add, earlier, later))
+
+
 def pick(index: int, results: Any) -> Any:
     return results[index] if isinstance(results, tuple) else results
 

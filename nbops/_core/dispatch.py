@@ -24,9 +24,9 @@ class ArrayType(NamedTuple):
     nesting: int
 
 
-#: The nesting of a GPU's arrays, of a dry run's placeholders, and of `@njit`'s symbols. Traced and ragged
-#: arrays wrap other arrays, and have a greater one.
-DEVICE, PLACEHOLDER, SYMBOL = 0, -1, -2
+#: The nesting of a GPU's arrays, of a dry run's placeholders, of `@njit`'s symbols and of Dask's arrays.
+#: Traced and ragged arrays wrap other arrays, and have a greater one.
+DEVICE, PLACEHOLDER, SYMBOL, LAZY = 0, -1, -2, -3
 
 
 class Container(NamedTuple):

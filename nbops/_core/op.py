@@ -70,6 +70,8 @@ class Op:
         array hands to CuPy, and where there is no kernel for a GPU.
     formula
         An elementwise op's mathematics, which `@njit` functions and CUDA kernels call on scalars.
+    kernel
+        A reduction's `Reduction`, by which it also runs over ragged rows.
     kink
         The kind of point at which the op has no derivative, and its adjoint follows a convention: the 0
         of an absolute value, a tie in an extremum, or the tip of a cone such as a norm's.
@@ -87,6 +89,7 @@ class Op:
     signature: Signature = OPAQUE
     njit: Callable[..., Any] | None = None
     dask: Callable[..., Any] | None = None
+    kernel: Any = None
     examples: Callable[[np.dtype], Iterable[Example]] | None = None
     module: str = field(default_factory=_module_being_imported)
 

@@ -61,6 +61,13 @@ def locate(steps: Steps, index: Any) -> Any:
 
 
 @inline
+def divided(n: int, divisor: int) -> tuple[Any, Any]:
+    """divmod of numbers that are not negative. A divisor of 1 costs nothing."""
+    quotient = n if divisor == 1 else np.int64(np.uint64(n) // np.uint64(divisor))
+    return quotient, n - quotient * divisor
+
+
+@inline
 def lane() -> int:
     return thread() & (WARP - 1)
 

@@ -5,24 +5,20 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core.typing.npydecl import parse_dtype
-from numba.np.numpy_support import as_dtype
 
-from nbops._core import PYTHON_SCALARS
-from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._core import PYTHON_SCALARS, Spec
+from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, shaped
 from nbops._njit.operands import allocate, assign, compact
-from nbops._njit.symbols import Symbol, symbol
+from nbops._njit.symbols import Symbol
 
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _HOLDING = {"biuf": "real numbers", "biufc": "numbers", "iu": "integers", "biu": "integers"}
 
 
-def as_array(x: Any, kinds: str = "", source: Expression = None) -> Symbol:
+def as_array(x: Any, kinds: str = "") -> Symbol:
     """An input of an op, which may be a Python number. `kinds` are the kinds of dtype that will do."""
-    if isinstance(x, Argument):
-        x = symbol(x.name, source or x, x.kind, None, x.on_gpu)
-    elif type(x) in PYTHON_SCALARS:
+    if type(x) in PYTHON_SCALARS:
         x = Symbol("an input", x, numba.typeof(x), is_weak=True)
     if type(x) is not Symbol:
         raise TypeError(f"an input must be an array, a number or a sequence of numbers, not {x!r}")
@@ -31,12 +27,22 @@ def as_array(x: Any, kinds: str = "", source: Expression = None) -> Symbol:
     return x
 
 
+def for_promotion(inputs: list[Symbol]) -> list[Any]:
+    """Numba cannot tell Python's numbers from NumPy's 64-bit ones. An integer counts as Python's, and so
+    does a float64 beside an array; among scalars it keeps its precision."""
+    weak = (types.int64, types.float64) if any(x.ndim for x in inputs) else (types.int64,)
+    return [
+        x.dtype.type(0).item() if x.is_weak or types.unliteral(x.kind) in weak else Spec((), x.dtype)
+        for x in inputs
+    ]
+
+
 def _scalar(x: Any, dtype: np.dtype, accepted: Any, wanted: str) -> Expression:
-    if not isinstance(x, Argument | Symbol):
+    if not isinstance(x, Symbol):
         return x
     if not isinstance(x.kind, accepted):
         raise TypeError(f"{x.name} must be {wanted}, not {types.unliteral(x.kind)}")
-    return Call(dtype.type, getattr(x, "source", x))
+    return Call(dtype.type, x.source)
 
 
 def as_integer(x: Any) -> Expression:
@@ -49,22 +55,6 @@ def as_real(x: Any) -> Expression:
 
 def as_flag(x: Any) -> Expression:
     return _scalar(x, np.dtype(bool), types.Boolean | types.Integer, "a boolean")
-
-
-def as_constant(x: Any) -> Any:
-    if not isinstance(x, Argument | Symbol):
-        return x
-    if not isinstance(x.kind, types.Literal):
-        raise TypeError(f"{x.name} must be a constant, not a {x.kind} that is known only at run time")
-    return x.kind.literal_value
-
-
-def as_numpy_dtype(x: Argument) -> np.dtype:
-    if isinstance(x.kind, types.Function) and x.kind.typing_key in (bool, int, float, complex):
-        return np.dtype(x.kind.typing_key)
-    if (dtype := parse_dtype(x.kind)) is None:
-        raise TypeError(f"{x.name} must be a dtype, not {x.kind}")
-    return as_dtype(dtype)
 
 
 def as_output(out: Any, dtype: np.dtype) -> Symbol:

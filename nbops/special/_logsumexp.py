@@ -1,44 +1,39 @@
 """The log of a sum of exponentials."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import (
+    PYTHON_SCALARS,
     Array,
     Axes,
     Gradients,
     Op,
-    Spec,
     Wanted,
     as_array,
     as_operand,
     broadcast_shape,
-    on_first_use,
     portable,
-    real_result_type,
-    reduced_shape,
     reduction_axes,
     scale,
     untraced,
     with_axes,
 )
-from nbops.special._cpu import softmax as forward
-from nbops.special._slicewise import Slicewise
+from nbops._families.reduction import DASK, is_deferred, reduction
+from nbops._families.reduction.common.exponentials import LOGSUMEXP, WEIGHTED_LOGSUMEXP
 from nbops.special._softmax import logsumexp_slope
 
-_PLAIN = Slicewise(forward.logsumexp, forward.merge_peaks, 0.8, results=1)
-_WEIGHTED = Slicewise(forward.weighted_logsumexp, forward.merge_peaks, 1.2, results=2)
-_on_gpu = on_first_use("nbops.special._cuda.softmax:logsumexp")
 
-
-@portable("a(axes), b(axes) -> ()")
+@portable("a(axes), b(axes) -> ()", DASK)
 def logsumexp(
     a: ArrayLike,
     axis: int | tuple[int, ...] | None = None,
     b: ArrayLike | None = None,
     keepdims: bool = False,
     return_sign: bool = False,
-) -> Array:
+) -> Any:
     """log Σ b · exp(a), without overflow or underflow.
 
     Parameters
@@ -68,40 +63,25 @@ def logsumexp(
     >>> logsumexp([0, 0], b=[1, -2], return_sign=True)
     (np.float64(0.0), np.float64(-1.0))
     """
+    if b is None and return_sign and is_deferred(a):
+        b = 1.0
     operands = [as_array(a, "a")] if b is None else [as_operand(a, "a"), as_operand(b, "b")]
-    shape = operands[0].shape if b is None else broadcast_shape("logsumexp", operands)
-    if not shape:  # SciPy takes a scalar for a vector
-        dtype = real_result_type("logsumexp", *operands)
-        operands, shape = [as_array(x, "a").astype(dtype).reshape(1) for x in operands], (1,)
-    axes = reduction_axes(axis, len(shape))
+    ndim = max([getattr(x, "ndim", 0) for x in operands])
+    if not ndim:  # SciPy takes a scalar for a vector
+        weak = [type(x) in PYTHON_SCALARS for x in operands]
+        operands = [
+            np.ravel(x) if all(weak) else x if is_weak else x.ravel() for x, is_weak in zip(operands, weak)
+        ]
+    axes = reduction_axes(axis, ndim or 1)
     if b is None:
         size = _logsumexp(*operands, axes=axes, keepdims=bool(keepdims))
         return (size, _sign_of_positive_sum(untraced(size))) if return_sign else size
-    size, sign = _weighted_logsumexp(*operands, axes=axes, keepdims=bool(keepdims))
-    sign = untraced(sign)
-    if return_sign:
-        return size, sign
-    return size * np.where(sign < 0, np.nan, np.ones_like(sign)) if (sign < 0).any() else size
+    size, sign = _weighted_logsumexp(*operands, axes=axes, keepdims=bool(keepdims), signed=bool(return_sign))
+    return (size, untraced(sign)) if return_sign else size
 
 
 def _sign_of_positive_sum(size: Array) -> Array:
     return np.where(np.isnan(size), size, size > -np.inf)[()]
-
-
-def _result(*operands: Array, axes: Axes, keepdims: bool) -> Spec:
-    shape = reduced_shape(broadcast_shape("logsumexp", operands), axes, keepdims)
-    return Spec(shape, real_result_type("logsumexp", *operands))
-
-
-def _reduce(function: Slicewise, operands: tuple[Array, ...], axes: Axes, keepdims: bool) -> np.ndarray:
-    """The logs of the sums' sizes and, if there are weights, their signs: stacked."""
-    shape, dtype = broadcast_shape("logsumexp", operands), real_result_type("logsumexp", *operands)
-    if 0 in shape:
-        return np.stack(
-            [np.full(reduced_shape(shape, axes, keepdims), empty, dtype) for empty in (-np.inf, 0)]
-        )
-    results = function(operands, shape, dtype, axes)
-    return results.reshape(-1, *reduced_shape(shape, axes, keepdims)) if keepdims else results
 
 
 def _adjoint(g: Array, out: Array, wanted: Wanted, a: Array, axes: Axes, keepdims: bool) -> Gradients:
@@ -109,7 +89,7 @@ def _adjoint(g: Array, out: Array, wanted: Wanted, a: Array, axes: Axes, keepdim
 
 
 def _weighted_adjoint(
-    g: Array, out: Array, wanted: Wanted, a: Array, b: Array, axes: Axes, keepdims: bool
+    g: Array, out: Array, wanted: Wanted, a: Array, b: Array, axes: Axes, keepdims: bool, signed: bool = False
 ) -> Gradients:
     if g[0] is None:
         return None, None
@@ -122,12 +102,14 @@ def _weighted_adjoint(
         infinite = (untraced(shifted) == np.inf) & (untraced(b) != 0)
         limit = np.where(infinite, size.dtype.type(0), -np.inf)
         shifted = np.where(infinite.any(axes, keepdims=True), limit, shifted)
-    excess = _weighted_logsumexp(shifted, b, axes=axes, keepdims=True)[0]
+    excess = _weighted_logsumexp(shifted, b, axes=axes, keepdims=True, signed=True)[0]
     by_b = np.where(shifted == -np.inf, 0, np.copysign(1, sign) * np.exp(shifted - excess))
     by_a = scale(b, by_b, either=True)
     if untraced(by_a) is not by_a:
         by_a, by_b = _with_dominant_as_complement(by_a, by_b, b, axes)
     cotangent = with_axes(g[0], shape, axes)
+    if not signed and (sign < 0).any():
+        cotangent = scale(cotangent, np.where(sign < 0, np.nan, np.ones_like(sign)))
     return (
         scale(cotangent, by_a, either=True) if wanted[0] else None,
         scale(cotangent, by_b, either=True) if wanted[1] else None,
@@ -145,20 +127,7 @@ def _with_dominant_as_complement(shares: Array, by_b: Array, b: Array, axes: Axe
     return np.where(dominant, complement, shares), np.where(dominant, complement / weight, by_b)
 
 
-_logsumexp = Op(
-    "logsumexp",
-    lambda a, axes, keepdims: _reduce(_PLAIN, (a,), axes, keepdims)[0],
-    _adjoint,
-    _result,
-    "reduction",
-    "inputs",
-    _on_gpu,
-)
-_weighted_logsumexp: Op = Op(
-    "weighted_logsumexp",
-    lambda a, b, axes, keepdims: tuple(_reduce(_WEIGHTED, (a, b), axes, keepdims)),
-    _weighted_adjoint,
-    lambda a, b, axes, keepdims: (_result(a, b, axes=axes, keepdims=keepdims),) * 2,
-    "reduction",
-    cuda=_on_gpu,
+_logsumexp = reduction("logsumexp", "a(axes) -> ()", LOGSUMEXP, _adjoint, reads="inputs")
+_weighted_logsumexp: Op = reduction(
+    "weighted_logsumexp", "a(axes), b(axes) -> (), ()", WEIGHTED_LOGSUMEXP, _weighted_adjoint
 )

@@ -1,7 +1,5 @@
 """softmax and its log."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,22 +8,22 @@ from nbops._core import (
     Axes,
     Gradients,
     Op,
-    Spec,
     Wanted,
     as_array,
-    on_first_use,
     portable,
     real_result_type,
     reduction_axes,
     scale,
     untraced,
 )
-from nbops.special._cpu import softmax as forward
-from nbops.special._cpu import softmax_pullback as backward
-from nbops.special._slicewise import Slicewise
+from nbops._families.reduction import DASK, reduction
+from nbops._families.reduction.common.exponentials import LOG_SOFTMAX, LOGSUMEXP_SLOPE, SOFTMAX
+from nbops._families.reduction.common.pullbacks import LOG_SOFTMAX_PULLBACK, SOFTMAX_PULLBACK
+
+_FORWARD, _BACKWARD = "x(axes) -> (axes)", "g(axes), result(axes) -> (axes)"
 
 
-@portable("x(axes) -> (axes)")
+@portable(_FORWARD, DASK)
 def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """exp(x) / Σ exp(x), without overflow.
 
@@ -51,7 +49,7 @@ def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     return _softmax(x, axes=reduction_axes(axis, x.ndim))
 
 
-@portable("x(axes) -> (axes)")
+@portable(_FORWARD, DASK)
 def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
     """log(softmax(x, axis)), accurate also where that underflows or rounds to 1.
 
@@ -74,27 +72,6 @@ def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Arra
     """
     x = as_array(x, "x")
     return _log_softmax(x, axes=reduction_axes(axis, x.ndim))
-
-
-def _declare(name: str, function: Slicewise, adjoint: Any, reads: Any) -> Op:
-    """An op whose result has the shape of its last input."""
-
-    def result(*inputs: Array, axes: Axes) -> Spec:
-        return Spec(inputs[-1].shape, real_result_type(name, inputs[-1]))
-
-    def cpu(*inputs: Array, axes: Axes) -> Array:
-        out = function(inputs, inputs[-1].shape, real_result_type(name, inputs[-1]), axes)
-        return out if out.ndim else out[()]
-
-    return Op(
-        name,
-        cpu,
-        adjoint,
-        result,
-        "other",
-        reads,
-        on_first_use("nbops.special._cuda.softmax:normalise", name),
-    )
 
 
 def _softmax_adjoint(g: Array, p: Array, wanted: Wanted, x: Array, axes: Axes) -> Gradients:
@@ -139,28 +116,26 @@ def _log_softmax_pullback_adjoint(
     return centred, -scale(scale(centred, p, either=True), np.sum(g, axes, keepdims=True), either=True)
 
 
-_softmax = _declare(
-    "softmax", Slicewise(forward.softmax, forward.softmax_factors, 1, parks=True), _softmax_adjoint, "output"
-)
-#: As softmax, but elements of inf share the whole, and a slice that is all masked gives zeros.
-logsumexp_slope = _declare(
-    "logsumexp_slope",
-    Slicewise(forward.logsumexp_slope, forward.slope_factors, 1, parks=True),
-    _softmax_adjoint,
-    "output",
-)
-_log_softmax = _declare(
-    "log_softmax", Slicewise(forward.log_softmax, forward.merge_peaks, 1), _log_softmax_adjoint, "output"
-)
-_softmax_pullback: Op = _declare(
+def _dtype_of_result(name: str, g: Array, result: Array) -> np.dtype:
+    return real_result_type(name, result)
+
+
+_softmax = reduction("softmax", _FORWARD, SOFTMAX, _softmax_adjoint, reads="output")
+logsumexp_slope = reduction("logsumexp_slope", _FORWARD, LOGSUMEXP_SLOPE, _softmax_adjoint, reads="output")
+_log_softmax = reduction("log_softmax", _FORWARD, LOG_SOFTMAX, _log_softmax_adjoint, reads="output")
+_softmax_pullback: Op = reduction(
     "softmax_pullback",
-    Slicewise(backward.softmax_pullback, backward.merge_sums, 0.8),
+    _BACKWARD,
+    SOFTMAX_PULLBACK,
     _softmax_pullback_adjoint,
-    "inputs",
+    dtype=_dtype_of_result,
+    reads="inputs",
 )
-_log_softmax_pullback: Op = _declare(
+_log_softmax_pullback: Op = reduction(
     "log_softmax_pullback",
-    Slicewise(backward.log_softmax_pullback, backward.merge_sums, 1.3),
+    _BACKWARD,
+    LOG_SOFTMAX_PULLBACK,
     _log_softmax_pullback_adjoint,
-    "inputs",
+    dtype=_dtype_of_result,
+    reads="inputs",
 )

@@ -1,4 +1,4 @@
-"""Shapes and axes that reach each layout of `nbops._gpu.slices`."""
+"""Shapes and axes that reach each layout of `nbops._families.reduction.teams`."""
 
 import numpy as np
 import pytest

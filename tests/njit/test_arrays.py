@@ -155,7 +155,7 @@ def test_bad_ids():
     [
         (lambda x, flag: nnp.nansum(x, keepdims=flag), "keepdims must be a constant"),
         (lambda x, flag: nnp.nansum(x, flag), "axis must be None, an integer"),
-        (lambda x, flag: nnp.nansum(x, where=flag), "unexpected keyword argument 'where'"),
+        (lambda x, flag: nnp.nansum(x, where=flag), "where, initial and mean are not supported"),
         (lambda x, flag: nnp.nansum(x, dtype=np.int8), "dtype must be float64"),
         (lambda x, flag: nnp.repeat(x, x), "repeats must hold integers"),
         (lambda x, flag: nnp.tile(x, np.arange(2)), "whose length is known"),

@@ -9,8 +9,7 @@ from nbops._array.linalg.matmul import Strong, product_spec, with_winning_zeros
 from nbops._backend import inline
 from nbops._core import Shape, unrepeated
 from nbops._gpu import DeviceArray, empty, full, kernel, members, on_device
-from nbops._gpu.slices import divided
-from nbops._gpu.threads import cuda, first_item, item_step, locate
+from nbops._gpu.threads import cuda, divided, first_item, item_step, locate
 
 # cuBLAS spends a tile of 32 × 32 or more on each member, however small that is.
 _LONGEST_SIDE = 16

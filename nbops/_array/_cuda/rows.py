@@ -8,8 +8,7 @@ import numpy as np
 from nbops._array.raw import WORDS
 from nbops._backend import inline
 from nbops._gpu import DeviceArray, Kernel, arange, dense, empty, kernel, kernel_factory
-from nbops._gpu.slices import divided
-from nbops._gpu.threads import cuda, first_item, item_step
+from nbops._gpu.threads import cuda, divided, first_item, item_step
 
 # Loads that a thread has in flight. With one, memory idles for half the time.
 _UNROLL = 4

@@ -1,18 +1,15 @@
-"""Accurate sums of any numbers on a GPU, along axes and over runs of rows; and the averages."""
+"""Accurate sums of any numbers on a GPU, along axes and over runs of rows."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
 from nbops._array._cuda.repeat import checked_splits, equal_count
-from nbops._array.statistics.average import NO_WEIGHT
-from nbops._core import OPS, Axes
+from nbops._core import Axes
+from nbops._families.reduction import cuda
 from nbops._families.reduction.common.sums import SUM
-from nbops._families.reduction.cpu import Pass
-from nbops._families.reduction.cuda import accumulate
+from nbops._families.reduction.task import Task, work_dtype
 from nbops._families.segmented.rows import Runs, reduce_rows
 from nbops._gpu import DeviceArray, dense, full, on_device
 
@@ -31,10 +28,10 @@ def partwise(linear: Callable[[Any], Any], x: Any) -> Any:
     return from_parts(linear(real_parts(x))) if x.dtype.kind == "c" else linear(x)
 
 
-def add_up(x: Any, axes: Axes, divisor: float = 1) -> Any:
-    """The sum of a non-empty array over `divisor`, in single precision or more. Its axes are kept."""
-    passes = (Pass(MEAN, False, float(divisor)),)
-    return partwise(lambda x: accumulate(passes, x, axes, np.dtype("f" if x.dtype == "f" else "d"))[0], x)
+def add_up(x: Any, axes: Axes) -> Any:
+    """The sum of a non-empty array, in single precision or more. Its axes are kept."""
+    work = work_dtype(x.real.dtype)
+    return partwise(lambda x: cuda.TARGET.reduce(Task("sum", SUM, work, work), [x], axes)[0], x)
 
 
 def sum_runs(x: Any, counts: Any, axis: int, length: int) -> DeviceArray:
@@ -48,31 +45,3 @@ def sum_runs(x: Any, counts: Any, axis: int, length: int) -> DeviceArray:
     else:
         sums = add_up(x.reshape(*before, length, count, *after), (axis + 1,)).squeeze(axis + 1)
     return sums.astype(x.dtype, copy=False)
-
-
-def without_elements(name: str, *inputs: Any, **params: Any) -> Any:
-    """A reduction of nothing needs no data, so the host says what it gives, warns of or raises."""
-    result = OPS[name].cpu(*(np.broadcast_to(np.ones((), x.dtype), x.shape) for x in inputs), **params)
-    return tuple(map(on_device, result)) if type(result) is tuple else on_device(result)
-
-
-def average(x: DeviceArray, axes: Axes, keepdims: bool) -> Any:
-    if x.size == 0:
-        return without_elements("average", x, axes=axes, keepdims=keepdims)
-    shape, dtype = OPS["average"].result(x, axes, keepdims)  # type: ignore[misc]
-    return add_up(x, axes, x.size // math.prod(shape)).reshape(shape).astype(dtype, copy=False)
-
-
-def weighted_average(x: Any, weights: Any, axes: Axes, keepdims: bool) -> Any:
-    if x.size == 0:
-        return without_elements("weighted_average", x, weights, axes=axes, keepdims=keepdims)
-    (shape, dtype), _ = OPS["weighted_average"].result(x, weights, axes, keepdims)  # type: ignore[misc]
-    x = on_device(x).astype(dtype, copy=False)
-    if dtype.kind == "c":
-        total = add_up(np.broadcast_to(on_device(weights).astype(dtype, copy=False), x.shape), axes)
-        mean, has_zero = add_up(x * weights, axes) / total, (total == 0).any()
-    else:
-        mean, total, has_zero = accumulate((Pass(WEIGHTED_MEAN),), x, axes, dtype, weights)
-    if has_zero:
-        raise ZeroDivisionError(NO_WEIGHT)
-    return tuple(y.reshape(shape).astype(dtype, copy=False) for y in (mean, total))

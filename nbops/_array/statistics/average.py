@@ -1,41 +1,42 @@
 """The mean and the weighted mean, accurate along every axis."""
 
 import math
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._array._cpu.statistics import MEAN, WEIGHTED_MEAN
 from nbops._array.raw import UNSET, is_foreign
+from nbops._array.statistics.composites import averaged
+from nbops._array.statistics.nan_ops import EMPTY_MEAN, warn
 from nbops._core import (
     Array,
     Axes,
     Gradients,
-    Op,
-    Spec,
     Wanted,
     as_array,
     as_axes,
     implements,
+    is_symbol,
     on_device_of,
     on_first_use,
     portable,
-    reduced_shape,
     scale,
     shape_of,
     with_axes,
 )
-from nbops._families.reduction.cpu import Pass, accumulate, numpy_keeps_up
+from nbops._families.reduction import DASK, cpu, is_deferred, reduction, shaped
+from nbops._families.reduction.common.sums import COUNTED_MEAN, MEAN, WEIGHTED_MEAN
+from nbops._families.reduction.task import Target, Task, work_dtype
 
 # As many terms as NumPy's pairwise summation adds one after another.
 _PAIRWISE_BLOCK = 16
-_WEIGHTED = (Pass(WEIGHTED_MEAN),)
 NO_WEIGHT = "Weights sum to zero, can't be normalized"
 
 
 @implements(np.average)
-@portable("a(axes), weights(axes) -> ()")
+@portable("a(axes), weights(axes) -> ()", DASK)
 def average(
     a: ArrayLike,
     axis: Any = None,
@@ -43,7 +44,7 @@ def average(
     returned: bool = False,
     *,
     keepdims: Any = UNSET,
-) -> Array:
+) -> Array | tuple[Array, Array]:
     """The weighted mean Σ a·weights / Σ weights, as `numpy.average`; differentiable in both.
 
     Parameters
@@ -78,13 +79,17 @@ def average(
     if is_foreign(a, weights) or is_foreign(weights, a):
         return np.average(a, axis, weights, returned, keepdims=keepdims)  # type: ignore[call-overload]
     x, keepdims = as_array(a, "a"), keepdims is not UNSET and bool(keepdims)
-    listed = None if axis is None else as_axes(axis, x.ndim)
-    axes = tuple(range(x.ndim) if listed is None else sorted(listed))
+    if is_symbol(x) or is_symbol(axis):  # compiled code aligns the weights
+        axes = tuple(range(x.ndim)) if axis is None else axis
+    else:
+        listed = None if axis is None else as_axes(axis, x.ndim)
+        axes = tuple(range(x.ndim) if listed is None else sorted(listed))
+        weights = None if weights is None else _aligned(as_array(weights, "weights"), x, listed)
     if weights is not None:
-        pair = _weighted_average(
-            x, _aligned(as_array(weights, "weights"), x, listed), axes=axes, keepdims=keepdims
-        )
+        pair = _weighted_average(x, weights, axes=axes, keepdims=keepdims)
         return pair if returned else pair[0]
+    if returned and is_deferred(x):
+        return _average(x, axes=axes, keepdims=keepdims, counted=True)
     mean = _average(x, axes=axes, keepdims=keepdims)
     if not returned:
         return mean
@@ -112,8 +117,30 @@ def _count(x: Array, axes: Axes) -> int:
     return math.prod([x.shape[axis] for axis in axes])
 
 
-def _shaped(out: np.ndarray, axes: Axes, keepdims: bool) -> Any:
-    return (out if keepdims else out.squeeze(axes))[()]
+def _refuse_no_weight() -> None:
+    raise ZeroDivisionError(NO_WEIGHT)
+
+
+@lru_cache(maxsize=64)
+def _task(counted: bool, dtype: np.dtype, *of_weights: np.dtype) -> Task:
+    dtype = np.result_type(dtype, *of_weights, *["f8"] * (dtype.kind in "biu"))
+    if of_weights:
+        return Task("average", WEIGHTED_MEAN, work_dtype(dtype), dtype, (), _refuse_no_weight)
+    return Task(
+        "average", COUNTED_MEAN if counted else MEAN, work_dtype(dtype), dtype, (), partial(warn, EMPTY_MEAN)
+    )
+
+
+def _dtype(name: str, *inputs: Array) -> np.dtype:
+    return _task(False, *[x.dtype for x in inputs]).dtype
+
+
+def _run(target: Target, *inputs: Array, axes: Axes, keepdims: bool, counted: bool = False) -> Any:
+    """If `counted`, a plain mean comes with its number of terms, which its shape may not tell."""
+    task = _task(counted, *[x.dtype for x in inputs])
+    if task.dtype.char in "efd":
+        return shaped(target.reduce(task, inputs, axes), axes, keepdims)
+    return shaped(averaged(target, task, *inputs, axes=axes), axes, keepdims)
 
 
 def _average_cpu(x: np.ndarray, axes: Axes, keepdims: bool) -> Any:
@@ -122,10 +149,9 @@ def _average_cpu(x: np.ndarray, axes: Axes, keepdims: bool) -> Any:
     count = _count(x, axes)
     # NumPy adds float32 in float32, and pairwise only along the axis that is contiguous.
     is_pairwise = x.dtype.char == "d" and (count <= _PAIRWISE_BLOCK or _is_innermost(x, axes))
-    if is_pairwise and numpy_keeps_up(x, axes):
+    if is_pairwise and cpu.numpy_keeps_up(x, axes):
         return np.add.reduce(x, axes, keepdims=keepdims) / count  # type: ignore[call-overload]
-    out, _, _ = accumulate((Pass(MEAN, False, float(count)),), x, axes, np.dtype(x.dtype.char))
-    return _shaped(out, axes, keepdims)
+    return _run(cpu.TARGET, x, axes=axes, keepdims=keepdims)
 
 
 def _is_innermost(x: np.ndarray, axes: Axes) -> bool:
@@ -133,20 +159,12 @@ def _is_innermost(x: np.ndarray, axes: Axes) -> bool:
     return (x.ndim == 1 or x.flags.forc) and axes == tuple(range(first, first + len(axes)))
 
 
-def _weighted_dtype(x: Array, weights: Array) -> np.dtype:
-    return np.result_type(x.dtype, weights.dtype, *["f8"] * (x.dtype.kind in "biu"))
-
-
 def _weighted_cpu(x: np.ndarray, weights: np.ndarray, axes: Axes, keepdims: bool) -> Any:
-    dtype = _weighted_dtype(x, weights)
-    if dtype.char not in "fd" or x.size == 0:
-        # With the axes kept, since NumPy cannot return the sum of the weights beside a Python object.
-        mean, total = np.average(x, axes, np.broadcast_to(weights, x.shape), returned=True, keepdims=True)
-        return _shaped(mean, axes, keepdims), _shaped(total, axes, keepdims)
-    mean, total, has_zero = accumulate(_WEIGHTED, x.astype(dtype, copy=False), axes, dtype, weights)
-    if has_zero:
-        raise ZeroDivisionError(NO_WEIGHT)
-    return _shaped(mean, axes, keepdims), _shaped(total, axes, keepdims)
+    if x.size and (task := _task(False, x.dtype, weights.dtype)).dtype.char in "fd":
+        return shaped(cpu.reduce(task, (x, weights), axes), axes, keepdims)
+    # With the axes kept, since NumPy cannot return the sum of the weights beside a Python object.
+    pair = np.average(x, axes, np.broadcast_to(weights, x.shape), returned=True, keepdims=True)
+    return shaped(list(map(np.asarray, pair)), axes, keepdims)
 
 
 def _average_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, axes: Axes, keepdims: bool) -> Gradients:
@@ -168,29 +186,15 @@ def _weighted_adjoint(
     return scale(rate, weights) if wanted[0] else None, for_weights
 
 
-def _average_result(x: Array, axes: Axes, keepdims: bool) -> Spec:
-    return Spec(reduced_shape(x.shape, axes, keepdims), _weighted_dtype(x, x))
-
-
-def _weighted_result(x: Array, weights: Array, axes: Axes, keepdims: bool) -> tuple[Spec, Spec]:
-    spec = Spec(reduced_shape(x.shape, axes, keepdims), _weighted_dtype(x, weights))
-    return spec, spec
-
-
-_average = Op(
-    "average",
-    _average_cpu,
-    _average_adjoint,
-    _average_result,
-    "reduction",
-    "neither",
-    on_first_use("nbops._array._cuda.sums:average"),
+_COMMON: dict[str, Any] = {"dtype": _dtype, "run": _run, "njit": on_first_use(f"{__package__}._njit:average")}
+_average = reduction(
+    "average", "a(axes) -> ()", MEAN, _average_adjoint, cpu=_average_cpu, reads="neither", **_COMMON
 )
-_weighted_average = Op(
+_weighted_average = reduction(
     "weighted_average",
-    _weighted_cpu,
+    "a(axes), weights(axes) -> (), ()",
+    WEIGHTED_MEAN,
     _weighted_adjoint,
-    _weighted_result,
-    "reduction",
-    cuda=on_first_use("nbops._array._cuda.sums:weighted_average"),
+    cpu=_weighted_cpu,
+    **_COMMON,
 )

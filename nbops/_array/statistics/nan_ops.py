@@ -1,21 +1,22 @@
 """The ops of the reductions that skip NaN.
 
 Each is called as `op(x, axes=..., keepdims=...)`, with NumPy's other keywords only if the user gave them.
-An `initial` value, or the `mean` of a variance, is a second input. Whatever the loops do not cover is
-NumPy's to compute; the adjoints cover it all.
+An `initial` value, or the `mean` of a variance, is a second input. On the CPU, whatever the loops do not
+cover is NumPy's to compute; the adjoints cover it all.
 """
 
 import numbers
 import sys
 import warnings
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
 from nbops._array.math.reductions import prod_adjoint
 from nbops._array.math.roots import is_in_range, may_leave_range, unit_of
+from nbops._array.statistics.composites import UFUNCS, skipping_nan
 from nbops._core import (
     Array,
     Axes,
@@ -29,12 +30,14 @@ from nbops._core import (
     untraced,
     with_axes,
 )
-from nbops._families.reduction.cpu import Pass, accumulate, numpy_keeps_up
+from nbops._families.reduction import Reduction, cpu, reduction, shaped
+from nbops._families.reduction.common.extrema import NANMAX, NANMIN
+from nbops._families.reduction.common.products import NANPROD
+from nbops._families.reduction.common.sums import NANMEAN, NANSTD, NANSUM, NANVAR
+from nbops._families.reduction.task import Target, Task, work_dtype
 
-_on_gpu = on_first_use("nbops._array._cuda.nan_ops:reduce")
 
-
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """A RuntimeWarning from the line that called into nbops."""
     frame: Any = sys._getframe()
     level = 1
@@ -45,43 +48,43 @@ def _warn(message: str) -> None:
 
 def _nan_op(
     function: Callable[..., Any],
-    passes: Callable[..., tuple[Pass, ...]],
+    kernel: Reduction,
     adjoint: Callable[..., Any],
     warning: str = "",
-    second_input: str = "initial",
-    reads: Any = "both",
-    ufunc: np.ufunc | None = None,
-    kink: Any = None,
+    **fields: Any,
 ) -> Op:
-    """`passes(ddof)` says what the loops are to do in place of NumPy's `function`.
+    """The op that stands for NumPy's `function`."""
+    name, on_flag = function.__name__, partial(warn, warning) if warning else None
+    second_input = "initial" if name in UFUNCS else "mean"
 
-    The `reduce` of `ufunc`, if there is one, gives the same result, and is used where it is as fast.
-    """
+    @lru_cache(maxsize=64)
+    def task_for(given: np.dtype, dtype: np.dtype, ddof: float) -> Task:
+        return Task(name, kernel, work_dtype(given), dtype, (ddof,) * len(kernel.parameters), on_flag)
 
-    def cpu(x: np.ndarray, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Any:
+    def on_cpu(x: np.ndarray, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Any:
         dtype, ddof = given.get("dtype", x.dtype), given.get("ddof", 0)
         is_covered = x.dtype.char in "fd" and dtype.char in "fd" and dtype.itemsize >= x.itemsize
         if second or "where" in given or not (is_covered and x.size and isinstance(ddof, numbers.Real)):
             return function(x, axes, keepdims=keepdims, **given, **dict(zip([second_input], second)))
-        if ufunc is not None and numpy_keeps_up(x, axes):
-            out = ufunc.reduce(x, axes, keepdims=True)
-            flagged = bool(np.count_nonzero(out != out))
-        else:
-            out, _, flagged = accumulate(passes(ddof), x, axes, np.dtype(dtype.char))
-        if flagged:
-            _warn(warning)
-        return out if keepdims and x.ndim else out.squeeze(axes)[()]
-
-    def cuda(*inputs: Any, **params: Any) -> Any:
-        out, flagged = _on_gpu(function.__name__, passes, *inputs, **params)
-        if warning and flagged:
-            _warn(warning)
+        if not (kernel.needs_elements and cpu.numpy_keeps_up(x, axes)):
+            return shaped(cpu.reduce(task_for(x.dtype, dtype, float(ddof)), (x,), axes), axes, keepdims)
+        out = UFUNCS[name].reduce(x, axes, keepdims=keepdims)
+        if np.count_nonzero(out != out):
+            warn(warning)
         return out
 
-    def result(x: Array, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Spec:
+    def dtype_for(x: Array, given: dict[str, Any]) -> np.dtype:
         options = {"dtype": given["dtype"]} if "dtype" in given else {}
-        example = function(np.ones((1, 1), x.dtype), 0, **options)
-        return Spec(reduced_shape(x.shape, axes, keepdims), example.dtype)
+        return function(np.ones((1, 1), x.dtype), 0, **options).dtype
+
+    def run(target: Target, x: Array, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Any:
+        task = task_for(x.dtype, dtype_for(x, given), float(given.get("ddof", 0)))
+        return shaped(
+            [skipping_nan(target, task, x, *second, axes=axes, where=given.get("where"))], axes, keepdims
+        )
+
+    def result(x: Array, *second: Any, axes: Axes, keepdims: bool, **given: Any) -> Spec:
+        return Spec(reduced_shape(x.shape, axes, keepdims), dtype_for(x, given))
 
     def adjoint_where_kept(
         g: Array,
@@ -95,13 +98,18 @@ def _nan_op(
     ) -> Gradients:
         values = untraced(x)
         kept = (values == values) & given.get("where", True)
-        out = with_axes(out, x.shape, axes) if reads == "both" else None
+        out = out if "reads" in fields else with_axes(out, x.shape, axes)
         gradient, *rest = adjoint(
             with_axes(g, x.shape, axes), out, x, kept, axes, given.get("ddof", 0), *second
         )
         return (np.where(kept, gradient, 0), *rest)
 
-    return Op(function.__name__, cpu, adjoint_where_kept, result, "reduction", reads, cuda, kink=kink)
+    fields |= {
+        "cpu": on_cpu,
+        "result": result,
+        "njit": on_first_use(f"{__package__}._njit:skipping_nan", name),
+    }
+    return reduction(name, "a(axes) -> ()", kernel, adjoint_where_kept, run=run, **fields)
 
 
 def _count(mask: Array, axes: Axes) -> Array:
@@ -113,12 +121,12 @@ def _divide(g: Array, count: Array) -> Array:
 
 
 def _sum_adjoint(
-    g: Array, out: None, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
+    g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float, *initial: Array
 ) -> Gradients:
     return (g,) * (1 + len(initial))
 
 
-def _mean_adjoint(g: Array, out: None, x: Array, kept: Array, axes: Axes, ddof: float) -> Gradients:
+def _mean_adjoint(g: Array, out: Array, x: Array, kept: Array, axes: Axes, ddof: float) -> Gradients:
     return (_divide(g, np.maximum(_count(kept, axes), 1)),)
 
 
@@ -177,24 +185,13 @@ def _product_adjoint(
     return (gradient, scale(g, nanprod(factors, axes=axes, keepdims=True))) if initial else (gradient,)
 
 
-def _one_pass(*args: Any) -> Callable[[float], tuple[Pass, ...]]:
-    passes = (Pass(*args),)
-    return lambda ddof: passes
-
-
-def _two_passes(root: bool) -> Callable[[float], tuple[Pass, ...]]:
-    """The mean first: a sum of squares less a squared sum would cancel."""
-    return lambda ddof: (Pass(NANSUM, True), Pass(NANVAR, root, float(ddof)))
-
-
+EMPTY_MEAN = "Mean of empty slice"
 _NO_FREEDOM, _ALL_NAN = "Degrees of freedom <= 0 for slice.", "All-NaN slice encountered"
 
-nansum = _nan_op(np.nansum, _one_pass(NANSUM), _sum_adjoint, reads="inputs")
-nanprod = _nan_op(np.nanprod, _one_pass(NANPROD), _product_adjoint, reads="inputs")
-nanmean = _nan_op(np.nanmean, _one_pass(NANSUM, True), _mean_adjoint, "Mean of empty slice", reads="inputs")
-nanvar = _nan_op(np.nanvar, _two_passes(False), _variance_adjoint, _NO_FREEDOM, "mean", reads="inputs")
-nanstd = _nan_op(np.nanstd, _two_passes(True), _deviation_adjoint, _NO_FREEDOM, "mean", kink="cone")
-nanmin = _nan_op(np.nanmin, _one_pass(NANMIN), _extremum_adjoint, _ALL_NAN, ufunc=np.fmin, kink="minimum")
-nanmax = _nan_op(
-    np.nanmax, _one_pass(NANMIN, True), _extremum_adjoint, _ALL_NAN, ufunc=np.fmax, kink="maximum"
-)
+nansum = _nan_op(np.nansum, NANSUM, _sum_adjoint, reads="inputs")
+nanprod = _nan_op(np.nanprod, NANPROD, _product_adjoint, reads="inputs")
+nanmean = _nan_op(np.nanmean, NANMEAN, _mean_adjoint, EMPTY_MEAN, reads="inputs")
+nanvar = _nan_op(np.nanvar, NANVAR, _variance_adjoint, _NO_FREEDOM, reads="inputs")
+nanstd = _nan_op(np.nanstd, NANSTD, _deviation_adjoint, _NO_FREEDOM, kink="cone")
+nanmin = _nan_op(np.nanmin, NANMIN, _extremum_adjoint, _ALL_NAN, kink="minimum")
+nanmax = _nan_op(np.nanmax, NANMAX, _extremum_adjoint, _ALL_NAN, kink="maximum")

@@ -15,14 +15,16 @@ from nbops._core import (
     as_array,
     as_operand,
     implements,
+    is_symbol,
     on_device_of,
     portable,
     reduction_axes,
 )
+from nbops._families.reduction import DASK
 
 
 @implements(np.nansum)
-@portable("a(axes), where(axes), initial(...) -> ()")
+@portable("a(axes), where(axes), initial(...) -> ()", DASK)
 def nansum(
     a: ArrayLike,
     axis: Any = None,
@@ -45,7 +47,7 @@ def nansum(
 
 
 @implements(np.nanprod)
-@portable("a(axes), where(axes), initial(...) -> ()")
+@portable("a(axes), where(axes), initial(...) -> ()", DASK)
 def nanprod(
     a: ArrayLike,
     axis: Any = None,
@@ -63,7 +65,7 @@ def nanprod(
 
 
 @implements(np.nanmean)
-@portable("a(axes), where(axes) -> ()")
+@portable("a(axes), where(axes) -> ()", DASK)
 def nanmean(
     a: ArrayLike,
     axis: Any = None,
@@ -84,7 +86,7 @@ def nanmean(
 
 
 @implements(np.nanvar)
-@portable("a(axes), where(axes), mean(axes) -> ()")
+@portable("a(axes), where(axes), mean(axes) -> ()", DASK)
 def nanvar(
     a: ArrayLike,
     axis: Any = None,
@@ -112,7 +114,7 @@ def nanvar(
 
 
 @implements(np.nanstd)
-@portable("a(axes), where(axes), mean(axes) -> ()")
+@portable("a(axes), where(axes), mean(axes) -> ()", DASK)
 def nanstd(
     a: ArrayLike,
     axis: Any = None,
@@ -140,7 +142,7 @@ def nanstd(
 
 
 @implements(np.nanmin)
-@portable("a(axes), where(axes), initial(...) -> ()")
+@portable("a(axes), where(axes), initial(...) -> ()", DASK)
 def nanmin(
     a: ArrayLike,
     axis: Any = None,
@@ -154,7 +156,7 @@ def nanmin(
 
 
 @implements(np.nanmax)
-@portable("a(axes), where(axes), initial(...) -> ()")
+@portable("a(axes), where(axes), initial(...) -> ()", DASK)
 def nanmax(
     a: ArrayLike,
     axis: Any = None,
@@ -168,7 +170,7 @@ def nanmax(
 
 
 def _ddof(ddof: Any, correction: Any) -> Any:
-    if correction is not UNSET and ddof != 0:
+    if correction is not UNSET and (is_symbol(ddof) or ddof != 0):
         raise ValueError(f"ddof ({ddof}) and correction ({correction}) cannot both be given")
     ddof = ddof if correction is UNSET else correction
     return UNSET if type(ddof) is int and ddof == 0 else ddof
@@ -198,6 +200,8 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
         mask = as_array(given["where"], "where")
         given["where"] = mask if hasattr(given["where"], "dtype") else mask.astype(bool)  # as NumPy does
         x = on_device_of(x, mask)
+    if is_symbol(out):
+        given["out"], out = out, None
     second = [as_operand(given.pop(key), key) for key in ("initial", "mean") if key in given] if given else ()
     result = op(
         x,

@@ -18,6 +18,7 @@ from nbops._njit.arguments import (
     as_output,
     delivered,
     empty,
+    for_promotion,
     rounded,
     shape_of,
 )
@@ -36,7 +37,7 @@ _SHORTEST_TWO_PASS = 256
 def run(name: str, *given: Any, out: Symbol | None = None) -> Expression:
     """The op of this name, on symbols and Python's numbers."""
     op, inputs = OPS[name], [as_array(x, "biuf") for x in given]
-    specs = op.result(*_for_promotion(inputs))  # type: ignore[misc]
+    specs = op.result(*for_promotion(inputs))  # type: ignore[misc]
     dtype, count = (specs.dtype, 1) if isinstance(specs, Spec) else (specs[0].dtype, len(specs))
     if dtype.char not in "fd":
         raise TypeError(f"{dtype} is not supported")
@@ -53,16 +54,6 @@ def run(name: str, *given: Any, out: Symbol | None = None) -> Expression:
 def _formula(op: Op) -> Formula:
     assert op.formula is not None
     return op.formula
-
-
-def _for_promotion(inputs: list[Symbol]) -> list[Any]:
-    """Numba cannot tell Python's numbers from NumPy's 64-bit ones. An integer counts as Python's, and so
-    does a float64 beside an array; among scalars it keeps its precision."""
-    weak = (types.int64, types.float64) if any(x.ndim for x in inputs) else (types.int64,)
-    return [
-        x.dtype.type(0).item() if x.is_weak or types.unliteral(x.kind) in weak else Spec((), x.dtype)
-        for x in inputs
-    ]
 
 
 @functools.cache

@@ -6,8 +6,6 @@ from nbops._core import Axes, Shape
 
 # A block stays in the L2 cache, and takes several times as long to copy as its Python takes to run.
 _BLOCK_ELEMENTS = 2**17
-# Down columns, a block has this many rows at least, so that its states are few beside its elements.
-_FEWEST_ROWS = 64
 # A tile has at most a few times this many states: one for each of its results in each of its parts.
 _TILE_STATES = 2**15
 
@@ -35,16 +33,16 @@ class Cuts:
         return tuple(index)
 
 
-def cut_into_blocks(shape: Shape, axes: Axes) -> tuple[Cuts, Cuts]:
+def cut_into_blocks(shape: Shape, axes: Axes, fewest_rows: int) -> tuple[Cuts, Cuts]:
     """Tiles, which cut the kept axes, and parts, which cut the reduced ones: `x[tile][part]` is a block.
 
-    The last axes are cut last, so the results of a tile are neighbours in C order.
+    The last axes are cut last. Down columns, a block has `fewest_rows` rows at least.
     """
     kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
     terms = math.prod(shape[axis] for axis in axes)
     adjacent = math.prod(shape[max((axis for axis in kept if shape[axis] > 1), default=-1) + 1 :])
     results = min(
-        _BLOCK_ELEMENTS // min(terms, max(adjacent, _FEWEST_ROWS)),
+        _BLOCK_ELEMENTS // min(terms, max(adjacent, fewest_rows)),
         math.isqrt(_TILE_STATES * _BLOCK_ELEMENTS // terms),
         math.prod(shape) // terms,
     )

@@ -1,233 +1,320 @@
-"""Any axes, layout and number of threads around the loops of a `Reducer`."""
+"""Any axes, layouts and number of threads around the loops."""
 
 import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._backend import run_chunks, stop_if_abandoned
-from nbops._core import Axes, Shape, is_readable, kernel_input, reduced_shape
+from nbops._backend import Arrays, run_chunks, stop_if_abandoned
+from nbops._core import (
+    Axes,
+    Shape,
+    Spec,
+    broadcast_shape,
+    is_readable,
+    kernel_input,
+    reduced_shape,
+    shape_of,
+    unrepeated,
+)
 from nbops._core.axes import alternate_axes
 from nbops._families.reduction.blocks import cut_into_blocks
-from nbops._families.reduction.loops import Reducer
+from nbops._families.reduction.lines import Strides
+from nbops._families.reduction.loops import concluding, normalising_elements, normalising_parts
+from nbops._families.reduction.plan import (
+    FEWEST_SHARED_TILES,
+    NARROW_COLUMNS,
+    SHORT_COLUMN,
+    Slices,
+    Tiles,
+    dense_strides,
+    plan_for,
+)
+from nbops._families.reduction.task import FLOAT64, Target, Task
 
-_FLOAT64 = np.dtype(np.float64)
-_NOTHING = {np.dtype(dtype): np.empty(0, dtype) for dtype in "fd"}
-# The states of a tile stay in the L2 cache. Smaller tiles would have threads queue for the GIL.
-_TILE_RESULTS = 2**15
-# With fewer tiles than this, threads share each tile instead, cutting long slices into parts.
-_FEWEST_SHARED_TILES = 4
-_PART_ELEMENTS = 2**18
-_PART_ROWS = 64
-_MOST_PARTS = 16
-# Rows that fill their last vector badly are taken several at a time, up to a multiple of any vector.
-_NARROW_COLUMNS = 48
-_MOST_LANES = 16
-_NS_PER_ELEMENT = 0.2
-_NS_PER_RESULT = 2
+_NOTHING = np.empty(0)
+# No call on so few elements is worth threads.
+_SMALL_ELEMENTS = 2**14
+# The time of a map whose terms are known, beside that of their reduction.
+_MAPPING_SHARE = 0.3
 # NumPy's inner loops are SIMD too, but each takes it 10 to 20 ns to start. We win where it starts enough
 # of them to pay for our Python, or where threads come in.
 _FEWEST_ELEMENTS = 4096
 _FEWEST_INNER_LOOPS = 1000
 _SHORTEST_COLUMN = 8
 _FEWEST_THREADED_ELEMENTS = 1_500_000
-# An array that the loops cannot read in place is copied whole up to this size, and else block by block.
+# An input that the loops cannot read in place is copied whole up to this size, and else block by block.
 _MOST_COPIED_ELEMENTS = 2**18
 _NS_PER_COPIED_ELEMENT = 1
+# A block has this many rows at least, so that its states are few beside its elements.
+_BLOCK_ROWS = 64
 
 
-class Pass(NamedTuple):
-    """One reading of the array. The result of a first pass is the operand of the second."""
+class _Folded(NamedTuple):
+    """Flat inputs, and the strides at which each fills the shape (runs, outer, length, inner)."""
 
-    reducer: Reducer
-    variant: bool = False
-    number: float = 0.0
-
-
-class _Plan(NamedTuple):
-    """How to cut up the work. It follows from the shape alone, so threads change no bit."""
-
-    shape: Shape  # (sheets, outer, length, inner)
-    kept: Shape
-    rows: int
-    columns: int
-    tiles: int
-    parts: int
-    rows_as_one: int
+    inputs: Arrays
+    strides: tuple[Strides, ...]
+    shape: Shape
 
 
-@functools.lru_cache(maxsize=256)
-def _plan(shape: Shape, axes: Axes, shared: bool) -> _Plan | None:
-    folded = alternate_axes(shape, axes)
-    if folded is None:
-        return None
-    sheets, outer, length, inner = folded
-    columns = -(-inner // -(-inner // _TILE_RESULTS))
-    rows_as_one = _MOST_LANES // math.gcd(_MOST_LANES, inner)
-    if shared or not 1 < inner < _NARROW_COLUMNS or length < 8 * rows_as_one:
-        rows_as_one = 1
-    rows = min(outer, _TILE_RESULTS // (inner * rows_as_one)) if columns == inner else 1
-    tiles, parts = -(-outer // rows) * -(-inner // columns), 1
-    if tiles < _FEWEST_SHARED_TILES:
-        by_size = sheets * length * columns // _PART_ELEMENTS
-        parts = max(1, min(by_size, max(sheets, length) // _PART_ROWS, _MOST_PARTS // rows))
-    if length < 8 * rows_as_one * parts:
-        rows_as_one = 1
-    return _Plan(folded, reduced_shape(shape, axes, True), rows, columns, tiles, parts, rows_as_one)
+def reduce(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray]:
+    for x in inputs:
+        if type(x) is np.ndarray and not x.flags.c_contiguous:
+            break
+    else:
+        if small := _small_call(task, axes, *map(shape_of, inputs)):
+            return small(inputs)
+    shape = broadcast_shape(task.name, inputs)
+    if task.reduction.needs_elements and not all(shape[axis] for axis in axes):
+        raise ValueError(f"{task.name} has no identity, so it cannot reduce a zero-size array")
+    layout = _layout(shape, axes)
+    for x in inputs:
+        if type(x) is np.ndarray and not x.flags.c_contiguous and x.ndim > 1 and 0 not in x.strides:
+            layout = None
+    if layout is not None and (folded := _fold(inputs, shape, layout, task.work)):
+        outputs = _outputs(task, shape, axes)
+        return _delivered(task, outputs, _run(task, folded, outputs))
+    views = [np.broadcast_to(x, shape) for x in inputs]
+    order = _memory_order(min(views, key=lambda x: x.strides.count(0)))
+    if _layout(tuple(shape[i] for i in order), tuple(map(order.index, axes))) is None:
+        order.sort(key=axes.__contains__)
+    views, axes = [x.transpose(order) for x in views], tuple(sorted(map(order.index, axes)))
+    outputs = _outputs(task, shape := views[0].shape, axes)
+    if folded := _fold(views, shape, _layout(shape, axes), task.work):
+        flagged = _run(task, folded, outputs)
+    else:
+        flagged = _run_blocks(task, views, axes, outputs)
+    back = [order.index(axis) for axis in range(len(shape))]
+    return _delivered(task, [y.transpose(back) for y in outputs], flagged)
+
+
+def conclude(task: Task, states: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """The outputs from the states of the slices' parts, each of which is the outputs of `task.unfinished`."""
+    return _delivered(task, *_merged(task, states))
+
+
+def normalise(
+    task: Task, results: Sequence[np.ndarray], inputs: Sequence[np.ndarray], axes: Axes
+) -> np.ndarray:
+    """The output for a part of each slice, given those of `task.unmapped`. The inputs have one shape."""
+    out = np.empty(shape := inputs[0].shape, task.stored_dtype)
+    layout = _layout(shape, axes) or (1, 1, out.size, 1)
+    operands = [_operand(x, shape, layout, FLOAT64) for x in results]
+    operands += [_operand(x, shape, layout, task.work) for x in inputs]
+    normalising_elements(task.reduction)(0, out.size, *zip(*operands), layout, out.ravel())
+    return out
+
+
+def _by_ufunc(ufunc: np.ufunc, x: np.ndarray, axes: Axes, dtype: np.dtype, initial: Any = None) -> np.ndarray:
+    options = {} if initial is None else {"initial": initial}
+    return np.asarray(ufunc.reduce(x, axes, None if dtype.kind in "mM" else dtype, keepdims=True, **options))
+
+
+TARGET = Target(reduce, _by_ufunc, lambda function, dtype, *arrays: np.asarray(function(*arrays), dtype))
+
+
+def _delivered(task: Task, outputs: list[np.ndarray], flagged: bool) -> list[np.ndarray]:
+    if flagged and task.on_flag:
+        task.on_flag()
+    if task.dtype.char in "fd":
+        return outputs
+    with np.errstate(over="ignore", under="ignore"):
+        return [y.astype(task.dtype) for y in outputs]
+
+
+def _merged(task: Task, states: Sequence[Sequence[np.ndarray]]) -> tuple[list[np.ndarray], bool]:
+    planes, outputs = np.array(list(zip(*states))), _outputs(task, states[0][0].shape, ())
+    size, flat = outputs[0].size, tuple([y.ravel() for y in outputs])
+    planes = planes.reshape(len(planes), 1, len(states), size)
+    return outputs, size > 0 and concluding(task.reduction)(planes, size, task.parameters, flat, 0)
+
+
+def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
+    """Whether one call of a ufunc's `reduce`, which copies nothing, is about as fast as our loops."""
+    if x.size < _FEWEST_ELEMENTS:
+        return True
+    if not x.flags.c_contiguous:
+        order = _memory_order(x)
+        x, axes = x.transpose(order), tuple(map(order.index, axes))
+    layout = _layout(x.shape, axes)
+    if layout is None or not is_readable(x):
+        return True
+    _, _, length, inner = layout
+    inner_loops = x.size // (length if inner == 1 else inner)
+    is_short = length == 1 or (length < _SHORTEST_COLUMN and inner >= NARROW_COLUMNS)
+    return is_short or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
 
 
 def _memory_order(x: np.ndarray) -> list[int]:
     return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
 
 
-def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
-    """Whether one call of a ufunc's `reduce`, which copies nothing, is about as fast as `accumulate`."""
-    if x.size < _FEWEST_ELEMENTS:
-        return True
-    if not x.flags.c_contiguous:
-        order = _memory_order(x)
-        x, axes = x.transpose(order), tuple(map(order.index, axes))
-    plan = _plan(x.shape, axes, False)
-    if plan is None or not is_readable(x):
-        return True
-    _, _, length, inner = plan.shape
-    inner_loops = x.size // (length if inner == 1 else inner)
-    is_short = length == 1 or (length < _SHORTEST_COLUMN and inner >= _NARROW_COLUMNS)
-    return is_short or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
+@functools.lru_cache(maxsize=256)
+def _layout(shape: Shape, axes: Axes) -> Any:
+    return (1, math.prod(reduced_shape(shape, axes)), 0, 1) if 0 in shape else alternate_axes(shape, axes)
 
 
-def accumulate(
-    passes: tuple[Pass, ...], x: np.ndarray, axes: Axes, dtype: np.dtype, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Reduce a non-empty float32 or float64 array, keeping its axes.
-
-    `weights` has the dtype of `x`, and its shape or else length 1 along every axis that is kept. Returns
-    the result, the second result of a weighted reduction, and whether a slice is one to warn about.
-    """
-    shared = weights is not None and weights.shape != x.shape
-    is_small = x.size <= _MOST_COPIED_ELEMENTS
-    plan = _plan(x.shape, axes, shared) if x.flags.c_contiguous else None
-    if plan is not None and (is_small or _are_readable(x, weights, shared)):
-        return _run(passes, plan, kernel_input(x), dtype, weights, shared)
-    order = _memory_order(x)
-    if _plan(tuple(x.shape[i] for i in order), tuple(map(order.index, axes)), shared) is None:
-        order.sort(key=axes.__contains__)
-    x, axes = x.transpose(order), tuple(map(order.index, axes))
-    weights = None if weights is None else weights.transpose(order)
-    if is_small or _are_readable(x, weights, shared):
-        plan = _plan(x.shape, axes, shared)
-        assert plan is not None
-        out, second, flagged = _run(passes, plan, kernel_input(x), dtype, weights, shared)
-    else:
-        out, second, flagged = _run_blocks(passes, x, axes, dtype, weights, shared)
-    back = [order.index(axis) for axis in range(x.ndim)]
-    return out.transpose(back), second if weights is None else second.transpose(back), flagged
+def _outputs(task: Task, shape: Shape, axes: Axes) -> list[np.ndarray]:
+    if task.reduction.element:
+        return [np.empty(shape, task.stored_dtype)]
+    return [
+        np.empty(reduced_shape(shape, axes, True), task.stored_dtype) for _ in range(task.reduction.results)
+    ]
 
 
-def _are_readable(x: np.ndarray, weights: np.ndarray | None, shared: bool) -> bool:
-    return is_readable(x) and (weights is None or shared or is_readable(weights))
+def _operand(x: Any, shape: Shape, layout: Shape, dtype: np.dtype) -> tuple[np.ndarray, Strides]:
+    """The distinct elements of an input, and the strides at which they fill the layout."""
+    if type(x) is not np.ndarray or x.shape != shape or 0 in x.strides:
+        x = unrepeated(np.broadcast_to(x, shape).reshape(layout if 0 not in shape else (0, 1, 1, 1)))
+        layout = x.shape
+    return kernel_input(x, dtype).ravel(), dense_strides(layout)
 
 
-def _run(
-    passes: tuple[Pass, ...],
-    plan: _Plan,
-    x: np.ndarray,
-    dtype: np.dtype,
-    weights: np.ndarray | None,
-    shared: bool,
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    out = np.empty(plan.kept, dtype)
-    if weights is None:
-        second, other = _NOTHING[dtype], _NOTHING[x.dtype]
-    else:
-        second, other = np.empty(plan.kept, dtype), kernel_input(weights, x.dtype).ravel()
-    arguments = (passes, plan, x.reshape(plan.shape), other, shared, out.ravel(), second.ravel())
-    if plan.tiles < _FEWEST_SHARED_TILES:
-        return out, second, _run_tiles(0, plan.tiles, _NS_PER_ELEMENT, *arguments)
-    cost_ns = len(passes) * (_NS_PER_ELEMENT * x.size + _NS_PER_RESULT * out.size) / plan.tiles
-    return out, second, any(run_chunks(_run_tiles, plan.tiles, cost_ns, 0, *arguments))
+def _fold(inputs: Sequence[Any], shape: Shape, layout: Shape, work: np.dtype) -> _Folded | None:
+    """None if that would take a large copy."""
+    if (size := math.prod(layout)) > _MOST_COPIED_ELEMENTS:
+        try:
+            views = [unrepeated(np.broadcast_to(x, shape).reshape(layout, copy=False)) for x in inputs]
+        except ValueError:
+            return None
+        large = [x for x in views if x.size > _MOST_COPIED_ELEMENTS]
+        # If all are broadcast, there may be no end of elements, and blocks let Ctrl-C through.
+        if all(x.size < size for x in views) or not all(x.dtype == work and is_readable(x) for x in large):
+            return None
+    if len(inputs) == 1:  # the loops take no lone input that is broadcast
+        return _Folded((kernel_input(inputs[0], work).ravel(),), (dense_strides(layout),), layout)
+    arrays, strides = zip(*[_operand(x, shape, layout, work) for x in inputs])
+    return _Folded(arrays, strides, layout)
 
 
-def _run_tiles(
-    start: int,
-    stop: int,
-    ns_per_element: float,
-    passes: tuple[Pass, ...],
-    plan: _Plan,
-    x: np.ndarray,
-    weights: np.ndarray,
-    shared: bool,
-    out: np.ndarray,
-    second: np.ndarray,
-) -> bool:
-    """A cost of 0 keeps each tile on this thread."""
-    (sheets, outer, length, inner), _, most_rows, most_columns, _, parts, rows_as_one = plan
-    flagged = False
-    for tile in range(start, stop):
-        band, strip = divmod(tile, -(-inner // most_columns))
-        row, column = band * most_rows, strip * most_columns
-        rows, columns = min(most_rows, outer - row), min(most_columns, inner - column)
-        cost_ns, other = ns_per_element * sheets * length * columns / parts, weights
-        for left, (reducer, variant, number) in enumerate(passes, 1 - len(passes)):
-            states = np.empty(
-                (reducer.planes, rows, parts, rows_as_one * columns), _FLOAT64 if reducer.wide else x.dtype
-            )
-            loop = reducer.along_rows if inner == 1 else reducer.down_columns
-            run_chunks(loop, rows * parts, cost_ns, x, row, column, other, shared, states)
-            if left:
-                other = np.empty(rows * columns)
-                reducer.finish(states, columns, variant, number, other, other, 0)
-                if rows_as_one > 1:
-                    other = other.reshape(rows, columns).repeat(rows_as_one, axis=0).ravel()
-            else:
-                flagged |= reducer.finish(states, columns, variant, number, out, second, row * inner + column)
+@functools.lru_cache(maxsize=256)
+def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., list[np.ndarray]] | None:
+    """`reduce` for small inputs of these shapes in C order. Planned once, it takes half the time."""
+    shape = broadcast_shape(task.name, [Spec(own, task.work) for own in given])
+    layout, reduction = _layout(shape, axes), task.reduction
+    if layout is None or not 0 < math.prod(shape) <= _SMALL_ELEMENTS:
+        return None
+    arrays, strides = zip(*(_operand(np.empty(own), shape, layout, FLOAT64) for own in given))
+    (_, outer, _, inner), plan = layout, plan_for(reduction, layout, strides)
+    is_repeated = any(x.size != math.prod(own) for x, own in zip(arrays, given))
+    if is_repeated or (isinstance(plan, Tiles) and (plan.tiles > 1 or reduction.element)):
+        return None
+    shapes, finish = [y.shape for y in _outputs(task, shape, axes)], concluding(reduction)
+    work, dtype, state_dtype, planes = task.work, task.stored_dtype, task.state_dtype, reduction.space
+
+    def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        outputs = [np.empty(own, dtype) for own in shapes]
+        arrays = tuple([kernel_input(x, work).ravel() for x in inputs])
+        after = task.parameters, tuple(map(np.ndarray.ravel, outputs))
+        if isinstance(plan, Slices):
+            flagged = plan.loop(0, outer * inner, arrays, strides, layout, *after, np.empty(plan.scratch))
+        else:
+            states = np.empty((planes, outer, 1, plan.rows_as_one * inner), state_dtype)
+            plan.loop(0, outer, arrays, strides, layout, 0, 0, states, _NOTHING)
+            flagged = finish(states, inner, *after, 0)
+        return _delivered(task, outputs, flagged)
+
+    return call
+
+
+def _run(task: Task, folded: _Folded, outputs: list[np.ndarray]) -> bool:
+    """Fill the outputs, and say whether a result is flagged."""
+    reduction, (inputs, strides, (_, outer, _, inner)) = task.reduction, folded
+    if not outer:
+        return False
+    plan, results = plan_for(reduction, folded.shape, strides), tuple([y.ravel() for y in outputs])
+    if isinstance(plan, Slices):
+        args = plan, *folded, task.parameters, results
+        return any(run_chunks(_run_slices, outer * inner, plan.slice_ns, *args, grain=plan.grain))
+    out = results[0] if reduction.element else _NOTHING
+    results = tuple(np.empty((reduction.results, outer * inner))) if reduction.element else results
+    run_tiles = functools.partial(_run_tiles, task, plan, folded, results, out if inner == 1 else _NOTHING)
+    flagged = _share(run_tiles, plan.tiles, plan.rows * plan.parts, plan.part_ns)
+    if reduction.element and inner > 1:
+        strides = (dense_strides((1, outer, 1, inner)),) * len(results) + strides
+        loop, operands = normalising_elements(reduction), (results + inputs, strides, folded.shape, out)
+        run_chunks(loop, out.size, reduction.cost_ns, *operands)
     return flagged
 
 
-def _run_blocks(
-    passes: tuple[Pass, ...],
-    x: np.ndarray,
-    axes: Axes,
-    dtype: np.dtype,
-    weights: np.ndarray | None,
-    shared: bool,
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """As `_run`, on copies of one block after another. Each block of a tile is a part for `finish`."""
-    tiles, parts = cut_into_blocks(x.shape, axes)
-    native, out = np.dtype(x.dtype.char), np.empty(reduced_shape(x.shape, axes, True), dtype)
-    second = _NOTHING[dtype] if weights is None else np.empty_like(out)
-    block_ns = _NS_PER_COPIED_ELEMENT * x.size / (len(tiles) * len(parts))
+def _run_slices(start: int, stop: int, plan: Slices, *args: Any) -> bool:
+    return plan.loop(start, stop, *args, np.empty(plan.scratch))
 
-    def add_blocks(start: int, stop: int, tile: Any, reducer: Reducer, other: Any, states: Any) -> None:
-        for part in range(start, stop):
+
+def _run_tiles(
+    task: Task,
+    plan: Tiles,
+    folded: _Folded,
+    results: Arrays,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+    ns: float,
+) -> bool:
+    """If there is an `out`, the rows are normalised into it."""
+    reduction, (_, outer, _, inner), flagged = task.reduction, folded.shape, False
+    finish, terms = concluding(reduction), out if reduction.keeps_terms else _NOTHING
+    for tile in range(start, stop):
+        band, strip = divmod(tile, -(-inner // plan.columns))
+        row, column = band * plan.rows, strip * plan.columns
+        rows, columns = min(plan.rows, outer - row), min(plan.columns, inner - column)
+        states = np.empty((reduction.space, rows, plan.parts, plan.rows_as_one * columns), task.state_dtype)
+        run_chunks(plan.loop, rows * plan.parts, ns, *folded, row, column, states, terms)
+        centres = states[0].copy() if out.size else _NOTHING
+        flagged |= finish(states, columns, task.parameters, results, row * inner + column)
+        if out.size:
+            loop = normalising_parts(reduction)
+            run_chunks(loop, centres.size, ns * _MAPPING_SHARE, *folded, row, centres, results, out)
+    return flagged
+
+
+def _share(run_tiles: Callable[[int, int, float], bool], tiles: int, parts: int, part_ns: float) -> bool:
+    """Threads take whole tiles if there are enough. A cost of 0 then keeps each tile's parts together."""
+    if tiles < FEWEST_SHARED_TILES:
+        return run_tiles(0, tiles, part_ns)
+    return any(run_chunks(run_tiles, tiles, part_ns * parts, 0))
+
+
+def _run_blocks(task: Task, inputs: list[np.ndarray], axes: Axes, outputs: list[np.ndarray]) -> bool:
+    """As `_run`, on copies of one block after another."""
+    shape, maps = inputs[0].shape, task.reduction.element is not None
+    tiles, parts = cut_into_blocks(shape, axes, SHORT_COLUMN if maps else _BLOCK_ROWS)
+    block_ns = (_NS_PER_COPIED_ELEMENT + task.reduction.cost_ns) * inputs[0].size / (len(tiles) * len(parts))
+
+    def on_block(task: Task, tile: Any, part: Any) -> tuple[list[np.ndarray], bool]:
+        stop_if_abandoned()
+        blocks = [x[tile][part] for x in inputs]
+        found = _outputs(task, size := blocks[0].shape, axes)
+        folded: Any = _fold(blocks, size, _layout(size, axes), task.work)
+        return found, _run(task, folded, found)
+
+    def states_of(start: int, stop: int, tile: Any) -> list[list[np.ndarray]]:
+        return [on_block(task.unfinished, tile, parts[i])[0] for i in range(start, stop)]
+
+    def map_parts(start: int, stop: int, tile: Any, results: list[np.ndarray]) -> None:
+        for part in map(parts.__getitem__, range(start, stop)):
             stop_if_abandoned()
-            index = parts[part]
-            block = kernel_input(x[tile][index])
-            if weights is not None:
-                other = kernel_input((weights if shared else weights[tile])[index], native).ravel()
-            _, outer, _, inner = folded = alternate_axes(block.shape, axes) or ()
-            state = np.empty((reducer.planes, outer, 1, inner), states.dtype)
-            loop = reducer.along_rows if inner == 1 else reducer.down_columns
-            loop(0, outer, block.reshape(folded), 0, 0, other, shared, state)
-            states[:, 0, part] = state.reshape(reducer.planes, -1)
+            outputs[0][tile][part] = normalise(task, results, [x[tile][part] for x in inputs], axes)
 
-    def finish_tiles(start: int, stop: int, cost_ns: float) -> bool:
+    def run_tiles(start: int, stop: int, part_ns: float) -> bool:
         flagged = False
         for tile in map(tiles.__getitem__, range(start, stop)):
-            results, other = out[tile].ravel(), _NOTHING[native]  # a view: a tile is contiguous
-            for left, (reducer, variant, number) in enumerate(passes, 1 - len(passes)):
-                shape = (reducer.planes, 1, len(parts), results.size)
-                states = np.empty(shape, _FLOAT64 if reducer.wide else native)
-                run_chunks(add_blocks, len(parts), cost_ns, tile, reducer, other, states)
-                if left:
-                    other = np.empty(results.size)
-                    reducer.finish(states, results.size, variant, number, other, other, 0)
-                else:
-                    totals = second if weights is None else second[tile].ravel()
-                    flagged |= reducer.finish(states, results.size, variant, number, results, totals, 0)
+            if len(parts) == 1:
+                results, flag = on_block(task, tile, ...)
+            else:
+                states = [
+                    state for chunk in run_chunks(states_of, len(parts), part_ns, tile) for state in chunk
+                ]
+                results, flag = _merged(task.unmapped if maps else task, states)
+            if maps and len(parts) > 1:
+                run_chunks(map_parts, len(parts), part_ns, tile, results)
+            else:
+                for y, result in zip(outputs, results):
+                    y[tile] = result
+            flagged |= flag
         return flagged
 
-    if len(tiles) < _FEWEST_SHARED_TILES:
-        return out, second, finish_tiles(0, len(tiles), block_ns)
-    return out, second, any(run_chunks(finish_tiles, len(tiles), block_ns * len(parts), 0))
+    return _share(run_tiles, len(tiles), len(parts), block_ns)

@@ -1,110 +1,159 @@
-"""The reductions that skip NaN, along axes that may be known only at run time."""
+"""Reductions inside `@njit`, along axes that may be known only at run time."""
 
 import functools
-import math
-import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
-from nbops._array._cpu.statistics import NANMIN, NANPROD, NANSUM, NANVAR
-from nbops._backend import inline
+from nbops._backend import Arrays, inline
 from nbops._backend.simd.rolled import rolled
-from nbops._families.reduction.cpu import _MOST_LANES, _NARROW_COLUMNS, _TILE_RESULTS
-from nbops._families.reduction.loops import Reducer
+from nbops._core import Shape
+from nbops._families.reduction.lines import Strides
+from nbops._families.reduction.loops import (
+    along_rows,
+    concluding,
+    down_columns,
+    normalising_elements,
+    normalising_rows,
+)
+from nbops._families.reduction.plan import dense_strides, tile_shape
+from nbops._families.reduction.record import Reduction
+from nbops._families.reduction.states import each, spaced
+from nbops._families.reduction.task import Task, work_dtype
 from nbops._njit.arguments import (
-    FLOAT64,
     INT64,
     as_array,
-    as_constant,
-    as_numpy_dtype,
     as_real,
     delivered,
     empty,
+    for_promotion,
     shape_of,
     values_of,
 )
 from nbops._njit.errors import BadValue
-from nbops._njit.expressions import Argument, Call, Expression, entry
+from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, view
-from nbops._njit.operands import ZERO, compact, fill, joined, kept, normalized
+from nbops._njit.operands import (
+    ZERO,
+    allocate,
+    are_equal,
+    assign,
+    broadcast,
+    compact,
+    copy,
+    joined,
+    kept,
+    normalized,
+)
+from nbops._njit.symbols import Symbol
 
-# For floats: the reducer, its variant, and the result for no elements.
-_REDUCERS = {
-    "nansum": (NANSUM, False, 0.0),
-    "nanprod": (NANPROD, False, 1.0),
-    "nanmean": (NANSUM, True, math.nan),
-    "nanvar": (NANVAR, False, math.nan),
-    "nanstd": (NANVAR, True, math.nan),
-    "nanmin": (NANMIN, False, math.nan),
-    "nanmax": (NANMIN, True, math.nan),
-}
-_ON_INTEGERS = {"nansum": operator.add, "nanprod": operator.mul, "nanmin": min, "nanmax": max}
 
-
-def translate(
-    name: str,
-    a: Argument,
-    axis: Argument | None = None,
-    dtype: Argument | None = None,
-    out: Argument | None = None,
-    keepdims: Any = False,
-    ddof: Any = 0.0,
+def run(
+    name: str, kernel: Reduction, dtype: Callable[..., np.dtype], *given: Any, **params: Any
 ) -> Expression:
-    reducer, variant, of_nothing = _REDUCERS[name]
-    x, keepdims = as_array(a, "biuf"), bool(as_constant(keepdims))
-    axes, count = _axes(axis, x.ndim)
-    result = getattr(np, name)(np.ones(1, x.dtype)).dtype
-    if dtype is not None and (wanted := as_numpy_dtype(dtype)) != result:
-        if wanted != FLOAT64:
-            raise TypeError(f"dtype must be float64 or {result}, not {wanted}")
-        result = wanted
-    # As in NumPy, the dtype of `out` may widen the sums.
-    is_widened = out is not None and getattr(out.kind, "dtype", None) == types.float64 and dtype is None
-    result = FLOAT64 if is_widened and reducer is not NANMIN else result
-    is_exact = result.kind != "f"
-    work = x.dtype if is_exact or x.dtype.kind == "f" else FLOAT64
-    operand = x.operand(work)
-    folded = Call(
-        _folded, shape_of(operand), Call(item, operand, 2), axes, axis is None, keepdims, reducer is NANMIN
+    inputs = [as_array(x, "biuf") for x in given]
+    result = dtype(name, *for_promotion(inputs))
+    parameters: Any = tuple(
+        x if isinstance(x, Symbol) else float(x) for x in map(params.get, kernel.parameters, repeat(0))
     )
-    shape, lengths, *reordered = (Call(item, folded, i) for i in range(4))
-    if x.ndim > 3 and axis is not None and count > 1:
-        operand = Call(compact, Call(Operand, values_of(operand), *reordered), work, True, 0)
-    results = empty(shape, result)
-    arguments = values_of(operand), lengths, values_of(results)
-    if is_exact:
-        done = Call(_exact(_ON_INTEGERS[name]), *arguments, int(name == "nanprod"))
-    else:
-        done = Call(_accumulator(reducer), *arguments, variant, as_real(ddof), of_nothing)
-    return delivered(Call(after, done, results), result, x.ndim if keepdims else x.ndim - count, out)
+    task = Task(name, kernel.for_dtype(result), work_dtype(result), result, parameters)
+    operands = [x.operand(task.work) for x in inputs]
+    return reduce(task, operands, max(x.ndim for x in inputs), params["axes"], params.get("keepdims", True))
 
 
-def _axes(axis: Argument | None, ndim: int) -> tuple[Expression, int]:
+class Folded(NamedTuple):
+    """Expressions for the inputs' values, and for the lengths (runs, outer, length, inner) that they fill."""
+
+    values: tuple[Call, ...]
+    lengths: Call
+    #: The shape of the inputs and of the results, and the number of axes that the results have.
+    shape: Call
+    result_shape: Call
+    ndim: int
+    #: A bit for each axis that was moved to the end; None if there can be none.
+    moved: Call | None
+
+
+def fold(operands: Sequence[Call], ndim: int, axes: Any, keepdims: bool, needs_elements: bool) -> Folded:
+    """For operands that broadcast to `ndim` axes. A lone one must be compact."""
+    shape = functools.reduce(functools.partial(Call, _broadcast), map(shape_of, operands))
+    if len(operands) > 1:
+        operands = [Call(_expanded, x, shape) for x in operands]
+    (numbers, count), keepdims = axis_numbers(axes, ndim), bool(keepdims)
+    found = Call(_folded, shape, numbers, keepdims, needs_elements)
+    result_shape, lengths, moved = (Call(item, found, i) for i in range(3))
+    may_move = ndim > 3 and 1 < count < ndim
+    if may_move:
+        operands = [Call(_expanded, x, shape_of(x)) for x in (Call(_moved_last, x, moved) for x in operands)]
+    result_ndim = ndim if keepdims else ndim - count
+    return Folded(
+        tuple(map(values_of, operands)),
+        lengths,
+        shape,
+        result_shape,
+        result_ndim,
+        moved if may_move else None,
+    )
+
+
+def reduce(
+    task: Task, operands: Sequence[Call], ndim: int, axes: Any, keepdims: bool, out: Any = None
+) -> Expression:
+    """The results of a task, whose parameters may be symbols. Its `on_flag` is an `entry` of the flag."""
+    reduction = task.reduction
+    if task.dtype.char not in "fd":
+        raise TypeError(f"{task.dtype} is not supported")
+    folded = fold(operands, ndim, axes, keepdims, reduction.needs_elements)
+    shape = folded.shape if reduction.element else folded.result_shape
+    outputs = [empty(shape, task.dtype) for _ in range(reduction.outputs)]
+    arguments = (
+        folded.values,
+        folded.lengths,
+        tuple(map(as_real, task.parameters)),
+        tuple(map(values_of, outputs)),
+    )
+    done = Call(_driver(reduction, task.state_dtype), *arguments)
+    done = Call(task.on_flag, done) if task.on_flag else done
+    outputs = [Call(after, done, y) for y in outputs]
+    if reduction.element and folded.moved:
+        outputs = [Call(_moved_back, outputs[0], folded.moved)]
+    results = tuple(delivered(y, task.dtype, folded.ndim, out) for y in outputs)
+    return results if len(results) > 1 else results[0]
+
+
+def axis_numbers(axes: Symbol | tuple[int, ...], ndim: int) -> tuple[Expression, int]:
     """The axes as an array, and how many of them there are."""
-    if axis is None:
-        return values_of(Call(described, (), INT64)), ndim
-    kinds = axis.kind if isinstance(axis.kind, types.BaseTuple) else [axis.kind]
+    if not isinstance(axes, Symbol):
+        return values_of(Call(described, axes, INT64)), len(axes)
+    kinds = axes.kind if isinstance(axes.kind, types.BaseTuple) else [axes.kind]
     if not all(isinstance(kind, types.Integer) for kind in kinds):
-        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis.kind}")
+        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axes.kind}")
     if len(kinds) > ndim:
         raise TypeError(f"axis names {len(kinds)} axes, but the array has {ndim}")
-    return values_of(as_array(axis).operand(INT64)), len(kinds)
+    return values_of(axes.operand(INT64)), len(kinds)
 
 
 @entry
-def _folded(
-    shape: np.ndarray,
-    strides: np.ndarray,
-    axes: np.ndarray,
-    is_whole: bool,
-    keepdims: bool,
-    needs_elements: bool,
-) -> tuple[np.ndarray, ...]:
-    """The result's shape; the lengths (reduced, kept, reduced, kept); the shape and strides that fold so."""
-    ndim, reduced = len(shape), -1 if is_whole else 0  # a bit for each axis
+def _broadcast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return broadcast(first, second)
+
+
+@entry
+def _expanded(x: Operand, shape: np.ndarray) -> Operand:
+    if are_equal(x.shape, shape):
+        return compact(x, x.values.dtype, True, ZERO)
+    out = allocate(shape, x.values.dtype)
+    copy(out, x)
+    return out
+
+
+@entry
+def _folded(shape: np.ndarray, axes: np.ndarray, keepdims: bool, needs_elements: bool) -> tuple[Any, ...]:
+    """The result's shape, the four lengths, and the axes that must be moved to the end to fold so."""
+    ndim, reduced = len(shape), 0  # a bit for each axis
     for i in rolled(0, len(axes)):
         bit = 1 << normalized(axes[i], ndim)
         if reduced & bit:
@@ -122,100 +171,79 @@ def _folded(
         if shape[axis] != 1:
             slot -= (reduced >> axis & 1) == slot % 2
             lengths[slot % 4] *= shape[axis]
-    if slot >= 0:
-        return result[:count], lengths, shape, strides
-    # The axes alternate too often, so a copy has the reduced ones last.
-    new_shape, new_strides, at = kept(shape), kept(strides), 0
+    if slot >= 0 and lengths[0] * lengths[2]:
+        return result[:count], lengths, 0
+    return (
+        result[:count],
+        joined(shape[:0], (1, lengths[1] * lengths[3], lengths[0] * lengths[2], 1)),
+        reduced,
+    )
+
+
+@entry
+def _moved_last(x: Operand, axes: int) -> Operand:
+    shape, strides, at = kept(x.shape), kept(x.strides), 0
     for last in rolled(0, 2):
-        for axis in rolled(0, ndim):
-            if reduced >> axis & 1 == last:
-                new_shape[at], new_strides[at], at = shape[axis], strides[axis], at + 1
-    lengths = joined(shape[:0], (1, lengths[1] * lengths[3], lengths[0] * lengths[2], 1))
-    return result[:count], lengths, new_shape, new_strides
+        for axis in rolled(0, len(shape)):
+            if axes >> axis & 1 == last:
+                shape[at], strides[at], at = x.shape[axis], x.strides[axis], at + 1
+    return Operand(x.values, shape, strides)
+
+
+@entry
+def _moved_back(x: Operand, axes: int) -> Operand:
+    """`x` has its own shape, but its values in the order that `_moved_last` gives."""
+    out = allocate(x.shape, x.values.dtype)
+    target = _moved_last(out, axes)
+    assign(target, Operand(x.values, target.shape, allocate(target.shape, x.values.dtype).strides))
+    return out
 
 
 @inline
-def _in_four_axes(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return view(values, values, (lengths[0], lengths[1], lengths[2], lengths[3]))
+def _strides(array: np.ndarray, runs: int, outer: int, length: int, inner: int) -> Strides:
+    return dense_strides((runs, outer, length, inner))
+
+
+@inline
+def _new(size: int, unused: int) -> np.ndarray:
+    return np.empty(size)
 
 
 @functools.cache
-def _exact(combine: Callable[[Any, Any], Any]) -> Callable[..., None]:
-    is_extreme = combine in (min, max)
+def _driver(reduction: Reduction, state_dtype: np.dtype) -> Callable[..., bool]:
+    dtype: Any = state_dtype.type
+    maps, space, count = reduction.element is not None, reduction.space, reduction.results
+    columns, finish = down_columns(reduction.unfinished), concluding(reduction)
+    rows: Any = normalising_rows(reduction) if maps else along_rows(reduction.unfinished)
+    normalise = normalising_elements(reduction) if maps else rows
 
     @entry
-    def reduce(values: np.ndarray, lengths: np.ndarray, out: np.ndarray, identity: int) -> None:
-        """Integers have no NaN and no rounding."""
-        x = _in_four_axes(values, lengths)
-        sheets, outer, length, inner = x.shape
-        results = view(out, out, (outer, inner))
-        for row in rolled(0, outer if out.size else 0):
-            for c in range(inner):
-                results[row, c] = x[0, row, 0, c] if is_extreme else identity
-            for sheet in rolled(0, sheets if length else 0):
-                if inner == 1:
-                    total = results[row, 0]
-                    for i in range(length):
-                        total = combine(total, x[sheet, row, i, 0])
-                    results[row, 0] = total
-                    continue
-                for i in range(length):
-                    for c in range(inner):
-                        results[row, c] = combine(results[row, c], x[sheet, row, i, c])
-
-    return reduce
-
-
-@functools.cache
-def _accumulator(reducer: Reducer) -> Callable[..., None]:
-    planes, wide, along_rows, down_columns, finish, *_ = reducer
-    is_centred = reducer is NANVAR
-    first_planes, _, first_rows, first_columns, first_finish, *_ = NANSUM if is_centred else reducer
-
-    @entry
-    def reduce(
-        values: np.ndarray,
-        lengths: np.ndarray,
-        out: np.ndarray,
-        variant: bool,
-        ddof: float,
-        of_nothing: float,
-    ) -> None:
-        """Tile by tile, so that the states stay in the cache. A variance first takes the means."""
-        x = _in_four_axes(values, lengths)
-        _, outer, length, inner = x.shape
-        if not x.size:
-            fill(out, of_nothing)
-            return
-        # Rows that fill their last vector badly are taken several at a time.
-        rows_as_one = _MOST_LANES // min(inner & -inner, _MOST_LANES)
-        if not 1 < inner < _NARROW_COLUMNS or length < 8 * rows_as_one:
-            rows_as_one = 1
-        most_columns = min(inner, _TILE_RESULTS)
-        most_rows = min(outer, _TILE_RESULTS // (most_columns * rows_as_one))
-        most = most_rows * most_columns * rows_as_one
-        space = np.empty(planes * most, np.float64 if wide else x.dtype)
-        centres = np.empty(most if is_centred else 0, np.float64)
-        nothing = view(x, x, (0,))
+    def reduce(inputs: Arrays, lengths: np.ndarray, parameters: tuple[float, ...], outputs: Arrays) -> bool:
+        """Tile by tile, so that the states stay in the cache."""
+        shape: Shape = (lengths[0], lengths[1], lengths[2], lengths[3])
+        (runs, outer, length, inner), strides, flagged = shape, each(_strides, inputs, *shape), False
+        if not outputs[0].size:
+            return False
+        if maps and inner == 1:
+            return rows(ZERO, outer, inputs, strides, shape, parameters, outputs, np.empty(runs * length))
+        results = each(_new, outer * inner, spaced(0, 0, count)) if maps else outputs
+        most_rows, most_columns, rows_as_one = tile_shape(outer, length, inner, True)
+        memory, nothing = (
+            np.empty(space * most_rows * most_columns * rows_as_one, dtype),
+            view(lengths, np.float64, (0,)),
+        )
         for row in rolled(0, outer, most_rows):
             for column in rolled(0, inner, most_columns):
-                rows, columns = min(most_rows, outer - row), min(most_columns, inner - column)
-                states = view(space, space, (first_planes, rows, 1, rows_as_one * columns))
-                args = ZERO, rows, x, row, column, nothing, np.False_, states
-                if inner == 1:
-                    first_rows(*args)
+                height, width = min(most_rows, outer - row), min(most_columns, inner - column)
+                states = view(memory, memory, (space, height, 1, rows_as_one * width))
+                if not maps and inner == 1:
+                    rows(ZERO, height, inputs, strides, shape, row, column, states, nothing)
                 else:
-                    first_columns(*args)
-                if is_centred:
-                    first_finish(states, columns, np.True_, 0.0, centres, centres, ZERO)
-                    for i in range(rows * rows_as_one * columns - 1 if rows_as_one > 1 else 0, 0, -1):
-                        centres[i] = centres[i // (rows_as_one * columns) * columns + i % columns]
-                    states = view(space, space, (planes, rows, 1, rows_as_one * columns))
-                    again = ZERO, rows, x, row, column, centres, np.False_, states
-                    if inner == 1:
-                        along_rows(*again)
-                    else:
-                        down_columns(*again)
-                finish(states, columns, variant, ddof, out, out, row * inner + column)
+                    columns(ZERO, height, inputs, strides, shape, row, column, states, nothing)
+                flagged |= finish(states, width, parameters, results, row * inner + column)
+        if maps:
+            strides_of_all = each(_strides, results, 1, outer, 1, inner) + strides
+            normalise(ZERO, outputs[0].size, results + inputs, strides_of_all, shape, outputs[0])
+        return flagged
 
     return reduce

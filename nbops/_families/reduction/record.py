@@ -5,22 +5,33 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from nbops._backend import inline
 from nbops._backend.simd import Value
+from nbops._backend.simd.lanes import intrinsic
 
 #: What is known of some elements: a few values of one type, which are called its planes.
 State = tuple[Value, ...]
 
 
-@inline
+# As intrinsics, these defaults cost no compilation.
+@intrinsic(lambda x, centre: x, lambda context, builder, signature, args: args[0])
 def unchanged(x: Value, centre: Value) -> Value:
     return x
 
 
-@inline
+@intrinsic(
+    lambda a, b: types.UniTuple(a, 2),
+    lambda context, builder, sig, args: context.make_tuple(builder, sig.return_type, args),
+)
 def as_they_are(a: State, b: State) -> tuple[State, State]:
     return a, b
+
+
+@inline
+def itself(state: State) -> State:
+    return state
 
 
 @inline
@@ -48,6 +59,8 @@ class Reduction(NamedTuple):
         Whether the state is in float64 whatever the inputs are. Otherwise it has their dtype.
     flag
         `flag(state, *parameters)` says whether a result is one to warn of, as the mean of nothing is.
+    needs_elements
+        Whether to reduce nothing is an error, as it is for a minimum.
     first
         A first pass over the same inputs. Its result, the centre, is given to `start` in place of zero,
         and stays in the first plane. `merge` then meets only states of one centre.
@@ -59,6 +72,7 @@ class Reduction(NamedTuple):
     term
         `term(x, centre)` replaces the last input for `add` and `element`. It is the costly part of both,
         which a driver can so compute once, and on whole vectors. The centre is the state's first plane.
+        In a normalisation with a first pass, `term(x, c)` must equal `term(x, d) * term(d, c)`.
     single
         A reduction that does as well, in less time, if the results are rounded to float32.
     cost_ns
@@ -73,6 +87,7 @@ class Reduction(NamedTuple):
     parameters: tuple[str, ...] = ()
     wide: bool = True
     flag: Callable[..., Value] = never
+    needs_elements: bool = False
     first: "Reduction | None" = None
     align: Callable[[State, State], tuple[State, State]] = as_they_are
     element: Callable[..., Value] | None = None
@@ -84,6 +99,29 @@ class Reduction(NamedTuple):
     def planes(self) -> int:
         return _planes(self.start)
 
+    @property
+    def outputs(self) -> int:
+        return 1 if self.element else self.results
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether its arithmetic takes longer than reading its inputs does, as an exponential's does."""
+        return self.cost_ns > 0.7
+
+    @property
+    def keeps_terms(self) -> bool:
+        return self.element is not None and self.term is not unchanged
+
+    @property
+    def space(self) -> int:
+        """The planes that hold the state of either pass."""
+        return max(self.planes, self.first.planes) if self.first else self.planes
+
+    @property
+    def unfinished(self) -> "Reduction":
+        """The reduction whose results are this one's state. Those that differ only later share it."""
+        return _unfinished(self)
+
     def for_dtype(self, dtype: np.dtype) -> "Reduction":
         return self.single if self.single and dtype.itemsize == 4 else self
 
@@ -91,3 +129,9 @@ class Reduction(NamedTuple):
 @functools.cache
 def _planes(start: Callable[[Value], State]) -> int:
     return len(start(np.float64(0)))
+
+
+@functools.cache
+def _unfinished(whole: Reduction) -> Reduction:
+    passes = {name: getattr(whole, name) for name in ("wide", "first", "align", "term", "cost_ns")}
+    return Reduction(*whole[:3], itself, whole.planes, **passes)

@@ -68,13 +68,17 @@ def _emit_spaced(context: Any, builder: Any, signature: Any, args: Sequence[Any]
 
 
 def _spaced_type(first: Any, step: Any, count: Any) -> Any:
-    return types.UniTuple(types.intp, count.literal_value) if isinstance(count, types.Literal) else None
+    length = len(count) if _is_tuple(count) else getattr(count, "literal_value", None)
+    return length and types.UniTuple(types.intp, length)
 
 
 @intrinsic(_spaced_type, _emit_spaced)
-def spaced(first: int, step: int, count: int) -> tuple[int, ...]:
-    """A constant `count` of indices: `each(simd.load, array, spaced(at, step, planes), like)` is a state."""
-    return tuple(first + i * step for i in range(count))
+def spaced(first: int, step: int, count: Any) -> tuple[int, ...]:
+    """Indices, as many as a constant `count` or as a tuple has items.
+
+    So `each(simd.load, array, spaced(at, step, planes), like)` is a state.
+    """
+    return tuple(first + i * step for i in range(len(count) if isinstance(count, tuple) else count))
 
 
 def _emit_as_tuple(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:

@@ -10,8 +10,7 @@ from nbops._core import Shape, on_host
 from nbops._families.segmented.cuda_ids import reduce_by_id
 from nbops._gpu import DeviceArray, dense, empty, full, kernel, on_device
 from nbops._gpu.memory import index_input
-from nbops._gpu.slices import divided
-from nbops._gpu.threads import first_item, item_step
+from nbops._gpu.threads import divided, first_item, item_step
 from nbops.indexing._gather import Positions, addition
 from nbops.indexing._permutation import inverse_spec, not_a_permutation
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._gpu import DeviceArray, dense, empty, kernel
-from nbops._gpu.slices import divided
-from nbops._gpu.threads import first_item, item_step
+from nbops._gpu.threads import divided, first_item, item_step
 from nbops.indexing._mask import too_large, whole_lengths
 
 _WORD_BYTES = 8

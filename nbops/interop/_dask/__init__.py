@@ -1,19 +1,12 @@
 """The bridge to Dask: which graph each public call builds."""
 
-from collections.abc import Callable
-from functools import partial
 from inspect import signature
 from typing import Any
 
-from nbops import special
-from nbops._array.statistics import nan_reductions
-from nbops._array.statistics.average import average
 from nbops._core import OPAQUE, Call
 from nbops._core.bridge import signature_of
 from nbops._dask import holds_lazy
 from nbops.interop._dask import batched as _dask_batched
-from nbops.interop._dask import softmax as _dask_softmax
-from nbops.interop._dask import statistics as _dask_statistics
 from nbops.interop._plan import without_out
 
 
@@ -28,8 +21,6 @@ def run(call: Call) -> Any:
         result = rule(call.function, **_by_name(call))
         if result is not NotImplemented:
             return result
-    elif call.function in _RULES:
-        return _RULES[call.function](**_by_name(call))
     return _dask_batched.batched(call)
 
 
@@ -43,21 +34,6 @@ def _by_name(call: Call) -> dict[str, Any]:
     arguments.pop("out", None)
     function, arrays = call.function.__name__, (signature_of(call.function, arguments) or OPAQUE).inputs
     for name, x in arguments.items():
-        if (name not in arrays or name == "initial") and holds_lazy(x):
+        if name not in arrays and holds_lazy(x):
             raise TypeError(f"{function} needs {name} before it builds a graph; pass {name}.compute()")
     return arguments
-
-
-def _each(rule: Callable[..., Any], module: Any, names: str) -> dict[Any, Callable[..., Any]]:
-    return {getattr(module, name): partial(rule, getattr(module, name)) for name in names.split()}
-
-
-#: Most of these reach across chunks. Any other function is called once for each chunk of its batch.
-_RULES: dict[Any, Callable[..., Any]] = {
-    **_each(
-        _dask_statistics.nan_reduction, nan_reductions, "nansum nanprod nanmean nanvar nanstd nanmin nanmax"
-    ),
-    **_each(_dask_softmax.normalise, special, "softmax log_softmax"),
-    special.logsumexp: _dask_softmax.logsumexp,
-    average: _dask_statistics.average,
-}

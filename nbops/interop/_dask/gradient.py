@@ -11,9 +11,8 @@ import numpy as np
 
 from nbops import autodiff
 from nbops._core import is_wrapper
-from nbops._dask import Operand, advice, as_lazy, each_block, fold, same_shape, uncut
+from nbops._dask import Operand, add, advice, as_lazy, each_block, fold, same_shape, uncut, widened
 from nbops.autodiff.tree import leaves, with_leaves
-from nbops.interop._dask.reduce import add, widened
 
 
 class _Sums(NamedTuple):

@@ -1,6 +1,5 @@
 """How Numba learns of a public function. A call of it runs it on symbols, whose ops give an expression."""
 
-import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
@@ -27,24 +26,18 @@ from nbops._njit.expressions import Argument, Expression, Writer, type_of
 _trace = on_first_use("nbops._njit.symbols:trace")
 
 
-def declare(function: Callable[..., Any], translator: str = "", *first: Any) -> None:
-    """Compile calls of `function` by the translator "module:name", which gets `first` and the arguments."""
+def declare(function: Callable[..., Any]) -> None:
+    """Let compiled code call `function`."""
 
     def translate(context: Any, kinds: dict[str, Any]) -> tuple[list[Argument], Expression]:
         _prepare_for_parallel_loops()
         on_gpu = not isinstance(context, typing.Context)
         arguments = [Argument(name, kind, on_gpu) for name, kind in kinds.items()]
         try:
-            if translator:
-                given = {x.name: x for x in arguments if x.kind != types.none}
-                translation = functools.partial(pkgutil.resolve_name(translator), *first)
-                inspect.signature(translation).bind(**given)
-                expression = translation(**given)
-            else:
-                expression = _trace(function, arguments, context)
+            expression = _trace(function, arguments, context)
         except (TypeError, ValueError) as error:
             raise TypingError(f"{function.__name__} in compiled code: {error}") from None
-        context.refresh()  # the translator may have declared intrinsics and functions
+        context.refresh()  # an op may have declared intrinsics and functions
         return arguments, expression
 
     class Template(AbstractTemplate):

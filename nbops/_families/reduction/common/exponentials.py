@@ -182,21 +182,23 @@ def _merge_weighted(a: State, b: State) -> State:
 
 
 @inline
-def _size_and_sign(state: State) -> tuple[Value, Value]:
+def _size_and_sign(state: State, signed: float) -> tuple[Value, Value]:
     peak, ties, rest = state[0], state[1], corrected(state[2], state[3])
     total = ties + rest
     sign = simd.copysign(1.0, total)
     size = peak + where(abs(total) > 0.5, simd.log1p(sign * ties - 1.0 + sign * rest), simd.log(abs(total)))
-    return size, where(size > -math.inf, sign, where(size == size, 0.0, size))
+    sign = where(size > -math.inf, sign, where(size == size, 0.0, size))
+    return size if signed else where(sign < 0, math.nan, size), sign
 
 
-#: The log of the size of Σ weight · exp(x), and its sign.
+#: The log of the size of Σ weight · exp(x), and its sign. Unless it is `signed`, a negative sum has NaN.
 WEIGHTED_LOGSUMEXP = Reduction(
     _start,
     _add_weighted,
     _merge_weighted,
     _size_and_sign,
     results=2,
+    parameters=("signed",),
     first=Reduction(start_lowest, _raise_weighted_peak, _merge_peaks, first_plane),
     align=_align,
     cost_ns=1.2,

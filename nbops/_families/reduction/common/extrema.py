@@ -77,5 +77,7 @@ def _greatest(state: State) -> Value:
     return where(state[0] > state[1], math.nan, state[1])
 
 
-NANMIN = Reduction(_start_range, _widen, _merge_ranges, _least, wide=False, flag=_is_empty)
+NANMIN = Reduction(
+    _start_range, _widen, _merge_ranges, _least, wide=False, flag=_is_empty, needs_elements=True
+)
 NANMAX = NANMIN._replace(finish=_greatest)

@@ -84,11 +84,17 @@ def _mean(state: State) -> Value:
 
 
 @inline
+def _mean_and_count(state: State) -> tuple[Value, Value]:
+    return _mean(state), state[2]
+
+
+@inline
 def _has_no_weight(state: State) -> Value:
     return state[2] == 0
 
 
 MEAN = Reduction(_start_mean, _add_counting, _merge_means, _mean, flag=_has_no_weight)
+COUNTED_MEAN = MEAN._replace(finish=_mean_and_count, results=2)
 NANMEAN = MEAN._replace(add=_add_unless_nan)
 NANSUM = Reduction(_start_mean, _add_unless_nan, _merge_means, _total)
 

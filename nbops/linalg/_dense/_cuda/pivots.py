@@ -7,8 +7,7 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._gpu import kernel
-from nbops._gpu.slices import divided
-from nbops._gpu.threads import Steps, first_item, item_step, locate
+from nbops._gpu.threads import Steps, divided, first_item, item_step, locate
 from nbops.linalg._dense._cpu.determinant import _HUGE, _LOG_HUGE, _TINY, _moderated
 from nbops.linalg._dense._cuda.numbers import quotient
 

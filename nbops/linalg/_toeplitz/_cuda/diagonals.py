@@ -7,8 +7,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._backend.simd.summation import add_exactly, corrected
 from nbops._gpu import BLOCK, DeviceArray, Kernel, dense, empty, kernel, kernel_factory
-from nbops._gpu.slices import divided
-from nbops._gpu.threads import WARP, block_step, cuda, first_block, first_item, item_step, thread
+from nbops._gpu.threads import WARP, block_step, cuda, divided, first_block, first_item, item_step, thread
 from nbops.linalg._toeplitz.matrices import spread_spec, sum_spec
 
 # Elements are moved as the one type of their size.

@@ -7,20 +7,20 @@ follows from the shape alone, so a result has the same bits on every run and for
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbops._backend import inline
 from nbops._core import Axes, Shape, unrepeated
+from nbops._families.reduction.record import State
+from nbops._families.reduction.states import each, spaced
 from nbops._gpu.array import DeviceArray
 from nbops._gpu.kernels import BLOCK, Kernel
 from nbops._gpu.memory import dense, on_device
-from nbops._gpu.threads import WARP, cuda, lane, shuffle, thread
+from nbops._gpu.threads import WARP, cuda, divided, lane, shuffle, thread
 
-#: Numbers of one type that a thread has found, and that its team combines.
-State = tuple[Any, ...]
 #: An operand's distinct elements, and their strides along (outer, length, inner).
 Strided = tuple[DeviceArray, tuple[int, int, int]]
 
@@ -29,25 +29,25 @@ _COALESCED = 8
 
 
 class Teams(NamedTuple):
-    """A seat is a thread's place in the layout. Its bits are, from the lowest: the slice among those that
-    are `abreast`, the member of the team, and the rest of the slice's number."""
+    """The bits of a thread's number are, from the lowest: its slice among the columns that lie side by side,
+    its place in its team, and the rest of the slice's number."""
 
     slices: int
     length: int
     inner: int
-    abreast_bits: int
+    column_bits: int
     team_bits: int
     parts: int
     part_length: int
-    seats: int  # for one part of every slice
+    threads: int  # for one part of every slice
 
     def start(self, kernel: Kernel, *args: Any) -> None:
-        """Launch `kernel(teams, seats, *args)`, whose grid-stride loop goes over the seats.
+        """Launch `kernel(teams, threads, *args)`, whose grid-stride loop goes over the threads.
 
         That is a `while` loop: a range with a variable step would cost each thread a division.
         """
-        seats = self.seats * self.parts
-        kernel.over(seats, tuple(self), seats, *args)
+        threads = self.threads * self.parts
+        kernel.over(threads, tuple(self), threads, *args)
 
 
 def _bits(count: int) -> int:
@@ -56,12 +56,12 @@ def _bits(count: int) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def teams_for(shape: Shape, share: int, most_abreast: int = WARP, most_blocks: int | None = None) -> Teams:
+def teams_for(shape: Shape, share: int, most_columns: int = WARP, most_blocks: int | None = None) -> Teams:
     """A thread takes up to `share` elements; or more, rather than be one of over `most_blocks` blocks."""
     outer, length, inner = shape
-    abreast = _bits(min(inner, most_abreast))
-    coalescing = min(_bits(_COALESCED) - abreast, (length // 4).bit_length() - 1)
-    team = min(max(_bits(-(-length // share)), coalescing), _bits(BLOCK) - abreast)
+    columns = _bits(min(inner, most_columns))
+    coalescing = min(_bits(_COALESCED) - columns, (length // 4).bit_length() - 1)
+    team = min(max(_bits(-(-length // share)), coalescing), _bits(BLOCK) - columns)
     if team == 0:
         return Teams(outer * inner, length, inner, 0, 0, 1, length, outer * inner)
     blocks = -(-outer * inner // (BLOCK >> team))
@@ -70,10 +70,10 @@ def teams_for(shape: Shape, share: int, most_abreast: int = WARP, most_blocks: i
         parts = max(1, min(parts, most_blocks // blocks))
     part_length = -(-length // (parts << team)) << team
     parts = -(-length // part_length)
-    return Teams(outer * inner, length, inner, abreast, team, parts, part_length, blocks * BLOCK)
+    return Teams(outer * inner, length, inner, columns, team, parts, part_length, blocks * BLOCK)
 
 
-def arranged(operands: tuple[Any, ...], shape: Shape, axes: Axes) -> tuple[list[int], Shape]:
+def arranged(operands: Sequence[Any], shape: Shape, axes: Axes) -> tuple[list[int], Shape]:
     """An order of the axes in which the reduced ones are neighbours, and (outer, length, inner) in it.
 
     It is the order in memory where it can be, so that a transposed array is not copied.
@@ -114,20 +114,13 @@ def restored(flat: DeviceArray, shape: Shape, order: list[int]) -> DeviceArray:
 
 
 @inline
-def divided(n: int, divisor: int) -> tuple[Any, Any]:
-    """divmod of numbers that are not negative. A divisor of 1 costs nothing."""
-    quotient = n if divisor == 1 else np.int64(np.uint64(n) // np.uint64(divisor))
-    return quotient, n - quotient * divisor
-
-
-@inline
-def take_seat(teams: Any, seat: int) -> tuple[int, int, bool, int, Any]:
-    """The slice, the part, whether this thread speaks for its team, the number of its elements, and the
-    place for `walk`."""
-    slices, length, inner, abreast, team, parts, part_length, seats = teams
-    part, seat = divided(seat, seats) if parts > 1 else (0, seat)
-    number = (seat >> (abreast + team) << abreast) + (seat & ((1 << abreast) - 1))
-    member = (seat >> abreast) & ((1 << team) - 1)
+def team_member(teams: Any, index: int) -> tuple[int, int, bool, int, Any]:
+    """The slice, the part, whether this thread leads its team, the number of its elements, and the
+    place for `first_index`."""
+    slices, length, inner, columns, team, parts, part_length, threads = teams
+    part, index = divided(index, threads) if parts > 1 else (0, index)
+    number = (index >> (columns + team) << columns) + (index & ((1 << columns) - 1))
+    member = (index >> columns) & ((1 << team) - 1)
     left = min(part_length, length - part * part_length) - member
     count = (left + (1 << team) - 1) >> team if number < slices else 0
     outer, column = divided(number, inner)
@@ -136,93 +129,73 @@ def take_seat(teams: Any, seat: int) -> tuple[int, int, bool, int, Any]:
 
 
 @inline
-def walk(place: Any, strides: tuple[int, int, int]) -> tuple[int, int]:
-    """The index of a thread's first element, and the step to its next."""
-    outer, along, column, team = place
-    return outer * strides[0] + along * strides[1] + column * strides[2], strides[1] << team
+def first_index(strides: tuple[int, int, int], outer: int, along: int, column: int, team_bits: int) -> int:
+    return outer * strides[0] + along * strides[1] + column * strides[2]
 
 
 @inline
-def fetch(values: Any, array: Any, at: int, step: int, count: Any, absent: float) -> int:
-    """Fill a local array with the next `count` elements, and then with `absent`. All the loads overlap."""
-    for k in range(len(values)):
-        values[k] = absent
+def index_step(strides: tuple[int, int, int], team_bits: int) -> int:
+    return strides[1] << team_bits
+
+
+@inline
+def fetch(values: Any, to: int, held: int, array: Any, at: int, step: int, count: Any) -> int:
+    """Fill `held` places of a local array with the next `count` elements. All the loads overlap."""
+    for k in range(held):
+        values[to + k] = 0
         if np.int32(k) < count:
-            values[k] = array[np.uint64(at)]
+            values[to + k] = array[np.uint64(at)]
         at += step
     return at
 
 
 @inline
-def _no_planes(source: Any, at: Any, step: Any) -> State:
-    return ()
-
-
-@functools.cache
-def _planewise(read: Callable[..., Any], planes: int) -> Callable[..., State]:
-    """Numba builds a tuple only from pieces whose number it knows."""
-    last = planes - 1
-    before = _planewise(read, last) if last else _no_planes
-
-    @inline
-    def each(source: Any, at: Any, step: Any) -> State:
-        return before(source, at, step) + (read(source, at + last * step),)
-
-    return each
+def element_at(array: Any, at: int) -> Any:
+    return np.float64(array[np.uint64(at)])
 
 
 @inline
-def _element(array: Any, at: int) -> Any:
-    return array[np.uint64(at)]
+def set_element(array: Any, at: int, value: Any) -> None:
+    array[np.uint64(at)] = value
 
 
-def state_loader(planes: int) -> Callable[..., State]:
-    """The function `load(array, at, step)`, for numbers that lie `step` apart."""
-    return _planewise(_element, planes)
-
-
-@inline
-def store_state(array: Any, at: int, step: int, state: State) -> None:
-    for plane in range(len(state)):
-        array[np.uint64(at + plane * step)] = state[plane]
-
-
-@inline
-def _partners(source: Any, plane: int) -> Any:
-    state, distance = source
-    return shuffle(state[plane], lane() ^ distance)
-
-
-def across_team(merge: Callable[[State, State], State], planes: int) -> Callable[..., State]:
+def across_team(merge: Callable[[State, State], State], planes: int, centred: bool) -> Callable[..., State]:
     """The function `combine(teams, state)`, which gives each member the state of the whole team.
 
-    The states are of float64. The whole block must call it.
+    The whole block must call it. A centre, which all the members have, is not passed around.
     """
-    partners, load, room = _planewise(_partners, planes), state_loader(planes), planes * BLOCK
+    own, others, room = int(centred), planes - centred, (planes - centred) * BLOCK
 
     @inline
-    def in_warp(state: State, abreast: int, span: int) -> State:
-        distance, end = np.int32(abreast), np.int32(min(span, WARP))
+    def in_warp(state: State, columns: int, span: int) -> State:
+        distance, end = np.int32(columns), np.int32(min(span, WARP))
         while distance < end:
-            state = merge(state, partners((state, distance), 0, 1))
+            state = merge(state, state[:own] + each(shuffle, state[own:], lane() ^ distance))
             distance = np.int32(2 * distance)
         return state
 
     @inline
     def combine(teams: Any, state: State) -> State:
-        abreast, span = 1 << teams[3], 1 << (teams[3] + teams[4])
-        state = in_warp(state, abreast, span)
+        columns, span, centre = 1 << teams[3], 1 << (teams[3] + teams[4]), state[:own]
+        state = in_warp(state, columns, span)
         if span > WARP:
             shared = cuda.shared.array(room, np.float64)
             cuda.syncthreads()
-            if lane() < abreast:
-                store_state(shared, (thread() >> 5) * abreast + lane(), BLOCK, state)
+            if lane() < columns:
+                each(
+                    set_element,
+                    shared,
+                    spaced((thread() >> 5) * columns + lane(), BLOCK, others),
+                    state[own:],
+                )
             cuda.syncthreads()
-            first, count = ((thread() & -span) >> 5) * abreast, (span >> 5) * abreast
-            state, at = load(shared, first + (lane() & (count - 1)), BLOCK), lane() + WARP
+            first, count = ((thread() & -span) >> 5) * columns, (span >> 5) * columns
+            state = centre + each(element_at, shared, spaced(first + (lane() & (count - 1)), BLOCK, others))
+            at = lane() + WARP
             while at < count:
-                state, at = merge(state, load(shared, first + at, BLOCK)), at + WARP
-            state = in_warp(state, abreast, count)
+                state = merge(state, centre + each(element_at, shared, spaced(first + at, BLOCK, others)))
+                at += WARP
+            state = in_warp(state, columns, count)
         return state
 
     return combine
