@@ -12,6 +12,7 @@ from nbops._core import (
     SCIPY_RULES,
     Array,
     GradientLostError,
+    Numeric,
     as_array,
     as_operand,
     dtype_of,
@@ -62,7 +63,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
 def _with_options(
     ufunc: np.ufunc,
     rule: Callable[..., Any],
-    operands: list[Array],
+    operands: Sequence[Numeric],
     out: tuple[Out, ...] | None = None,
     where: ArrayLike = True,
     dtype: DType = None,

@@ -1,5 +1,6 @@
 """How loops become machine code and run on every core. The SIMD vocabulary is in `simd`."""
 
+# ruff: noqa: F401
 from nbops._backend.compile import helper, inline, kernel
 from nbops._backend.lanewise import Arrays, Formula, Loop, lanewise, load_operands, store_results
 from nbops._backend.members import locate
@@ -11,22 +12,3 @@ from nbops._backend.threads import (
     single_threaded,
     stop_if_abandoned,
 )
-
-__all__ = [
-    "Arrays",
-    "Formula",
-    "Loop",
-    "get_num_threads",
-    "helper",
-    "inline",
-    "kernel",
-    "lanewise",
-    "load_operands",
-    "locate",
-    "on_scalars",
-    "run_chunks",
-    "set_num_threads",
-    "single_threaded",
-    "stop_if_abandoned",
-    "store_results",
-]

@@ -48,7 +48,7 @@ def _refuse_to_interpret(*args: Any) -> None:
     raise RuntimeError("nbops's kernels cannot run without being compiled; unset NUMBA_DISABLE_JIT")
 
 
-#: Not on the side thread, since the caller may be in the middle of importing one of those packages.
+#: Not on the compiling thread, since the caller may be in the middle of importing one of those packages.
 _load_extensions = functools.cache(global_compiler_lock(entrypoints.init_all))
 
 

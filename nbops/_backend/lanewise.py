@@ -9,12 +9,14 @@ from numba.core import cgutils
 
 from nbops._backend import simd
 from nbops._backend.compile import kernel
-from nbops._backend.simd.lanes import coerce, intrinsic
+from nbops._backend.simd.lanes import coerce, intrinsic, width_of
 from nbops._backend.simd.memory import emit_load, emit_store
 
 Arrays = tuple[np.ndarray, ...]
 #: `loop(start, stop, inputs, outputs)`: flat arrays of one dtype. An input of length 1 is a constant.
 Loop = Callable[[int, int, Arrays, Arrays], None]
+#: An `@inline` function from a vector of each input to one of the result, or to a tuple of them.
+VectorFunction = Callable[..., simd.Value]
 
 
 class Formula(NamedTuple):
@@ -28,9 +30,9 @@ class Formula(NamedTuple):
     """
 
     loop: Loop
-    double: Callable[..., Any]
-    single: Callable[..., Any] | None = None
-    rough: Callable[..., Any] | None = None
+    double: VectorFunction
+    single: VectorFunction | None = None
+    rough: VectorFunction | None = None
     single_loop: Loop | None = None
     sweep: Callable[[int, int, Arrays, Arrays, np.ndarray], int] | None = None
     only_double: bool = False
@@ -39,8 +41,8 @@ class Formula(NamedTuple):
         return self.single_loop if self.single_loop and dtype.itemsize == 4 else self.loop
 
 
-def lanewise(function: Callable[..., Any], registers: int = 2, double: bool = False) -> Formula:
-    """The formula whose loop maps `function`, an `@inline` one that returns a value or a tuple, over vectors.
+def lanewise(function: VectorFunction, registers: int = 2, double: bool = False) -> Formula:
+    """The formula whose loop maps `function` over vectors.
 
     The vectors fill `registers` registers. With `double`, float32 data is widened to float64 in them.
     """
@@ -55,7 +57,7 @@ def lanewise(function: Callable[..., Any], registers: int = 2, double: bool = Fa
 
 
 def _is_whole(builder: Any, count: Any, kind: Any) -> Any:
-    return builder.icmp_signed(">=", count, count.type(getattr(kind, "width", 1)))
+    return builder.icmp_signed(">=", count, count.type(width_of(kind)))
 
 
 def _emit_load_operands(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:

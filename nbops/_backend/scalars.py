@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from nbops._backend.compile import inline
 from nbops._backend.lanewise import Formula
-from nbops._backend.simd.lanes import INT32, Lanes, coerce, element_of, intrinsic
+from nbops._backend.simd.lanes import INT32, Lanes, Value, coerce, element_of, intrinsic
 
 
 def _emit_vectors(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
@@ -25,7 +25,7 @@ def _emit_vectors(context: Any, builder: Any, signature: Any, args: Sequence[Any
 
 
 @intrinsic(lambda numbers, like: types.UniTuple(Lanes(element_of(like), 1), len(numbers)), _emit_vectors)
-def _vectors(numbers: tuple[Any, ...], like: Any) -> tuple[Any, ...]:
+def _vectors(numbers: tuple[float, ...], like: type) -> tuple[Value, ...]:
     return tuple(map(like, numbers))
 
 
@@ -45,20 +45,21 @@ def _is_tuple(kind: Any) -> bool:
 
 
 @intrinsic(lambda ys, like: types.UniTuple(element_of(like), len(ys) if _is_tuple(ys) else 1), _emit_numbers)
-def _numbers(results: Any, like: Any) -> tuple[Any, ...]:
+def _numbers(results: Value, like: type) -> tuple[float, ...]:
     return tuple(map(like, results if isinstance(results, tuple) else (results,)))
 
 
 @functools.cache
-def on_scalars(formula: Formula, dtype: type) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+def on_scalars(formula: Formula, dtype: type) -> Callable[[tuple[float, ...]], tuple[float, ...]]:
     """An `@inline` function from a tuple of real numbers to the tuple of results, in float32 or float64."""
-    function, work = formula.double, np.float64
+    work: type = np.float64
+    function = formula.double
     if dtype is np.float32:
         function = formula.single or formula.rough or function
-        work = np.float32 if formula.single else np.float64  # type: ignore[assignment]
+        work = np.float32 if formula.single else np.float64
 
     @inline
-    def scalar(numbers: tuple[Any, ...]) -> tuple[Any, ...]:
+    def scalar(numbers: tuple[float, ...]) -> tuple[float, ...]:
         # Through the result's dtype, to which an array call rounds a Python float too.
         return _numbers(function(*_vectors(_numbers(_vectors(numbers, dtype), dtype), work)), dtype)
 

@@ -14,11 +14,12 @@ from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 import numba
 
 Result = TypeVar("Result")
+Args = TypeVarTuple("Args")
 
 # Waking a thread takes about 60 µs, so a chunk is not worth less than twice that.
 _SHORTEST_CHUNK_NS = 120_000
@@ -26,14 +27,15 @@ _SHORTEST_CHUNK_NS = 120_000
 _LONGEST_CHUNK_NS = 5_000_000
 _CHUNKS_WANTED = 32
 _MOST_THREADS = 1024
-_alone = ContextVar("nbops_single_threaded", default=False)
-# In a pool thread, a list for each call that it works for. A caller that leaves puts a mark in its own.
+_is_single_threaded = ContextVar("nbops_single_threaded", default=False)
+# In a pool thread, a flag for each of the nested calls that it works for: a list, which the caller makes
+# non-empty when an exception ends its call.
 _abandoned: ContextVar[tuple[list[bool], ...]] = ContextVar("nbops_abandoned", default=())
 
 
 def get_num_threads() -> int:
     """The number of threads that one call of an nbops kernel may use."""
-    return 1 if _alone.get() else _num_threads
+    return 1 if _is_single_threaded.get() else _num_threads
 
 
 def set_num_threads(n: int) -> None:
@@ -62,15 +64,15 @@ def set_num_threads(n: int) -> None:
 @contextlib.contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep this thread's kernels on this thread: for a task of a scheduler that fills the cores itself."""
-    token = _alone.set(True)
+    token = _is_single_threaded.set(True)
     try:
         yield
     finally:
-        _alone.reset(token)
+        _is_single_threaded.reset(token)
 
 
 def run_chunks(
-    loop: Callable[..., Result], count: int, cost_ns: float, *args: Any, grain: int = 1
+    loop: Callable[[int, int, *Args], Result], count: int, cost_ns: float, *args: *Args, grain: int = 1
 ) -> list[Result]:
     """Call `loop(start, stop, *args)` on chunks that cover `range(count)`; return the results in order.
 
@@ -88,7 +90,7 @@ def run_chunks(
     def run(chunk: int) -> None:
         results[chunk] = loop(chunk * size, min(count, (chunk + 1) * size), *args)
 
-    _share_out(run, chunks)
+    _distribute(run, chunks)
     return results
 
 
@@ -101,14 +103,14 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def _share_out(run: Callable[[int], None], chunks: int) -> None:
+def _distribute(run: Callable[[int], None], chunks: int) -> None:
     """Each thread takes a run of neighbouring chunks, then steals from the far end of the others'."""
     threads = min(get_num_threads(), chunks)
     queues = [deque(range(t * chunks // threads, (t + 1) * chunks // threads)) for t in range(threads)]
     busy = [threading.Lock() for _ in range(1, threads)]
     errors: list[BaseException] = []
     abandoned: list[bool] = []
-    marks = (*_abandoned.get(), abandoned)
+    flags = (*_abandoned.get(), abandoned)
 
     def work(thread: int) -> None:
         for take in (queues[thread].popleft, *(q.pop for q in queues[thread + 1 :] + queues[:thread])):
@@ -122,14 +124,14 @@ def _share_out(run: Callable[[int], None], chunks: int) -> None:
 
     def assist(thread: int) -> None:
         with busy[thread - 1]:
-            _abandoned.set(marks)
+            _abandoned.set(flags)
             try:
                 work(thread)
             except BaseException as error:
                 errors.append(error)
 
     def wait() -> None:
-        # Never for a task that has not begun: the pool may be busy with our own caller. It will find no work.
+        # Only for tasks that have begun: the pool may be busy with our own caller. A late task finds no work.
         for lock in busy:
             with lock:
                 pass
@@ -138,7 +140,7 @@ def _share_out(run: Callable[[int], None], chunks: int) -> None:
         # No thread can start at the system's limit, or while the interpreter exits; the caller does the rest.
         with contextlib.suppress(RuntimeError):
             for thread in range(1, threads):
-                _pool.submit(assist, thread)
+                _pool.submit(partial(assist, thread))
         work(0)
         wait()
     except BaseException:
@@ -161,11 +163,11 @@ class _Pool:
         self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         weakref.finalize(self, self._tasks.put, None)
 
-    def submit(self, task: Callable[..., None], *args: Any) -> None:
+    def submit(self, task: Callable[[], None]) -> None:
         if self._started < self._size:
             threading.Thread(target=_serve, args=(self._tasks,), name="nbops", daemon=True).start()
             self._started += 1
-        self._tasks.put(partial(task, *args))
+        self._tasks.put(task)
 
 
 def _serve(tasks: SimpleQueue) -> None:

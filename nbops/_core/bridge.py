@@ -1,19 +1,14 @@
 """How a call on another library's arrays, which are called foreign, gets to that library's bridge.
 
 A bridge takes a whole public call, not an op at a time. Checks and choices that depend on values then run
-where the values are, also under `jit`, `torch.compile` and Dask's scheduler. A bridge is a module with
-
-`run(call)`
-    which gives the call's result in that library's arrays, and
-`inspect(call)`
-    which gives a result that holds no array, such as a shape, or raises for shapes that do not fit.
+where the values are, also under `jit`, `torch.compile` and Dask's scheduler.
 """
 
 import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -65,6 +60,16 @@ class Call(NamedTuple):
     def leaves(self) -> list[Any]:
         """The arguments, with short sequences and recipes opened."""
         return list(_leaves((*self.args, *self.kwargs.values()), whole=True))
+
+
+class Bridge(Protocol):
+    """A module that takes the calls on one library's arrays."""
+
+    def run(self, call: Call) -> Any:
+        """The call's result, in that library's arrays."""
+
+    def inspect(self, call: Call) -> Any:
+        """A result that holds no array, such as a shape. It raises for shapes that do not fit."""
 
 
 class Deferrable:
@@ -161,7 +166,7 @@ class _AsPlainData:
     inspect = run
 
 
-def bridge_for(call: Call) -> Any:
+def bridge_for(call: Call) -> Bridge | None:
     """The bridge that takes this call, or None if it has no foreign array."""
     leaves = call.leaves()
     libraries = sorted(filter(None, {library_of(x) for x in leaves}))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ClassVar, cast
 
-from nbops._core.bridge import Call, Deferrable, all_native, bridge_for, is_compiling, register
+from nbops._core.bridge import Bridge, Call, Deferrable, all_native, bridge_for, is_compiling, register
 
 #: Members whose result holds no array, and those whose result is an object of the same class.
 DESCRIBING = ("shape", "batch_shape", "dtype")
@@ -58,7 +58,7 @@ def _bridged_member(name: str, member: object) -> object:
     return _method(member, name) if isinstance(member, FunctionType) else member
 
 
-def _send(call: Call, bridge: Any) -> Any:
+def _send(call: Call, bridge: Bridge) -> Any:
     """Hand a call of `member_of` to the bridge, or defer it too if it makes an instance."""
     owner, name = call.args[:2]
     if isinstance(owner, type):
@@ -68,7 +68,7 @@ def _send(call: Call, bridge: Any) -> Any:
     return bridge.inspect(call) if name in DESCRIBING else bridge.run(call)
 
 
-def _deferred(instance: Any, call: Call, bridge: Any) -> Any:
+def _deferred(instance: Any, call: Call, bridge: Bridge) -> Any:
     instance._recipe = call
     if not is_compiling():  # errors belong to the line that makes the object
         bridge.inspect(Call(member_of, (instance, "batch_shape"), {}))
@@ -115,7 +115,7 @@ def _attribute(name: str, member: property) -> property:
         if name not in DESCRIBING + _DERIVING and (given := self._given(name)) is not None:
             return given
         call = Call(member_of, (self, name), {})
-        return _send(call, bridge_for(call))
+        return _send(call, cast(Bridge, bridge_for(call)))
 
     return property(functools.wraps(read)(get), member.fset, member.fdel, member.__doc__)
 

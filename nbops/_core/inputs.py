@@ -105,7 +105,7 @@ def native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def dtype_of(x: Array) -> Any:
+def dtype_of(x: Any) -> np.dtype | complex:
     """What `np.result_type` needs of an operand: its dtype, or a Python scalar itself."""
     return x if type(x) in PYTHON_SCALARS else x.dtype
 

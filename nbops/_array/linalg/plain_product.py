@@ -93,7 +93,7 @@ def _by_kernel(
     is_tiny = max(m, depth, n) <= LONGEST_UNROLLED_SIDE and len(out) >= _FEWEST_UNROLLED_MEMBERS
     if is_tiny and dtype.kind == "f" and not _is_transposed(b):
         unrolled = unrolled_multiply(m, depth, n, _is_transposed(a))
-        run_chunks(unrolled, len(out), 1 + 0.3 * m * depth, *operands[:2], *operands[3:5], out)
+        run_chunks(unrolled, len(out), 1 + 0.3 * m * depth, *[*operands[:2], *operands[3:5], out])
         return out.reshape(*batch, m, n)
 
     def loop(start: int, stop: int) -> None:

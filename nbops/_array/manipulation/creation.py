@@ -1,4 +1,7 @@
-"""Arrays made from traced values, and traced arrays to write into."""
+"""Arrays made from traced values, and traced arrays to write into.
+
+NumPy has checked the keywords before a rule runs. `subok`, `device` and `like` have no effect on the result.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -54,19 +57,13 @@ def array(
 
 @implements(np.asarray, np.asanyarray)
 def asarray(
-    a: ArrayLike,
-    dtype: DType = None,
-    order: Order | None = None,
-    *,
-    device: str | None = None,
-    copy: bool | None = None,
-    like: object = None,
+    a: ArrayLike, dtype: DType = None, order: Order | None = None, *, copy: bool | None = None, **_: object
 ) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
 @implements(np.ascontiguousarray)
-def ascontiguousarray(a: ArrayLike, dtype: DType = None, *, like: object = None) -> Array:
+def ascontiguousarray(a: ArrayLike, dtype: DType = None, **_: object) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
@@ -80,8 +77,7 @@ def _like_rule(make: Callable[..., Array]) -> Callable[..., Array]:
         order: Order = "K",
         subok: bool = True,
         shape: Any = None,
-        *,
-        device: str | None = None,
+        **_: object,
     ) -> Array:
         return _like(as_array(a, "a"), make=make, dtype=dtype, order=order, shape=shape)
 
@@ -100,15 +96,7 @@ def full_like(a: ArrayLike, fill_value: ArrayLike, *args: Any, **kwargs: Any) ->
 
 
 @implements(np.full)
-def full(
-    shape: Any,
-    fill_value: ArrayLike,
-    dtype: DType = None,
-    order: Order = "C",
-    *,
-    device: str | None = None,
-    like: object = None,
-) -> Array:
+def full(shape: Any, fill_value: ArrayLike, dtype: DType = None, order: Order = "C", **_: object) -> Array:
     return full_like(fill_value, fill_value, dtype, order, shape=shape)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from nbops._array.cotangent import with_value
 from nbops._array.manipulation.shapes import along
 from nbops._array.math.ufunc_ops import or_one
-from nbops._core import Array, as_array, as_operand, implements, untraced
+from nbops._core import Array, Numeric, as_array, as_operand, implements, untraced
 
 
 @implements(np.polyval)
@@ -39,7 +39,7 @@ def interp(
 
 
 def _interpolated(
-    x: Array, xp: Array, fp: Array, left: Array | None, right: Array | None, period: float | None
+    x: Array, xp: Array, fp: Array, left: Numeric | None, right: Numeric | None, period: float | None
 ) -> Array:
     x, xp, fp = x.astype(float), xp.astype(float), fp.astype(complex if fp.dtype.kind == "c" else float)
     if period is not None:

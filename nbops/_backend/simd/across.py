@@ -8,23 +8,25 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nbops._backend.simd.lanes import REGISTER_BYTES, Lanes, Value, element_of, intrinsic, shuffle
-from nbops._backend.simd.operators import compare
-
-
-def _width(kind: Any) -> int:
-    return getattr(kind, "width", 1)
-
-
-def _emit_zeros(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    return context.get_constant_null(signature.return_type)
+from nbops._backend.simd.lanes import (
+    REGISTER_BYTES,
+    Decorator,
+    Lanes,
+    Value,
+    element_of,
+    emit_zeros,
+    intrinsic,
+    shuffle,
+    width_of,
+)
+from nbops._backend.simd.operators import choosing
 
 
 def _zeros_type(like: Any, count: Any) -> Any:
     return Lanes(element_of(like), count.literal_value) if isinstance(count, types.IntegerLiteral) else None
 
 
-@intrinsic(_zeros_type, _emit_zeros)
+@intrinsic(_zeros_type, emit_zeros)
 def zeros(like: Any, count: int) -> Value:
     """A vector of `count` zeros, a constant, with the scalar type of `like` (see `convert`)."""
     return np.zeros(count, like if isinstance(like, type) else np.asarray(like).dtype)
@@ -36,14 +38,15 @@ def _registers_type(like: Any, count: Any) -> Any:
     return per_count and Lanes(per_count.dtype, per_count.width * REGISTER_BYTES * 8 // bits)
 
 
-@intrinsic(_registers_type, _emit_zeros)
+@intrinsic(_registers_type, emit_zeros)
 def registers(like: Any, count: int) -> Value:
     """A vector of zeros that fills `count` of this machine's registers."""
     return zeros(like, count * REGISTER_BYTES // zeros(like, 1).itemsize)
 
 
 @intrinsic(
-    lambda x: types.intp, lambda context, b, sig, args: context.get_constant(types.intp, _width(sig.args[0]))
+    lambda x: types.intp,
+    lambda context, b, sig, args: context.get_constant(types.intp, width_of(sig.args[0])),
 )
 def width(x: Value) -> int:
     return 1
@@ -81,9 +84,9 @@ def with_lane(x: Value, index: int, scalar: Any) -> Value:
     return scalar
 
 
-def _mask_word(result: Any, emit: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _mask_intrinsic(result: Any, emit: Callable[[Any, Any], Any]) -> Decorator:
     def lower(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-        return emit(builder, builder.bitcast(args[0], ir.IntType(_width(signature.args[0]))))
+        return emit(builder, builder.bitcast(args[0], ir.IntType(width_of(signature.args[0]))))
 
     return intrinsic(lambda mask: result if element_of(mask) == types.boolean else None, lower)
 
@@ -92,12 +95,12 @@ def _as_int64(builder: Any, bits: Any) -> Any:
     return (builder.zext if bits.type.width < 64 else builder.trunc)(bits, ir.IntType(64))
 
 
-@_mask_word(types.boolean, lambda builder, bits: builder.icmp_unsigned("!=", bits, bits.type(0)))
+@_mask_intrinsic(types.boolean, lambda builder, bits: builder.icmp_unsigned("!=", bits, bits.type(0)))
 def any_lane(mask: Value) -> bool:
     return bool(mask)
 
 
-@_mask_word(types.boolean, lambda builder, bits: builder.icmp_unsigned("==", bits, bits.type(-1)))
+@_mask_intrinsic(types.boolean, lambda builder, bits: builder.icmp_unsigned("==", bits, bits.type(-1)))
 def all_lanes(mask: Value) -> bool:
     return bool(mask)
 
@@ -107,47 +110,43 @@ def _emit_count(builder: Any, bits: Any) -> Any:
     return _as_int64(builder, bits if bits.type.width == 1 else builder.ctpop(bits))
 
 
-@_mask_word(types.int64, _emit_count)
+@_mask_intrinsic(types.int64, _emit_count)
 def count_lanes(mask: Value) -> int:
     return int(mask)
 
 
-@_mask_word(types.int64, lambda builder, bits: _as_int64(builder, builder.cttz(bits, cgutils.false_bit)))
+@_mask_intrinsic(types.int64, lambda builder, bits: _as_int64(builder, builder.cttz(bits, cgutils.false_bit)))
 def first_lane(mask: Value) -> int:
     """The index of the first true lane, or the width if there is none."""
     return int(not mask)
 
 
-def _folding_word(combine: Callable[..., Any]) -> Callable[..., Any]:
+def _folding_intrinsic(combine: Callable[..., Any]) -> Decorator:
     """Halves are combined until one lane is left, so the order is fixed and sums are pairwise."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-        x, count = args[0], _width(signature.args[0])
+        x, count = args[0], width_of(signature.args[0])
         while count > 1:
             count //= 2
             halves = (shuffle(builder, x, x, range(first, first + count)) for first in (0, count))
             x = combine(builder, signature.return_type, *halves)
         return _emit_lane(context, builder, signature, (x, cgutils.int32_t(0)))
 
-    return intrinsic(lambda x: element_of(x) if _width(x).bit_count() == 1 else None, emit)
+    return intrinsic(lambda x: element_of(x) if width_of(x).bit_count() == 1 else None, emit)
 
 
-@_folding_word(lambda b, dtype, x, y: b.fadd(x, y) if isinstance(dtype, types.Float) else b.add(x, y))
+@_folding_intrinsic(lambda b, dtype, x, y: b.fadd(x, y) if isinstance(dtype, types.Float) else b.add(x, y))
 def sum_lanes(x: Value) -> Any:
     return x
 
 
-def _keeping(symbol: str) -> Callable[..., Any]:
-    return lambda builder, dtype, x, y: builder.select(compare(builder, symbol, dtype, x, y), x, y)
-
-
-@_folding_word(_keeping("<"))
+@_folding_intrinsic(choosing("<"))
 def min_lanes(x: Value) -> Any:
     """The least lane. A NaN may or may not be seen: test for it apart."""
     return x
 
 
-@_folding_word(_keeping(">"))
+@_folding_intrinsic(choosing(">"))
 def max_lanes(x: Value) -> Any:
     """The greatest lane. A NaN may or may not be seen: test for it apart."""
     return x

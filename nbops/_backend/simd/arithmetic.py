@@ -1,6 +1,6 @@
 """Intrinsics that treat each lane by itself, and mean the same for a scalar."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -9,9 +9,10 @@ from numba import types
 from numba.core import cgutils
 
 from nbops._backend.simd.lanes import (
+    Decorator,
     Lanes,
     Value,
-    call_llvm,
+    call_lanewise,
     coerce,
     common_type,
     element_of,
@@ -19,7 +20,7 @@ from nbops._backend.simd.lanes import (
     on_common_type,
     shaped_like,
 )
-from nbops._backend.simd.operators import compare
+from nbops._backend.simd.operators import choosing, compare
 
 
 def _float_type(*kinds: Any) -> Any:
@@ -27,59 +28,49 @@ def _float_type(*kinds: Any) -> Any:
     return kind if kind is not None and isinstance(element_of(kind), types.Float) else None
 
 
-def _llvm_word(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: Any, *values: Any) -> Any:
-        return call_llvm(builder, name, values[0].type, values, [values[0].type])
-
-    return intrinsic(_float_type, on_common_type(emit))
+def _llvm_intrinsic(name: str) -> Decorator:
+    return intrinsic(_float_type, on_common_type(lambda builder, _, *xs: call_lanewise(builder, name, *xs)))
 
 
-@_llvm_word("fma")
+@_llvm_intrinsic("fma")
 def fma(x: Value, y: Value, z: Value) -> Value:
     """x·y + z, rounded once on every machine; slow on one without the instruction."""
     return float(Fraction(x) * Fraction(y) + Fraction(z))
 
 
-@_llvm_word("fmuladd")
+@_llvm_intrinsic("fmuladd")
 def muladd(x: Value, y: Value, z: Value) -> Value:
     """x·y + z, fused where the machine can."""
     return x * y + z
 
 
-@_llvm_word("sqrt")
+@_llvm_intrinsic("sqrt")
 def sqrt(x: Value) -> Value:
     return np.sqrt(x)
 
 
-@_llvm_word("floor")
+@_llvm_intrinsic("floor")
 def floor(x: Value) -> Value:
     return np.floor(x)
 
 
-@_llvm_word("rint")
+@_llvm_intrinsic("rint")
 def rint(x: Value) -> Value:
     return np.rint(x)
 
 
-@_llvm_word("copysign")
+@_llvm_intrinsic("copysign")
 def copysign(x: Value, sign: Value) -> Value:
     return np.copysign(x, sign)
 
 
-def _extremum_word(symbol: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: Any, x: Any, y: Any) -> Any:
-        return builder.select(compare(builder, symbol, dtype, x, y), x, y)
-
-    return intrinsic(common_type, on_common_type(emit))
-
-
-@_extremum_word("<")
+@intrinsic(common_type, on_common_type(choosing("<")))
 def smaller(x: Value, y: Value) -> Value:
     """The smaller of the two, or `y` if either is NaN: one instruction on x86."""
     return x if x < y else y
 
 
-@_extremum_word(">")
+@intrinsic(common_type, on_common_type(choosing(">")))
 def larger(x: Value, y: Value) -> Value:
     """The larger of the two, or `y` if either is NaN."""
     return x if x > y else y
@@ -135,7 +126,7 @@ def _emit_polynomial(context: Any, builder: Any, signature: Any, args: Sequence[
     terms = zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1])
     total, *rest = (coerce(context, builder, value, source, kind) for value, source in terms)
     for coefficient in rest:
-        total = call_llvm(builder, "fmuladd", x.type, [total, x, coefficient], [x.type])
+        total = call_lanewise(builder, "fmuladd", total, x, coefficient)
     return total
 
 
@@ -176,20 +167,20 @@ def convert(x: Value, like: Any) -> Value:
     return np.asarray(x).astype(like if isinstance(like, type) else np.asarray(like).dtype)[()]
 
 
-def _reinterpreting_word(prefix: str) -> Callable[..., Any]:
+def _reinterpreting_intrinsic(prefix: str) -> Decorator:
     return intrinsic(
         lambda x: shaped_like(x, getattr(types, f"{prefix}{element_of(x).bitwidth}")),
         lambda context, builder, sig, args: builder.bitcast(args[0], context.get_value_type(sig.return_type)),
     )
 
 
-@_reinterpreting_word("int")
+@_reinterpreting_intrinsic("int")
 def to_bits(x: Value) -> Value:
     """The same bits, as a signed integer."""
     return np.asarray(x).view(f"i{np.asarray(x).itemsize}")[()]
 
 
-@_reinterpreting_word("float")
+@_reinterpreting_intrinsic("float")
 def from_bits(x: Value) -> Value:
     """The same bits, as a float."""
     return np.asarray(x).view(f"f{np.asarray(x).itemsize}")[()]

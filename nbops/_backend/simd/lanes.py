@@ -1,7 +1,7 @@
 """A Numba type whose values are LLVM vectors, and the means to declare intrinsics that work on it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numba
 from llvmlite import ir
@@ -12,7 +12,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-#: Inside a kernel: a scalar or a `Lanes` value.
+#: Inside a kernel: a scalar or a `Lanes` value. Numba infers and checks its type, which mypy cannot.
 Value: TypeAlias = Any
 
 _FEATURES = (
@@ -23,6 +23,10 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES el
 INT32 = ir.IntType(32)
 # The intrinsics that NVVM lacks.
 _IN_LIBDEVICE = ("copysign", "fabs", "floor", "rint")
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
 
 
 class Lanes(types.Type):
@@ -43,6 +47,11 @@ class _LanesModel(models.PrimitiveModel):
 def element_of(kind: Any) -> Any:
     """The scalar type of a `Lanes`, an array, a NumPy scalar class or a scalar."""
     return types.unliteral(getattr(kind, "dtype", kind))
+
+
+def width_of(kind: Any) -> int:
+    """The number of lanes. A scalar has one."""
+    return getattr(kind, "width", 1)
 
 
 def shaped_like(kind: Any, dtype: Any) -> Any:
@@ -97,6 +106,11 @@ def call_llvm(builder: Any, name: str, result: Any, args: Sequence[Any], overloa
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, full_name), args)
 
 
+def call_lanewise(builder: Any, name: str, *values: Any) -> Any:
+    """Call an intrinsic whose arguments and result are all of one type."""
+    return call_llvm(builder, name, values[0].type, values, [values[0].type])
+
+
 def _mangle(kind: Any) -> str:
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{_mangle(kind.element)}"
@@ -117,7 +131,7 @@ def declare_typing(function: Callable[..., Any], result_type: Callable[..., Any]
     infer_global(function, types.Function(Template))
 
 
-def intrinsic(result_type: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[Function], Function]:
+def intrinsic(result_type: Callable[..., Any], emit: Callable[..., Any]) -> Decorator:
     """Declare an intrinsic: `emit(context, builder, signature, args)` writes its IR in place of a call.
 
     Unlike an `@overload`, an intrinsic costs no compilation of its own. Its Python body says what it means
@@ -130,6 +144,10 @@ def intrinsic(result_type: Callable[..., Any], emit: Callable[..., Any]) -> Call
         return function
 
     return declare
+
+
+def emit_zeros(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    return context.get_constant_null(signature.return_type)
 
 
 def on_common_type(emit: Callable[..., Any]) -> Callable[..., Any]:

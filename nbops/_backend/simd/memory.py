@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from nbops._backend.simd.arithmetic import cast_lanes
-from nbops._backend.simd.lanes import INT32, Lanes, Value, call_llvm, coerce, element_of, intrinsic
+from nbops._backend.simd.lanes import INT32, Decorator, Lanes, Value, call_llvm, coerce, element_of, intrinsic
 
 
 class _Access:
@@ -161,16 +161,20 @@ def scatter(array: np.ndarray, indices: Value, value: Value, mask: Value) -> Non
         array.flat[indices] = value
 
 
-def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-    for_reading, all_levels, data_cache = INT32(0), INT32(3), INT32(1)
-    call_llvm(
-        builder, "prefetch", ir.VoidType(), [address, for_reading, all_levels, data_cache], [address.type]
-    )
-    return context.get_dummy_value()
+def prefetch_intrinsic(locality: int) -> Decorator:
+    """A prefetch for reading. LLVM's `locality` is from 0 to 3, which keeps the line in every cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        line = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        for_reading, data_cache = INT32(0), INT32(1)
+        operands = [line, for_reading, INT32(locality), data_cache]
+        call_llvm(builder, "prefetch", ir.VoidType(), operands, [line.type])
+        return context.get_dummy_value()
+
+    return intrinsic(lambda array, index: types.none if _is_flat(array) else None, emit)
 
 
-@intrinsic(lambda array, index: types.none if _is_flat(array) else None, _emit_prefetch)
+@prefetch_intrinsic(locality=3)
 def prefetch(array: np.ndarray, index: int) -> None:
     """Hint that the element will soon be used. Any index is harmless."""

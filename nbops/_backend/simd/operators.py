@@ -10,6 +10,7 @@ from numba.extending import lower_builtin
 
 from nbops._backend.simd.lanes import (
     Lanes,
+    call_lanewise,
     call_llvm,
     common_type,
     declare_typing,
@@ -24,6 +25,11 @@ def compare(builder: Any, symbol: str, dtype: Any, x: Any, y: Any) -> Any:
     if isinstance(dtype, types.Float):
         return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, x, y)
     return (builder.icmp_signed if getattr(dtype, "signed", False) else builder.icmp_unsigned)(symbol, x, y)
+
+
+def choosing(symbol: str) -> Emit:
+    """The IR of `x if x < y else y`, for this comparison."""
+    return lambda builder, dtype, x, y: builder.select(compare(builder, symbol, dtype, x, y), x, y)
 
 
 def _define(function: Any, arity: int, emit: Emit, accepts: Any, gives_mask: bool = False) -> None:
@@ -83,7 +89,7 @@ def _negate(builder: Any, dtype: Any, x: Any) -> Any:
 
 def _magnitude(builder: Any, dtype: Any, x: Any) -> Any:
     if isinstance(dtype, types.Float):
-        return call_llvm(builder, "fabs", x.type, [x], [x.type])
+        return call_lanewise(builder, "fabs", x)
     return builder.select(compare(builder, "<", dtype, x, x.type(None)), _negate(builder, dtype, x), x)
 
 

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numba import types
-
 from nbops._backend.simd.across import sum_lanes
-from nbops._backend.simd.lanes import Value, intrinsic
-from nbops._backend.simd.packs import join, part_count, part_type, split
+from nbops._backend.simd.lanes import Value, emit_zeros, intrinsic
+from nbops._backend.simd.packs import join, number_type, part_count, part_type, split
 
 
-@intrinsic(lambda like: like, lambda context, builder, sig, args: context.get_constant_null(sig.return_type))
+@intrinsic(lambda like: like, emit_zeros)
 def zero_like(like: Value) -> Value:
     return type(like)(0)
 
@@ -26,11 +24,6 @@ def added(x: Value, y: Value) -> Value:
     return x + y
 
 
-def _total_type(pack: Any) -> Any:
-    real = part_type(pack).dtype
-    return real if part_count(pack) == 1 else getattr(types, f"complex{2 * real.bitwidth}")
-
-
 def _emit_total(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
     vector = part_type(signature.args[0])
     fold = context.get_function(sum_lanes, vector.dtype(vector))
@@ -38,7 +31,7 @@ def _emit_total(context: Any, builder: Any, signature: Any, args: Sequence[Any])
     return join(context, builder, sums, signature.return_type)
 
 
-@intrinsic(_total_type, _emit_total)
+@intrinsic(lambda pack: number_type(part_type(pack).dtype, part_count(pack)), _emit_total)
 def total(pack: Value) -> Value:
     """The sum of the lanes, a real or complex number."""
     return pack

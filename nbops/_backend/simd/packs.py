@@ -15,13 +15,16 @@ from numba.extending import models, register_model
 from nbops._backend.internals import struct_value
 from nbops._backend.simd.lanes import (
     REGISTER_BYTES,
+    Decorator,
     Lanes,
     Value,
-    call_llvm,
+    call_lanewise,
     coerce,
     element_of,
+    emit_zeros,
     intrinsic,
     shuffle,
+    width_of,
 )
 from nbops._backend.simd.memory import emit_load, emit_store
 
@@ -54,7 +57,7 @@ def part_count(kind: Any) -> int:
     return 2 if isinstance(kind, types.UniTuple | types.Complex) else 1
 
 
-def _number_type(part: Any, count: int) -> Any:
+def number_type(part: Any, count: int) -> Any:
     if count == 1:
         return part
     return (
@@ -64,7 +67,7 @@ def _number_type(part: Any, count: int) -> Any:
 
 def pack_type(array: Any) -> Any:
     part, size = part_type(array.dtype), PACK_BYTES * (2 if isinstance(array, _WideArray) else 1)
-    return _number_type(Lanes(part, size * 8 // part.bitwidth), part_count(array.dtype))
+    return number_type(Lanes(part, size * 8 // part.bitwidth), part_count(array.dtype))
 
 
 def split(builder: Any, value: Any, kind: Any) -> Parts:
@@ -87,7 +90,7 @@ def _flat_view(context: Any, builder: Any, data: Any, size: Any, kind: Any) -> A
     return struct_value(view)
 
 
-def _view_word(aligns: bool) -> Callable[..., Any]:
+def _view_intrinsic(aligns: bool) -> Decorator:
     def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
         array = context.make_array(signature.args[0])(context, builder, args[0])
         data, size = array.data, array.nitems
@@ -100,13 +103,13 @@ def _view_word(aligns: bool) -> Callable[..., Any]:
     return intrinsic(lambda array: array.copy(ndim=1) if array.layout == "C" else None, emit)
 
 
-@_view_word(aligns=False)
+@_view_intrinsic(aligns=False)
 def flat(array: np.ndarray) -> np.ndarray:
     """A flat view of a kernel's argument. It does not keep an array that the kernel made alive."""
     return array.ravel()
 
 
-@_view_word(aligns=True)
+@_view_intrinsic(aligns=True)
 def aligned(array: np.ndarray) -> np.ndarray:
     """As `flat`, but it starts on a cache line and is `PACK_BYTES` shorter: for scratch space."""
     return array.ravel()[PACK_BYTES // array.itemsize :]
@@ -129,9 +132,7 @@ def pack_width(array: np.ndarray) -> int:
     return PACK_BYTES // array.real.itemsize
 
 
-@intrinsic(
-    pack_type, lambda context, builder, signature, args: context.get_constant_null(signature.return_type)
-)
+@intrinsic(pack_type, emit_zeros)
 def zeros(array: np.ndarray) -> Value:
     return array.dtype.type(0)
 
@@ -167,7 +168,7 @@ class Memory:
 
     def read(self, index: Any, part: Any, *count: Any) -> Parts:
         """The parts of type `part`, a `Lanes` or a scalar type, from the element `index` on."""
-        run = Lanes(element_of(part), getattr(part, "width", 1) * self.parts)
+        run = Lanes(element_of(part), width_of(part) * self.parts)
         reals = self._access(emit_load, run, run, None, index, count)
         if not isinstance(part, Lanes):
             return [self.builder.extract_element(reals, cgutils.int32_t(i)) for i in range(self.parts)]
@@ -176,14 +177,14 @@ class Memory:
         ]
 
     def write(self, index: Any, parts: Parts, part: Any, *count: Any) -> None:
-        vector = Lanes(element_of(part), getattr(part, "width", 1))
+        vector = Lanes(element_of(part), width_of(part))
         first, last = (coerce(self.context, self.builder, parts[i], part, vector) for i in (0, -1))
         order = [lane + i * vector.width for lane in range(vector.width) for i in range(self.parts)]
         reals = shuffle(self.builder, first, last, order)
         self._access(emit_store, types.none, Lanes(vector.dtype, len(order)), reals, index, count)
 
 
-def _load_word(result_type: Callable[[Any], Any]) -> Callable[..., Any]:
+def _load_intrinsic(result_type: Callable[[Any], Any]) -> Decorator:
     def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
         memory, kind = Memory(context, builder, args[0], signature.args[0]), signature.return_type
         return join(context, builder, memory.read(args[1], part_type(kind), *args[2:]), kind)
@@ -191,13 +192,13 @@ def _load_word(result_type: Callable[[Any], Any]) -> Callable[..., Any]:
     return intrinsic(lambda array, *indices: result_type(array), emit)
 
 
-@_load_word(pack_type)
+@_load_intrinsic(pack_type)
 def load(array: np.ndarray, index: int, count: int = 1) -> Value:
     """The pack that starts at `index`. With `count`, lanes from that one on are 0 and not read."""
     return array.flat[index]
 
 
-@_load_word(lambda array: array.dtype)
+@_load_intrinsic(lambda array: array.dtype)
 def element(array: np.ndarray, index: int) -> Value:
     return array.flat[index]
 
@@ -226,10 +227,10 @@ def _common_part(kinds: Sequence[Any]) -> Any:
 
 
 def _same_type(*kinds: Any) -> Any:
-    return _number_type(_common_part(kinds), max(map(part_count, kinds)))
+    return number_type(_common_part(kinds), max(map(part_count, kinds)))
 
 
-def _arithmetic_word(emit: Callable[..., Parts], result_type: Any = _same_type) -> Callable[..., Any]:
+def _arithmetic_intrinsic(emit: Callable[..., Parts], result_type: Any = _same_type) -> Decorator:
     """`emit(builder, *operands)` gets the parts of each number, all of one type, and booleans as they are."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
@@ -245,21 +246,17 @@ def _arithmetic_word(emit: Callable[..., Parts], result_type: Any = _same_type) 
     return intrinsic(result_type, lower)
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
-    return call_llvm(builder, name, values[0].type, values, [values[0].type])
-
-
 def emit_muladd(builder: Any, x: Parts, y: Parts, z: Parts) -> Parts:
-    z = [_call(builder, "fmuladd", x[0], y_part, z_part) for y_part, z_part in zip(y, z, strict=True)]
+    z = [call_lanewise(builder, "fmuladd", x[0], y_part, z_part) for y_part, z_part in zip(y, z, strict=True)]
     return z if len(x) == 1 else emit_muladd(builder, x[1:], [builder.fneg(y[1]), y[0]], z)
 
 
-@_arithmetic_word(emit_muladd)
+@_arithmetic_intrinsic(emit_muladd)
 def muladd(x: Value, y: Value, z: Value) -> Value:
     return x * y + z
 
 
-@_arithmetic_word(lambda builder, x: [builder.fneg(part) for part in x])
+@_arithmetic_intrinsic(lambda builder, x: [builder.fneg(part) for part in x])
 def negated(x: Value) -> Value:
     return -x
 
@@ -268,22 +265,22 @@ def emit_conjugated(builder: Any, x: Parts, flag: Any) -> Parts:
     return [x[0], *(builder.select(flag, builder.fneg(part), part) for part in x[1:])]
 
 
-@_arithmetic_word(emit_conjugated)
+@_arithmetic_intrinsic(emit_conjugated)
 def conjugated(x: Value, flag: bool) -> Value:
     return np.conj(x) if flag else x
 
 
-@_arithmetic_word(lambda builder, x: x[:1], part_type)
+@_arithmetic_intrinsic(lambda builder, x: x[:1], part_type)
 def real_part(x: Value) -> Value:
     return x.real
 
 
 def _emit_magnitude(builder: Any, x: Parts) -> Parts:
-    sizes = [_call(builder, "fabs", part) for part in x]
+    sizes = [call_lanewise(builder, "fabs", part) for part in x]
     return sizes if len(x) == 1 else [builder.fadd(*sizes)]
 
 
-@_arithmetic_word(_emit_magnitude, part_type)
+@_arithmetic_intrinsic(_emit_magnitude, part_type)
 def magnitude(x: Value) -> Value:
     """|real| + |imaginary|, the size by which LAPACK chooses a pivot."""
     return abs(x.real) + abs(x.imag)
@@ -292,7 +289,7 @@ def magnitude(x: Value) -> Value:
 def _emit_quotient(builder: Any, x: Parts, y: Parts) -> Parts:
     if len(y) == 2:
         # With s the larger part and u = y / s, x / y is x · (conj(u) / |u|²) / s: no square overflows.
-        sizes = [_call(builder, "fabs", part) for part in y]
+        sizes = [call_lanewise(builder, "fabs", part) for part in y]
         larger = builder.select(builder.fcmp_ordered(">", *sizes), *sizes)
         re, im = (builder.fdiv(part, larger) for part in y)
         square = builder.fadd(builder.fmul(re, re), builder.fmul(im, im))
@@ -301,7 +298,7 @@ def _emit_quotient(builder: Any, x: Parts, y: Parts) -> Parts:
     return [builder.fdiv(part, y[0]) for part in x]
 
 
-@_arithmetic_word(_emit_quotient)
+@_arithmetic_intrinsic(_emit_quotient)
 def quotient(x: Value, y: Value) -> Value:
     return x / y
 
@@ -311,6 +308,6 @@ def _emit_where(builder: Any, mask: Any, x: Parts, y: Parts) -> Parts:
     return [builder.select(mask, *pair) for pair in zip(_widened(x, count), _widened(y, count))]
 
 
-@_arithmetic_word(_emit_where)
+@_arithmetic_intrinsic(_emit_where)
 def where(mask: Value, x: Value, y: Value) -> Value:
     return x if mask else y

@@ -1,16 +1,10 @@
 """Fetching the next matrices of a batch while the present ones are worked on."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import packs
-from nbops._backend.simd.lanes import INT32, call_llvm, intrinsic
+from nbops._backend.simd.memory import prefetch_intrinsic
 from nbops._backend.simd.rolled import rolled
 
 #: Memory that will soon be used: (flat array, start, the length to fetch at each step of the work).
@@ -21,15 +15,7 @@ Stream = tuple[np.ndarray, int, int]
 _MOST_ROWS_NEAR = 5
 
 
-def _emit_prefetch_far(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    start = context.make_array(signature.args[0])(context, builder, args[0]).data
-    line = builder.bitcast(builder.gep(start, args[1:]), cgutils.voidptr_t)
-    reading_into_outer_data_cache = map(INT32, (0, 1, 1))
-    call_llvm(builder, "prefetch", ir.VoidType(), [line, *reading_into_outer_data_cache], [line.type])
-    return context.get_dummy_value()
-
-
-@intrinsic(lambda array, index: types.none, _emit_prefetch_far)
+@prefetch_intrinsic(locality=1)
 def _prefetch_far(array: np.ndarray, index: int) -> None:
     """As `simd.prefetch`, but not into the first cache."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from nbops._backend.simd.lanes import REGISTER_BYTES, Value, coerce, intrinsic
+from nbops._backend.simd.lanes import REGISTER_BYTES, Decorator, Value, coerce, emit_zeros, intrinsic
 from nbops._backend.simd.packs import (
     Memory,
     Parts,
@@ -26,24 +26,23 @@ from nbops._backend.simd.packs import (
 from nbops._backend.simd.transpose import emit_transpose, row_starts
 
 
-def _zeros_word(height: Callable[..., int]) -> Callable[..., Any]:
+def _zeros_intrinsic(height: Callable[..., int]) -> Decorator:
     return intrinsic(
-        lambda array, *rest: types.UniTuple(pack_type(array), height(pack_type(array), *rest)),
-        lambda context, builder, signature, args: context.get_constant_null(signature.return_type),
+        lambda array, *rest: types.UniTuple(pack_type(array), height(pack_type(array), *rest)), emit_zeros
     )
 
 
-@_zeros_word(lambda pack: part_type(pack).width)
+@_zeros_intrinsic(lambda pack: part_type(pack).width)
 def square(array: np.ndarray) -> Value:
     """A tile of zeros with as many rows as lanes."""
 
 
-@_zeros_word(lambda pack: 8 if REGISTER_BYTES == 64 and part_count(pack) == 1 else 4)
+@_zeros_intrinsic(lambda pack: 8 if REGISTER_BYTES == 64 and part_count(pack) == 1 else 4)
 def accumulator(array: np.ndarray) -> Value:
     """A tile of zeros in eight registers or more: two units that take four cycles need so many sums."""
 
 
-@_zeros_word(lambda pack: 4)
+@_zeros_intrinsic(lambda pack: 4)
 def short(array: np.ndarray) -> Value:
     """A tile of zeros with four rows."""
 
