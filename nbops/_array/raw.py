@@ -15,7 +15,7 @@ WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 NS_PER_BYTE = 0.04
 
 
-def is_foreign(x: object, *others: object) -> bool:
+def overrides_numpy(x: object, *others: object) -> bool:
     """Whether `x` gives NumPy's functions a meaning of its own, as a masked array or a matrix does.
 
     Not if one of the `others` is traced, since NumPy would hand the call straight back.

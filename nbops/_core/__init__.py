@@ -1,7 +1,7 @@
 """The Op record and its signature, the conversion of inputs, and dispatch on their types."""
 
 # ruff: noqa: F401
-from nbops._core.axes import Axes, Axis, as_axes, as_axis, fold_axes, reduced_shape, reduction_axes, with_axes
+from nbops._core.axes import Axes, Axis, as_axes, as_axis, reduced_shape, reduction_axes, with_axes
 from nbops._core.batch import IN_ORDER, batch_shape, members
 from nbops._core.bridge import Call, Deferrable, is_on_gpu, portable, takes
 from nbops._core.deferred import Portable

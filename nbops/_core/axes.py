@@ -1,6 +1,5 @@
 """NumPy's `axis` arguments, and the shapes that reducing over them leaves."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,19 +55,6 @@ def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = False) -> Shape:
 def with_axes(reduced: Array, shape: Shape, axes: Axes) -> Array:
     """The result of a reduction, or its cotangent, shaped to broadcast against the input."""
     return reduced.reshape(reduced_shape(shape, axes, keepdims=True))
-
-
-def fold_axes(x: np.ndarray, axes: Axes) -> np.ndarray:
-    """`x` as (outer, reduced, inner); (outer, inner) holds the kept axes in order.
-
-    This is a view of a C-ordered array whose reduced axes are neighbours, and else a copy.
-    """
-    first = axes[0] if axes else x.ndim
-    if axes != tuple(range(first, first + len(axes))):
-        first = x.ndim - len(axes)
-        x = np.moveaxis(x, axes, range(first, x.ndim))
-    last = first + len(axes)
-    return x.reshape(math.prod(x.shape[:first]), math.prod(x.shape[first:last]), math.prod(x.shape[last:]))
 
 
 def alternate_axes(shape: Shape, axes: Axes) -> Shape | None:

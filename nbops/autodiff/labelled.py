@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from nbops._array.protocols import QUERIES, call_converted, converted
-from nbops._array.raw import is_foreign
+from nbops._array.raw import overrides_numpy
 from nbops._core import (
     CONTAINERS,
     Array,
@@ -86,7 +86,7 @@ def run(call: Call) -> Any:
     """A call of a public function. Only `matmul` keeps labels, but several keep a subclass of ndarray."""
     if call.function.__name__ == "matmul":
         return imitate(*call, np.matmul)
-    if any(is_foreign(original(x)) for x in call.leaves()):
+    if any(overrides_numpy(original(x)) for x in call.leaves()):
         return imitate(*call)
     return call_converted(*call, lambda x: x.array if isinstance(x, Labelled) else x)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._array._cpu import repeat as loops
-from nbops._array.raw import NS_PER_BYTE, WORDS, byte_rows, is_foreign, is_raw
+from nbops._array.raw import NS_PER_BYTE, WORDS, byte_rows, is_raw, overrides_numpy
 from nbops._backend import run_chunks
 from nbops._core import (
     ARRAY_TYPES,
@@ -81,7 +81,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     array([1, 4, 4])
     """
     counts = _as_counts(repeats)
-    if is_foreign(a):
+    if overrides_numpy(a):
         shape = np.shape(a) or (1,)
         length = math.prod(shape) if axis is None else shape[as_axis(axis, len(shape))]
         return np.repeat(a, check_counts(counts, length)[0].counts.reshape(np.shape(counts)), axis)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._array.manipulation.repeat import equal_runs, kernel_is_faster, repeat_into, sum_runs
-from nbops._array.raw import is_foreign, is_raw
+from nbops._array.raw import is_raw, overrides_numpy
 from nbops._core import (
     Array,
     Gradients,
@@ -59,7 +59,7 @@ def tile(A: ArrayLike, reps: int | Iterable[int]) -> Array:
     """
     listed = (reps,) if type(reps) is int or not np.iterable(reps) else reps
     counts = tuple([as_integer(count, "each of reps", minimum=0) for count in listed])
-    if is_foreign(A):
+    if overrides_numpy(A):
         _checked_shape(A, counts)
         return np.tile(A, counts)
     x = as_array(A, "A")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._array.raw import UNSET, is_foreign
+from nbops._array.raw import UNSET, overrides_numpy
 from nbops._array.statistics.composites import averaged
 from nbops._array.statistics.nan_ops import EMPTY_MEAN, warn
 from nbops._core import (
@@ -76,7 +76,7 @@ def average(
     >>> average([[1, 2], [3, 4]], axis=1, weights=[3, 1], returned=True)
     (array([1.25, 3.25]), array([4., 4.]))
     """
-    if is_foreign(a, weights) or is_foreign(weights, a):
+    if overrides_numpy(a, weights) or overrides_numpy(weights, a):
         return np.average(a, axis, weights, returned, keepdims=keepdims)  # type: ignore[call-overload]
     x, keepdims = as_array(a, "a"), keepdims is not UNSET and bool(keepdims)
     if is_symbol(x) or is_symbol(axis):  # compiled code aligns the weights

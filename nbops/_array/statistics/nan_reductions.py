@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.protocols import deliver
-from nbops._array.raw import UNSET, is_foreign
+from nbops._array.raw import UNSET, overrides_numpy
 from nbops._array.statistics import nan_ops
 from nbops._core import (
     ARRAY_TYPES,
@@ -189,7 +189,7 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
         del given["where"]
     if dtype is not None:
         given["dtype"] = np.dtype(dtype)
-    if is_foreign(a, out):
+    if overrides_numpy(a, out):
         return getattr(np, op.name)(a, axis, out=out, keepdims=keepdims, **given)
     x = as_array(a, "a")
     if out is not None and _is_for_numpy(out, x, given):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from nbops._array.raw import is_foreign
+from nbops._array.raw import overrides_numpy
 from nbops._core import (
     Array,
     as_array,
@@ -23,7 +23,7 @@ def is_numpys(x: Any, *others: Any) -> bool:
     """Whether NumPy's function must take `x` to keep its type, as for a matrix. It would ignore a mask."""
     return (
         type(x) is not np.ndarray
-        and is_foreign(x, *others)
+        and overrides_numpy(x, *others)
         and not any(map(np.ma.isMaskedArray, (x, *others)))
     )
 
