@@ -39,7 +39,7 @@ test-interop-oldest:
 test-large: .venvs/test/ready
 	.venvs/test/bin/python -m pytest tests/reliability/large.py
 
-# The emulator, which needs cc, leaves the IR of each kernel that it runs. The second pass assembles that.
+# The emulator, which needs gcc, leaves the IR of each kernel that it runs. The second pass assembles that.
 test-cuda: export NBOPS_TEST_LAUNCHES = $(CURDIR)/out/launches
 test-cuda: .venvs/emulator/ready
 	rm -rf out/launches && mkdir -p out/launches

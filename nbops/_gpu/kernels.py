@@ -24,7 +24,7 @@ class Kernel:
         self.compiled = Launcher(toolkit.jit(function, threads, resident))
 
     def over(self, count: int, *args: Any) -> None:
-        """Launch with about `count` threads."""
+        """Launch with about `count` threads, in whole blocks."""
         self.launch(-(-count // self.threads), *args)
 
     def launch(self, blocks: int, *args: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nbops._backend import inline
 from nbops._gpu.array import DeviceArray
-from nbops._gpu.kernels import BLOCK, kernel
+from nbops._gpu.kernels import kernel
 from nbops._gpu.memory import dense, empty, full, on_device
 from nbops._gpu.threads import WARP, first_item, item_step, lane, shuffle, warp_running_sum
 
@@ -52,7 +52,7 @@ def scan_short_counts(counts: Any) -> tuple[DeviceArray, DeviceArray, int] | Non
     counts = dense(counts, np.int32 if counts.dtype == np.int32 else np.int64)
     tiles = -(-counts.size // TILE)
     ends, sizes = empty(tiles * WARP, np.int64), full(tiles + 2, 0, np.int64)
-    _scan_tiles.launch(-(-ends.size // BLOCK), counts, ends, sizes)
+    _scan_tiles.over(ends.size, counts, ends, sizes)
     starts = sizes.cumsum()
     total, total_and_verdict = starts[-2:].to_host().tolist()
     return (ends, starts, total) if total == total_and_verdict else None

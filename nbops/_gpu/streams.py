@@ -3,7 +3,7 @@
 import weakref
 from typing import Any
 
-from nbops._gpu.toolkit import numba_cuda, xp
+from nbops._gpu.toolkit import cuda, xp
 
 #: The default stream, as the CUDA Array Interface numbers it. It is never destroyed.
 LEGACY = 1
@@ -55,7 +55,7 @@ def to_numba(data: Any) -> Any:
     if current() != LEGACY:
         order(current(), LEGACY)
         weakref.finalize(export, _release, data, xp.cuda.get_current_stream()).atexit = False
-    return numba_cuda.as_cuda_array(export, sync=False)
+    return cuda.as_cuda_array(export, sync=False)
 
 
 def _release(data: Any, stream: Any) -> None:

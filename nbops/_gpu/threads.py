@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import inline
-from nbops._gpu.toolkit import numba_cuda
-
-cuda: Any = numba_cuda
+from nbops._gpu.toolkit import cuda
 
 WARP = 32
 _EVERY_LANE = 0xFFFFFFFF

@@ -28,26 +28,25 @@ if not hasattr(np, "row_stack"):
         "has removed. Install nbops[cuda12] or nbops[cuda13], which take an older NumPy"
     )
 
-from numba import cuda as numba_cuda
-
+cuda: Any = importlib.import_module("numba.cuda")
 xp: Any = importlib.import_module("cupy")
 
 
 def jit(function: Callable[..., Any], threads: int, resident: int) -> Any:
     """`cuda.jit`, with our disk cache. Without link-time optimisation, the PTX is the code that runs."""
     cache = cache_for(function, _CubinCache)
-    compiled = numba_cuda.jit(function, lto=False, launch_bounds=(threads, resident))
+    compiled = cuda.jit(function, lto=False, launch_bounds=(threads, resident))
     set_cache(compiled, cache)
     return compiled
 
 
 class _CubinCache(KernelCache):
     def _target(self, context: Any) -> Any:
-        import numba_cuda as package
+        import numba_cuda
 
         # A driver for CUDA 12 cannot load what CUDA 13 has built.
         toolkit = xp.cuda.driver.get_build_version()
-        return package.__version__, toolkit, numba_cuda.get_current_device().compute_capability
+        return numba_cuda.__version__, toolkit, cuda.get_current_device().compute_capability
 
     def _reduce(self, kernel: Any) -> Any:
         return kernel._reduce_states()

@@ -30,6 +30,11 @@ LIBRARIES = ("cupy",) if EMULATED else ("cupy", "torch", "numba")
 LAUNCHES = os.environ.get("NBOPS_TEST_LAUNCHES")
 
 
+def large(count):
+    """A count that keeps a GPU busy. The emulator's share of it still spans many blocks."""
+    return count if HARDWARE else -(-count // 32)
+
+
 def to_device(x, library=LIBRARIES[0]):
     """Each numeric array in `x` as one of that library's on the device."""
     if type(x) is tuple:

@@ -10,7 +10,7 @@ import nbops
 from nbops import distributions as nd
 from nbops.ragged import from_row_lengths
 from tests.distributions.test_interface import AT_VALUE, MOMENTS, argument, batched, each
-from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, to_device, to_host
+from tests.gpu.devices import LIBRARIES, assert_same, to_device, to_host
 
 KEY = nbops.random.key(0)
 # Device and host differ by an ulp or two in each function of CuPy's that a formula calls.
@@ -27,7 +27,7 @@ def test_one_argument_alone_is_on_the_device(family, given, batch):
     """The others are numbers, or host arrays with another shape."""
     given = batched(given, next(iter(given)), batch) if batch else given
     here = family(**given)
-    for method in AT_VALUE if HARDWARE else ("log_sf", "quantile"):
+    for method in AT_VALUE:
         x = np.full(len(batch), argument(family, method)) if batch else np.array(argument(family, method))
         assert_same(getattr(here, method)(to_device(x)), expected := getattr(here, method)(x), TOLERANCE)
         there = family(**moved(given, list(given)[-1]))
@@ -109,8 +109,7 @@ def test_attributes_and_pickles():
         lambda x: nd.NegativeBinomial(3, mean=x).probs,
     ):
         assert_same(derived(there), derived(x))
-    if HARDWARE:
-        assert_same(pickle.loads(pickle.dumps(nd.Normal(there))).mean(), x)
+    assert_same(pickle.loads(pickle.dumps(nd.Normal(there))).mean(), x)
 
 
 def test_ragged_values_and_parameters():

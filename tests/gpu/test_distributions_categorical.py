@@ -8,29 +8,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops.distributions import Categorical
-from tests.gpu.devices import HARDWARE, to_device, to_host
+from tests.gpu.devices import HARDWARE, large, to_device, to_host
 
 inf, nan = np.inf, np.nan
 #: More classes than a piece has, and more values than any kernel goes through one by one.
-LONG, MANY = (5000, 200) if HARDWARE else (300, 34)
+LONG, MANY = (5000, 200)
 METHODS = [("probs", "cdf"), ("probs", "sf"), ("logits", "cdf"), ("logits", "log_prob")]
 # (rows, classes, values to a row): teams of each width, pieces that are whole and not, and running sums.
-SHAPES = [(1001, classes, 1) for classes in (1, 2, 8, 9, 33, 63, 64, 65, 192, 193, 256, 257, 2048, 2049)]
-SHAPES += [(30, 37, 2), (7, 100_000, 1), (3, 4096, 17), (1, 5_000_001, 3)]
-SHAPES += [(2, 40, MANY), (3, 100_000, 3000), (1, 5, 10**6), (300, 2047, MANY)]
-ROUTES = (
-    [(*pair, dtype, shape) for pair in METHODS for dtype in (np.float64, np.float32) for shape in SHAPES]
-    if HARDWARE
-    else [
-        *((*pair, np.float64, (9, 2, 1)) for pair in METHODS),
-        *((*pair, np.float32, (3, 37, 1)) for pair in METHODS[1:]),
-        ("probs", "sf", np.float64, (1, LONG, 2)),
-        ("logits", "cdf", np.float32, (1, LONG, 1)),
-        ("logits", "log_prob", np.float64, (1, LONG, 1)),
-        ("probs", "sf", np.float32, (1, 40, MANY)),
-        ("logits", "cdf", np.float64, (1, 40, MANY)),
-    ]
-)
+SHAPES = [
+    (large(1001), classes, 1) for classes in (1, 2, 8, 9, 33, 63, 64, 65, 192, 193, 256, 257, 2048, 2049)
+]
+SHAPES += [(30, 37, 2), (7, large(100_000), 1), (3, 4096, 17), (1, large(5_000_001), 3)]
+SHAPES += [(2, 40, MANY), (3, large(100_000), 3000), (1, 5, large(10**6)), (large(300), 2047, MANY)]
+ROUTES = [(*pair, dtype, shape) for pair in METHODS for dtype in (np.float64, np.float32) for shape in SHAPES]
 
 
 def fetched(x):
@@ -67,9 +57,7 @@ def test_routes(name, method, dtype, shape):
     assert_like_the_cpu(name, method, random_table(name, rows, classes, dtype), values)
 
 
-@pytest.mark.parametrize(
-    ("classes", "repeats"), [(4, 1), (4, 4)] + [(40, 4), (LONG, 1), (LONG, 30)] * HARDWARE
-)
+@pytest.mark.parametrize(("classes", "repeats"), [(4, 1), (4, 4), (40, 4), (LONG, 1), (LONG, 30)])
 @pytest.mark.parametrize("name", ["probs", "logits"])
 def test_values_that_are_no_class(name, classes, repeats):
     odd = [nan, -inf, -1e300, -0.5, 0.5, classes - 1, classes - 0.5, classes, 1e300, inf]
@@ -84,14 +72,10 @@ def test_any_dtype_of_value(dtype):
     limits = np.iinfo(dtype) if np.dtype(dtype).kind in "iu" else None
     values = np.array([0, 1, limits.min, limits.max] if limits else [0, 1], dtype)[:, None]
     for method in ("cdf", "log_prob"):
-        assert_like_the_cpu(
-            "probs", method, random_table("probs", 1, 3, np.float16 if HARDWARE else float), values
-        )
+        assert_like_the_cpu("probs", method, random_table("probs", 1, 3, np.float16), values)
 
 
-@pytest.mark.parametrize(
-    ("classes", "repeats"), [(3, 1), (3, MANY)] + [(LONG, 1), (40, MANY), (LONG, MANY)] * HARDWARE
-)
+@pytest.mark.parametrize(("classes", "repeats"), [(3, 1), (3, MANY), (LONG, 1), (40, MANY), (LONG, MANY)])
 @pytest.mark.parametrize("method", ["log_prob", "log_cdf"])
 def test_masked_infinite_and_missing_logits(method, classes, repeats):
     table = np.full((6, classes), -inf)
@@ -99,7 +83,7 @@ def test_masked_infinite_and_missing_logits(method, classes, repeats):
     assert_like_the_cpu("logits", method, table, np.zeros((repeats, 6), int))
 
 
-@pytest.mark.parametrize(("classes", "repeats"), [(5, 1)] + [(LONG, 1), (40, MANY)] * HARDWARE)
+@pytest.mark.parametrize(("classes", "repeats"), [(5, 1), (LONG, 1), (40, MANY)])
 def test_a_bad_probability_spoils_only_the_sums_that_need_it(classes, repeats):
     table = np.full((2, classes), 0.125)
     table[:, 2] = -1, nan
@@ -108,7 +92,7 @@ def test_a_bad_probability_spoils_only_the_sums_that_need_it(classes, repeats):
         assert_array_equal(fetched(got), np.full((repeats, 2), expected))
 
 
-@pytest.mark.parametrize(("classes", "repeats"), [(2, MANY)] + [(LONG, 1)] * HARDWARE)
+@pytest.mark.parametrize(("classes", "repeats"), [(2, MANY), (LONG, 1)])
 def test_a_dominant_class_keeps_its_digits(classes, repeats):
     logits, small = np.append(np.full(classes - 1, -50.0), 0), math.exp(-50)
     last = np.full(repeats, classes - 1)
@@ -121,25 +105,25 @@ def test_a_dominant_class_keeps_its_digits(classes, repeats):
 
 def test_logits_that_keep_rising():
     """Each load of a long row brings a new top."""
-    logits = np.linspace(0, 5, 100_000 if HARDWARE else 100, dtype=float if HARDWARE else np.float32)
+    logits = np.linspace(0, 5, 100_000)
     assert_like_the_cpu("logits", "log_prob", logits[None], np.array([[0]]))
 
 
 def test_long_sums_are_exact_to_rounding():
-    probs = np.full(10_000_003 if HARDWARE else LONG, 0.1)
+    probs = np.full(large(10_000_003), 0.1)
     assert fetched(Categorical(to_device(probs)).cdf(len(probs) - 1)) == math.fsum(probs)
 
 
-@pytest.mark.parametrize("dtype", [np.float32] + [np.float64] * HARDWARE)
-@pytest.mark.parametrize("classes", [40] + [LONG] * HARDWARE)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [40, LONG])
 @pytest.mark.parametrize("name", ["probs", "logits"])
 def test_one_value_gives_the_bits_that_many_do(name, classes, dtype):
     table, k = np.random.default_rng(0).dirichlet(np.ones(classes) * 9).astype(dtype), np.arange(classes - 1)
     distribution, some = (
         Categorical(**{name: to_device(table)}),
-        k[-3 :: -(classes // 30 if HARDWARE else 200)],
+        k[-3 :: -(classes // 30)],
     )
-    for method in (distribution.cdf, distribution.sf, distribution.log_prob)[: 3 if HARDWARE else 1]:
+    for method in (distribution.cdf, distribution.sf, distribution.log_prob):
         assert_array_equal(fetched(method(k))[some], [fetched(method(j)) for j in some])
     assert_array_equal(fetched(distribution.quantile(distribution.cdf(k))), k)
 

@@ -52,27 +52,24 @@ TESTS = [
     edges.test_a_distance_from_the_centre_may_overflow,
     edges.test_a_ratio_of_parameters_may_underflow,
     interface.test_the_gradient_at_a_bad_parameter_is_nan,
+    accuracy.test_poisson_limit,
+    accuracy.test_infinite_degrees_of_freedom_give_the_normal,
+    accuracy.test_beta_binomial_tails_at_any_n,
+    accuracy.test_entropy_and_its_gradient,
+    accuracy.test_entropy_of_a_huge_beta_binomial_is_that_of_its_beta,
+    edges.test_all_the_mass_at_one_count,
+    edges.test_a_sum_does_not_depend_on_its_neighbours,
+    edges.test_a_level_that_the_cdf_meets_exactly_gives_that_count,
+    edges.test_quantile_inverts_the_cdf_of_a_count,
+    edges.test_huge_counts_take_few_steps,
+    interface.test_outside_the_support,
+    interface.test_a_bad_parameter_gives_nan_for_its_member_alone,
 ]
-if HARDWARE:
-    TESTS += [
-        accuracy.test_poisson_limit,
-        accuracy.test_infinite_degrees_of_freedom_give_the_normal,
-        accuracy.test_beta_binomial_tails_at_any_n,
-        accuracy.test_entropy_and_its_gradient,
-        accuracy.test_entropy_of_a_huge_beta_binomial_is_that_of_its_beta,
-        edges.test_all_the_mass_at_one_count,
-        edges.test_a_sum_does_not_depend_on_its_neighbours,
-        edges.test_a_level_that_the_cdf_meets_exactly_gives_that_count,
-        edges.test_quantile_inverts_the_cdf_of_a_count,
-        edges.test_huge_counts_take_few_steps,
-        interface.test_outside_the_support,
-        interface.test_a_bad_parameter_gives_nan_for_its_member_alone,
-    ]
 globals().update({test.__name__: test for test in TESTS})
 
 
 @pytest.mark.parametrize(
-    "record", accuracy.RECORDS[:: 5 if HARDWARE else 65], ids=lambda record: record["family"]
+    "record", accuracy.RECORDS[:: 5 if HARDWARE else 15], ids=lambda record: record["family"]
 )
 def test_reference_table(record):
     assert {what: excess for what, excess in excesses(record).items() if excess > 1} == {}

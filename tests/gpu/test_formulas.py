@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from nbops._core import OPS, as_array
-from tests.gpu.devices import HARDWARE, to_device
+from tests.gpu.devices import large, to_device
 
 FORMULAS = [name for name, op in OPS.items() if op.formula and op.cuda]
 EDGES = [0.0, -0.0, 1, 2, -1, 0.5, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1 - 2**-53, 1.7e308]
-COUNT = 200_000 if HARDWARE else 40
+COUNT = large(200_000)
 
 
 def hard_numbers(rng):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from nbops import indexing
-from tests.gpu.devices import HARDWARE
+from tests.gpu.devices import HARDWARE, large
 from tests.gpu.parity import check, check_error
 
-MANY = 1_000_003 if HARDWARE else 9
+MANY = large(1_000_003)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int16, np.float16, np.float32, np.float64, np.complex128])
@@ -100,7 +100,7 @@ def test_an_index_out_of_range(index):
     "dtype", [np.float64, np.float32, *[np.float16, np.int32, np.uint64, bool] * HARDWARE]
 )
 def test_top_k_with_ties_and_nan(dtype, largest):
-    x = np.random.default_rng(0).integers(-3, 3, (3, 5000 if HARDWARE else 9)).astype(dtype)
+    x = np.random.default_rng(0).integers(-3, 3, (3, 5000)).astype(dtype)
     if x.dtype.kind == "f":
         x[0, ::4], x[1, ::3], x[2, 5], x[2, 1] = np.nan, -0.0, np.inf, -np.nan
     for k, axis in (0, 1), (4, 1), (x.shape[1], 1), (2, 0):

@@ -1,5 +1,7 @@
 """Dense factors and solves on a device, by each route: registers, shared memory and cuSOLVER."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.linalg import LinAlgError
@@ -12,10 +14,9 @@ from nbops._core import portable
 from nbops.linalg._dense._cuda import backend, in_shared
 from tests.cases import INEXACT
 from tests.cases.linalg import dominant, shuffled
-from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
+from tests.gpu.devices import HARDWARE, assert_same, large, to_device, to_host
 
 EYE, ONES = np.eye(3), np.ones(3)
-needs_hardware = pytest.mark.skipif(not HARDWARE, reason="it would take the emulator minutes")
 
 
 @pytest.fixture(params=["registers", "shared", "large"])
@@ -69,12 +70,12 @@ def check_all(rng, count, n, width, dtype):
 
 @pytest.mark.parametrize("dtype", INEXACT if HARDWARE else (np.float64, np.complex128))
 def test_every_route(route, rng, dtype):
-    check_all(rng, 3001 if HARDWARE else 3, 3, 2, dtype)
+    check_all(rng, 3001 if HARDWARE else 300, 3, 2, dtype)
 
 
 def test_registers_in_single_precision_and_in_several_turns(monkeypatch, rng):
     monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", 1)
-    a = shuffled(rng, 2**22 + 99 if HARDWARE else 67, 2).astype(np.float32)
+    a = shuffled(rng, large(2**22 + 99), 2).astype(np.float32)
     check(linalg.lu_factor, a)
     check(linalg.solvevec, a, a[:, 0])
     check(linalg.inv, a[:5])
@@ -83,39 +84,28 @@ def test_registers_in_single_precision_and_in_several_turns(monkeypatch, rng):
 @pytest.mark.parametrize("n", range(1, 9) if HARDWARE else [8])
 def test_every_order_in_registers(monkeypatch, rng, n):
     monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", 1)
-    a, b = rng.normal(size=(2, 10_001 if HARDWARE else 2, n, n))
-    if HARDWARE:
-        check(linalg.lu_factor, a, tolerance=1024)
+    a, b = rng.normal(size=(2, large(10_001), n, n))
+    check(linalg.lu_factor, a, tolerance=1024)
     (x,) = to_host(linalg.solve(*to_device((a, b))))
     residual, sizes = np.linalg.norm(a @ x - b, axis=1), np.linalg.norm(a, axis=(1, 2))[:, None]
     assert (residual <= max(n, 2) * np.finfo(float).eps * sizes * np.linalg.norm(x, axis=1)).all()
 
 
-@needs_hardware
-@pytest.mark.parametrize("dtype", INEXACT)
-@pytest.mark.parametrize("n", [1, 9, 16, 17, 27, 33, 54, 55, 64, 73, 77, 78, 109, 111, 300])
+ORDERS = 1, 9, 16, 17, 27, 33, 54, 55, 64, 73, 77, 78, 109, 111, 300
+# The largest order that shared memory holds, and the next, are different for each item size.
+EDGES = [(54, np.complex128), (55, np.complex128), (109, np.float32), (111, np.float32)]
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"),
+    [*itertools.product(ORDERS, INEXACT if HARDWARE else [np.float64]), *EDGES * (not HARDWARE)],
+)
 def test_every_size_of_team(rng, n, dtype):
-    check_all(rng, min(999, 3 + 500_000 // n**2), n, 1 + n % 5, dtype)
+    check_all(rng, min(999, 1 + large(500_000 // n**2)), n, 1 + n % 5, dtype)
     check_all(rng, 1, n, 300, dtype)
 
 
-def test_teams_in_the_emulator_too(rng):
-    a = shuffled(rng, 1, 14)
-    check(linalg.solve, a, rng.normal(size=(14, 1)))
-    check(linalg.cholesky, dominant(rng, 1, 14))
-    check(linalg.solve, a[0, :2, :2] + 9 * np.eye(2), rng.normal(size=(2, 70)))
-
-
-def test_a_team_of_several_warps(monkeypatch, rng):
-    threads = max(in_shared.THREADS, 64)
-    monkeypatch.setattr(in_shared, "teams", lambda m, n, dtype: in_shared.Teams(threads // 64, 6, m * n, n))
-    for name in "factor_kernel", "cholesky_kernel":
-        monkeypatch.setattr(getattr(in_shared, name)(np.float64), "threads", threads)
-    check(linalg.lu_factor, shuffled(rng, 2, 7))
-    check(linalg.cholesky, dominant(rng, 2, 7))
-
-
-@pytest.mark.parametrize("shape", [(33, 2), (2, 5), (1, 4), *([(1500, 1), (2, 2000), (200, 90)] * HARDWARE)])
+@pytest.mark.parametrize("shape", [(33, 2), (2, 5), (1, 4), (1500, 1), (2, 2000), (200, 90)])
 def test_tall_and_wide(route, rng, shape):
     check(linalg.lu, rng.normal(size=(2, *shape)), tolerance=64 * min(shape))
 

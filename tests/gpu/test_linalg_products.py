@@ -10,7 +10,7 @@ from nbops._array._cuda import matmul as products
 from tests.cases import INEXACT
 from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
 
-MEMBERS = 3001 if HARDWARE else 3
+MEMBERS = 3001
 
 
 @pytest.fixture(params=["kernel", "cupy"])

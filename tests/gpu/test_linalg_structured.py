@@ -10,10 +10,16 @@ from nbops.linalg._toeplitz._cuda import diagonals
 from tests.cases import INEXACT
 from tests.cases.structured import bands, decaying, dense_tridiagonal
 from tests.core.weighted_means import means
-from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
+from tests.gpu.devices import HARDWARE, assert_same, large, to_device, to_host
 
 SHAPES = [(1, 1, 1), (3, 1, 70), (3, 70, 1), (2, 9, 64), (500, 3, 3), (1, 67, 65)]
-SHAPES += [(1, 3001, 2999), (10**6, 2, 3), (1, 10**6, 3), (1, 3, 10**6), (1001, 64, 256)] * HARDWARE
+SHAPES += [
+    (1, large(3001), 2999),
+    (large(10**6), 2, 3),
+    (1, large(10**6), 3),
+    (1, 3, large(10**6)),
+    (large(1001), 64, 256),
+]
 
 
 @pytest.fixture
@@ -52,15 +58,15 @@ def test_too_large_a_toeplitz_matrix_is_refused():
 
 
 @pytest.mark.parametrize("dtype", INEXACT if HARDWARE else (np.float64,))
-@pytest.mark.parametrize("n", [1, 2, 8, 9, 17, *[16, 131, 1000] * HARDWARE])
+@pytest.mark.parametrize("n", [1, 2, 8, 9, 16, 17, 131, 1000])
 def test_tridiagonal_systems_of_every_number_of_tiles(rng, n, dtype):
-    count = 1001 if HARDWARE else 34 if n == 2 else 2
+    count = 1001 if HARDWARE or n < 100 else 70
     args = [x.astype(dtype) for x in (*bands(rng, n, (count,), (count,), ()), rng.normal(size=(count, n, 2)))]
     assert_same(linalg.solve_tridiagonal(*to_device(tuple(args))), linalg.solve_tridiagonal(*args), 64)
 
 
 def test_tridiagonal_backward_error(rng):
-    count, n = (2000, 100) if HARDWARE else (2, 20)
+    count, n = large(2000), 100
     lower, diag, upper, b = (rng.normal(size=(count, *s)) for s in ((n - 1,), (n,), (n - 1,), (n, 1)))
     (x,), a = (
         to_host(linalg.solve_tridiagonal(*to_device((lower, diag, upper, b)))),

@@ -8,7 +8,7 @@ import pytest
 import nbops
 import nbops.numpy as nnp
 from nbops._core import as_array
-from tests.gpu.devices import HARDWARE, to_device, to_host
+from tests.gpu.devices import large, to_device, to_host
 from tests.gpu.parity import check, check_error
 from tests.gpu.slices import each_layout, each_view
 
@@ -26,8 +26,8 @@ def with_gaps(shape, dtype=np.float64):
     return np.where(rng.random(shape) < 0.1, np.nan, np.exp(0.001 * rng.normal(size=shape))).astype(dtype)
 
 
-@each(*(NAMES if HARDWARE else ["nanstd"]))
-@pytest.mark.parametrize("dtype", [np.float64, np.float32][: 1 + HARDWARE])
+@each(*NAMES)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @each_layout
 def test_layouts(shape, axis, dtype, function):
     x = with_gaps(shape, dtype)
@@ -104,12 +104,12 @@ def test_out_and_a_mask_that_alone_is_on_the_device():
 
 
 def test_float32_down_a_column():
-    x = np.tile(np.float32([100, -100]), (10**6 if HARDWARE else 20, 1))
+    x = np.tile(np.float32([100, -100]), (large(10**6), 1))
     np.testing.assert_array_equal(*to_host(nnp.nanstd(to_device(x), 0)), [0, 0])
 
 
 def test_sums_are_as_good_as_pairwise():
-    x = np.full((10**6 if HARDWARE else 300, 2), 0.1)
+    x = np.full((10**6, 2), 0.1)
     np.testing.assert_allclose(*to_host(nnp.nansum(to_device(x), 0)), math.fsum(x[:, 0]), 4e-16)
 
 
@@ -121,7 +121,6 @@ def test_nan_does_not_leak_into_a_gradient():
     check(nbops.grad(nnp.nanstd), np.array([np.nan, 1, 2, 3, 4]), ulps=4)
 
 
-@pytest.mark.skipif(not HARDWARE, reason="the layouts are those of the other reductions")
 @each_layout
 def test_average(shape, axis):
     rng = np.random.default_rng(0)

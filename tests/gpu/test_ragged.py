@@ -14,6 +14,8 @@ from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, library_of, to_d
 
 VALUES, SPLITS = np.array([3.0, -1, 4, 1, -5, 9, 2, 6]), np.array([0, 3, 3, 4, 8])
 each_library = pytest.mark.parametrize("library", LIBRARIES)
+# Its arrays have no operators, and cannot be pickled.
+each_library_but_numba = pytest.mark.parametrize("library", [name for name in LIBRARIES if name != "numba"])
 
 
 class Arrays:
@@ -218,8 +220,7 @@ def test_values_are_shared_and_splits_are_not(library):
     assert_same(r.sum(axis=1), np.array([13.0, 0, 1, 12]), library=library)
 
 
-@pytest.mark.skipif(not HARDWARE, reason="Numba's arrays cannot be pickled")
-@pytest.mark.parametrize("library", ["cupy", "torch"])
+@each_library_but_numba
 def test_pickles(library):
     r = Ragged(Arrays(library).nested, [0, 3], 3)
     for twin in (pickle.loads(pickle.dumps(r)), copy.deepcopy(r)):
@@ -282,8 +283,7 @@ def test_tensors():
         Ragged(values.requires_grad_(), [0, 3])
 
 
-@pytest.mark.skipif(not HARDWARE, reason="Numba's arrays have no operators")
-@pytest.mark.parametrize("library", ["cupy", "torch"])
+@each_library_but_numba
 def test_the_librarys_array_may_stand_on_the_left(library):
     a = Arrays(library)
     assert_same(a([1.0, 2]) * a.vectors, [1.0, 2] * HOST.vectors, library=library)

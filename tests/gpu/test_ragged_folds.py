@@ -8,23 +8,19 @@ from nbops._families.reduction.common.sums import SUM
 from nbops._families.segmented import cuda as folds
 from nbops._families.segmented.rows import Runs, reduce_rows
 from nbops._gpu import compute
-from tests.gpu.devices import HARDWARE, to_device
+from tests.gpu.devices import large, to_device
 
-PIECE = folds.PIECE
+PIECE, RNG = folds.PIECE, np.random.default_rng(0)
 LENGTHS = {
     "a lane for each row": [0, 3, 1, 0, 0, 2, 4],
     "teams": [0, 33, 7, 20, 0, 64],
     "pieces": [PIECE - 1, PIECE, 0, PIECE + 1, 1, 2 * PIECE + 77],
     "pieces of pieces": [3, 0, PIECE**2 + PIECE + 1, 5],
+    "millions of tiny rows": RNG.integers(0, 5, large(3_000_000)),
+    "one giant row": [*[0] * 1000, large(5_000_003), *[1] * 1000],
+    "heavy tail": np.minimum(RNG.pareto(0.8, large(100_000)), 300_000).astype(int),
+    **{f"up to {n}": RNG.integers(0, n + 1, large(2_000_000 // n)) for n in (8, 16, 32, 64, 300, 40_000)},
 }
-if HARDWARE:
-    RNG = np.random.default_rng(0)
-    LENGTHS |= {
-        "millions of tiny rows": RNG.integers(0, 5, 3_000_000),
-        "one giant row": [*[0] * 1000, 5_000_003, *[1] * 1000],
-        "heavy tail": np.minimum(RNG.pareto(0.8, 100_000), 300_000).astype(int),
-        **{f"up to {n}": RNG.integers(0, n + 1, 2_000_000 // n) for n in (8, 16, 32, 64, 300, 40_000)},
-    }
 
 
 def summed(x, splits, dtype, order=None):
@@ -35,11 +31,9 @@ def summed(x, splits, dtype, order=None):
 
 @pytest.mark.parametrize("inner", [(), (3,), (2, 20)], ids=str)
 @pytest.mark.parametrize("name", LENGTHS)
-def test_each_item_is_added_once(name, inner, monkeypatch):
-    if not (HARDWARE or inner):
-        monkeypatch.setattr(folds, "_ITEMS_PER_LANE", 8)
+def test_each_item_is_added_once(name, inner):
     lengths = LENGTHS[name]
-    if np.sum(lengths) * np.prod(inner) > (3e7 if HARDWARE else 5000):
+    if np.sum(lengths) * np.prod(inner) > large(30_000_000):
         inner = (2,)
     # Items outside the splits belong to no row.
     splits = np.cumsum([PIECE + 2, *lengths])
@@ -50,7 +44,7 @@ def test_each_item_is_added_once(name, inner, monkeypatch):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_sums_are_as_accurate_as_pairwise_ones(dtype):
-    x = np.full(10_000_000 if HARDWARE else 1100, 0.1, dtype)
+    x = np.full(large(10_000_000), 0.1, dtype)
     (total,) = summed(x, [0, len(x)], np.float64)
     assert total == pytest.approx(len(x) * float(x[0]), rel=2 * np.finfo(float).eps, abs=0)
 

@@ -6,7 +6,7 @@ import pytest
 import nbops
 from nbops import ragged, special
 from nbops._families.segmented import cuda as folds
-from tests.gpu.devices import HARDWARE, assert_same, to_device, to_host
+from tests.gpu.devices import HARDWARE, assert_same, large, to_device, to_host
 
 INF, NAN = np.inf, np.nan
 REDUCTIONS = [np.sum, np.prod, np.mean, np.var, np.std, np.min, np.max, np.argmin, np.argmax]
@@ -27,9 +27,7 @@ def value_and_gradient(function, r):
 
 
 @names(REDUCTIONS + SOFTMAXES)
-def test_empty_rows_nan_infinities_and_ties(function, monkeypatch):
-    if function is special.softmax and not HARDWARE:
-        monkeypatch.setattr(folds, "_ITEMS_PER_LANE", 1)  # teams of two
+def test_empty_rows_nan_infinities_and_ties(function):
     if function in (np.argmin, np.argmax):
         assert_same(function(to_device(ODD), axis=1), function(ODD, axis=1))
         return
@@ -83,14 +81,12 @@ def test_strided_broadcast_and_misaligned_values():
 
 def shapes():
     rng = np.random.default_rng(0)
-    if not HARDWARE:
-        return {"several tiles": rng.integers(0, 21, 20), "wide": [0, 70, 0, 0, 0, 1]}
     return {
-        "tiny rows": rng.integers(0, 3, 1_000_000),
-        "0 to 32": rng.integers(0, 33, 100_000),
-        "0 to 45": rng.integers(0, 46, 10_001),
-        "long rows": rng.integers(0, 40_000, 50),
-        "one giant row": [0, 0, 2_200_000, 1],
+        "tiny rows": rng.integers(0, 3, large(1_000_000)),
+        "0 to 32": rng.integers(0, 33, large(100_000)),
+        "0 to 45": rng.integers(0, 46, large(10_001)),
+        "long rows": rng.integers(0, 40_000, large(50)),
+        "one giant row": [0, 0, large(2_200_000), 1],
     }
 
 
@@ -114,7 +110,7 @@ class TestSizes:
 
         assert_same(there_and_back(to_device(r)), there_and_back(r), 0)
 
-    @names([np.var, np.argmax, *SOFTMAXES, np.cumsum, np.sort] if HARDWARE else [special.softmax])
+    @names([np.var, np.argmax, *SOFTMAXES, np.cumsum, np.sort])
     def test_along_rows(self, r, function):
         # The CPU's running sums add one term at a time.
         tolerance = 4096 if function is np.cumsum else 32

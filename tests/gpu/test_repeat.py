@@ -7,10 +7,10 @@ import nbops
 import nbops.numpy as nnp
 from nbops._core import as_array
 from nbops._gpu.scan import prefix_sums
-from tests.gpu.devices import HARDWARE, assert_same, to_device
+from tests.gpu.devices import HARDWARE, assert_same, large, to_device
 from tests.gpu.parity import check_error
 
-LENGTHS = (2, 127, 128, 129, 1025, 100_003, 3_000_001) if HARDWARE else (2, 300)
+LENGTHS = (2, 127, 128, 129, 1025, 100_003, large(3_000_001))
 DTYPES = (np.float64, np.float32, np.complex128, np.int16, bool) if HARDWARE else (np.float64, np.float32)
 
 
@@ -39,7 +39,7 @@ def test_prefix_sums(length, dtype):
 
 HOSTILE = [
     np.array([-1, -1, 2]),
-    np.array([3, 0, -1], np.int32 if HARDWARE else np.int16),
+    np.array([3, 0, -1], np.int32),
     np.array([2**62] * 4),
     np.array([2**63 - 1, 2**63 - 1, 5]),
     np.array([2**51, 2**51, 0]),
@@ -79,15 +79,15 @@ def test_short_runs(length, dtype):
     check(values(length, dtype), np.random.default_rng(1).integers(0, 8, length))
 
 
-@pytest.mark.parametrize("count", [1023, 1024, *[3_000_000] * HARDWARE])
-@pytest.mark.parametrize("length", LENGTHS[-2:] if HARDWARE else LENGTHS[-1:])
+@pytest.mark.parametrize("count", [1023, 1024, large(3_000_000)])
+@pytest.mark.parametrize("length", LENGTHS[-2:])
 def test_one_long_run_among_empty_ones(length, count):
     counts = np.zeros(length, np.int64)
     counts[length // 2], counts[-1] = count, 1
     check(values(length), counts)
 
 
-@pytest.mark.parametrize("count", [0, 64, 65, 600, 1023] if HARDWARE else [0])
+@pytest.mark.parametrize("count", [0, 64, 65, 600, 1023])
 def test_full_tiles(count):
     check(values(130), np.full(130, count))
 
@@ -95,8 +95,17 @@ def test_full_tiles(count):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((5, 3), 0), ((5, 3), 1), ((2, 4, 70), 1), ((0, 3), 1), ((3, 0), 0)]
-    + [((100_000, 3), 1), ((30_000, 32), 0), ((7, 5000, 5), 1), ((3, 200_001), 0)] * HARDWARE,
+    [
+        ((5, 3), 0),
+        ((5, 3), 1),
+        ((2, 4, 70), 1),
+        ((0, 3), 1),
+        ((3, 0), 0),
+        ((large(100_000), 3), 1),
+        ((large(30_000), 32), 0),
+        ((7, 5000, 5), 1),
+        ((3, large(200_001)), 0),
+    ],
 )
 def test_along_an_axis(shape, axis, dtype):
     x = values(shape, dtype)
@@ -119,8 +128,17 @@ def test_views_that_are_strided_or_not_aligned_to_a_word():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("shape", "reps"),
-    [((), 3), ((3,), 1), ((3,), (1, 1)), ((2, 3), (2, 1)), ((2, 3), (2, 3, 2)), ((2, 3), (0, 2)), ((2, 3), 2)]
-    + [((501, 499), (3, 4)), ((3,), 1_000_000)] * HARDWARE,
+    [
+        ((), 3),
+        ((3,), 1),
+        ((3,), (1, 1)),
+        ((2, 3), (2, 1)),
+        ((2, 3), (2, 3, 2)),
+        ((2, 3), (0, 2)),
+        ((2, 3), 2),
+        ((501, 499), (3, 4)),
+        ((3,), large(1_000_000)),
+    ],
 )
 def test_tile(shape, reps, dtype):
     x = np.asarray(values(shape, dtype))
@@ -129,7 +147,7 @@ def test_tile(shape, reps, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex64, *[np.float32, np.float16] * HARDWARE])
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((7,), 0), ((2, 3, 2), 1)] + [((100_000,), 0), ((30, 200, 33), 1)] * HARDWARE
+    ("shape", "axis"), [((7,), 0), ((2, 3, 2), 1), ((large(100_000),), 0), ((30, 200, 33), 1)]
 )
 def test_gradient(shape, axis, dtype):
     rng = np.random.default_rng(0)

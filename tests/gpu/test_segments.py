@@ -7,24 +7,24 @@ import pytest
 
 import nbops
 from nbops import indexing
-from tests.gpu.devices import HARDWARE, to_device, to_host
+from tests.gpu.devices import HARDWARE, large, to_device, to_host
 from tests.gpu.parity import check, check_error
 
 FUNCTIONS = [getattr(indexing, f"segment_{name}") for name in ("sum", "mean", "min", "max", "logsumexp")]
 each_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 LARGE = [
-    ((10**6,), 1),
-    ((10**6,), 1000),
+    ((large(10**6),), 1),
+    ((large(10**6),), 1000),
     ((10**5,), 65_535),
     ((10**5,), 65_536),
     ((50,), 10**6),
-    ((20_000, 33), 70),
+    ((large(20_000), 33), 70),
 ]
 
 
 @each_function
 @pytest.mark.parametrize("is_sorted", [False, True])
-@pytest.mark.parametrize(("shape", "segments"), [((70,), 2), *LARGE * HARDWARE])
+@pytest.mark.parametrize(("shape", "segments"), [((70,), 2), *LARGE])
 def test_sizes_and_orders(shape, segments, is_sorted, function):
     rng = np.random.default_rng(0)
     ids = rng.integers(-2, segments, shape[0])
@@ -81,7 +81,7 @@ def test_ties_share_the_gradient():
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_long_sums_are_accurate_and_the_same_on_every_run(dtype):
     rng = np.random.default_rng(0)
-    size = 3_000_000 if HARDWARE else 100
+    size = large(3_000_000)
     data, ids = rng.random(size).astype(dtype), rng.integers(0, 2, size)
     first, second = (to_host(indexing.segment_sum(*to_device((data, ids))))[0] for _ in range(2))
     np.testing.assert_array_equal(first, second)

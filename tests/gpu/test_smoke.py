@@ -6,9 +6,9 @@ import pytest
 import nbops
 import nbops.numpy as nnp
 from nbops import distributions, linalg, ragged, special
-from tests.gpu.devices import HARDWARE, LIBRARIES, assert_same, to_device
+from tests.gpu.devices import LIBRARIES, assert_same, to_device
 
-COUNT = 3000 if HARDWARE else 3
+COUNT = 3000
 rng = np.random.default_rng(0)
 X, COUNTS = rng.random((COUNT, 4)), rng.integers(0, 4, COUNT)
 CALLS = {

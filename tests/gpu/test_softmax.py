@@ -6,31 +6,30 @@ import pytest
 import nbops
 from nbops import special
 from nbops._core import as_array
-from tests.gpu.devices import HARDWARE, to_device
+from tests.gpu.devices import to_device
 from tests.gpu.parity import check
 from tests.gpu.slices import each_layout, each_view
 
 FUNCTIONS = [special.softmax, special.log_softmax, special.logsumexp]
 each_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
 # One thread takes a short column, and several blocks a long one.
-each_length = pytest.mark.parametrize("length", [5, 9000 if HARDWARE else 66])
+each_length = pytest.mark.parametrize("length", [5, 9000])
 
 
 def pullback(function):
     return lambda x, g, axis: nbops.vjp(lambda x: function(x, axis), x)[1](g)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32][: 1 + HARDWARE])
-@pytest.mark.parametrize("function", FUNCTIONS if HARDWARE else FUNCTIONS[:1])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("function", FUNCTIONS)
 @each_layout
 def test_layouts(shape, axis, function, dtype):
     rng = np.random.default_rng(0)
     x = (rng.normal(size=shape) + 9).astype(dtype)
     check(function, x, axis, ulps=16 if dtype is np.float64 else 2)
-    if HARDWARE:
-        g = rng.uniform(1, 2, np.shape(function(x, axis))).astype(dtype)
-        largest = abs(pullback(function)(x, g, axis)[0]).max()
-        check(pullback(function), x, np.asarray(g), axis, ulps=32, floor=largest)
+    g = rng.uniform(1, 2, np.shape(function(x, axis))).astype(dtype)
+    largest = abs(pullback(function)(x, g, axis)[0]).max()
+    check(pullback(function), x, np.asarray(g), axis, ulps=32, floor=largest)
 
 
 @each_view
@@ -65,7 +64,7 @@ def test_extreme_values_and_their_gradients(length, function):
 @each_length
 def test_weights_and_signs(length):
     x = extremes(length)
-    for first, last in [(1, -2), (0, 3), (-1, 1)][: 3 if HARDWARE or length < 10 else 1]:
+    for first, last in [(1, -2), (0, 3), (-1, 1)]:
         b = np.ones((length, 1))
         b[0], b[-1] = first, last
         check(special.logsumexp, x, 0, b, return_sign=True, ulps=8)

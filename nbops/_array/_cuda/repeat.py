@@ -32,7 +32,7 @@ def repeat(x: Any, counts: Any, axis: int) -> DeviceArray:
         ends, starts, total = scanned
         out = allocate(total)
         if out.size:
-            _expand_tiles.launch(-(-ends.size // BLOCK), *as_words(x, out, row_bytes)[:2], ends, starts)
+            _expand_tiles.over(ends.size, *as_words(x, out, row_bytes)[:2], ends, starts)
     else:
         splits, total = checked_splits(counts)
         out = allocate(total)

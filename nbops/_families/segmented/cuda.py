@@ -22,7 +22,7 @@ from nbops._families.reduction.states import as_tuple, each, spaced
 from nbops._families.segmented.dtypes import FLOAT64
 from nbops._families.segmented.rows import Rows, Runs
 from nbops._families.segmented.states import empty_state, is_its_state, of_states
-from nbops._gpu import BLOCK, DeviceArray, Kernel, dense, empty, kernel, kernel_factory
+from nbops._gpu import DeviceArray, Kernel, dense, empty, kernel, kernel_factory
 from nbops._gpu.rows import fill_rows, in_elements, quotient, row_of
 from nbops._gpu.threads import WARP, cuda, first_item, item_step, lane, shuffle
 
@@ -104,10 +104,8 @@ def _start_teams(function: Kernel, tasks: int, usual_length: float, inner: int, 
     length = min(usual_length, PIECE)
     # Where the columns fill a warp, loads are coalesced without teams.
     lanes = min(length / _ITEMS_PER_LANE, WARP / 2 / inner)
-    if bits := round(math.log2(max(lanes, min(_BUSY_THREADS / tasks, length, WARP), 1))):
-        function.launch(-(-(tasks << bits) // BLOCK), *args, bits)
-    else:
-        function.over(tasks, *args, bits)
+    bits = round(math.log2(max(lanes, min(_BUSY_THREADS / tasks, length, WARP), 1)))
+    function.over(tasks << bits, *args, bits)
 
 
 @inline

@@ -14,7 +14,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._backend.simd import larger, load
 from nbops._backend.simd.summation import add_exactly
-from nbops._gpu import BLOCK, DeviceArray, Kernel, dense
+from nbops._gpu import DeviceArray, Kernel, dense
 from nbops._gpu.threads import first_item, item_step, lane, shuffle
 
 #: The entries that a lane loads at once: enough are then on their way to hide the memory's latency.
@@ -47,10 +47,7 @@ def cut_of(classes: int) -> Cut:
 
 def launch(kernel: Kernel, tasks: int, cut: Cut, *args: Any) -> None:
     """`kernel(tasks, cut, *args)`, with a team for each task."""
-    if cut.team_bits:
-        kernel.launch(-((-tasks << cut.team_bits) // BLOCK), tasks, cut, *args)
-    else:
-        kernel.over(tasks, tasks, cut, *args)
+    kernel.over(tasks << cut.team_bits, tasks, cut, *args)
 
 
 def doubles(x: Any) -> DeviceArray:

@@ -8,7 +8,7 @@ import sys
 
 
 def install():
-    """Put the stand-ins where `nbops._gpu.toolkit` has CuPy and numba-cuda's `jit`."""
+    """Put the stand-ins where `nbops._gpu.toolkit` has CuPy and numba-cuda."""
     from tests.gpu.emulator import arrays, compiler, kernels
 
     assert "nbops._gpu" not in sys.modules

@@ -42,6 +42,9 @@ class ndarray(NDArrayOperatorsMixin):
     def __cuda_array_interface__(self):
         return self.host.__array_interface__
 
+    def __reduce__(self):
+        return _wrapped, (self.host,)
+
     def get(self):
         return self.host.copy()
 

@@ -20,6 +20,18 @@ _INDEX_CHECK = re.compile(r'^.*@"check_index".*\n', re.MULTILINE)
 _FOR_NVVM_ALONE = re.compile(r'^(?:target |@"llvm\.used"|!nvvm).*', re.MULTILINE)
 _SHARED_ARRAY = re.compile(r'^(@".*") = addrspace\(3\) global (\[.*\])', re.MULTILINE)
 _BARRIER = re.compile(r'^declare .*@"nvvm_(?:bar|shfl).*', re.MULTILINE)
+_CHECK_INDEX = """
+declare void @out_of_bounds(i64, i64) noreturn cold
+define void @check_index(i64 %index, i64 %extent) alwaysinline {
+    %is_inside = icmp ult i64 %index, %extent
+    br i1 %is_inside, label %inside, label %outside
+inside:
+    ret void
+outside:
+    call void @out_of_bounds(i64 %index, i64 %extent)
+    unreachable
+}
+"""
 
 
 class Compiled(NamedTuple):
@@ -80,7 +92,10 @@ def _ported(text):
     text = text.replace(" addrspacecast ", " bitcast ")
     text = re.sub(r'@"llvm\.(nvvm\.[\w.]+)', lambda name: '@"' + name[1].replace(".", "_"), text)
     text = re.sub(r'@"__nv_(?=is|finite)', '@"nv_', text).replace('@"__nv_', '@"')
-    # A barrier is known by its place in the code, so it must be neither copied nor merged with another.
+    # NVVM fuses a product into a sum wherever it can.
+    text = re.sub(r" = (fmul|fadd|fsub) ", r" = \1 contract ", text)
+    text = re.sub(r'(?m)^declare .*@"nvvm_(?:read|mul).*', r"\g<0> memory(none) nounwind willreturn", text)
+    # A barrier is known by its address, so it must be neither copied nor merged with another.
     return _BARRIER.sub(r"\g<0> convergent nomerge", text)
 
 
@@ -104,14 +119,13 @@ def _entry_points(kernel, kinds, shared_arrays):
 @functools.cache
 def _machine():
     return llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=0, reloc="pic"
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, reloc="pic"
     )
 
 
 def _object_file(entry, modules):
-    """The time to compile counts for more than the time to run, so there are few passes."""
     context = llvm.create_context()
-    program = llvm.parse_assembly(entry, context)
+    program = llvm.parse_assembly(entry + _CHECK_INDEX, context)
     for text in modules:
         program.link_in(llvm.parse_assembly(text.replace("define linkonce_odr", "define weak_odr"), context))
     program.triple, program.data_layout = _machine().triple, str(_machine().target_data)
@@ -119,11 +133,8 @@ def _object_file(entry, modules):
         if not function.is_declaration and function.name not in ("run_thread", "poison_shared_memory"):
             function.linkage = "internal"
     passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
     passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    passes.add_sccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_aggressive_dce_pass()
-    passes.run(program, llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options()))
+    builder = llvm.create_pass_builder(_machine(), llvm.create_pipeline_tuning_options(speed_level=1))
+    passes.run(program, builder)
+    builder.getModulePassManager().run(program, builder)
     return _machine().emit_object(program)

@@ -26,8 +26,10 @@ from tests.gpu.emulator.vendor import at
 
 # So few that threads go round their grid-stride loops, and no power of two.
 _FEW_BLOCKS = 3
-# Threads race for the place of a repeated index. The call then raises, whichever wins.
-_HARMLESS_RACES = {"_invert"}
+# What these write for a bad input depends on which thread meets it. The call then raises, whichever did.
+_HARMLESS_RACES = {"_cast", "_invert"}
+# A shadow stack would not follow the fibers.
+_C_OPTIONS = "-O2 -shared -fPIC -Wl,-Bsymbolic -fcf-protection=none"
 _library_numbers = itertools.count()
 # The fibers and a kernel's shared memory are global variables.
 _one_at_a_time = threading.Lock()
@@ -41,7 +43,7 @@ class KernelFault(AssertionError):
 def _runtime():
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("threads.c"), Path(folder, "threads.so")
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic", source, "-o", library], check=True)
+        subprocess.run(["gcc", *_C_OPTIONS.split(), source, "-o", library], check=True)
         launch = ctypes.CDLL(library, ctypes.RTLD_GLOBAL).launch
     pointer, flag, count = ctypes.c_void_p, ctypes.c_bool, ctypes.c_int
     launch.argtypes, launch.restype = [pointer, pointer, flag, pointer, count, count, flag], ctypes.c_char_p
@@ -100,12 +102,8 @@ class _Function:
     """A loaded kernel, which is its own handle."""
 
     def __init__(self, name, compiled):
-        self.ptr, self.name, self.has_barriers, self.layout = (
-            self,
-            name,
-            compiled.has_barriers,
-            compiled.layout,
-        )
+        self.ptr, self.name = self, name
+        self.has_barriers, self.layout = compiled.has_barriers, compiled.layout
         library = llvm.JITLibraryBuilder().add_object_img(compiled.object_file).add_current_process()
         library.export_symbol("run_thread").export_symbol("poison_shared_memory")
         with _one_at_a_time:

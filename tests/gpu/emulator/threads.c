@@ -4,9 +4,7 @@
  * threads are as far out of step as CUDA allows. Kernels call nvvm_* in place of LLVM's llvm.nvvm.*.
  */
 
-#undef _FORTIFY_SOURCE /* which forbids a jump to another stack */
 #include <math.h>
-#include <setjmp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,33 +14,48 @@
 enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = (1 << 18) + 64 };
 enum State { NEW, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 
+/* GCC's own jumps take a fraction of the C library's time. A caller must assume that one changes any variable. */
+typedef void *Place[5];
+__attribute__((noipa, noreturn)) static void jump(Place place) { __builtin_longjmp(place, 1); }
+
 static struct Thread {
     enum State state;
-    void *barrier; /* its place in the code */
+    void *barrier; /* its address in the code */
     uint32_t offered, published;
-    jmp_buf start, resume;
+    Place start, resume;
 } threads[MOST_THREADS];
 
 static void (*kernel)(void *);
 static void *arguments;
 static int grid_size, block_size, block, thread;
 static bool is_reversed;
-static jmp_buf scheduler, launcher;
+static Place scheduler, launcher;
 static char fault[200];
 
 #define FAIL(format, ...) \
     (snprintf(fault, sizeof fault, format ", in thread %d of block %d", ##__VA_ARGS__, thread, block), \
-     _longjmp(launcher, 1))
+     jump(launcher))
 
-static void fiber(void) {
-    if (_setjmp(threads[thread].start)) {
-        kernel(arguments);
-        threads[thread].state = DONE;
-    }
-    _longjmp(scheduler, 1);
+static int nth(int i, int count) { return is_reversed ? count - 1 - i : i; }
+
+static void **place_of(struct Thread *t) { return t->state == NEW ? t->start : t->resume; }
+
+/* The next lane of the warp, or the scheduler after the last. */
+static void **next_place(void) {
+    if (thread % WARP == nth(WARP - 1, WARP)) return scheduler;
+    thread += is_reversed ? -1 : 1;
+    return place_of(&threads[thread]);
 }
 
-/* A context is used only to get onto a new stack: to switch by one costs a system call. */
+static void fiber(void) {
+    if (!__builtin_setjmp(threads[thread].start)) jump(scheduler);
+    kernel(arguments);
+    threads[thread].state = DONE;
+    threads[thread].barrier = NULL;
+    jump(next_place());
+}
+
+/* A context serves only to get onto a new stack: to switch by one costs a system call. */
 __attribute__((constructor)) static void make_fibers(void) {
     static _Alignas(64) char stacks[MOST_THREADS][STACK_BYTES];
     static ucontext_t context;
@@ -50,37 +63,34 @@ __attribute__((constructor)) static void make_fibers(void) {
         getcontext(&context);
         context.uc_stack = (stack_t){.ss_sp = stacks[thread], .ss_size = STACK_BYTES};
         makecontext(&context, fiber, 0);
-        if (!_setjmp(scheduler)) setcontext(&context);
+        if (!__builtin_setjmp(scheduler)) setcontext(&context);
     }
-}
-
-static void resume(void) {
-    struct Thread *next = &threads[thread];
-    if (!_setjmp(scheduler)) _longjmp(next->state == NEW ? next->start : next->resume, 1);
 }
 
 static void wait_at(enum State state, void *barrier) {
     threads[thread].state = state;
     threads[thread].barrier = barrier;
-    if (!_setjmp(threads[thread].resume)) _longjmp(scheduler, 1);
+    if (!__builtin_setjmp(threads[thread].resume)) jump(next_place());
 }
 
-static int nth(int i, int count) { return is_reversed ? count - 1 - i : i; }
+static void run_each_lane(int first) {
+    thread = first + nth(0, WARP);
+    if (!__builtin_setjmp(scheduler)) jump(place_of(&threads[thread]));
+}
 
 /* The state of some threads, which must all have ended or wait at one barrier. */
 static enum State common_state(int first, int count) {
     struct Thread *leader = &threads[first];
-    for (thread = first; thread < first + count; thread++)
-        if (threads[thread].state != leader->state ||
-            (leader->state != DONE && threads[thread].barrier != leader->barrier))
-            FAIL("a barrier or shuffle is divergent: thread %d is elsewhere", first);
+    for (int i = first; i < first + count; i++)
+        if (threads[i].barrier != leader->barrier)
+            thread = i, FAIL("a barrier or shuffle is divergent: thread %d is elsewhere", first);
     return leader->state;
 }
 
 static void run_warp(int first) {
     do {
         for (int i = first; i < first + WARP; i++) threads[i].published = threads[i].offered;
-        for (int i = 0; i < WARP; i++) thread = first + nth(i, WARP), resume();
+        run_each_lane(first);
     } while (common_state(first, WARP) == AT_WARP_BARRIER);
 }
 
@@ -97,7 +107,7 @@ const char *launch(void (*function)(void *), void (*poison_shared_memory)(void),
     kernel = function, arguments = values;
     grid_size = blocks, block_size = threads_per_block, is_reversed = reversed;
     if (block_size % WARP || block_size > MOST_THREADS) return "a block must be 1 to 32 whole warps";
-    if (_setjmp(launcher)) return fault;
+    if (__builtin_setjmp(launcher)) return fault;
     for (int i = 0; i < grid_size; i++) {
         block = nth(i, grid_size);
         poison_shared_memory();
@@ -107,9 +117,8 @@ const char *launch(void (*function)(void *), void (*poison_shared_memory)(void),
     return NULL;
 }
 
-void check_index(int64_t index, int64_t extent) {
-    if (index < 0 || index >= extent)
-        FAIL("index %lld is out of bounds for size %lld", (long long)index, (long long)extent);
+void out_of_bounds(int64_t index, int64_t extent) {
+    FAIL("index %lld is out of bounds for size %lld", (long long)index, (long long)extent);
 }
 
 #define REGISTER(name, x, others) \
@@ -129,12 +138,14 @@ static void wait_for_warp(uint32_t mask, void *barrier) {
 void nvvm_barrier0(void) { wait_at(AT_BLOCK_BARRIER, __builtin_return_address(0)); }
 void nvvm_bar_warp_sync(uint32_t mask) { wait_for_warp(mask, __builtin_return_address(0)); }
 
+enum { INDEXED, UP, DOWN, BUTTERFLY };
+
 /* It comes back in two registers, as LLVM's {i32, i1} does. */
 struct Shuffled { uint64_t value, is_in_range; };
 
 struct Shuffled nvvm_shfl_sync_i32(uint32_t mask, int mode, uint32_t value, int operand, int clamp) {
     int lane = thread % WARP, b = operand & (WARP - 1);
-    int source = (int[]){b, lane - b, lane + b, lane ^ b}[mode];
+    int source = mode == INDEXED ? b : mode == UP ? lane - b : mode == DOWN ? lane + b : lane ^ b;
     bool is_in_range = 0 <= source && source < WARP;
     threads[thread].offered = value;
     wait_for_warp(mask, __builtin_return_address(0));
