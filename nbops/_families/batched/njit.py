@@ -53,16 +53,15 @@ def run(driver: Driver, *inputs: Any, function: str = "", strict: bool = True, *
         _members(operands[i], batch, shapes.inputs[i], len(core))
         for i, core in zip(read, loops.takes.inputs.values())
     ] + [
-        (_stack(y, _product(batch), core, len(expected) or 1), _in_order())
+        (_stack(y, product(batch), core, len(expected) or 1), _in_order())
         for y, core, expected in zip(results, shapes.results, loops.takes.results)
     ]
     first, result = (
-        (_product(batch), _product(x[:1]), _product(x[1:]))
-        for x in (shapes.inputs[read[0]], shapes.results[0])
+        (product(batch), product(x[:1]), product(x[1:])) for x in (shapes.inputs[read[0]], shapes.results[0])
     )
     items = Call(operator.mul, result[0], result[2] if loops.by_columns else 1)
     elements = functools.reduce(
-        functools.partial(Call, operator.or_), (_product(batch + x) for x in shapes.results)
+        functools.partial(Call, operator.or_), (product(batch + x) for x in shapes.results)
     )
     values = [x.source if is_symbol(x) else x for x in (loops.params | params).values()]
     is_many = bool(batch) or (loops.by_columns and len(shapes.results[0]) > 1)
@@ -141,7 +140,7 @@ def _stretched(length: Expression, other: Expression) -> Call:
     return Call(simd.where, Call(operator.eq, length, 1), other, length)
 
 
-def _product(lengths: Lengths) -> Expression:
+def product(lengths: Lengths) -> Expression:
     return functools.reduce(functools.partial(Call, operator.mul), lengths) if lengths else 1
 
 
@@ -157,15 +156,21 @@ def _stack(x: Call, count: Expression, core: Lengths, ndim: int) -> Call:
     return Call(view, values_of(x), values_of(x), (count, *padded(core, ndim)))
 
 
-def _members(x: Call, batch: Lengths, core: Lengths, ndim: int) -> tuple[Call, Call]:
+def located(x: Call, batch: Lengths, core_ndim: int) -> tuple[Expression, Call]:
+    """How many distinct members an operand has, and the steps by which `locate` finds them."""
     if not batch:
-        return _stack(x, 1, core, ndim), _in_order()
-    found = Call(find_members, (shape_of(x), Call(item, x, 2)), len(core), _array(batch))
-    return _stack(x, Call(item, found, 0), core, ndim), Call(item, found, 1)
+        return 1, _in_order()
+    found = Call(_find_members, (shape_of(x), Call(item, x, 2)), core_ndim, _array(batch))
+    return Call(item, found, 0), Call(item, found, 1)
+
+
+def _members(x: Call, batch: Lengths, core: Lengths, ndim: int) -> tuple[Call, Call]:
+    count, steps = located(x, batch, len(core))
+    return _stack(x, count, core, ndim), steps
 
 
 @entry
-def find_members(
+def _find_members(
     axes: tuple[np.ndarray, np.ndarray], core_ndim: int, batch: np.ndarray
 ) -> tuple[int, np.ndarray]:
     return members(axes, core_ndim, batch)

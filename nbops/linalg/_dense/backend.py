@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import inline
+from nbops._backend.simd import larger, smaller
 from nbops._backend.simd.packs import PACK_BYTES, is_widened
 from nbops._core import IN_ORDER, Array, Signature, on_first_use
 from nbops._families.batched.driver import Task
@@ -54,16 +55,18 @@ def _scheduler(factoring: float, solves: bool) -> Callable[..., Schedule]:
         if across:
             strip, step, strip_step = width, (n + (n % lanes == 0)) * group, width * group
         else:
-            group, strip = 1, min(width, _STRIP)
+            group, strip = 1, smaller(width, _STRIP)
             step, strip_step = (-(-n // lanes) | 1) * lanes, (-(-strip // lanes) | 1) * lanes
         # A transposition may run a square past the end, and alignment takes a pack.
         work = m * (step + strip_step) + lanes * (group + 1)
 
         most = _MOST_ALONG if count > 1 else _MOST_ALONG_ALONE
         # A row takes a pack at least, so a tall, thin matrix would need many times its size in scratch.
-        is_large = m * max(n, lanes) > most * most or (n > _STRIP and n * width > 4 * most * most)
+        is_large = m * larger(n, lanes) > most * most or (n > _STRIP and n * width > 4 * most * most)
         is_shared = count >= _FEWEST_SHARERS * distinct and n > _MOST_ACROSS and 0 < width < _NARROW
-        products = factoring * m * n * min(m, n) / 3 + n * n * (width if across else width + lanes * solves)
+        products = factoring * m * n * smaller(m, n) / 3 + n * n * (
+            width if across else width + lanes * solves
+        )
         cost_ns = 0.8 * parts * m * (n + width) + 0.5 * parts * parts / lanes * products
         return Schedule(
             cost_ns, across, is_large or is_shared, group, work, m * group, (step, strip, strip_step)

@@ -1,26 +1,28 @@
 """What the dense functions do around their ops inside `@njit`: as `factors.py` and `pivots.py` in Python."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._backend import locate
+from nbops._backend import helper, locate, simd
+from nbops._backend.simd import packs
+from nbops._backend.simd.packs import element, magnitude
 from nbops._backend.simd.rolled import rolled
-from nbops._families.batched.njit import core_axes, run
-from nbops._njit.arguments import INT64, as_array, as_integer, shape_of
+from nbops._families.batched.njit import core_axes, located, product, run
+from nbops._njit.arguments import FLOAT64, INT64, as_array, as_integer, shape_of, values_of
 from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, view
-from nbops._njit.operands import ZERO, extent, fill, members, size_of
+from nbops._njit.operands import ZERO, extent, fill
 from nbops._njit.symbols import Symbol
 from nbops.linalg._dense._cpu import plan
-from nbops.linalg._dense._cpu.lopsided import SMALL, orient
+from nbops.linalg._dense._cpu.lopsided import SHRUNK, SMALL, TINY, shrinkage, survey
 from nbops.linalg._dense.backend import lu_sweeps
 from nbops.linalg._dense.checks import in_double
 from nbops.linalg._dense.lu import decompose
 
 _INT32 = np.dtype(np.int32)
-_FACTORING: Any = decompose.result
 
 
 class _Converted(NamedTuple):
@@ -38,36 +40,100 @@ def by_lu(op: Any, a: Symbol, *b: Symbol, **params: Any) -> Any:
     """Reversing a matrix's columns reverses the solution's rows, and the pivots then find the rows' order."""
     core_axes(op.result, (a, *b))
     work, core = in_double(op.result.dtypes(op.name, a, *b)[0]), len(op.signature.results[0])
-    oriented = Call(_oriented, a.operand(work, 2), not core)
+    oriented = Call(_oriented, a.operand(work, 2), work, int(not core))
     matrices, factors = Call(item, oriented, 0), []
+    factoring: Any = decompose.result
     if b and b[0].ndim - core > a.ndim - 2:
-        factors = [a.derived(x) for x in run(_FACTORING, _Converted(matrices, work, a.ndim))]
+        factors = [a.derived(x) for x in run(factoring, _Converted(matrices, work, a.ndim))]
     out = run(op.result, _Converted(matrices, a.dtype, a.ndim), *b, *factors, **params)
     if not core:
         return tuple(map(a.derived, out)) if type(out) is tuple else a.derived(out)
-    batch_ndim = a.derived(out).ndim - min([core, *(x.ndim for x in b)])
-    done = Call(_reverse_rows, Call(described, out, work), batch_ndim, Call(item, oriented, 1), matrices)
-    return a.derived(Call(after, done, out))
+    x, batch = Call(described, out, work), range(a.derived(out).ndim - min([core, *(x.ndim for x in b)]))
+    lengths = tuple(Call(operator.getitem, shape_of(x), axis) for axis in batch)
+    marks = Call(item, oriented, 1), located(matrices, lengths, 2)[1]
+    return a.derived(
+        Call(after, Call(_reverse_rows, values_of(x), product(lengths), shape_of(matrices), *marks), out)
+    )
+
+
+@helper
+def _copy(source: np.ndarray, at: int, target: np.ndarray, to: int, n: int, columns: int, rows: int) -> None:
+    """One matrix, whose columns or rows may be reversed."""
+    for i in rolled(0, n):
+        row = at + (i + rows * (n - 1 - 2 * i)) * n
+        for j in rolled(0, n):
+            packs.store(target, to + i * n + j, packs.element(source, row + j + columns * (n - 1 - 2 * j)))
+
+
+@helper
+def _eliminate(lu: np.ndarray, n: int) -> bool:
+    """Plain LU in place, which is quick on a band and to compile. Says whether a number was subnormal."""
+    has_subnormal = False
+    for k in rolled(0, n):
+        top = partner = k * n
+        for row in rolled(top + n, n * n, n):
+            wins = magnitude(element(lu, row + k)) > magnitude(element(lu, partner + k))
+            partner = simd.where(wins, row, partner)
+        for j in rolled(0, n):
+            lower, upper = element(lu, top + j), element(lu, partner + j)
+            packs.store(lu, top + j, upper)
+            packs.store(lu, partner + j, lower)
+            has_subnormal |= (magnitude(upper) > 0) & (magnitude(upper) < TINY)
+        for row in rolled(top + n, n * n, n):
+            if magnitude(element(lu, row + k)) != 0:
+                multiplier = packs.quotient(element(lu, row + k), element(lu, top + k))
+                packs.store(lu, row + k, multiplier)
+                for j in rolled(k + 1, n, packs.pack_width(lu)):
+                    above, old = (
+                        packs.negated(packs.load(lu, top + j, n - j)),
+                        packs.load(lu, row + j, n - j),
+                    )
+                    packs.store(lu, row + j, packs.muladd(multiplier, above, old), n - j)
+    return has_subnormal
 
 
 @entry
-def _oriented(a: Operand, rows_too: bool) -> tuple[Operand, np.ndarray]:
-    """`a`, or a copy in which some members are reversed; and then a mask of those."""
-    n = a.shape[-1]
-    count = a.values.size // (n * n) if n == a.shape[-2] > SMALL else 0
-    values, mask = orient(a.values, count, n, rows_too)
-    return Operand(values, a.shape, a.strides), mask
+def _oriented(x: Operand, dtype: np.dtype, rows_too: int) -> tuple[Operand, np.ndarray]:
+    """What `sound_factors` decides: `x`, or a copy in which some members are reversed, and a mask of those.
+
+    A suspect is factored as it is in turn 0, and reversed in turn 1. A lower triangle needs no trial.
+    """
+    a, n = x.values, x.shape[-1]
+    count = len(a) // (n * n) if (n == x.shape[-2]) & (n > SMALL) else 0
+    out, mask, is_copy = a, np.empty(count, np.int32), False
+    for member in rolled(0, count):
+        at, least, is_lost = member * n * n, 0.0, False
+        is_suspect, is_lower = survey(a, at, n)
+        reverses, turn = ZERO + is_lower, ZERO + 2 * is_lower
+        while is_suspect & (turn < 2):
+            lu = np.empty(n * n, dtype)
+            _copy(a, at, lu, ZERO, n, turn, turn & rows_too)
+            has_subnormal = _eliminate(lu, n)
+            scale, is_suspect = shrinkage(lu, ZERO, n, np.empty(n, FLOAT64))
+            if (turn == 0) | (SHRUNK * scale > least):
+                reverses, least, is_lost = turn, scale, is_suspect & has_subnormal & (scale < TINY)
+            turn += 1
+        if (reverses | is_lost) and not is_copy:
+            out, is_copy = np.empty(len(a), dtype), True
+            for i in rolled(0, len(a)):
+                packs.store(out, i, element(a, i))
+        mask[member] = reverses
+        if reverses:
+            _copy(a, at, out, at, n, reverses, rows_too)
+        for i in rolled(at, at + n * n * is_lost):
+            packs.store(out, i, packs.where(is_lost, np.nan, element(out, i)))
+    return Operand(out, x.shape, x.strides), mask
 
 
 @entry
-def _reverse_rows(x: Operand, batch_ndim: int, mask: np.ndarray, a: Operand) -> None:
-    if len(mask) and x.values.size:
-        batch, n = view(x.shape, x.shape, (batch_ndim,)), a.shape[-1]
-        steps, k = members(a[1:], 2, batch)[1], x.values.size // (size_of(batch) * n)
-        for member in rolled(0, size_of(batch)):
-            for i in rolled(0, n // 2 * k if mask[locate(steps, member)] else 0):
-                at, to = member * n * k + i, (member * n + n - 1 - i // k) * k + i % k
-                x.values[at], x.values[to] = x.values[to], x.values[at]
+def _reverse_rows(x: np.ndarray, count: int, a: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> None:
+    """`a` is the shape of the matrices."""
+    n = a[-1]
+    for member in rolled(0, count * (len(mask) > 0)):
+        k = len(x) // (count * n)
+        for i in rolled(0, n // 2 * k * mask[locate(steps, member)]):
+            at, to = member * n * k + i, (member * n + n - 1 - i // k) * k + i % k
+            x[at], x[to] = x[to], x[at]
 
 
 def identity(a: Symbol, dtype: np.dtype) -> Symbol:

@@ -1,11 +1,8 @@
 """The signs that dense LU with partial pivoting may shrink rows, and that it has."""
 
-from typing import Any
-
 import numpy as np
 
 from nbops._backend import helper, inline, kernel
-from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 
 #: Up to this order a row seldom shrinks far, and looking would slow a batch down.
@@ -15,13 +12,10 @@ FADED = 2.0**-16
 #: A row that has shrunk by this much may have cost three digits.
 SHRUNK = 2.0**-10
 TINY = float(np.finfo(np.float64).tiny)
-# Numba would compile a function once more for a literal, whose type is not that of other numbers.
-_ZERO: Any = np.intp(0)
-_NO: Any = np.False_
 
 
 @inline
-def _survey(a: np.ndarray, at: int, n: int) -> tuple[bool, bool]:
+def survey(a: np.ndarray, at: int, n: int) -> tuple[bool, bool]:
     """Whether the matrix from `a[at]` on is lopsided, and whether it is then finite and lower triangular.
 
     Lopsided, it fades toward its top right, and one of three columns is neither symmetric nor dominant.
@@ -48,13 +42,13 @@ def count_lopsided(a: np.ndarray, n: int, triangular: np.ndarray) -> int:
     """For flat matrices. Those of them that are lower triangular are marked."""
     count = 0
     for member in rolled(0, len(triangular)):
-        is_lopsided, triangular[member] = _survey(a, member * n * n, n)
+        is_lopsided, triangular[member] = survey(a, member * n * n, n)
         count += is_lopsided
     return count
 
 
 @helper
-def _shrinkage(lu: np.ndarray, at: int, n: int, scales: np.ndarray) -> tuple[float, bool]:
+def shrinkage(lu: np.ndarray, at: int, n: int, scales: np.ndarray) -> tuple[float, bool]:
     """How far a row has shrunk at most, and whether to suspect the packed factors, which may be transposed.
 
     A row's scale is its element on the diagonal of |L| |U|, over the largest. A pivot that cancels without
@@ -85,66 +79,4 @@ def _shrinkage(lu: np.ndarray, at: int, n: int, scales: np.ndarray) -> tuple[flo
 def shrinkages(lu: np.ndarray, scales: np.ndarray, least: np.ndarray, suspect: np.ndarray) -> None:
     n = len(scales)
     for member in rolled(0, len(least)):
-        least[member], suspect[member] = _shrinkage(lu, member * n * n, n, scales)
-
-
-@helper
-def _copy(
-    source: np.ndarray, at: int, target: np.ndarray, to: int, n: int, columns: bool, rows: bool
-) -> None:
-    """One matrix, whose columns or rows may be reversed."""
-    for i in rolled(0, n):
-        row = at + (n - 1 - i if rows else i) * n
-        for j in rolled(0, n):
-            packs.store(target, to + i * n + j, packs.element(source, row + (n - 1 - j if columns else j)))
-
-
-@helper
-def _trial(a: np.ndarray, at: int, n: int, columns: bool, rows: bool) -> tuple[float, bool, bool]:
-    """The `_shrinkage` of plain elimination, which is quick on a band, and whether it underflowed."""
-    lu, has_subnormal = np.empty(n * n, a.dtype), False
-    _copy(a, at, lu, _ZERO, n, columns, rows)
-    for k in rolled(0, n):
-        top, partner = k * n, k * n
-        for row in rolled(top + n, n * n, n):
-            partner = row if packs.magnitude(lu[row + k]) > packs.magnitude(lu[partner + k]) else partner
-        for j in rolled(0, n):
-            lu[top + j], lu[partner + j] = lu[partner + j], lu[top + j]
-            has_subnormal |= 0 < packs.magnitude(lu[top + j]) < TINY
-        for row in rolled(top + n, n * n, n):
-            if lu[row + k] != 0:
-                lu[row + k] = multiplier = packs.quotient(lu[row + k], lu[top + k])
-                for j in rolled(k + 1, n, packs.pack_width(lu)):
-                    above, old = packs.load(lu, top + j, n - j), packs.load(lu, row + j, n - j)
-                    packs.store(lu, row + j, packs.muladd(multiplier, packs.negated(above), old), n - j)
-    least, is_suspect = _shrinkage(lu, _ZERO, n, np.empty(n))
-    return least, is_suspect, has_subnormal & (least < TINY)
-
-
-@inline
-def orient(a: np.ndarray, count: int, n: int, rows_too: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For compiled code, what `sound_factors` decides: flat matrices, and a mask of the reversed ones.
-
-    Those have their columns reversed, or their `rows_too`. With none, it is `a` itself and an empty mask.
-    """
-    out, mask = a, np.empty(0, np.bool_)
-    for member in rolled(0, count):
-        at, is_lost = member * n * n, False
-        is_lopsided, reverses = _survey(a, at, n)
-        if is_lopsided and not reverses:
-            least, is_suspect, is_lost = _trial(a, at, n, _NO, _NO)
-            if is_suspect:
-                other, _, other_is_lost = _trial(a, at, n, is_suspect, rows_too)
-                reverses = SHRUNK * other > least
-                is_lost = other_is_lost if reverses else is_lost
-        if (reverses or is_lost) and not len(mask):
-            out, mask = np.empty(len(a), a.dtype), np.empty(count, np.bool_)
-            for earlier in rolled(0, member):
-                _copy(a, earlier * n * n, out, earlier * n * n, n, _NO, _NO)
-                mask[earlier] = False
-        if len(mask):
-            _copy(a, at, out, at, n, reverses, reverses & rows_too)
-            mask[member] = reverses
-        for i in rolled(at, at + n * n * is_lost):
-            out[i] = np.nan
-    return out, mask
+        least[member], suspect[member] = shrinkage(lu, member * n * n, n, scales)
