@@ -99,7 +99,8 @@ class Signature:
 
     def result_shapes(self, batch: Shape, lengths: Mapping[str, int]) -> list[Shape]:
         return [
-            batch + tuple(_length(axis, lengths) for axis in core if axis[-1] != "?" or axis[:-1] in lengths)
+            batch
+            + tuple(axis_length(axis, lengths) for axis in core if axis[-1] != "?" or axis[:-1] in lengths)
             for core in self.results
         ]
 
@@ -128,12 +129,7 @@ def optional_axis(core: Core) -> int | None:
     return next((i - len(core) for i, axis in enumerate(core) if axis[-1] == "?"), None)
 
 
-def length_of(axis: str) -> tuple[str, int]:
-    """The name of an axis's length, and what is added to it."""
-    return terms_of(axis)[::3]
-
-
-def _length(axis: str, lengths: Mapping[str, int]) -> int:
+def axis_length(axis: str, lengths: Mapping[str, int]) -> int:
     first, sign, second, offset = terms_of(axis)
     length = int(first) if first.isdigit() else lengths[first]
     if sign:
@@ -145,12 +141,12 @@ def _bind(core: Core, shape: Shape, lengths: dict[str, int]) -> bool:
     """Note the lengths that are new, and say whether the others agree."""
     for axis, length in zip(core, shape):
         lengths.setdefault(terms_of(axis)[0], length)
-    return shape == tuple(_length(axis, lengths) for axis in core)
+    return shape == tuple(axis_length(axis, lengths) for axis in core)
 
 
 def _spelled(core: Core, lengths: Mapping[str, int]) -> str:
     """The shapes that would do, as in "(3,) or (..., 3, k)"."""
-    words = {x: str(_length(x, lengths)) if terms_of(x)[0] in lengths else x.rstrip("?") for x in core}
+    words = {x: str(axis_length(x, lengths)) if terms_of(x)[0] in lengths else x.rstrip("?") for x in core}
     whole, fewest = f"(..., {', '.join(map(words.__getitem__, core))})", present_axes(core, 0)
     return whole if fewest == core else f"({''.join(words[axis] + ',' for axis in fewest)}) or {whole}"
 

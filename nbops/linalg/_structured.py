@@ -169,8 +169,8 @@ def slogdet_op(
         g_log = log_det_cotangent(*g, out[0])
         if g_log is None or is_empty(parameters):
             return (None,) * len(parameters)
-        slopes = zip(wanted, project_inverse(*parameters))
-        return tuple(scale(np.expand_dims(g_log, -1), slope) if want else None for want, slope in slopes)
+        g_log, slopes = np.expand_dims(g_log, -1), zip(wanted, project_inverse(*parameters))
+        return tuple(scale(g_log, slope) if want and slope is not None else None for want, slope in slopes)
 
     return result.op(cpu, adjoint, cuda=cuda if on_gpu else None, **fields)
 

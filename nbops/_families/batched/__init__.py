@@ -3,6 +3,7 @@
 `batched` makes an op from a kernel. One whose `cpu` is written by hand gets its checks from a `ResultRule`.
 """
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 
 from nbops._core import Array, Gradients, Op, Signature, Spec, Wanted, on_first_use
 from nbops._core.op import Example
+from nbops._core.signature import axis_length, present_axes
 from nbops._families.batched.driver import Driver, Failure, at_index
 from nbops._families.batched.loops import Loops, each_member
 from nbops._families.batched.results import DtypeRule, ResultRule, common_dtype
@@ -39,8 +41,8 @@ def batched(
 
     Parameters
     ----------
-    signature, dtype, indices, error
-        As for a `ResultRule`. Indices reach the kernel as int32, and the other inputs in one common dtype.
+    signature, dtype, error
+        As for a `ResultRule`.
     kernel
         An `@inline` function `(*inputs, *results, *params)` of one member's arrays, which fills the results.
         A result with no axes has one element. Or tuned `Loops`: the first whose inputs a call has are run.
@@ -50,13 +52,15 @@ def batched(
         The time that a kernel of one member takes for each element of its first input and result, roughly.
     failure
         The exception for the first member that fails, unless `strict` is False.
+    indices
+        The inputs that reach the kernel as int32. The others do in one common dtype.
     finite
         The inputs in which tuned loops look for inf and NaN when their parameter `check` is set.
     """
-    driver = Driver(name, signature, dtype, error, indices)
+    driver = Driver(name, signature, dtype, error)
     if callable(kernel):
         kernel = [each_member(kernel, driver.signature, cost_ns)]
-    driver.kernels, driver.failure, driver.finite = kernel, failure, finite
+    driver.kernels, driver.failure, driver.finite, driver.indices = kernel, failure, finite, indices
     return driver.op(
         driver.run,
         adjoint and with_optional_axes(adjoint, driver.signature),
@@ -68,12 +72,21 @@ def batched(
 
 
 def _examples(driver: Driver, dtype: np.dtype) -> Iterator[Example]:
-    names, lenient = list(driver.signature.inputs), {"strict": False} if driver.failure else {}
-    for inputs, params in driver.examples(dtype, **lenient):
-        with contextlib.suppress(TypeError):
-            driver(*inputs, **params)  # the op may not take this dtype
+    """Many small members, and a lone one of middling size. Square matrices are positive definite."""
+    signature, names = driver.signature, list(driver.signature.inputs)
+    for batch, n in ((256,), 4), ((), 40):
+        inputs, lengths = [], collections.defaultdict[str, int](partial(int, n))
+        for name, core in signature.inputs.items():
+            shape = tuple(axis_length(axis, lengths) for axis in present_axes(core, len(batch) * len(core)))
+            x = np.ones(shape, dtype) + (n * np.eye(*shape, dtype=dtype) if len(shape) == 2 else 0)
+            inputs.append(
+                np.tile(np.arange(n, dtype="i") if name in driver.indices else x, (*batch, *[1] * x.ndim))
+            )
+        params = dict.fromkeys(driver.sizes, n) | ({"strict": False} if driver.failure else {})
+        with contextlib.suppress(TypeError):  # the op may not take this dtype
+            driver(*inputs, **params)
             for loops in driver.kernels:
-                yield inputs[: 1 + max(map(names.index, loops.takes.inputs))], params
+                yield tuple(inputs[: 1 + max(map(names.index, loops.takes.inputs))]), params
 
 
 def with_optional_axes(adjoint: Adjoint, signature: Signature) -> Adjoint:

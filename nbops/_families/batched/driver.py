@@ -97,6 +97,7 @@ class Driver(ResultRule):
     kernels: Sequence[Loops]
     failure: Failure | None
     finite: Sequence[str]
+    indices: Sequence[str]
 
     def select(self, count: int) -> tuple[Loops, list[int]]:
         """The loops for so many inputs, and the positions of those that they read."""

@@ -2,14 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Shape, Signature, Spec
-from nbops._core.op import Example
-from nbops._core.signature import length_of, present_axes
 
 #: `rule(function, *inputs)` gives the dtype of all the results, or a tuple with that of each. It reads only
 #: the inputs' `dtype`, and raises a `TypeError` that names `function` for one that will not do.
@@ -27,18 +25,11 @@ class ResultRule:
 
     A call may leave out the signature's last inputs. A length that no input has is the parameter of its name.
     Errors name the op, or else the parameter `function`. An array that is wrong on its own raises `error`.
-    `indices` names the inputs that hold indices.
     """
 
     def __init__(
-        self,
-        name: str,
-        signature: str,
-        dtype: DtypeRule,
-        error: type[ValueError] = ValueError,
-        indices: Sequence[str] = (),
+        self, name: str, signature: str, dtype: DtypeRule, error: type[ValueError] = ValueError
     ) -> None:
-        self.indices = indices
         self.name, self.signature, self.dtype, self.error = name, Signature(signature), dtype, error
         given = {axis.rstrip("?") for core in self.signature.inputs.values() for axis in core}
         self.sizes = [
@@ -53,23 +44,6 @@ class ResultRule:
     def dtypes(self, function: str, *inputs: Array | Spec) -> tuple[np.dtype, ...]:
         dtypes = self.dtype(function, *inputs)
         return dtypes if isinstance(dtypes, tuple) else (dtypes,) * len(self.signature.results)
-
-    def examples(self, dtype: np.dtype, **params: Any) -> Iterator[Example]:
-        """Many small members, and a lone one of middling size that has no optional axes.
-
-        Square matrices are positive definite, and indices count up.
-        """
-        for batch, length in ((256,), 4), ((), 40):
-            inputs = []
-            for name, core in self.signature.inputs.items():
-                core = core if batch else present_axes(core, 0)
-                x = np.ones((*batch, *(length + length_of(axis)[1] for axis in core)), dtype)
-                if name in self.indices:
-                    x = np.broadcast_to(np.arange(length, dtype=np.int32), x.shape).copy()
-                elif len(core) == 2:
-                    x += length * np.eye(*x.shape[-2:], dtype=dtype)
-                inputs.append(x)
-            yield tuple(inputs), dict.fromkeys(self.sizes, length) | params
 
     def op(self, cpu: Callable[..., Any], adjoint: Callable[..., Gradients] | None, **fields: Any) -> Op:
         """The op, with a hand-written `cpu`. That calls this rule to check its inputs and to allocate."""
