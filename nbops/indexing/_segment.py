@@ -26,7 +26,7 @@ from nbops._families.segmented.dtypes import mean_dtype, sum_dtype
 
 
 def _real_dtype(dtype: np.dtype) -> np.dtype:
-    return real_result_type("segment_logsumexp", Spec((), dtype))
+    return real_result_type("segment_logsumexp", np.empty(0, dtype))
 
 
 def _spread_cpu(table: np.ndarray, ids: np.ndarray) -> np.ndarray:

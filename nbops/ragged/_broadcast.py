@@ -11,7 +11,7 @@ from nbops.ragged._ragged import Ragged, assemble, parts, peel, together
 from nbops.ragged._rows import Rows, as_vector, check_same_rows
 
 
-def aligned(operands: Sequence[Array]) -> tuple[list[Array], Sequence[Rows]]:
+def aligned(operands: Sequence[Any]) -> tuple[list[Array], Sequence[Rows]]:
     """Dense operands that broadcast to the flat values of the result, and the result's partitions."""
     flat, partitions = parts(next(x for x in operands if isinstance(x, Ragged)))
     if all(_fits(x, flat, partitions) for x in operands):
@@ -115,7 +115,7 @@ def broadcast_to(x: Any, shape: Any) -> Array:
     """
     array = as_array(x, "x")
     if isinstance(shape, Ragged):
-        template = shape.with_flat_values(np.broadcast_to(False, shape.flat_values.shape))
+        template: Any = shape.with_flat_values(np.broadcast_to(False, shape.flat_values.shape))
     else:
         template = _template(array, shape if hasattr(shape, "__len__") else (shape,))
     if not isinstance(array, Ragged) and not isinstance(template, Ragged):

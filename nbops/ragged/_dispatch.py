@@ -98,7 +98,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    def on_values(a: Ragged, *args: Any, out: Any = None, **kwargs: Any) -> Array:
+    def on_values(a: Ragged, *args: Any, out: Any = None, **kwargs: Any) -> Array | Ragged:
         refuse_out(out)
         result = function(a.flat_values, *args, **kwargs)
         return a.with_flat_values(result) if kwargs.get("shape") is None else result
@@ -106,7 +106,7 @@ def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
     return on_values
 
 
-def _full_like(a: Ragged, fill_value: Any, dtype: Any = None) -> Ragged:
+def _full_like(a: Ragged, fill_value: Any, dtype: Any = None) -> Array:
     return broadcast_to(fill_value, a).astype(a.dtype if dtype is None else dtype)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Shape, Spec, Wanted, on_first_use
+from nbops._core import Array, Gradients, Op, Shape, Signature, Spec, Wanted, on_first_use
 from nbops.ragged._indexing.runs import Runs, copy_padded, take_runs
 from nbops.ragged._rows import Rows, arange_like
 from nbops.ragged._rowwise.reductions import row_sum
@@ -75,6 +75,7 @@ pad = Op(
     "segmented",
     "neither",
     on_first_use("nbops.ragged._cuda.padding:pad"),
+    signature=Signature("flat(...), fill(...) -> (...)"),
 )
 #: `unpad(dense, layout=)` has zeros for the items that were cut off.
 unpad = Op(
@@ -85,4 +86,5 @@ unpad = Op(
     "segmented",
     "neither",
     on_first_use("nbops.ragged._cuda.padding:unpad"),
+    signature=Signature("dense(...) -> (...)"),
 )

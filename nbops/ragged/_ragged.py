@@ -17,6 +17,7 @@ from nbops._core import (
     as_axis,
     as_integer,
     handed_back,
+    is_device_array,
     on_device_of,
     on_first_use,
     on_host,
@@ -89,7 +90,9 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         rows, flat = self._partitions[0], gpu_array(self._flat)
         if not rows.on_gpu or self._recipe is not None:
             return self
-        if flat is self._flat and flat.source is not None:  # the user may yet resize it, or write to it
+        if (
+            is_device_array(self._flat) and flat.source is not None
+        ):  # the user may yet resize it, or write to it
             recipe = Call(Ragged.with_flat_values, (self, flat.source), {})
         else:
             recipe = Call(_first, (self, rows.token), {})
@@ -296,7 +299,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
     __ipow__ = __ilshift__ = __irshift__ = __iand__ = __ixor__ = __ior__ = _not_in_place
 
 
-def parts(x: Array) -> tuple[Array, tuple[Rows, ...]]:
+def parts(x: Array | Ragged) -> tuple[Array, tuple[Rows, ...]]:
     """The flat values and the partitions, of which a dense array has none."""
     return (x._flat, x._partitions) if isinstance(x, Ragged) else (x, ())
 
@@ -308,9 +311,9 @@ def assemble(values: Array, partitions: Sequence[Rows]) -> Any:
     """
     flat, inner = parts(values)
     partitions = (*partitions, *inner)
-    while partitions and partitions[-1].uniform is not None:
+    while partitions and (uniform := partitions[-1].uniform) is not None:
         rows, partitions = partitions[-1], partitions[:-1]
-        flat = flat.reshape(rows.count, rows.uniform, *flat.shape[1:])
+        flat = flat.reshape(rows.count, uniform, *flat.shape[1:])
     if not partitions:
         return flat
     if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
@@ -326,7 +329,7 @@ def unchecked(flat: Array, partitions: tuple[Rows, ...], recipe: Call | None = N
     return ragged
 
 
-def together(*arrays: Array) -> Sequence[Array]:
+def together(*arrays: Array | Ragged | None) -> Sequence[Any]:
     """Ragged and dense arrays, all on the GPU if one is. None stays None."""
     for x in arrays:
         flat = x._flat if type(x) is Ragged else x
@@ -337,7 +340,7 @@ def together(*arrays: Array) -> Sequence[Array]:
     return arrays
 
 
-def for_user(x: Array) -> Array:
+def for_user(x: Array | Ragged) -> Any:
     """`x` in the user's library. The bridge misses arrays that are traced, or deep in a list."""
     return x._handed_back() if type(x) is Ragged else handed_back(x)
 
@@ -371,7 +374,7 @@ def nest(values: Array, rows: Rows) -> Any:
     return assemble(values, (rows,))
 
 
-def peel(x: Array) -> tuple[Array, Rows]:
+def peel(x: Array | Ragged) -> tuple[Array, Rows]:
     """The inverse of `nest`, for a ragged or dense array with two axes or more."""
     if isinstance(x, Ragged):
         return assemble(x._flat, x._partitions[1:]), x._partitions[0]

@@ -50,7 +50,7 @@ class Rows:
     """
 
     def __init__(
-        self, splits: Array, dtype: np.dtype = INT64, uniform: int | None = None, total: int | None = None
+        self, splits: Any, dtype: np.dtype = INT64, uniform: int | None = None, total: int | None = None
     ) -> None:
         self.splits, self.uniform, self.on_gpu = splits, uniform, type(splits) is not np.ndarray
         self.count, self.total = len(splits) - 1, int(splits[-1]) if total is None else total

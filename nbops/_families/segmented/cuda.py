@@ -274,7 +274,7 @@ def _finishing(finish: Callable[..., Any]) -> Kernel:
 
 
 def _element_at(reduction: Reduction) -> Callable[..., Any]:
-    element, term = reduction.element, reduction.term
+    element, term = reduction.element or reduction.finish, reduction.term
 
     @inline
     def element_at(results: State, inputs: Any, at: int) -> Any:

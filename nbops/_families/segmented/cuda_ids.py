@@ -3,33 +3,36 @@
 Atomic additions would give other bits on each run, and an error that grows with the number of terms.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from nbops._core import Array
 from nbops._families.reduction.record import Reduction, State
 from nbops._families.segmented.rows import Runs, reduce_rows
-from nbops._gpu import DeviceArray, empty, full, kernel, on_device
+from nbops._gpu import empty, full, kernel, on_device
 from nbops._gpu.memory import index_input
 from nbops._gpu.threads import first_item, item_step
 
 
 def reduce_by_id(
     reduction: Reduction,
-    inputs: tuple[DeviceArray, ...],
-    ids: DeviceArray,
+    inputs: Sequence[Array],
+    ids: Array,
     segments: int,
     dtype: np.dtype,
     parameters: State = (),
-) -> list[DeviceArray]:
+) -> list[Array]:
     """As on the CPU."""
-    (splits, order), arrays = _runs(ids, segments), [on_device(x) for x in inputs]
+    splits, order = _runs(ids, segments)
+    arrays: list[Any] = [on_device(x) for x in inputs]
     if reduction.first and order is not None:  # two passes follow, so the rows are gathered once
         arrays, order = [x[order] for x in arrays], None
     return reduce_rows(reduction, arrays, Runs(splits, ids.size, ids.size, order), dtype, parameters)
 
 
-def _runs(ids: Any, segments: int) -> tuple[DeviceArray, Any]:
+def _runs(ids: Any, segments: int) -> tuple[Any, Any]:
     """Where each segment starts among the sorted rows; and their order, unless they are sorted already."""
     ids, splits = index_input(ids).reshape(-1), empty(segments + 1, np.int64)
     # A radix sort takes one pass for each byte of its keys.

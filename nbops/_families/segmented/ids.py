@@ -98,6 +98,7 @@ def reduce_by_id(
     first, centres = plan.reduction.first, None
     if first:
         (centres,) = reduce_by_id(first, inputs, ids, segments, FLOAT64 if first.wide else plan.dtype)
+    outs: Arrays
     if plan.in_place:
         outs = (_filled(shape, plan.empty[0], plan.dtype),)
     elif reduction.results > 1:
@@ -110,7 +111,7 @@ def reduce_by_id(
     return outs if dtype is plan.dtype else tuple(rounded(out, dtype) for out in outs)
 
 
-def _filled(shape: Shape, value: float | np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _filled(shape: Shape, value: float | str, dtype: np.dtype) -> np.ndarray:
     """Pages of zeros cost nothing until they are touched."""
     if not value:
         return np.zeros(shape, dtype)

@@ -46,7 +46,7 @@ def run(
         out = empty(shape, result_dtype)
         centres = reduced(step.first, FLOAT64 if step.first.wide else work) if step.first else out
         greatest = Call(
-            _reducer(step, _real(work), _real(result_dtype).type),
+            _reducer(step, _real(work), _real(result_dtype)),
             values_of(rows),
             values_of(ids),
             values_of(centres),
@@ -106,10 +106,11 @@ def _check_ids(greatest: int, segments: int) -> None:
 
 
 @functools.cache
-def _reducer(reduction: Reduction, real: np.dtype, result: type) -> Callable[..., int]:
+def _reducer(reduction: Reduction, real: np.dtype, result_dtype: np.dtype) -> Callable[..., int]:
     plan = plan_for(reduction, real)
     (add_scalars, add_rows, finish), nothing, planes = plan.loops, plan.empty, len(plan.empty)
     part, part_bytes, in_place, averages = plan.dtype.type, plan.dtype.itemsize, plan.in_place, plan.averages
+    result = result_dtype.type
     work, is_centred = np.float64 if plan.reduction.wide else part, reduction.first is not None
 
     @entry

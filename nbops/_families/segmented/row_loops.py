@@ -60,7 +60,9 @@ def _folder(
         while at < stop:
             block, left = nothing, splat(stop - at, centre)
             # To read on into the next row costs less than a masked load.
-            may_overrun = along and at + steps * step <= min(inputs[0].size, inputs[-1].size)
+            may_overrun = (
+                along and at + steps * step <= inputs[0].size and at + steps * step <= inputs[-1].size
+            )
             for k in range(steps):
                 if may_overrun:
                     xs = each(load, inputs, at, centre)
@@ -84,8 +86,9 @@ def _folder(
 @functools.cache
 def reducing(reduction: Reduction, dtype: np.dtype, along: bool, source: Source) -> Callable[..., None]:
     """The loop that writes each row's results or, for a normalisation of scalars, its elements."""
-    first, finish, term, element = reduction.first, reduction.finish, reduction.term, reduction.element
-    is_centred, maps = first is not None, element is not None
+    first, finish, term = reduction.first, reduction.finish, reduction.term
+    element = reduction.element or finish
+    is_centred, maps = first is not None, reduction.element is not None
     is_staged = along and term is not unchanged and source == "items"
     fold = _folder(reduction._replace(term=unchanged) if is_staged else reduction, dtype, along, source)
     fold_first, finish_first = (_folder(first, dtype, along), first.finish) if first else (fold, finish)
@@ -104,7 +107,9 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool, source: Source)
             if is_staged:
                 # Costly terms are computed for many rows at once, so that even short rows fill whole vectors.
                 origin, after, at = load(splits, row, 0), row, load(splits, row, 0)
-                while after < last and max(after - row + 1, load(splits, after + 1, 0) - origin) <= LONGEST:
+                while (
+                    after < last and after - row < LONGEST and load(splits, after + 1, 0) <= origin + LONGEST
+                ):
                     end, peak = load(splits, after + 1, 0), zero
                     if is_centred:
                         peak = finish_first(fold_first(inputs, (at, end, width, width), like))
@@ -150,9 +155,10 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool, source: Source)
 
 
 @functools.cache
-def mapping(reduction: Reduction, along: bool) -> Callable[..., None]:
+def mapping(
+    element: Callable[..., Value], term: Callable[[Value, Value], Value], along: bool
+) -> Callable[..., None]:
     """The loop that writes a normalisation's elements, given each row's results."""
-    element, term = reduction.element, reduction.term
 
     @kernel
     def map_rows(

@@ -1,7 +1,7 @@
 """A reduction over rows that splits cut flat values into: dtypes, long rows and threads around the loops."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class Runs(NamedTuple):
     order: Array | None = None
 
 
-def check_length(x: Array, rows: Rows) -> None:
+def check_length(x: Sized, rows: Rows | Runs) -> None:
     """The caller still holds the values, and may have reshaped or resized them in place."""
     if len(x) != rows.total:
         raise ValueError(f"the rows hold {rows.total} items, but there are now {len(x)} values")
@@ -61,7 +61,7 @@ def per_row(vector: Array, like: Array) -> Array:
 def reduce_rows(
     reduction: Reduction,
     inputs: Sequence[Array],
-    rows: Rows,
+    rows: Rows | Runs,
     dtype: np.dtype,
     parameters: State = (),
     indexed: bool = False,
@@ -84,7 +84,7 @@ def reduce_rows(
         reduction = WIDE_SUM if dtype.kind == "f" else PLAIN_SUM
     # Kernels cannot write float16.
     stored = dtype if dtype.char != "e" else np.dtype(np.float32) if reduction.element else FLOAT64
-    fold = _on_cpu if type(x) is np.ndarray else _on_gpu
+    fold: Callable[..., Arrays] = _on_cpu if type(x) is np.ndarray else _on_gpu
     results = fold(reduction.for_dtype(dtype), inputs, rows, stored, parameters, indexed)
     shape = x.shape if reduction.element else (len(rows.splits) - 1, *x.shape[1:])
     return [(y if stored is dtype else rounded(y, dtype)).reshape(shape) for y in results]
@@ -127,13 +127,19 @@ def _on_cpu(
         sources = run(unfinished(step), sources, pieces, FLOAT64 if reduction.wide else widest(given))
         step = of_states(reduction)
     results = run(step, sources, groups, FLOAT64 if maps else dtype)
-    if not maps:
+    if reduction.element is None:
         return results
     if groups is not rows:
         rows, groups = rows.pieces
         results = tuple([groups.spread(y.reshape(len(groups.splits) - 1, inner)).ravel() for y in results])
     out = np.empty(flats[0].size, dtype)
     run_rows(
-        mapping(reduction, inner == 1), rows.splits, reduction.cost_ns * inner, flats, inner, results, out
+        mapping(reduction.element, reduction.term, inner == 1),
+        rows.splits,
+        reduction.cost_ns * inner,
+        flats,
+        inner,
+        results,
+        out,
     )
     return (out,)

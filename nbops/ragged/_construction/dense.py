@@ -123,7 +123,7 @@ def fit_default(fill: Array, inner: Shape, uncut: Shape | None = None, name: str
         fill = fill.reshape(given[extra:])
     for axis in range(-min(fill.ndim, len(inner)), 0):
         if uncut is not None and fill.shape[axis] == uncut[axis] > inner[axis]:
-            fill = fill[(..., slice(inner[axis]), *[slice(None)] * (-1 - axis))]
+            fill = fill[(slice(None),) * (fill.ndim + axis) + (slice(inner[axis]),)]
     if fill.ndim > len(inner) or any(n not in (1, m) for n, m in zip(fill.shape[::-1], inner[::-1])):
         raise ValueError(f"{name} has shape {given}, which does not broadcast to the inner shape {inner}")
     return fill

@@ -1,7 +1,7 @@
 """To and from SciPy's sparse arrays and Arrow's list arrays. Gradients do not pass through these."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -132,8 +132,8 @@ def from_arrow(array: Any) -> Ragged:
     array = pa.chunked_array(array)
     if not _is_list(array.type):
         raise TypeError(f"array must hold lists, not {array.type}")
-    chunks = [_from_chunk(chunk) for chunk in array.chunks or [pa.array([], array.type)]]
-    return chunks[0] if len(chunks) == 1 else end_to_end(chunks)
+    chunks: list[Any] = [_from_chunk(chunk) for chunk in array.chunks or [pa.array([], array.type)]]
+    return cast(Ragged, chunks[0] if len(chunks) == 1 else end_to_end(chunks))
 
 
 def _is_list(kind: Any) -> bool:

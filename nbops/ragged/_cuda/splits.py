@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nbops._core import Array
 from nbops._gpu import DeviceArray, compute, empty, hand_back, on_device_of, scan
 from nbops._gpu import arange as numbers
 
@@ -20,7 +21,7 @@ def prefix_sums(lengths: DeviceArray) -> tuple[DeviceArray, int | None]:
     return compute(lambda _: scan.prefix_sums(lengths), lengths)
 
 
-def moved(splits: Any, place: DeviceArray) -> DeviceArray:
+def moved(splits: Array, place: Any) -> DeviceArray:
     return DeviceArray(on_device_of(splits, place).data, place.origin)
 
 

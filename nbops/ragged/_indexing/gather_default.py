@@ -1,12 +1,14 @@
 """A gather within each row, in which an index outside the row gives a default."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from nbops._backend import run_chunks
-from nbops._core import Array, Gradients, Op, Spec, Wanted, kernel_input, portable
+from nbops._core import Array, Gradients, Op, Signature, Spec, Wanted, kernel_input, portable
+from nbops._core.op import Example
 from nbops._families.segmented.rows import check_length
 from nbops.indexing import segment_sum
 from nbops.ragged._construction.dense import fit_default, with_default
@@ -128,4 +130,22 @@ def _pick_adjoint(
     return sums[:-1], sums[-1], None
 
 
-_pick = Op("ragged_pick", _pick_cpu, _pick_adjoint, _pick_result, "segmented", "inputs", _pick_by_positions)
+def _pick_examples(dtype: np.dtype) -> Iterator[Example]:
+    """Items move as the widest words that fit them."""
+    rows = Rows(np.arange(2))
+    for item in ((), (2,)):
+        inputs = np.ones((1, *item), dtype), np.ones((), dtype), np.zeros(1, np.int64)
+        yield inputs, {"rows": rows, "index_rows": rows}
+
+
+_pick = Op(
+    "ragged_pick",
+    _pick_cpu,
+    _pick_adjoint,
+    _pick_result,
+    "segmented",
+    "inputs",
+    _pick_by_positions,
+    signature=Signature("values(...), fill(...), indices(...) -> (...)"),
+    examples=_pick_examples,
+)

@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._backend import run_chunks
-from nbops._core import Array, Gradients, Op, Spec, Wanted, is_device_array, kernel_input, on_first_use
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Signature,
+    Spec,
+    Wanted,
+    is_device_array,
+    kernel_input,
+    on_first_use,
+)
 from nbops.indexing import segment_sum
 from nbops.ragged._cpu.moves import BLOCK_BYTES, copy_runs
 from nbops.ragged._rows import Rows
@@ -48,7 +58,7 @@ def as_bytes(x: np.ndarray) -> np.ndarray:
     return kernel_input(np.ascontiguousarray(x).reshape(-1).view(np.uint8))
 
 
-def one_item(fill: np.ndarray, like: Array) -> np.ndarray:
+def one_item(fill: np.ndarray, like: Any) -> np.ndarray:
     """`fill` broadcast to an item of `like`, in its dtype."""
     item = np.empty((1, *like.shape[1:]), like.dtype)
     item[...] = fill
@@ -102,4 +112,7 @@ take_runs = Op(
     "segmented",
     "neither",
     on_first_use("nbops.ragged._cuda.moves:copy_padded"),
+    signature=Signature("source(...) -> (...)"),
+    # Padding and unpadding run the same kernel.
+    examples=lambda dtype: [((np.ones(1, dtype),), {"runs": Runs.filling(Rows(np.arange(2)), _ZERO, True)})],
 )

@@ -73,7 +73,7 @@ def _positions(key: int | np.ndarray, lengths: Any) -> np.ndarray:
     return in_range(np.flatnonzero(indices), lengths, "index")
 
 
-def _index(x: Array, keys: list[Any]) -> Array:
+def _index(x: Any, keys: list[Any]) -> Array:
     if not keys:
         return x
     if not isinstance(x, Ragged):

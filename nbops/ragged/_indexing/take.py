@@ -10,7 +10,7 @@ from nbops.ragged._ragged import Ragged, assemble, nest, parts, peel, together
 from nbops.ragged._rows import Rows
 
 
-def take(x: Array, positions: np.ndarray, ordered: bool = False) -> Array:
+def take(x: Array | Ragged, positions: np.ndarray, ordered: bool = False) -> Array:
     """`x[positions]` for a vector. `ordered` promises that it increases, which makes the adjoint cheaper."""
     if type(positions) is not np.ndarray:
         x, positions = together(x, positions)
@@ -28,7 +28,7 @@ def take_ranges(x: Array, starts: np.ndarray, rows: Rows, ordered: bool = False)
     return take_runs(x, runs=Runs.filling(rows, starts, ordered))
 
 
-def take_span(x: Array, start: int, stop: int) -> Array:
+def take_span(x: Array | Ragged, start: int, stop: int) -> Array:
     """`x[start:stop]`, which shares the values."""
     flat, partitions = parts(x)
     cut = []
@@ -61,7 +61,7 @@ def expand_dims(x: Array, axis: int) -> Array:
     return assemble(flat, (*partitions[: axis - 1], new, *partitions[axis - 1 :]))
 
 
-def in_range(indices: np.ndarray, lengths: Array, name: str) -> np.ndarray:
+def in_range(indices: np.ndarray, lengths: Any, name: str) -> np.ndarray:
     """int64 indices counted from the front, after a check against the lengths that they broadcast with."""
     positions = np.where(indices < 0, indices + lengths, indices)
     outside = (positions < 0) | (positions >= lengths)

@@ -69,7 +69,7 @@ class Grouping:
         """The reduced array, from an entry for each row."""
         return assemble(per_row, self._kept[1:]) if self._kept else unflatten(per_row, ())
 
-    def restored(self, values: Array) -> Ragged:
+    def restored(self, values: Array) -> Array:
         """An array shaped like the original, from values that are arranged like `self.values`."""
         if self._joined:
             values = np.moveaxis(
@@ -96,7 +96,7 @@ def inner_axes(r: Ragged, axes: Axes) -> Axes | None:
     return tuple(axis - r.ragged_rank for axis in axes)
 
 
-def _on_flat(function: Function, r: Ragged, axes: Axes, **options: Any) -> Ragged | None:
+def _on_flat(function: Function, r: Ragged, axes: Axes, **options: Any) -> Any:
     if (own := inner_axes(r, axes)) is None:
         return None
     flat, partitions = parts(r)
@@ -136,7 +136,7 @@ def skipping_nan(by_row: Function, needs_items: bool) -> Function:
     return reduce_rest
 
 
-def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Ragged:
+def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Any:
     """A function that keeps the shape, as softmax does."""
     axes = reduction_axes(axis, r.ndim)
     if (out := _on_flat(dense, r, axes)) is not None:

@@ -18,7 +18,7 @@ def refuse_out(out: Any) -> None:
         raise TypeError("a function of a Ragged does not take out=")
 
 
-def _in_dtype(a: Array, dtype: Any) -> Array:
+def _in_dtype(a: Array | Ragged, dtype: Any) -> Any:
     return a if dtype is None or a.dtype == dtype else a.astype(dtype)
 
 
@@ -78,7 +78,7 @@ def _deviation(variance: Callable[..., Any]) -> Callable[..., Any]:
     """Under a gradient not by `np.sqrt`, whose infinite slope at 0 gives NaN for a row of equal items."""
 
     def function(
-        a: Ragged,
+        a: Any,
         axis: Any = None,
         dtype: Any = None,
         out: Any = None,
