@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 
 import nbops.numpy as nnp
-from nbops.indexing import segment_sum, sequence_mask
+from nbops.indexing import (
+    segment_logsumexp,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_sum,
+    sequence_mask,
+)
 from tests.njit.checks import agrees, fails_alike, is_refused
 
 rng = np.random.default_rng(0)
@@ -142,6 +149,24 @@ def test_segment_sum_of_other_dtypes():
     fails_alike(calls, z, np.uint64([[0, 2, 2], [1, 0, 2**64 - 1]]), match="too large")
 
 
+def test_the_other_segment_ops():
+    def calls(x, ids):
+        return segment_mean(x, ids, 8), segment_min(x, ids), segment_max(x, ids), segment_logsumexp(x, ids)
+
+    x, ids = 400 * rng.normal(size=(300, 9)), rng.choice([-1, 0, 1, 2, 4, 5], 300)
+    x[0], x[1, :2], ids[:2] = np.nan, (np.inf, -np.inf), (1, 2)
+    agrees(calls, x, ids)
+    agrees(calls, x[:, :1].copy(), np.sort(ids))
+    fails_alike(calls, x, ids + 3, match="holds 8, but num_segments is 8")
+
+
+def test_segment_ops_of_booleans():
+    def calls(x, ids):
+        return segment_min(x, ids), segment_mean(x, ids)
+
+    agrees(calls, np.array([True, False, True]), np.array([0, 0, 2]))
+
+
 def test_bad_ids():
     for inner in (0, 1, 2):
         fails_alike(summed, np.ones((2, inner)), np.array([0, 3]), 3, match="holds 3, but num_segments is 3")
@@ -160,6 +185,7 @@ def test_bad_ids():
         (lambda x, flag: nnp.repeat(x, x), "repeats must hold integers"),
         (lambda x, flag: nnp.tile(x, np.arange(2)), "whose length is known"),
         (lambda x, flag: segment_sum(x, x), "segment_ids must hold integers"),
+        (lambda x, flag: segment_max(x * 1j, (0, 0, 1)), "cannot take data of dtype complex128"),
     ],
 )
 def test_wrong_types(function, message):

@@ -34,6 +34,7 @@ def test_empty_rows():
 def test_variance_takes_two_passes():
     assert np.var(ragged.constant([[0.214441] * 7], np.float32), axis=1) == 0
     assert np.var(R[2:3] + 1e9, axis=1, ddof=1) == 1
+    assert_array_equal(np.var(R, axis=1, ddof=2), [INF, NAN, 2, NAN])
 
 
 @pytest.mark.parametrize("length", [3, 40, 700])
@@ -178,6 +179,19 @@ def test_skipping_nan():
 def test_a_product_overflows_only_if_a_running_one_does():
     r = ragged.constant([np.arange(1000.0), [], [2.0**400, 2.0**-400] * 100, [1e300, -1e300]])
     assert r.prod(1).tolist() == [0, 1, 1, -INF]
+
+
+def test_a_product_underflows_only_if_a_running_one_does():
+    row = np.ones(40)
+    row[::16], row[1:3], row[17:19] = 2.0**-600, 2.0**400, 2.0**400
+    assert ragged.constant([row, [2.0**-600] * 2, [0.0, 5]]).prod(1).tolist() == [2.0**-200, 0, 0]
+
+
+def test_the_first_extreme_of_a_long_row_of_large_integers():
+    x = np.full(5000, 2**62)
+    x[[3000, 4000]] += 1
+    r = ragged.from_row_lengths(x, [1, 0, 4999])
+    assert (r.argmax(1).tolist(), r.argmin(1).tolist()) == ([0, -1, 2999], [0, -1, 0])
 
 
 @pytest.mark.parametrize("inner", [(), (2,)])

@@ -1,6 +1,7 @@
 """Taking items from the first axis of a ragged or dense array, at positions that are known to be valid."""
 
 import math
+from typing import Any
 
 import numpy as np
 
