@@ -210,4 +210,4 @@ def test_every_op_has_a_case_and_keeps_its_result_rule(monkeypatch):
         else:
             pulled_back(lambda *point, function=function: pulled_back(function, *point), *point)
     nbops.hessian(abs)(0.0)  # no case lies at a kink
-    assert set(OPS) - called == set()
+    assert {name for name, op in OPS.items() if op.module.startswith("nbops.")} - called == set()

@@ -27,14 +27,14 @@ from nbops.ragged._indexing.take import expand_dims
 from nbops.ragged._ragged import Ragged, assemble, parts, unchecked
 from nbops.ragged._rows import check_same_rows
 from nbops.ragged._rowwise.axis_functions import AXIS_FUNCTIONS, refuse_out
-from nbops.ragged._rowwise.family import apply_reduction, kernel_of
+from nbops.ragged._rowwise.family import apply_reduction
 
 # Above the traced array's: a Ragged holds traced values, never the reverse.
 _NESTING = 20
 _ADVICE = "apply it to .flat_values, to .to_dense() or to each row"
 
 
-def _apply_op(op: Op, inputs: Sequence[Array], params: dict[str, Any]) -> Any:
+def _apply_op(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     if op.signature.is_elementwise:
         return map_flat(op, *inputs, **params)
     # NumPy's own reductions have rules for every dtype, and for empty rows.
@@ -42,7 +42,11 @@ def _apply_op(op: Op, inputs: Sequence[Array], params: dict[str, Any]) -> Any:
     if function in AXIS_FUNCTIONS and len(inputs) == 1:
         options = {"axis" if name == "axes" else name: value for name, value in params.items()}
         return apply_function(function, inputs, options)
-    if function is None and isinstance(kernel_of(op), Reduction):
+    if (
+        function is None
+        and isinstance(op.kernel, Reduction)
+        and all(_are_alike(x, inputs[0]) for x in inputs[1:])
+    ):
         return apply_reduction(op, inputs, **params)
     raise TypeError(f"{op.name} does not take a Ragged; {_ADVICE}")
 
@@ -138,11 +142,17 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Array:
     return gather(parts(as_array(a, "a"))[0].reshape(-1) if axis is None else a, indices, axis)
 
 
-def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
-    if not (isinstance(a1, Ragged) and isinstance(a2, Ragged) and a1.shape == a2.shape):
+def _are_alike(a: Any, b: Any) -> bool:
+    """Whether both are ragged, with the same shape and rows."""
+    if not (isinstance(a, Ragged) and isinstance(b, Ragged) and a.shape == b.shape):
         return False
-    same_rows = all(rows.same_as(other) for rows, other in zip(parts(a1)[1], parts(a2)[1]))
-    return same_rows and bool(np.array_equal(untraced(a1.flat_values), untraced(a2.flat_values), equal_nan))
+    return all(rows.same_as(other) for rows, other in zip(parts(a)[1], parts(b)[1]))
+
+
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    return _are_alike(a1, a2) and bool(
+        np.array_equal(untraced(a1.flat_values), untraced(a2.flat_values), equal_nan)
+    )
 
 
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Ragged:

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import nbops
+from nbops import ragged
 from nbops._families.reduction.common.sums import VARIANCE, WEIGHTED_MEAN
 from nbops._families.segmented.dtypes import FLOAT64
 from nbops._families.segmented.ids import reduce_by_id
 from nbops._families.segmented.rows import reduce_rows
 from nbops.ragged._rows import Rows
+from nbops.special import logsumexp
 from nbops.testing import check_grads
 from tests.njit.checks import agrees
+from tests.recipes.reduction import rms
 from tests.recipes.segmented import segment_rms
 
 RNG = np.random.default_rng(0)
@@ -53,3 +57,22 @@ def test_a_new_segment_op():
     assert_allclose(segment_rms(x, ids), [[2, 5], [np.nan, np.nan], [12.5**0.5, 5]], rtol=1e-15)
     check_grads(lambda x: segment_rms(x, ids // 2), (x,))
     agrees(lambda x, ids: segment_rms(x, ids), x, ids)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, (1, 2), None], ids=str)
+def test_a_new_reduction_along_the_axes_of_a_ragged_array(axis):
+    r = ragged.from_row_lengths(RNG.normal(size=(6, 2)), [3, 1, 2])
+    got, expected = rms(r, axis, keepdims=True), np.sqrt(np.mean(r * r, axis, keepdims=True))
+    assert got.shape == expected.shape
+    assert np.allclose(got, expected, 1e-15, 0)
+    check_grads(lambda r: rms(r, axis), (r,), order=2)
+
+
+def test_a_reduction_of_two_ragged_arrays():
+    a, b = RNG.normal(size=(2, 2, 3))
+    out, pullback = nbops.vjp(lambda a, b: logsumexp(a, 1, b * b), a, b)
+    got, ours = nbops.vjp(lambda a, b: logsumexp(ragged.from_dense(a), 1, ragged.from_dense(b * b)), a, b)
+    assert_allclose(got, out, rtol=1e-14)
+    assert_allclose(ours(np.ones(2)), pullback(np.ones(2)), rtol=1e-14)
+    with pytest.raises(TypeError, match="does not take a Ragged"):
+        logsumexp(ragged.from_dense(a), 1, ragged.from_dense(b, [3, 2]))

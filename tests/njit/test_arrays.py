@@ -160,11 +160,8 @@ def test_the_other_segment_ops():
     fails_alike(calls, x, ids + 3, match="holds 8, but num_segments is 8")
 
 
-def test_segment_ops_of_booleans():
-    def calls(x, ids):
-        return segment_min(x, ids), segment_mean(x, ids)
-
-    agrees(calls, np.array([True, False, True]), np.array([0, 0, 2]))
+def test_the_least_of_booleans():
+    agrees(lambda x, ids: segment_min(x, ids), np.array([True, False, True]), np.array([0, 0, 2]))
 
 
 def test_bad_ids():

@@ -53,7 +53,7 @@ def fold_rows(
     flats, order = tuple(flat_operand(dense(x, given)) for x in inputs), getattr(rows, "order", None)
     first, maps = reduction.first, reduction.element is not None
     if (first or maps) and inner == 1 and order is None and count and rows.longest < PIECE:
-        outs = _arrays(1 if maps else reduction.results, rows.total if maps else count, dtype)
+        outs = _arrays(reduction.outputs, rows.total if maps else count, dtype)
         arguments = splits, flats, parameters, outs
         _start_teams(_short_rows(reduction, len(flats)), count, rows.total / count, 1, *arguments)
         return outs

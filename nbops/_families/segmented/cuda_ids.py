@@ -11,7 +11,7 @@ import numpy as np
 from nbops._core import Array
 from nbops._families.reduction.record import Reduction, State
 from nbops._families.segmented.rows import Runs, reduce_rows
-from nbops._gpu import empty, full, kernel, on_device
+from nbops._gpu import DeviceArray, empty, full, kernel, on_device
 from nbops._gpu.memory import index_input
 from nbops._gpu.threads import first_item, item_step
 
@@ -19,7 +19,7 @@ from nbops._gpu.threads import first_item, item_step
 def reduce_by_id(
     reduction: Reduction,
     inputs: Sequence[Array],
-    ids: Array,
+    ids: Array | DeviceArray,
     segments: int,
     dtype: np.dtype,
     parameters: State = (),

@@ -104,7 +104,7 @@ def _on_cpu(
 
     def run(step: Reduction, sources: Arrays, cuts: Rows, dtype: np.dtype) -> Arrays:
         size = inner * (cuts.total if step.element else len(cuts.splits) - 1)
-        outs = tuple([np.empty(size, dtype) for _ in range(1 if step.element else step.results)])
+        outs = tuple([np.empty(size, dtype) for _ in range(step.outputs)])
         if inner:
             source: Source = (
                 "states"
@@ -114,7 +114,15 @@ def _on_cpu(
                 else "items"
             )
             loop = reducing(step, given, inner == 1, source)
-            run_rows(loop, cuts.splits, step.cost_ns * inner, sources, inner, parameters, outs)
+            run_rows(
+                loop,
+                cuts.splits,
+                step.cost_ns * inner,
+                sources,
+                inner,
+                parameters if step.finish is reduction.finish else (),
+                outs,
+            )
         return outs
 
     # Only a state with room for a correction may merge many blocks one after another.

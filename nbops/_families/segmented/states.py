@@ -34,17 +34,9 @@ def empty_state(reduction: Reduction, dtype: np.dtype) -> State:
     )
 
 
-@inline
-def _whole(state: State, *parameters: float) -> State:
-    return state
-
-
-@functools.cache
 def unfinished(reduction: Reduction) -> Reduction:
     """The reduction whose results are the planes of this one's state."""
-    if is_its_state(reduction):
-        return reduction._replace(element=None)
-    return reduction._replace(finish=_whole, results=reduction.planes, element=None, single=None)
+    return reduction if is_its_state(reduction) else reduction.unfinished
 
 
 @functools.cache

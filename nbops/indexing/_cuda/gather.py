@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._array._cuda.rows import take_rows
-from nbops._core import Shape, on_host
+from nbops._core import Array, Shape, on_host
 from nbops._families.segmented.cuda_ids import reduce_by_id
 from nbops._gpu import DeviceArray, dense, empty, full, kernel, on_device
 from nbops._gpu.memory import index_input
@@ -43,13 +43,13 @@ def gather_nd(x: Any, indices: Any, batch_dims: int) -> DeviceArray:
     return take_rows(on_device(x).reshape(rows, *inner), positions)
 
 
-def scatter_nd(x: Any, indices: Any, shape: Shape, batch_dims: int) -> DeviceArray:
+def scatter_nd(x: Any, indices: Any, shape: Shape, batch_dims: int) -> Array:
     positions, rows, inner = _positions(shape, indices, batch_dims)
     updates = on_device(x).reshape(positions.size, math.prod(inner))
     return reduce_by_id(addition(x.dtype), (updates,), positions, rows, updates.dtype)[0].reshape(shape)
 
 
-def invert_permutation(perm: DeviceArray) -> DeviceArray:
+def invert_permutation(perm: Any) -> DeviceArray:
     flat, shape = index_input(perm).reshape(-1), inverse_spec(perm).shape
     out = full(flat.size, -1, flat.dtype)
     _invert.over(flat.size, flat, shape[-1], out)

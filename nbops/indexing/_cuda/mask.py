@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nbops._core import Array
 from nbops._gpu import DeviceArray, dense, empty, kernel
 from nbops._gpu.threads import divided, first_item, item_step
 from nbops.indexing._mask import too_large, whole_lengths
@@ -12,7 +13,7 @@ from nbops.indexing._mask import too_large, whole_lengths
 _WORD_BYTES = 8
 
 
-def sequence_mask(lengths: DeviceArray, maxlen: int, dtype: np.dtype) -> DeviceArray:
+def sequence_mask(lengths: Array, maxlen: int, dtype: np.dtype) -> DeviceArray:
     if dtype.char in "gG" or not dtype.isnative:
         raise TypeError(f"a GPU cannot hold the dtype {dtype}")
     if dtype.itemsize > _WORD_BYTES:
