@@ -185,6 +185,7 @@ CASES = [
     reduction("max", np.max, lambda x: x.max(initial=-np.inf), rows(), workloads=sizes()[:1]),
     reduction("min", np.min, lambda x: x.min(initial=np.inf), rows()),
     reduction("argmax", np.argmax, lambda x: x.argmax() if len(x) else -1, rows(), wrt=()),
+    reduction("argmin", np.argmin, lambda x: x.argmin() if len(x) else -1, rows(), wrt=()),
     reduction("logsumexp", nbops.special.logsumexp, scipy.special.logsumexp, rows(shortest=1)),
     rowwise("softmax", nbops.special.softmax, scipy.special.softmax, rows(), workloads=(sizes()[0], GIANT)),
     rowwise(
