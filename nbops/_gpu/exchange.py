@@ -76,7 +76,7 @@ def hand_back(x: Any) -> Any:
             return x.source if x.source is not None else (x.origin or _to_cupy)(x.data)
     if isinstance(x, tuple | list):
         return getattr(x, "_make", type(x))([hand_back(part) for part in x])
-    return x._handed_back() if hasattr(x, "_handed_back") else x
+    return x._handed_back() if hasattr(type(x), "_handed_back") else x
 
 
 def _adopted(x: Any) -> Any:
