@@ -67,6 +67,20 @@ def test_options(function):
     assert_as_on_numpy(function, chunked(GAPPY, CHUNKS), chunked(np.arange(7)[:, None, None] > 0), ulps=8)
 
 
+@each([*NAN_REDUCTIONS, nnp.average])
+def test_dtypes_that_no_kernel_takes(function):
+    for dtype in [np.longdouble] if function is nnp.nanstd else [np.longdouble, object]:  # as NumPy can
+        x = (X if function is nnp.average else GAPPY)[:, 0, 1].astype(dtype)
+        assert_allclose(float(function(chunked(x)).compute()), float(function(x)), rtol=4 * EPS)
+
+
+def test_kept_and_reduced_axes_of_unknown_length():
+    x = filtered(X[:, 0])
+    assert_as_on_numpy(partial(nnp.nanstd, axis=1), x, ulps=8)
+    assert_as_on_numpy(partial(nnp.average, axis=0, returned=True), x, ulps=4)
+    assert_as_on_numpy(partial(nnp.nanmin, initial=3.0), x[x[:, 0] < 0])
+
+
 def test_times():
     times = np.array([3, "NaT", 1, 8, 5], "m8[s]")
     for function in (nnp.nanmin, nnp.nanmax):

@@ -217,6 +217,14 @@ def test_hessian_with_weights_where_one_term_dominates(weights):
     assert_allclose(got, expected, rtol=1e-13, atol=1e-80)
 
 
+def test_a_negative_sum_has_a_gradient_only_with_its_sign():
+    a, b = np.zeros((2, 2)), np.array([[1.0, 3], [1, -3]])
+    signed = nbops.grad(lambda a: special.logsumexp(a, 1, b, return_sign=True)[0].sum())(a)
+    assert_allclose(signed, [[0.25, 0.75], [-0.5, 1.5]], rtol=1e-15)
+    assert_allclose(nbops.grad(lambda a: special.logsumexp(a, 1, b).sum())(a), [signed[0], [nan, nan]])
+    assert_allclose(nbops.grad(lambda a: special.logsumexp(a, 1, b)[0])(a), [signed[0], [0, 0]])
+
+
 def test_a_slice_with_no_weight_has_no_gradient_in_a():
     b = np.array([[1.0, 1], [0, 0]])
     slope = nbops.vjp(lambda a: special.logsumexp(a, 1, b), np.zeros((2, 2)))[1](np.ones(2))[0]
@@ -299,13 +307,15 @@ def test_no_layout_is_copied_whole(view, axis, weights, order, threads):
     special.logsumexp(a, axis, b)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 10e6 < a.nbytes  # a slab of each operand, and panels
+    assert peak < 10e6 < a.nbytes  # a block of each input, and panels
 
 
 @each_name
-def test_slabs_that_are_cut_again_give_the_values_and_gradients_of_a_copy(name):
+@pytest.mark.parametrize("axis", [2, (0, 2, 3)])
+def test_blocks_of_a_view_give_the_values_and_gradients_of_a_copy(name, axis):
     x = normal((2, 3, 710, 502))[..., ::2]
     function, copy = getattr(special, name), np.ascontiguousarray(x)
-    assert_allclose(function(x, 2), function(copy, 2), rtol=1e-14)
-    g = np.repeat(normal(function(x, 2).shape, 1), 2, -1)[..., ::2]
-    assert_allclose(gradient(name, x, g, 2), gradient(name, copy, g.copy(), 2), rtol=1e-13, atol=1e-14)
+    assert_allclose(function(x, axis), function(copy, axis), rtol=1e-14)
+    assert_allclose(function(copy, axis), getattr(sp, name)(copy, axis), rtol=1e-13, atol=1e-15)
+    g = np.repeat(normal(function(x, axis).shape, 1), 2, -1)[..., ::2]
+    assert_allclose(gradient(name, x, g, axis), gradient(name, copy, g.copy(), axis), rtol=1e-13, atol=1e-14)

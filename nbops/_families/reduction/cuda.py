@@ -34,7 +34,7 @@ from nbops._families.reduction.teams import (
 from nbops._gpu import DeviceArray, Kernel, empty, full, kernel, kernel_factory, on_device
 from nbops._gpu.threads import cuda, first_item, item_step
 
-# What a streaming thread loads at once from each input. It adds that plainly, and merges the sum with care.
+# What a streaming thread loads at once from each input, at most. It adds that plainly, then merges.
 _BYTES_IN_FLIGHT = 64
 # Elements for each streaming thread, which must pay for the combining of its team.
 _SHARE = 64
@@ -101,12 +101,13 @@ def _adder(reduction: Reduction, held: int, inputs: int) -> Callable[..., State]
     return add_held
 
 
-def _team_reducer(reduction: Reduction, held: int, inputs: int) -> Callable[..., State]:
+def _team_reducer(reduction: Reduction, planes: int, held: int, inputs: int) -> Callable[..., State]:
     """`reduce(teams, values, arrays, at, steps, left)`: the state of the team's `left` elements each."""
     start, merge, first = reduction.start, reduction.merge, reduction.first or reduction
     centred, start_first, centre_of = reduction.first is not None, first.start, first.finish
-    add, combine = _adder(reduction, held, inputs), across_team(merge, reduction.planes, centred)
-    add_first, combine_first = _adder(first, held, inputs), across_team(first.merge, first.planes, False)
+    add, combine = _adder(reduction, held, inputs), across_team(merge, planes, centred)
+    add_first = _adder(first, held, inputs)
+    combine_first = across_team(first.merge, first.planes, False) if centred else combine
     # With a constant count a whole block needs no masks, which matter beside cheap arithmetic.
     is_cheap = not reduction.is_costly
 
@@ -136,14 +137,11 @@ def _team_reducer(reduction: Reduction, held: int, inputs: int) -> Callable[...,
 
 @kernel_factory
 def _reducing(reduction: Reduction, dtype: np.dtype, inputs: int, stage: Stage) -> Kernel:
-    reduction = _of_states(reduction) if stage == "merge" else reduction
-    needs_registers, is_given, maps = (
-        _holds(reduction) or stage == "merge",
-        stage == "map",
-        bool(reduction.element),
-    )
-    held = _held(inputs) if needs_registers else _BYTES_IN_FLIGHT // dtype.itemsize
-    reduce, size = _team_reducer(reduction, held, inputs), held * inputs
+    planes, reduction = reduction.planes, _of_states(reduction) if stage == "merge" else reduction
+    is_given, maps = stage == "map", reduction.element is not None
+    needs_registers = _holds(reduction) or reduction.is_costly or stage == "merge"
+    held = _held(inputs) if needs_registers else min(_held(inputs), _BYTES_IN_FLIGHT // dtype.itemsize)
+    reduce, size = _team_reducer(reduction, planes, held, inputs), held * inputs
     finish, flag, term = reduction.finish, reduction.flag, reduction.term
     element: Any = reduction.element
 
