@@ -18,7 +18,7 @@ from nbops._core import (
     untraced,
 )
 from nbops._core.bridge import all_native, is_deferred
-from nbops._families.reduction.record import Reduction
+from nbops._families.reduction.record import Reduction, never
 from nbops.ragged._bridge import bridged
 from nbops.ragged._broadcast import broadcast_to, map_flat
 from nbops.ragged._construction.join import concatenate
@@ -42,11 +42,9 @@ def _apply_op(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     if function in AXIS_FUNCTIONS and len(inputs) == 1:
         options = {"axis" if name == "axes" else name: value for name, value in params.items()}
         return apply_function(function, inputs, options)
-    if (
-        function is None
-        and isinstance(op.kernel, Reduction)
-        and all(_are_alike(x, inputs[0]) for x in inputs[1:])
-    ):
+    # Rows heed no flag, which with weights stands for an error and not for a warning.
+    others_fit = (_are_alike(x, inputs[0]) and op.kernel.flag is never for x in inputs[1:])
+    if function is None and isinstance(op.kernel, Reduction) and all(others_fit):
         return apply_reduction(op, inputs, **params)
     raise TypeError(f"{op.name} does not take a Ragged; {_ADVICE}")
 

@@ -298,6 +298,7 @@ def test_other_functions():
         (lambda: np.median(R), TypeError, "numpy.median does not take a Ragged"),
         (lambda: np.add.outer(R, R), TypeError, "add.outer does not take a Ragged"),
         (lambda: nbops.numpy.nansum(R, initial=1), TypeError, "does not take a Ragged"),
+        (lambda: nbops.numpy.average(R, 1, R), TypeError, "does not take a Ragged"),
         (lambda: nbops.numpy.nanmean(R, where=R > 1), TypeError, "does not take where="),
         (lambda: np.var(R, ddof=1, correction=1), ValueError, "cannot both"),
         (lambda: np.full_like(R, np.arange(5)), ValueError, "cannot broadcast"),

@@ -45,13 +45,8 @@ def run(
     def reduced(step: Reduction, result_dtype: np.dtype) -> Call:
         out = empty(shape, result_dtype)
         centres = reduced(step.first, FLOAT64 if step.first.wide else work) if step.first else out
-        greatest = Call(
-            _reducer(step, _real(work), _real(result_dtype)),
-            values_of(rows),
-            values_of(ids),
-            values_of(centres),
-            out,
-        )
+        reducer = _reducer(step, _real(work), _real(result_dtype))
+        greatest = Call(reducer, values_of(rows), values_of(ids), values_of(centres), out)
         return Call(after, Call(_check_ids, greatest, count), out)
 
     return delivered(rounded(reduced(reduction, work), work, dtype), dtype, 1 + x.ndim - given.ndim)
@@ -110,8 +105,8 @@ def _reducer(reduction: Reduction, real: np.dtype, result_dtype: np.dtype) -> Ca
     plan = plan_for(reduction, real)
     (add_scalars, add_rows, finish), nothing, planes = plan.loops, plan.empty, len(plan.empty)
     part, part_bytes, in_place, averages = plan.dtype.type, plan.dtype.itemsize, plan.in_place, plan.averages
-    result = result_dtype.type
     work, is_centred = np.float64 if plan.reduction.wide else part, reduction.first is not None
+    result, planes_differ = result_dtype.type, is_centred or len(set(nothing)) > 1
 
     @entry
     def reduce_by_id(x: np.ndarray, ids: np.ndarray, centres: np.ndarray, out: Operand) -> int:
@@ -124,13 +119,14 @@ def _reducer(reduction: Reduction, real: np.dtype, result_dtype: np.dtype) -> Ca
         state, inputs = view(space, work, (segments, planes, inner)), (view(x, part, (ids.size, inner)),)
         tally = np.empty(segments, np.int64) if averages else view(ids, np.int64, (0,))
         fill(tally, 0)
-        for segment in range(segments):
-            for plane in range(planes):
-                for column in rolled(0, inner):
+        fill(space, nothing[0])
+        if planes_differ:
+            for at in rolled(0, segments * inner):
+                segment, column = divmod(at, inner)
+                for plane in range(1, planes):
                     state[segment, plane, column] = nothing[plane]
-            if is_centred:
-                for column in rolled(0, inner):
-                    state[segment, 0, column] = centres[segment * inner + column]
+                if is_centred:
+                    state[segment, 0, column] = centres[at]
         args = ZERO, ids.size, inputs, ids, ZERO, state, tally
         greatest = add_scalars(*args) if inner == 1 else add_rows(*args)
         if not in_place:

@@ -71,8 +71,9 @@ def reduce_rows(
     Each has the shape (rows, ...), or that of the inputs for a normalisation. Inputs are real, but for a
     sum or a mean. With `indexed`, `add` gets each element's flat index after its inputs.
     """
-    for x in inputs:
-        check_length(x, rows)
+    x = inputs[0]
+    for values in inputs:
+        check_length(values, rows)
     if dtype.kind == "c":
         (pairs,) = reduce_rows(reduction, (as_real_pairs(x),), rows, np.dtype(dtype.char.lower()))
         return [from_real_pairs(pairs)]
@@ -101,53 +102,32 @@ def _on_cpu(
     """A long row is reduced in pieces, and then the pieces are. So threads share it, and sums are trees."""
     given, flats = inputs[0].dtype, tuple(map(flat_operand, inputs))
     inner, maps = math.prod(inputs[0].shape[1:]), reduction.element is not None
+    of_inputs: Source = "indexed items" if indexed else "items"
 
-    def run(step: Reduction, sources: Arrays, cuts: Rows, dtype: np.dtype) -> Arrays:
+    def run(step: Reduction, sources: Arrays, cuts: Rows, dtype: np.dtype, numbers: State = ()) -> Arrays:
         size = inner * (cuts.total if step.element else len(cuts.splits) - 1)
         outs = tuple([np.empty(size, dtype) for _ in range(step.outputs)])
+        source = of_inputs if sources is flats else "states" if len(sources) > 1 else "items"
         if inner:
-            source: Source = (
-                "states"
-                if len(sources) > 1 and sources is not flats
-                else "indexed items"
-                if indexed
-                else "items"
-            )
             loop = reducing(step, given, inner == 1, source)
-            run_rows(
-                loop,
-                cuts.splits,
-                step.cost_ns * inner,
-                sources,
-                inner,
-                parameters if step.finish is reduction.finish else (),
-                outs,
-            )
+            run_rows(loop, cuts.splits, step.cost_ns * inner, sources, inner, numbers, outs)
         return outs
 
     # Only a state with room for a correction may merge many blocks one after another.
     longest = LONGEST if rows.longest > PIECE and inner == 1 and reduction.planes > 1 else PIECE
     if rows.longest <= longest and (inner == 1 or not maps):
-        return run(reduction, flats, rows, dtype)
+        return run(reduction, flats, rows, dtype, parameters)
     step, sources, groups = reduction._replace(element=None), flats, rows
     while groups.longest > longest:
         pieces, groups = groups.pieces
         sources = run(unfinished(step), sources, pieces, FLOAT64 if reduction.wide else widest(given))
         step = of_states(reduction)
-    results = run(step, sources, groups, FLOAT64 if maps else dtype)
+    results = run(step, sources, groups, FLOAT64 if maps else dtype, parameters)
     if reduction.element is None:
         return results
     if groups is not rows:
         rows, groups = rows.pieces
         results = tuple([groups.spread(y.reshape(len(groups.splits) - 1, inner)).ravel() for y in results])
-    out = np.empty(flats[0].size, dtype)
-    run_rows(
-        mapping(reduction.element, reduction.term, inner == 1),
-        rows.splits,
-        reduction.cost_ns * inner,
-        flats,
-        inner,
-        results,
-        out,
-    )
+    out, loop = np.empty(flats[0].size, dtype), mapping(reduction.element, reduction.term, inner == 1)
+    run_rows(loop, rows.splits, reduction.cost_ns * inner, flats, inner, results, out)
     return (out,)
