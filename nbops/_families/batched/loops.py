@@ -13,7 +13,7 @@ import numpy as np
 from nbops._backend import inline, kernel, locate
 from nbops._backend.simd.rolled import rolled
 from nbops._core import Signature, on_first_use
-from nbops._families.batched.protocol import NO_FAILURE
+from nbops._families.batched.protocol import NO_FAILURE, borrowed
 
 #: How many members there are, and the rows and columns of each. A vector is a column.
 Sizes = tuple[int, int, int]
@@ -106,9 +106,9 @@ def each_member(function: Callable[..., bool | None], signature: Signature, cost
 
     @kernel
     def loop(start: int, stop: int, work: np.ndarray, iwork: np.ndarray, settings: Any, *args: Any) -> int:
-        status = NO_FAILURE
+        status, given = NO_FAILURE, borrowed(args)
         for member in rolled(start, stop):
-            if function(*(read(args, member) + args[count:])) is True and member < status:
+            if function(*(read(given, member) + given[count:])) is True and member < status:
                 status = member
         return status
 

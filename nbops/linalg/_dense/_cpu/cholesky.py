@@ -9,7 +9,7 @@ from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 from nbops._backend.simd.streams import Stream, prefetch
-from nbops._families.batched.protocol import Members
+from nbops._families.batched.protocol import Members, borrowed
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cpu.layout import Layout, Steps
 from nbops.linalg._dense._cpu.substitution import substitution
@@ -54,7 +54,7 @@ def cholesky_kernel(layout: Layout) -> Callable[..., int]:
         factors: Members,
         upper: bool,
     ) -> int:
-        step, (a, a_steps), out = steps[0], matrices, factors[0]
+        step, (a, a_steps), out = steps[0], borrowed(matrices), factors[0]
         (work, g), n, status = arrange(space), a.shape[1], plan.NO_FAILURE
         block, whole = (0, step, n, n), (0, n, n, n)
         down, right = (step, g) if upper else (g, step)

@@ -13,7 +13,7 @@ from nbops._backend import helper, inline, kernel, locate, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 from nbops._backend.simd.streams import prefetch
-from nbops._families.batched.protocol import Members
+from nbops._families.batched.protocol import Members, borrowed
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cpu.determinant import determinant
 from nbops.linalg._dense._cpu.layout import Block, Layout, Steps
@@ -79,7 +79,7 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
         check: bool,
     ) -> int:
         step, out, logs = steps[0], results[0], logarithms[0]
-        (a, a_steps), (pivots, pivot_steps) = matrices, exchanges
+        (a, a_steps), (pivots, pivot_steps) = borrowed(matrices), borrowed(exchanges)
         (work, g), swaps, (_, m, n) = arrange(space), packs.flat(swap_space), a.shape
         block, whole, status, rank = (0, step, m, n), (0, n, m, n), plan.NO_FAILURE, simd.smaller(m, n)
         for first in rolled(start, stop, g):
@@ -147,7 +147,8 @@ def solve_kernel(layout: Layout) -> Callable[..., int]:
         right: Members,
         solutions: Members,
     ) -> int:
-        (step, strip, x_step), (a, a_steps), (b, b_steps), out = steps, matrices, right, solutions[0]
+        (step, strip, x_step), out = steps, solutions[0]
+        (a, a_steps), (b, b_steps) = borrowed(matrices), borrowed(right)
         (work, g), swaps, (sides, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status = (0, step, n, n), plan.NO_FAILURE
         for first in rolled(start, stop, g):
@@ -195,7 +196,11 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
         turns: tuple[int, int],
     ) -> int:
         (step, strip, x_step), out, (how, then) = steps, solutions[0], turns
-        (a, a_steps), (pivots, pivot_steps), (b, b_steps) = matrices, exchanges, right
+        (a, a_steps), (pivots, pivot_steps), (b, b_steps) = (
+            borrowed(matrices),
+            borrowed(exchanges),
+            borrowed(right),
+        )
         (work, g), swaps, (_, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status, swapped = (0, step, n, n), plan.NO_FAILURE, pivots.shape[1]
         is_shared, poisons = a.shape[0] == pivots.shape[0] == 1, options & plan.SINGULAR_IS_NAN != 0

@@ -14,7 +14,7 @@ from nbops._backend.simd import packs
 from nbops._backend.simd.pack_sums import added, zero_like
 from nbops._backend.simd.packs import magnitude, muladd, negated, quotient, where
 from nbops._backend.simd.rolled import rolled
-from nbops._families.batched.protocol import NO_FAILURE, Members
+from nbops._families.batched.protocol import NO_FAILURE, Members, borrowed
 from nbops.linalg._tridiagonal._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one
 
 # The row of look-ahead, and what the last tile spoils after it.
@@ -50,7 +50,7 @@ def _step(row: tuple, below: tuple) -> tuple:
 
 @inline
 def _operand(members: Members) -> Operand:
-    array, steps = members
+    array, steps = borrowed(members)
     return packs.flat(array), steps, array.shape[1] * array.shape[2], array.shape[2]
 
 
