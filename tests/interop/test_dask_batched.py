@@ -264,7 +264,7 @@ def test_each_chunk_draws_from_its_own_stream(zeros):
         (lambda x: special.erf(da.ma.masked_less(x, 0.5)), TypeError, "masked"),
         (linalg.inv, np.linalg.LinAlgError, r"not \(5, 3\)"),
         (lambda x: linalg.det(x[0]), np.linalg.LinAlgError, r"not \(3,\)"),
-        (lambda x: linalg.solve(MATRICES, x), ValueError, "solvevec"),
+        (lambda x: linalg.solve(MATRICES, x), ValueError, "batch of vectors"),
         (lambda x: linalg.matmul(x, x), ValueError, r"\(5, 3\)"),
         (lambda x: indexing.sequence_mask(x), ValueError, "maxlen"),
         (lambda x: linalg.band_part(P, x.argmax(), 0), TypeError, r"lower.compute\(\)"),

@@ -68,7 +68,7 @@ def check_every_kind():
                 directly(replaced(a, row, 0), b, counts)
             with pytest.raises(ValueError, match="repeats may not be negative"):
                 directly(a, b, replaced(counts, row, -1))
-            with pytest.raises(ValueError, match=r"b must have shape \(3,\)"):
+            with pytest.raises(ValueError, match=r"needs b to have shape \(3,\)"):
                 directly(a, b, replaced(counts, row, 2))
             # Every later row fails too, and the first one's exception is raised.
             ids = replaced(counts, slice(row, None), 100 + np.arange(row, ROWS)[:, None])
