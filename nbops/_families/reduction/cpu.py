@@ -36,7 +36,11 @@ from nbops._families.reduction.task import FLOAT64, Target, Task
 
 _NOTHING = np.empty(0)
 # No call on so few elements is worth threads.
-_SMALL_ELEMENTS = 2**14
+_SMALL_ELEMENTS = 2**15
+# So few are copied sooner than their order in memory is looked into.
+_FEW_ELEMENTS = 2**11
+# A map takes so many narrow rows as one, which fill whole vectors.
+_MAPPED_ROWS = 32
 # The time of a map whose terms are known, beside that of their reduction.
 _MAPPING_SHARE = 0.3
 # NumPy's inner loops are SIMD too, but each takes it 10 to 20 ns to start. We win where it starts enough
@@ -62,33 +66,42 @@ class _Folded(NamedTuple):
 
 def reduce(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray]:
     for x in inputs:
-        if type(x) is np.ndarray and not x.flags.c_contiguous:
+        if type(x) is np.ndarray and not x.flags.c_contiguous and x.size > _FEW_ELEMENTS:
             break
     else:
-        if small := _small_call(task, axes, *map(shape_of, inputs)):
-            return small(inputs)
+        if (outputs := _in_given_order(task, inputs, axes)) is not None:
+            return outputs
+    shape = broadcast_shape(task.name, inputs)
+    views = [x if type(x) is np.ndarray and x.shape == shape else np.broadcast_to(x, shape) for x in inputs]
+    order, axes, back = _best_order(shape, axes, *[x.strides for x in views])
+    views = [x.transpose(order) for x in views]
+    if (outputs := _in_given_order(task, views, axes)) is None:
+        outputs = _outputs(task, views[0].shape, axes)
+        outputs = _delivered(task, outputs, _run_blocks(task, views, axes, outputs))
+    return [y.transpose(back) for y in outputs]
+
+
+def _in_given_order(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray] | None:
+    """None if the axes alternate too often, or that would take a large copy."""
+    if small := _small_call(task, axes, *map(shape_of, inputs)):
+        return small(inputs)
     shape = broadcast_shape(task.name, inputs)
     if task.reduction.needs_elements and not all(shape[axis] for axis in axes):
         raise ValueError(f"{task.name} has no identity, so it cannot reduce a zero-size array")
-    layout = _layout(shape, axes)
-    for x in inputs:
-        if type(x) is np.ndarray and not x.flags.c_contiguous and x.ndim > 1 and 0 not in x.strides:
-            layout = None
-    if layout is not None and (folded := _fold(inputs, shape, layout, task.work)):
-        outputs = _outputs(task, shape, axes)
-        return _delivered(task, outputs, _run(task, folded, outputs))
-    views = [np.broadcast_to(x, shape) for x in inputs]
-    order = _memory_order(min(views, key=lambda x: x.strides.count(0)))
+    if not (folded := (layout := _layout(shape, axes)) and _fold(inputs, shape, layout, task.work)):
+        return None
+    outputs = _outputs(task, shape, axes)
+    return _delivered(task, outputs, _run(task, folded, outputs))
+
+
+@functools.lru_cache(maxsize=256)
+def _best_order(shape: Shape, axes: Axes, *strides: Shape) -> tuple[Axes, Axes, Axes]:
+    """The order in memory, or else the reduced axes last; where those then are; and the order back."""
+    steps = min(strides, key=lambda steps: steps.count(0))
+    order = sorted(range(len(shape)), key=lambda axis: -abs(steps[axis]))
     if _layout(tuple(shape[i] for i in order), tuple(map(order.index, axes))) is None:
         order.sort(key=axes.__contains__)
-    views, axes = [x.transpose(order) for x in views], tuple(sorted(map(order.index, axes)))
-    outputs = _outputs(task, shape := views[0].shape, axes)
-    if folded := _fold(views, shape, _layout(shape, axes), task.work):
-        flagged = _run(task, folded, outputs)
-    else:
-        flagged = _run_blocks(task, views, axes, outputs)
-    back = [order.index(axis) for axis in range(len(shape))]
-    return _delivered(task, [y.transpose(back) for y in outputs], flagged)
+    return tuple(order), tuple(sorted(map(order.index, axes))), tuple(map(order.index, range(len(shape))))
 
 
 def conclude(task: Task, states: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
@@ -102,9 +115,14 @@ def normalise(
     """The output for a part of each slice, given those of `task.unmapped`. The inputs have one shape."""
     out = np.empty(shape := inputs[0].shape, task.stored_dtype)
     layout = _layout(shape, axes) or (1, 1, out.size, 1)
-    operands = [_operand(x, shape, layout, FLOAT64) for x in results]
-    operands += [_operand(x, shape, layout, task.work) for x in inputs]
-    normalising_elements(task.reduction)(0, out.size, *zip(*operands), layout, out.ravel())
+    if out.size:
+        arrays, strides = zip(*[_operand(x, shape, layout, task.work) for x in inputs])
+        _map(
+            task,
+            [_operand(x, shape, layout, FLOAT64) for x in results],
+            _Folded(arrays, strides, layout),
+            out.ravel(),
+        )
     return out
 
 
@@ -137,8 +155,8 @@ def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
     if x.size < _FEWEST_ELEMENTS:
         return True
     if not x.flags.c_contiguous:
-        order = _memory_order(x)
-        x, axes = x.transpose(order), tuple(map(order.index, axes))
+        order, axes, _ = _best_order(x.shape, axes, x.strides)
+        x = x.transpose(order)
     layout = _layout(x.shape, axes)
     if layout is None or not is_readable(x):
         return True
@@ -146,10 +164,6 @@ def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
     inner_loops = x.size // (length if inner == 1 else inner)
     is_short = length == 1 or (length < _SHORTEST_COLUMN and inner >= NARROW_COLUMNS)
     return is_short or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
-
-
-def _memory_order(x: np.ndarray) -> list[int]:
-    return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
 
 
 @functools.lru_cache(maxsize=256)
@@ -192,7 +206,7 @@ def _fold(inputs: Sequence[Any], shape: Shape, layout: Shape, work: np.dtype) ->
 
 @functools.lru_cache(maxsize=256)
 def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., list[np.ndarray]] | None:
-    """`reduce` for small inputs of these shapes in C order. Planned once, it takes half the time."""
+    """`reduce` for small inputs of these shapes. Planned once, it takes half the time."""
     shape = broadcast_shape(task.name, [Spec(own, task.work) for own in given])
     layout, reduction = _layout(shape, axes), task.reduction
     if layout is None or not 0 < math.prod(shape) <= _SMALL_ELEMENTS:
@@ -200,7 +214,7 @@ def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., list[np.
     arrays, strides = zip(*(_operand(np.empty(own), shape, layout, FLOAT64) for own in given))
     (_, outer, _, inner), plan = layout, plan_for(reduction, layout, strides)
     is_repeated = any(x.size != math.prod(own) for x, own in zip(arrays, given))
-    if is_repeated or (isinstance(plan, Tiles) and (plan.tiles > 1 or reduction.element)):
+    if is_repeated or (isinstance(plan, Tiles) and (plan.tiles * plan.parts > 1 or reduction.element)):
         return None
     shapes, finish = [y.shape for y in _outputs(task, shape, axes)], concluding(reduction)
     work, dtype, state_dtype, planes = task.work, task.stored_dtype, task.state_dtype, reduction.space
@@ -222,7 +236,7 @@ def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., list[np.
 
 def _run(task: Task, folded: _Folded, outputs: list[np.ndarray]) -> bool:
     """Fill the outputs, and say whether a result is flagged."""
-    reduction, (inputs, strides, (_, outer, _, inner)) = task.reduction, folded
+    reduction, (_, strides, (_, outer, _, inner)) = task.reduction, folded
     if not outer:
         return False
     plan, results = plan_for(reduction, folded.shape, strides), tuple([y.ravel() for y in outputs])
@@ -234,10 +248,19 @@ def _run(task: Task, folded: _Folded, outputs: list[np.ndarray]) -> bool:
     run_tiles = functools.partial(_run_tiles, task, plan, folded, results, out if inner == 1 else _NOTHING)
     flagged = _share(run_tiles, plan.tiles, plan.rows * plan.parts, plan.part_ns)
     if reduction.element and inner > 1:
-        strides = (dense_strides((1, outer, 1, inner)),) * len(results) + strides
-        loop, operands = normalising_elements(reduction), (results + inputs, strides, folded.shape, out)
-        run_chunks(loop, out.size, reduction.cost_ns, *operands)
+        _map(task, [(y, dense_strides((1, outer, 1, inner))) for y in results], folded, out)
     return flagged
+
+
+def _map(task: Task, results: list[tuple[np.ndarray, Strides]], folded: _Folded, out: np.ndarray) -> None:
+    (_, outer, length, inner), rows_as_one = folded.shape, 1
+    is_dense = set(folded.strides) == {dense_strides(folded.shape)}
+    if is_dense and 1 < inner < NARROW_COLUMNS and length >= _MAPPED_ROWS**2:
+        rows_as_one, wide = _MAPPED_ROWS, dense_strides((1, outer, 1, _MAPPED_ROWS * inner))
+        results = [(np.tile(y.reshape(outer, inner), rows_as_one).ravel(), wide) for y, _ in results]
+    arrays, strides = zip(*results, *zip(folded.inputs, folded.strides))
+    loop, cost_ns = normalising_elements(task.reduction), task.reduction.cost_ns
+    run_chunks(loop, out.size, cost_ns, arrays, strides, folded.shape, rows_as_one, out)
 
 
 def _run_slices(start: int, stop: int, plan: Slices, *args: Any) -> bool:

@@ -207,22 +207,27 @@ def concluding(reduction: Reduction) -> Callable[..., bool]:
 
 @functools.cache
 def normalising_elements(reduction: Reduction) -> Callable[..., None]:
-    """The loop that normalises a range of elements, given the results of their slices before the inputs."""
+    """The loop that normalises a range of elements, given the results of their slices before the inputs.
+
+    To take several rows as one, the results are repeated as often.
+    """
     element: Any = reduction.element
     term, results = reduction.term, reduction.results
 
     @kernel
     def loop(
-        start: int, stop: int, inputs: Arrays, strides: tuple[Strides, ...], shape: Shape, out: np.ndarray
-    ) -> None:
+        start: int, stop: int, inputs: Arrays, strides: tuple[Strides, ...], shape: Shape, rows_as_one: int,
+        out: np.ndarray,
+    ) -> None:  # fmt: skip
         (_, outer, length, inner), like = shape, simd.registers(np.float64, 2)
         inputs, outputs = each(flat, inputs), (flat(out),)
         steps = steps_along(strides, 3) if inner > 1 else steps_along(strides, 2)
         while start < stop:
-            rest, column = divmod(start, inner)
-            rest, i = divmod(rest, length)
-            origins = each(offset, strides, rest // outer, rest % outer, i, column)
-            size = simd.smaller(inner - column if inner > 1 else length - i, stop - start)
+            rest, within = divmod(start, length * inner)
+            i, column = divmod(within, rows_as_one * inner)
+            origins = each(offset, strides, rest // outer, rest % outer, i * rows_as_one, column)
+            size = simd.smaller(length * inner - within, stop - start)
+            size = simd.smaller(size, rows_as_one * inner - column) if inner > 1 else size
             for k in rolled(0, size, simd.width(like)):
                 xs = each(read, inputs, origins, steps, k, like, size - k)
                 y = element(xs[:results], *(xs[results:-1] + (term(xs[-1], xs[0]),)))

@@ -243,7 +243,7 @@ def _driver(reduction: Reduction, state_dtype: np.dtype) -> Callable[..., bool]:
                 flagged |= finish(states, width, parameters, results, row * inner + column)
         if maps:
             strides_of_all = each(_strides, results, 1, outer, 1, inner) + strides
-            normalise(ZERO, outputs[0].size, results + inputs, strides_of_all, shape, outputs[0])
+            normalise(ZERO, outputs[0].size, results + inputs, strides_of_all, shape, ZERO + 1, outputs[0])
         return flagged
 
     return reduce

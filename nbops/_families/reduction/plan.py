@@ -26,7 +26,8 @@ _CACHED_ELEMENTS = 2**15
 # Rows that fill their last vector badly are taken several at a time, up to a multiple of any vector.
 NARROW_COLUMNS = 48
 _MOST_LANES = 16
-# Timed: below these lengths panels win, for rows and for the columns of a costly reduction.
+# Timed: below these lengths panels win, for rows and for the columns of a costly reduction. Columns that
+# leave most lanes empty must be shorter still.
 _SHORT_ROW, SHORT_COLUMN = 96, 8192
 # Unless a reduction is costly, that holds only for so many rows that it is worth another loop.
 _MANY_ROWS = 1024
@@ -65,7 +66,7 @@ def plan_for(reduction: Reduction, shape: Shape, strides: tuple[Strides, ...]) -
     if inner == 1:
         is_short = 0 < length < _SHORT_ROW and outer >= (WIDTH if reduction.is_costly else _MANY_ROWS)
     else:
-        is_short = reduction.is_costly and length <= SHORT_COLUMN and outer * inner >= WIDTH // 2
+        is_short = reduction.is_costly and length <= SHORT_COLUMN // (1 if outer * inner >= WIDTH // 2 else 4)
     if is_short and runs == 1 and reduction.wide:
         return Slices(in_panels(reduction), slice_ns, len(strides) * length * WIDTH + _SLACK, WIDTH)
     if maps and inner == 1 and terms <= 2 * _CACHED_ELEMENTS:
