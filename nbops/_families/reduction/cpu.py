@@ -35,9 +35,9 @@ from nbops._families.reduction.plan import (
 from nbops._families.reduction.task import FLOAT64, Target, Task
 
 _NOTHING = np.empty(0)
-# No call on so few elements is worth threads.
-_SMALL_ELEMENTS = 2**15
-# So few are copied sooner than their order in memory is looked into.
+# A call that takes less time is not worth threads.
+_SMALL_NS = 200_000
+# So few elements are copied sooner than their order in memory is looked into.
 _FEW_ELEMENTS = 2**11
 # A map takes so many narrow rows as one, which fill whole vectors.
 _MAPPED_ROWS = 32
@@ -72,7 +72,7 @@ def reduce(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray]:
         if (outputs := _in_given_order(task, inputs, axes)) is not None:
             return outputs
     shape = broadcast_shape(task.name, inputs)
-    views = [x if type(x) is np.ndarray and x.shape == shape else np.broadcast_to(x, shape) for x in inputs]
+    views = [_broadcast(x, shape) for x in inputs]
     order, axes, back = _best_order(shape, axes, *[x.strides for x in views])
     views = [x.transpose(order) for x in views]
     if (outputs := _in_given_order(task, views, axes)) is None:
@@ -179,6 +179,10 @@ def _outputs(task: Task, shape: Shape, axes: Axes) -> list[np.ndarray]:
     ]
 
 
+def _broadcast(x: Any, shape: Shape) -> np.ndarray:
+    return x if type(x) is np.ndarray and x.shape == shape else np.broadcast_to(x, shape)
+
+
 def _operand(x: Any, shape: Shape, layout: Shape, dtype: np.dtype) -> tuple[np.ndarray, Strides]:
     """The distinct elements of an input, and the strides at which they fill the layout."""
     if type(x) is not np.ndarray or x.shape != shape or 0 in x.strides:
@@ -191,7 +195,7 @@ def _fold(inputs: Sequence[Any], shape: Shape, layout: Shape, work: np.dtype) ->
     """None if that would take a large copy."""
     if (size := math.prod(layout)) > _MOST_COPIED_ELEMENTS:
         try:
-            views = [unrepeated(np.broadcast_to(x, shape).reshape(layout, copy=False)) for x in inputs]
+            views = [unrepeated(_broadcast(x, shape).reshape(layout, copy=False)) for x in inputs]
         except ValueError:
             return None
         large = [x for x in views if x.size > _MOST_COPIED_ELEMENTS]
@@ -209,7 +213,9 @@ def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., list[np.
     """`reduce` for small inputs of these shapes. Planned once, it takes half the time."""
     shape = broadcast_shape(task.name, [Spec(own, task.work) for own in given])
     layout, reduction = _layout(shape, axes), task.reduction
-    if layout is None or not 0 < math.prod(shape) <= _SMALL_ELEMENTS:
+    if layout is None or not 0 < math.prod(shape) <= min(
+        _SMALL_NS / reduction.cost_ns, _MOST_COPIED_ELEMENTS
+    ):
         return None
     arrays, strides = zip(*(_operand(np.empty(own), shape, layout, FLOAT64) for own in given))
     (_, outer, _, inner), plan = layout, plan_for(reduction, layout, strides)
