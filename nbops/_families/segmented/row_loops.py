@@ -1,7 +1,8 @@
 """The loops over rows that splits cut an array into.
 
 Each has two forms. For scalar items the lanes run along the row; for items that are arrays, flattened to
-`inner` columns, they run across the columns. Arrays are flat, and states have 64 bits.
+`inner` columns, they run across the columns. Arrays are flat, and states have 64 bits,
+but for an extremum of float32.
 
 The loops within a row seldom repeat. As `for` loops LLVM would unroll them, at a cost to every row.
 """
@@ -16,7 +17,7 @@ from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import Value, load, splat, store, where
 from nbops._families.reduction.record import Reduction, State, unchanged
 from nbops._families.reduction.states import as_tuple, each, fold_lanes
-from nbops._families.segmented.states import empty_state
+from nbops._families.segmented.states import empty_state, is_its_state
 from nbops._families.segmented.work import rows_of
 
 Arrays = tuple[np.ndarray, ...]
@@ -92,7 +93,10 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool, source: Source)
     is_staged = along and term is not unchanged and source == "items"
     fold = _folder(reduction._replace(term=unchanged) if is_staged else reduction, dtype, along, source)
     fold_first, finish_first = (_folder(first, dtype, along), first.finish) if first else (fold, finish)
-    zero, registers = type(empty_state(reduction, dtype)[0])(0), 1 if along else 2
+    is_single = dtype == np.float32 and is_its_state(reduction) and not reduction.wide
+    zero = np.float32(0) if is_single else type(empty_state(reduction, dtype)[0])(0)
+    # LLVM packs and unpacks the masks of several registers, which costs an extremum more than they gain.
+    registers = 2 if reduction.wide and not along else 1
 
     @kernel
     def reduce_rows(
