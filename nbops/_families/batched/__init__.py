@@ -82,7 +82,9 @@ def _examples(driver: Driver, dtype: np.dtype) -> Iterator[Example]:
             inputs.append(
                 np.tile(np.arange(n, dtype="i") if name in driver.indices else x, (*batch, *[1] * x.ndim))
             )
-        params = dict.fromkeys(driver.sizes, n) | ({"strict": False} if driver.failure else {})
+        params: dict[str, Any] = dict.fromkeys(driver.sizes, n) | (
+            {"strict": False} if driver.failure else {}
+        )
         with contextlib.suppress(TypeError):  # the op may not take this dtype
             driver(*inputs, **params)
             for loops in driver.kernels:
