@@ -14,7 +14,7 @@
 enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = (1 << 18) + 64 };
 enum State { NEW, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 
-/* GCC's own jumps take a fraction of the C library's time. A caller must assume that one changes any variable. */
+/* GCC's own jumps are faster than the C library's. With noipa, a caller expects any variable to change. */
 typedef void *Place[5];
 __attribute__((noipa, noreturn)) static void jump(Place place) { __builtin_longjmp(place, 1); }
 
