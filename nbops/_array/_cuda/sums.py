@@ -34,13 +34,14 @@ def add_up(x: Any, axes: Axes) -> Any:
     return partwise(lambda x: cuda.TARGET.reduce(Task("sum", SUM, work, work), [x], axes)[0], x)
 
 
-def sum_runs(x: Any, counts: Any, axis: int, length: int) -> DeviceArray:
+def sum_runs(x: Any, counts: Any, axis: int, length: int) -> Any:
     x, count = on_device(x), equal_count(counts, length)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     if x.size == 0:
         return full((*before, length, *after), 0, x.dtype)
     if count is None:
-        runs = Runs(checked_splits(counts)[0], x.shape[axis], x.shape[axis])
+        splits: Any = checked_splits(counts)[0]
+        runs = Runs(splits, x.shape[axis], x.shape[axis])
         sums = reduce_rows(SUM, (x.swapaxes(0, axis),), runs, x.dtype)[0].swapaxes(0, axis)
     else:
         sums = add_up(x.reshape(*before, length, count, *after), (axis + 1,)).squeeze(axis + 1)
