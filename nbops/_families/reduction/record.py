@@ -128,7 +128,8 @@ class Reduction(NamedTuple):
 
 @functools.cache
 def _planes(start: Callable[[Value], State]) -> int:
-    return len(start(np.float64(0)))
+    with np.errstate(all="ignore"):  # a state may start from the mean of nothing
+        return len(start(np.float64(0)))
 
 
 @functools.cache
