@@ -17,7 +17,7 @@ _PACKAGES = {
     "indexing": ["indexing"],
     "special": ["special"],
     "linalg": ["linalg", "_array.linalg"],
-    "operators": ["operators", "linalg"],
+    "operators": ["operators", "linalg", "indexing"],
     "ragged": ["ragged", "indexing"],
     "distributions": ["distributions", "special"],
 }

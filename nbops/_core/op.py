@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbops._backend import Formula
 from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType, Shape
 from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
 
@@ -61,17 +60,23 @@ class Op:
         `result(*inputs, **params)` gives the `Spec` of the result, or a tuple of them, from the
         inputs' shapes and dtypes alone. None where `cpu` is one call into NumPy or SciPy, and where
         the shape depends on the data.
-    family
-        How the op treats axes.
+    signature
+        Which axes of each input and result are the op's own. The others broadcast, and may be mapped.
     reads
         The values that the adjoint needs. The tape keeps only the shape and dtype of the others.
     cuda
         As `cpu`, when some input is a device array. None where `cpu` is NumPy's call, which a device
         array hands to CuPy, and where there is no kernel for a GPU.
-    formula
-        An elementwise op's mathematics, which `@njit` functions and CUDA kernels call on scalars.
+    njit
+        As `cpu`, on the symbols that stand for a compiled function's values.
+    dask
+        The `dask` of `portable`, for an op that must combine chunks.
     kernel
-        A reduction's `Reduction`, by which it also runs over ragged rows.
+        The mathematics, from which a family made the functions above: a `Formula` or a `Reduction`.
+    examples
+        For a dtype, calls that between them reach each of the op's loops. `precompile` makes them.
+    module
+        Where the op is declared.
     kink
         The kind of point at which the op has no derivative, and its adjoint follows a convention: the 0
         of an absolute value, a tie in an extremum, or the tip of a cone such as a norm's.
@@ -81,15 +86,13 @@ class Op:
     cpu: Callable[..., Any]
     adjoint: Callable[..., Gradients] | None
     result: Callable[..., Any] | None = None
-    family: Literal["elementwise", "reduction", "batched", "segmented", "other"] = "other"
+    signature: Signature = OPAQUE
     reads: Reads = "both"
     cuda: Callable[..., Any] | None = None
-    formula: Formula | None = None
-    kink: Kink | None = None
-    signature: Signature = OPAQUE
     njit: Callable[..., Any] | None = None
     dask: Callable[..., Any] | None = None
     kernel: Any = None
+    kink: Kink | None = None
     examples: Callable[[np.dtype], Iterable[Example]] | None = None
     module: str = field(default_factory=_module_being_imported)
 

@@ -216,7 +216,7 @@ def _any_nonzero(*arrays: Array) -> Array:
 
 
 def _is_factored(op: Op) -> bool:
-    return (op.family == "batched" or op.signature.is_batched) and op is not product
+    return op.signature.is_batched and op is not product
 
 
 def _takes_infinity(step: Step) -> bool:

@@ -91,10 +91,9 @@ _spread = Op(
     _spread_cpu,
     _spread_adjoint,
     lambda table, ids: Spec(ids.shape + table.shape[1:], table.dtype),
-    "segmented",
+    Signature("table(...), ids(...) -> (...)"),
     "inputs",
     on_first_use("nbops._array._cuda.rows:take_rows"),
-    signature=Signature("table(...), ids(...) -> (...)"),
 )
 _segment_sum = segmented("segment_sum", "biufcm", sum_dtype, SUM, _sum_adjoint)
 _segment_mean = segmented("segment_mean", "biufc", mean_dtype, MEAN, _mean_adjoint)

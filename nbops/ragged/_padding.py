@@ -72,10 +72,9 @@ pad = Op(
     lambda flat, fill, layout: copy_padded(flat, layout.padding(), fill),
     _pad_adjoint,
     lambda flat, fill, layout: Spec((math.prod(layout.shape), *flat.shape[1:]), flat.dtype),
-    "segmented",
+    Signature("flat(...), fill(...) -> (...)"),
     "neither",
     on_first_use("nbops.ragged._cuda.padding:pad"),
-    signature=Signature("flat(...), fill(...) -> (...)"),
 )
 #: `unpad(dense, layout=)` has zeros for the items that were cut off.
 unpad = Op(
@@ -83,8 +82,7 @@ unpad = Op(
     lambda dense, layout: copy_padded(dense, layout.unpadding()),
     _unpad_adjoint,
     lambda dense, layout: Spec((layout.partitions[-1].total, *dense.shape[1:]), dense.dtype),
-    "segmented",
+    Signature("dense(...) -> (...)"),
     "neither",
     on_first_use("nbops.ragged._cuda.padding:unpad"),
-    signature=Signature("dense(...) -> (...)"),
 )

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from nbops._backend import Formula
 from nbops._core import OPS, as_array
 from tests.gpu.devices import large, to_device
 
-FORMULAS = [name for name, op in OPS.items() if op.formula and op.cuda]
+FORMULAS = [name for name, op in OPS.items() if isinstance(op.kernel, Formula) and op.cuda]
 EDGES = [0.0, -0.0, 1, 2, -1, 0.5, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1 - 2**-53, 1.7e308]
 COUNT = large(200_000)
 
@@ -30,7 +31,7 @@ def hard_numbers(rng):
 )
 def test_same_bits_as_on_the_cpu(name, dtype):
     op, rng = OPS[name], np.random.default_rng(0)
-    inputs = [hard_numbers(rng) for _ in range(op.formula.double.__code__.co_argcount)]
+    inputs = [hard_numbers(rng) for _ in range(op.kernel.double.__code__.co_argcount)]
     if name.startswith("betainc"):
         inputs[3] = rng.integers(2 if "inv" in name else 8, size=COUNT)
     if name == "polygamma":

@@ -36,7 +36,6 @@ _singular_values = Op(
     "svdvals",
     np.linalg.svdvals,
     _singular_values_adjoint,
-    family="batched",
     reads="inputs",
     signature=Signature("a(m,n) -> (m&n)"),
 )
@@ -44,7 +43,6 @@ _singular_values_gradient = Op(
     "svdvals_gradient",
     _with_singular_values,
     no_further_derivative("second derivative of the matrix norms of order 2, -2 and 'nuc'"),
-    family="batched",
     signature=Signature("a(m,n), values(k) -> (m,n)"),
 )
 

@@ -47,7 +47,7 @@ class ResultRule:
 
     def op(self, cpu: Callable[..., Any], adjoint: Callable[..., Gradients] | None, **fields: Any) -> Op:
         """The op, with a hand-written `cpu`. That calls this rule to check its inputs and to allocate."""
-        return Op(self.name, cpu, adjoint, self, "batched", signature=self.signature, **fields)
+        return Op(self.name, cpu, adjoint, self, self.signature, **fields)
 
 
 @functools.lru_cache(1024)

@@ -90,7 +90,7 @@ def elementwise(
         reads=reads,
         cuda=on_first_use("nbops._families.elementwise.cuda:run", name),
         njit=on_first_use("nbops._families.elementwise.njit:run", name),
-        formula=formula,
+        kernel=formula,
         examples=examples,
     )
 

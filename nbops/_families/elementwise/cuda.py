@@ -55,7 +55,7 @@ def _reader(count: int) -> Callable[..., tuple[Any, ...]]:
 
 @kernel_factory
 def _map(name: str, dtype: type, count: int) -> Kernel:
-    read, scalar = _reader(count), on_scalars(OPS[name].formula, dtype)
+    read, scalar = _reader(count), on_scalars(OPS[name].kernel, dtype)
 
     @kernel()
     def map_elements(operands: Any, outputs: Any) -> None:

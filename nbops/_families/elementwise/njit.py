@@ -45,15 +45,10 @@ def run(name: str, *given: Any, out: Symbol | None = None) -> Expression:
         results = _on_arrays(op, inputs, dtype, count, out)
     else:
         real: Any = dtype.type
-        function = (on_scalars if any(x.on_gpu for x in inputs) else _scalar_kernel)(_formula(op), real)
+        function = (on_scalars if any(x.on_gpu for x in inputs) else _scalar_kernel)(op.kernel, real)
         numbers = Call(function, tuple(Call(real, x.source) for x in inputs))
         results = tuple(Call(item, numbers, i) for i in range(count))
     return results if count > 1 else results[0]
-
-
-def _formula(op: Op) -> Formula:
-    assert op.formula is not None
-    return op.formula
 
 
 @functools.cache
@@ -70,10 +65,10 @@ def _scalar_kernel(formula: Formula, dtype: type) -> Callable[..., Any]:
 def _on_arrays(
     op: Op, inputs: list[Symbol], dtype: np.dtype, count: int, out: Symbol | None
 ) -> tuple[Call, ...]:
-    work = FLOAT64 if _formula(op).only_double else dtype
+    work = FLOAT64 if op.kernel.only_double else dtype
     operands = tuple(x.operand(work, 0) for x in inputs)
     shapes = tuple(map(shape_of, operands))
-    run, shape, ndim = _runner(_formula(op), work), Call(_common_shape, shapes), max(x.ndim for x in inputs)
+    run, shape, ndim = _runner(op.kernel, work), Call(_common_shape, shapes), max(x.ndim for x in inputs)
     if out is not None:
         target = as_output(out, dtype)
         whole = Call(described, out.source, target.dtype)

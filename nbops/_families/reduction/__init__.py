@@ -82,8 +82,7 @@ def reduction(
         "result": result,
         "examples": examples,
     }
-    family: Any = "other" if kernel.element else "reduction"
-    return Op(name, adjoint=adjoint, family=family, signature=parsed, kernel=kernel, **own | fields)
+    return Op(name, adjoint=adjoint, signature=parsed, kernel=kernel, **own | fields)
 
 
 def shaped(outputs: Sequence[Array], axes: Axes, keepdims: bool) -> Any:

@@ -143,9 +143,8 @@ _pick = Op(
     _pick_cpu,
     _pick_adjoint,
     _pick_result,
-    "segmented",
+    Signature("values(...), fill(...), indices(...) -> (...)"),
     "inputs",
     _pick_by_positions,
-    signature=Signature("values(...), fill(...), indices(...) -> (...)"),
     examples=_pick_examples,
 )

@@ -109,10 +109,9 @@ take_runs = Op(
     copy_padded,
     _copy_adjoint,
     _copy_result,
-    "segmented",
+    Signature("source(...) -> (...)"),
     "neither",
     on_first_use("nbops.ragged._cuda.moves:copy_padded"),
-    signature=Signature("source(...) -> (...)"),
     # Padding and unpadding run the same kernel.
     examples=lambda dtype: [((np.ones(1, dtype),), {"runs": Runs.filling(Rows(np.arange(2)), _ZERO, True)})],
 )

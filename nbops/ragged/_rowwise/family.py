@@ -72,8 +72,8 @@ def _declare(op: Op) -> Op:
     def examples(dtype: np.dtype) -> Any:
         return row_examples(dtype, len(op.signature.inputs)) if dtype.kind == "f" else ()
 
-    fields: Any = {"kink": op.kink, "signature": ALONG_ROWS, "examples": examples}
-    return Op(name, run, dense_adjoint and adjoint, result, "segmented", op.reads, run, **fields)
+    fields: Any = {"kink": op.kink, "examples": examples}
+    return Op(name, run, dense_adjoint and adjoint, result, ALONG_ROWS, op.reads, run, **fields)
 
 
 def _with_row_axis(x: Any, rows: Rows, has_items: bool) -> Any:

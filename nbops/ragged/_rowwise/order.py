@@ -105,10 +105,9 @@ row_cumsum = Op(
     _cumsum,
     _cumsum_adjoint,
     lambda x, **params: Spec(x.shape, sum_dtype(x.dtype)),
-    "segmented",
+    ALONG_ROWS,
     "neither",
     on_first_use("nbops.ragged._cuda.order:cumsum"),
-    signature=ALONG_ROWS,
     examples=row_examples,
 )
 row_sort = Op(
@@ -116,10 +115,9 @@ row_sort = Op(
     _sort,
     _sort_adjoint,
     lambda x, rows: Spec(x.shape, x.dtype),
-    "segmented",
+    ALONG_ROWS,
     "inputs",
     _sort_on_gpu,
-    signature=ALONG_ROWS,
     examples=row_examples,
 )
 sorting_positions = Op(
@@ -127,8 +125,7 @@ sorting_positions = Op(
     _sorting_positions,
     None,
     lambda x, rows: Spec(x.shape, np.dtype(np.intp)),
-    "segmented",
+    ALONG_ROWS,
     cuda=on_first_use("nbops.ragged._cuda.order:sorting_positions"),
-    signature=ALONG_ROWS,
     examples=row_examples,
 )

@@ -170,11 +170,10 @@ def _declare(
         run,
         adjoint,
         result,
-        "segmented",
+        ALONG_ROWS,
         reads,
         run,
         kink=kink,
-        signature=ALONG_ROWS,
         examples=examples,
     )
 
