@@ -39,7 +39,7 @@ def kernel(function: Function) -> Function:
     cache = cache_for(function, KernelCache)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     set_cache(compiled, cache)
-    wrap_compilation(compiled, _sheltered)
+    wrap_compilation(compiled, sheltered)
     return compiled
 
 
@@ -52,7 +52,7 @@ def _refuse_to_interpret(*args: Any) -> None:
 _load_extensions = functools.cache(global_compiler_lock(entrypoints.init_all))
 
 
-def _sheltered(compile_for: Callable[..., Any], *args: Any) -> Any:
+def sheltered(compile_for: Callable[..., Any], *args: Any) -> Any:
     """Compile where Ctrl-C does not reach. The caller is interrupted, and the compilation goes on to its end.
 
     Inside Numba, a `KeyboardInterrupt` may be swallowed by a callback from LLVM, or leave a lock held.
@@ -77,14 +77,18 @@ def cache_for(function: Callable[..., Any], kind: type[KernelCache]) -> KernelCa
 
 def inline(function: Function) -> Function:
     """A piece of a kernel that LLVM always inlines, so that vectors stay in registers."""
-    _name_after_closure(function)
-    return register_jitable(error_model="numpy", forceinline=True)(function)
+    return _jitable(function, forceinline=True)
 
 
 def helper(function: Function) -> Function:
     """A piece of a kernel that is large or rarely run: LLVM may leave it as a call."""
+    return _jitable(function, forceinline=False)
+
+
+def _jitable(function: Any, forceinline: bool) -> Any:
     _name_after_closure(function)
-    return register_jitable(error_model="numpy", forceinline=False)(function)
+    function.is_formula = True  # its source is what Numba compiles, so `jit` may run that
+    return register_jitable(error_model="numpy", forceinline=forceinline)(function)
 
 
 def _name_after_closure(function: Callable[..., Any]) -> None:

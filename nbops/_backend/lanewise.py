@@ -37,6 +37,12 @@ class Formula(NamedTuple):
     sweep: Callable[[int, int, Arrays, Arrays, np.ndarray], int] | None = None
     only_double: bool = False
 
+    def for_dtype(self, dtype: np.dtype) -> tuple[Callable[..., Any], np.dtype]:
+        """The function for results of this dtype, and the dtype of the vectors that it takes."""
+        if dtype.itemsize == 4 and self.single:
+            return self.single, dtype
+        return self.rough if dtype.itemsize == 4 and self.rough else self.double, np.dtype(np.float64)
+
     def loop_for(self, dtype: np.dtype) -> Loop:
         return self.single_loop if self.single_loop and dtype.itemsize == 4 else self.loop
 

@@ -19,6 +19,7 @@ from nbops._core.dispatch import (
     Shape,
     implements,
     is_device_array,
+    is_staged,
     is_symbol,
     is_wrapper,
 )

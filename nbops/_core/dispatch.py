@@ -1,6 +1,7 @@
 """The tables through which higher layers plug their array types and NumPy's names into the ops."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
@@ -24,20 +25,24 @@ class ArrayType(NamedTuple):
     nesting: int
 
 
-#: The nesting of a GPU's arrays, of a dry run's placeholders, of `@njit`'s symbols and of Dask's arrays.
+#: The nesting of a GPU's arrays, a dry run's placeholders, `@njit`'s symbols, Dask's arrays and `jit`'s.
 #: Traced and ragged arrays wrap other arrays, and have a greater one.
-DEVICE, PLACEHOLDER, SYMBOL, LAZY = 0, -1, -2, -3
+DEVICE, PLACEHOLDER, SYMBOL, LAZY, STAGED = 0, -1, -2, -3, -4
+#: The trace that `jit` is recording on this thread.
+TRACING: ContextVar[Any] = ContextVar("tracing", default=None)
 
 
 class Container(NamedTuple):
     """`split(x)` gives the children of `x`; `join(x, children)` gives a copy of `x` with other children.
 
     `check_like(x, other, name)` raises unless the children of `other` mean what those of `x` do.
+    `structure(x)` is a key for all but the children, by which `jit` selects a program.
     """
 
     split: Callable[[Any], Iterable[Any]]
     join: Callable[[Any, list[Any]], Any]
     check_like: Callable[[Any, Any, str], None]
+    structure: Callable[[Any], Hashable] | None = None
 
 
 ARRAY_TYPES: dict[type, ArrayType] = {}
@@ -57,6 +62,11 @@ def is_device_array(x: object) -> bool:
 def is_symbol(x: object) -> bool:
     """Whether `x` stands for an argument in `@njit`, whose values and lengths are known only at run time."""
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == SYMBOL
+
+
+def is_staged(x: object) -> bool:
+    """Whether `jit` records what is done to `x`. Its `__class__` is that of its value."""
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == STAGED
 
 
 def is_wrapper(x: object) -> bool:

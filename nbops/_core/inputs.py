@@ -23,8 +23,10 @@ _FIRST_ROUNDED = 2**53
 
 def as_array(x: Any, name: str) -> Array:
     """`x` as a plain ndarray, unless it is of a type that ops dispatch on. `name` is for errors."""
-    if type(x) is np.ndarray or type(x) in ARRAY_TYPES:
+    if type(x) is np.ndarray:
         return x
+    if type(x) in ARRAY_TYPES:
+        return np.copy(x)[()] if x.__class__ is float else x  # a staged float becomes NumPy's
     if type(x) is np.float64:
         return np.asarray(x)
     if is_on_gpu(x):
@@ -42,7 +44,8 @@ def as_array(x: Any, name: str) -> Array:
 
 def as_operand(x: Any, name: str) -> Array:
     """As `as_array`, but a Python scalar stays one, so that it does not widen a float32 beside it."""
-    return x if type(x) in PYTHON_SCALARS else as_array(x, name)
+    is_scalar = x.__class__ in PYTHON_SCALARS
+    return x if is_scalar else as_array(x, name)
 
 
 def as_exact_array(x: Any, name: str) -> Array:
@@ -107,7 +110,7 @@ def native(dtype: np.dtype) -> np.dtype:
 
 def dtype_of(x: Any) -> np.dtype | complex:
     """What `np.result_type` needs of an operand: its dtype, or a Python scalar itself."""
-    return x if type(x) in PYTHON_SCALARS else x.dtype
+    return 0.0 if x.__class__ is float else x if type(x) in PYTHON_SCALARS else x.dtype
 
 
 def shape_of(x: Numeric | Spec) -> Shape:
@@ -128,7 +131,7 @@ def broadcast_shape(function: str, operands: Sequence[Numeric | Spec]) -> Shape:
 
 def real_result_type(function: str, *operands: Array) -> np.dtype:
     """The dtype of a real function's result: NumPy's promotion, with float64 for integers."""
-    types: list[Any] = [type(x) if type(x) in PYTHON_SCALARS else x.dtype for x in operands]
+    types: list[Any] = [x.__class__ if x.__class__ in PYTHON_SCALARS else x.dtype for x in operands]
     return _real_promotion(function, *types)
 
 

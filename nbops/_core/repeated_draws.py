@@ -9,6 +9,8 @@ import functools
 import sys
 from typing import Any, NoReturn
 
+from nbops._core.dispatch import TRACING
+
 _MAKE_FX = "torch.fx.experimental.proxy_tensor"
 KEY_IS_SHARED = (
     'vmap has randomness="different", but all its members have one key, which gives one draw. '
@@ -18,6 +20,8 @@ KEY_IS_SHARED = (
 
 def check_generator() -> None:
     """Raises unless a Generator that is used now gives each run and each mapped member its own draw."""
+    if (trace := TRACING.get()) is not None:
+        trace.give_up("it draws from a Generator, which must give new numbers on each call")
     if _has("torch.func", "debug_unwrap") and torch_draws_differ():
         raise TypeError(
             'vmap has randomness="different", but this call has no tensor, and would give every member '

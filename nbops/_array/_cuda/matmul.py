@@ -8,7 +8,7 @@ import numpy as np
 from nbops._array.linalg.matmul import Strong, product_spec, with_winning_zeros
 from nbops._backend import inline
 from nbops._core import Shape, unrepeated
-from nbops._gpu import DeviceArray, empty, full, kernel, members, on_device
+from nbops._gpu import empty, full, kernel, members, on_device
 from nbops._gpu.threads import cuda, divided, first_item, item_step, locate
 
 # cuBLAS spends a tile of 32 × 32 or more on each member, however small that is.
@@ -19,7 +19,7 @@ _FEWEST_MEMBERS = 200
 _ROWS = 4
 
 
-def multiply(a: Any, b: Any, strong: Strong = (False, False)) -> DeviceArray:
+def multiply(a: Any, b: Any, strong: Strong = (False, False)) -> Any:
     shape, dtype = product_spec(a, b)
     batch, (m, n), depth = shape[:-2], shape[-2:], a.shape[-1]
     if not depth or 0 in shape:
@@ -30,7 +30,8 @@ def multiply(a: Any, b: Any, strong: Strong = (False, False)) -> DeviceArray:
         items = count * -(-m // _ROWS) * n
         _multiply.over(items, items, *operands, out, (m, depth, n), tuple(map(bool, strong)))
         return out.reshape(shape)
-    return with_winning_zeros(_by_cupy, on_device(a), on_device(b), strong)
+    a, b = on_device(a), on_device(b)
+    return with_winning_zeros(_by_cupy, a, b, strong)
 
 
 def _by_cupy(a: Any, b: Any) -> Any:

@@ -15,9 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #: Inside a kernel: a scalar or a `Lanes` value. Numba infers and checks its type, which mypy cannot.
 Value: TypeAlias = Any
 
-_FEATURES = (
-    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-).split(",")
+FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+_FEATURES = FEATURES.split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 
 INT32 = ir.IntType(32)
