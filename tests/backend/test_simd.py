@@ -92,15 +92,17 @@ def test_only_fma_fuses():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.uint8])
-def test_words_across_lanes(dtype):
+def test_intrinsics_across_lanes(dtype):
     @kernel
     def summary(x):
-        v = simd.with_lane(simd.load(x, 0, simd.zeros(x, 8)), 1, 9)
-        folds = simd.sum_lanes(v + simd.iota(v)), simd.min_lanes(v), simd.max_lanes(v), simd.lane(v, 2)
+        v = simd.load(x, 0, simd.zeros(x, 8))
+        folds = simd.sum_lanes(v + simd.iota(v)), simd.max_lanes(v), simd.lane(v, 2)
         tests = simd.any_lane(v > 8), simd.any_lane(v > 9), simd.all_lanes(v > 0), simd.all_lanes(v > 1)
-        return folds, tests, (simd.count_lanes(v > 4), simd.first_lane(v == 5), simd.first_lane(v == 0))
+        counts = simd.count_lanes(v > 4), simd.first_lane(v == 5), simd.first_lane(v == 0)
+        return folds, tests, counts, simd.next_lane(simd.lane_bits(v > 5))
 
-    assert summary(np.array([3, 1, 4, 1, 5, 7, 2, 6], dtype)) == ((65, 1, 9, 4), (1, 0, 1, 0), (4, 4, 8))
+    found = summary(np.array([3, 9, 4, 1, 5, 7, 2, 6], dtype))
+    assert found == ((65, 9, 4), (1, 0, 1, 0), (4, 4, 8), (1, 0b10100000))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16, bool])

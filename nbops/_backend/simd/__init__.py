@@ -12,12 +12,12 @@ from nbops._backend.simd.across import (
     first_lane,
     iota,
     lane,
+    lane_bits,
     max_lanes,
-    min_lanes,
+    next_lane,
     registers,
     sum_lanes,
     width,
-    with_lane,
     zeros,
 )
 from nbops._backend.simd.arithmetic import (

@@ -7,7 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 
+from nbops._backend.compile import inline
 from nbops._backend.simd.lanes import (
     REGISTER_BYTES,
     Decorator,
@@ -72,18 +74,6 @@ def lane(x: Value, index: int) -> Any:
     return x
 
 
-def _emit_with_lane(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    kind = signature.return_type
-    scalar = context.cast(builder, args[2], signature.args[2], element_of(kind))
-    return builder.insert_element(args[0], scalar, args[1]) if isinstance(kind, Lanes) else scalar
-
-
-@intrinsic(lambda x, index, scalar: types.unliteral(x), _emit_with_lane)
-def with_lane(x: Value, index: int, scalar: Any) -> Value:
-    """`x` with one lane replaced."""
-    return scalar
-
-
 def _mask_intrinsic(result: Any, emit: Callable[[Any, Any], Any]) -> Decorator:
     def lower(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
         return emit(builder, builder.bitcast(args[0], ir.IntType(width_of(signature.args[0]))))
@@ -121,28 +111,34 @@ def first_lane(mask: Value) -> int:
     return int(not mask)
 
 
-def _folding_intrinsic(combine: Callable[..., Any]) -> Decorator:
-    """Halves are combined until one lane is left, so the order is fixed and sums are pairwise."""
+@_mask_intrinsic(types.int64, _as_int64)
+def lane_bits(mask: Value) -> int:
+    """A mask of at most 32 lanes as an integer, with lane 0 in the lowest bit."""
+    return int(mask)
 
+
+@inline
+def next_lane(bits: int) -> tuple[int, int]:
+    """The first true lane, and the bits of the others. A walk by this mispredicts one branch in all."""
+    return trailing_zeros(bits), bits & (bits - 1)
+
+
+def emit_fold(builder: Any, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Halves are combined until one lane is left, so the order is fixed and sums are pairwise."""
+    while half := getattr(x.type, "count", 1) // 2:
+        x = combine(*(shuffle(builder, x, x, range(first, first + half)) for first in (0, half)))
+    return builder.extract_element(x, cgutils.int32_t(0)) if isinstance(x.type, ir.VectorType) else x
+
+
+def _folding_intrinsic(combine: Callable[..., Any]) -> Decorator:
     def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-        x, count = args[0], width_of(signature.args[0])
-        while count > 1:
-            count //= 2
-            halves = (shuffle(builder, x, x, range(first, first + count)) for first in (0, count))
-            x = combine(builder, signature.return_type, *halves)
-        return _emit_lane(context, builder, signature, (x, cgutils.int32_t(0)))
+        return emit_fold(builder, args[0], lambda x, y: combine(builder, signature.return_type, x, y))
 
     return intrinsic(lambda x: element_of(x) if width_of(x).bit_count() == 1 else None, emit)
 
 
 @_folding_intrinsic(lambda b, dtype, x, y: b.fadd(x, y) if isinstance(dtype, types.Float) else b.add(x, y))
 def sum_lanes(x: Value) -> Any:
-    return x
-
-
-@_folding_intrinsic(choosing("<"))
-def min_lanes(x: Value) -> Any:
-    """The least lane. A NaN may or may not be seen: test for it apart."""
     return x
 
 

@@ -5,7 +5,7 @@
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, by_precision, muladd, polynomial
-from nbops._backend.simd.elementary import LOG2_E
+from nbops._backend.simd.elementary import LN2_HIGH, LN2_LOW, LOG2_E
 
 # Printed by `python tools/special_fit.py decay`.
 # expm1(r) / r for |r| ≤ log(2) / 2; error 2e-17
@@ -25,8 +25,6 @@ LIFT = 2.0**256
 _LOWEST = -800.0
 # Adding this rounds to an integer k, and leaves the exponent field of LIFT · 2**k in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023 + 256
-# log 2 in two parts, the first so short that its product with k is exact.
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 
 @inline
@@ -38,7 +36,7 @@ def lifted_exp(x: Value, like: Value) -> Value:
     if by_precision(like, True, False):
         r = muladd(x, LOG2_E, minus_k)
     else:
-        r = muladd(minus_k, _LN2_LOW, muladd(minus_k, _LN2_HIGH, x))
+        r = muladd(minus_k, LN2_LOW, muladd(minus_k, LN2_HIGH, x))
     series = polynomial(r, by_precision(like, EXP2_SINGLE, EXP))
     return muladd(r, series, 1.0) * simd.from_bits(simd.to_bits(shifted) << 52)
 

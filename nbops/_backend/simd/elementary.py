@@ -23,6 +23,8 @@ from nbops._backend.simd.lanes import Value
 
 # Worked out here: in a CUDA kernel, math.log(2) would be a call at each use.
 LN2, LOG2_E, ROOT_HALF = math.log(2), 1 / math.log(2), math.sqrt(0.5)
+#: log 2 in two parts, the first so short that its product with any exponent is exact.
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 # Each series is mpmath.chebyfit's, highest power first.
 # (expm1(r) - r) / r² for |r| ≤ 1.001 · ln 2 / 2:
@@ -50,9 +52,7 @@ def _constant(like: Value, single: float, double: float) -> Value:
 
 @inline
 def _ln2(like: Value) -> tuple[Value, Value]:
-    """ln 2 in two parts, the first so short that its product with any exponent is exact."""
-    high = _constant(like, 0.693145751953125, 0.6931471803691238)
-    return high, _constant(like, 1.4286068203094173e-06, 1.9082149292705877e-10)
+    return _constant(like, 0.693145751953125, LN2_HIGH), _constant(like, 1.4286068203094173e-06, LN2_LOW)
 
 
 @inline

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from nbops._backend.internals import struct_value
+from nbops._backend.simd.across import emit_fold
 from nbops._backend.simd.lanes import (
     REGISTER_BYTES,
     Decorator,
@@ -137,6 +138,11 @@ def zeros(array: np.ndarray) -> Value:
     return array.dtype.type(0)
 
 
+@intrinsic(lambda like: like, emit_zeros)
+def zero_like(like: Value) -> Value:
+    return type(like)(0)
+
+
 class Memory:
     """The IR that moves parts to and from an array, through its view as real numbers."""
 
@@ -254,6 +260,20 @@ def emit_muladd(builder: Any, x: Parts, y: Parts, z: Parts) -> Parts:
 @_arithmetic_intrinsic(emit_muladd)
 def muladd(x: Value, y: Value, z: Value) -> Value:
     return x * y + z
+
+
+@_arithmetic_intrinsic(lambda builder, x, y: list(map(builder.fadd, x, y)))
+def added(x: Value, y: Value) -> Value:
+    return x + y
+
+
+@_arithmetic_intrinsic(
+    lambda builder, x: [emit_fold(builder, part, builder.fadd) for part in x],
+    lambda pack: number_type(part_type(pack).dtype, part_count(pack)),
+)
+def total(pack: Value) -> Value:
+    """The sum of the lanes, a real or complex number."""
+    return pack
 
 
 @_arithmetic_intrinsic(lambda builder, x: [builder.fneg(part) for part in x])

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbops._backend import inline, kernel, simd
-from nbops._backend.simd import Value, load, store
-from nbops._backend.simd.lane_bits import lane_bits, next_lane
+from nbops._backend.simd import Value, lane_bits, load, next_lane, store
 from nbops._families.reduction.record import Reduction, State, unchanged
 from nbops._families.reduction.states import as_tuple, each, fold_lanes, spaced
 

@@ -12,7 +12,7 @@ import numpy as np
 from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import Value, load, store, where
 from nbops._backend.simd.decay import LIFT, lifted_exp
-from nbops.special._cpu.beta.extended import two_sum
+from nbops._backend.simd.summation import add_exactly
 
 _LANES = simd.REGISTER_BYTES // 8
 # With more values than this to a row, one scalar pass over its classes beats a vector pass for each value.
@@ -25,13 +25,6 @@ _SHORT_ROW = 96
 _LINE = 8
 # Vectors that are added plainly before their sum is added with compensation, as in NumPy's pairwise sum.
 _RUN = 16
-
-
-@inline
-def _compensated_add(total: Value, lost: Value, term: Value) -> tuple[Value, Value]:
-    """`lost` collects the rounding errors of `total`."""
-    total, error = two_sum(total, term)
-    return total, lost + error
 
 
 @inline
@@ -73,7 +66,7 @@ def _sum_rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | No
         weight, tied = _lifted_weights(load(logits, first + j, zero), top, weights, j)
         run, ties, j = run + weight, ties + tied, j + _LANES
         if j % (_RUN * _LANES) == 0:
-            (total, lost), run = _compensated_add(total, lost, run), zero
+            (total, lost), run = add_exactly(total, lost, run), zero
     return simd.sum_lanes(total + (lost + run)) * (1 / LIFT) + (ties - 1)
 
 
@@ -168,7 +161,7 @@ def _side_sums(
 
     def add_entries(total: Value, lost: Value, done: int, count: int) -> tuple[Value, Value]:
         x = load(table, first + (classes - done - count if upper else done), zero, count)
-        return _compensated_add(total, lost, where(x < least, math.nan, x))
+        return add_exactly(total, lost, where(x < least, math.nan, x))
 
     if repeats > _FEW_VALUES:
         total, lost = zero, zero

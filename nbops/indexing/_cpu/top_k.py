@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import helper, inline, kernel, simd
-from nbops._backend.simd import Value
-from nbops._backend.simd.lane_bits import lane_bits, next_lane
+from nbops._backend.simd import Value, lane_bits, next_lane
 
 #: The bits of +inf, or 0 for integers; the greatest key; and the bits to flip at the end.
 KeyOrder = tuple[int, int, int]

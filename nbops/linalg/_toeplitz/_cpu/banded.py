@@ -12,7 +12,7 @@ import numpy as np
 
 from nbops._backend import inline, kernel
 from nbops._backend.simd import packs
-from nbops._backend.simd.pack_sums import added, total, zero_like
+from nbops._backend.simd.packs import added, total, zero_like
 
 #: Rows are a whole number of packs long, and end in this many zeros or more.
 PACK = 8

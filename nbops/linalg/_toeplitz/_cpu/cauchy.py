@@ -10,7 +10,7 @@ import numpy as np
 
 from nbops._backend import helper, inline, kernel, simd
 from nbops._backend.simd import packs
-from nbops._backend.simd.pack_sums import total, zero_like
+from nbops._backend.simd.packs import total, zero_like
 
 #: The rows of `columns`: two of H, the latest row or column of C, each step's pivot and shear, the nodes.
 LINE, PIVOTS, SHEARS, T, S = range(2, 7)

@@ -4,7 +4,7 @@ import numpy as np
 
 from nbops._backend import kernel
 from nbops._backend.simd import packs
-from nbops._backend.simd.pack_sums import total, zero_like
+from nbops._backend.simd.packs import total, zero_like
 from nbops.linalg._toeplitz._cpu.survey import largest_size
 
 

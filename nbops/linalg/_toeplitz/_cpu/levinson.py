@@ -16,7 +16,7 @@ import numpy as np
 
 from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import packs
-from nbops._backend.simd.pack_sums import total, zero_like
+from nbops._backend.simd.packs import total, zero_like
 
 #: The rows of the workspace. LOWER holds the first column reversed and b ends with its row, so that
 #: both move one place to the left at each step without being copied. REFLECTIONS holds the

@@ -11,8 +11,7 @@ import numpy as np
 
 from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import packs
-from nbops._backend.simd.pack_sums import added, zero_like
-from nbops._backend.simd.packs import magnitude, muladd, negated, quotient, where
+from nbops._backend.simd.packs import added, magnitude, muladd, negated, quotient, where, zero_like
 from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.protocol import NO_FAILURE, Members, borrowed
 from nbops.linalg._tridiagonal._cpu.systems import Operand, read_lanes, read_one, write_lanes, write_one

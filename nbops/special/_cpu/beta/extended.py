@@ -1,18 +1,14 @@
 """More digits and more range than a float64 has: sums of two floats, and powers of two kept apart."""
 
-import math
-
 import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
+from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
 from nbops.special._cpu.beta.coefficients import ATANH
 
 TINIEST = 5e-324
 LARGEST = 1.7976931348623157e308
-LN2 = math.log(2)
-# The first part is so short that its product with any exponent is exact.
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 # Below e to this power nothing that we multiply by brings a number back into range.
 LOWEST_EXPONENT = -4000.0
 
@@ -54,7 +50,7 @@ def split_exp(high: Value, low: Value) -> tuple[Value, Value]:
     in_range = high + low > LOWEST_EXPONENT
     high, low = where(in_range, high, LOWEST_EXPONENT), where(in_range, low, 0.0)
     k = simd.rint((high + low) * (1 / LN2))
-    return simd.exp(muladd(k, -_LN2_HIGH, high) + muladd(k, -_LN2_LOW, low)), simd.convert(k, np.int64)
+    return simd.exp(muladd(k, -LN2_HIGH, high) + muladd(k, -LN2_LOW, low)), simd.convert(k, np.int64)
 
 
 @inline
@@ -77,6 +73,6 @@ def log_ratio(
     s_low = muladd(-s, total_low, fma(-s, total, gap) + gap_low) * reciprocal
     z = s * s
     rest = muladd(z, muladd(s, polynomial(z, ATANH), s_low), s_low)
-    whole = k * _LN2_HIGH
+    whole = k * LN2_HIGH
     high = muladd(2.0, s, whole)
-    return high, muladd(2.0, rest, muladd(k, _LN2_LOW, muladd(2.0, s, whole - high)))
+    return high, muladd(2.0, rest, muladd(k, LN2_LOW, muladd(2.0, s, whole - high)))

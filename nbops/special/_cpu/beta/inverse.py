@@ -10,8 +10,9 @@ import numpy as np
 
 from nbops._backend import Arrays, Formula, inline, kernel, load_operands, simd, store_results
 from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
+from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
-from nbops.special._cpu.beta.extended import LN2, LOWEST_EXPONENT, split, swapped
+from nbops.special._cpu.beta.extended import LOWEST_EXPONENT, split, swapped
 from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, LANES, tail_at
 from nbops.special._cpu.error_function import ndtri
 

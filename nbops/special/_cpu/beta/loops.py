@@ -70,9 +70,10 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
             may_defer = len(pending) > 0 and i + simd.width(like) <= stop
             results, waiting = evaluate(shapes, a, b, x, form, tolerance, may_defer)
             store_results(outputs, i, results, stop - i)
-            while simd.any_lane(waiting):
-                lane = simd.first_lane(waiting)
-                pending[count], waiting, count = i + lane, simd.with_lane(waiting, lane, False), count + 1
+            bits = simd.lane_bits(waiting)
+            while bits:
+                lane, bits = simd.next_lane(bits)
+                pending[count], count = i + lane, count + 1
         return count
 
     def with_tolerance(tolerance: float) -> Callable[..., Any]:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, muladd, where
+from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu.beta import jet
 from nbops.special._cpu.beta.density import Shapes, relative_step
-from nbops.special._cpu.beta.extended import LN2, ldexp, split
+from nbops.special._cpu.beta.extended import ldexp, split
 from nbops.special._cpu.beta.tail import Tail
 
 
