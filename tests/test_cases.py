@@ -14,9 +14,10 @@ from nbops._core import ARRAY_TYPES, OPS, Op
 from nbops.autodiff import box
 from nbops.autodiff.tree import leaves, with_leaves
 from nbops.testing import check_grads
+from tests import recipes
 from tests.cases import all_cases
 
-CASES = all_cases()
+CASES = all_cases() + recipes.CASES
 DIFFERENTIABLE = [case for case in CASES if case.wrt]
 # Odd, and more than a vector of float64, so that there is a tail.
 SIZE = 11

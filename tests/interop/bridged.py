@@ -7,6 +7,7 @@ import pytest
 
 from nbops.autodiff.tree import leaves
 from nbops.operators import Permutation
+from tests import recipes
 from tests.cases import (
     betainc,
     distributions,
@@ -21,7 +22,7 @@ from tests.test_cases import GRADIENT_SIZE, arguments, assert_close
 
 # These call private ops, nbops's own `grad`, or NumPy on their arguments; `eye` takes no array.
 NOT_BRIDGED = ("gradient", "stirling", "log1pmx", "both ends", "np.full", "Poisson", "eye")
-MODULES = (special, betainc, linalg, structured, indexing, operators, distributions, numpy_kernels)
+MODULES = (special, betainc, linalg, structured, indexing, operators, distributions, numpy_kernels, recipes)
 CASES = [case for module in MODULES for case in module.CASES if not any(map(case.name.count, NOT_BRIDGED))]
 DIFFERENTIABLE = [case for case in CASES if case.wrt]
 COMPLEX = [case for case in DIFFERENTIABLE if np.complex128 in case.dtypes]
@@ -53,6 +54,7 @@ SAMPLE = named(
     "nanvar",
     "StudentT.quantile",
     "Categorical(logits) moments",
+    *(case.name for case in recipes.CASES),
 )
 
 

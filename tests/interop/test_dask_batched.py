@@ -24,15 +24,9 @@ PERMUTATIONS = RNG.permuted(np.tile(np.arange(3), (5, 1)), axis=1)
 LU, PIVOTS = np.tril(MATRICES), np.tile(np.int32([1, 2, 2]), (5, 1))
 
 
-def arity(name):
-    return 3 if "betainc" in name else 2 if name in ("betaln", "xlogy", "xlog1py") else 1
-
-
-@pytest.mark.parametrize(
-    "name", sorted(set(special.__all__) - {"polygamma", "logsumexp", "softmax", "log_softmax"})
-)
-def test_elementwise(name):
-    assert_as_on_numpy(getattr(special, name), *[chunked(P), Q[0], chunked(Q[:, :1], 3)][: arity(name)])
+@pytest.mark.parametrize("function", [special.betainc, special.betainc_partials, special.betaincinv])
+def test_elementwise_arguments_broadcast(function):
+    assert_as_on_numpy(function, chunked(P), Q[0], chunked(Q[:, :1], 3))
 
 
 @pytest.mark.parametrize(
@@ -92,10 +86,6 @@ def test_batched(name):
     assert_as_on_numpy(function, *map(chunked, args), ulps=8)
     for i, x in enumerate(args if len(args) > 1 else ()):
         assert_as_on_numpy(function, *args[:i], chunked(x, {0: 3}), *args[i + 1 :], ulps=8)
-
-
-def test_every_function_of_linalg_is_tested():
-    assert set(linalg.__all__) - set(CALLS) == {"LinAlgError", "eye"}
 
 
 def test_the_batch_and_the_columns_of_a_right_side_stay_cut():

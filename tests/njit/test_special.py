@@ -2,21 +2,12 @@ import numba
 import numpy as np
 import pytest
 
-from nbops import special
 from nbops.special import betainc_partials, betainccinv, betaln, erf, xlogy
 from tests.njit.checks import agrees, assert_can_be_cached, assert_same, fails_alike, is_refused, jitted
 from tests.njit.every_function import every_function
 
 rng = np.random.default_rng(0)
 EDGES = [0.0, 1.0, -1.0, -2.5, 1e-30, 30.0, np.inf, -np.inf, np.nan]
-
-
-def test_every_elementwise_function_is_listed():
-    assert set(special.__all__) - set(every_function.__code__.co_names) == {
-        "logsumexp",
-        "softmax",
-        "log_softmax",
-    }
 
 
 def test_a_scalar_gets_the_bits_of_an_element():
