@@ -75,6 +75,10 @@ def cache_for(function: Callable[..., Any], kind: type[KernelCache]) -> KernelCa
     return kind(_full_name(function), set(_source_modules(function)))
 
 
+# Only compiled code calls a piece, and Numba's wrapper for C would take a fifth of the time to compile it.
+_piece = functools.partial(register_jitable, error_model="numpy", no_cfunc_wrapper=True)
+
+
 def inline(function: Function) -> Function:
     """A piece of a kernel that LLVM always inlines, so that vectors stay in registers."""
     return _jitable(function, forceinline=True)
@@ -88,7 +92,7 @@ def helper(function: Function) -> Function:
 def _jitable(function: Any, forceinline: bool) -> Any:
     _name_after_closure(function)
     function.is_formula = True  # its source is what Numba compiles, so `jit` may run that
-    return register_jitable(error_model="numpy", forceinline=forceinline)(function)
+    return _piece(forceinline=forceinline)(function)
 
 
 def _name_after_closure(function: Callable[..., Any]) -> None:
