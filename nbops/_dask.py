@@ -163,13 +163,13 @@ def assemble(
     labels: Labels,
     dtype: np.dtype,
     new_axes: dict[int, int] | None = None,
-    beside: Sequence[Operand] = (),
+    others: Sequence[Operand] = (),
 ) -> da.Array:
-    """The array whose chunks are `function(*beside, block)`. A label that is left out has one block."""
+    """The array whose chunks are `function(*others, block)`. A label that is left out has one block."""
     # Dask's own `new_axes` survive the fusion of layers, and would give one block to the axis of any array
     # that this one is broadcast against. So an operand with no data brings them.
     new = [(ArrayBlockIdDep(((length,),)), (label,)) for label, length in (new_axes or {}).items()]
-    pairs = list(itertools.chain(*new, *beside, (blocks.grid, blocks.labels)))
+    pairs = list(itertools.chain(*new, *others, (blocks.grid, blocks.labels)))
     return _blockwise(blocks.name, partial(_as_chunk, function, dtype, len(new)), labels, dtype, pairs)
 
 

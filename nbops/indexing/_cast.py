@@ -76,6 +76,10 @@ def cast_exact(x: ArrayLike, dtype: DTypeLike, nonnegative: bool = False) -> Arr
     return _cast_exact(array, dtype=target, nonnegative=bool(nonnegative))
 
 
+# A bridge must not round its results either, as JAX's does others' to 32 bits.
+cast_exact._is_exact = True  # type: ignore[attr-defined]
+
+
 def checked_cast(x: Array, dtype: np.dtype, nonnegative: bool = False, name: str = "x") -> Array:
     """`cast_exact` of a plain array, on the host or a GPU, whose `name` appears in the error."""
     if is_device_array(x) and (dtype.char in "gG" or not dtype.isnative):

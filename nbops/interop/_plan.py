@@ -36,6 +36,8 @@ class Plan:
         Of each array, from the signatures.
     is_declared
         Whether every function in the call has a signature.
+    is_exact
+        Whether the function promises that no result is rounded.
     sized_by
         The parameter through which the shape of the result depends on the data, if there is one.
     draws, has_key
@@ -46,7 +48,9 @@ class Plan:
         self.text = text
         self._root, cores, self.is_declared, self.sized_by, self.draws, self.has_key = json.loads(text)
         self.cores: list[Core] = list(map(tuple, cores))
-        self.name: str = self._root.get("member") or PORTABLE[self._root["function"]].__name__
+        function = PORTABLE[self._root["function"]]
+        self.name: str = self._root.get("member") or function.__name__
+        self.is_exact: bool = getattr(function, "_is_exact", False)
 
     def __call__(self, *arrays: Array, **settings: Any) -> Any:
         """The call on these arrays, plain or traced, with `settings` in place of its own."""

@@ -175,7 +175,7 @@ def _reduce(task: Task, inputs: Sequence[Any], axes: Axes) -> list[da.Array]:
         (_made_again(x, results), results.labels)
         for x in (da.broadcast_arrays(*arrays) if arrays[1:] else arrays)
     ]
-    return [assemble(results, partial(_normalise, task, axes), results.labels, task.dtype, beside=again)]
+    return [assemble(results, partial(_normalise, task, axes), results.labels, task.dtype, others=again)]
 
 
 def _made_again(x: da.Array, after: Blocks) -> da.Array:
@@ -190,7 +190,7 @@ def _made_again(x: da.Array, after: Blocks) -> da.Array:
             return x
     samples = each_block(after.name, _sample, from_the_right([x], x.ndim))
     again = bind(x, (after.grid, samples.grid), seed=after.grid.name)
-    return assemble(samples, _unchanged, samples.labels, x.dtype, beside=[(again, samples.labels)])
+    return assemble(samples, _unchanged, samples.labels, x.dtype, others=[(again, samples.labels)])
 
 
 def _sample(x: np.ndarray) -> np.ndarray:

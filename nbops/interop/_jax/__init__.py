@@ -82,7 +82,7 @@ def _results(program: Program, operands: Sequence[Any], dtypes: Sequence[np.dtyp
     """In these dtypes, or else in those that JAX has."""
     results = program(*map(np.asarray, operands))
     dtypes = dtypes or [jax.dtypes.canonicalize_dtype(y.dtype) for y in results]
-    what, exact = f"the result of {program}", program.plan.name == "cast_exact"
+    what, exact = f"the result of {program}", program.plan.is_exact
     return [_narrowed(y, dtype, what, exact) for y, dtype in zip(results, dtypes, strict=True)]
 
 

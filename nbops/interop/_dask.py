@@ -1,17 +1,18 @@
-"""Elementwise and batched calls, operators and distributions: the whole call, once for each chunk."""
+"""The bridge to Dask: the whole call once for each chunk of its batch, unless it declares its own graph."""
 
 import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from nbops import random
-from nbops._core import Call, Shape, Spec, as_shape
-from nbops._core.bridge import is_deferred
+from nbops._core import OPAQUE, Call, Shape, Spec, as_shape
+from nbops._core.bridge import is_deferred, signature_of
 from nbops._core.deferred import member_of
 from nbops._core.signature import optional_axis
 from nbops._dask import (
@@ -28,7 +29,7 @@ from nbops._dask import (
     uncut,
 )
 from nbops.interop._dry_run import describe, outline
-from nbops.interop._plan import Plan, arrays_in, plan_of
+from nbops.interop._plan import Plan, arrays_in, plan_of, without_out
 
 
 class _Layout:
@@ -74,7 +75,29 @@ class _Layout:
         return {next(self._unused): length for length in lengths}
 
 
-def batched(call: Call) -> Any:
+def run(call: Call) -> Any:
+    """The call's result as lazy arrays. Nothing is computed."""
+    call, out = without_out(call)
+    if out is not None:
+        raise TypeError(
+            "out cannot be filled lazily from Dask arrays; use the result, or dask.array.store it"
+        )
+    rule = getattr(call.function, "_dask", None)
+    result = rule(call.function, **_by_name(call)) if rule else NotImplemented
+    return _chunk_by_chunk(call) if result is NotImplemented else result
+
+
+def _by_name(call: Call) -> dict[str, Any]:
+    arguments = signature(call.function).bind(*call.args, **call.kwargs).arguments
+    arguments.pop("out", None)
+    function, arrays = call.function.__name__, (signature_of(call.function, arguments) or OPAQUE).inputs
+    for name, x in arguments.items():
+        if name not in arrays and holds_lazy(x):
+            raise TypeError(f"{function} needs {name} before it builds a graph; pass {name}.compute()")
+    return arguments
+
+
+def _chunk_by_chunk(call: Call) -> Any:
     call, broadcasts = _without_broadcasts(call)
     plan, arrays = plan_of(call)
     if plan.draws and plan.is_declared:
@@ -96,7 +119,7 @@ def batched(call: Call) -> Any:
     return found.rebuild(outputs)
 
 
-def described(call: Call) -> Any:
+def inspect(call: Call) -> Any:
     """A `shape`, `batch_shape` or `dtype`, in which an unknown length stays NaN."""
     call, broadcasts = _without_broadcasts(call)
     plan, arrays = plan_of(call)
