@@ -1,15 +1,18 @@
 """The mask of the valid positions in padded sequences."""
 
 import functools
+import sys
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nbops._array.indexing.subscript import numbered
 from nbops._array.raw import NS_PER_BYTE, byte_rows
 from nbops._backend import run_chunks, simd
 from nbops._core import (
     Array,
     Op,
+    Shape,
     Signature,
     Spec,
     as_array,
@@ -66,19 +69,21 @@ def sequence_mask(lengths: ArrayLike, maxlen: int | None = None, dtype: DTypeLik
     if maxlen is None and is_symbol(array):
         return _sequence_mask(array, maxlen=None, dtype=dtype)
     if maxlen is None:
-        array = whole_lengths(untraced(array))
+        array = _whole_lengths(untraced(array))
         maxlen = max(array.max().item(), 0) if array.size else 0
     return _sequence_mask(array, maxlen=as_integer(maxlen, "maxlen", minimum=0), dtype=dtype)
 
 
-def whole_lengths(lengths: Array) -> Array:
+def _whole_lengths(lengths: Array) -> Array:
     if lengths.dtype == _INT64:
         return lengths
     return as_array(checked_cast(lengths, _INT64, name="lengths"), "lengths")
 
 
-def too_large(count: int, maxlen: int) -> ValueError:
-    return ValueError(f"a mask for {count} lengths with maxlen {maxlen} is too large")
+def _mask_shape(lengths: Array, maxlen: int, dtype: np.dtype) -> Shape:
+    if (lengths.size or 1) * maxlen * dtype.itemsize > sys.maxsize:
+        raise ValueError(f"a mask for {lengths.size} lengths with maxlen {maxlen} is too large")
+    return *lengths.shape, maxlen
 
 
 @functools.cache
@@ -89,11 +94,8 @@ def _register_of_ones(dtype: np.dtype) -> np.ndarray:
 def _sequence_mask_cpu(lengths: np.ndarray, maxlen: int, dtype: np.dtype) -> np.ndarray:
     if simd.REGISTER_BYTES % dtype.itemsize:
         return _sequence_mask_cpu(lengths, maxlen, np.dtype(bool)).astype(dtype)
-    flat = kernel_input(whole_lengths(lengths)).ravel()
-    try:
-        out = np.empty((*lengths.shape, maxlen), dtype)
-    except ValueError as error:
-        raise too_large(flat.size, maxlen) from error
+    flat = kernel_input(_whole_lengths(lengths)).ravel()
+    out = np.empty(_mask_shape(lengths, maxlen, dtype), dtype)
     if out.size:
         size, one = maxlen * dtype.itemsize, _register_of_ones(dtype)
         run_chunks(
@@ -102,12 +104,21 @@ def _sequence_mask_cpu(lengths: np.ndarray, maxlen: int, dtype: np.dtype) -> np.
     return out
 
 
+def _sequence_mask_on_gpu(lengths: Array, maxlen: int, dtype: np.dtype) -> Array:
+    if dtype.char in "gG" or not dtype.isnative:
+        raise TypeError(f"a GPU cannot hold the dtype {dtype}")
+    shape, lengths = _mask_shape(lengths, maxlen, dtype), _whole_lengths(lengths)
+    if 0 in shape:
+        return np.empty_like(lengths, dtype, shape=shape)
+    return (numbered((maxlen,), lengths) < lengths[..., None]).astype(dtype, copy=False)
+
+
 _sequence_mask = Op(
     "sequence_mask",
     _sequence_mask_cpu,
     None,
     lambda lengths, maxlen, dtype: Spec((*lengths.shape, maxlen), dtype),
-    cuda=on_first_use("nbops.indexing._cuda.mask:sequence_mask"),
+    cuda=_sequence_mask_on_gpu,
     signature=_SIGNATURE,
     njit=on_first_use("nbops.indexing._njit:sequence_mask"),
     examples=lambda dtype: [((np.arange(2),), {"maxlen": 1, "dtype": dtype})],

@@ -1,43 +1,44 @@
-"""repeat and tile on a GPU. Threads share out the result, so that no count can leave them idle."""
+"""repeat on a GPU. Threads share out the result, so that no count can leave them idle."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from nbops._array._cuda.rows import as_words, repeat_equally, repeat_until
+from nbops._array._cuda.rows import as_words
 from nbops._array.manipulation.repeat import check_counts
+from nbops._backend import inline
 from nbops._backend.simd import where
-from nbops._core import OPS, Shape, on_host
-from nbops._gpu import BLOCK, DeviceArray, dense, empty, kernel
+from nbops._core import on_host
+from nbops._gpu import BLOCK, DeviceArray, arange, dense, empty, kernel
+from nbops._gpu.rows import fill_rows, in_elements
 from nbops._gpu.scan import FIELDS, TILE, field, prefix_sums, scan_short_counts
-from nbops._gpu.threads import WARP, cuda, first_item, item_step, lane, thread
+from nbops._gpu.threads import WARP, cuda, divided, first_item, item_step, lane, thread
 
 _STAGED = FIELDS * BLOCK
 _SEARCH_STEPS = TILE.bit_length() - 1
 
 
-def repeat(x: Any, counts: Any, axis: int) -> DeviceArray:
+def repeat(x: Any, counts: Any, axis: int) -> Any:
     x, length = dense(x), x.shape[axis]
-    row_bytes = math.prod(x.shape[axis + 1 :]) * x.itemsize
-
-    def allocate(total: int) -> DeviceArray:
-        return empty((*x.shape[:axis], total, *x.shape[axis + 1 :]), x.dtype)
-
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
     if (count := equal_count(counts, length)) is not None:
-        out = allocate(count * length)
+        out = empty((*before, count * length, *after), x.dtype)
         if out.size:
-            repeat_equally(x, out, row_bytes, count)
+            out.reshape(*before, length, count, *after)[...] = x.reshape(*before, length, 1, *after)
+    elif math.prod(before) != 1:
+        return np.take(x, repeat(arange(length), counts, 0), axis)
     elif x.size == length and x.itemsize <= 8 and (scanned := scan_short_counts(counts)):
         ends, starts, total = scanned
-        out = allocate(total)
+        out = empty((*before, total, *after), x.dtype)
         if out.size:
-            _expand_tiles.over(ends.size, *as_words(x, out, row_bytes)[:2], ends, starts)
+            _expand_tiles.over(ends.size, *as_words(x, out, x.itemsize)[:2], ends, starts)
     else:
         splits, total = checked_splits(counts)
-        out = allocate(total)
+        out = empty((*before, total, *after), x.dtype)
         if out.size:
-            repeat_until(x, out, row_bytes, splits[1:], total)
+            words, target, inner = as_words(x, out, x.nbytes // length)
+            fill_rows(_word_of_row, in_elements(splits, inner), (words, inner), target)
     return out
 
 
@@ -51,6 +52,12 @@ def equal_count(counts: Any, length: int) -> int | None:
 def checked_splits(counts: Any) -> tuple[DeviceArray, int]:
     splits, total = prefix_sums(counts)
     return splits, check_counts(on_host(counts), counts.size)[1] if total is None else total
+
+
+@inline
+def _word_of_row(operands: Any, row: int, at: int) -> Any:
+    words, inner = operands
+    return words[np.uint64(row * inner + divided(at, inner)[1])]
 
 
 @kernel()
@@ -79,18 +86,3 @@ def _expand_tiles(x: Any, out: Any, packed_ends: Any, starts: Any) -> None:
             place = np.int32(place + WARP)
         cuda.syncwarp()
         i += item_step()
-
-
-def tile(x: DeviceArray, reps: Shape) -> DeviceArray:
-    """The last axis goes first, while the array is small."""
-    out = empty(*OPS["tile"].result(x, reps))  # type: ignore[misc]
-    if out.size in (0, x.size):
-        return x.reshape(out.shape).copy() if out.size else out
-    x, row_bytes = dense(x), x.itemsize
-    for length, count in zip(reversed(out.shape), reversed(reps)):
-        row_bytes *= length
-        if count > 1:
-            tiled = out if x.size * count == out.size else empty(x.size * count, x.dtype)
-            repeat_equally(x, tiled, row_bytes // count, count)
-            x = tiled
-    return out

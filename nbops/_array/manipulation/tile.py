@@ -125,6 +125,11 @@ def _tile_into(out: np.ndarray, x: np.ndarray, reps: Shape) -> None:
         _tile_into(out[0], x[0], reps[1:])
 
 
+def _tile_on_gpu(x: Array, reps: Shape) -> Array:
+    _checked_shape(x, reps)
+    return np.tile(x, reps)
+
+
 def _tile_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, reps: Shape) -> Gradients:
     for axis, (count, length) in enumerate(zip(reps, _padded(x.shape, len(reps)))):
         if count != 1:
@@ -140,6 +145,6 @@ _tile = Op(
     _tile_adjoint,
     lambda x, reps: Spec(_checked_shape(x, reps), x.dtype),
     reads="neither",
-    cuda=on_first_use("nbops._array._cuda.repeat:tile"),
+    cuda=_tile_on_gpu,
     njit=on_first_use("nbops._array._njit:tile"),
 )
