@@ -7,10 +7,7 @@ from nbops._backend import run_chunks
 from nbops._core import Array, native, on_first_use, portable
 from nbops._core.indices import as_indices, index_input
 from nbops._families.batched import ResultRule, common_dtype
-from nbops.indexing._cpu.permutation import invert, invert_rows
-
-# A longer row outgrows the L2 cache, and is worth sharing among threads.
-_LONGEST_ROW_FOR_ONE_THREAD = 2**18
+from nbops.indexing._cpu.permutation import invert
 
 
 @portable("perm(n) -> (n)")
@@ -45,12 +42,10 @@ def _invert_cpu(perm: np.ndarray) -> np.ndarray:
     shape, dtype = (perm.shape, native(perm.dtype)) if perm.ndim else inverse_spec(perm)
     flat, length = index_input(perm).ravel(), shape[-1]
     out = np.empty_like(flat)
-    if length > _LONGEST_ROW_FOR_ONE_THREAD:
-        out.fill(-1)
-        valid = all(run_chunks(invert, flat.size, 2, flat, length, out)) and out.min(initial=0) >= 0
-    else:
-        valid = not length or all(run_chunks(invert_rows, flat.size // length, length, flat, length, out))
-    if not valid:
+    out.fill(-1)  # a repeated element leaves a place unwritten
+    if flat.size and not (
+        all(run_chunks(invert, flat.size, 2, flat, length, out)) and out[out.argmin()] >= 0
+    ):
         raise not_a_permutation(perm)
     return out.reshape(shape).astype(dtype, copy=False)
 
@@ -71,5 +66,5 @@ _invert_permutation = inverse_spec.op(
     _invert_cpu,
     None,
     cuda=on_first_use("nbops.indexing._cuda.gather:invert_permutation"),
-    examples=lambda dtype: [((np.arange(n),), {}) for n in (2, 2 * _LONGEST_ROW_FOR_ONE_THREAD)],
+    examples=lambda dtype: [((np.arange(2),), {})],
 )

@@ -34,7 +34,7 @@ _ALWAYS_COUNTED_K = 32
 _MAX_COUNTED_K = 256
 _STEPS_PER_ELEMENT = 8
 # A long row is cut into pieces that stay in the L2 cache between the two passes, and that threads share.
-# Each is so much longer than k that choosing chosen their candidates costs little.
+# Each is so much longer than k that choosing among their candidates costs little.
 _PIECE_BYTES = 2**18
 _PIECE_PER_K = 16
 # What the loops cannot read in place is copied in parts of at most 4 MB, each with enough rows to use the

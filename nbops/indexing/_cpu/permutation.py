@@ -1,4 +1,4 @@
-"""The loops of invert_permutation."""
+"""The loop of invert_permutation."""
 
 import numpy as np
 
@@ -17,23 +17,4 @@ def invert(start: int, stop: int, perm: np.ndarray, length: int, out: np.ndarray
         position += 1
         if position == length:
             row, position = row + length, 0
-    return True
-
-
-@kernel
-def invert_rows(start: int, stop: int, perm: np.ndarray, length: int, out: np.ndarray) -> bool:
-    """Whether these rows are all permutations. A repeated element leaves a gap in its row of `out`."""
-    # Rows are taken a few pages at a time, so that all three passes find them in the cache.
-    step = max(1, 4096 // length) * length
-    for begin in range(start * length, stop * length, step):
-        end = min(begin + step, stop * length)
-        for i in range(begin, end):
-            simd.store(out, i, -1)
-        if not invert(begin, end, perm, length, out):
-            return False
-        bits = 0
-        for i in range(begin, end):
-            bits |= simd.load(out, i, 0)
-        if bits < 0:
-            return False
     return True
