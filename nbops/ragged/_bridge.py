@@ -11,32 +11,30 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The border knows a call of ours by its function's module."""
+    """`bridge_for` knows a ragged call by its function's module."""
     return function(*args, **kwargs)
 
 
 def bridged(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """`function(*args, **kwargs)`, through the bridge if an argument needs one."""
-    bridge = bridge_for(call := Call(_call, (function, *args), kwargs))
-    return function(*args, **kwargs) if bridge is None else bridge.run(call)
+    if all_native(args, kwargs) or not (bridge := bridge_for(call := Call(_call, (function, *args), kwargs))):
+        return function(*args, **kwargs)
+    return bridge.run(call)
 
 
-def method(function: Function) -> Function:
+def bridged_method(function: Function) -> Function:
     """As `portable`, but no compiled graph can name it: torch and JAX never take over a ragged call."""
 
     @functools.wraps(function)
     def entry(self: Any, *args: Any, **kwargs: Any) -> Any:
         if self._recipe is None and not (args or kwargs):
             return function(self)
-        if self._recipe is None and all_native(args, kwargs):
-            return function(self, *args, **kwargs)
         return bridged(function, (self, *args), kwargs)
 
     return cast(Function, entry)
 
 
-def reader(get: Callable[[Any], Any]) -> Any:
-    """A property."""
+def bridged_property(get: Callable[[Any], Any]) -> Any:
     return property(
         lambda self: get(self) if self._recipe is None else bridged(get, (self,), {}), doc=get.__doc__
     )

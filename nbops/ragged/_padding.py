@@ -1,4 +1,4 @@
-"""The ops that spread flat values over a dense array and collect them again: each is the other's adjoint."""
+"""Where the items of a ragged array lie in its padded form, and the op that puts them there."""
 
 import math
 import operator
@@ -20,16 +20,13 @@ class Layout(NamedTuple):
     shape: Shape
     left: bool = False
 
-    def is_cut(self) -> bool:
-        lengths = [rows.longest for rows in self.partitions]
-        return self.partitions[0].count > self.shape[0] or any(map(operator.gt, lengths, self.shape[1:]))
-
     def padding(self) -> Runs:
         return Runs.placed(*self._ranges(), math.prod(self.shape))
 
     def unpadding(self) -> Runs:
         starts, stops, places = self._ranges()
-        if self.is_cut():
+        lengths = [self.partitions[0].count, *(rows.longest for rows in self.partitions)]
+        if any(map(operator.gt, lengths, self.shape)):  # what was cut off comes back as zeros
             return Runs.placed(places, places + (stops - starts), starts, self.partitions[-1].total)
         return Runs.filling(self.partitions[-1], places, ordered=True)
 
@@ -59,11 +56,7 @@ def _pad_adjoint(g: Array, out: Any, wanted: Wanted, flat: Any, fill: Any, layou
         gaps = Rows.from_lengths(runs.bounds[1:] - ends)
         padding = take_runs(g, runs=Runs.filling(gaps, ends, ordered=True))
         of_fill = row_sum(padding, rows=Rows(np.array([0, gaps.total])))[0]
-    return unpad(g, layout=layout) if wanted[0] else None, of_fill
-
-
-def _unpad_adjoint(g: Array, out: Any, wanted: Wanted, dense: Any, layout: Layout) -> Gradients:
-    return (pad(g, np.zeros((), g.dtype), layout=layout),)
+    return take_runs(g, runs=layout.unpadding()) if wanted[0] else None, of_fill
 
 
 #: `pad(flat, fill, layout=)`, where `fill` broadcasts to an item.
@@ -75,14 +68,4 @@ pad = Op(
     Signature("flat(...), fill(...) -> (...)"),
     "neither",
     on_first_use("nbops.ragged._cuda.padding:pad"),
-)
-#: `unpad(dense, layout=)` has zeros for the items that were cut off.
-unpad = Op(
-    "ragged_unpad",
-    lambda dense, layout: copy_padded(dense, layout.unpadding()),
-    _unpad_adjoint,
-    lambda dense, layout: Spec((layout.partitions[-1].total, *dense.shape[1:]), dense.dtype),
-    Signature("dense(...) -> (...)"),
-    "neither",
-    on_first_use("nbops.ragged._cuda.padding:unpad"),
 )

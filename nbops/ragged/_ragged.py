@@ -22,8 +22,7 @@ from nbops._core import (
     on_first_use,
     on_host,
 )
-from nbops._core.bridge import all_native
-from nbops.ragged._bridge import bridged, method, reader
+from nbops.ragged._bridge import bridged, bridged_method, bridged_property
 from nbops.ragged._rows import Rows, gpu_array
 
 _to_dense = on_first_use("nbops.ragged._construction.dense:to_dense")
@@ -81,8 +80,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
     _partitions: tuple[Rows, ...]
 
     def __init__(self, values: Any, row_splits: Any, uniform_row_length: int | None = None) -> None:
-        arguments = values, row_splits, uniform_row_length
-        made = _from_splits(*arguments) if all_native(arguments) else bridged(_from_splits, arguments, {})
+        made = bridged(_from_splits, (values, row_splits, uniform_row_length), {})
         self._flat, self._partitions, self._recipe = made._flat, made._partitions, made._recipe
 
     def _handed_back(self) -> "Ragged":
@@ -90,38 +88,37 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         rows, flat = self._partitions[0], gpu_array(self._flat)
         if not rows.on_gpu or self._recipe is not None:
             return self
-        if (
-            is_device_array(self._flat) and flat.source is not None
-        ):  # the user may yet resize it, or write to it
+        # The user may yet resize the source, or write to it.
+        if is_device_array(self._flat) and flat.source is not None:
             recipe = Call(Ragged.with_flat_values, (self, flat.source), {})
         else:
-            recipe = Call(_first, (self, rows.token), {})
+            recipe = Call(_first, (self, rows.library_sample), {})
         return unchecked(self._flat, self._partitions, recipe)
 
-    @method
+    @bridged_method
     def __reduce__(self) -> tuple[Any, ...]:
         uniform = self._partitions[0].uniform
         return Ragged, (self.values, self.row_splits) + (() if uniform is None else (uniform,))
 
-    @reader
+    @bridged_property
     def values(self) -> Array:
         """The items of all rows, end to end: a `Ragged` if there is a further ragged axis."""
         return assemble(self._flat, self._partitions[1:])
 
-    @reader
+    @bridged_property
     def flat_values(self) -> Array:
         """The dense array of the items of the innermost ragged axis."""
         return self._flat
 
-    @reader
+    @bridged_property
     def row_splits(self) -> Array:
         """Where each row starts in `values`, and where the last one ends. Read-only, or on a GPU a copy."""
-        return self._partitions[0].shown
+        return self._partitions[0].user_splits
 
-    @reader
+    @bridged_property
     def nested_row_splits(self) -> tuple[Array, ...]:
         """The splits of each ragged axis, the outermost first."""
-        return tuple(rows.shown for rows in self._partitions)
+        return tuple(rows.user_splits for rows in self._partitions)
 
     @property
     def ragged_rank(self) -> int:
@@ -148,7 +145,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         """That of the values."""
         return self._flat.dtype
 
-    @method
+    @bridged_method
     def row_lengths(self, axis: int = 1) -> Any:
         """The lengths of the rows along an axis.
 
@@ -173,13 +170,13 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         rows = self._partitions[axis - 1]
         return for_user(assemble(rows.lengths.astype(rows.dtype), self._partitions[: axis - 1]))
 
-    @method
+    @bridged_method
     def row_ids(self) -> Array:
         """The row of each item of `values`."""
         rows = self._partitions[0]
         return for_user(rows.row_ids().astype(rows.dtype, copy=False))
 
-    @method
+    @bridged_method
     def bounding_shape(self) -> Shape:
         """The shape of the smallest dense array that holds every row."""
         return bounding_shape(self)
@@ -196,7 +193,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         -------
         Ragged
         """
-        return _replace(self, values, "values", 1)
+        return bridged(_refilled, (self, values, "values", 1), {})
 
     def with_flat_values(self, flat_values: Any) -> "Ragged":
         """The same rows, on every ragged axis, with other `flat_values`.
@@ -210,19 +207,19 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         -------
         Ragged
         """
-        return _replace(self, flat_values, "flat_values", None)
+        return bridged(_refilled, (self, flat_values, "flat_values", None), {})
 
-    @method
+    @bridged_method
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Ragged":
         """The same rows, with the values cast as by `numpy.astype`."""
         return assemble(self._flat.astype(dtype, copy=copy), self._partitions)
 
-    @method
+    @bridged_method
     def copy(self) -> "Ragged":
         """The same rows, with a copy of the values."""
         return assemble(self._flat.copy(), self._partitions)
 
-    @method
+    @bridged_method
     def to_list(self) -> list[Any]:
         """Nested Python lists."""
         flat, partitions = parts(_on_host(self) if self._partitions[0].on_gpu else self)
@@ -279,11 +276,11 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
     def __bool__(self) -> bool:
         raise ValueError("the truth value of a Ragged is ambiguous; use .any(), .all() or len()")
 
-    @method
+    @bridged_method
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 
-    @method
+    @bridged_method
     def __repr__(self) -> str:
         return _represent(self)
 
@@ -316,8 +313,8 @@ def assemble(values: Array, partitions: Sequence[Rows]) -> Any:
         flat = flat.reshape(rows.count, uniform, *flat.shape[1:])
     if not partitions:
         return flat
-    if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
-        partitions = tuple(rows.on_device_of(place) for rows in partitions)
+    if type(flat) is not np.ndarray and (device := gpu_array(flat)) is not None:
+        partitions = tuple(rows.on_device_of(device) for rows in partitions)
     elif partitions[0].on_gpu:
         return assemble(on_device_of(flat, partitions[0].splits), partitions)
     return unchecked(flat, partitions)
@@ -333,9 +330,9 @@ def together(*arrays: Array | Ragged | None) -> Sequence[Any]:
     """Ragged and dense arrays, all on the GPU if one is. None stays None."""
     for x in arrays:
         flat = x._flat if type(x) is Ragged else x
-        if type(flat) is not np.ndarray and (place := gpu_array(flat)) is not None:
+        if type(flat) is not np.ndarray and (device := gpu_array(flat)) is not None:
             return [
-                y if y is None else assemble(on_device_of(parts(y)[0], place), parts(y)[1]) for y in arrays
+                y if y is None else assemble(on_device_of(parts(y)[0], device), parts(y)[1]) for y in arrays
             ]
     return arrays
 
@@ -350,7 +347,7 @@ def _on_host(r: Ragged) -> Ragged:
     return assemble(on_host(r._flat), partitions)
 
 
-def _first(r: Ragged, token: Any) -> Ragged:
+def _first(r: Ragged, library_sample: Any) -> Ragged:
     return r
 
 
@@ -388,12 +385,6 @@ def as_items(x: Any, name: str) -> Array:
     if array.ndim == 0:
         raise ValueError(f"{name} must have at least one axis, but is the scalar {x!r}")
     return array
-
-
-def _replace(r: Ragged, values: Any, name: str, depth: int | None) -> Ragged:
-    if r._recipe is None and (type(values) is np.ndarray or all_native((values,))):
-        return _refilled(r, values, name, depth)
-    return bridged(_refilled, (r, values, name, depth), {})
 
 
 def _refilled(r: Ragged, values: Any, name: str, depth: int | None) -> Ragged:

@@ -16,8 +16,9 @@ from nbops.ragged._cpu.order import counting_order
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 _INT32_MAX, _INT64_MAX = 2**31 - 1, 2**63 - 1
-_arange_on_gpu, _prefix_sums_on_gpu, _moved_to_gpu, _shown_on_gpu = (
-    on_first_use(f"nbops.ragged._cuda.splits:{name}") for name in ("arange", "prefix_sums", "moved", "shown")
+_arange_on_gpu, _prefix_sums_on_gpu, _copied_to_gpu, _user_copy_on_gpu = (
+    on_first_use(f"nbops.ragged._cuda.splits:{name}")
+    for name in ("arange", "prefix_sums", "copied_to", "user_copy")
 )
 
 
@@ -28,12 +29,11 @@ def gpu_array(x: Any) -> Any:
 
 def arange_like(count: int, like: Any) -> Array:
     """`np.arange(count)`, made where the dense array `like` lies."""
-    return (
-        np.arange(count, dtype=INT64) if (place := gpu_array(like)) is None else _arange_on_gpu(count, place)
-    )
+    device = gpu_array(like)
+    return np.arange(count, dtype=INT64) if device is None else _arange_on_gpu(count, device)
 
 
-def most(vector: Array, least: int) -> int:
+def greatest(vector: Array, least: int) -> int:
     """The greatest of some integers and `least`. CuPy's `max` has no `initial`."""
     if vector.size == 0:
         return least
@@ -90,15 +90,15 @@ class Rows:
             raise ValueError(f"{count} rows of length {length} are too many items")
         return cls(arange_like(count + 1, like) * length, dtype, length, length * count)
 
-    def on_device_of(self, place: Any) -> "Rows":
-        """These rows on the GPU of the device array `place`, for users of its library. Copied only once."""
-        key = place.device, place.origin
+    def on_device_of(self, x: Any) -> "Rows":
+        """These rows on the GPU of the device array `x`, for users of its library. Copied only once."""
+        key = x.device, x.origin
         if self.on_gpu and key == (self.splits.device, self.splits.origin):
             return self
-        twins = vars(self).setdefault("_twins", {})
-        if key not in twins:
-            twins[key] = Rows(_moved_to_gpu(self.splits, place), self.dtype, self.uniform, self.total)
-        return twins[key]
+        copies = vars(self).setdefault("_copies", {})
+        if key not in copies:
+            copies[key] = Rows(_copied_to_gpu(self.splits, x), self.dtype, self.uniform, self.total)
+        return copies[key]
 
     @property
     def starts(self) -> Array:
@@ -110,17 +110,17 @@ class Rows:
 
     @cached_property
     def longest(self) -> int:
-        return most(self.lengths, self.uniform or 0)
+        return greatest(self.lengths, self.uniform or 0)
 
     @property
-    def shown(self) -> Array:
+    def user_splits(self) -> Array:
         """The splits for users. No GPU library has read-only arrays, so there each gets a copy."""
-        return _shown_on_gpu(self.splits, self.dtype) if self.on_gpu else self._read_only
+        return _user_copy_on_gpu(self.splits, self.dtype) if self.on_gpu else self._read_only
 
     @cached_property
-    def token(self) -> Any:
+    def library_sample(self) -> Any:
         """A small array of the user's GPU library."""
-        return _shown_on_gpu(self.splits[:1], INT64)
+        return _user_copy_on_gpu(self.splits[:1], INT64)
 
     @cached_property
     def _read_only(self) -> np.ndarray:

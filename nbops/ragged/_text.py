@@ -26,8 +26,7 @@ def _abridged(x: Array, edge: int) -> str:
     def text(i: int) -> str:
         if x.ndim > 1:
             return _abridged(x[i], edge)
-        return np.array2string(on_host(x[i : i + 1]), precision=min(np.get_printoptions()["precision"], 6))[
-            1:-1
-        ]
+        precision = min(np.get_printoptions()["precision"], 6)
+        return np.array2string(on_host(x[i : i + 1]), precision=precision)[1:-1]
 
     return "[" + ", ".join("..." if i is None else text(i) for i in shown) + "]"

@@ -10,9 +10,10 @@ from numpy.typing import DTypeLike
 
 from nbops._core import Array, Shape, as_array, as_integer, on_device_of, portable, untraced
 from nbops.indexing._cast import checked_cast
-from nbops.ragged._padding import Layout, pad, unpad
+from nbops.ragged._indexing.runs import take_runs
+from nbops.ragged._padding import Layout, pad
 from nbops.ragged._ragged import Ragged, assemble, bounding_shape, parts, peel, together
-from nbops.ragged._rows import Rows, as_splits_dtype, as_vector, check_same_rows, most
+from nbops.ragged._rows import Rows, as_splits_dtype, as_vector, check_same_rows, greatest
 
 _NUMBER_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
@@ -206,7 +207,7 @@ def from_dense(
     partitions = _partitions(per_axis, dense, row_splits_dtype)
     flat = dense.reshape(math.prod(outer), *inner)
     if partitions[-1].total < len(flat):
-        flat = unpad(flat, layout=Layout(partitions, outer))
+        flat = take_runs(flat, runs=Layout(partitions, outer).unpadding())
     return assemble(flat, partitions)
 
 
@@ -219,7 +220,7 @@ def _partitions(per_axis: Sequence[Any], dense: Array, dtype: DTypeLike) -> list
             longest = width if count else 0
         else:
             lengths = _flat_lengths(given, partitions, count)
-            if (longest := most(lengths, 0)) > width:
+            if (longest := greatest(lengths, 0)) > width:
                 i = int(np.argmax(lengths > width))
                 raise ValueError(f"lengths[{i}] is {lengths[i]}, but x has length {width} on that axis")
             rows = Rows.from_lengths(lengths)

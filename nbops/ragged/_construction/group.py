@@ -9,7 +9,7 @@ from nbops._core import Array, as_exact_array, is_device_array, on_first_use, po
 from nbops.indexing._ranks import ranks
 from nbops.ragged._indexing.take import take
 from nbops.ragged._ragged import Ragged, as_items, nest
-from nbops.ragged._rows import grouped, most
+from nbops.ragged._rows import greatest, grouped
 
 _ranks_on_gpu = on_first_use("nbops.ragged._cuda.order:ranks")
 
@@ -47,7 +47,7 @@ def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     if len(labels) != len(items):
         raise ValueError(f"there are {len(labels)} keys, but {len(items)} values")
     places = _ranks_on_gpu(labels) if is_device_array(labels) else ranks(labels)
-    order, rows = grouped(places, most(places, -1) + 1)
+    order, rows = grouped(places, greatest(places, -1) + 1)
     return labels[order[rows.starts]], nest(take(items, order), rows)
 
 

@@ -95,7 +95,7 @@ def to_arrow(r: Ragged) -> Any:
     for rows in reversed(partitions):
         if rows.uniform is None:
             array = (pa.ListArray if rows.dtype == INT32 else pa.LargeListArray).from_arrays(
-                rows.shown, array
+                rows.user_splits, array
             )
         else:
             array = of_length(array, rows.uniform, rows.count)

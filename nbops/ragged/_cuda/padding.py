@@ -1,4 +1,4 @@
-"""Padding and unpadding one ragged axis, with a thread for each few words of the dense array.
+"""Padding one ragged axis, with a thread for each few words of the dense array.
 
 A word's row follows from its position, so the splits are all that is read beside the data. Rows and columns
 are 32-bit numbers, since integer arithmetic would otherwise take longer than the copying.
@@ -12,7 +12,7 @@ import numpy as np
 from nbops._array._cuda.rows import as_words
 from nbops._backend import inline
 from nbops._families.segmented.rows import check_length
-from nbops._gpu import DeviceArray, Kernel, dense, empty, full, kernel, kernel_factory
+from nbops._gpu import DeviceArray, Kernel, dense, empty, kernel, kernel_factory
 from nbops._gpu.rows import first_element, in_elements, quotient, threads_for
 from nbops._gpu.threads import WARP, cuda, first_item, item_step
 from nbops.ragged._cuda.moves import copy_padded, padding_words
@@ -32,18 +32,8 @@ def pad(flat: Any, fill: Any, layout: Layout) -> DeviceArray:
     out = empty((math.prod(layout.shape), *flat.shape[1:]), flat.dtype)
     source, target, inner = as_words(flat, out, flat.nbytes // len(flat))
     padding = padding_words(fill, flat, source)
-    padder = _padder(layout.left, padding[1] > 0, _UNROLL)
+    padder = _padder(layout.left, padding[1] > 0)
     padder.over(threads_for(target, _UNROLL), source, _grid(layout, inner), padding, target)
-    return out
-
-
-def unpad(padded: DeviceArray, layout: Layout) -> DeviceArray:
-    if not _is_matrix(layout, padded):
-        return copy_padded(padded, layout.unpadding())
-    shape = layout.partitions[0].total, *padded.shape[1:]
-    out = full(shape, 0, padded.dtype) if layout.is_cut() else empty(shape, padded.dtype)
-    source, target, inner = as_words(dense(padded), out, padded.nbytes // len(padded))
-    _unpadder(layout.left, _UNROLL).over(threads_for(source, _UNROLL), source, _grid(layout, inner), target)
     return out
 
 
@@ -90,46 +80,23 @@ def _flat_position(row: Any, column: Any, grid: Any, left: bool) -> tuple[Any, b
 
 
 @kernel_factory
-def _padder(left: bool, is_patterned: bool, unroll: int) -> Kernel:
+def _padder(left: bool, is_patterned: bool) -> Kernel:
     @kernel()
     def pad_rows(flat: Any, grid: Any, padding: Any, out: Any) -> None:
-        words, (item, period, word) = cuda.local.array(unroll, flat.dtype), padding
+        words, (item, period, word) = cuda.local.array(_UNROLL, flat.dtype), padding
         task = first_item()
-        while first_element(task, unroll) < out.size:
-            at = first_element(task, unroll)
-            (row, column), room = _cell(at, grid), np.int32(min(out.size - at, unroll * WARP))
-            for k in range(unroll):
+        while first_element(task, _UNROLL) < out.size:
+            at = first_element(task, _UNROLL)
+            (row, column), room = _cell(at, grid), np.int32(min(out.size - at, _UNROLL * WARP))
+            for k in range(_UNROLL):
                 position, is_item = _flat_position(row, column, grid, left)
                 words[k] = item[np.uint32(column) % np.uint32(period)] if is_patterned else word
                 if is_item:
                     words[k] = flat[position]
                 row, column = _next_cell(row, column, grid)
-            for k in range(unroll):
+            for k in range(_UNROLL):
                 if np.int32(k * WARP) < room:
                     out[np.uint64(at + k * WARP)] = words[k]
             task += item_step()
 
     return pad_rows
-
-
-@kernel_factory
-def _unpadder(left: bool, unroll: int) -> Kernel:
-    @kernel()
-    def unpad_rows(padded: Any, grid: Any, out: Any) -> None:
-        words, positions = cuda.local.array(unroll, padded.dtype), cuda.local.array(unroll, np.uint64)
-        are_items, task = cuda.local.array(unroll, np.bool_), first_item()
-        while first_element(task, unroll) < padded.size:
-            at = first_element(task, unroll)
-            (row, column), room = _cell(at, grid), np.int32(min(padded.size - at, unroll * WARP))
-            for k in range(unroll):
-                positions[k], is_item = _flat_position(row, column, grid, left)
-                words[k], are_items[k] = 0, is_item & (np.int32(k * WARP) < room)
-                if are_items[k]:
-                    words[k] = padded[np.uint64(at + k * WARP)]
-                row, column = _next_cell(row, column, grid)
-            for k in range(unroll):
-                if are_items[k]:
-                    out[positions[k]] = words[k]
-            task += item_step()
-
-    return unpad_rows

@@ -9,21 +9,21 @@ from nbops._gpu import DeviceArray, compute, empty, hand_back, on_device_of, sca
 from nbops._gpu import arange as numbers
 
 
-def arange(count: int, place: DeviceArray) -> DeviceArray:
+def arange(count: int, like: DeviceArray) -> DeviceArray:
     def make(_: Any) -> DeviceArray:
         empty((0, count), np.int64)  # raises for an absurd count
         return numbers(count)
 
-    return compute(make, place)
+    return compute(make, like)
 
 
 def prefix_sums(lengths: DeviceArray) -> tuple[DeviceArray, int | None]:
     return compute(lambda _: scan.prefix_sums(lengths), lengths)
 
 
-def moved(splits: Array, place: Any) -> DeviceArray:
-    return DeviceArray(on_device_of(splits, place).data, place.origin)
+def copied_to(splits: Array, like: Any) -> DeviceArray:
+    return DeviceArray(on_device_of(splits, like).data, like.origin)
 
 
-def shown(splits: DeviceArray, dtype: np.dtype) -> Any:
+def user_copy(splits: DeviceArray, dtype: np.dtype) -> Any:
     return hand_back(splits.astype(dtype))

@@ -112,6 +112,6 @@ take_runs = Op(
     Signature("source(...) -> (...)"),
     "neither",
     on_first_use("nbops.ragged._cuda.moves:copy_padded"),
-    # Padding and unpadding run the same kernel.
+    # Padding runs the same kernel.
     examples=lambda dtype: [((np.ones(1, dtype),), {"runs": Runs.filling(Rows(np.arange(2)), _ZERO, True)})],
 )

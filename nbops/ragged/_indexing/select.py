@@ -76,7 +76,7 @@ def gather(params: Any, indices: Any, axis: int | None = None, batch_dims: int =
 
 def _gather(params: Array, indices: Array, axis: int, batch: int) -> Array:
     if axis == 0:
-        return _take_shaped(params, indices, in_range(parts(indices)[0], len(params), "index"))
+        return _take_shaped(params, indices, in_range(parts(indices)[0], len(params)))
     if batch == 0:  # every row gets the same indices
         zeros = np.zeros_like(parts(indices)[0], shape=(len(params),))
         indices, batch = take(expand_dims(indices, 0), zeros), 1
@@ -90,7 +90,7 @@ def _gather(params: Array, indices: Array, axis: int, batch: int) -> Array:
     flat, partitions = parts(indices)
     owners = merged(partitions).row_ids() if partitions else arange_like(len(flat), flat)
     owners = owners.reshape(-1, *[1] * (flat.ndim - 1))
-    return _take_shaped(values, indices, rows.splits[owners] + in_range(flat, rows.lengths[owners], "index"))
+    return _take_shaped(values, indices, rows.splits[owners] + in_range(flat, rows.lengths[owners]))
 
 
 def _take_shaped(x: Array, like: Array, positions: np.ndarray) -> Array:

@@ -67,10 +67,10 @@ def _positions(key: int | np.ndarray, lengths: Any) -> np.ndarray:
         raise IndexError(f"index {key} is out of bounds")
     indices = as_array(key, "an index")
     if indices.dtype != bool:
-        return in_range(indices, lengths, "index")
+        return in_range(indices, lengths)
     if np.any(lengths != len(indices)):
         raise IndexError(f"a boolean index of length {len(indices)} does not match the length of its axis")
-    return in_range(np.flatnonzero(indices), lengths, "index")
+    return in_range(np.flatnonzero(indices), lengths)
 
 
 def _index(x: Any, keys: list[Any]) -> Array:

@@ -62,12 +62,12 @@ def expand_dims(x: Array, axis: int) -> Array:
     return assemble(flat, (*partitions[: axis - 1], new, *partitions[axis - 1 :]))
 
 
-def in_range(indices: np.ndarray, lengths: Any, name: str) -> np.ndarray:
+def in_range(indices: np.ndarray, lengths: Any) -> np.ndarray:
     """int64 indices counted from the front, after a check against the lengths that they broadcast with."""
     positions = np.where(indices < 0, indices + lengths, indices)
     outside = (positions < 0) | (positions >= lengths)
     if outside.any():
         outside = on_host(outside)
         index, length = (np.broadcast_to(on_host(x), outside.shape)[outside][0] for x in (indices, lengths))
-        raise IndexError(f"{name} {index} is out of bounds for a length of {length}")
+        raise IndexError(f"index {index} is out of bounds for a length of {length}")
     return positions
