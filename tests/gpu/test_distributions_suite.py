@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nbops._core import as_array, on_device_of, on_host
+from nbops._core import as_array, lies_on_gpu, on_device_of, on_host
 from nbops.distributions._base import Distribution
 from tests.distributions import test_accuracy as accuracy
 from tests.distributions import test_categorical as categorical
@@ -23,12 +23,13 @@ def evaluate_on_device(monkeypatch):
 
     def evaluate_there(self, method, dtype, *arguments, **options):
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _parameters={name: there(x) for name, x in self._parameters.items()})
+        vars(twin).update(vars(self))
+        twin._parameters_and_domains = [(there(x), domain) for x, domain in self._parameters_and_domains]
         if self._PARAMETER_AXES:
-            (twin._table,) = twin._parameters.values()
-        return on_host(
-            evaluate(twin, method, dtype, *((there(x), domain) for x, domain in arguments), **options)
-        )
+            twin._table = there(self._table)
+        result = evaluate(twin, method, dtype, *((there(x), domain) for x, domain in arguments), **options)
+        assert lies_on_gpu(result)
+        return on_host(result)
 
     monkeypatch.setattr(Distribution, "_evaluate", evaluate_there)
 

@@ -71,7 +71,8 @@ def _at_values(name: str, results: str = "(r)", dtype: np.dtype = _FLOAT64) -> R
 
 
 def every_class(table: Array) -> np.ndarray:
-    return np.broadcast_to(on_device_of(np.arange(float(table.shape[1])), table), table.shape)
+    row = on_device_of(np.arange(float(table.shape[1])), table)[None]
+    return row if len(table) == 1 else np.broadcast_to(row, table.shape)  # which slows a small call
 
 
 def edges_at(values: np.ndarray, inclusive: bool) -> np.ndarray:
