@@ -10,13 +10,14 @@ def ranks(keys: np.ndarray) -> np.ndarray:
     """Each key's place among the distinct ones, where a key is a row of `keys`. Missing keys share the last.
 
     `np.unique` parts equal keys at a NaN in a row, a record or an object, and gives a missing string the
-    place of another.
+    place of another. Numbers may lie on a GPU.
     """
     if keys.ndim > 1 or keys.dtype.names:
         table = keys.reshape(len(keys), math.prod(keys.shape[1:]))
-        columns = [table[name] for name in keys.dtype.names] if keys.dtype.names else table.T
-        by_column = np.array([ranks(column) for column in columns], np.int64).reshape(len(columns), len(keys))
-        return np.unique(by_column.T, return_inverse=True, axis=0)[1].reshape(-1)
+        places, bounds = np.zeros_like(keys, np.intp, shape=len(keys)), (len(keys) or 1,) * 2
+        for column in [table[name] for name in keys.dtype.names] if keys.dtype.names else table.T:
+            places = ranks(np.ravel_multi_index((places, ranks(column)), bounds))
+        return places
     if keys.dtype != object and not hasattr(keys.dtype, "na_object"):
         return np.unique(keys, return_inverse=True)[1]
     present = _are_present(keys.astype(object, copy=False))

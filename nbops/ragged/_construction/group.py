@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, as_exact_array, is_device_array, on_first_use, portable, untraced
+from nbops._core import Array, as_exact_array, is_device_array, portable, untraced
 from nbops.indexing._ranks import ranks
 from nbops.ragged._indexing.take import take
 from nbops.ragged._ragged import Ragged, as_items, nest
 from nbops.ragged._rows import greatest, grouped
-
-_ranks_on_gpu = on_first_use("nbops.ragged._cuda.order:ranks")
 
 
 @portable(None)
@@ -46,7 +44,7 @@ def group_by(values: Any, keys: ArrayLike) -> tuple[np.ndarray, Ragged]:
     items, labels = as_items(values, "values"), _as_keys(keys)
     if len(labels) != len(items):
         raise ValueError(f"there are {len(labels)} keys, but {len(items)} values")
-    places = _ranks_on_gpu(labels) if is_device_array(labels) else ranks(labels)
+    places = ranks(labels)
     order, rows = grouped(places, greatest(places, -1) + 1)
     return labels[order[rows.starts]], nest(take(items, order), rows)
 
