@@ -17,7 +17,7 @@ from nbops._core import (
     is_device_array,
     untraced,
 )
-from nbops._core.bridge import is_deferred
+from nbops._core.bridge import all_native, is_deferred
 from nbops._families.reduction.record import Reduction, never
 from nbops.ragged._bridge import bridged
 from nbops.ragged._broadcast import broadcast_to, map_flat
@@ -61,7 +61,8 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: di
                 f"{ufunc.__name__} of a Ragged does not take {option}=, since a Ragged is immutable"
             )
     rule, arguments = (_matmul, inputs) if ufunc is np.matmul else (map_flat, (ufunc, *inputs))
-    return bridged(rule, arguments, options)
+    # `bridged` would take its slow way for the ufunc among the arguments.
+    return rule(*arguments, **options) if all_native(inputs) else bridged(rule, arguments, options)
 
 
 def apply_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -207,7 +207,9 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
         -------
         Ragged
         """
-        return bridged(_refilled, (self, flat_values, "flat_values", None), {})
+        arguments = self, flat_values, "flat_values", None
+        is_plain = self._recipe is None and type(flat_values) is np.ndarray
+        return _refilled(*arguments) if is_plain else bridged(_refilled, arguments, {})
 
     @bridged_method
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Ragged":
