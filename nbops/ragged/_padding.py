@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Shape, Signature, Spec, Wanted, on_first_use
-from nbops.ragged._indexing.runs import Runs, copy_padded, take_runs
+from nbops.ragged._indexing.runs import RunCopies, copy_padded, take_runs
 from nbops.ragged._rows import Rows, arange_like
 from nbops.ragged._rowwise.reductions import row_sum
 
@@ -20,15 +20,15 @@ class Layout(NamedTuple):
     shape: Shape
     left: bool = False
 
-    def padding(self) -> Runs:
-        return Runs.placed(*self._ranges(), math.prod(self.shape))
+    def padding(self) -> RunCopies:
+        return RunCopies.placed(*self._ranges(), math.prod(self.shape))
 
-    def unpadding(self) -> Runs:
+    def unpadding(self) -> RunCopies:
         starts, stops, places = self._ranges()
         lengths = [self.partitions[0].count, *(rows.longest for rows in self.partitions)]
         if any(map(operator.gt, lengths, self.shape)):  # what was cut off comes back as zeros
-            return Runs.placed(places, places + (stops - starts), starts, self.partitions[-1].total)
-        return Runs.filling(self.partitions[-1], places, ordered=True)
+            return RunCopies.placed(places, places + (stops - starts), starts, self.partitions[-1].total)
+        return RunCopies.filling(self.partitions[-1], places, ordered=True)
 
     def _ranges(self) -> tuple[Array, Array, Array]:
         """For each innermost row that is kept: the range of its kept items, and their place when padded."""
@@ -54,7 +54,7 @@ def _pad_adjoint(g: Array, out: Any, wanted: Wanted, flat: Any, fill: Any, layou
         runs = layout.padding()
         ends = runs.bounds[:-1] + (runs.stops - runs.starts)
         gaps = Rows.from_lengths(runs.bounds[1:] - ends)
-        padding = take_runs(g, runs=Runs.filling(gaps, ends, ordered=True))
+        padding = take_runs(g, runs=RunCopies.filling(gaps, ends, ordered=True))
         of_fill = row_sum(padding, rows=Rows(np.array([0, gaps.total])))[0]
     return take_runs(g, runs=layout.unpadding()) if wanted[0] else None, of_fill
 

@@ -37,7 +37,7 @@ _NARROW_BYTES, _WIDE_BYTES = 32, 64
 _NO_SUMS = np.zeros(1, np.int64)
 
 
-class Runs(NamedTuple):
+class CheckedCounts(NamedTuple):
     """Checked counts as the loops take them, with the sum of each block of them and of all."""
 
     counts: np.ndarray
@@ -45,8 +45,8 @@ class Runs(NamedTuple):
     total: int
 
 
-def equal_runs(count: int) -> Runs:
-    return Runs(np.array([count], np.int64), _NO_SUMS, count)
+def equal_runs(count: int) -> CheckedCounts:
+    return CheckedCounts(np.array([count], np.int64), _NO_SUMS, count)
 
 
 @implements(np.repeat)
@@ -113,7 +113,7 @@ def _as_counts(repeats: ArrayLike) -> Array | int:
     return counts
 
 
-def check_counts(counts: Any, length: int) -> tuple[Runs, int]:
+def check_counts(counts: Any, length: int) -> tuple[CheckedCounts, int]:
     """The runs for an axis of `length` elements, and the length that they give it."""
     if type(counts) is int or counts.size == 1:
         count = counts if type(counts) is int else int(counts.item())
@@ -131,7 +131,7 @@ def check_counts(counts: Any, length: int) -> tuple[Runs, int]:
     total = sum(totals)
     if -1 in totals or total >= loops.TOO_MANY:
         raise _bad_counts(counts.min(), counts.sum(dtype=float))
-    return Runs(signed, sums, total), total
+    return CheckedCounts(signed, sums, total), total
 
 
 def _bad_counts(least: int, total: float) -> ValueError:
@@ -149,7 +149,7 @@ def kernel_is_faster(dtype: np.dtype, rows: int, row_bytes: int, equal_counts: b
     return rows >= _FEWEST_ROWS and row_bytes <= _LONGEST_SHORT_ROW_BYTES and is_raw(dtype)
 
 
-def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: Runs) -> None:
+def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: CheckedCounts) -> None:
     """Fill the contiguous `out` with the rows of `x`, cycling through the counts as often as it takes."""
     source, target = byte_rows(x, row_bytes), byte_rows(out, row_bytes)
     loop = loops.repeat_rows

@@ -9,7 +9,7 @@ from nbops._array._cuda.rows import as_words
 from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, empty
 from nbops._gpu.rows import fill_rows, in_elements, quotient
-from nbops.ragged._indexing.runs import Runs, one_item
+from nbops.ragged._indexing.runs import RunCopies, one_item
 
 
 def padding_words(fill: Any, like: DeviceArray, words: DeviceArray) -> tuple[DeviceArray, int, Any]:
@@ -34,7 +34,7 @@ def _copied(operands: Any, run: int, at: int) -> Any:
     return item[np.uint64(at - quotient(at, period) * period)] if period else word
 
 
-def copy_padded(source: Any, runs: Runs, fill: Any = None) -> DeviceArray:
+def copy_padded(source: Any, runs: RunCopies, fill: Any = None) -> DeviceArray:
     source = dense(source)
     out = empty((runs.size, *source.shape[1:]), source.dtype)
     if source.size == 0:

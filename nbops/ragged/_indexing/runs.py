@@ -25,7 +25,7 @@ _BYTE_NS, _RUN_NS = 0.05, 3.0
 _ZERO = np.zeros(1, np.int64)
 
 
-class Runs(NamedTuple):
+class RunCopies(NamedTuple):
     """Items `starts[i]` to `stops[i]` go to `bounds[i]`; padding follows, up to `bounds[i + 1]`.
 
     Every run fits its span, and the last bound is `size`. `ordered` says that the runs lie in order in the
@@ -39,12 +39,12 @@ class Runs(NamedTuple):
     ordered: bool
 
     @classmethod
-    def filling(cls, rows: Rows, starts: np.ndarray, ordered: bool) -> "Runs":
+    def filling(cls, rows: Rows, starts: np.ndarray, ordered: bool) -> "RunCopies":
         """Runs that make up `rows`, with no padding."""
         return cls(starts, starts + rows.lengths, rows.splits, rows.total, ordered)
 
     @classmethod
-    def placed(cls, starts: np.ndarray, stops: np.ndarray, targets: np.ndarray, size: int) -> "Runs":
+    def placed(cls, starts: np.ndarray, stops: np.ndarray, targets: np.ndarray, size: int) -> "RunCopies":
         """Ordered runs that go to `targets`, in a result of `size` items."""
         end = np.array([size])
         if not is_device_array(targets) and len(targets) and targets[0] == 0:
@@ -73,11 +73,11 @@ def _pattern(fill: np.ndarray, like: np.ndarray) -> np.ndarray:
     return np.frombuffer(period + period[:BLOCK_BYTES], np.uint8)
 
 
-def _copy_result(source: Array, runs: Runs) -> Spec:
+def _copy_result(source: Array, runs: RunCopies) -> Spec:
     return Spec((runs.size, *source.shape[1:]), source.dtype)
 
 
-def copy_padded(source: np.ndarray, runs: Runs, fill: np.ndarray | None = None) -> np.ndarray:
+def copy_padded(source: np.ndarray, runs: RunCopies, fill: np.ndarray | None = None) -> np.ndarray:
     """`fill`, zero by default, broadcasts to an item."""
     out, fill = np.empty(*_copy_result(source, runs)), np.zeros((), source.dtype) if fill is None else fill
     if out.nbytes == 0:
@@ -94,11 +94,11 @@ def copy_padded(source: np.ndarray, runs: Runs, fill: np.ndarray | None = None) 
     return out
 
 
-def _copy_adjoint(g: Array, out: Any, wanted: Wanted, source: Any, runs: Runs) -> Gradients:
+def _copy_adjoint(g: Array, out: Any, wanted: Wanted, source: Any, runs: RunCopies) -> Gradients:
     if runs.ordered:
         targets = runs.bounds[:-1]
         ends = targets + (runs.stops - runs.starts)
-        return (take_runs(g, runs=Runs.placed(targets, ends, runs.starts, source.shape[0])),)
+        return (take_runs(g, runs=RunCopies.placed(targets, ends, runs.starts, source.shape[0])),)
     # Only gathers read out of order, and they have no padding.
     return (segment_sum(g, Rows(runs.bounds, total=runs.size).positions(runs.starts), source.shape[0]),)
 
@@ -113,5 +113,7 @@ take_runs = Op(
     "neither",
     on_first_use("nbops.ragged._cuda.moves:copy_padded"),
     # Padding runs the same kernel.
-    examples=lambda dtype: [((np.ones(1, dtype),), {"runs": Runs.filling(Rows(np.arange(2)), _ZERO, True)})],
+    examples=lambda dtype: [
+        ((np.ones(1, dtype),), {"runs": RunCopies.filling(Rows(np.arange(2)), _ZERO, True)})
+    ],
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Array, on_host
-from nbops.ragged._indexing.runs import Runs, take_runs
+from nbops.ragged._indexing.runs import RunCopies, take_runs
 from nbops.ragged._ragged import Ragged, assemble, nest, parts, peel, together
 from nbops.ragged._rows import Rows
 
@@ -26,7 +26,7 @@ def take_ranges(x: Array, starts: np.ndarray, rows: Rows, ordered: bool = False)
     """For each of `rows`, its number of items of `x` from its start on, end to end."""
     if isinstance(x, Ragged):
         return take(x, rows.positions(starts), ordered)
-    return take_runs(x, runs=Runs.filling(rows, starts, ordered))
+    return take_runs(x, runs=RunCopies.filling(rows, starts, ordered))
 
 
 def take_span(x: Array | Ragged, start: int, stop: int) -> Array:
