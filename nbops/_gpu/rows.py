@@ -41,7 +41,7 @@ def quotient(a: Any, b: Any) -> Any:
 
 
 @inline
-def row_between(splits: Any, item: int, low: int, high: int) -> int:
+def _row_between(splits: Any, item: int, low: int, high: int) -> int:
     """The last row from `low`, and before `high`, that starts at or before `item`; else `low`."""
     while high - low > 1:
         middle = (low + high) >> 1
@@ -53,17 +53,12 @@ def row_between(splits: Any, item: int, low: int, high: int) -> int:
 
 
 @inline
-def row_of(splits: Any, item: int) -> int:
-    return row_between(splits, item, 0, len(splits) - 1)
-
-
-@inline
 def _row_from(splits: Any, at: int, row: int) -> int:
     """Steps that double cross a million empty rows in forty."""
     reach, count = 1, len(splits) - 1
     while splits[np.uint64(min(row + reach, count))] <= at:
         row, reach = row + reach, 2 * reach
-    return row_between(splits, at, row, min(row + reach, count))
+    return _row_between(splits, at, row, min(row + reach, count))
 
 
 @kernel_factory
@@ -73,7 +68,7 @@ def _filling(element: Callable[..., Any]) -> Kernel:
         task = first_item()
         while first_element(task, _TURNS) < out.size:
             at = first_element(task, _TURNS)
-            row, stop = row_of(splits, at), min(at + _TURNS * WARP, out.size)
+            row, stop = _row_between(splits, at, 0, len(splits) - 1), min(at + _TURNS * WARP, out.size)
             while at < stop:
                 row = _row_from(splits, at, row)
                 out[np.uint64(at)] = element(operands, row, at)

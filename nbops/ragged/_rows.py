@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from nbops._array.manipulation.repeat import repeat
 from nbops._core import Array, is_device_array, kernel_input, on_first_use, on_host
 from nbops._core.indices import as_indices, index_input
-from nbops._families.segmented.row_loops import PIECE
+from nbops._families.reduction.runs import Runs
 from nbops.autodiff.box import raw
 from nbops.ragged._cpu.order import counting_order
 
@@ -41,7 +41,7 @@ def greatest(vector: Array, least: int) -> int:
     return max(vector.item(vector.argmax()) if type(vector) is np.ndarray else int(vector.max()), least)
 
 
-class Rows:
+class Rows(Runs):
     """Splits that start at 0 and never decrease. Nothing writes to them, and users see them read-only.
 
     They are int64 whatever `dtype` they are shown in, so offsets cannot overflow and kernels compile
@@ -105,10 +105,6 @@ class Rows:
         return self.splits[:-1]
 
     @cached_property
-    def lengths(self) -> Array:
-        return self.splits[1:] - self.splits[:-1]
-
-    @cached_property
     def longest(self) -> int:
         return greatest(self.lengths, self.uniform or 0)
 
@@ -126,12 +122,6 @@ class Rows:
     def _read_only(self) -> np.ndarray:
         """A view of a read-only buffer cannot be made writable again."""
         return np.frombuffer(self.splits.astype(self.dtype, copy=False).data.toreadonly(), self.dtype)
-
-    @cached_property
-    def pieces(self) -> tuple["Rows", "Rows"]:
-        """The rows cut into pieces of at most `PIECE` items, and the rows that those pieces make up."""
-        groups = Rows.from_lengths(-(-self.lengths // PIECE))
-        return Rows(np.append(groups.positions(self.starts, PIECE), self.total)), groups
 
     def spread(self, per_row: Array) -> Array:
         """Each row's entry, repeated for each of its items."""

@@ -5,16 +5,16 @@ import pytest
 
 from nbops._core import as_array
 from nbops._families.reduction.common.sums import SUM
-from nbops._families.segmented import cuda as folds
-from nbops._families.segmented.rows import Runs, reduce_rows
+from nbops._families.reduction.runs import LONGEST, PIECE, Runs
+from nbops._families.segmented.rows import reduce_rows
 from nbops._gpu import compute
 from tests.gpu.devices import large, to_device
 
-PIECE, RNG = folds.PIECE, np.random.default_rng(0)
+RNG = np.random.default_rng(0)
 LENGTHS = {
     "a lane for each row": [0, 3, 1, 0, 0, 2, 4],
     "teams": [0, 33, 7, 20, 0, 64],
-    "pieces": [PIECE - 1, PIECE, 0, PIECE + 1, 1, 2 * PIECE + 77],
+    "pieces": [PIECE - 1, PIECE, 0, PIECE + 1, 1, 2 * PIECE + 77, LONGEST, LONGEST + 1],
     "pieces of pieces": [3, 0, PIECE**2 + PIECE + 1, 5],
     "millions of tiny rows": RNG.integers(0, 5, large(3_000_000)),
     "one giant row": [*[0] * 1000, large(5_000_003), *[1] * 1000],
@@ -23,9 +23,9 @@ LENGTHS = {
 }
 
 
-def summed(x, splits, dtype, order=None):
+def summed(x, splits, dtype):
     there, cuts = (as_array(to_device(np.asarray(y)), "y") for y in (x, splits))
-    runs = Runs(cuts, len(x), len(x), order)
+    runs = Runs(cuts, len(x))
     return compute(lambda _: reduce_rows(SUM, (there,), runs, np.dtype(dtype))[0], there).to_host()
 
 
@@ -47,10 +47,3 @@ def test_sums_are_as_accurate_as_pairwise_ones(dtype):
     x = np.full(large(10_000_000), 0.1, dtype)
     (total,) = summed(x, [0, len(x)], np.float64)
     assert total == pytest.approx(len(x) * float(x[0]), rel=2 * np.finfo(float).eps, abs=0)
-
-
-def test_items_are_read_in_a_given_order():
-    rng, splits = np.random.default_rng(2), np.cumsum([0, *LENGTHS["pieces"]])
-    x, order = rng.integers(0, 2**40, (splits[-1], 2)), rng.permutation(splits[-1])
-    expected = [row.sum(axis=0) for row in np.split(x[order], splits[1:-1])]
-    np.testing.assert_array_equal(summed(x, splits, np.int64, order=order), expected)

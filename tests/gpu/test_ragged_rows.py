@@ -5,7 +5,7 @@ import pytest
 
 import nbops
 from nbops import ragged, special
-from nbops._families.segmented import cuda as folds
+from nbops._families.reduction.runs import LONGEST
 from tests.gpu.devices import HARDWARE, assert_same, large, to_device, to_host
 
 INF, NAN = np.inf, np.nan
@@ -37,7 +37,7 @@ def test_empty_rows_nan_infinities_and_ties(function):
 
 @names(SOFTMAXES)
 def test_the_same_beside_a_long_row(function):
-    r = np.concatenate([ODD, np.zeros((1, folds.PIECE))])
+    r = np.concatenate([ODD, np.zeros((1, LONGEST + 1))])
     with np.errstate(all="ignore"):
         assert_same(value_and_gradient(function, to_device(r)), value_and_gradient(function, r), 64)
 

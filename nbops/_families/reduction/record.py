@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numba import types
@@ -32,6 +32,11 @@ def as_they_are(a: State, b: State) -> tuple[State, State]:
 @inline
 def itself(state: State) -> State:
     return state
+
+
+@inline
+def first_plane(state: State) -> Value:
+    return state[0]
 
 
 @inline
@@ -73,6 +78,8 @@ class Reduction(NamedTuple):
         `term(x, centre)` replaces the last input for `add` and `element`. It is the costly part of both,
         which a driver can so compute once, and on whole vectors. The centre is the state's first plane.
         In a normalisation with a first pass, `term(x, c)` must equal `term(x, d) * term(d, c)`.
+    takes
+        What `add` gets. Over ragged rows it may ask for each element's flat index after its inputs.
     single
         A reduction that does as well, in less time, if the results are rounded to float32.
     cost_ns
@@ -92,6 +99,7 @@ class Reduction(NamedTuple):
     align: Callable[[State, State], tuple[State, State]] = as_they_are
     element: Callable[..., Value] | None = None
     term: Callable[[Value, Value], Value] = unchanged
+    takes: Literal["elements", "indexed elements", "states"] = "elements"
     single: "Reduction | None" = None
     cost_ns: float = 0.2
 
@@ -107,6 +115,11 @@ class Reduction(NamedTuple):
     def is_costly(self) -> bool:
         """Whether its arithmetic takes longer than reading its inputs does, as an exponential's does."""
         return self.cost_ns > 0.7
+
+    @property
+    def is_its_state(self) -> bool:
+        """Whether there is nothing to finish."""
+        return self.finish is first_plane and self.planes == 1
 
     @property
     def keeps_terms(self) -> bool:
@@ -134,5 +147,5 @@ def _planes(start: Callable[[Value], State]) -> int:
 
 @functools.cache
 def _unfinished(whole: Reduction) -> Reduction:
-    passes = {name: getattr(whole, name) for name in ("wide", "first", "align", "term", "cost_ns")}
-    return Reduction(*whole[:3], itself, whole.planes, **passes)
+    passes = {name: getattr(whole, name) for name in ("wide", "first", "align", "term", "takes", "cost_ns")}
+    return Reduction(*whole[:3], itself if whole.planes > 1 else first_plane, whole.planes, **passes)

@@ -48,6 +48,11 @@ def work_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if dtype.char == "f" else FLOAT64
 
 
+def widest(dtype: np.dtype) -> np.dtype:
+    """The 64-bit type of a real dtype's kind."""
+    return FLOAT64 if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+
+
 class Target(NamedTuple):
     """How the CPU, a GPU or Dask does three things. Outputs keep the reduced axes, with length 1.
 

@@ -1,201 +1,167 @@
-"""How threads share out the slices of an array shaped (outer, length, inner), and combine what they find.
+"""The one kernel that reduces on a GPU: the CPU's states, with a thread in place of each SIMD lane.
 
-A team of threads takes a slice, or one part of a long one. Neighbouring lanes read neighbouring memory: along
-a row they are the members of one team, and across columns they belong to different teams. The layout
-follows from the shape alone, so a result has the same bits on every run and for any grid.
+A team of 1 to 32 neighbouring lanes takes each run and column, so that a warp reads neighbouring memory. A
+run is short enough to stay in the cache for a second pass. The teams follow from the shapes and splits
+alone, so a result has the same bits on every run and for any grid.
+
+The loops are `while` loops, since `range` with a step divides, which costs as much as a tiny run does.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nbops._backend import inline
-from nbops._core import Axes, Shape, unrepeated
-from nbops._families.reduction.record import State
-from nbops._families.reduction.states import each, spaced
-from nbops._gpu.array import DeviceArray
-from nbops._gpu.kernels import BLOCK, Kernel
-from nbops._gpu.memory import dense, on_device
-from nbops._gpu.threads import WARP, cuda, divided, lane, shuffle, thread
+from nbops._backend.simd import load, store, where
+from nbops._families.reduction.lines import offset
+from nbops._families.reduction.plan import dense_strides
+from nbops._families.reduction.record import Reduction, State
+from nbops._families.reduction.runs import EvenRuns, Runs, empty_state, in_pieces
+from nbops._families.reduction.states import as_tuple, each
+from nbops._gpu import Kernel, dense, empty, kernel, kernel_factory
+from nbops._gpu.threads import WARP, divided, first_item, item_step, lane, shuffle
 
-#: An operand's distinct elements, and their strides along (outer, length, inner).
-Strided = tuple[DeviceArray, tuple[int, int, int]]
-
-# So many lanes side by side read whole sectors of memory, even of float32.
-_COALESCED = 8
-
-
-class Teams(NamedTuple):
-    """The bits of a thread's number are, from the lowest: its slice among the columns that lie side by side,
-    its place in its team, and the rest of the slice's number."""
-
-    slices: int
-    length: int
-    inner: int
-    column_bits: int
-    team_bits: int
-    parts: int
-    part_length: int
-    threads: int  # for one part of every slice
-
-    def start(self, kernel: Kernel, *args: Any) -> None:
-        """Launch `kernel(teams, threads, *args)`, whose grid-stride loop goes over the threads.
-
-        That is a `while` loop: a range with a variable step would cost each thread a division.
-        """
-        threads = self.threads * self.parts
-        kernel.over(threads, tuple(self), threads, *args)
+# A lane has this many loads in flight, and adds them plainly before it merges.
+_UNROLL = 8
+# With fewer threads than this, multiprocessors are idle, and larger teams cost nothing.
+_BUSY_THREADS = 2**17
 
 
-def _bits(count: int) -> int:
-    """The log of the least power of two that is not below `count`."""
-    return max(count - 1, 0).bit_length()
+def reduce_runs(
+    reduction: Reduction,
+    inputs: Sequence[Any],
+    runs: Runs | EvenRuns,
+    dtype: np.dtype,
+    parameters: State = (),
+    flags: Any = None,
+) -> Sequence[Any]:
+    """The flat outputs, for inputs of shape (slices, items, inner) that may be broadcast along any axis.
 
-
-@functools.lru_cache(maxsize=256)
-def teams_for(shape: Shape, share: int, most_columns: int = WARP, most_blocks: int | None = None) -> Teams:
-    """A thread takes up to `share` elements; or more, rather than be one of over `most_blocks` blocks."""
-    outer, length, inner = shape
-    columns = _bits(min(inner, most_columns))
-    coalescing = min(_bits(_COALESCED) - columns, (length // 4).bit_length() - 1)
-    team = min(max(_bits(-(-length // share)), coalescing), _bits(BLOCK) - columns)
-    if team == 0:
-        return Teams(outer * inner, length, inner, 0, 0, 1, length, outer * inner)
-    blocks = -(-outer * inner // (BLOCK >> team))
-    parts = -(-length // (share << team))
-    if most_blocks is not None:
-        parts = max(1, min(parts, most_blocks // blocks))
-    part_length = -(-length // (parts << team)) << team
-    parts = -(-length // part_length)
-    return Teams(outer * inner, length, inner, columns, team, parts, part_length, blocks * BLOCK)
-
-
-def arranged(operands: Sequence[Any], shape: Shape, axes: Axes) -> tuple[list[int], Shape]:
-    """An order of the axes in which the reduced ones are neighbours, and (outer, length, inner) in it.
-
-    It is the order in memory where it can be, so that a transposed array is not copied.
+    `Runs` cut one slice. If a result is flagged, `flags[0]` becomes 1.
     """
-    order = list(range(len(shape)))
-    whole = [x for x in operands if type(x) is DeviceArray and x.shape == shape and 0 not in x.strides]
-    if whole:
-        order.sort(key=lambda axis: -abs(whole[0].strides[axis]))
-    long = [axis for axis in order if shape[axis] != 1]
-    reduced = [i for i, axis in enumerate(long) if axis in axes]
-    apart = not reduced or reduced[-1] - reduced[0] >= len(reduced)
-    after = [] if apart else long[reduced[-1] + 1 :]
-    before = [axis for axis in order if axis not in axes and axis not in after]
-    groups = before, [axis for axis in order if axis in axes], after
-    folded = tuple(math.prod(shape[axis] for axis in group) for group in groups)
-    return [axis for group in groups for axis in group], folded
+    inner, given = max(x.shape[2] for x in inputs), np.result_type(*inputs)
+    flags, no_splits = empty(1, np.int64) if flags is None else flags, empty(0, np.int64)
+
+    def fold(step: Reduction, sources: Sequence[Any], cuts: Any, dtype: np.dtype, results: Any = ()) -> Any:
+        if type(cuts) is EvenRuns:
+            count, shape, layout = cuts.slices * cuts.parts, cuts[:2], (no_splits, *cuts[2:], cuts.length)
+        else:
+            count, shape, layout = cuts.count, (1, cuts.total), (dense(cuts.splits), 0, 0, 0)
+        items, shape = math.prod(shape), (*shape, inner)
+        outputs = tuple(empty((items if step.element else count) * inner, dtype) for _ in range(step.outputs))
+        if count * inner:
+            arrays = tuple(dense(x).reshape(-1) for x in sources)
+            strides = tuple(dense_strides((1, *(x.shape if x.ndim == 3 else shape))) for x in sources)
+            blanks = tuple(empty_state(one, given) for one in (step.first or step, step))
+            ends = parameters[: len(step.parameters)], results, outputs, dense_strides((1, *shape)), flags
+            function, bits = _folding(step, bool(results)), team_bits(count * inner, items / count, inner)
+            function.over(
+                count * inner << bits, count * inner, bits, layout, inner, arrays, strides, blanks, ends
+            )
+        return outputs
+
+    return in_pieces(fold, reduction, inputs, runs, inner, dtype)
 
 
-def strided(x: Any, shape: Shape, order: list[int], folded: Shape, dtype: Any) -> Strided:
-    """An operand that broadcasts to `shape`, for the layout from `arranged`."""
-    x = on_device(x)
-    if x.shape != shape:
-        x = np.broadcast_to(x, shape)
-    if order != sorted(order):
-        x = x.transpose(order)
-    if 0 in x.strides:
-        x = unrepeated(x.reshape(folded))
-        folded = x.shape
-    outer, length, inner = folded
-    return dense(x, dtype).reshape(-1), (length * inner * (outer > 1), inner * (length > 1), int(inner > 1))
-
-
-def restored(flat: DeviceArray, shape: Shape, order: list[int]) -> DeviceArray:
-    """The array of `shape` whose elements lie in `flat` with their axes in that order."""
-    if order == sorted(order):
-        return flat.reshape(shape)
-    return flat.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
+def team_bits(tasks: int, usual_length: float, inner: int = 1) -> int:
+    """The log of a team's size. Where the columns fill a warp, loads are coalesced without teams."""
+    lanes = min(usual_length / _UNROLL, WARP / inner)
+    return round(math.log2(max(lanes, min(_BUSY_THREADS / tasks, usual_length, WARP), 1)))
 
 
 @inline
-def team_member(teams: Any, index: int) -> tuple[int, int, bool, int, Any]:
-    """The slice, the part, whether this thread leads its team, the number of its elements, and the
-    place for `first_index`."""
-    slices, length, inner, columns, team, parts, part_length, threads = teams
-    part, index = divided(index, threads) if parts > 1 else (0, index)
-    number = (index >> (columns + team) << columns) + (index & ((1 << columns) - 1))
-    member = (index >> columns) & ((1 << team) - 1)
-    left = min(part_length, length - part * part_length) - member
-    count = (left + (1 << team) - 1) >> team if number < slices else 0
-    outer, column = divided(number, inner)
-    place = outer, part * part_length + member, column, team
-    return number, part, member == 0 and number < slices, count, place
+def has_task(thread: int, tasks: int, bits: int) -> bool:
+    """The condition of a grid-stride loop over teams, in which every lane of a warp reaches each shuffle."""
+    return (thread & -WARP) >> bits < tasks
 
 
 @inline
-def first_index(strides: tuple[int, int, int], outer: int, along: int, column: int, team_bits: int) -> int:
-    return outer * strides[0] + along * strides[1] + column * strides[2]
+def task_of(thread: int, tasks: int, bits: int) -> tuple[int, int]:
+    """The task, and the thread's number in its team. A team that is left over repeats the last task."""
+    return min(thread >> bits, tasks - 1), thread & ((1 << bits) - 1)
 
 
 @inline
-def index_step(strides: tuple[int, int, int], team_bits: int) -> int:
-    return strides[1] << team_bits
+def _shuffled(x: Any, source: int) -> Any:
+    """A shuffle takes no unsigned integer."""
+    return np.uint64(shuffle(np.int64(x), source)) if isinstance(x, np.uint64) else shuffle(x, source)
 
 
-@inline
-def fetch(values: Any, to: int, held: int, array: Any, at: int, step: int, count: Any) -> int:
-    """Fill `held` places of a local array with the next `count` elements. All the loads overlap."""
-    for k in range(held):
-        values[to + k] = 0
-        if np.int32(k) < count:
-            values[to + k] = array[np.uint64(at)]
-        at += step
-    return at
+def team_reducer(reduction: Reduction) -> Callable[..., State]:
+    """`reduce(nothing, line, item, stop, bits)` gives each member the state of its team's elements.
 
-
-@inline
-def element_at(array: Any, at: int) -> Any:
-    return np.float64(array[np.uint64(at)])
-
-
-@inline
-def set_element(array: Any, at: int, value: Any) -> None:
-    array[np.uint64(at)] = value
-
-
-def across_team(merge: Callable[[State, State], State], planes: int, centred: bool) -> Callable[..., State]:
-    """The function `combine(teams, state)`, which gives each member the state of the whole team.
-
-    The whole block must call it. A centre, which all the members have, is not passed around.
+    A line is the inputs, their strides, a slice and a column. A member starts from its own `item`.
     """
-    own, others, room = int(centred), planes - centred, (planes - centred) * BLOCK
+    add, merge, term = reduction.add, reduction.merge, reduction.term
+    indexed = reduction.takes == "indexed elements"
+    # A masked element costs as much as any other, and a state takes many registers.
+    unroll = 2 if reduction.takes == "states" else _UNROLL // 2 if reduction.is_costly else _UNROLL
 
     @inline
-    def in_warp(state: State, columns: int, span: int) -> State:
-        distance, end = np.int32(columns), np.int32(min(span, WARP))
-        while distance < end:
-            state = merge(state, state[:own] + each(shuffle, state[own:], lane() ^ distance))
-            distance = np.int32(2 * distance)
-        return state
+    def reduce(nothing: State, line: Any, item: int, stop: int, bits: int) -> State:
+        (inputs, strides, outer, column), total, like = line, nothing, nothing[0]
+        while item < stop:
+            block = nothing
+            for _ in range(unroll):
+                # With no branch around them, the loads overlap.
+                places = each(offset, strides, 0, outer, min(item, stop - 1), column)
+                xs = each(load, inputs, places, like)
+                xs = xs[:-1] + (term(xs[-1], like),)
+                grown = add(block, *(xs + (type(like)(places[0]),))) if indexed else add(block, *xs)
+                block, item = each(where, item < stop, grown, block), item + (1 << bits)
+            total = merge(total, block)
+        for level in range(bits):
+            total = merge(total, each(_shuffled, total, lane() ^ (1 << level)))
+        return total
 
-    @inline
-    def combine(teams: Any, state: State) -> State:
-        columns, span, centre = 1 << teams[3], 1 << (teams[3] + teams[4]), state[:own]
-        state = in_warp(state, columns, span)
-        if span > WARP:
-            shared = cuda.shared.array(room, np.float64)
-            cuda.syncthreads()
-            if lane() < columns:
-                each(
-                    set_element,
-                    shared,
-                    spaced((thread() >> 5) * columns + lane(), BLOCK, others),
-                    state[own:],
-                )
-            cuda.syncthreads()
-            first, count = ((thread() & -span) >> 5) * columns, (span >> 5) * columns
-            state = centre + each(element_at, shared, spaced(first + (lane() & (count - 1)), BLOCK, others))
-            at = lane() + WARP
-            while at < count:
-                state = merge(state, centre + each(element_at, shared, spaced(first + at, BLOCK, others)))
-                at += WARP
-            state = in_warp(state, columns, count)
-        return state
+    return reduce
 
-    return combine
+
+@inline
+def _extent(layout: Any, run: int) -> tuple[int, int, int]:
+    """A run's slice, and where in that it starts and stops."""
+    splits, parts, longest, length = layout
+    if splits.size:
+        return 0, load(splits, run, 0), load(splits, run + 1, 0)
+    outer, part = divided(run, parts)
+    return outer, part * longest, min((part + 1) * longest, length)
+
+
+@kernel_factory
+def _folding(reduction: Reduction, only_maps: bool) -> Kernel:
+    first, finish, flag, term = reduction.first or reduction, reduction.finish, reduction.flag, reduction.term
+    reduce, reduce_first, centre_of = team_reducer(reduction), team_reducer(first), first.finish
+    is_centred, maps, element = first is not reduction, bool(reduction.element), reduction.element or finish
+
+    @kernel(resident=2)
+    def fold_runs(
+        tasks: int, bits: int, layout: Any, inner: int, inputs: Any, strides: Any, blanks: Any, ends: Any
+    ) -> None:
+        (parameters, known, outputs, output_strides, flags), thread = ends, first_item()
+        while has_task(thread, tasks, bits):
+            task, member = task_of(thread, tasks, bits)
+            run, column = divided(task, inner)
+            outer, start, stop = _extent(layout, run)
+            line, item, nothing = (inputs, strides, outer, column), start + member, blanks[1]
+            if only_maps:
+                results = each(load, known, task, 0.0)
+            else:
+                if is_centred:
+                    nothing = (centre_of(reduce_first(blanks[0], line, item, stop, bits)),) + nothing[1:]
+                state = reduce(nothing, line, item, stop, bits)
+                results = as_tuple(finish(state, *parameters))
+                if flag(state, *parameters):
+                    flags[0] = 1
+            if maps:
+                while item < stop:
+                    xs = each(load, inputs, each(offset, strides, 0, outer, item, column), 0.0)
+                    y = element(results, *(xs[:-1] + (term(xs[-1], results[0]),)))
+                    store(outputs[0], offset(output_strides, 0, outer, item, column), y)
+                    item += 1 << bits
+            elif member == 0:
+                each(store, outputs, task, results)
+            thread += item_step()
+
+    return fold_runs

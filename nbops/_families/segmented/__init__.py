@@ -1,6 +1,6 @@
 """The segmented family: a `Reduction` over the rows that share an id, or over rows that splits cut out.
 
-`ids` and `rows` are the drivers on the CPU, and `cuda_ids` and `cuda` those on a GPU.
+`ids` and `rows` are the drivers on the CPU, and `cuda` is that on a GPU.
 """
 
 import functools
@@ -29,7 +29,7 @@ from nbops._families.reduction.record import Reduction
 from nbops._families.segmented.ids import reduce_by_id
 
 BY_ID = Signature("data(...), segment_ids(...) -> (num_segments, ...)")
-_on_gpu = on_first_use("nbops._families.segmented.cuda_ids:reduce_by_id")
+_on_gpu = on_first_use("nbops._families.segmented.cuda:reduce_by_id")
 
 
 def segmented(

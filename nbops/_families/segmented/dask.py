@@ -25,10 +25,10 @@ from nbops._dask import (
 )
 from nbops._families.reduction.common.sums import MEAN, SUM
 from nbops._families.reduction.record import Reduction
+from nbops._families.reduction.runs import Runs, of_states
 from nbops._families.segmented import reduce_segments
 from nbops._families.segmented.dtypes import UFUNCS
-from nbops._families.segmented.rows import Runs, per_row, reduce_rows
-from nbops._families.segmented.states import of_states, unfinished
+from nbops._families.segmented.rows import per_row, reduce_rows
 
 Planes = tuple[np.ndarray, ...]
 
@@ -67,7 +67,7 @@ def run(
 
 def _states(reduction: Reduction, count: int, dtype: np.dtype, data: Any, segment_ids: Any) -> Planes:
     x, ids = as_array(data, "data"), as_indices(segment_ids, "segment_ids")
-    step = SUM if reduction == MEAN else reduction if reduction in UFUNCS else unfinished(reduction)
+    step = SUM if reduction == MEAN else reduction if reduction in UFUNCS else reduction.unfinished
     planes = [y.reshape(count, *x.shape[ids.ndim :]) for y in reduce_segments(step, x, ids, count, dtype)]
     if reduction == MEAN:
         planes += reduce_segments(SUM, np.ones(ids.shape, np.int64), ids, count, np.dtype(np.int64))
@@ -77,7 +77,7 @@ def _states(reduction: Reduction, count: int, dtype: np.dtype, data: Any, segmen
 def _merge(reduction: Reduction, earlier: Planes, later: Planes) -> Planes:
     if reduction in UFUNCS:
         return tuple(map(UFUNCS[reduction], earlier, later))
-    return _as_one_row(unfinished(of_states(reduction)), earlier, later)
+    return _as_one_row(of_states(reduction).unfinished, earlier, later)
 
 
 def _finish(reduction: Reduction, state: Planes) -> np.ndarray:
@@ -87,8 +87,5 @@ def _finish(reduction: Reduction, state: Planes) -> np.ndarray:
 
 
 def _as_one_row(reduction: Reduction, *states: Planes) -> Planes:
-    planes, row = (
-        [np.stack(plane) for plane in zip(*states)],
-        Runs(np.array([0, len(states)]), len(states), len(states)),
-    )
+    planes, row = list(map(np.stack, zip(*states))), Runs(np.array([0, len(states)]), len(states))
     return tuple(result[0] for result in reduce_rows(reduction, planes, row, planes[0].dtype))

@@ -6,8 +6,8 @@ from nbops._core import Array, kernel_input, native
 from nbops._families.reduction.common.extrema import MAXIMUM, MINIMUM
 from nbops._families.reduction.common.products import PLAIN_PRODUCT
 from nbops._families.reduction.common.sums import MEAN, SUM
+from nbops._families.reduction.task import FLOAT64, widest
 
-FLOAT64 = np.dtype(np.float64)
 #: For dtypes such as longdouble and timedelta64, NumPy does the work. A mean then divides.
 UFUNCS = {SUM: np.add, MEAN: np.add, PLAIN_PRODUCT: np.multiply, MINIMUM: np.minimum, MAXIMUM: np.maximum}
 
@@ -15,11 +15,6 @@ UFUNCS = {SUM: np.add, MEAN: np.add, PLAIN_PRODUCT: np.multiply, MINIMUM: np.min
 def is_real(dtype: np.dtype) -> bool:
     """Whether these are real numbers that kernels can read."""
     return dtype.char in "dfe" or dtype.kind in "biu"
-
-
-def widest(dtype: np.dtype) -> np.dtype:
-    """The 64-bit type of a real dtype's kind."""
-    return FLOAT64 if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
 
 
 def sum_dtype(dtype: np.dtype) -> np.dtype:

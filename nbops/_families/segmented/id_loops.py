@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbops._backend import inline, kernel, simd
+from nbops._backend import Arrays, inline, kernel, simd
 from nbops._backend.simd import Value, lane_bits, load, next_lane, store
 from nbops._families.reduction.record import Reduction, State, unchanged
 from nbops._families.reduction.states import as_tuple, each, fold_lanes, spaced
-
-Arrays = tuple[np.ndarray, ...]
 
 #: Ids are looked at in groups of this many, so a range of rows starts at a multiple of it.
 GROUP = 16

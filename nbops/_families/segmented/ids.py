@@ -8,13 +8,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nbops._backend import get_num_threads, run_chunks, stop_if_abandoned
+from nbops._backend import Arrays, get_num_threads, run_chunks, stop_if_abandoned
 from nbops._core import Shape, is_readable, kernel_input
-from nbops._families.reduction.common.sums import MEAN, PLAIN_SUM, SUM
+from nbops._families.reduction.common.sums import MEAN, PLAIN_SUM, SUM, WIDE_SUM
 from nbops._families.reduction.record import Reduction, State
-from nbops._families.segmented.dtypes import FLOAT64, UFUNCS, identity, is_real, rounded
-from nbops._families.segmented.id_loops import GROUP, Arrays, Loops, is_crowded, loops
-from nbops._families.segmented.states import WIDE_SUM, empty_state, is_its_state
+from nbops._families.reduction.runs import empty_state
+from nbops._families.reduction.task import FLOAT64
+from nbops._families.segmented.dtypes import UFUNCS, identity, is_real, rounded
+from nbops._families.segmented.id_loops import GROUP, Loops, is_crowded, loops
 
 _NO_TALLY = np.zeros(0, np.int64)
 # Rows are shared out only if each part has this much work, and this many rows for each segment.
@@ -61,7 +62,7 @@ def plan_for(reduction: Reduction, dtype: np.dtype) -> Plan:
         # A tally has one count for all the columns, and only a float64 sum needs a correction.
         reduction = SUM if dtype == FLOAT64 else WIDE_SUM if dtype.kind == "f" else PLAIN_SUM
     reduction = reduction.for_dtype(dtype)
-    in_place = is_its_state(reduction) and not reduction.wide
+    in_place = reduction.is_its_state and not reduction.wide
     return Plan(reduction, loops(reduction), dtype, empty_state(reduction, dtype), in_place, averages)
 
 

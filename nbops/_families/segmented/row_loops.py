@@ -9,20 +9,16 @@ The loops within a row seldom repeat. As `for` loops LLVM would unroll them, at 
 
 import functools
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
-from nbops._backend import inline, kernel, simd
+from nbops._backend import Arrays, inline, kernel, simd
 from nbops._backend.simd import Value, load, splat, store, where
 from nbops._families.reduction.record import Reduction, State, unchanged
+from nbops._families.reduction.runs import LONGEST, empty_state
 from nbops._families.reduction.states import as_tuple, each, fold_lanes
-from nbops._families.segmented.states import empty_state, is_its_state
 from nbops._families.segmented.work import rows_of
 
-Arrays = tuple[np.ndarray, ...]
-#: What the inputs hold. With an item, `add` may also get its flat index.
-Source = Literal["items", "indexed items", "states"]
 #: Where the vectors of a row start and stop, the step between them, and how many of their lanes count.
 Span = tuple[int, int, int, int]
 
@@ -30,10 +26,6 @@ Span = tuple[int, int, int, int]
 _BLOCK = 16
 # This many hold most rows of scalars whole, so that a loop's exit is predictable.
 _REGISTERS = 4
-#: The longest row whose blocks may be merged one after another with no correction.
-PIECE = _BLOCK * _BLOCK
-#: The longest row of scalars that the loops take. Its items and their terms fill the L1 cache.
-LONGEST = 2048
 
 
 @inline
@@ -41,13 +33,11 @@ def _from(x: np.ndarray, start: int) -> np.ndarray:
     return x[start:]
 
 
-def _folder(
-    reduction: Reduction, dtype: np.dtype, along: bool, source: Source = "items"
-) -> Callable[..., State]:
+def _folder(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[..., State]:
     """The function that gives a row's state."""
     add, merge, term, empty = reduction.add, reduction.merge, reduction.term, empty_state(reduction, dtype)
     is_centred, has_term = reduction.first is not None, term is not unchanged
-    indexed, has_states = source == "indexed items", along and source == "states"
+    indexed, has_states = reduction.takes == "indexed elements", along and reduction.takes == "states"
     steps = _REGISTERS if along else _BLOCK
 
     @inline
@@ -85,15 +75,15 @@ def _folder(
 
 
 @functools.cache
-def reducing(reduction: Reduction, dtype: np.dtype, along: bool, source: Source) -> Callable[..., None]:
+def reducing(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[..., None]:
     """The loop that writes each row's results or, for a normalisation of scalars, its elements."""
     first, finish, term = reduction.first, reduction.finish, reduction.term
     element = reduction.element or finish
     is_centred, maps = first is not None, reduction.element is not None
-    is_staged = along and term is not unchanged and source == "items"
-    fold = _folder(reduction._replace(term=unchanged) if is_staged else reduction, dtype, along, source)
+    is_staged = along and term is not unchanged
+    fold = _folder(reduction._replace(term=unchanged) if is_staged else reduction, dtype, along)
     fold_first, finish_first = (_folder(first, dtype, along), first.finish) if first else (fold, finish)
-    is_single = dtype == np.float32 and is_its_state(reduction) and not reduction.wide
+    is_single = dtype == np.float32 and reduction.is_its_state and not reduction.wide
     zero = np.float32(0) if is_single else type(empty_state(reduction, dtype)[0])(0)
     # LLVM packs and unpacks the masks of several registers, which costs an extremum more than they gain.
     registers = 2 if reduction.wide and not along else 1

@@ -125,7 +125,7 @@ def _log_prob_gradient_adjoint(
 
 
 #: `log_prob(logits, values)`: the log-softmax at each value, or -inf for one that is no class.
-log_prob = _op(_at_values("categorical_log_prob"), _log_prob, _log_prob_adjoint, "log_prob:log_prob")
+log_prob = _op(_at_values("categorical_log_prob"), _log_prob, _log_prob_adjoint, "logits:log_prob")
 _log_prob_gradient = _op(
     ResultRule(
         "categorical_log_prob_gradient",
@@ -134,7 +134,7 @@ _log_prob_gradient = _op(
     ),
     _compute_log_prob_gradient,
     _log_prob_gradient_adjoint,
-    "adjoints:log_prob_gradient",
+    "logits:log_prob_gradient",
 )
 
 
@@ -228,7 +228,7 @@ _spread = Op(
     _spread_result,
     signature=Signature("below(r), above(r), edges(r), logits(k) -> (k)"),
     reads="inputs",
-    cuda=on_first_use("nbops.distributions._cuda.adjoints:spread"),
+    cuda=on_first_use("nbops.distributions._cuda.logits:spread"),
 )
 
 
@@ -240,5 +240,5 @@ def _first_reaching(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 #: `first_reaching(cdf, levels)`: the first class at which a row is no less than each level, or else its last.
 first_reaching = _op(
-    _at_values("first_reaching", dtype=np.dtype(np.int64)), _first_reaching, None, "search:first_reaching"
+    _at_values("first_reaching", dtype=np.dtype(np.int64)), _first_reaching, None, "tails:first_reaching"
 )

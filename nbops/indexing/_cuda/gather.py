@@ -7,7 +7,7 @@ import numpy as np
 
 from nbops._array._cuda.rows import take_rows
 from nbops._core import Array, Shape, on_host
-from nbops._families.segmented.cuda_ids import reduce_by_id
+from nbops._families.segmented.cuda import reduce_by_id
 from nbops._gpu import DeviceArray, dense, empty, full, kernel, on_device
 from nbops._gpu.memory import index_input
 from nbops._gpu.threads import divided, first_item, item_step

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nbops._core import Array
-from nbops._families.segmented.dtypes import rounded, sum_dtype, widest
+from nbops._families.reduction.task import widest
+from nbops._families.segmented.dtypes import rounded, sum_dtype
 from nbops._families.segmented.rows import per_row
 from nbops.ragged._rows import Rows
 

@@ -8,14 +8,8 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, untraced
-from nbops._families.segmented.dtypes import (
-    as_real_pairs,
-    from_real_pairs,
-    is_real,
-    rounded,
-    sum_dtype,
-    widest,
-)
+from nbops._families.reduction.task import widest
+from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, is_real, rounded, sum_dtype
 from nbops._families.segmented.rows import check_length, flat_operand, per_row
 from nbops._families.segmented.work import run_rows
 from nbops.indexing._ranks import sortable

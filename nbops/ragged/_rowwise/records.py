@@ -63,7 +63,7 @@ def _first_extreme(largest: bool) -> Reduction:
     def add(state: State, x: Value, index: Value) -> State:
         return merge(state, (x, index))
 
-    return Reduction(start, add, merge, _index, wide=False, cost_ns=0.4)
+    return Reduction(start, add, merge, _index, wide=False, takes="indexed elements", cost_ns=0.4)
 
 
 FIRST_LEAST, FIRST_GREATEST = _first_extreme(False), _first_extreme(True)

@@ -13,8 +13,8 @@ from nbops._families.reduction.common.extrema import MAXIMUM, MINIMUM
 from nbops._families.reduction.common.products import PLAIN_PRODUCT
 from nbops._families.reduction.common.sums import MEAN, SUM
 from nbops._families.reduction.record import Reduction
+from nbops._families.reduction.task import FLOAT64
 from nbops._families.segmented.dtypes import (
-    FLOAT64,
     UFUNCS,
     identity,
     is_real,
@@ -144,7 +144,7 @@ def _position_of_extreme(x: Array, rows: Rows, largest: bool) -> Array:
     if not is_real(x.dtype):
         x, largest = _attains(x, rows, (row_max if largest else row_min)(x, rows=rows)), True
     record = FIRST_GREATEST if largest else FIRST_LEAST
-    (indices,) = reduce_rows(record, (x,), rows, np.dtype(np.intp), indexed=True)
+    (indices,) = reduce_rows(record, (x,), rows, np.dtype(np.intp))
     items = indices if x.ndim == 1 else indices // max(math.prod(x.shape[1:]), 1)
     return np.where(per_row(rows.lengths, x) > 0, items - per_row(rows.starts, x), -1)
 

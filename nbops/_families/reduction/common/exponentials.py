@@ -13,8 +13,7 @@ from nbops._backend.simd import Value, where
 from nbops._backend.simd.decay import decay
 from nbops._backend.simd.summation import add_exactly, corrected
 from nbops._families.reduction.common.extrema import start_lowest
-from nbops._families.reduction.common.sums import first_plane
-from nbops._families.reduction.record import Reduction, State
+from nbops._families.reduction.record import Reduction, State, first_plane
 
 
 @inline

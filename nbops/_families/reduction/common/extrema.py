@@ -4,8 +4,7 @@ import math
 
 from nbops._backend import inline
 from nbops._backend.simd import Value, larger, smaller, where
-from nbops._families.reduction.common.sums import first_plane
-from nbops._families.reduction.record import Reduction, State
+from nbops._families.reduction.record import Reduction, State, first_plane
 from nbops._families.reduction.states import limits
 
 

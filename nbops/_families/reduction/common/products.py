@@ -10,8 +10,7 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, where
-from nbops._families.reduction.common.sums import first_plane
-from nbops._families.reduction.record import Reduction, State
+from nbops._families.reduction.record import Reduction, State, first_plane
 
 
 @inline

@@ -5,17 +5,12 @@ import math
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, where
 from nbops._backend.simd.summation import add_exactly, corrected
-from nbops._families.reduction.record import Reduction, State
+from nbops._families.reduction.record import Reduction, State, first_plane
 
 
 @inline
 def start_one(like: Value) -> State:
     return (like,)
-
-
-@inline
-def first_plane(state: State) -> Value:
-    return state[0]
 
 
 @inline
@@ -30,6 +25,8 @@ def _merge_plainly(a: State, b: State) -> State:
 
 #: Additions in the inputs' dtype and no more, as integers need.
 PLAIN_SUM = Reduction(start_one, _add_plainly, _merge_plainly, first_plane, wide=False)
+#: A sum with no correction: for a float32 result, and for a driver that merges in a tree.
+WIDE_SUM = PLAIN_SUM._replace(wide=True)
 
 
 @inline
