@@ -19,7 +19,6 @@ from nbops._core import (
     shape_of,
     unrepeated,
 )
-from nbops._core.axes import alternate_axes
 from nbops._families.reduction.blocks import cut_into_blocks
 from nbops._families.reduction.lines import Strides
 from nbops._families.reduction.loops import concluding, normalising_elements, normalising_parts
@@ -29,7 +28,9 @@ from nbops._families.reduction.plan import (
     SHORT_COLUMN,
     Slices,
     Tiles,
+    best_order,
     dense_strides,
+    layout_of,
     plan_for,
 )
 from nbops._families.reduction.task import FLOAT64, Target, Task
@@ -73,7 +74,7 @@ def reduce(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray]:
             return outputs
     shape = broadcast_shape(task.name, inputs)
     views = [_broadcast(x, shape) for x in inputs]
-    order, axes, back = _best_order(shape, axes, *[x.strides for x in views])
+    order, axes, back = best_order(shape, axes, math.inf, *[x.strides for x in views])
     views = [x.transpose(order) for x in views]
     if (outputs := _in_given_order(task, views, axes)) is None:
         outputs = _outputs(task, views[0].shape, axes)
@@ -83,25 +84,15 @@ def reduce(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray]:
 
 def _in_given_order(task: Task, inputs: Sequence[Any], axes: Axes) -> list[np.ndarray] | None:
     """None if the axes alternate too often, or that would take a large copy."""
-    if small := _small_call(task, axes, *map(shape_of, inputs)):
-        return small(inputs)
+    if (small := _small_call(task, axes, *map(shape_of, inputs))) and (outputs := small(inputs)):
+        return outputs
     shape = broadcast_shape(task.name, inputs)
     if task.reduction.needs_elements and not all(shape[axis] for axis in axes):
         raise ValueError(f"{task.name} has no identity, so it cannot reduce a zero-size array")
-    if not (folded := (layout := _layout(shape, axes)) and _fold(inputs, shape, layout, task.work)):
+    if not (folded := (layout := layout_of(shape, axes)) and _fold(inputs, shape, layout, task.work)):
         return None
     outputs = _outputs(task, shape, axes)
     return _delivered(task, outputs, _run(task, folded, outputs))
-
-
-@functools.lru_cache(maxsize=256)
-def _best_order(shape: Shape, axes: Axes, *strides: Shape) -> tuple[Axes, Axes, Axes]:
-    """The order in memory, or else the reduced axes last; where those then are; and the order back."""
-    steps = min(strides, key=lambda steps: steps.count(0))
-    order = sorted(range(len(shape)), key=lambda axis: -abs(steps[axis]))
-    if _layout(tuple(shape[i] for i in order), tuple(map(order.index, axes))) is None:
-        order.sort(key=axes.__contains__)
-    return tuple(order), tuple(sorted(map(order.index, axes))), tuple(map(order.index, range(len(shape))))
 
 
 def conclude(task: Task, states: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
@@ -114,7 +105,7 @@ def normalise(
 ) -> np.ndarray:
     """The output for a part of each slice, given those of `task.unmapped`. The inputs have one shape."""
     out = np.empty(shape := inputs[0].shape, task.stored_dtype)
-    layout = _layout(shape, axes) or (1, 1, out.size, 1)
+    layout = layout_of(shape, axes) or (1, 1, out.size, 1)
     if out.size:
         arrays, strides = zip(*[_operand(x, shape, layout, task.work) for x in inputs])
         _map(
@@ -155,20 +146,15 @@ def numpy_keeps_up(x: np.ndarray, axes: Axes) -> bool:
     if x.size < _FEWEST_ELEMENTS:
         return True
     if not x.flags.c_contiguous:
-        order, axes, _ = _best_order(x.shape, axes, x.strides)
+        order, axes, _ = best_order(x.shape, axes, math.inf, x.strides)
         x = x.transpose(order)
-    layout = _layout(x.shape, axes)
+    layout = layout_of(x.shape, axes)
     if layout is None or not is_readable(x):
         return True
     _, _, length, inner = layout
     inner_loops = x.size // (length if inner == 1 else inner)
     is_short = length == 1 or (length < _SHORTEST_COLUMN and inner >= NARROW_COLUMNS)
     return is_short or (inner_loops < _FEWEST_INNER_LOOPS and x.size < _FEWEST_THREADED_ELEMENTS)
-
-
-@functools.lru_cache(maxsize=256)
-def _layout(shape: Shape, axes: Axes) -> Any:
-    return (1, math.prod(reduced_shape(shape, axes)), 0, 1) if 0 in shape else alternate_axes(shape, axes)
 
 
 def _outputs(task: Task, shape: Shape, axes: Axes) -> list[np.ndarray]:
@@ -191,6 +177,10 @@ def _operand(x: Any, shape: Shape, layout: Shape, dtype: np.dtype) -> tuple[np.n
     return kernel_input(x, dtype).ravel(), dense_strides(layout)
 
 
+def _needs_no_large_copy(x: Any, work: np.dtype) -> bool:
+    return getattr(x, "size", 1) <= _MOST_COPIED_ELEMENTS or (x.dtype == work and is_readable(x))
+
+
 def _fold(inputs: Sequence[Any], shape: Shape, layout: Shape, work: np.dtype) -> _Folded | None:
     """None if that would take a large copy."""
     if (size := math.prod(layout)) > _MOST_COPIED_ELEMENTS:
@@ -198,9 +188,8 @@ def _fold(inputs: Sequence[Any], shape: Shape, layout: Shape, work: np.dtype) ->
             views = [unrepeated(_broadcast(x, shape).reshape(layout, copy=False)) for x in inputs]
         except ValueError:
             return None
-        large = [x for x in views if x.size > _MOST_COPIED_ELEMENTS]
         # If all are broadcast, there may be no end of elements, and blocks let Ctrl-C through.
-        if all(x.size < size for x in views) or not all(x.dtype == work and is_readable(x) for x in large):
+        if all(x.size < size for x in views) or not all(_needs_no_large_copy(x, work) for x in views):
             return None
     if len(inputs) == 1:  # the loops take no lone input that is broadcast
         return _Folded((kernel_input(inputs[0], work).ravel(),), (dense_strides(layout),), layout)
@@ -209,31 +198,33 @@ def _fold(inputs: Sequence[Any], shape: Shape, layout: Shape, work: np.dtype) ->
 
 
 @functools.lru_cache(maxsize=256)
-def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., list[np.ndarray]] | None:
+def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., Any] | None:
     """`reduce` for small inputs of these shapes. Planned once, it takes half the time."""
     shape = broadcast_shape(task.name, [Spec(own, task.work) for own in given])
-    layout, reduction = _layout(shape, axes), task.reduction
-    if layout is None or not 0 < math.prod(shape) <= min(
-        _SMALL_NS / reduction.cost_ns, _MOST_COPIED_ELEMENTS
-    ):
+    layout, reduction = layout_of(shape, axes), task.reduction
+    if layout is None or not 0 < math.prod(shape) <= _SMALL_NS / reduction.cost_ns:
         return None
     arrays, strides = zip(*(_operand(np.empty(own), shape, layout, FLOAT64) for own in given))
     (_, outer, _, inner), plan = layout, plan_for(reduction, layout, strides)
     is_repeated = any(x.size != math.prod(own) for x, own in zip(arrays, given))
-    if is_repeated or (isinstance(plan, Tiles) and (plan.tiles * plan.parts > 1 or reduction.element)):
+    if is_repeated or (isinstance(plan, Tiles) and (plan.tiles > 1 or reduction.element)):
         return None
     shapes, finish = [y.shape for y in _outputs(task, shape, axes)], concluding(reduction)
     work, dtype, state_dtype, planes = task.work, task.stored_dtype, task.state_dtype, reduction.space
 
-    def call(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    may_copy = math.prod(shape) <= _MOST_COPIED_ELEMENTS
+
+    def call(inputs: Sequence[Any]) -> list[np.ndarray] | None:
+        if not (may_copy or all(_needs_no_large_copy(x, work) for x in inputs)):
+            return None
         outputs = [np.empty(own, dtype) for own in shapes]
         arrays = tuple([kernel_input(x, work).ravel() for x in inputs])
         after = task.parameters, tuple(map(np.ndarray.ravel, outputs))
         if isinstance(plan, Slices):
             flagged = plan.loop(0, outer * inner, arrays, strides, layout, *after, np.empty(plan.scratch))
         else:
-            states = np.empty((planes, outer, 1, plan.rows_as_one * inner), state_dtype)
-            plan.loop(0, outer, arrays, strides, layout, 0, 0, states, _NOTHING)
+            states = np.empty((planes, outer, plan.parts, plan.rows_as_one * inner), state_dtype)
+            plan.loop(0, outer * plan.parts, arrays, strides, layout, 0, 0, states, _NOTHING)
             flagged = finish(states, inner, *after, 0)
         return _delivered(task, outputs, flagged)
 
@@ -317,7 +308,7 @@ def _run_blocks(task: Task, inputs: list[np.ndarray], axes: Axes, outputs: list[
         stop_if_abandoned()
         blocks = [x[tile][part] for x in inputs]
         found = _outputs(task, size := blocks[0].shape, axes)
-        folded: Any = _fold(blocks, size, _layout(size, axes), task.work)
+        folded: Any = _fold(blocks, size, layout_of(size, axes), task.work)
         return found, _run(task, folded, found)
 
     def states_of(start: int, stop: int, tile: Any) -> list[list[np.ndarray]]:

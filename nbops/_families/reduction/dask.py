@@ -37,7 +37,7 @@ from nbops._dask import (
     pick,
 )
 from nbops._families.reduction import RUNS, cpu
-from nbops._families.reduction.task import Target, Task
+from nbops._families.reduction.task import Target, Task, per_result
 
 # Elements by which a chunk is known again: enough to notice a source that draws with no seed.
 _SAMPLED = 16
@@ -74,11 +74,7 @@ def graph(function: Callable[..., Any], **arguments: Any) -> Any:
         if core != WHOLE and (i == 0 or holds_lazy(x) or hasattr(x, "shape")):
             x = as_lazy(x, name)
             arguments[name] = x if type(x) in PYTHON_SCALARS else Lazy(x)
-    return _each(_unwrapped, function(**arguments))
-
-
-def _each(function: Callable[[Any], Any], results: Any) -> Any:
-    return tuple(map(function, results)) if type(results) is tuple else function(results)
+    return per_result(_unwrapped, function(**arguments))
 
 
 def _unwrapped(x: Any) -> Any:
@@ -89,7 +85,7 @@ def _apply_op(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
     if op is untraced:
         return inputs[0]
     params = {name: _unwrapped(x) for name, x in params.items()}
-    return _each(Lazy, RUNS[op.name](TARGET, *map(_unwrapped, inputs), **params))
+    return per_result(Lazy, RUNS[op.name](TARGET, *map(_unwrapped, inputs), **params))
 
 
 ARRAY_TYPES[Lazy] = ArrayType(_apply_op, LAZY)

@@ -4,11 +4,13 @@ That follows from the shape alone, so threads change no bit.
 """
 
 import functools
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nbops._backend import inline
-from nbops._core import Shape
+from nbops._core import Axes, Shape, reduced_shape
+from nbops._core.axes import alternate_axes
 from nbops._families.reduction.lines import BLOCK, Strides
 from nbops._families.reduction.loops import along_rows, down_columns, normalising_rows
 from nbops._families.reduction.panels import WIDTH, in_panels
@@ -55,6 +57,23 @@ class Tiles(NamedTuple):
     columns: int
     rows_as_one: int
     parts: int
+
+
+@functools.lru_cache(maxsize=256)
+def layout_of(shape: Shape, axes: Axes) -> Any:
+    """(runs, outer, length, inner), or None if the axes alternate more often."""
+    return (1, math.prod(reduced_shape(shape, axes)), 0, 1) if 0 in shape else alternate_axes(shape, axes)
+
+
+@functools.lru_cache(maxsize=256)
+def best_order(shape: Shape, axes: Axes, most_runs: float, *strides: Shape) -> tuple[Axes, Axes, Axes]:
+    """The order in memory, or else the reduced axes last; where those then are; and the order back."""
+    steps = min(strides, key=lambda steps: steps.count(0))
+    order = sorted(range(len(shape)), key=lambda axis: -abs(steps[axis]))
+    layout = layout_of(tuple(shape[i] for i in order), tuple(map(order.index, axes)))
+    if layout is None or layout[0] > most_runs:
+        order.sort(key=axes.__contains__)
+    return tuple(order), tuple(sorted(map(order.index, axes))), tuple(map(order.index, range(len(shape))))
 
 
 @functools.lru_cache(maxsize=256)

@@ -55,7 +55,8 @@ class Reduction(NamedTuple):
         `add(state, *elements)` takes in one element of each input. It may round carelessly, since a driver
         adds at most 16 in a row before it merges.
     merge
-        `merge(a, b)` is the state of the elements of both, in either order.
+        `merge(a, b)` is the state of the elements of both, in either order. With one plane it may be `add`
+        itself, and one compiled loop then serves for elements and for states.
     finish
         `finish(state, *parameters)` gives the result, or a tuple of as many as there are `results`.
     parameters
@@ -119,7 +120,7 @@ class Reduction(NamedTuple):
     @property
     def is_its_state(self) -> bool:
         """Whether there is nothing to finish."""
-        return self.finish is first_plane and self.planes == 1
+        return self.finish is first_plane and self.planes == 1 and self.element is None
 
     @property
     def keeps_terms(self) -> bool:

@@ -9,9 +9,6 @@ import numpy as np
 from nbops._backend import inline
 from nbops._backend.simd import Value
 from nbops._core import Array
-from nbops._families.reduction.common.extrema import MAXIMUM, MINIMUM
-from nbops._families.reduction.common.products import PLAIN_PRODUCT
-from nbops._families.reduction.common.sums import PLAIN_SUM, WIDE_SUM
 from nbops._families.reduction.record import Reduction, State
 from nbops._families.reduction.task import FLOAT64, widest
 
@@ -19,8 +16,6 @@ from nbops._families.reduction.task import FLOAT64, widest
 PIECE = 256
 #: The longest run of scalars that is taken whole. Its items and their terms fill the L1 cache.
 LONGEST = 2048
-# These take a state as they take an element, so one compiled loop does for both.
-_OWN_MERGERS = (PLAIN_SUM, WIDE_SUM, PLAIN_PRODUCT, MINIMUM, MAXIMUM)
 
 
 class Runs:
@@ -118,7 +113,7 @@ def empty_state(reduction: Reduction, dtype: np.dtype) -> State:
 @functools.cache
 def of_states(reduction: Reduction) -> Reduction:
     """The reduction that takes the planes of this one's states, merges them, and gives this one's results."""
-    if reduction in _OWN_MERGERS or reduction.takes == "states":
+    if (reduction.add is reduction.merge and reduction.is_its_state) or reduction.takes == "states":
         return reduction
     first, start, align, merge = reduction.first, reduction.start, reduction.align, reduction.merge
 

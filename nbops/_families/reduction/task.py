@@ -1,7 +1,7 @@
 """One call of a reduction, and what the places where it may run have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,11 @@ def work_dtype(dtype: np.dtype) -> np.dtype:
 def widest(dtype: np.dtype) -> np.dtype:
     """The 64-bit type of a real dtype's kind."""
     return FLOAT64 if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+
+
+def per_result(function: Callable[[Any], Any], results: Any) -> Any:
+    """An op returns one result, or a tuple of them."""
+    return tuple(map(function, results)) if type(results) is tuple else function(results)
 
 
 class Target(NamedTuple):

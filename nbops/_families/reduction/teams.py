@@ -46,10 +46,10 @@ def reduce_runs(
 
     def fold(step: Reduction, sources: Sequence[Any], cuts: Any, dtype: np.dtype, results: Any = ()) -> Any:
         if type(cuts) is EvenRuns:
-            count, shape, layout = cuts.slices * cuts.parts, cuts[:2], (no_splits, *cuts[2:], cuts.length)
+            count, shape, layout = cuts.slices * cuts.parts, (*cuts[:2], inner), (no_splits, *cuts[1:])
         else:
-            count, shape, layout = cuts.count, (1, cuts.total), (dense(cuts.splits), 0, 0, 0)
-        items, shape = math.prod(shape), (*shape, inner)
+            count, shape, layout = cuts.count, (1, cuts.total, inner), (dense(cuts.splits), 0, 0, 0)
+        items = shape[0] * shape[1]
         outputs = tuple(empty((items if step.element else count) * inner, dtype) for _ in range(step.outputs))
         if count * inner:
             arrays = tuple(dense(x).reshape(-1) for x in sources)
@@ -122,7 +122,7 @@ def team_reducer(reduction: Reduction) -> Callable[..., State]:
 @inline
 def _extent(layout: Any, run: int) -> tuple[int, int, int]:
     """A run's slice, and where in that it starts and stops."""
-    splits, parts, longest, length = layout
+    splits, length, parts, longest = layout
     if splits.size:
         return 0, load(splits, run, 0), load(splits, run + 1, 0)
     outer, part = divided(run, parts)

@@ -18,7 +18,7 @@ from nbops._families.reduction.states import as_tuple, each, fold_lanes, spaced
 #: Ids are looked at in groups of this many, so a range of rows starts at a multiple of it.
 GROUP = 16
 # A group of one segment is added up in this many lanes, which leaves few merges.
-_SORTED_LANES = 4
+_SORTED_LANES = 2
 # A load cannot take its value from a masked store in flight, so shorter rows go element by element.
 _NARROWEST_VECTOR = 5
 

@@ -18,9 +18,9 @@ from nbops._families.segmented.dtypes import UFUNCS, identity, is_real, rounded
 from nbops._families.segmented.id_loops import GROUP, Loops, is_crowded, loops
 
 _NO_TALLY = np.zeros(0, np.int64)
-# Rows are shared out only if each part has this much work, and this many rows for each segment.
+# Rows are shared out only if each part has this much work, and this many rows for each plane of a segment.
 _PART_NS = 130_000
-_PART_ROWS_PER_SEGMENT = 8
+_PART_ROWS_PER_PLANE = 4
 _MOST_PARTS = 16
 # Scratch memory for all threads, beside a tenth of the result; and a state that stays in the L2 cache.
 _SCRATCH_BYTES = 12_000_000
@@ -187,9 +187,8 @@ def _reduce(job: _Job) -> None:
     if cost_ns + finish_ns < 2 * _PART_NS:
         return _reduce_range(job, 0, job.outs)
     state_bytes = out.nbytes if plan.in_place else 8 * len(plan.empty) * out.size
-    parts = min(
-        cost_ns // _PART_NS, rows // (_PART_ROWS_PER_SEGMENT * segments), _SCRATCH_BYTES // state_bytes
-    )
+    part_rows = _PART_ROWS_PER_PLANE * max(len(plan.empty), 2) * segments
+    parts = min(cost_ns // _PART_NS, rows // part_rows, _SCRATCH_BYTES // state_bytes)
     if parts >= 2:
         return _share_rows(job, int(min(parts, _MOST_PARTS)), cost_ns)
     cost_ns += finish_ns

@@ -1,12 +1,14 @@
 """Any op of the reduction family along any axes of a `Ragged`, by its own kernel and its own adjoint."""
 
+import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nbops._core import OPS, Array, Axes, Gradients, Op, Spec, Wanted
+from nbops._families.reduction.task import per_result
 from nbops._families.segmented.dtypes import is_real
 from nbops._families.segmented.rows import reduce_rows
 from nbops.ragged._ragged import Ragged, assemble, parts
@@ -21,18 +23,16 @@ _declaring = threading.Lock()
 
 def apply_reduction(op: Op, inputs: Sequence[Ragged], axes: Axes, **params: Any) -> Any:
     """The inputs have one shape."""
+    flats, partitions = [parts(x)[0] for x in inputs], parts(inputs[0])[1]
+    if op.kernel.element and axes == (len(partitions),):  # as in every adjoint
+        return assemble(_over_rows(op)(*flats, rows=partitions[-1], **params), partitions)
     if (own := inner_axes(inputs[0], axes)) is not None:
-        results = op(*[parts(x)[0] for x in inputs], axes=own, **params)
-        return _each(lambda y: assemble(y, parts(inputs[0])[1]), results)
+        return per_result(lambda y: assemble(y, partitions), op(*flats, axes=own, **params))
     kept, groupings = axes if params.pop("keepdims", False) else (), [Grouping(x, axes) for x in inputs]
     results = _over_rows(op)(*[grouping.values for grouping in groupings], rows=groupings[0].rows, **params)
     if op.kernel.element:
         return groupings[0].restored(results)
-    return _each(lambda y: with_kept_axes(groupings[0].reduced(y), kept), results)
-
-
-def _each(function: Callable[[Any], Any], results: Any) -> Any:
-    return tuple(map(function, results)) if type(results) is tuple else function(results)
+    return per_result(lambda y: with_kept_axes(groupings[0].reduced(y), kept), results)
 
 
 def _over_rows(op: Op) -> Op:
@@ -49,22 +49,26 @@ def _declare(op: Op) -> Op:
     dense_result: Any = op.result
     dense_adjoint: Any = op.adjoint
 
+    @functools.cache
+    def result_dtype(*dtypes: np.dtype) -> np.dtype:
+        specs = dense_result(*[Spec((1,), dtype) for dtype in dtypes], axes=(0,))
+        if not all(map(is_real, dtypes)):
+            raise TypeError(f"along a ragged axis, {op.name} takes real numbers of at most 64 bits")
+        return (specs[0] if type(specs) is tuple else specs).dtype
+
     def result(*inputs: Array, rows: Rows, **params: Any) -> Any:
-        specs = dense_result(*inputs, axes=(0,), **keep, **params)
-        return specs if maps else _each(lambda y: Spec((rows.count, *y.shape[1:]), y.dtype), specs)
+        shape = inputs[0].shape if maps else (rows.count, *inputs[0].shape[1:])
+        spec = Spec(shape, result_dtype(*[x.dtype for x in inputs]))
+        return spec if reduction.outputs == 1 else (spec,) * reduction.outputs
 
     def run(*inputs: Array, rows: Rows, **params: Any) -> Any:
-        specs = dense_result(*inputs, axes=(0,), **keep, **params)
-        if not all(is_real(x.dtype) for x in inputs):
-            raise TypeError(f"along a ragged axis, {op.name} takes real numbers of at most 64 bits")
-        dtype = (specs[0] if type(specs) is tuple else specs).dtype
         parameters = tuple([float(params.get(key, 0)) for key in reduction.parameters])
-        results = reduce_rows(reduction, inputs, rows, dtype, parameters)
+        results = reduce_rows(reduction, inputs, rows, result_dtype(*[x.dtype for x in inputs]), parameters)
         return results[0] if len(results) == 1 else tuple(results)
 
     def adjoint(g: Any, out: Any, wanted: Wanted, *inputs: Any, rows: Rows, **params: Any) -> Gradients:
         """The op's own, along the second axis of a `Ragged`."""
-        g, out = (_each(lambda y: _with_row_axis(y, rows, maps), y) for y in (g, out))
+        g, out = (per_result(lambda y: _with_row_axis(y, rows, maps), y) for y in (g, out))
         arrays = [_with_row_axis(x, rows, True) for x in inputs]
         gradients = dense_adjoint(g, out, wanted, *arrays, axes=(1,), **keep, **params)
         return tuple(y if y is None else _flat(y, rows, inputs[0].shape[1:]) for y in gradients)

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Gradients, Op, Spec, Wanted, on_first_use, untraced
+from nbops._core import Array, Gradients, Wanted, on_first_use, untraced
 from nbops._families.reduction.task import widest
 from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, is_real, rounded, sum_dtype
 from nbops._families.segmented.rows import check_length, flat_operand, per_row
@@ -16,7 +17,7 @@ from nbops.indexing._ranks import sortable
 from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
 from nbops.ragged._indexing.take import take
 from nbops.ragged._rows import Rows
-from nbops.ragged._rowwise.reductions import ALONG_ROWS, row_examples
+from nbops.ragged._rowwise.reductions import index_dtype, row_op
 
 _SUM_NS, _RANK_NS = 1.0, 4.0
 
@@ -94,32 +95,11 @@ def _sort_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows) -> G
     return (_reordered(g, ranks),)
 
 
-row_cumsum = Op(
-    "ragged_cumsum",
-    _cumsum,
-    _cumsum_adjoint,
-    lambda x, **params: Spec(x.shape, sum_dtype(x.dtype)),
-    ALONG_ROWS,
-    "neither",
-    on_first_use("nbops.ragged._cuda.order:cumsum"),
-    examples=row_examples,
-)
-row_sort = Op(
-    "ragged_sort",
-    _sort,
-    _sort_adjoint,
-    lambda x, rows: Spec(x.shape, x.dtype),
-    ALONG_ROWS,
-    "inputs",
-    _sort_on_gpu,
-    examples=row_examples,
-)
-sorting_positions = Op(
-    "ragged_sorting_positions",
-    _sorting_positions,
-    None,
-    lambda x, rows: Spec(x.shape, np.dtype(np.intp)),
-    ALONG_ROWS,
-    cuda=on_first_use("nbops.ragged._cuda.order:sorting_positions"),
-    examples=row_examples,
+_cumsum_on_gpu = on_first_use("nbops.ragged._cuda.order:cumsum")
+_positions_on_gpu = on_first_use("nbops.ragged._cuda.order:sorting_positions")
+_keeping_shape = partial(row_op, reduces=False)
+row_cumsum = _keeping_shape("cumsum", _cumsum, sum_dtype, _cumsum_adjoint, "neither", cuda=_cumsum_on_gpu)
+row_sort = _keeping_shape("sort", _sort, np.dtype, _sort_adjoint, "inputs", cuda=_sort_on_gpu)
+sorting_positions = _keeping_shape(
+    "sorting_positions", _sorting_positions, index_dtype, None, cuda=_positions_on_gpu
 )

@@ -7,7 +7,7 @@ from nbops._backend.simd import Value, where
 from nbops._families.reduction.common.products import PLAIN_PRODUCT
 from nbops._families.reduction.common.sums import VARIANCE
 from nbops._families.reduction.record import Reduction, State
-from nbops._families.reduction.states import limits
+from nbops._families.reduction.states import as_tuple, limits
 
 _SMALLEST_NORMAL, _NAN = sys.float_info.min, float("nan")
 # Beyond any index, and exact as a float too.
@@ -26,19 +26,15 @@ ROW_VARIANCE = VARIANCE._replace(finish=_variance)
 
 
 @inline
-def _multiply(state: State, x: Value) -> State:
+def _multiply(state: State, other: Value | State) -> State:
+    x = as_tuple(other)[0]
     product = state[0] * x
     least = where(simd.smaller(abs(state[0]), abs(x)) > 0, _SMALLEST_NORMAL, simd.splat(0, x))
     return (where(abs(product) < least, _NAN, product),)
 
 
-@inline
-def _merge_products(a: State, b: State) -> State:
-    return _multiply(a, b[0])
-
-
 #: Of floats. Where a partial product underflows it is NaN, so that what is finite is right.
-ROW_PRODUCT = PLAIN_PRODUCT._replace(add=_multiply, merge=_merge_products)
+ROW_PRODUCT = PLAIN_PRODUCT._replace(add=_multiply, merge=_multiply)
 
 
 @inline

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Signature, Spec, Wanted, native, on_first_use, scale, untraced
-from nbops._core.op import Example, Kink, Reads
+from nbops._core.op import Example, Reads
 from nbops._families.reduction.common.extrema import MAXIMUM, MINIMUM
 from nbops._families.reduction.common.products import PLAIN_PRODUCT
 from nbops._families.reduction.common.sums import MEAN, SUM
@@ -31,11 +31,11 @@ ALONG_ROWS = Signature("*x(...) -> (...)")
 _running_products_on_gpu = on_first_use("nbops.ragged._cuda.products:running_products")
 
 
-def row_examples(dtype: np.dtype, inputs: int = 1, **params: Any) -> Iterator[Example]:
+def row_examples(dtype: np.dtype, inputs: int = 1) -> Iterator[Example]:
     """Short rows and long ones, of scalars and of vectors."""
     for length in (8, 2**12):
         for shape in ((length,), (length, 2)):
-            yield (np.ones(shape, dtype),) * inputs, {"rows": Rows(np.array([0, 1, length])), **params}
+            yield (np.ones(shape, dtype),) * inputs, {"rows": Rows(np.array([0, 1, length]))}
 
 
 def _reduce(reduction: Reduction, dtype_rule: Callable[[np.dtype], np.dtype], x: Array, rows: Rows) -> Array:
@@ -77,7 +77,7 @@ def _freedom(x: Array, rows: Rows, ddof: float) -> np.ndarray:
     return per_row(np.where(rows.lengths > 0, np.maximum(rows.lengths - ddof, 0), 0), x)
 
 
-def _var(x: Array, rows: Rows, ddof: float) -> Array:
+def _var(x: Array, rows: Rows, ddof: float = 0) -> Array:
     if is_real(x.dtype):
         return reduce_rows(ROW_VARIANCE, (x,), rows, mean_dtype(x.dtype), (float(ddof),))[0]
     squares = row_sum((x - rows.spread(row_mean(x, rows=rows))) ** 2, rows=rows)
@@ -85,7 +85,7 @@ def _var(x: Array, rows: Rows, ddof: float) -> Array:
         return rounded(squares / _freedom(x, rows, ddof), mean_dtype(x.dtype))
 
 
-def _var_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows, ddof: float) -> Gradients:
+def _var_adjoint(g: Array, out: Any, wanted: Wanted, x: Array, rows: Rows, ddof: float = 0) -> Gradients:
     # A float32 mean is too coarse to subtract from values that lie close together.
     wide = x.astype(np.promote_types(x.dtype, FLOAT64))
     deviations = wide - rows.spread(row_mean(wide, rows=rows))
@@ -149,48 +149,34 @@ def _position_of_extreme(x: Array, rows: Rows, largest: bool) -> Array:
     return np.where(per_row(rows.lengths, x) > 0, items - per_row(rows.starts, x), -1)
 
 
-def _declare(
+def row_op(
     name: str,
-    kernel: Reduction | Callable[..., Array],
+    run: Reduction | Callable[..., Array],
     dtype_rule: Callable[[np.dtype], np.dtype],
     adjoint: Callable[..., Gradients] | None,
-    reads: Reads,
-    kink: Kink | None = None,
-    **example: Any,
+    reads: Reads = "both",
+    reduces: bool = True,
+    **fields: Any,
 ) -> Op:
-    """The same function serves a GPU, since `reduce_rows` does."""
+    """Unless `fields` name another, the same function serves a GPU, since `reduce_rows` does."""
 
     def result(x: Array, rows: Rows, **params: Any) -> Spec:
-        return Spec((rows.count, *x.shape[1:]), dtype_rule(x.dtype))
+        return Spec((rows.count, *x.shape[1:]) if reduces else x.shape, dtype_rule(x.dtype))
 
-    run = partial(_reduce, kernel, dtype_rule) if isinstance(kernel, Reduction) else kernel
-    examples = partial(row_examples, **example)
-    return Op(
-        name,
-        run,
-        adjoint,
-        result,
-        ALONG_ROWS,
-        reads,
-        run,
-        kink=kink,
-        examples=examples,
-    )
+    run = partial(_reduce, run, dtype_rule) if isinstance(run, Reduction) else run
+    fields = {"cuda": run, "examples": row_examples} | fields
+    return Op(f"ragged_{name}", run, adjoint, result, ALONG_ROWS, reads, **fields)
 
 
-row_sum = _declare("ragged_sum", SUM, sum_dtype, _sum_adjoint, "neither")
-row_mean = _declare("ragged_mean", MEAN, mean_dtype, _mean_adjoint, "neither")
-row_var = _declare("ragged_var", _var, mean_dtype, _var_adjoint, "inputs", ddof=0)
-row_prod = _declare("ragged_prod", _prod, sum_dtype, _prod_adjoint, "inputs")
-row_max = _declare("ragged_max", MAXIMUM, native, _extreme_adjoint, "both", "maximum")
-row_min = _declare("ragged_min", MINIMUM, native, _extreme_adjoint, "both", "minimum")
-row_argmax, row_argmin = (
-    _declare(
-        f"ragged_{name}",
-        partial(_position_of_extreme, largest=name == "argmax"),
-        lambda _: np.dtype(np.intp),
-        None,
-        "both",
-    )
-    for name in ("argmax", "argmin")
-)
+def index_dtype(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.intp)
+
+
+row_sum = row_op("sum", SUM, sum_dtype, _sum_adjoint, "neither")
+row_mean = row_op("mean", MEAN, mean_dtype, _mean_adjoint, "neither")
+row_var = row_op("var", _var, mean_dtype, _var_adjoint, "inputs")
+row_prod = row_op("prod", _prod, sum_dtype, _prod_adjoint, "inputs")
+row_max = row_op("max", MAXIMUM, native, _extreme_adjoint, kink="maximum")
+row_min = row_op("min", MINIMUM, native, _extreme_adjoint, kink="minimum")
+row_argmax = row_op("argmax", partial(_position_of_extreme, largest=True), index_dtype, None)
+row_argmin = row_op("argmin", partial(_position_of_extreme, largest=False), index_dtype, None)

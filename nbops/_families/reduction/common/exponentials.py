@@ -13,21 +13,17 @@ from nbops._backend.simd import Value, where
 from nbops._backend.simd.decay import decay
 from nbops._backend.simd.summation import add_exactly, corrected
 from nbops._families.reduction.common.extrema import start_lowest
-from nbops._families.reduction.record import Reduction, State, first_plane
+from nbops._families.reduction.record import Reduction, State, first_plane, unchanged
+from nbops._families.reduction.states import each
 
 
 @inline
-def _raise_peak(state: State, x: Value) -> State:
-    return (simd.larger(x, state[0]),)
-
-
-@inline
-def _merge_peaks(a: State, b: State) -> State:
-    return (simd.larger(b[0], a[0]),)
+def _raise_peak(state: State, other: Value | State) -> State:
+    return each(simd.larger, other, state)
 
 
 #: A NaN is passed over here, and spoils the rest later.
-PEAK = Reduction(start_lowest, _raise_peak, _merge_peaks, first_plane, wide=False)
+PEAK = Reduction(start_lowest, _raise_peak, _raise_peak, first_plane, wide=False)
 
 
 @inline
@@ -131,16 +127,8 @@ def _log_probability(peak_and_log: State, x: Value) -> Value:
     return x - peak_and_log[0] - peak_and_log[1]
 
 
-_LOG_SOFTMAX = Reduction(
-    _start,
-    _add_exponential,
-    _merge,
-    _peak_and_log,
-    2,
-    first=PEAK,
-    align=_align,
-    element=_log_probability,
-    cost_ns=1,
+_LOG_SOFTMAX = _SOFTMAX._replace(
+    add=_add_exponential, finish=_peak_and_log, element=_log_probability, term=unchanged
 )
 LOG_SOFTMAX = _LOG_SOFTMAX._replace(single=_LOG_SOFTMAX._replace(add=_add_rough_exponential))
 
@@ -198,7 +186,7 @@ WEIGHTED_LOGSUMEXP = Reduction(
     _size_and_sign,
     results=2,
     parameters=("signed",),
-    first=Reduction(start_lowest, _raise_weighted_peak, _merge_peaks, first_plane),
+    first=Reduction(start_lowest, _raise_weighted_peak, _raise_peak, first_plane),
     align=_align,
     cost_ns=1.2,
 )

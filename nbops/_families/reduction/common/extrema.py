@@ -5,7 +5,7 @@ import math
 from nbops._backend import inline
 from nbops._backend.simd import Value, larger, smaller, where
 from nbops._families.reduction.record import Reduction, State, first_plane
-from nbops._families.reduction.states import limits
+from nbops._families.reduction.states import as_tuple, limits
 
 
 @inline
@@ -19,28 +19,20 @@ def start_lowest(like: Value) -> State:
 
 
 @inline
-def _lower(state: State, x: Value) -> State:
+def _lower(state: State, other: Value | State) -> State:
+    x = as_tuple(other)[0]
     return (where(x != x, x, smaller(x, state[0])),)
 
 
 @inline
-def _raise(state: State, x: Value) -> State:
+def _raise(state: State, other: Value | State) -> State:
+    x = as_tuple(other)[0]
     return (where(x != x, x, larger(x, state[0])),)
 
 
-@inline
-def _merge_minima(a: State, b: State) -> State:
-    return _lower(a, b[0])
-
-
-@inline
-def _merge_maxima(a: State, b: State) -> State:
-    return _raise(a, b[0])
-
-
 #: NaN propagates.
-MINIMUM = Reduction(start_highest, _lower, _merge_minima, first_plane, wide=False)
-MAXIMUM = Reduction(start_lowest, _raise, _merge_maxima, first_plane, wide=False)
+MINIMUM = Reduction(start_highest, _lower, _lower, first_plane, wide=False)
+MAXIMUM = Reduction(start_lowest, _raise, _raise, first_plane, wide=False)
 
 
 # Skipping NaN: (least, greatest). With nothing but NaN, the least is the greater of the two.

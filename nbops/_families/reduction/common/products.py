@@ -5,12 +5,14 @@ and vanish in the next.
 """
 
 import math
+import operator
 
 import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, where
 from nbops._families.reduction.record import Reduction, State, first_plane
+from nbops._families.reduction.states import each
 
 
 @inline
@@ -19,17 +21,12 @@ def _start_plainly(like: Value) -> State:
 
 
 @inline
-def _multiply_plainly(state: State, x: Value) -> State:
-    return (state[0] * x,)
-
-
-@inline
-def _merge_plainly(a: State, b: State) -> State:
-    return (a[0] * b[0],)
+def _multiply_plainly(state: State, other: Value | State) -> State:
+    return each(operator.mul, state, other)
 
 
 #: Multiplications in the inputs' dtype and no more, as integers need.
-PLAIN_PRODUCT = Reduction(_start_plainly, _multiply_plainly, _merge_plainly, first_plane, wide=False)
+PLAIN_PRODUCT = Reduction(_start_plainly, _multiply_plainly, _multiply_plainly, first_plane, wide=False)
 
 
 @inline

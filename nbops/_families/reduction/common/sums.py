@@ -1,30 +1,27 @@
 """Sums, means and variances. A sum is two planes: its total, and what rounding has taken from that."""
 
 import math
+import operator
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, where
 from nbops._backend.simd.summation import add_exactly, corrected
 from nbops._families.reduction.record import Reduction, State, first_plane
+from nbops._families.reduction.states import each
 
 
 @inline
-def start_one(like: Value) -> State:
+def _start_plainly(like: Value) -> State:
     return (like,)
 
 
 @inline
-def _add_plainly(state: State, x: Value) -> State:
-    return (state[0] + x,)
-
-
-@inline
-def _merge_plainly(a: State, b: State) -> State:
-    return (a[0] + b[0],)
+def _add_plainly(state: State, other: Value | State) -> State:
+    return each(operator.add, state, other)
 
 
 #: Additions in the inputs' dtype and no more, as integers need.
-PLAIN_SUM = Reduction(start_one, _add_plainly, _merge_plainly, first_plane, wide=False)
+PLAIN_SUM = Reduction(_start_plainly, _add_plainly, _add_plainly, first_plane, wide=False)
 #: A sum with no correction: for a float32 result, and for a driver that merges in a tree.
 WIDE_SUM = PLAIN_SUM._replace(wide=True)
 
