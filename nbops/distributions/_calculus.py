@@ -10,7 +10,8 @@ from nbops._core import Array, Gradients, Numeric, Op, Wanted
 from nbops._families.elementwise import VectorFunction, chain_rule, elementwise
 from nbops.distributions._arrays import where
 from nbops.distributions._cpu import digamma_gap as gap
-from nbops.special._stirling import log1pmx, stirling_curvature, stirling_error, stirling_slope
+from nbops.distributions._cpu import log_densities
+from nbops.special._stirling import log1pmx_slope, stirling_curvature, stirling_error, stirling_slope
 
 
 def log_density_op(name: str, function: VectorFunction, partials: Callable[..., Gradients]) -> Op:
@@ -27,9 +28,15 @@ def shares(first: Array, second: Numeric) -> tuple[Array, Array]:
     return where(first_is_smaller, small, 1 - small), where(first_is_smaller, 1 - small, small)
 
 
-def log1pmx_of_ratio(change: Array, ratio: Array) -> Array:
-    """log(ratio) - change, where ratio = 1 + change and both have all their digits."""
-    return where(change > -0.5, log1pmx(change), np.log(ratio) - change)
+#: `log1pmx_of_ratio(change, ratio)` is log(ratio) - change, for ratio = 1 + change with all its digits.
+log1pmx_of_ratio = elementwise(
+    "log1pmx_of_ratio",
+    log_densities.log1pmx_of_ratio,
+    lambda change, ratio: where(change > -0.5, log1pmx_slope(change), -1.0),
+    lambda change, ratio: where(change > -0.5, 0.0, 1 / ratio),
+    cost_ns=3,
+    only_double=True,
+)
 
 
 def digamma_minus_log(x: Numeric) -> Array:

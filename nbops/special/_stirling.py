@@ -19,8 +19,8 @@ stirling_slope = elementwise("stirling_slope", gamma.stirling_slope, stirling_cu
 stirling_error = elementwise("stirling_error", gamma.stirling_error, stirling_slope, cost_ns=2)
 
 # The quotient rule would find the derivative of -x / (1 + x) as a difference, which cancels for large x.
-_log1pmx_slope = elementwise(
+log1pmx_slope = elementwise(
     "log1pmx_slope", gamma.log1pmx_slope, lambda x: -1 / (1 + x) / (1 + x), cost_ns=0.7
 )
 #: log1p(x) - x, for x ≥ -1.
-log1pmx = elementwise("log1pmx", gamma.log1pmx, _log1pmx_slope, cost_ns=1.5)
+log1pmx = elementwise("log1pmx", gamma.log1pmx, log1pmx_slope, cost_ns=1.5)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from nbops._array.cotangent import with_value
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
+from nbops._families.elementwise import elementwise
 from nbops.distributions._arrays import anywhere, is_traced, maybe_anywhere, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import ratio_tail, root_odds_quantile
@@ -19,7 +20,7 @@ from nbops.distributions._calculus import (
     logit_beta_entropy,
 )
 from nbops.distributions._continuous.f import draw_log_mean_square
-from nbops.distributions._cpu.log_densities import student_t
+from nbops.distributions._cpu.log_densities import share_minus_log, student_t
 from nbops.distributions._domains import FINITE, POSITIVE, SHAPE_OR_INFINITE
 from nbops.distributions._scalar import Continuous, finite_shape, implicit_quantile, standardised
 from nbops.special import betaln
@@ -30,6 +31,8 @@ from nbops.special._stirling import log1pmx
 _CENTRE = 0.01
 # Through z, a derivative in both x and the scale is what is left of terms z² / df times as large.
 _FAR = 1e3
+# Up to this z² / df, no power of it that a third derivative needs is out of range.
+_HUGE_ODDS = 1e30
 
 
 class StudentT(Continuous):
@@ -126,15 +129,33 @@ def _solve(p: Array, df: Array) -> Array:
 
 
 def _partials(wanted: Wanted, z: Array, df: Array) -> Gradients:
+    odds = z * (z / df)
+    if maybe_anywhere(untraced(odds) > _HUGE_ODDS):
+        return _partials_without_squares(wanted, z, df)
+    rest, by_df = 1.0 / (1.0 + odds), None
+    if wanted[1]:
+        by_df = _by_df(_share_minus_log(odds) + odds * rest * (1 / df), df)
+    return -(1 + 1 / df) * z * rest if wanted[0] else None, by_df
+
+
+def _by_df(by_spread: Array, df: Array) -> Array:
+    """Each term is of order 1 / df², as their sum is."""
+    return (by_spread + (log1pmx(1 / df) + digamma_gap(df / 2, 0.5))) * 0.5
+
+
+def _partials_without_squares(wanted: Wanted, z: Array, df: Array) -> Gradients:
     slope = z / np.sqrt(df)
     secant, by_df = np.hypot(1.0, slope), None
     if wanted[1]:
-        # Each term is of order 1 / df², as their sum is. The share is z² / (df + z²).
+        # The share is z² / (df + z²).
         share = (slope / secant) ** 2
         by_spread = where(share < 0.5, log1pmx(-share), share - 2 * np.log(secant)) + share / df
-        by_df = (by_spread + (log1pmx(1 / df) + digamma_gap(df / 2, 0.5))) / 2
+        by_df = _by_df(by_spread, df)
     return -(1 + 1 / df) * (z / secant) / secant if wanted[0] else None, by_df
 
 
+_share_minus_log = elementwise(
+    "share_minus_log", share_minus_log, lambda odds: -odds / (1 + odds) ** 2, only_double=True
+)
 _log_prob = log_density_op("student_t", student_t, _partials)
 _quantile = implicit_quantile("student_t", _solve, lambda z, df: _cdf(z, df, True), _log_prob)

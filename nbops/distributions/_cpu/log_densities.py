@@ -10,7 +10,8 @@ from typing import TypeAlias
 
 from nbops._backend import helper, inline, simd
 from nbops._backend.simd import Value, any_lane, where
-from nbops.special._cpu.gamma import LOG_SQRT_2PI, log1pmx, stirling_error
+from nbops.special._cpu.coefficients import ATANH
+from nbops.special._cpu.gamma import LOG_SQRT_2PI, log1pmx, log1pmx_series, stirling_error
 from nbops.special._cpu.log_beta import log_beta
 
 #: x, y = 1 - x, log x and log y, each with all its digits. A log stays finite where its share underflows.
@@ -68,18 +69,24 @@ def _shares_of_parts(first: Value, second: Value) -> Shares:
     return _shares_of_smaller_odds(first < second, odds, log_odds)
 
 
+@inline
+def _log_ratio(count: Value, total: Value, share: Value, log_share: Value) -> Value:
+    """log(total · share / count)."""
+    ratio = share * (total / count)
+    result, extreme = _log(ratio), (share < _TINY) | ~(ratio < 1 / _TINY)
+    if any_lane(extreme):
+        result = where(extreme, log_share + (_log(total) - _log(count)), result)
+    return result
+
+
 @helper
 def _deviance(count: Value, total: Value, excess: Value, share: Value, log_share: Value) -> Value:
     """excess - count · log(expected / count), where expected = total · share = count + excess."""
     t = excess / count
     far = ~((t >= -0.5) & (t <= 1.0))
-    result = -count * log1pmx(where(far, 0.0, t))
+    result = -count * log1pmx_series(t)
     if any_lane(far):
-        ratio = share * (total / count)
-        log_ratio, extreme = _log(ratio), (share < _TINY) | ~(ratio < 1 / _TINY)
-        if any_lane(extreme):
-            log_ratio = where(extreme, log_share + (_log(total) - _log(count)), log_ratio)
-        result = where(far, excess - _times(count, log_ratio), result)
+        result = where(far, excess - _times(count, _log_ratio(count, total, share, log_share)), result)
     return result
 
 
@@ -175,6 +182,21 @@ def gamma_ratio(r: Value, a: Value, b: Value) -> Value:
         rest = _log_peak(a, b) + (a + b) * _log1p((1.0 - r) / (b / a + r))
         result = where(direct, _times(a - 1.0, log_r) + rest, result)
     return result
+
+
+@inline
+def log1pmx_of_ratio(change: Value, ratio: Value) -> Value:
+    log = _log(where(change > 0.0, 1.0 + simd.smaller(1 / _TINY, change), ratio))
+    return where((change > -0.5) & (change <= 1.0), log1pmx_series(change), log - change)
+
+
+@inline
+def share_minus_log(odds: Value) -> Value:
+    """odds / (1 + odds) - log(1 + odds), for finite odds that are not negative."""
+    # log1p(odds) = 2 atanh(s), and the series' first term has share - 2s = -share · s.
+    share, s = odds * (1.0 / (1.0 + odds)), odds / (2.0 + odds)
+    series = -s * simd.muladd(s * s, simd.polynomial(s * s, ATANH), share)
+    return where(odds <= 1.0, series, share - _log1p(odds))
 
 
 @inline

@@ -18,12 +18,17 @@ STIRLING_FROM = 8.0
 
 
 @inline
-def log1pmx(x: Value) -> Value:
-    """log1p(x) - x."""
+def log1pmx_series(x: Value) -> Value:
+    """log1p(x) - x, from -0.5 to 1."""
     # log1p(x) = 2 atanh(s), and the series' first term has 2s - x = -x·s.
     s = x / (2.0 + x)
-    result = s * muladd(s * s, polynomial(s * s, fit.ATANH), -x)
-    far = (x < -0.5) | (x > 1.0)
+    return s * muladd(s * s, polynomial(s * s, fit.ATANH), -x)
+
+
+@inline
+def log1pmx(x: Value) -> Value:
+    """log1p(x) - x."""
+    result, far = log1pmx_series(x), (x < -0.5) | (x > 1.0)
     if any_lane(far):
         result = where(far, simd.log1p(simd.smaller(1e300, x)) - x, result)
     return result
