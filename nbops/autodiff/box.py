@@ -1,5 +1,6 @@
 """An array on a tape, and how an op on it becomes a step."""
 
+import copy
 import functools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +20,7 @@ from nbops._core import (
     Wanted,
     device_of,
     is_device_array,
+    is_staged,
     lies_on_gpu,
     on_host,
     unrepeated,
@@ -95,6 +97,8 @@ def snapshot(x: Any) -> Any:
         return type(x)(x.value, x.tape, x.key)
     if type(x) is tuple:
         return tuple(map(snapshot, x))
+    if is_staged(x):
+        return copy.copy(x)
     if is_device_array(x):
         return np.broadcast_to(unrepeated(x).copy("K"), x.shape)
     if type(x) is not np.ndarray or _is_frozen(x):
@@ -195,7 +199,7 @@ def _across_devices(adjoint: Adjoint, values: Sequence[Numeric]) -> Adjoint:
 
 def is_buffer(x: Any) -> bool:
     """Whether plain `x` can be written to and have views. On a GPU a scalar is an array of no axes."""
-    return type(x) is np.ndarray or (is_device_array(x) and x.ndim > 0)
+    return x.__class__ is np.ndarray or (is_device_array(x) and x.ndim > 0)
 
 
 def record_light(

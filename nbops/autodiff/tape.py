@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
 from nbops._array.indexing.subscript import SparseGradient
-from nbops._core import Array, Op, Wanted, is_wrapper
+from nbops._core import ARRAY_TYPES, Array, Op, Wanted, is_wrapper
 from nbops._core.scale import CLASHES
 
 #: Names a value on a tape. Steps refer to one another only by key, so no chain is too long to free.
@@ -43,6 +43,7 @@ new_key = itertools.count().__next__
 
 _PLAIN = frozenset((np.ndarray, np.float64))
 _is_differentiating = ContextVar("is_differentiating", default=False)
+is_differentiating = _is_differentiating.get
 
 
 class Tape:
@@ -158,7 +159,7 @@ def _add_sparse(
     total = cotangents.get(key)
     if total is None:
         total = owned[key] = np.zeros(x.shape, x.dtype)
-    elif not isinstance(total, np.ndarray | np.generic):
+    elif type(total) in ARRAY_TYPES:
         cotangents[key] = total + sparse.dense(x.shape)
         return
     elif total is not owned.get(key):

@@ -1,11 +1,22 @@
 """Small operations on arrays that may be traced, and may lie on a GPU."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, Numeric, Shape, on_device_of, shape_of, untraced
+from nbops._core import (
+    ARRAY_TYPES,
+    PYTHON_SCALARS,
+    Array,
+    Numeric,
+    Shape,
+    is_staged,
+    on_device_of,
+    shape_of,
+    untraced,
+)
 from nbops.special._xlogy import xdivy
 
 Mask = Array | np.bool_ | bool
@@ -35,9 +46,9 @@ def anywhere(mask: Mask) -> bool:
     return bool(mask if isinstance(mask, _BOOLS) else mask.any())
 
 
-def maybe_anywhere(mask: Mask) -> bool:
-    """`anywhere`, but always true on a GPU, where a harmless extra step is cheaper than the wait."""
-    return bool(mask if isinstance(mask, _BOOLS) else type(mask) in ARRAY_TYPES or mask.any())
+def maybe_anywhere(mask: Any) -> bool:
+    """`anywhere`, for a harmless extra step. To take it needs no wait on a GPU, and no guard under `jit`."""
+    return (type(mask) in ARRAY_TYPES and (not is_staged(mask) or bool(mask.peek().any()))) or anywhere(mask)
 
 
 def where(mask: Mask, x: Numeric, y: Numeric) -> Any:
@@ -59,15 +70,30 @@ def detached_where(x: Array, mask: Mask) -> Array:
 
 def recompute_where(result: Any, mask: Any, function: Callable[..., Array], *operands: Any) -> Array:
     """`result`, but `function(*operands)` where `mask` is true. The function sees those elements alone."""
-    if not anywhere(mask):
+    if not (maybe_anywhere if is_staged(mask) else anywhere)(mask):
         return result
     shape = np.broadcast_shapes(shape_of(result), shape_of(mask), *map(shape_of, operands))
+    if is_staged(mask) and math.prod(shape):
+        return np.where(
+            mask, function(*_with_stand_ins(mask, shape, operands)), np.broadcast_to(result, shape)
+        )
     mask = np.broadcast_to(on_device_of(mask, result, *operands), shape or (1,))
     positions = np.cumsum(mask).reshape(mask.shape) - 1
     if not positions.size:
         return np.broadcast_to(result, shape) + 0.0
     values = function(*take_broadcast(mask.shape, mask_to_index(mask), *operands))
     return np.where(mask, values[positions] if shape_of(values) else values, result).reshape(shape)
+
+
+def _with_stand_ins(mask: Any, shape: Shape, operands: tuple[Numeric, ...]) -> list[Array]:
+    """Under `jit` no shape may depend on the data. So each element outside the mask takes the values that one
+    inside it has now."""
+    first = np.unravel_index(np.broadcast_to(mask.peek(), shape).argmax(), shape)
+
+    def stand_in(x: Any) -> Any:
+        return np.broadcast_to(x.peek() if is_staged(x) else x, shape)[first]
+
+    return [np.where(mask, x, stand_in(untraced(x))) if shape_of(x) else as_float64(x) for x in operands]
 
 
 def mask_to_index(mask: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -62,7 +62,7 @@ class Distribution(Portable, abc.ABC):
         self._parameters_and_domains = [(x, self._domain(name)) for name, x in self._parameters.items()]
         batches = {}
         for name, (x, domain) in zip(parameters, self._parameters_and_domains):
-            if type(x) is float or type(x) is int:
+            if x.__class__ is float or type(x) is int:
                 continue
             is_count = domain is TRIALS
             if is_count and is_traced(x):
@@ -344,7 +344,7 @@ def parameter(name: str) -> Any:
 
 def _for_promotion(x: Array, name: str, is_count: bool) -> list[Array]:
     """`[x]` if it has a say in the dtype of results: Python scalars and integer counts have none."""
-    if type(x) in PYTHON_SCALARS and type(x) is not complex:
+    if x.__class__ in PYTHON_SCALARS and type(x) is not complex:
         return []
     real_result_type(name, x)
     return [] if is_count and x.dtype.kind != "f" else [x]

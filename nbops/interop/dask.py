@@ -7,7 +7,7 @@ gradient over chunks.
 import operator
 import uuid
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import dask
@@ -15,11 +15,15 @@ import dask.array as da
 import numpy as np
 
 from nbops import autodiff
+from nbops._compiler.function import jit, token_of
 from nbops._core import is_wrapper
 from nbops._dask import Operand, add, advice, as_lazy, each_block, fold, same_shape, uncut, widened
 from nbops.autodiff.tree import leaves, with_leaves
 
 __all__ = ["value_and_grad"]
+
+# Jitted functions, in each process.
+_MOST_KEPT = 8
 
 
 class _Sums(NamedTuple):
@@ -40,7 +44,8 @@ def value_and_grad(f: Callable[..., Any], params: Any, *data: Any) -> tuple[Any,
     ----------
     f
         Gives a real scalar from traced parameters and NumPy chunks. A term that does not depend on the data,
-        such as a prior, would count once for each chunk: add it outside.
+        such as a prior, would count once for each chunk: add it outside. If `f` comes from
+        `nbops.jit`, each worker compiles it with its gradient, once for each shape of chunk.
     params
         An array, or nested tuples, lists and dicts of them.
     *data
@@ -81,7 +86,9 @@ def value_and_grad(f: Callable[..., Any], params: Any, *data: Any) -> tuple[Any,
     rest = with_leaves(data, [0 if i in places else x for i, x in enumerate(items)])
     # One node, which is sent to a worker once. Its name is new, since f may read state that no hash sees.
     name = f"objective-{uuid.uuid4().hex}"
-    objective = da.Array({(name,): partial(_on_chunk, f, params, rest, places)}, name, (), dtype=object)
+    objective = da.Array(
+        {(name,): partial(_on_chunk, f, token_of(f), params, rest, places)}, name, (), dtype=object
+    )
     operands: list[Operand] = [(objective, ())]
     free = 1
     for x in arrays:
@@ -94,13 +101,23 @@ def value_and_grad(f: Callable[..., Any], params: Any, *data: Any) -> tuple[Any,
     return value, with_leaves(params, gradient)
 
 
-def _on_chunk(f: Callable[..., Any], params: Any, rest: Any, places: list[int], *blocks: Any) -> _Sums:
+@lru_cache(_MOST_KEPT)
+def _kept(token: bytes) -> dict[bytes, Callable[..., Any]]:
+    """A worker gets a new copy of `f` with each call, and keeps what it compiled for the first."""
+    return {}
+
+
+def _on_chunk(
+    f: Callable[..., Any], token: bytes | None, params: Any, rest: Any, places: list[int], *blocks: Any
+) -> _Sums:
     rows = [len(block) for block in blocks if np.ndim(block)]
     if len(set(rows)) > 1:
         raise ValueError(f"the chunks of data must have equally many rows, not {rows}")
     chunk = dict(zip(places, blocks))
     data = with_leaves(rest, [chunk.get(i, x) for i, x in enumerate(leaves(rest))])
-    results = leaves(autodiff.value_and_grad(f)(params, *data))
+    both: Callable[..., Any] = autodiff.value_and_grad(f)
+    both = _kept(token).setdefault(token, jit(both)) if token else both
+    results = leaves(both(params, *data))
     return _Sums(tuple(x.astype(widened(x.dtype)) for x in results), tuple(x.dtype for x in results))
 
 

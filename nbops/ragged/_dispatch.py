@@ -1,6 +1,6 @@
 """What NumPy's functions, nbops's ops and `grad` do with a `Ragged`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -203,6 +203,10 @@ def _check_like(r: Ragged, other: Ragged, name: str) -> None:
         check_same_rows(others, rows, f"{name} and the Ragged that it belongs to")
 
 
+def _structure(r: Ragged) -> Hashable:
+    return tuple((rows.on_gpu or rows.splits.tobytes(), rows.dtype, rows.uniform) for rows in parts(r)[1])
+
+
 def _with_child(r: Ragged, children: list[Any]) -> Ragged | None:
     (flat,), partitions = children, parts(r)[1]
     if flat is None:  # an unused cotangent
@@ -216,4 +220,4 @@ def _with_child(r: Ragged, children: list[Any]) -> Ragged | None:
 
 
 ARRAY_TYPES[Ragged] = ArrayType(_apply_op, _NESTING)
-CONTAINERS[Ragged] = Container(lambda r: [r.flat_values], _with_child, _check_like)
+CONTAINERS[Ragged] = Container(lambda r: [r.flat_values], _with_child, _check_like, _structure)

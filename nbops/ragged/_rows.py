@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._array.manipulation.repeat import repeat
-from nbops._core import Array, is_device_array, kernel_input, on_first_use, on_host
+from nbops._core import Array, is_device_array, is_staged, kernel_input, on_first_use, on_host
 from nbops._core.indices import as_indices, index_input
 from nbops._families.reduction.runs import Runs
 from nbops.autodiff.box import raw
@@ -25,6 +25,11 @@ _arange_on_gpu, _prefix_sums_on_gpu, _copied_to_gpu, _user_copy_on_gpu = (
 def gpu_array(x: Any) -> Any:
     """The device array that the dense `x` is or traces, or None."""
     return None if type(x) is np.ndarray or not is_device_array(plain := raw(x)) else plain
+
+
+def known(integers: Array) -> Array:
+    """Rows decide shapes, so `jit` compiles for the integers that they are made from."""
+    return np.asarray(integers) if is_staged(integers) else integers
 
 
 def arange_like(count: int, like: Any) -> Array:
@@ -52,6 +57,7 @@ class Rows(Runs):
     def __init__(
         self, splits: Any, dtype: np.dtype = INT64, uniform: int | None = None, total: int | None = None
     ) -> None:
+        splits = known(splits)
         self.splits, self.uniform, self.on_gpu = splits, uniform, type(splits) is not np.ndarray
         self.count, self.total = len(splits) - 1, int(splits[-1]) if total is None else total
         self.dtype = dtype if self.total <= _INT32_MAX else INT64
@@ -70,7 +76,7 @@ class Rows(Runs):
     @classmethod
     def from_lengths(cls, lengths: Array, dtype: np.dtype = INT64, uniform: int | None = None) -> "Rows":
         """Rows of these lengths, none of which is negative."""
-        if type(lengths) is np.ndarray:
+        if type(lengths := known(lengths)) is np.ndarray:
             splits = np.zeros(len(lengths) + 1, INT64)
             lengths.cumsum(out=splits[1:])
             # The first sum to overflow wraps to a negative number.
@@ -185,7 +191,7 @@ def rows_of_sorted(ids: Array, count: int, dtype: np.dtype = INT64) -> Rows:
 
 def as_integers(x: Any, name: str) -> np.ndarray:
     """Lengths, splits or indices as a plain integer array."""
-    array = as_indices(x, name)
+    array = known(as_indices(x, name))
     if type(array) is not np.ndarray and not is_device_array(array):
         raise TypeError(f"{name} must be a dense array of integers, not a {type(x).__name__}")
     return array

@@ -45,6 +45,18 @@ def test_the_regression_of_the_demo(client):
     assert_allclose(-best.fun, log_likelihood, rtol=1e-13)
 
 
+def test_each_worker_compiles_a_jitted_function_once(client):
+    def f(w, x):
+        worker = distributed.get_worker()
+        worker.traces = getattr(worker, "traces", 0) + 1
+        return np.sum(np.exp(w * x))
+
+    jitted, x = nbops.jit(f), da.from_array(X, (4, 3)).persist()
+    for w in 0.5, 1.0, 2.0:
+        assert_allclose(value_and_grad(jitted, w, x), [np.exp(w * X).sum(), np.sum(X * np.exp(w * X))], 1e-14)
+    assert max(client.run(lambda dask_worker: getattr(dask_worker, "traces", 0)).values()) == 1
+
+
 def test_results_have_the_same_bits_as_without_a_cluster(client):
     def results(x):
         return [

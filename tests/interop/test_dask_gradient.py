@@ -119,3 +119,19 @@ def test_the_example_in_the_docstring():
         value_and_grad, globs={"np": np, "value_and_grad": value_and_grad}
     )[0]
     assert tuple(doctest.DocTestRunner().run(example)) == (0, 2)
+
+
+def test_a_jitted_function_is_traced_once_for_each_shape_of_chunk():
+    traced = []
+
+    @nbops.jit
+    def f(beta, x, y):
+        traced.append(len(x))
+        return squares(beta, x, y)
+
+    for beta in RNG.normal(size=(4, 4)):
+        with dask.config.set(scheduler="sync"):
+            value, gradient = value_and_grad(f, beta, chunked(X, 7), chunked(Y, 7))
+        assert_allclose(value, np.sum((X @ beta - Y) ** 2), rtol=1e-14)
+        assert_allclose(gradient, 2 * X.T @ (X @ beta - Y), rtol=1e-13)
+    assert sorted(traced) == [2, 7]

@@ -13,6 +13,7 @@ from nbops._core import (
     Shape,
     as_array,
     is_device_array,
+    is_staged,
     is_wrapper,
     on_device_of,
     shape_of,
@@ -30,6 +31,7 @@ from nbops.distributions._arrays import (
 )
 from nbops.distributions._base import Distribution, as_result
 from nbops.distributions._discrete import class_ops as ops
+from nbops.distributions._discrete import fused_class_ops  # noqa: F401  (it registers them)
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, one_of, require
 from nbops.distributions._ragged import takes_ragged
 from nbops.special import logsumexp, xlogy
@@ -215,7 +217,9 @@ def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, t
         table = on_device_of(table, values)
         values = values if values.dtype == np.int64 else as_float64(values)
     else:
-        values = on_device_of(np.asarray(values, np.float64), table)
+        values = on_device_of(
+            values.astype(np.float64) if is_staged(values) else np.asarray(values, np.float64), table
+        )
     rows = (1,) * (len(shape) + 1 - table.ndim) + table.shape[:-1]
     table = table.reshape(-1, table.shape[-1])
     if values_shape != shape:

@@ -35,10 +35,10 @@ _ADD_NS, _EXP_NS, _VALUE_NS = 0.3, 1.0, 5.0
 
 
 def _table(table: np.ndarray) -> np.ndarray:
-    return kernel_input(table, _table_dtype(table))
+    return kernel_input(table, table_dtype(table))
 
 
-def _table_dtype(table: Array) -> np.dtype:
+def table_dtype(table: Array) -> np.dtype:
     return np.dtype(np.float32) if table.dtype.char in "ef" else _FLOAT64
 
 
@@ -101,11 +101,11 @@ def _log_prob(logits: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _log_prob_adjoint(g: Array, out: Array, wanted: Wanted, logits: Array, values: Array) -> Gradients:
-    return _log_prob_gradient(g, logits, values), None
+    return log_prob_gradient(g, logits, values), None
 
 
 def _compute_log_prob_gradient(g: np.ndarray, logits: np.ndarray, values: np.ndarray) -> np.ndarray:
-    out = np.empty(logits.shape, _table_dtype(logits))
+    out = np.empty(logits.shape, table_dtype(logits))
     g, values = _doubles(g, values)
     _over_rows(loops.log_prob_adjoint, 2 * _EXP_NS, logits, values, g, _table(logits), values, out)
     return out
@@ -126,11 +126,11 @@ def _log_prob_gradient_adjoint(
 
 #: `log_prob(logits, values)`: the log-softmax at each value, or -inf for one that is no class.
 log_prob = _op(_at_values("categorical_log_prob"), _log_prob, _log_prob_adjoint, "logits:log_prob")
-_log_prob_gradient = _op(
+log_prob_gradient = _op(
     ResultRule(
         "categorical_log_prob_gradient",
         "g(r), logits(k), values(r) -> (k)",
-        lambda function, g, logits, values: _table_dtype(logits),
+        lambda function, g, logits, values: table_dtype(logits),
     ),
     _compute_log_prob_gradient,
     _log_prob_gradient_adjoint,
@@ -138,7 +138,7 @@ _log_prob_gradient = _op(
 )
 
 
-def _is_certain(values: np.ndarray, classes: int, upper: bool) -> np.ndarray:
+def is_certain(values: np.ndarray, classes: int, upper: bool) -> np.ndarray:
     return values < 0 if upper else values >= classes
 
 
@@ -147,7 +147,7 @@ def _partial_sums(
 ) -> np.ndarray:
     out, edges = np.empty(values.shape), edges_at(values, inclusive)
     _over_rows(loops.partial_sums, _ADD_NS, table, edges, _table(table), *_doubles(edges), upper, least, out)
-    if inclusive and anywhere(certain := _is_certain(values, table.shape[1], upper)):
+    if inclusive and anywhere(certain := is_certain(values, table.shape[1], upper)):
         out[certain & ~np.isnan(out)] = 1
     return out
 
@@ -163,9 +163,9 @@ def _partial_sums_adjoint(
     least: float = -np.inf,
 ) -> Gradients:
     if inclusive:
-        g = masked_update(g, _is_certain(values, table.shape[1], upper), 0.0)
+        g = masked_update(g, is_certain(values, table.shape[1], upper), 0.0)
     zeros, no_logits = np.zeros_like(untraced(g)), np.empty((0, table.shape[1]), table.dtype)
-    return _spread(*((zeros, g) if upper else (g, zeros)), edges_at(values, inclusive), no_logits), None
+    return spread(*((zeros, g) if upper else (g, zeros)), edges_at(values, inclusive), no_logits), None
 
 
 def _split_softmax(logits: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -179,11 +179,11 @@ def _split_softmax_adjoint(
 ) -> Gradients:
     # The sides add up to 1. The lower one changes with a logit by softmax · (above or -below).
     net = (0 if g[0] is None else g[0]) - (0 if g[1] is None else g[1])
-    return _spread(scale(net, out[1]), scale(-net, out[0]), edges, logits), None
+    return spread(scale(net, out[1]), scale(-net, out[0]), edges, logits), None
 
 
 def _spread_result(below: Array, above: Array, edges: Array, logits: Array) -> Spec:
-    return Spec((len(edges), logits.shape[1]), _table_dtype(logits))
+    return Spec((len(edges), logits.shape[1]), table_dtype(logits))
 
 
 def _compute_spread(
@@ -199,7 +199,7 @@ def _spread_adjoint(
 ) -> Gradients:
     weighted, by_logits = h, None
     if logits.size:
-        unweighted = _spread(below, above, edges, np.empty((0, logits.shape[1])))
+        unweighted = spread(below, above, edges, np.empty((0, logits.shape[1])))
         p, centred = _softmax_and_centred(logits, scale(h, unweighted))
         weighted, by_logits = scale(h, p), scale(centred, p)
     sides = (partial_sums(weighted, edges, upper=upper) if wanted[upper] else None for upper in (False, True))
@@ -221,7 +221,7 @@ split_softmax = _op(
     "both",
 )
 #: The adjoint of both. Logits with no rows stand for no softmax, and give only the width and the dtype.
-_spread = Op(
+spread = Op(
     "spread_over_classes",
     _compute_spread,
     _spread_adjoint,

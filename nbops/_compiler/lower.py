@@ -1,0 +1,132 @@
+"""From the steps of a trace to values. A step that has no rule, or whose rule declines, becomes a call."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbops._array.indexing.subscript import added_at, items, with_items
+from nbops._array.linalg.matmul import product
+from nbops._compiler.expand import Opaque
+from nbops._compiler.rules import arithmetic, rearranging
+from nbops._compiler.staged import as_python_number, converted
+from nbops._compiler.terms import is_supported
+from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in, substitute
+from nbops._compiler.values import Buffer, Call, Task, Unrolling, Value, Values, View, objects, stored
+from nbops._core import Op
+
+#: `rule(values, results, *args, **kwargs)`, where `results` are the step's variables. None declines.
+Rule = Callable[..., Any]
+
+_RULES: dict[Any, Rule] = {
+    converted: arithmetic.cast,
+    np.astype: arithmetic.cast,
+    np.copy: arithmetic.cast,
+    as_python_number: arithmetic.cast,
+    np.where: arithmetic.where,
+    np.mean: arithmetic.mean,
+    product: arithmetic.matmul,
+    items: rearranging.get_items,
+    added_at: rearranging.add_items,
+    with_items: rearranging.set_items,
+    np.zeros_like: functools.partial(arithmetic.filled, 0),
+    np.empty_like: functools.partial(arithmetic.filled, 0),
+    np.ones_like: functools.partial(arithmetic.filled, 1),
+    np.concatenate: functools.partial(rearranging.join, np.concatenate),
+    np.stack: functools.partial(rearranging.join, np.stack),
+    **{function: functools.partial(rearranging.rearrange, function) for function in rearranging.FUNCTIONS},
+}
+
+
+def _rule_for(function: Any) -> Rule | None:
+    if isinstance(function, np.ufunc):
+        return functools.partial(arithmetic.ufunc, function)
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc) and function.__name__ == "reduce":
+        return functools.partial(arithmetic.reduce, ufunc)
+    if isinstance(function, Op) and function not in _RULES:
+        return arithmetic.rule_of_family(function)
+    return _RULES.get(function)
+
+
+class Lowering:
+    """The `arguments`' buffers, the `results`' views, and the tasks that must run whatever reads them."""
+
+    def __init__(
+        self,
+        steps: Sequence[Step | Guard],
+        arguments: Sequence[Variable],
+        results: Sequence[Variable],
+        limits: Unrolling,
+    ) -> None:
+        self.values = Values(limits)
+        self.arguments = [Buffer(x.shape, x.dtype) for x in arguments]
+        self._of = {x: stored(View.whole(buffer)) for x, buffer in zip(arguments, self.arguments)}
+        self._calls: list[Task] = []
+        self._guards_passed = 0
+        for step in steps:
+            self._guard(step) if isinstance(step, Guard) else self._step(step)
+        self.results = [self.values.view(self._value(x)) for x in results]
+        self.effects = [*self._calls, *self.values.guards.values()]
+
+    def _value(self, x: Any) -> Any:
+        if type(x) is not Variable:
+            return x
+        value = self._of[x] if x.constant is None else self.values.constant(x.constant)
+        return (
+            dataclasses.replace(value, is_weak=x.kind is float)
+            if value.is_weak != (x.kind is float)
+            else value
+        )
+
+    def _step(self, step: Step) -> None:
+        args, kwargs = substitute((step.args, step.kwargs), self._value)
+        arrays = [*found_in((args, kwargs), Value), *step.results]
+        rule = _rule_for(step.function)
+        results: Any = None
+        if rule and all(is_supported(x.dtype) and math.prod(x.shape) for x in arrays):
+            with contextlib.suppress(Opaque):
+                results = rule(self.values, step.results, *args, **kwargs)
+        if results is None:
+            results = self._call(step, is_pure=rule is not None and step.function not in (items, with_items))
+        self._of.update(zip(step.results, results if type(results) is list else [results], strict=True))
+
+    def _call(self, step: Step, is_pure: bool) -> list[Value]:
+        def operand(x: Any) -> Any:
+            return self.values.operand(self._value(x), x) if type(x) is Variable else x
+
+        buffers = tuple(Buffer(y.shape, y.dtype) for y in step.results)
+        call = Call(
+            step.function,
+            substitute(step.args, operand),
+            substitute(step.kwargs, operand),
+            buffers,
+            step.place,
+        )
+        if not is_pure or step.function is np.power:
+            # It may raise, and may count on the checks that came before it.
+            guards = list(self.values.guards.values())
+            call.after, self._guards_passed = (*self._calls[-1:], *guards[self._guards_passed :]), len(guards)
+            self._calls.append(call)
+        for buffer in buffers:
+            buffer.writers.append(call)
+        return [stored(View.whole(buffer)) for buffer in buffers]
+
+    def _guard(self, guard: Guard) -> None:
+        values, t = self.values, self.values.t
+        x, seen = self._value(guard.variable), self._value(guard.seen)
+        if not math.prod(x.shape):
+            return
+        if not is_supported(x.dtype):
+            raise Uncompilable(f"Python reads a traced value of dtype {x.dtype} ({guard.place})")
+
+        def differs(a: Any, b: Any) -> Any:
+            if a.dtype.kind == "b" and b.op == "constant":
+                return t.opposite(a) if b.equals(1) else a
+            return t.compare(t.bits(a), "!=", t.bits(b))
+
+        for term in objects(differs, values.terms(x), values.terms(seen)).flat:
+            values.forbid(term, values.domain(x.shape))

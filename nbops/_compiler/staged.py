@@ -1,0 +1,357 @@
+"""The array that a function sees while it is traced. It has real values, and records what is done to them.
+
+Any NumPy function is a step. Whatever lets Python see a value, such as `if`, `float` or a conversion to a
+plain array, is a guard. To the rest of nbops it is plain data, so a gradient is only more steps.
+"""
+
+import functools
+import inspect
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from nbops._array.indexing.subscript import added_at, as_index, items, with_items
+from nbops._array.linalg.matmul import product
+from nbops._array.raw import UNSET
+from nbops._compiler.trace import Trace, Variable, found_in, substitute
+from nbops._core import ARRAY_TYPES, NUMPY_RULES, PYTHON_SCALARS, SCIPY_RULES, ArrayType, Op, quotient, scale
+from nbops._core.dispatch import STAGED
+from nbops._core.scale import has_nan
+
+# Their results follow from shapes, dtypes and layouts.
+_ABOUT_TYPES = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj}
+_ABOUT_TYPES |= {np.isrealobj, np.may_share_memory, np.shares_memory}
+# On floats these run as nbops's composites, whose parts can be fused.
+_COMPOSITES = {np.var, np.std, np.ptp, np.dot, np.inner, np.outer, np.vdot, np.vecdot, np.matmul, np.einsum}
+_COMPOSITES |= {np.tensordot, np.linalg.norm, np.clip, np.diff, np.take, np.take_along_axis, np.nan_to_num}
+_REDUCTIONS: dict[Any, np.ufunc] = {np.sum: np.add, np.prod: np.multiply, np.any: np.logical_or}
+_REDUCTIONS |= {np.all: np.logical_and, np.min: np.minimum, np.amin: np.minimum}
+_REDUCTIONS |= {np.max: np.maximum, np.amax: np.maximum}
+# Methods that are NumPy's function of that name.
+_METHODS = {
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "argpartition",
+    "argsort",
+    "clip",
+    "conj",
+    "conjugate",
+    "cumprod",
+}
+_METHODS |= {"cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round"}
+_METHODS |= {"searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"}
+_SETTINGS = (*PYTHON_SCALARS, str, type, type(None), type(...), np.dtype, range, type(UNSET))
+# A write copies its array, where NumPy's would not. Up to here that costs a few milliseconds.
+_MOST_ELEMENTS_COPIED, _MOST_FREE_WRITES = 10**7, 32
+
+#: For an op, the same in others that can be fused. It gives None for inputs that it does not take.
+FUSED_FORMS: dict[Op, Callable[..., Any]] = {}
+
+_signature = functools.cache(inspect.signature)
+
+
+def _read(convert: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args: convert(self.read(), *args)
+
+
+def _attribute(name: str) -> property:
+    return property(lambda self: getattr(self.value, name))
+
+
+class Staged(NDArrayOperatorsMixin):
+    """`value` is read-only. A write gives the array a new one, and its views repeat their steps."""
+
+    __slots__ = ("__weakref__", "_source", "_value", "_variable", "_views", "trace")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, trace: Trace, value: Any, variable: Variable, is_writable: bool = True) -> None:
+        if type(value) is np.ndarray:
+            value.flags.writeable = False
+        self.trace, self._value, self._variable = trace, value, variable
+        #: A view's parent, and the function that makes it of that. False for what must not be written to.
+        self._source: tuple[Staged, Callable[[Any], Any]] | bool | None = None if is_writable else False
+        self._views: list[weakref.ref[Staged]] = []
+
+    value, variable = property(operator.attrgetter("_value")), property(operator.attrgetter("_variable"))
+    shape, dtype = property(lambda self: self._variable.shape), property(lambda self: self._variable.dtype)
+    ndim, size = property(lambda self: len(self.shape)), property(lambda self: np.size(self._value))
+    itemsize, nbytes, strides, flags = map(_attribute, ("itemsize", "nbytes", "strides", "flags"))
+    base = property(lambda self: self._source[0]._value if self._source else None)
+    T, mT = property(np.transpose), property(np.matrix_transpose)
+    real, imag = property(np.real), property(np.imag)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` takes the branch that it would take without `jit`."""
+        return type(self._value)
+
+    def read(self) -> Any:
+        """The value, for Python to act on."""
+        if self.trace.is_recording:
+            self.trace.add_guard(self._variable, self._value)
+        return self._value
+
+    def peek(self) -> Any:
+        """The value, with no guard: to choose between ways that are both right for any other."""
+        return self._value
+
+    __bool__, __int__, __float__, __complex__ = _read(bool), _read(int), _read(float), _read(complex)
+    __index__, __format__, __round__ = _read(operator.index), _read(format), _read(round)
+    __str__, __repr__, __contains__ = _read(str), _read(repr), _read(operator.contains)
+    item, tolist = _read(lambda x, *index: x.item(*index)), _read(lambda x: x.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.read() if copy else self._lend(), dtype, copy=copy)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS and type(self._value) is not float:
+            return functools.partial(getattr(np, name), self)
+        if name.startswith("_") or not hasattr(self._value, name):
+            raise AttributeError(f"{type(self._value).__name__!r} object has no attribute {name!r}")
+        return getattr(self._lend(), name)
+
+    def _lend(self) -> Any:
+        """The value, of which Python may keep a view. That would miss a later write."""
+        root = self
+        while isinstance(root._source, tuple):
+            root = root._source[0]
+        root._source = False
+        return self.read()
+
+    def __len__(self) -> int:
+        return len(self._value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        return items(self, index=as_index(index))
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        if type(self._value) is not np.ndarray:
+            raise TypeError("a scalar does not support item assignment")
+        self._become(record(with_items, (self, values), {"index": as_index(index)}))
+
+    def _become(self, other: "Staged") -> None:
+        trace = self.trace
+        if self._source is False or not trace.is_recording:
+            trace.give_up("it writes to an argument, or to a view that cannot be followed")
+        trace.writes += 1
+        trace.copied += self.size
+        if trace.writes > _MOST_FREE_WRITES and trace.copied > _MOST_ELEMENTS_COPIED:
+            trace.give_up("it writes to a large array again and again; build the array in one step")
+        if not isinstance(self._source, tuple):
+            self._replace(other)
+            return
+        parent, view_of = self._source
+        positions = view_of(np.arange(parent.size).reshape(parent.shape))
+        if not positions.flags.writeable or parent.dtype != self.dtype:
+            trace.give_up("it writes to a view that cannot be followed")
+        parent[np.unravel_index(positions, parent.shape) if parent.ndim else ()] = other
+
+    def _replace(self, other: "Staged") -> None:
+        self._value, self._variable = other._value, other._variable
+        for view in [view for reference in self._views if (view := reference()) is not None]:
+            if not isinstance(view._source, tuple):
+                self.trace.give_up("it writes to an array with a view that cannot be followed")
+            view._replace(view._source[1](Staged(self.trace, self._value, self._variable)))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        out = kwargs.pop("out", ())
+        if any(map(_has_precedence, (*inputs, *out))):
+            return NotImplemented
+        if not out:
+            return _call_ufunc(ufunc, method, inputs, kwargs)
+        if len(out) > 1 or type(target := out[0]) is not Staged or "where" in kwargs:
+            self.trace.give_up("it writes a result into a plain array; write a = a + b in place of a += b")
+        result = _call_ufunc(ufunc, method, inputs, kwargs)
+        if type(target._value) is not np.ndarray:  # as in `total += term`, for a scalar
+            return result
+        fits = np.broadcast_shapes(result.shape, target.shape) == target.shape
+        if not fits or not np.can_cast(result.dtype, target.dtype, kwargs.get("casting", "same_kind")):
+            self.trace.give_up("a result does not fit its out")
+        target[...] = result
+        return target
+
+    def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+        if any(kind in ARRAY_TYPES and kind is not Staged for kind in kinds):
+            return NotImplemented
+        if function in _ABOUT_TYPES:
+            return function(*substitute(args, _peeked), **substitute(kwargs, _peeked))
+        if kwargs.get("out") is not None:
+            self.trace.give_up(f"it calls {function.__name__} with out=")
+        if function in _REDUCTIONS:
+            options: Any = {"axis": None} | _signature(function).bind(*args, **kwargs).arguments
+            return _REDUCTIONS[function].reduce(options.pop("a"), **options)
+        if function in _COMPOSITES - self.trace.expanding and _are_floats(args):
+            self.trace.expanding.add(function)  # its rule may call it too
+            try:
+                return NUMPY_RULES[function](*args, **kwargs)
+            finally:
+                self.trace.expanding.remove(function)
+        if function in (np.ravel, np.reshape) and {"A", "K"} & set(found_in((args, kwargs), str)):
+            self.trace.give_up(f"the result of {function.__name__} depends on the layout in memory")
+        return record(function, args, kwargs)
+
+    def astype(
+        self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Any:
+        if not np.can_cast(self.dtype, dtype, casting):
+            self.trace.give_up("a cast is refused")
+        return record(converted, (self,), {"dtype": np.dtype(dtype), "order": order, "copy": copy})
+
+    def copy(self, order: Any = "C") -> Any:
+        return record(converted, (self,), {"dtype": self.dtype, "order": order, "copy": True})
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return self if type(self._value) is float else self.copy("K")
+
+    __deepcopy__ = __copy__
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order).copy()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        self[...] = np.sort(self, *args, **kwargs)
+
+
+def converted(x: Any, dtype: np.dtype, order: Any, copy: bool) -> Any:
+    return (np.float64(x) if type(x) is float else x).astype(dtype, order, copy=copy)
+
+
+def as_python_number(x: Any) -> Any:
+    return x.item()
+
+
+def _python_operator(name: str) -> Callable[..., Any]:
+    """Between Python's numbers it gives one, which widens no float32; and it raises where NumPy gives inf."""
+    method = getattr(NDArrayOperatorsMixin, name)
+
+    def operate(*operands: Any) -> Any:
+        result = method(*operands)
+        if not all(type(_peeked(x)) in (float, int, bool) for x in operands):
+            return result
+        if result.dtype == bool:
+            return bool(result)
+        if not np.isfinite(result):
+            operands[0].trace.give_up("arithmetic on Python's floats leaves their range")
+        return record(as_python_number, (result,), {})
+
+    return operate
+
+
+for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]:
+    for _form in (_name, "r" + _name, "i" + _name):
+        setattr(Staged, f"__{_form}__", _python_operator(f"__{_form}__"))
+for _name in ["neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne"]:
+    setattr(Staged, f"__{_name}__", _python_operator(f"__{_name}__"))
+
+
+def _peeked(x: Any) -> Any:
+    return x.peek() if type(x) is Staged else x
+
+
+def _has_precedence(x: Any) -> bool:
+    return type(x) in ARRAY_TYPES and type(x) is not Staged
+
+
+def _are_floats(args: Any) -> bool:
+    return all(x.dtype.kind == "f" for x in found_in(args, Staged)[:1]) and type(args[0]) is not list
+
+
+def _call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    inputs = tuple(np.stack(x) if type(x) in (list, tuple) and found_in(x, Staged) else x for x in inputs)
+    if method == "at":
+        found_in(inputs, Staged)[0].trace.give_up(f"it calls {ufunc.__name__}.at")
+    if method == "__call__" and not kwargs and all(x.dtype.kind == "f" for x in found_in(inputs, Staged)):
+        if ufunc in _COMPOSITES:
+            return NUMPY_RULES[ufunc](*inputs)
+        if ufunc.__name__ in SCIPY_RULES and all(np.result_type(_peeked(x)).kind != "c" for x in inputs):
+            return SCIPY_RULES[ufunc.__name__](*inputs)
+    return record(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+
+
+def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Make the call on the values, and note it. Once their trace has ended, staged arrays are plain ones."""
+    live = [x for x in found_in((args, kwargs), Staged) if x.trace.is_recording]
+    if not live:
+        return function(*substitute(args, _peeked), **substitute(kwargs, _peeked))
+    trace = live[0].trace
+
+    def noted(x: Any) -> Any:
+        if type(x) is Staged and x.trace.is_recording:
+            return x.variable if x.trace is trace else trace.give_up("it uses a value of another thread")
+        if type(x := _peeked(x)) is slice:
+            return slice(*(n if n is None else operator.index(n) for n in (x.start, x.stop, x.step)))
+        if type(x) in (np.ndarray, np.memmap) or isinstance(x, np.generic):
+            return trace.constant(np.asarray(x) if type(x) is np.memmap else x)
+        if not isinstance(x, _SETTINGS) and not isinstance(function, Op):
+            trace.give_up(f"it passes a {type(x).__name__} beside a traced value; convert it to an ndarray")
+        return x
+
+    def plain(x: Any) -> Any:
+        """Read-only, so that a function which writes to an argument raises."""
+        if type(x) is np.ndarray and x.flags.writeable:
+            (x := x.view()).flags.writeable = False
+        return _peeked(x)
+
+    notes = substitute((args, kwargs), noted)
+    result = trace.evaluate(function, substitute(args, plain), substitute(kwargs, plain))
+    is_single = not isinstance(result, tuple | list)
+    values = [result] if is_single else list(result)
+    if not all(type(y) in (np.ndarray, *PYTHON_SCALARS) or isinstance(y, np.generic) for y in values):
+        trace.give_up(f"{getattr(function, '__name__', 'a call')} gives a {type(result).__name__}")
+    if is_single and type(result) is np.ndarray and (same := [x for x in live if x.value is result]):
+        return same[0]
+    outputs = [Staged(trace, y, Variable.like(y)) for y in values]
+    trace.add_step(function, *notes, [y.variable for y in outputs])
+    for y in outputs:
+        _link_if_view(y, live, is_single, lambda x: function(x, *args[1:], **kwargs), args)
+    results = [y.read() if type(y.value) in (bool, int) else y for y in outputs]
+    return results[0] if is_single else getattr(result, "_make", type(result))(results)
+
+
+def _link_if_view(y: Staged, inputs: list[Staged], is_single: bool, again: Any, args: Any) -> None:
+    if type(y.value) is not np.ndarray or y.value.base is None:
+        return
+    for x in inputs:
+        if type(x.value) is np.ndarray and np.may_share_memory(x.value, y.value):
+            y._source = (x, again) if is_single and len(inputs) == 1 and args and args[0] is x else False
+            x._views.append(weakref.ref(y))
+
+
+def _is_moderate(divisor: Any) -> bool:
+    """Whether its reciprocal keeps all its digits. A product takes a tenth of the time of a division."""
+    dtype = np.result_type(divisor)
+    return dtype.kind == "f" and bool(np.all((abs(divisor) > 2.0**-100) & (abs(divisor) < 2.0**100)))
+
+
+def _apply(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
+    if op in FUSED_FORMS and (result := FUSED_FORMS[op](*inputs, **params)) is not None:
+        return result
+    # With no NaN in the plain product, no zero had anything to beat.
+    is_strong = op is product and any(params.get("strong", ()))
+    if is_strong and not has_nan(op(*map(_peeked, inputs))) and not has_nan(result := op(*inputs)):
+        return result
+    if op is quotient and 4 * np.size(inputs[1]) <= np.size(inputs[0]) and _is_moderate(inputs[1]):
+        return scale(inputs[0], 1 / inputs[1])
+    is_numpys = op.result is None and op.cuda is None and op not in (items, added_at, with_items)
+    return op.cpu(*inputs, **params) if is_numpys or op in (scale, quotient) else record(op, inputs, params)
+
+
+ARRAY_TYPES[Staged] = ArrayType(_apply, STAGED)
