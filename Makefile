@@ -70,6 +70,7 @@ lint: .venvs/lint/ready
 	.venvs/lint/bin/lint-imports
 
 bench: .venvs/peers/ready
+	.venvs/peers/bin/python -m asv_bench.whole_models
 	.venvs/peers/bin/python -m asv_bench.compare --targets
 
 # docs/dashboard.md describes these three. BENCH is a regular expression for the benchmarks' names.
@@ -93,7 +94,7 @@ bench-check: BENCH ?= ^forward.*\(3,.*float64.,.1\) \
     ^adjoint.*_(betainc|linalg_solve|ragged_sum|top_k)\(3,.*float64 \
     ^(agreement|memory|first_call|ratio|workloads).*_erfc\((4,|.(float|1e4|cold|warm)) \
     ^accuracy.*_(erfc|softmax|segment_sum|solve|betainc|Normal)\(.(value|float64|betainc.\)) \
-    ^start.*(import$$|warm.*solve)
+    ^models.*Eight ^start.*(import$$|warm.*solve)
 bench-check: $(ASV_READY)
 	$(ASV) check --python=same
 	mkdir -p out

@@ -42,7 +42,7 @@ def negative_log_likelihood(log_parameters, y):
 
 
 def fit(y):
-    objective = nbops.value_and_grad(negative_log_likelihood)
+    objective = nbops.jit(nbops.value_and_grad(negative_log_likelihood))
     return minimize(
         objective, np.log(list(START.values())), args=(y - y.mean(),), jac=True, method="L-BFGS-B"
     )

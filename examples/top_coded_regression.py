@@ -5,6 +5,7 @@ likelihood is an incomplete beta function with 1/α as a shape, and the fit need
 """
 
 import time
+import timeit
 from pathlib import Path
 
 import scipy.optimize
@@ -36,16 +37,17 @@ def negative_log_likelihood(theta, regressors, visits):
     return -(of_exact.sum() + of_top_coded.sum())
 
 
+def objective_for(regressors, visits):
+    return nbops.value_and_grad(lambda theta: negative_log_likelihood(theta, regressors, visits))
+
+
 def fit(regressors, visits):
     """The estimates, their standard errors and the log-likelihood."""
-    start, data = np.zeros(regressors.shape[1] + 1), (regressors, visits)
-    objective = nbops.value_and_grad(negative_log_likelihood)
-    best = scipy.optimize.minimize(
-        objective, start, args=data, jac=True, method="BFGS", options={"gtol": 1e-3}
-    )
+    start, objective = np.zeros(regressors.shape[1] + 1), nbops.jit(objective_for(regressors, visits))
+    best = scipy.optimize.minimize(objective, start, jac=True, method="BFGS", options={"gtol": 1e-3})
     if not best.success:
         raise RuntimeError(best.message)
-    information = nbops.hessian(negative_log_likelihood)(best.x, *data)
+    information = nbops.hessian(negative_log_likelihood)(best.x, regressors, visits)
     return best.x, np.sqrt(np.diag(np.linalg.inv(information))), -best.fun
 
 
@@ -65,13 +67,19 @@ def plot_counts(theta, regressors, visits, path):
     figure.savefig(path)
 
 
+def milliseconds(f, theta):
+    return 1e3 * min(timeit.repeat(lambda: f(theta), number=1, repeat=50))
+
+
 def main():
     names, regressors, visits = load()
     print(f"Top-coded negative binomial regression: {len(visits)} rows, {np.sum(visits == TOP)} top-coded")
-    for run in ("with any compilation", "again"):
-        start = time.perf_counter()
-        theta, errors, log_likelihood = fit(regressors, visits)
-        print(f"fit and Hessian, {run}: {time.perf_counter() - start:.2f} s")
+    start = time.perf_counter()
+    theta, errors, log_likelihood = fit(regressors, visits)
+    print(f"fit and Hessian, with compilation: {time.perf_counter() - start:.2f} s")
+    objective = objective_for(regressors, visits)
+    plain, jitted = (milliseconds(f, theta) for f in (objective, nbops.jit(objective)))
+    print(f"value and gradient: {plain:.2f} ms, with jit {jitted:.2f} ms; a gain of {plain / jitted:.1f}×")
     print(f"{'':10}{'estimate':>10}{'std. error':>12}")
     for name, estimate, error in zip([*names, "log alpha"], theta, errors):
         print(f"{name:10}{estimate:10.5f}{error:12.5f}")

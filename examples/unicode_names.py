@@ -47,9 +47,8 @@ def main():
 
     start = np.zeros(len(vocabulary) * (1 + len(CATEGORIES)))
     training = words[~held_out], labels[~held_out]
-    fit = scipy.optimize.minimize(
-        nbops.value_and_grad(loss), start, training, "L-BFGS-B", jac=True, options={"maxiter": 60}
-    )
+    objective = nbops.jit(nbops.value_and_grad(lambda parameters: loss(parameters, *training)))
+    fit = scipy.optimize.minimize(objective, start, method="L-BFGS-B", jac=True, options={"maxiter": 60})
 
     log_probabilities, attention = predict(fit.x.reshape(len(vocabulary), -1), words[held_out])
     guesses = log_probabilities.argmax(axis=1)

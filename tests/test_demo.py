@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
+import nbops
 from asv_bench import compare, demo
 from asv_bench.limits import Limit
 from asv_bench.peers import all_peers
@@ -19,6 +20,8 @@ def test_the_top_coded_regression():
     assert log_likelihood == pytest.approx(-39856.6113, abs=5e-5)
     assert np.exp(theta[-1]) == pytest.approx(1.15683, abs=5e-6)
     assert errors[[0, -1]] == pytest.approx([0.02486, 0.01615], abs=5e-6)
+    explained = nbops.jit(example["objective_for"](regressors, visits)).explain(theta)
+    assert "Calls outside the loops: 0" in explained
     n = np.exp(-theta[-1])
     peer = scipy.stats.nbinom(n, n / (n + np.exp(regressors @ theta[:-1])))
     assert np.where(visits < 10, peer.logpmf(visits), peer.logsf(9)).sum() == pytest.approx(
