@@ -10,8 +10,6 @@ import numpy as np
 import pytest
 
 import nbops
-from nbops._core import OPS
-from nbops._core.bridge import PORTABLE
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,14 +41,7 @@ def run_docstrings(path):
 
 
 def run_page(page):
-    # A page may declare an op, which the generic tests must not find.
-    known = [(table, set(table)) for table in (OPS, PORTABLE)]
-    try:
-        run(page.name, FENCE.sub("", page.read_text("utf-8")), {})
-    finally:
-        for table, names in known:
-            for name in set(table) - names:
-                del table[name]
+    run(page.name, FENCE.sub("", page.read_text("utf-8")), {})
 
 
 def run_examples(path):
@@ -70,6 +61,15 @@ def test_examples(path):
 def test_links(path):
     for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text("utf-8")):
         assert (path.parent / target).exists(), target
+
+
+def test_the_architecture_shows_a_tested_op_and_names_real_modules():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    (code,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert code in (ROOT / "tests" / "recipes" / "elementwise.py").read_text("utf-8")
+    for name in re.findall(r"`((?:_(?!_)|interop\.)[a-z_.]+)`", text):
+        path = ROOT.joinpath("nbops", *name.split("."))
+        assert path.is_dir() or path.with_suffix(".py").exists(), name
 
 
 def test_the_list_of_differentiable_functions_is_current():
