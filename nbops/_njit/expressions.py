@@ -27,7 +27,6 @@ class Argument:
 
     name: str
     kind: Any
-    on_gpu: bool = False
 
 
 class Call:
@@ -52,16 +51,11 @@ def type_of(context: Any, x: Expression) -> Any:
     if isinstance(x, Argument):
         return x.kind
     if isinstance(x, Call):
-        return _signature(context, x).return_type
+        x.signature = x.signature or _resolved(context, x)  # an expression uses its parts again and again
+        return x.signature.return_type
     if isinstance(x, tuple):
         return types.Tuple([type_of(context, item) for item in x])
     return types.maybe_literal(x) or numba.typeof(x)
-
-
-def _signature(context: Any, call: Call) -> Any:
-    """Kept, since an expression uses its parts again and again."""
-    call.signature = call.signature or _resolved(context, call)
-    return call.signature
 
 
 def _resolved(context: Any, call: Call) -> Any:
@@ -118,7 +112,7 @@ class Writer:
 
     def _call(self, call: Call) -> Any:
         context, builder, typer = self.context, self.builder, self.context.typing_context
-        signature = _signature(typer, call)
+        signature = call.signature
         args = [
             context.cast(builder, self._value(x), type_of(typer, x), kind)
             for x, kind in zip(call.args, signature.args)

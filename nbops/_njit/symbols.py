@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
@@ -10,13 +11,14 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.errors import NumbaError
+from numba.core.typing import Context
 from numba.core.typing.npydecl import parse_dtype
 from numba.np.numpy_support import as_dtype
 
 from nbops._core import ARRAY_TYPES, ArrayType, Op, untraced
 from nbops._core.dispatch import SYMBOL
 from nbops._njit.expressions import Argument, Call, Expression, entry, type_of
-from nbops._njit.intrinsics import described, item
+from nbops._njit.intrinsics import after, described, item, shaped
 from nbops._njit.operands import compact
 
 _SCALARS = (types.Number, types.Boolean, types.NPDatetime, types.NPTimedelta)
@@ -46,6 +48,10 @@ class Symbol:
             return np.result_type(*[x.dtype for x in self] or [np.dtype(np.int64)])
         return as_dtype(types.unliteral(getattr(self.kind, "dtype", self.kind)))
 
+    @property
+    def shape(self) -> tuple[Self, ...]:
+        return tuple(map(self.derived, lengths_of(Call(described, self.source, self.dtype), self.ndim)))
+
     def operand(self, dtype: np.dtype | None = None, core_ndim: int | None = None) -> Call:
         """As a compact `Operand`. Axes before the last `core_ndim` may be left repeated."""
         dtype = self.dtype if dtype is None else dtype
@@ -62,9 +68,17 @@ class Symbol:
         self.context.refresh()  # the expression may use intrinsics that have just been declared
         return replace(self, source=source, kind=type_of(self.context, source), is_weak=False)
 
+    def astype(self, dtype: np.dtype) -> Self:
+        copy = Call(compact, Call(described, self.source, dtype), dtype, False, 0)
+        return self.derived(Call(shaped, copy, self.ndim))
+
     def ravel(self) -> Self:
         """Only to be passed to an op: it does not keep its memory alive."""
         return self.derived(Call(item, self.operand(), 0))
+
+    def after(self, work: Self) -> Self:
+        """This value, once the calls that `work` stands for have been made."""
+        return self.derived(Call(after, work.source, self.source))
 
     def item(self) -> Self:
         return replace(self, is_weak=True)
@@ -96,6 +110,11 @@ class Symbol:
 
     __array__ = __eq__ = __ne__ = _refuse
     __hash__ = object.__hash__
+
+
+def lengths_of(operand: Call, ndim: int) -> tuple[Call, ...]:
+    shape = Call(item, operand, 1)
+    return tuple(Call(operator.getitem, shape, axis) for axis in range(ndim))
 
 
 def _apply(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
@@ -146,7 +165,8 @@ def symbol(name: str, source: Expression, kind: Any, context: Any, on_gpu: bool)
 
 def trace(function: Callable[..., Any], arguments: Sequence[Argument], context: Any) -> Expression:
     """The expression for a call of a public function."""
-    given: Any = {x.name: symbol(x.name, x, x.kind, context, x.on_gpu) for x in arguments}
+    on_gpu = not isinstance(context, Context)
+    given: Any = {x.name: symbol(x.name, x, x.kind, context, on_gpu) for x in arguments}
     bound = inspect.BoundArguments(inspect.signature(function), given)
     try:
         return _expression(function(*bound.args, **bound.kwargs))

@@ -12,8 +12,10 @@ import nbops.numpy as nnp
 from nbops import linalg
 from nbops.indexing import segment_sum
 
-# The import loads no translator, and not CUDA.
-assert [m for m in sys.modules if "._numba." in m or m == "numba.cuda"] == ["nbops._njit.expressions"]
+# The import loads no driver for compiled code, and not CUDA.
+assert [m for m in sys.modules if ("njit." in f"{m}." and m.count(".") > 1) or m == "numba.cuda"] == [
+    "nbops._njit.expressions"
+]
 
 ROWS = 16
 

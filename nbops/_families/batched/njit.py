@@ -21,6 +21,7 @@ from nbops._njit.arguments import INT64, as_flag, as_integer, delivered, empty, 
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import after, described, item, view
 from nbops._njit.operands import ZERO, kept, members
+from nbops._njit.symbols import lengths_of
 
 #: A shape whose lengths are known at run time.
 Lengths = tuple[Expression, ...]
@@ -103,9 +104,7 @@ def match(
 ) -> Matched:
     """`Signature.match`, as expressions. `sizes` are the lengths that parameters give."""
     cores, lengths = core_axes(rule, inputs), dict(sizes)
-    shapes = [
-        tuple(Call(operator.getitem, shape_of(y), i) for i in range(x.ndim)) for x, y in zip(inputs, operands)
-    ]
+    shapes = [lengths_of(y, x.ndim) for x, y in zip(inputs, operands)]
     batches = [shape[: len(shape) - len(core)] for shape, core in zip(shapes, cores)]
     found = [shape[len(own) :] for shape, own in zip(shapes, batches)]
     axes = [pair for core, shape in zip(cores, found) for pair in zip(core, shape)]

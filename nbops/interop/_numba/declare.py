@@ -1,5 +1,6 @@
 """How Numba learns of a public function. A call of it runs it on symbols, whose ops give an expression."""
 
+import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
@@ -26,19 +27,23 @@ from nbops._njit.expressions import Argument, Expression, Writer, type_of
 _trace = on_first_use("nbops._njit.symbols:trace")
 
 
+@functools.cache
+def _translated(
+    function: Callable[..., Any], context: Any, *kinds: tuple[str, Any]
+) -> tuple[list[Argument], Expression]:
+    """Numba types a call several times, and then lowers it."""
+    _prepare_for_parallel_loops()
+    arguments = [Argument(*x) for x in kinds]
+    try:
+        expression = _trace(function, arguments, context)
+    except (TypeError, ValueError) as error:
+        raise TypingError(f"{function.__name__} in compiled code: {error}") from None
+    context.refresh()  # an op may have declared intrinsics and functions
+    return arguments, expression
+
+
 def declare(function: Callable[..., Any]) -> None:
     """Let compiled code call `function`."""
-
-    def translate(context: Any, kinds: dict[str, Any]) -> tuple[list[Argument], Expression]:
-        _prepare_for_parallel_loops()
-        on_gpu = not isinstance(context, typing.Context)
-        arguments = [Argument(name, kind, on_gpu) for name, kind in kinds.items()]
-        try:
-            expression = _trace(function, arguments, context)
-        except (TypeError, ValueError) as error:
-            raise TypingError(f"{function.__name__} in compiled code: {error}") from None
-        context.refresh()  # an op may have declared intrinsics and functions
-        return arguments, expression
 
     class Template(AbstractTemplate):
         key = function
@@ -49,13 +54,13 @@ def declare(function: Callable[..., Any]) -> None:
                 kinds = inspect.signature(function).bind(*args, **keywords).arguments
             except TypeError as error:
                 raise TypingError(f"{function.__name__}: {error}") from None
-            result = type_of(self.context, translate(self.context, kinds)[1])
+            result = type_of(self.context, _translated(function, self.context, *kinds.items())[1])
             names = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in kinds]
             return typing.signature(result, *kinds.values()).replace(pysig=inspect.Signature(names))
 
     def emit(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-        kinds = dict(zip(signature.pysig.parameters, signature.args))
-        arguments, expression = translate(context.typing_context, kinds)
+        kinds = zip(signature.pysig.parameters, signature.args)
+        arguments, expression = _translated(function, context.typing_context, *kinds)
         stamp(context, builder.module)
         return Writer(context, builder, dict(zip(arguments, args))).result(expression)
 

@@ -1,6 +1,5 @@
 """What the dense functions do around their ops inside `@njit`: as `factors.py` and `pivots.py` in Python."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, view
 from nbops._njit.operands import ZERO, extent, fill
-from nbops._njit.symbols import Symbol
+from nbops._njit.symbols import Symbol, lengths_of
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cpu.lopsided import SHRUNK, SMALL, TINY, shrinkage, survey
 from nbops.linalg._dense.backend import lu_sweeps
@@ -48,11 +47,11 @@ def by_lu(op: Any, a: Symbol, *b: Symbol, **params: Any) -> Any:
     out = run(op.result, _Converted(matrices, a.dtype, a.ndim), *b, *factors, **params)
     if not core:
         return tuple(map(a.derived, out)) if type(out) is tuple else a.derived(out)
-    x, batch = Call(described, out, work), range(a.derived(out).ndim - min([core, *(x.ndim for x in b)]))
-    lengths = tuple(Call(operator.getitem, shape_of(x), axis) for axis in batch)
-    marks = Call(item, oriented, 1), located(matrices, lengths, 2)[1]
-    return a.derived(
-        Call(after, Call(_reverse_rows, values_of(x), product(lengths), shape_of(matrices), *marks), out)
+    x, solution = Call(described, out, work), a.derived(out)
+    batch = lengths_of(x, solution.ndim - min(core, b[0].ndim))
+    marks = Call(item, oriented, 1), located(matrices, batch, 2)[1]
+    return solution.after(
+        a.derived(Call(_reverse_rows, values_of(x), product(batch), shape_of(matrices), *marks))
     )
 
 
