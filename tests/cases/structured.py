@@ -163,6 +163,12 @@ CASES = [
         ),
     ),
     Case(
+        "solve_tridiagonal(underflowing)",
+        linalg.solve_tridiagonal,
+        lambda lower, diag, upper, b: np.linalg.solve(dense_tridiagonal(lower, diag, upper), b),
+        lambda rng, n: (np.full(49, 1e-8), rng.uniform(3, 4, (n, 50)), np.full(49, 1e8), np.eye(50, 1)),
+    ),
+    Case(
         "band_part",
         linalg.band_part,
         lambda a, lower, upper: np.triu(np.tril(a, upper), -lower),

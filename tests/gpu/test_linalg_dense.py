@@ -11,7 +11,7 @@ from scipy.linalg import LinAlgWarning
 import nbops
 from nbops import linalg
 from nbops._core import portable
-from nbops.linalg._dense._cuda import backend, in_shared
+from nbops.linalg._dense._cuda import in_registers, in_shared
 from tests.cases import INEXACT
 from tests.cases.linalg import dominant, shuffled
 from tests.gpu.devices import HARDWARE, assert_same, large, to_device, to_host
@@ -21,10 +21,10 @@ EYE, ONES = np.eye(3), np.ones(3)
 
 @pytest.fixture(params=["registers", "shared", "large"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", 1 if request.param == "registers" else np.inf)
+    if request.param != "registers":
+        monkeypatch.setattr(in_registers, "fits", lambda *args: False)
     if request.param == "large":
         monkeypatch.setattr(in_shared, "teams", lambda *args: None)
-        monkeypatch.setattr(backend, "strips", lambda *args: None)
 
 
 @pytest.fixture
@@ -73,8 +73,7 @@ def test_every_route(route, rng, dtype):
     check_all(rng, 3001 if HARDWARE else 300, 3, 2, dtype)
 
 
-def test_registers_in_single_precision_and_in_several_turns(monkeypatch, rng):
-    monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", 1)
+def test_registers_in_single_precision_and_in_several_turns(rng):
     a = shuffled(rng, large(2**22 + 99), 2).astype(np.float32)
     check(linalg.lu_factor, a)
     check(linalg.solvevec, a, a[:, 0])
@@ -82,8 +81,7 @@ def test_registers_in_single_precision_and_in_several_turns(monkeypatch, rng):
 
 
 @pytest.mark.parametrize("n", range(1, 9) if HARDWARE else [8])
-def test_every_order_in_registers(monkeypatch, rng, n):
-    monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", 1)
+def test_every_order_in_registers(rng, n):
     a, b = rng.normal(size=(2, large(10_001), n, n))
     check(linalg.lu_factor, a, tolerance=1024)
     (x,) = to_host(linalg.solve(*to_device((a, b))))
@@ -110,9 +108,7 @@ def test_tall_and_wide(route, rng, shape):
     check(linalg.lu, rng.normal(size=(2, *shape)), tolerance=64 * min(shape))
 
 
-@pytest.mark.parametrize("folds", [False, True])
-def test_shared_matrices(route, monkeypatch, rng, folds):
-    monkeypatch.setattr(backend, "_FEWEST_ROWS_TO_FOLD", 1 if folds else np.inf)
+def test_shared_matrices(route, rng):
     a, b = shuffled(rng, 2, 3)[:, None], rng.normal(size=(2, 1, 3, 3, 2))
     check(linalg.solve, a, b)
     check(linalg.solve, a, b[0, 0, 0])
@@ -155,11 +151,10 @@ def test_singular_and_nan_members(route, batch, name):
     np.testing.assert_allclose(got[1], expected[1], 1e-12)
 
 
-@pytest.mark.parametrize("fewest", [1, np.inf])
-def test_proportional_rows_are_exactly_singular(monkeypatch, fewest):
-    monkeypatch.setattr(backend, "_FEWEST_IN_REGISTERS", fewest)
+def test_proportional_rows_are_exactly_singular():
     a = to_device(np.array([[[49.0, 1, 0], [49, 1, 0], [0, 0, 1]], [[1, 2, 0], [3, 6, 0], [0, 0, 1]]]))
     assert_array_equal(*to_host(linalg.det(a)), [0, 0])
+    assert np.isnan(to_host(linalg.inv(a, on_singular="nan"))).all()
 
 
 @pytest.mark.parametrize("dtype", INEXACT if HARDWARE else (np.complex128,))

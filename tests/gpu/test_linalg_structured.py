@@ -32,8 +32,7 @@ def toeplitz_pullback(c, r, g):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_toeplitz_and_its_adjoint_in_every_shape(monkeypatch, rng, shape):
-    monkeypatch.setattr(diagonals, "_SHORTEST_PIECE", 16)
+def test_toeplitz_and_its_adjoint_in_every_shape(rng, shape):
     c, r, g = rng.normal(size=shape[:2]), rng.normal(size=shape[::2]), rng.normal(size=shape)
     assert_same(linalg.toeplitz(*to_device((c, r))), linalg.toeplitz(c, r), 0)
     assert_same(toeplitz_pullback(*to_device((c, r, g))), toeplitz_pullback(c, r, g), 4)
@@ -58,8 +57,8 @@ def test_too_large_a_toeplitz_matrix_is_refused():
 
 
 @pytest.mark.parametrize("dtype", INEXACT if HARDWARE else (np.float64,))
-@pytest.mark.parametrize("n", [1, 2, 8, 9, 16, 17, 131, 1000])
-def test_tridiagonal_systems_of_every_number_of_tiles(rng, n, dtype):
+@pytest.mark.parametrize("n", [1, 2, 3, 131, 1000])
+def test_tridiagonal_systems(rng, n, dtype):
     count = 1001 if HARDWARE or n < 100 else 70
     args = [x.astype(dtype) for x in (*bands(rng, n, (count,), (count,), ()), rng.normal(size=(count, n, 2)))]
     assert_same(linalg.solve_tridiagonal(*to_device(tuple(args))), linalg.solve_tridiagonal(*args), 64)
@@ -75,6 +74,16 @@ def test_tridiagonal_backward_error(rng):
     assert (
         abs(a @ x - b).max(1) <= 8 * np.finfo(float).eps * abs(a).max((1, 2))[:, None] * abs(x).max(1)
     ).all()
+
+
+def test_a_tridiagonal_right_side_that_would_underflow():
+    n = 700
+    args = (
+        *(np.full(n - (i != 1), x, np.float32) for i, x in enumerate((1, 1, 1.5))),
+        np.eye(n, 1, -2, np.float32),
+    )
+    (x,), expected = to_host(linalg.solve_tridiagonal(*to_device(args))), linalg.solve_tridiagonal(*args)
+    np.testing.assert_allclose(x, expected, 0, 1e-4 * abs(expected).max())
 
 
 def test_singular_and_nan_tridiagonal_members():
@@ -105,7 +114,7 @@ METHODS = {
     "slogdet": lambda operator, x: operator.slogdet(),
     "trace": lambda operator, x: operator.trace(),
 }
-REFUSED = {("Toeplitz", "solve"), ("Toeplitz", "slogdet"), ("Permutation", "slogdet")}
+REFUSED = {("Toeplitz", "solve"), ("Toeplitz", "slogdet")}
 
 
 @pytest.mark.parametrize("method", METHODS)

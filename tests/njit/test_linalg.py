@@ -6,6 +6,7 @@ import nbops.numpy
 from nbops import linalg
 from nbops.linalg import circulant, det, lu_factor, lu_solve, solve, solve_tridiagonal, toeplitz
 from tests.cases.structured import dense_toeplitz
+from tests.linalg.decimals import toeplitz_by_elimination
 from tests.njit.checks import agrees, assert_same, fails_alike, is_refused, jitted
 
 rng = np.random.default_rng(0)
@@ -107,7 +108,7 @@ def test_a_band_that_underflows_from_either_end_is_nan():
 
 def test_tall_and_wide_matrices():
     def factors(a):
-        return lu_factor(a, check_finite=False)
+        return lu_factor(a, check_finite=False), linalg.lu_packed(a), linalg.lu_packed(a, np.int64)
 
     agrees(factors, normal(11, 4))
     agrees(factors, normal(4, 11))
@@ -164,6 +165,14 @@ def test_tridiagonal(count, n, k):
         normal(count, max(n - 1, 0)),
         normal(count, n, k),
     )
+
+
+def test_a_tridiagonal_right_side_that_would_underflow():
+    n, bands = 5000, (1, 1, 1.5)
+    b = np.eye(n, 1, -2)
+    lower, diag, upper = (np.full((1, n - (i != 1)), x, float) for i, x in enumerate(bands))
+    x = jitted(tridiagonal)(lower[0], diag, upper, b[None])
+    np.testing.assert_allclose(x[0], toeplitz_by_elimination(bands[1::-1], bands[1:], b)[2], 1e-9, 1e-300)
 
 
 def test_tridiagonal_failures():

@@ -85,9 +85,8 @@ class Task:
         return loop(start, stop, work, iwork, schedule.settings, *args)
 
     def delegated(self, function: Any, inputs: Sequence[Array], params: Mapping[str, Any]) -> list[Any]:
-        *outputs, status = function(
-            self, *(_shaped(inputs[x.position], x.shape) for x in self.inputs), **params
-        )
+        arrays = [_shaped(inputs[form.position], form.shape) for form in self.inputs]
+        *outputs, status = function(self, *arrays, **params)
         return [*(_shaped(y, form.shape) for y, form in zip(outputs, self.outputs)), status]
 
 

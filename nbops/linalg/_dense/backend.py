@@ -5,7 +5,6 @@ No choice here depends on the number of threads.
 
 import functools
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._backend.simd import larger, smaller
 from nbops._backend.simd.packs import PACK_BYTES, is_widened
-from nbops._core import IN_ORDER, Array, Signature, on_first_use
-from nbops._families.batched.driver import Task
+from nbops._core import IN_ORDER, Signature, on_first_use
 from nbops._families.batched.loops import Loops, Schedule, Sizes
 from nbops.linalg._dense import lapack
 from nbops.linalg._dense._cpu import plan
@@ -75,17 +73,16 @@ def _scheduler(factoring: float, solves: bool) -> Callable[..., Schedule]:
     return schedule
 
 
-def _loops(takes: str, kernel: Callable[..., Any], elsewhere: Callable[..., Any], **fields: Any) -> Loops:
-    """`elsewhere(library, task, *inputs, **params)` calls the module for LAPACK, or its twin for a GPU."""
+def _loops(takes: str, kernel: Callable[..., Any], elsewhere: str, **fields: Any) -> Loops:
+    """`elsewhere` names the function that does the same through LAPACK, and its twin for a GPU."""
+    factoring = {sweep_kernel: 0, cholesky_kernel: 0.5}.get(kernel, 1)
     return Loops(
         Signature(takes),
         kernel(ALONG),
         kernel(ACROSS),
-        _scheduler(
-            {sweep_kernel: 0, cholesky_kernel: 0.5}.get(kernel, 1), kernel in (solve_kernel, sweep_kernel)
-        ),
-        library=functools.partial(elsewhere, lapack),
-        cuda=on_first_use("nbops.linalg._dense._cuda.backend:run", elsewhere),
+        _scheduler(factoring, solves=kernel in (solve_kernel, sweep_kernel)),
+        library=getattr(lapack, elsewhere),
+        cuda=on_first_use(f"nbops.linalg._dense._cuda.backend:{elsewhere}"),
         **fields,
     )
 
@@ -97,62 +94,35 @@ def lu_sweeps(trans: int) -> tuple[int, int]:
     return (upper, lower) if trans & plan.TRANSPOSED else (lower, upper)
 
 
-LU_SWEEPS = lu_sweeps(0)
-
-
-def _factor(library: ModuleType, task: Task, a: Array, check: bool) -> Any:
-    return library.factor(a, task.dtype, plan.CHECK_MATRIX * check)
-
-
-def _determinant(library: ModuleType, task: Task, a: Array, pivots: Array | None = None) -> Any:
-    return *library.determinant(a, pivots, task.dtype, len(task.results) > 1), plan.NO_FAILURE
-
-
-def _cholesky(library: ModuleType, task: Task, a: Array, upper: bool) -> Any:
-    return library.cholesky(a, task.dtype, upper)
-
-
-def _solve(library: ModuleType, task: Task, a: Array, b: Array) -> Any:
-    return library.solve(a, None, b, task.batch, task.dtype, plan.DECOMPOSE | plan.SINGULAR_IS_NAN, LU_SWEEPS)
-
-
-def _sweep(library: ModuleType, task: Task, *arrays: Array, options: int, check: bool, sweeps: Any) -> Any:
-    a, pivots, b = arrays if len(arrays) == 3 else (arrays[0], None, arrays[1])
-    options = options if check else options & plan.SINGULAR_IS_NAN
-    return library.solve(a, pivots, b, task.batch, task.dtype, options, sweeps)
-
-
 def determinant_loops(logarithm: bool) -> list[Loops]:
     """From the factors, if a call has them, or else from the matrix."""
-    options = plan.DETERMINANT | plan.LOGARITHM * logarithm
     results, logs = ("out(1,1), logs(1)", "logs") if logarithm else ("out(1,1)", _NO_LOGS)
-    loops = functools.partial(_loops, kernel=factor_kernel, elsewhere=_determinant, in_double=True)
+    loops = functools.partial(_loops, kernel=factor_kernel, elsewhere="determinant", in_double=True)
+    given, found = plan.DETERMINANT, plan.DETERMINANT | plan.DECOMPOSE
     return [
-        loops(f"lu(n,n), piv(n) -> {results}", arguments=("lu", "piv", "out", logs, options, False)),
-        loops(
-            f"a(n,n) -> {results}", arguments=("a", _NO_PIVOTS, "out", logs, options | plan.DECOMPOSE, False)
-        ),
+        loops(f"lu(n,n), piv(n) -> {results}", arguments=("lu", "piv", "out", logs, given, False)),
+        loops(f"a(n,n) -> {results}", arguments=("a", _NO_PIVOTS, "out", logs, found, False)),
     ]
 
 
-def sweep_loops(matrix: str, options: int) -> Loops:
-    """A matrix that is named `lu` comes with pivots. Without `check`, the `options` check nothing."""
+def sweep_loops(matrix: str, poisons: bool = False) -> Loops:
+    """A matrix that is named `lu` comes with pivots."""
     takes, pivots = ("lu(n,n), piv(n)", "piv") if matrix == "lu" else (f"{matrix}(n,n)", _NO_PIVOTS)
-    params = {"options": options, "check": False, "sweeps": LU_SWEEPS}
+    params = {"poisons": poisons, "check": False, "sweeps": plan.LU_SWEEPS}
     arguments = matrix, pivots, "b", "x", *params
-    return _loops(f"{takes}, b(n,k) -> x(n,k)", sweep_kernel, _sweep, params=params, arguments=arguments)
+    return _loops(f"{takes}, b(n,k) -> x(n,k)", sweep_kernel, "sweep", params=params, arguments=arguments)
 
 
 FACTOR = _loops(
     "a(m,n) -> lu(m,n), piv(m&n)",
     factor_kernel,
-    _factor,
+    "factor",
     params={"check": False},
     arguments=("a", "piv", "lu", _NO_LOGS, plan.DECOMPOSE, "check"),
 )
-CHOLESKY = _loops("a(n,n) -> (n,n)", cholesky_kernel, _cholesky, params={"upper": False}, in_double=True)
+CHOLESKY = _loops("a(n,n) -> (n,n)", cholesky_kernel, "cholesky", params={"upper": False}, in_double=True)
 #: From the factors, if a call has them. The solution for a singular matrix is NaN.
 SOLVE = [
-    sweep_loops("lu", plan.SINGULAR_IS_NAN),
-    _loops("a(n,n), b(n,k) -> (n,k)", solve_kernel, _solve, in_double=True),
+    sweep_loops("lu", poisons=True),
+    _loops("a(n,n), b(n,k) -> (n,k)", solve_kernel, "solve", in_double=True),
 ]

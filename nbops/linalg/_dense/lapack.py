@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core import Shape
+from nbops._families.batched.driver import Task
 from nbops.linalg._dense._cpu import plan
 
 # Rows that are turned to Fortran order at a time. NumPy alone takes twice as long at n = 2048.
@@ -30,29 +31,29 @@ def _has_zero_pivot(a: np.ndarray) -> np.ndarray:
     return (a.diagonal(0, -2, -1) == 0).any(-1)
 
 
-def factor(a: np.ndarray, dtype: np.dtype, options: int) -> tuple[np.ndarray, np.ndarray, int]:
+def _getrf(a: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     lu, pivots = _fortran_members(a.shape, dtype), np.empty((*a.shape[:-2], min(a.shape[-2:])), np.int32)
-    if options & plan.CHECK_MATRIX and not np.isfinite(a).all():
-        return lu, pivots, plan.NOT_FINITE
     for index in np.ndindex(a.shape[:-2]):
         for top in range(0, a.shape[-2], _BAND):
             lu[index][top : top + _BAND] = a[index][top : top + _BAND]
         pivots[index] = routine("getrf", dtype)(lu[index], overwrite_a=True)[1]
-    return lu, pivots, _first(_has_zero_pivot(lu))
+    return lu, pivots
 
 
-def determinant(
-    a: np.ndarray, pivots: np.ndarray | None, dtype: np.dtype, logarithm: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    values, logs = np.empty(a.shape[:-2], dtype), np.empty(a.shape[:-2], np.finfo(dtype).dtype)
-    for index in np.ndindex(values.shape):
-        lu, swaps = factor(a[index], dtype, 0)[:2] if pivots is None else (a[index], pivots[index])
-        diagonal = lu.diagonal().astype(np.result_type(dtype, np.float64))
-        with np.errstate(all="ignore"):
-            sign = np.sign(diagonal).prod() * (-1) ** np.count_nonzero(swaps != np.arange(len(swaps)))
-            logs[index] = log = np.log(abs(diagonal)).sum()
-            values[index] = (sign if logarithm else sign * np.exp(log)) + 0
-    return values, logs
+def factor(task: Task, a: np.ndarray, check: bool) -> tuple[np.ndarray, np.ndarray, int]:
+    lu, pivots = _getrf(a, task.dtype)
+    return lu, pivots, plan.NOT_FINITE if check and not np.isfinite(a).all() else _first(_has_zero_pivot(lu))
+
+
+def determinant(task: Task, a: np.ndarray, pivots: np.ndarray | None = None) -> tuple[Any, ...]:
+    signs, logs = np.empty(a.shape[:-2], task.dtype), np.empty(a.shape[:-2])
+    with np.errstate(all="ignore"):
+        for index in np.ndindex(signs.shape):
+            lu, swaps = _getrf(a[index], task.dtype) if pivots is None else (a[index], pivots[index])
+            diagonal, exchanges = lu.diagonal(), np.count_nonzero(swaps != np.arange(len(swaps)))
+            signs[index] = np.sign(diagonal).prod() * (-1) ** exchanges + 0
+            logs[index] = np.log(abs(diagonal)).sum()
+        return *((signs, logs) if len(task.results) > 1 else (signs * np.exp(logs) + 0,)), plan.NO_FAILURE
 
 
 def _solve_one(a: np.ndarray, pivots: np.ndarray | None, x: np.ndarray, sweeps: tuple[int, int]) -> None:
@@ -75,19 +76,22 @@ def _solve_one(a: np.ndarray, pivots: np.ndarray | None, x: np.ndarray, sweeps: 
         laswp(x, pivots, inc=-1, overwrite_a=True)
 
 
-def solve(
-    a: np.ndarray,
-    pivots: np.ndarray | None,
-    b: np.ndarray,
-    batch: Shape,
-    dtype: np.dtype,
-    options: int,
+def solve(task: Task, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, int]:
+    return sweep(task, a, b, poisons=True, check=False, sweeps=plan.LU_SWEEPS, decomposes=True)
+
+
+def sweep(
+    task: Task,
+    *arrays: np.ndarray,
+    poisons: bool,
+    check: bool,
     sweeps: tuple[int, int],
+    decomposes: bool = False,
 ) -> tuple[np.ndarray, int]:
     """One call for each distinct matrix: the right sides that share it become its columns."""
-    n = a.shape[-1]
-    checked = ((plan.CHECK_MATRIX, a), (plan.CHECK_RIGHT_SIDE, b))
-    if any(options & flag and not np.isfinite(operand).all() for flag, operand in checked):
+    a, pivots, b = arrays if len(arrays) == 3 else (arrays[0], None, arrays[1])
+    batch, dtype, n = task.batch, task.dtype, a.shape[-1]
+    if check and not all(np.isfinite(x).all() for x in arrays[-2:]):
         return np.broadcast_to(b, batch + b.shape[-2:]), plan.NOT_FINITE
     own = np.broadcast_shapes(a.shape[:-2], () if pivots is None else pivots.shape[:-1], (1,) * len(batch))
     order = np.argsort([extent == 1 for extent in own], kind="stable")
@@ -98,23 +102,23 @@ def solve(
     for index in np.ndindex(own):
         matrix = a[index].astype(dtype, copy=False)
         swaps = None if pivots is None else np.broadcast_to(pivots, (*own, n))[index].astype(np.int32)
-        if options & plan.DECOMPOSE:
-            matrix, swaps, _ = factor(matrix, dtype, 0)
+        if decomposes:
+            matrix, swaps = _getrf(matrix, dtype)
         x = out[tuple(slice(None) if extent == 1 else i for i, extent in zip(index, own))]
         singular[index] = _has_zero_pivot(matrix)
-        if singular[index] and options & plan.SINGULAR_IS_NAN:
+        if singular[index] and poisons:
             x[...] = np.nan
         else:
             _solve_one(matrix, swaps, x.mT.reshape(-1, n).T, sweeps)
     return np.ascontiguousarray(out), _first(np.broadcast_to(singular, batch))
 
 
-def cholesky(a: np.ndarray, dtype: np.dtype, upper: bool) -> tuple[np.ndarray, int]:
-    out, failed = np.empty(a.shape, dtype), np.zeros(a.shape[:-2], bool)
+def cholesky(task: Task, a: np.ndarray, upper: bool) -> tuple[np.ndarray, int]:
+    out, failed = np.empty(a.shape, task.dtype), np.zeros(a.shape[:-2], bool)
     for index in np.ndindex(failed.shape):
         out[index] = a[index]
         # LAPACK sees the transpose, whose factor is the transposed factor.
-        _, info = routine("potrf", dtype)(out[index].T, lower=upper, overwrite_a=True)
+        _, info = routine("potrf", task.dtype)(out[index].T, lower=upper, overwrite_a=True)
         if info:
             # Some builds stop at a NaN, which is no failure in our kernels.
             failed[index] = not np.isnan(out[index][info - 1, info - 1])

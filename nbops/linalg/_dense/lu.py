@@ -138,7 +138,7 @@ def lu_packed(a: ArrayLike, index_dtype: DTypeLike = np.int32) -> tuple[Array, A
     rows, index_dtype = packed.shape[-2], np.dtype(index_dtype)
     if index_dtype.kind not in "iu":
         raise TypeError(f"index_dtype must be an integer dtype, not {index_dtype}")
-    if index_dtype != _INT32 and rows - 1 > np.iinfo(index_dtype.name).max:
+    if index_dtype.itemsize < 4 and rows - 1 > np.iinfo(index_dtype.name).max:
         raise ValueError(f"index_dtype {index_dtype} cannot number {rows} rows")
     order = row_order(pivots, rows=rows)
     return packed, order if index_dtype == _INT32 else order.astype(index_dtype)

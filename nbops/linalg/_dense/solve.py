@@ -21,7 +21,7 @@ from nbops._core import (
 from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import cleared, conjugate, outer_gradient, take_rows
-from nbops.linalg._dense.backend import LU_SWEEPS, SOLVE, lu_sweeps, sweep_loops
+from nbops.linalg._dense.backend import SOLVE, lu_sweeps, sweep_loops
 from nbops.linalg._dense.checks import (
     as_flag,
     in_double,
@@ -50,10 +50,10 @@ def _solve_adjoint(
     g: Array, x: Array, wanted: Wanted, a: Array, b: Array, *factors: Array, **params: Any
 ) -> Gradients:
     """b̄ = A⁻ᵀ x̄ and Ā = -b̄ xᵀ."""
-    sweeps = params.get("sweeps", LU_SWEEPS)
+    sweeps = params.get("sweeps", plan.LU_SWEEPS)
     gb = _solve(a, g, *(factors or factors_of(a, x.dtype)), sweeps=_transposed(sweeps), strict=False)
     gb = cleared(gb, g, x)
-    ga = outer_gradient(gb, x, a.shape, sweeps != LU_SWEEPS) if wanted[0] else None
+    ga = outer_gradient(gb, x, a.shape, sweeps != plan.LU_SWEEPS) if wanted[0] else None
     return ga, gb, *[None] * len(factors)
 
 
@@ -196,7 +196,7 @@ def _lu_solve_adjoint(
     g: Array, x: Array, wanted: Wanted, lu: Array, pivots: Array, b: Array, **params: Any
 ) -> Gradients:
     """Ā = -u vᵀ as for `solve`, and P A = L U gives L̄ = -(P u)(U v)ᵀ and Ū = -(Lᵀ P u) vᵀ."""
-    sweeps = params.get("sweeps", LU_SWEEPS)
+    sweeps = params.get("sweeps", plan.LU_SWEEPS)
     gb = cleared(_lu_solve(lu, pivots, g, sweeps=_transposed(sweeps)), g, x)
     if not wanted[0]:
         return None, None, gb
@@ -224,7 +224,7 @@ _lu_solve = batched(
     "lu_solve",
     "lu(n,n), piv(n), b(n,k?) -> (n,k?)",
     promoted(0, 2),
-    [sweep_loops("lu", plan.CHECK_RIGHT_SIDE)],
+    [sweep_loops("lu")],
     _lu_solve_adjoint,
     finite=["b"],
     indices=["piv"],

@@ -9,7 +9,7 @@ from nbops._core import Array, Gradients, Op, Wanted, as_array, is_symbol, porta
 from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import cleared, conjugate, outer_gradient, triangle
-from nbops.linalg._dense.backend import LU_SWEEPS, sweep_loops
+from nbops.linalg._dense.backend import sweep_loops
 from nbops.linalg._dense.checks import as_flag, promoted
 
 _TRANS = {0: 0, 1: plan.TRANSPOSED, 2: plan.TRANSPOSED | plan.CONJUGATED}
@@ -41,7 +41,7 @@ def _sweep_adjoint(g: Array, x: Array, wanted: bool, a: Array, how: int) -> tupl
 
 
 def _adjoint(
-    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, sweeps: tuple[int, int] = LU_SWEEPS, **_: Any
+    g: Array, x: Array, wanted: Wanted, a: Array, b: Array, sweeps: tuple[int, int] = plan.LU_SWEEPS, **_: Any
 ) -> Gradients:
     how, then = sweeps
     if then == plan.NO_SWEEP:
@@ -57,7 +57,7 @@ def sweep_op(name: str, matrix: str) -> Op:
         name,
         f"{matrix}(n,n), b(n,k?) -> (n,k?)",
         promoted(0, 1),
-        [sweep_loops(matrix, plan.CHECK_MATRIX | plan.CHECK_RIGHT_SIDE)],
+        [sweep_loops(matrix)],
         _adjoint,
         failure=lambda at: LinAlgError(f"Singular matrix: the matrix{at} has a zero on its diagonal"),
         finite=[matrix, "b"],

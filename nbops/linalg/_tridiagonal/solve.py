@@ -22,8 +22,7 @@ from nbops._core import (
 )
 from nbops._families.batched import Loops, ResultRule, batched
 from nbops._families.batched.loops import Schedule, Sizes
-from nbops.linalg._dense.checks import in_double, promoted
-from nbops.linalg._exp2 import peak_bits, times_exp2
+from nbops.linalg._dense.checks import promoted
 from nbops.linalg._structured import (
     failure,
     padded,
@@ -34,6 +33,7 @@ from nbops.linalg._structured import (
     solve_op,
 )
 from nbops.linalg._tridiagonal._cpu.elimination import scratch_rows, solve_in_lanes, solve_one_by_one
+from nbops.linalg._tridiagonal.unbounded import SHORT, mend, smallest_accurate
 
 BANDS = "lower(n-1), diag(n), upper(n-1)"
 # Longer systems than fit in this much scratch space are eliminated twice, a block at a time.
@@ -41,10 +41,7 @@ _SCRATCH_BYTES = 2**22
 # Lanes cost the same however few are in use: about as much as this many systems solved one by one.
 _FEWEST_IN_LANES = 3
 _ROW_NS = 3
-# A system of up to this order is too short for its solution to decay out of range.
-_SHORT = 40
-_SAFE_FROM_UNDERFLOW = 1e-280
-_eliminate_on_gpu = on_first_use("nbops.linalg._tridiagonal._cuda.elimination:eliminate")
+_eliminate_on_gpu = on_first_use("nbops.linalg._tridiagonal._cuda:eliminate")
 
 
 @portable("diag(n), lower(n-1), upper(n-1), b(n,k?) -> (n,k?)")
@@ -106,6 +103,8 @@ _elimination = batched(
     None,
     failure=failure,
 )
+#: It changes `x`, which must be a new result of the elimination.
+_mend = batched("tridiagonal_mend", f"b(n,k?), {BANDS}, x(n,k?) -> ()", lambda *_: np.dtype(bool), mend, None)
 
 
 def _eliminate(*system: Any, pivots: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -114,26 +113,17 @@ def _eliminate(*system: Any, pivots: bool = False) -> tuple[np.ndarray, np.ndarr
     return x, singular[..., 0]
 
 
-def _solve_cpu(
-    b: np.ndarray, lower: np.ndarray, diag: np.ndarray, upper: np.ndarray, spec: Spec
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where the upper diagonal is the heavier, what underflows on the way down would grow back on the way up.
-
-    Such a solution is found again with a diagonal similarity that makes the two diagonals alike.
-    """
-    (x, singular), limits = _eliminate(b, lower, diag, upper, spec), np.finfo(spec.dtype)
-    if spec.shape[-2] <= _SHORT or not np.count_nonzero(abs(x[..., -1, :]) < limits.tiny / limits.eps):
-        return x, singular
-    with np.errstate(all="ignore"):
-        steps = np.nan_to_num((np.log2(abs(lower * 1.0)) - np.log2(abs(upper * 1.0))) / 2, posinf=0, neginf=0)
-        bits = np.rint(padded(steps, 1, 0).cumsum(axis=-1, dtype=float))
-        if (np.maximum.accumulate(bits, axis=-1) - bits).max() < limits.maxexp / 2:
-            return x, singular
-        steps, bits = np.diff(bits), bits[..., None, :] + peak_bits(b.mT, -bits[..., None, :])
-        system = times_exp2(b.mT, -bits).mT, times_exp2(lower, -steps), diag, times_exp2(upper, steps)
-        scaled = _eliminate(*system, Spec(spec.shape, in_double(spec.dtype)))[0]
-        np.copyto(x, times_exp2(scaled, bits.mT), where=abs(scaled) > _SAFE_FROM_UNDERFLOW)
+def _solve_cpu(*system: Any) -> tuple[np.ndarray, np.ndarray]:
+    x, singular = _eliminate(*system)
+    # A first look, which spares most programs the compilation of `mend`.
+    if x.shape[-2] > SHORT and np.count_nonzero(abs(x[..., -1, :]) < smallest_accurate(x)):
+        _mend(*system[:-1], x)
     return x, singular
+
+
+def _solve_njit(*system: Any) -> Any:
+    x = _elimination(*system, function="solve_tridiagonal")[0]
+    return x.after(_mend(*system, x)).source
 
 
 def _project(y: Array, x: Array, wanted: Wanted) -> Gradients:
@@ -152,7 +142,7 @@ tridiagonal_solve: Op = solve_op(
     lambda g, lower, diag, upper: tridiagonal_solve(g, upper, diag, lower, lenient=True),
     _project,
     _eliminate_on_gpu,
-    njit=lambda *system: _elimination(*system, function="solve_tridiagonal")[0].source,
+    njit=_solve_njit,
 )
 _pivots_result = ResultRule("tridiagonal_pivots", f"{BANDS} -> (n)", promoted(0, 1, 2))
 

@@ -78,7 +78,7 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
         options: int,
         check: bool,
     ) -> int:
-        step, out, logs = steps[0], results[0], logarithms[0]
+        step, out, logs, has_logs = steps[0], results[0], logarithms[0], logarithms[0].size > 0
         (a, a_steps), (pivots, pivot_steps) = borrowed(matrices), borrowed(exchanges)
         (work, g), swaps, (_, m, n) = arrange(space), packs.flat(swap_space), a.shape
         block, whole, status, rank = (0, step, m, n), (0, n, m, n), plan.NO_FAILURE, simd.smaller(m, n)
@@ -97,9 +97,9 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
                 _read_pivots(swaps, g, packs.flat(pivots), pivot_steps, first, count, n)
             if options & plan.DETERMINANT:
                 for lane in rolled(0, count):
-                    value, log = determinant(work, step + g, swaps, g, lane, n, options & plan.LOGARITHM != 0)
+                    value, log = determinant((work, lane, step + g), (swaps, lane, g), n, has_logs)
                     packs.store(out, first + lane, value)
-                    if options & plan.LOGARITHM:
+                    if has_logs:
                         simd.store(logs, first + lane, log)
                 continue
             status = simd.smaller(status, first_singular(work, step + g, rank, first, False))
@@ -176,7 +176,10 @@ def solve_kernel(layout: Layout) -> Callable[..., int]:
 
 @functools.cache
 def sweep_kernel(layout: Layout) -> Callable[..., int]:
-    """Solves with given triangles, once or twice, and exchanges rows if there are pivots."""
+    """Solves with given triangles, once or twice, and exchanges rows if there are pivots.
+
+    `check` looks for inf and NaN, but like SciPy not in LU factors. With `poisons`, a singular member is NaN.
+    """
     arrange, fetch, read, write, swap, _, tiled = layout
     first_singular, sweep = _singularity_test(fetch), _sweeper(layout)
 
@@ -191,24 +194,20 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
         exchanges: Members,
         right: Members,
         solutions: Members,
-        options: int,
+        poisons: bool,
         check: bool,
         turns: tuple[int, int],
     ) -> int:
         (step, strip, x_step), out, (how, then) = steps, solutions[0], turns
-        (a, a_steps), (pivots, pivot_steps), (b, b_steps) = (
-            borrowed(matrices),
-            borrowed(exchanges),
-            borrowed(right),
-        )
+        (a, a_steps), (pivots, pivot_steps), (b, b_steps) = borrowed((matrices, exchanges, right))
         (work, g), swaps, (_, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status, swapped = (0, step, n, n), plan.NO_FAILURE, pivots.shape[1]
-        is_shared, poisons = a.shape[0] == pivots.shape[0] == 1, options & plan.SINGULAR_IS_NAN != 0
+        is_shared = a.shape[0] == pivots.shape[0] == 1
         for first in rolled(start, stop, g):
             count = simd.smaller(g, stop - first)
             if first == start or not is_shared:
                 read(work, block, packs.flat(a), a_steps, first, count, (0, n, n, n))
-                if check and options & plan.CHECK_MATRIX and not _is_finite(work, block, g):
+                if check and not swapped and not _is_finite(work, block, g):
                     return plan.NOT_FINITE
                 _read_pivots(swaps, g, packs.flat(pivots), pivot_steps, first, count, swapped)
                 status = simd.smaller(status, first_singular(work, step + g, n, first, poisons))

@@ -1,4 +1,4 @@
-"""Factors of matrices that fit in a block's shared memory, of any shape, with one kernel for each dtype.
+"""LU factors of matrices that fit in a block's shared memory, of any shape, with one kernel for each dtype.
 
 A block takes as many members as fit, and shares its threads out among them in teams.
 """
@@ -14,10 +14,12 @@ from nbops._backend.simd.packs import magnitude, where
 from nbops._gpu import Kernel, kernel, kernel_factory
 from nbops._gpu.threads import WARP, block_step, cuda, first_block, lane, shuffle, thread
 from nbops.linalg._dense._cpu import plan
-from nbops.linalg._dense._cuda.numbers import quotient, rounded_product
-from nbops.linalg._dense._cuda.staging import SHARED_BYTES, Batch, read, report, write
+from nbops.linalg._dense._cuda.staging import Batch, read, report, write
+from nbops.linalg._numbers import quotient, rounded_product
 
 THREADS = 256
+# What a block may declare on every GPU.
+_SHARED_BYTES = 48 * 1024
 # As many blocks as a multiprocessor has shared memory for.
 RESIDENT = 4
 # So many lanes of a team run along a row. Half a warp is what one access to doubles serves.
@@ -40,7 +42,7 @@ def teams(m: int, n: int, dtype: np.dtype) -> Teams | None:
         # Odd multiples, so that neither a column's elements nor the teams of a warp meet in a bank.
         across = min(1 << bits, _ACROSS)
         slot = (-(-m * (n | 1) // across) | 1) * across
-        if (THREADS >> bits) * slot * dtype.itemsize <= SHARED_BYTES:
+        if (THREADS >> bits) * slot * dtype.itemsize <= _SHARED_BYTES:
             return Teams(THREADS >> bits, bits, slot, n | 1)
     return None
 
@@ -106,21 +108,21 @@ def _update(work: Any, matrix: Any, k: int, rank: int, team: int) -> None:
 
 @kernel_factory
 def factor_kernel(dtype: type) -> Kernel:
-    space = SHARED_BYTES // np.dtype(dtype).itemsize
+    space = _SHARED_BYTES // np.dtype(dtype).itemsize
 
     @kernel(THREADS, RESIDENT)
-    def factor(members: int, a: Batch, out: Any, pivots: Any, layout: Any, options: int, status: Any) -> None:
+    def factor(a: Batch, out: Any, pivots: Any, layout: Any, check: bool, status: Any) -> None:
         work = cuda.shared.array(space, dtype)
         (_, m, n), (group, bits, slot, step) = a, layout
-        team, mine = 1 << bits, thread() >> bits
+        members, team, mine = out.size // (m * n), 1 << bits, thread() >> bits
         rank = thread() & (team - 1)
         for first in range(first_block() * group, members, block_step() * group):
-            window = first, min(group, members - first), 0, n
-            if not read(work, (0, slot, step), a, (0, 0, 1, 0, 1), window) and options & plan.CHECK_MATRIX:
+            count = min(group, members - first)
+            if not read(work, (slot, step), a, (0, 0, 1, 0, 1), first, count) and check:
                 report(status, plan.NOT_FINITE)
             cuda.syncthreads()
             # A team past the end of the batch has an empty matrix, and comes to every barrier.
-            is_live = mine < window[1]
+            is_live = mine < count
             matrix = np.int32(mine * slot), np.int32(step), np.int32(m * is_live), np.int32(n * is_live)
             for k in range(min(m, n)):
                 if rank < WARP:
@@ -133,66 +135,7 @@ def factor_kernel(dtype: type) -> Kernel:
                 _update(work, matrix, k, rank, team)
                 _meet(team)
             cuda.syncthreads()
-            write(work, (0, slot, step), (out, m, n), window)
+            write(work, (slot, step), (out, m, n), first, count)
             cuda.syncthreads()
 
     return factor
-
-
-@inline
-def _cholesky(work: Any, matrix: Any, n: int, rank: int, team: int) -> bool:
-    """The lower triangle becomes L. Gives whether the matrix was not positive definite."""
-    (at, down, right, rows), failed = matrix, False
-    for k in range(n):
-        corner = np.uint32(at + k * (down + right))
-        square = work[corner].real
-        root, i = work.dtype.type(math.sqrt(square)), np.int32(k + 1 + rank)
-        failed |= square <= 0
-        while i < rows:
-            place = np.uint32(at + i * down + k * right)
-            work[place] = quotient(work[place], root)
-            i = np.int32(i + team)
-        _meet(team)
-        if rank == 0:
-            work[corner] = root
-        j = np.int32(k + 1 + rank % _ACROSS)
-        while j < rows:
-            above, i = work[np.uint32(at + j * down + k * right)].conjugate(), np.int32(j + rank // _ACROSS)
-            while i < rows:
-                row = at + i * down
-                work[np.uint32(row + j * right)] -= work[np.uint32(row + k * right)] * above
-                i = np.int32(i + max(team // _ACROSS, 1))
-            j = np.int32(j + min(team, _ACROSS))
-        _meet(team)
-    return failed
-
-
-@kernel_factory
-def cholesky_kernel(dtype: type) -> Kernel:
-    space = SHARED_BYTES // np.dtype(dtype).itemsize
-
-    @kernel(THREADS, RESIDENT)
-    def cholesky(members: int, a: Batch, out: Any, layout: Any, upper: bool, status: Any) -> None:
-        work = cuda.shared.array(space, dtype)
-        n, (group, bits, slot, step) = a[1], layout
-        team, mine = 1 << bits, thread() >> bits
-        # The upper factor is the transpose of the transposed matrix's lower one.
-        rank, (down, right) = thread() & (team - 1), (np.int64(1), step) if upper else (step, np.int64(1))
-        for first in range(first_block() * group, members, block_step() * group):
-            window = first, min(group, members - first), 0, n
-            read(work, (0, slot, step), a, (0, 0, 1, 0, 1), window)
-            cuda.syncthreads()
-            rows = np.int32(n * (mine < window[1]))
-            failed = _cholesky(work, (mine * slot, down, right, rows), n, rank, team)
-            if failed and rows:
-                report(status, first + mine)
-            j = rank
-            while j < rows:
-                for i in range(rows if failed else j):
-                    work[np.uint32(mine * slot + i * down + j * right)] = math.nan if failed else 0.0
-                j += team
-            cuda.syncthreads()
-            write(work, (0, slot, step), (out, n, n), window)
-            cuda.syncthreads()
-
-    return cholesky

@@ -12,19 +12,11 @@ import numpy as np
 from nbops._backend import inline
 from nbops._gpu.threads import Steps, cuda, locate, thread
 
-#: What a block may declare on every GPU.
-SHARED_BYTES = 48 * 1024
-#: Where matrices lie in shared memory: the first one's start, and the steps of a member and of a row.
-Slots = tuple[int, int, int]
-#: A part of a batch: the first member, how many there are, the first column, and how many of those.
-Window = tuple[int, int, int, int]
+#: Where matrices lie in shared memory: the steps of a member and of a row.
+Slots = tuple[int, int]
 #: Matrices in global memory: their elements along one axis, and the numbers of rows and of columns.
 Batch = tuple[Any, int, int]
 _MAGIC_BITS = 31
-
-
-def as_batch(x: Any) -> Batch:
-    return x.ravel(), *x.shape[-2:]
 
 
 @inline
@@ -47,32 +39,31 @@ def _divided(x: int, divisor: tuple[int, Any]) -> tuple[Any, Any]:
 
 
 @inline
-def _place(e: int, slots: Slots, divisors: Any, width: int) -> tuple[Any, Any, Any]:
-    """Element `e` of a window: its member, and its places in that member and in shared memory."""
-    member, rest = _divided(e, divisors[0])
-    i, j = _divided(rest, divisors[1])
-    return member, i * width + j, np.uint32(slots[0] + member * slots[1] + i * slots[2] + j)
+def _place(e: int, slots: Slots, divisors: Any) -> tuple[Any, Any, Any]:
+    """Element `e` of a block's members: which of them, and its places in that member and in shared memory."""
+    member, offset = _divided(e, divisors[0])
+    i, j = _divided(offset, divisors[1])
+    return member, offset, np.uint32(member * slots[0] + i * slots[1] + j)
 
 
 @inline
-def _fetched(e: int, slots: Slots, divisors: Any, source: Batch, steps: Steps, window: Window) -> Any:
-    elements, rows, width = source
-    member, offset, place = _place(e, slots, divisors, width)
-    return elements[np.uint64(locate(steps, window[0] + member) * rows * width + window[2] + offset)], place
+def _fetched(e: int, slots: Slots, divisors: Any, elements: Any, steps: Steps, first: int) -> Any:
+    member, offset, place = _place(e, slots, divisors)
+    return elements[np.uint64(locate(steps, first + member) * divisors[0][0] + offset)], place
 
 
 @inline
-def read(work: Any, slots: Slots, source: Batch, steps: Steps, window: Window) -> bool:
-    """Gives whether all that this thread moved is finite."""
-    size, threads = source[1] * window[3], np.int64(cuda.blockDim.x)
-    e, last, divisors, is_finite = thread(), window[1] * size - 1, (_divisor(size), _divisor(window[3])), True
+def read(work: Any, slots: Slots, source: Batch, steps: Steps, first: int, count: int) -> bool:
+    """So many members from `first` on. Gives whether all that this thread moved is finite."""
+    (elements, m, n), threads = source, np.int64(cuda.blockDim.x)
+    e, last, divisors, is_finite = thread(), count * m * n - 1, (_divisor(m * n), _divisor(n)), True
     while e <= last:
         # Four loads are under way before the first is waited for.
         for x, place in (
-            _fetched(e, slots, divisors, source, steps, window),
-            _fetched(min(e + threads, last), slots, divisors, source, steps, window),
-            _fetched(min(e + 2 * threads, last), slots, divisors, source, steps, window),
-            _fetched(min(e + 3 * threads, last), slots, divisors, source, steps, window),
+            _fetched(e, slots, divisors, elements, steps, first),
+            _fetched(min(e + threads, last), slots, divisors, elements, steps, first),
+            _fetched(min(e + 2 * threads, last), slots, divisors, elements, steps, first),
+            _fetched(min(e + 3 * threads, last), slots, divisors, elements, steps, first),
         ):
             work[place] = x
             is_finite &= (abs(x.real) < math.inf) & (abs(x.imag) < math.inf)
@@ -81,10 +72,9 @@ def read(work: Any, slots: Slots, source: Batch, steps: Steps, window: Window) -
 
 
 @inline
-def write(work: Any, slots: Slots, target: Batch, window: Window) -> None:
-    (elements, rows, width), (first, count, left, columns) = target, window
-    e, divisors = thread(), (_divisor(rows * columns), _divisor(columns))
-    while e < count * rows * columns:
-        member, offset, place = _place(e, slots, divisors, width)
-        elements[np.uint64((first + member) * rows * width + left + offset)] = work[place]
+def write(work: Any, slots: Slots, target: Batch, first: int, count: int) -> None:
+    elements, m, n = target
+    e, divisors = thread(), (_divisor(m * n), _divisor(n))
+    while e < count * m * n:
+        elements[np.uint64(first * m * n + e)] = work[_place(e, slots, divisors)[2]]
         e += np.int64(cuda.blockDim.x)

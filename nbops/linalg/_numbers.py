@@ -1,5 +1,6 @@
-"""Arithmetic in a kernel that is written once for real and for complex numbers."""
+"""Arithmetic in a kernel that is written once for real and complex numbers, and for the CPU and a GPU."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +8,20 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from nbops._backend import inline
 from nbops._backend.simd.lanes import intrinsic
 from nbops._backend.simd.operators import emit_product
+from nbops._backend.simd.packs import magnitude
+
+
+@inline
+def moderated(x: Any, power: int, huge: float) -> tuple[Any, int]:
+    """x · huge**power, as another such pair whose x is between 1 / huge and huge, unless it is 0 or inf."""
+    while 0 < magnitude(x) < 1 / huge:
+        x, power = x * huge, power - 1
+    while huge < magnitude(x) < math.inf:
+        x, power = x * (1 / huge), power + 1
+    return x, power
 
 
 def _emit_rounded_product(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
