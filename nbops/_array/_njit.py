@@ -14,7 +14,7 @@ from nbops._backend.simd.rolled import rolled
 from nbops._njit.arguments import INT64, as_array, as_integer, delivered, values_of
 from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
-from nbops._njit.intrinsics import Operand, described, view
+from nbops._njit.intrinsics import Operand, integers, view
 from nbops._njit.operands import ZERO, allocate, extent, kept, normalized, size_of
 from nbops._njit.symbols import Symbol
 
@@ -38,7 +38,7 @@ def repeat(x: Symbol, counts: Symbol | int, axis: Symbol | int) -> Expression:
 
 
 def tile(x: Symbol, reps: tuple[Symbol | int, ...]) -> Expression:
-    counts = values_of(Call(described, tuple(map(as_integer, reps)), INT64))
+    counts = Call(integers, tuple(map(as_integer, reps)))
     return delivered(Call(_repeaters(word_for(x.dtype))[1], x.operand(), counts), x.dtype, len(reps))
 
 

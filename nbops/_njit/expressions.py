@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.dispatcher import Dispatcher
 
 from nbops._backend.compile import Function, kernel
-from nbops._backend.internals import enable_allocation, struct_value
+from nbops._backend.internals import enable_allocation
 
 #: An `Argument`, a `Call`, a constant, or a tuple of expressions.
 Expression = Any
@@ -121,7 +121,7 @@ class Writer:
             return context.get_function(typer.resolve_value_type(call.function), signature)(builder, args)
         compiled = call.function.overloads[signature.args]
         context.add_linking_libs([compiled.library])
-        args = list(map(self._borrowed, signature.args, args))
+        args = [without_owners(builder, *x) for x in zip(signature.args, args)]
         status, value = context.call_internal_no_propagate(builder, compiled.fndesc, signature, args)
         with cgutils.if_unlikely(builder, status.is_error):
             self._release()
@@ -130,13 +130,11 @@ class Writer:
             builder.branch(self.end)
         return value
 
-    def _borrowed(self, kind: Any, value: Any) -> Any:
-        """With no owner to count references on: threads would contend for it, and an exception leak it."""
-        if isinstance(kind, types.Array):
-            array = self.context.make_array(kind)(self.context, self.builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return struct_value(array)
-        if isinstance(kind, types.BaseTuple):
-            items = map(self._borrowed, kind, cgutils.unpack_tuple(self.builder, value, len(kind)))
-            return self.context.make_tuple(self.builder, kind, list(items))
-        return value
+
+def without_owners(builder: Any, kind: Any, value: Any) -> Any:
+    """With no owner to count references on: threads would contend for it, and an exception leak it."""
+    if isinstance(kind, types.Array):  # the owner is the first field
+        return builder.insert_value(value, value.type.elements[0](None), 0)
+    for i, part in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        value = builder.insert_value(value, without_owners(builder, part, builder.extract_value(value, i)), i)
+    return value

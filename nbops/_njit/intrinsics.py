@@ -7,7 +7,6 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from nbops._backend.internals import struct_value
 from nbops._backend.simd.lanes import element_of, intrinsic
 
 _INTEGERS = types.Array(types.intp, 1, "C")
@@ -28,25 +27,47 @@ class Operand(NamedTuple):
 def _c_array(
     context: Any, builder: Any, kind: Any, data: Any, shape: Sequence[Any], owner: Any = None
 ) -> Any:
-    array = context.make_array(kind)(context, builder)
-    itemsize = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides = [itemsize]
+    """Field by field, since Numba's `populate_array` goes through memory and is slow to compile."""
+    element, size = context.get_data_type(kind.dtype), cgutils.intp_t(1)
+    itemsize, strides = cgutils.intp_t(context.get_abi_sizeof(element)), list[Any]()
     for extent in reversed(shape):
-        strides.insert(0, builder.mul(strides[0], extent))
-    data = builder.bitcast(data, array.data.type)
-    context.populate_array(
-        array, data=data, shape=shape, strides=strides[1:], itemsize=itemsize, meminfo=owner
-    )
+        strides, size = [builder.mul(size, itemsize), *strides], builder.mul(size, extent)
+    model = context.data_model_manager[kind]
+    array = model.get_value_type()(None)
+    fields = {"nitems": size, "itemsize": itemsize, "data": builder.bitcast(data, element.as_pointer())}
+    fields |= {"shape": cgutils.pack_array(builder, shape), "strides": cgutils.pack_array(builder, strides)}
+    for name, value in (fields if owner is None else fields | {"meminfo": owner}).items():
+        array = model.set(builder, array, value, name)
     if owner is not None:
-        context.nrt.incref(builder, kind, struct_value(array))
-    return struct_value(array)
+        context.nrt.incref(builder, kind, array)
+    return array
+
+
+def _fields(context: Any, builder: Any, kind: Any, array: Any, *names: str) -> list[Any]:
+    return [context.data_model_manager[kind].get(builder, array, name) for name in names]
 
 
 def _on_stack(context: Any, builder: Any, kind: Any, items: Sequence[Any]) -> Any:
     data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size=max(len(items), 1))
     for i, item in enumerate(items):
         context.pack_value(builder, kind.dtype, item, cgutils.gep(builder, data, i))
-    return _c_array(context, builder, kind, data, [context.get_constant(types.intp, len(items))])
+    return _c_array(context, builder, kind, data, [cgutils.intp_t(len(items))])
+
+
+def _cast_items(context: Any, builder: Any, kind: Any, items: Any, to: Any) -> list[Any]:
+    return [context.cast(builder, *x, to) for x in zip(cgutils.unpack_tuple(builder, items, len(kind)), kind)]
+
+
+def _emit_integers(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    return _on_stack(
+        context, builder, _INTEGERS, _cast_items(context, builder, signature.args[0], args[0], types.intp)
+    )
+
+
+@intrinsic(lambda items: _INTEGERS, _emit_integers)
+def integers(items: tuple[int, ...]) -> np.ndarray:
+    """A tuple as an array on the caller's stack."""
+    return np.array(items, np.intp)
 
 
 def _operand_type(x: Any, dtype: Any) -> Any:
@@ -57,15 +78,17 @@ def _operand_type(x: Any, dtype: Any) -> Any:
 def _emit_described(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
     source, flat = signature.args[0], signature.return_type[0]
     if isinstance(source, types.Array):
-        array = context.make_array(source)(context, builder, args[0])
-        values = _c_array(context, builder, flat, array.data, [array.nitems])
-        axes = [cgutils.unpack_tuple(builder, field, source.ndim) for field in (array.shape, array.strides)]
+        data, size, *axes = _fields(context, builder, source, args[0], "data", "nitems", "shape", "strides")
+        values = _c_array(context, builder, flat, data, [size])
+        axes = [cgutils.unpack_tuple(builder, field, source.ndim) for field in axes]
+    elif isinstance(source, types.BaseTuple):
+        values = _on_stack(context, builder, flat, _cast_items(context, builder, source, args[0], flat.dtype))
+        axes = [[x] for x in _fields(context, builder, flat, values, "nitems", "itemsize")]
     else:
-        is_tuple = isinstance(source, types.BaseTuple)
-        items = zip(cgutils.unpack_tuple(builder, args[0]), source) if is_tuple else [(args[0], source)]
-        values = _on_stack(context, builder, flat, [context.cast(builder, *x, flat.dtype) for x in items])
-        array = context.make_array(flat)(context, builder, values)
-        axes = [[array.nitems], [array.itemsize]] if is_tuple else [[], []]
+        values, axes = (
+            _on_stack(context, builder, flat, [context.cast(builder, args[0], source, flat.dtype)]),
+            [[], []],
+        )
     fields = [values, *(_on_stack(context, builder, _INTEGERS, numbers) for numbers in axes)]
     return context.make_tuple(builder, signature.return_type, fields)
 
@@ -97,10 +120,9 @@ def shaped(x: Operand, ndim: int) -> Any:
 
 
 def _emit_view(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    extents = zip(cgutils.unpack_tuple(builder, args[2]), signature.args[2])
-    shape = [context.cast(builder, *extent, types.intp) for extent in extents]
-    return _c_array(context, builder, signature.return_type, array.data, shape, array.meminfo)
+    data, owner = _fields(context, builder, signature.args[0], args[0], "data", "meminfo")
+    shape = _cast_items(context, builder, signature.args[2], args[2], types.intp)
+    return _c_array(context, builder, signature.return_type, data, shape, owner)
 
 
 @intrinsic(lambda array, like, shape: types.Array(element_of(like), len(shape), "C"), _emit_view)

@@ -1,16 +1,21 @@
 """Matrices that reorder rows."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._core import Array, as_array, batch_shape, lies_on_gpu, takes
+from nbops._backend import run_chunks
+from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu, takes
+from nbops._families.batched import ResultRule
 from nbops.indexing import invert_permutation
 from nbops.linalg._dense.adjoints import take_rows
 from nbops.linalg._dense.checks import working_dtype
-from nbops.linalg._parity import permutation_sign
+from nbops.linalg._parity import permutation_signs
 from nbops.operators._base import LinearOperator, private_copy
+
+_ELEMENT_NS = 5
 
 
 class Permutation(LinearOperator):
@@ -61,11 +66,25 @@ class Permutation(LinearOperator):
         return _reordered(b, self._parameters[1])
 
     def _slogdet(self) -> tuple[Array, Array]:
-        signs, _ = permutation_sign(self._parameters[0].astype(np.int64, copy=False))
-        return signs.astype(self.dtype), np.zeros_like(signs, np.finfo(self.dtype).dtype)[()]
+        logarithms = np.zeros(self.batch_shape, np.finfo(self.dtype).dtype)
+        return _sign(self._parameters[0]).astype(self.dtype), logarithms[()]
 
     def _diagonal(self) -> np.ndarray:
         return (self._parameters[0] == np.arange(self.shape[-1])).astype(self.dtype)
+
+
+def _signs(perm: np.ndarray) -> Any:
+    count, n = math.prod(perm.shape[:-1]), perm.shape[-1]
+    signs = np.empty(count, np.int8)
+    run_chunks(
+        permutation_signs, count, _ELEMENT_NS * n, kernel_input(perm, np.int64).reshape(count, n), signs
+    )
+    return signs.reshape(perm.shape[:-1])[()]
+
+
+_sign = ResultRule("Permutation.slogdet", "perm(n) -> ()", lambda function, perm: np.dtype(np.int8)).op(
+    _signs, None, examples=lambda dtype: [((np.arange(2),), {})]
+)
 
 
 def _reordered(x: Array, perm: Array) -> Array:

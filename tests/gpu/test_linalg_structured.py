@@ -114,7 +114,7 @@ METHODS = {
     "slogdet": lambda operator, x: operator.slogdet(),
     "trace": lambda operator, x: operator.trace(),
 }
-REFUSED = {("Toeplitz", "solve"), ("Toeplitz", "slogdet")}
+REFUSED = {("Toeplitz", "solve"), ("Toeplitz", "slogdet"), ("Permutation", "slogdet")}
 
 
 @pytest.mark.parametrize("method", METHODS)

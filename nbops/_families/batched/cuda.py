@@ -8,7 +8,7 @@ from nbops._core import Array
 from nbops._families.batched.driver import Task
 from nbops._families.batched.loops import Loops, member_reader
 from nbops._families.batched.protocol import NO_FAILURE
-from nbops._gpu import IN_ORDER, DeviceArray, Kernel, empty, full, kernel, kernel_factory, members
+from nbops._gpu import DeviceArray, Kernel, empty, full, kernel, kernel_factory, members
 from nbops._gpu.threads import cuda, first_item, item_step, locate
 
 
@@ -17,9 +17,7 @@ def run(task: Task, *inputs: Array, **params: Any) -> tuple[DeviceArray, ...]:
         members(x, len(form.stacked) - 1, task.batch, form.dtype) for x, form in zip(inputs, task.inputs)
     ]
     results, status = [empty(y.stacked, y.dtype) for y in task.outputs], full(1, NO_FAILURE, np.int64)
-    _threads(task.loops).over(
-        task.items, task.items, status, (*arrays, *((y, IN_ORDER) for y in results), *params.values())
-    )
+    _threads(task.loops).over(task.items, task.items, status, (*arrays, *results, *params.values()))
     return *results, status.reshape(())
 
 
@@ -27,7 +25,7 @@ def run(task: Task, *inputs: Array, **params: Any) -> tuple[DeviceArray, ...]:
 def _threads(loops: Loops) -> Kernel:
     function: Any = loops.member
     arrays = len(loops.takes.inputs) + len(loops.takes.results)
-    read = member_reader(arrays, locate)
+    read = member_reader(len(loops.takes.inputs), arrays, locate)
 
     @kernel()
     def each_member(count: int, status: Any, args: Any) -> None:

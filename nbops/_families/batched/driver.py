@@ -30,9 +30,10 @@ _strides = operator.attrgetter("strides")
 
 @dataclass(slots=True)
 class Form:
-    """The input or result at `position` as the loops take it. `stacked` is its shape with one batch axis."""
+    """The input or result at `position`, as the loop's argument at `place`. `stacked` has one batch axis."""
 
     position: int
+    place: int
     shape: Shape
     dtype: np.dtype
     stacked: Shape
@@ -52,30 +53,28 @@ class Task:
     items: int
     schedule: Schedule
     needs_finishing: bool
+    scalars: list[int]  # the results that have no axes
+    defaults: list[Any]  # the arguments, but for the arrays
+    places: dict[str, int]  # of the parameters
 
     def on_cpu(self, inputs: Sequence[Array], params: Mapping[str, Any]) -> list[Any]:
         """The outputs, and then the status. It has plain loops, since comprehensions slow a small call."""
-        loops, schedule = self.loops, self.schedule
-        if schedule.for_library:
-            return self.delegated(loops.library, inputs, params)
-        args: Any = []
+        args, schedule = self.defaults.copy(), self.schedule
         outputs: list[Any] = []
         for form in self.inputs:
             x = inputs[form.position]
             x = x if x.dtype is form.dtype and x.flags.carray else kernel_input(x, form.dtype)
-            args.append((x.reshape(form.stacked), form.steps))
+            args[form.place] = x.reshape(form.stacked), form.steps
         for form in self.outputs:
             outputs.append(y := np.empty(form.shape, form.dtype))
-            args.append((y.reshape(form.stacked), IN_ORDER))
-        args += params.values()
-        if loops.arguments:
-            args = loops.arrange([*args, *loops.arguments])
+            args[form.place] = y.reshape(form.stacked)
+        for name in params:
+            args[self.places[name]] = params[name]
         if self.items <= schedule.grain:
             outputs.append(self._run_chunk(0, self.items, args))
         else:
-            outputs.append(
-                min(run_chunks(self._run_chunk, self.items, schedule.cost_ns, args, grain=schedule.grain))
-            )
+            statuses = run_chunks(self._run_chunk, self.items, schedule.cost_ns, args, grain=schedule.grain)
+            outputs.append(min(statuses))
         return outputs
 
     def _run_chunk(self, start: int, stop: int, args: Sequence[Any]) -> int:
@@ -84,9 +83,9 @@ class Task:
         work, iwork = np.empty(schedule.work, self.dtype), np.empty(schedule.iwork, _INT32)
         return loop(start, stop, work, iwork, schedule.settings, *args)
 
-    def delegated(self, function: Any, inputs: Sequence[Array], params: Mapping[str, Any]) -> list[Any]:
+    def delegated(self, function: Any, inputs: Sequence[Array], params: dict[str, Any]) -> list[Any]:
         arrays = [_shaped(inputs[form.position], form.shape) for form in self.inputs]
-        *outputs, status = function(self, *arrays, **params)
+        *outputs, status = function(self, *arrays, **self.loops.params | params)
         return [*(_shaped(y, form.shape) for y, form in zip(outputs, self.outputs)), status]
 
 
@@ -130,14 +129,18 @@ class Driver(ResultRule):
             # What a broadcast view repeats is neither copied nor, if all the inputs repeat, computed again.
             inputs = tuple(map(unrepeated, inputs, map(len, self.batch_shapes([x.shape for x in inputs]))))
             task = task_for(self, function, sizes, *map(shape_and_dtype, inputs))
-        values = task.loops.params | params if params else task.loops.params
-        results = task.delegated(task.loops.cuda, inputs, values) if on_gpu else task.on_cpu(inputs, values)
+        if on_gpu or task.schedule.for_library:
+            results = task.delegated(task.loops.cuda if on_gpu else task.loops.library, inputs, params)
+        else:
+            results = task.on_cpu(inputs, params)
         status = results.pop()
         # The host waits for a GPU only if it asks for the status.
         if ((strict and self.failure) or params.get("check")) and int(status) != NO_FAILURE:
             self._report(int(status), strict, function or self.name, task.batch, inputs)
         if task.needs_finishing or task is not whole:
             results = list(map(_finished, results, whole.results))
+        for i in task.scalars if not on_gpu else ():
+            results[i] = results[i][()]
         return tuple(results) if len(results) > 1 else results[0]
 
     def _report(
@@ -163,20 +166,40 @@ def task_for(driver: Driver, function: str, sizes: Shape, *given: tuple[Shape, n
     work, *dtypes = driver.work_dtypes([Spec(*x) for x in given], [y.dtype for y in results])
     owns = driver.batch_shapes([shape for shape, _ in given])
     batch, inputs, outputs = np.broadcast_shapes(*(owns[i] for i in read), (1,) * len(outer)), [], []
+    places = iter(loops.places)
     for i, expected, dtype in zip(read, loops.takes.inputs.values(), dtypes):
         own, core = owns[i], padded(given[i][0][len(owns[i]) :], len(expected))
-        inputs.append(Form(i, own + core, dtype, (math.prod(own), *core), member_steps(own, batch)))
+        inputs.append(
+            Form(i, next(places), own + core, dtype, (math.prod(own), *core), member_steps(own, batch))
+        )
     for i, (expected, dtype) in enumerate(zip(loops.takes.results, dtypes[len(read) :])):
         core = results[i].shape[len(batch) :]
         stacked = math.prod(batch), *padded(core, len(expected) or 1)
-        outputs.append(Form(i, batch + core, dtype, stacked, IN_ORDER))
+        outputs.append(Form(i, next(places), batch + core, dtype, stacked, IN_ORDER))
     first, result = (
         (x[0], math.prod(x[1:2]), math.prod(x[2:])) for x in (inputs[0].stacked, outputs[0].stacked)
     )
     items = result[0] * (result[2] if loops.by_columns else 1) * any(y.size for y in results)
     schedule = loops.schedule(first, result, work.itemsize, 1 + (work.kind == "c"), True)
-    needs_finishing = any((x.shape, x.dtype) != y or not y.shape for x, y in zip(outputs, results))
-    return Task(loops, batch, work, inputs, outputs, results, items, schedule, needs_finishing)
+    needs_finishing = any((x.shape, x.dtype) != y for x, y in zip(outputs, results))
+    scalars, defaults = (
+        [i for i, y in enumerate(results) if not y.shape],
+        loops.arranged(inputs + outputs, loops.params.values()),
+    )
+    return Task(
+        loops,
+        batch,
+        work,
+        inputs,
+        outputs,
+        results,
+        items,
+        schedule,
+        needs_finishing,
+        scalars,
+        defaults,
+        dict(zip(loops.params, places)),
+    )
 
 
 def _shaped(x: Array, shape: Shape) -> Array:
@@ -188,9 +211,7 @@ def _finished(y: Array, spec: Spec) -> Any:
     if y.dtype is not spec.dtype:
         with np.errstate(all="ignore"):
             y = y.astype(spec.dtype, copy=False)
-    if y.shape != spec.shape:
-        return np.broadcast_to(y, spec.shape).copy()
-    return y if y.ndim or type(y) is not np.ndarray else y[()]
+    return y if y.shape == spec.shape else np.broadcast_to(y, spec.shape).copy()
 
 
 def padded(core: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:

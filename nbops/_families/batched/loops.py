@@ -2,9 +2,8 @@
 
 import functools
 import inspect
-import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -36,7 +35,7 @@ class Schedule(NamedTuple):
 class Loops:
     """A tuned kernel: `loop(start, stop, work, iwork, settings, *arrays, *params)` gives a `status`.
 
-    The arrays are the `Members` of the inputs and then of the results. The loop fills those of the results.
+    The arrays are the `Members` of the inputs, and then the results to fill, each with one batch axis.
 
     Attributes
     ----------
@@ -77,32 +76,46 @@ class Loops:
     member: Callable[..., bool | None] | None = None
 
     @functools.cached_property
-    def arrange(self) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
-        """Picks the `arguments` from `(*arrays, *params, *arguments)`."""
+    def places(self) -> list[int]:
+        """Where each of `*arrays, *params` goes among the loop's arguments."""
         names = [*re.findall(r"(\w*)\(", self.takes.text), *self.params]
-        places = [names.index(x) if type(x) is str else len(names) + i for i, x in enumerate(self.arguments)]
-        return operator.itemgetter(*places) if places else tuple
+        given = [x if type(x) is str else None for x in self.arguments]
+        return list(map(given.index, names) if given else range(len(names)))
+
+    def arranged(self, arrays: Sequence[Any], params: Iterable[Any]) -> list[Any]:
+        args = list(self.arguments or self.places)
+        for place, x in zip(self.places, (*arrays, *params)):
+            args[place] = x
+        return args
 
 
 @functools.cache
-def member_reader(count: int, find: Callable[..., int]) -> Callable[..., tuple[Any, ...]]:
-    """For one member of each of the first `count` arrays. Numba builds a tuple only piece by piece."""
+def member_reader(inputs: int, count: int, find: Callable[..., int]) -> Callable[..., tuple[Any, ...]]:
+    """For one member of each of `count` arrays, the `inputs` first. Numba builds a tuple piece by piece."""
     last = count - 1
-    before = member_reader(last, find) if last else None
+    before: Any = member_reader(inputs, last, find) if last else _no_arrays
 
-    def read_first(arrays: Any, member: int) -> tuple[Any, ...]:
-        return (arrays[0][0][find(arrays[0][1], member)],)
+    def read_input(arrays: Any, member: int) -> tuple[Any, ...]:
+        return before(arrays, member) + (arrays[last][0][np.uint64(find(arrays[last][1], member))],)
 
-    def read(arrays: Any, member: int) -> tuple[Any, ...]:
-        return before(arrays, member) + (arrays[last][0][find(arrays[last][1], member)],)  # type: ignore[misc]
+    def read_result(arrays: Any, member: int) -> tuple[Any, ...]:
+        return before(arrays, member) + (arrays[last][np.uint64(member)],)
 
-    return inline(read if last else read_first)
+    return inline(read_input if last < inputs else read_result)
+
+
+@inline
+def _no_arrays(arrays: Any, member: int) -> tuple[()]:
+    return ()
 
 
 def each_member(function: Callable[..., bool | None], signature: Signature, cost_ns: float) -> Loops:
     """The loops of a kernel for one member, which may give True to say that it failed."""
     count = len(signature.inputs) + len(signature.results)
-    read, params = member_reader(count, locate), list(inspect.signature(function).parameters.values())[count:]
+    read, params = (
+        member_reader(len(signature.inputs), count, locate),
+        list(inspect.signature(function).parameters.values())[count:],
+    )
 
     @kernel
     def loop(start: int, stop: int, work: np.ndarray, iwork: np.ndarray, settings: Any, *args: Any) -> int:

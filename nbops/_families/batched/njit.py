@@ -19,7 +19,7 @@ from nbops._families.batched.protocol import NO_FAILURE, NOT_FINITE
 from nbops._families.batched.results import ResultRule
 from nbops._njit.arguments import INT64, as_flag, as_integer, delivered, empty, rounded, shape_of, values_of
 from nbops._njit.expressions import Call, Expression, entry
-from nbops._njit.intrinsics import after, described, item, view
+from nbops._njit.intrinsics import after, integers, item, view
 from nbops._njit.operands import ZERO, kept, members
 from nbops._njit.symbols import lengths_of
 
@@ -54,7 +54,7 @@ def run(driver: Driver, *inputs: Any, function: str = "", strict: bool = True, *
         _members(operands[i], batch, shapes.inputs[i], len(core))
         for i, core in zip(read, loops.takes.inputs.values())
     ] + [
-        (_stack(y, product(batch), core, len(expected) or 1), _in_order())
+        _stack(y, product(batch), core, len(expected) or 1)
         for y, core, expected in zip(results, shapes.results, loops.takes.results)
     ]
     first, result = (
@@ -73,7 +73,7 @@ def run(driver: Driver, *inputs: Any, function: str = "", strict: bool = True, *
         items,
         work,
         (first, result, *numbers),
-        loops.arrange((*arrays, *values, *loops.arguments)),
+        tuple(loops.arranged(arrays, values)),
     )
     # Nothing warns in compiled code.
     if not driver.failure or isinstance(driver.failure(""), Warning):
@@ -144,11 +144,7 @@ def product(lengths: Lengths) -> Expression:
 
 
 def _array(lengths: Lengths) -> Call:
-    return values_of(Call(described, lengths, INT64))
-
-
-def _in_order() -> Call:
-    return Call(view, _array((1, 1)), INT64, (1, 2))
+    return Call(integers, lengths)
 
 
 def _stack(x: Call, count: Expression, core: Lengths, ndim: int) -> Call:
@@ -158,7 +154,7 @@ def _stack(x: Call, count: Expression, core: Lengths, ndim: int) -> Call:
 def located(x: Call, batch: Lengths, core_ndim: int) -> tuple[Expression, Call]:
     """How many distinct members an operand has, and the steps by which `locate` finds them."""
     if not batch:
-        return 1, _in_order()
+        return 1, Call(view, _array((1, 1)), INT64, (1, 2))
     found = Call(_find_members, (shape_of(x), Call(item, x, 2)), core_ndim, _array(batch))
     return Call(item, found, 0), Call(item, found, 1)
 

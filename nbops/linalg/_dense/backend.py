@@ -34,7 +34,8 @@ _STRIP = 64
 # From so many members for each distinct matrix, one call of LAPACK with all their right sides is faster.
 _FEWEST_SHARERS = 64
 _WIDENS_REALS = is_widened(False)
-_NO_PIVOTS, _NO_LOGS = (np.empty((1, 0), np.int32), IN_ORDER), (np.empty((0, 1)), IN_ORDER)
+_NO_PIVOTS, _NO_LOGS = np.empty((1, 0), np.int32), np.empty((0, 1))
+_NONE_GIVEN = _NO_PIVOTS, IN_ORDER
 
 
 @functools.cache
@@ -98,16 +99,15 @@ def determinant_loops(logarithm: bool) -> list[Loops]:
     """From the factors, if a call has them, or else from the matrix."""
     results, logs = ("out(1,1), logs(1)", "logs") if logarithm else ("out(1,1)", _NO_LOGS)
     loops = functools.partial(_loops, kernel=factor_kernel, elsewhere="determinant", in_double=True)
-    given, found = plan.DETERMINANT, plan.DETERMINANT | plan.DECOMPOSE
     return [
-        loops(f"lu(n,n), piv(n) -> {results}", arguments=("lu", "piv", "out", logs, given, False)),
-        loops(f"a(n,n) -> {results}", arguments=("a", _NO_PIVOTS, "out", logs, found, False)),
+        loops(f"lu(n,n), piv(n) -> {results}", arguments=("lu", "piv", "out", _NO_PIVOTS, logs, False)),
+        loops(f"a(n,n) -> {results}", arguments=("a", _NONE_GIVEN, "out", _NO_PIVOTS, logs, False)),
     ]
 
 
 def sweep_loops(matrix: str, poisons: bool = False) -> Loops:
     """A matrix that is named `lu` comes with pivots."""
-    takes, pivots = ("lu(n,n), piv(n)", "piv") if matrix == "lu" else (f"{matrix}(n,n)", _NO_PIVOTS)
+    takes, pivots = ("lu(n,n), piv(n)", "piv") if matrix == "lu" else (f"{matrix}(n,n)", _NONE_GIVEN)
     params = {"poisons": poisons, "check": False, "sweeps": plan.LU_SWEEPS}
     arguments = matrix, pivots, "b", "x", *params
     return _loops(f"{takes}, b(n,k) -> x(n,k)", sweep_kernel, "sweep", params=params, arguments=arguments)
@@ -118,7 +118,7 @@ FACTOR = _loops(
     factor_kernel,
     "factor",
     params={"check": False},
-    arguments=("a", "piv", "lu", _NO_LOGS, plan.DECOMPOSE, "check"),
+    arguments=("a", _NONE_GIVEN, "lu", "piv", _NO_LOGS, "check"),
 )
 CHOLESKY = _loops("a(n,n) -> (n,n)", cholesky_kernel, "cholesky", params={"upper": False}, in_double=True)
 #: From the factors, if a call has them. The solution for a singular matrix is NaN.

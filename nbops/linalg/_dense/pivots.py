@@ -12,11 +12,12 @@ _INT32 = np.dtype(np.int32)
 
 @inline
 def _exchange_rows(pivots: np.ndarray, order: np.ndarray, inverse: bool = False) -> None:
-    for i in range(len(order)):
-        order[i] = i
-    for i in range(len(pivots)):
-        k = len(pivots) - 1 - i if inverse else i
-        order[k], order[pivots[k]] = order[pivots[k]], order[k]
+    for i in rolled(0, len(order)):
+        order[np.uint64(i)] = i
+    for i in rolled(0, len(pivots)):
+        k = np.uint64(len(pivots) - 1 - i if inverse else i)
+        partner = np.uint32(pivots[k])
+        order[k], order[partner] = order[partner], order[k]
 
 
 #: `row_order(pivots, rows=m)` is the `perm` with `a[perm] = L @ U`, from pivots that are known to be sound.

@@ -8,7 +8,7 @@ Z₊ T - T Z₋ is zero outside its first row and last column. The two shifts ha
 import numpy as np
 
 from nbops._backend import stop_if_abandoned
-from nbops.linalg._parity import permutation_sign
+from nbops.linalg._parity import permutation_signs
 from nbops.linalg._toeplitz._cpu.cauchy import PADDING, PIVOTS, SIDES, eliminate, substitute
 from nbops.linalg._toeplitz.levinson import ELEMENTS_PER_CALL
 
@@ -33,8 +33,9 @@ def cauchy_solve(diagonals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
         substitute(*run, columns, solved, gaps)
 
     x = twist * np.fft.ifft(solved[SIDES:, :n])
-    pivots = columns[PIVOTS, :n]
-    pivots[0] *= int(permutation_sign(order)[0]) * (-1j) ** ((n - 1) % 4)  # det D = i^(n - 1)
+    pivots, sign = columns[PIVOTS, :n], np.empty(1, np.int8)
+    permutation_signs(0, 1, order[None], sign)
+    pivots[0] *= sign[0] * (-1j) ** ((n - 1) % 4)  # det D = i^(n - 1)
     return x if diagonals.dtype.kind == "c" else x.real, pivots
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from nbops._backend import inline
 from nbops._backend.simd.packs import PACK_BYTES
 from nbops._core import (
+    IN_ORDER,
     Array,
     Gradients,
     Op,
@@ -87,11 +88,12 @@ def _schedule(first: Sizes, x: Sizes, itemsize: int, parts: int, may_use_lanes: 
 
 
 _LOOPS = Loops(
-    Signature("lower(m,1), diag(n,1), upper(m,1), b(n,k) -> (n,k), (k)"),
+    Signature("lower(m,1), diag(n,1), upper(m,1), b(n,k) -> x(n,k), marks(k)"),
     solve_one_by_one,
     solve_in_lanes,
     _schedule,
     params={"pivots": False},
+    arguments=("lower", "diag", "upper", "b", "x", IN_ORDER, "marks", "pivots"),
     by_columns=True,
 )
 #: The solution, and for each of its columns whether the matrix is singular.

@@ -51,10 +51,10 @@ def cholesky_kernel(layout: Layout) -> Callable[..., int]:
         swap_space: np.ndarray,
         steps: Steps,
         matrices: Members,
-        factors: Members,
+        out: np.ndarray,
         upper: bool,
     ) -> int:
-        step, (a, a_steps), out = steps[0], borrowed(matrices), factors[0]
+        step, (a, a_steps) = steps[0], borrowed(matrices)
         (work, g), n, status = arrange(space), a.shape[1], plan.NO_FAILURE
         block, whole = (0, step, n, n), (0, n, n, n)
         down, right = (step, g) if upper else (g, step)

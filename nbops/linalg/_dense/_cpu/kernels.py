@@ -60,7 +60,10 @@ def _singularity_test(fetch: Callable[..., simd.Value]) -> Callable[..., int]:
 
 @functools.cache
 def factor_kernel(layout: Layout) -> Callable[..., int]:
-    """Gives the LU factors and `pivots`, or determinants: also from factors and pivots that it is given."""
+    """Gives LU factors if there is room for `pivots`, or else determinants, or with `logs` their signs.
+
+    If pivots are `given`, the matrices are factors already.
+    """
     arrange, fetch, read, write, _, decompose, _ = layout
     first_singular = _singularity_test(fetch)
 
@@ -72,14 +75,17 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
         swap_space: np.ndarray,
         steps: Steps,
         matrices: Members,
-        exchanges: Members,
-        results: Members,
-        logarithms: Members,
-        options: int,
+        given: Members,
+        out: np.ndarray,
+        pivots: np.ndarray,
+        logs: np.ndarray,
         check: bool,
     ) -> int:
-        step, out, logs, has_logs = steps[0], results[0], logarithms[0], logarithms[0].size > 0
-        (a, a_steps), (pivots, pivot_steps) = borrowed(matrices), borrowed(exchanges)
+        step, ((a, a_steps), (listed, list_steps)), factors = (
+            steps[0],
+            borrowed((matrices, given)),
+            pivots.size > 0,
+        )
         (work, g), swaps, (_, m, n) = arrange(space), packs.flat(swap_space), a.shape
         block, whole, status, rank = (0, step, m, n), (0, n, m, n), plan.NO_FAILURE, simd.smaller(m, n)
         for first in rolled(start, stop, g):
@@ -87,19 +93,19 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
             read(work, block, packs.flat(a), a_steps, first, count, whole)
             if check and not _is_finite(work, block, g):
                 return plan.NOT_FINITE
-            if options & plan.DECOMPOSE:
+            if not listed.size:
                 size, share = m * n, g * simd.larger(m, n)
-                written = (packs.flat(out), first * size, 0 if options & plan.DETERMINANT else share)
+                written = (packs.flat(out), first * size, share * factors)
                 decompose(
                     work, block, swaps, ((packs.flat(a), (first + g) * size, share), written), (0, 0, 0, 0)
                 )
             else:
-                _read_pivots(swaps, g, packs.flat(pivots), pivot_steps, first, count, n)
-            if options & plan.DETERMINANT:
+                _read_pivots(swaps, g, packs.flat(listed), list_steps, first, count, n)
+            if not factors:
                 for lane in rolled(0, count):
-                    value, log = determinant((work, lane, step + g), (swaps, lane, g), n, has_logs)
+                    value, log = determinant((work, lane, step + g), (swaps, lane, g), n, logs.size > 0)
                     packs.store(out, first + lane, value)
-                    if has_logs:
+                    if logs.size:
                         simd.store(logs, first + lane, log)
                 continue
             status = simd.smaller(status, first_singular(work, step + g, rank, first, False))
@@ -145,10 +151,9 @@ def solve_kernel(layout: Layout) -> Callable[..., int]:
         steps: Steps,
         matrices: Members,
         right: Members,
-        solutions: Members,
+        out: np.ndarray,
     ) -> int:
-        (step, strip, x_step), out = steps, solutions[0]
-        (a, a_steps), (b, b_steps) = borrowed(matrices), borrowed(right)
+        (step, strip, x_step), ((a, a_steps), (b, b_steps)) = steps, borrowed((matrices, right))
         (work, g), swaps, (sides, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status = (0, step, n, n), plan.NO_FAILURE
         for first in rolled(start, stop, g):
@@ -193,12 +198,12 @@ def sweep_kernel(layout: Layout) -> Callable[..., int]:
         matrices: Members,
         exchanges: Members,
         right: Members,
-        solutions: Members,
+        out: np.ndarray,
         poisons: bool,
         check: bool,
         turns: tuple[int, int],
     ) -> int:
-        (step, strip, x_step), out, (how, then) = steps, solutions[0], turns
+        (step, strip, x_step), (how, then) = steps, turns
         (a, a_steps), (pivots, pivot_steps), (b, b_steps) = borrowed((matrices, exchanges, right))
         (work, g), swaps, (_, n, width) = arrange(space), packs.flat(swap_space), b.shape
         block, status, swapped = (0, step, n, n), plan.NO_FAILURE, pivots.shape[1]

@@ -3,10 +3,6 @@
 from nbops._families.batched.protocol import NO_FAILURE as NO_FAILURE
 from nbops._families.batched.protocol import NOT_FINITE as NOT_FINITE
 
-# Options of the kernel that factors.
-DECOMPOSE = 1  # the matrix is still to be factored
-DETERMINANT = 2  # in place of the factors
-
 # A sweep: one triangular solve.
 NO_SWEEP = 0
 LOWER = 1

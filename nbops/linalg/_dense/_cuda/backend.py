@@ -101,12 +101,12 @@ def solve(task: Task, a: Array, b: Array) -> tuple[Any, Any]:
     (n, width), count, dtype = b.shape[-2:], math.prod(task.batch), task.dtype
     if a.size < count * n * n or width > n or not in_registers.fits(n, dtype):
         return sweep(task, *factor(task, a)[:2], b, poisons=True, check=False, sweeps=plan.LU_SWEEPS)
-    a, (b, steps) = dense(a, _stored(a, dtype)).ravel(), members(b, 2, task.batch, _stored(b, dtype))
+    matrices, (sides, steps) = dense(a, _stored(a, dtype)), members(b, 2, task.batch, _stored(b, dtype))
     out, status = (
-        empty((count, n, width), np.promote_types(a.dtype, b.dtype)),
+        empty((count, n, width), np.promote_types(matrices.dtype, sides.dtype)),
         full(1, plan.NO_FAILURE, np.int64),
     )
-    operands = a, b.ravel(), steps, width, out.ravel(), status
+    operands = matrices.ravel(), sides.ravel(), steps, width, out.ravel(), status
     in_registers.solve_kernel(n, dtype.type).launch(-(-count // in_registers.THREADS), *operands)
     return out, status.reshape(())
 
@@ -117,10 +117,8 @@ def sweep(task: Task, *arrays: Array, poisons: bool, check: bool, sweeps: tuple[
     batch, n, out = task.batch, a.shape[-1], empty(task.batch + b.shape[-2:], task.dtype)
     own = np.broadcast_shapes(a.shape[:-2], () if pivots is None else pivots.shape[:-1], (1,) * len(batch))
     shared = [axis for axis, extent in enumerate(own) if extent == 1]
-    target, sides = (
-        np.moveaxis(x, shared, range(-1 - len(shared), -1))
-        for x in (out, np.broadcast_to(on_device(b), out.shape))
-    )
+    both: Any = out, np.broadcast_to(on_device(b), out.shape)
+    target, sides = (np.moveaxis(x, shared, range(-1 - len(shared), -1)) for x in both)
     a, x, is_transposed = (
         _stacked(a, own),
         sides.reshape(math.prod(own), n, -1),

@@ -104,20 +104,21 @@ def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., i
         diag: Members,
         upper: Members,
         b: Members,
-        x: Members,
-        marks: Members,
+        x: np.ndarray,
+        in_order: np.ndarray,
+        marks: np.ndarray,
         pivots: bool,
     ) -> int:
         """Solve systems `start` to `stop`, and mark the singular ones. `space` has `scratch_rows` rows.
 
         With `pivots`, the result is those, negated where rows were exchanged.
         """
-        scratch, (block,), (_, n, k), status = packs.aligned(space), settings, x[0].shape, NO_FAILURE
+        scratch, (block,), (_, n, k), status = packs.aligned(space), settings, x.shape, NO_FAILURE
         zero = zero_like(fetch(scratch, 0))
         width = simd.width(magnitude(zero))
         blocks, region = -(-n // block), (block + _SPARE_ROWS) * width
-        operands = _operand(lower), _operand(diag), _operand(upper), _operand(b), _operand(x)
-        lengths, singular = (n - 1, n, n - 1, n), packs.flat(marks[0])
+        operands = _operand(lower), _operand(diag), _operand(upper), _operand(b), _operand((x, in_order))
+        lengths, singular = (n - 1, n, n - 1, n), packs.flat(marks)
         for system in range(start, stop, width):
             lanes, later, failed = min(width, stop - system), (zero, zero), magnitude(zero) < 0
             ahead = operands, system + width if k == blocks == 1 else 0
