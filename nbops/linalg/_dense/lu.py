@@ -193,4 +193,7 @@ def lu(
         return take_rows(lower, order), upper
     if p_indices:
         return order, lower, upper
-    return (order[..., None] == np.arange(m)).astype(packed.dtype.char.lower()), lower, upper
+    is_one = (
+        identity.take(order, 0) if m == k and type(order) is np.ndarray else order[..., None] == np.arange(m)
+    )
+    return is_one.astype(packed.dtype.char.lower()), lower, upper

@@ -83,11 +83,8 @@ def _eliminate(lu: np.ndarray, n: int) -> bool:
                 multiplier = packs.quotient(element(lu, row + k), element(lu, top + k))
                 packs.store(lu, row + k, multiplier)
                 for j in rolled(k + 1, n, packs.pack_width(lu)):
-                    above, old = (
-                        packs.negated(packs.load(lu, top + j, n - j)),
-                        packs.load(lu, row + j, n - j),
-                    )
-                    packs.store(lu, row + j, packs.muladd(multiplier, above, old), n - j)
+                    above, old = packs.load(lu, top + j, n - j), packs.load(lu, row + j, n - j)
+                    packs.store(lu, row + j, packs.muladd(multiplier, packs.negated(above), old), n - j)
     return has_subnormal
 
 
@@ -130,9 +127,12 @@ def _reverse_rows(x: np.ndarray, count: int, a: np.ndarray, mask: np.ndarray, st
     n = a[-1]
     for member in rolled(0, count * (len(mask) > 0)):
         k = len(x) // (count * n)
-        for i in rolled(0, n // 2 * k * mask[locate(steps, member)]):
-            at, to = member * n * k + i, (member * n + n - 1 - i // k) * k + i % k
-            x[at], x[to] = x[to], x[at]
+        for i in rolled(0, n // 2 * mask[locate(steps, member)]):
+            upper, lower = (member * n + i) * k, (member * n + n - 1 - i) * k
+            for j in rolled(0, k):
+                moved = element(x, upper + j)
+                packs.store(x, upper + j, element(x, lower + j))
+                packs.store(x, lower + j, moved)
 
 
 def identity(a: Symbol, dtype: np.dtype) -> Symbol:

@@ -91,11 +91,9 @@ def _circular(a: Array, b: Array, start: int, count: int, strong: Strong = (Fals
         return inverse(spectra[..., 0, :] if spectra.shape[-2] == 1 else spectra.sum(axis=-2))
 
 
-def _forward(
-    a: np.ndarray, b: np.ndarray, *, start: int, count: int, strong: Strong, normwise: bool = False
-) -> np.ndarray:
+def _forward(a: Array, b: Array, *, start: int, count: int, strong: Strong, normwise: bool = False) -> Array:
     if not (a.size and b.size and count):
-        return np.zeros(*_result(a, b, start=start, count=count))
+        return on_device_of(np.zeros(*_result(a, b, start=start, count=count)), a, b)
     terms = _circular(a, b, start, count, strong)
     out = terms[..., start : start + count]
     if normwise:
@@ -112,12 +110,8 @@ def _forward(
     return out
 
 
-def _forward_on_gpu(
-    a: Array, b: Array, *, start: int, count: int, strong: Strong, normwise: bool = False
-) -> Array:
-    if not (a.size and b.size and count):
-        return on_device_of(np.zeros(*_result(a, b, start=start, count=count)), a, b)
-    return _circular(on_device_of(a, b), on_device_of(b, a), start, count, strong)[..., start : start + count]
+def _forward_on_gpu(a: Array, b: Array, **params: Any) -> Array:
+    return _forward(on_device_of(a, b), on_device_of(b, a), **params | {"normwise": True})
 
 
 def _exact_terms(a: np.ndarray, b: np.ndarray, start: int, wanted: np.ndarray) -> np.ndarray:

@@ -6,8 +6,7 @@ from nbops._backend import helper, inline, locate, simd
 from nbops._backend.simd import packs
 from nbops._backend.simd.rolled import rolled
 from nbops._backend.simd.streams import Stream, prefetch
-from nbops.linalg._dense._cpu.elimination import MOST_COLUMNS_UNFUSED, updated
-from nbops.linalg._dense._cpu.layout import Block, Layout
+from nbops.linalg._dense._cpu.layout import MOST_COLUMNS_UNFUSED, Block, Layout, updated
 from nbops.linalg._dense._cpu.substitution import substitution, subtract_products
 
 
