@@ -233,8 +233,10 @@ def _setting(x: Any, name: str) -> Any:
         return items if isinstance(x, list) else {"tuple": items}
     if library_of(x) == "torch" and is_recorded(x):  # JAX's tracers refuse for themselves
         raise GradientLostError(f"{name} is a setting, and has no gradient; detach it")
-    if hasattr(x, "tolist"):  # not a Dask array, which would have to be computed
+    if hasattr(x, "tolist"):
         return _setting(x.tolist(), name)
+    if library_of(x) == "dask":
+        raise TypeError(f"{name} is needed before a graph is built; pass {name}.compute()")
     raise TypeError(f"{name} cannot be a {type(x).__name__} in a call on another library's arrays")
 
 

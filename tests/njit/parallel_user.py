@@ -13,9 +13,8 @@ from nbops import linalg
 from nbops.indexing import segment_sum
 
 # The import loads no driver for compiled code, and not CUDA.
-assert [m for m in sys.modules if ("njit." in f"{m}." and m.count(".") > 1) or m == "numba.cuda"] == [
-    "nbops._njit.expressions"
-]
+assert [m for m in sys.modules if m.startswith("nbops.") and m.endswith((".njit", ".symbols"))] == []
+assert "numba.cuda" not in sys.modules
 
 ROWS = 16
 

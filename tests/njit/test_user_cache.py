@@ -43,10 +43,10 @@ def test_an_upgrade_compiles_again_and_nothing_else_does(tmp_path):
 
 def test_code_from_a_release_that_left_no_stamp_is_compiled_again(tmp_path):
     installed = Installation(tmp_path, USER)
-    calls = tmp_path / "nbops/interop/_numba/calls.py"
-    source = calls.read_text()
-    installed.append(calls, "stamp = lambda context, module: None")
+    declare = tmp_path / "nbops/interop/_numba/declare.py"
+    source = declare.read_text()
+    installed.append(declare, "stamp = lambda context, module: None")
     assert installed.run("outer") == "0 miss, 0"
-    calls.write_text(source)
+    declare.write_text(source)
     installed.turn_erf_into_erfc()
     assert installed.run("outer") == "1 miss, 1"

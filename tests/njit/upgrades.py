@@ -20,7 +20,7 @@ class Installation:
             print(line, file=file)
 
     def turn_erf_into_erfc(self):
-        self.append("interop/_numba/elementwise.py", '_FORMS["erf"] = ("erfc",)')
+        self.append("special/__init__.py", "erf = erfc")
 
     def run(self, *arguments):
         settings = {"NUMBA_CACHE_DIR": str(self.folder / "cache")}

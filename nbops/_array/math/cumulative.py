@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from nbops._array.manipulation.shapes import along, flat_if_no_axis
 from nbops._array.protocols import DType, Out, deliver
 from nbops._backend import inline
-from nbops._backend.simd.rolled import rolled
 from nbops._core import Array, Gradients, Op, Wanted, as_array, as_integer, implements, scale
 from nbops._families.batched import batched
 
@@ -39,7 +38,7 @@ def _recurrence_dtype(function: str, factors: Array, terms: Array) -> np.dtype:
 @inline
 def _recur(factors: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
     carried = out[0] = terms[0]
-    for i in rolled(1, len(out)):
+    for i in range(1, len(out)):
         # What is carried is a cotangent, so its zero beats an infinite factor.
         carried = out[i] = terms[i] + factors[i] * carried if carried != 0 else terms[i]
 

@@ -9,14 +9,15 @@ from nbops._backend.simd import packs
 from nbops._backend.simd.packs import element, magnitude
 from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.njit import core_axes, located, product, run
-from nbops._njit.arguments import FLOAT64, INT64, as_array, as_integer, shape_of, values_of
+from nbops._njit.arguments import FLOAT64, INT64, as_array, as_integer, delivered, shape_of, values_of
 from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, view
-from nbops._njit.operands import ZERO, extent, fill
+from nbops._njit.operands import ZERO, allocate, extent, fill, joined, size_of
 from nbops._njit.symbols import Symbol, lengths_of
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cpu.lopsided import SHRUNK, SMALL, TINY, shrinkage, survey
+from nbops.linalg._dense._cpu.pivots import permutations
 from nbops.linalg._dense.backend import lu_sweeps
 from nbops.linalg._dense.checks import in_double
 from nbops.linalg._dense.lu import decompose
@@ -158,6 +159,21 @@ def _sweeps(trans: int) -> tuple[int, int]:
     if not 0 <= trans <= 2:
         raise BadValue("trans must be 0, 1, 2, 'N', 'T' or 'C', not {}", trans)
     return lu_sweeps(plan.TRANSPOSED * (trans > 0) | plan.CONJUGATED * (trans == 2))
+
+
+def row_order(pivots: Symbol, rows: Symbol) -> Expression:
+    return delivered(Call(_row_order, pivots.operand(), rows.source), _INT32, pivots.ndim)
+
+
+@entry
+def _row_order(pivots: Operand, rows: int) -> Operand:
+    out, count = allocate(joined(pivots.shape[:-1], (rows,)), np.int32), size_of(pivots.shape[:-1])
+    listed, order = (
+        view(pivots.values, np.int32, (count, pivots.shape[-1])),
+        view(out.values, np.int32, (count, rows)),
+    )
+    permutations(ZERO, count, listed, order, False)
+    return out
 
 
 def checked_pivots(pivots: Symbol) -> Expression:

@@ -2,37 +2,30 @@
 
 import numpy as np
 
-from nbops._backend import inline, kernel
-from nbops._backend.simd.rolled import rolled
+from nbops._backend import run_chunks
 from nbops._core import Array, is_device_array, kernel_input, on_first_use, on_host, unrepeated
-from nbops._families.batched import ResultRule, batched
+from nbops._families.batched import ResultRule
+from nbops.linalg._dense._cpu.pivots import look_ahead, permutations
 
 _INT32 = np.dtype(np.int32)
 
 
-@inline
-def _exchange_rows(pivots: np.ndarray, order: np.ndarray, inverse: bool = False) -> None:
-    for i in rolled(0, len(order)):
-        order[np.uint64(i)] = i
-    for i in rolled(0, len(pivots)):
-        k = np.uint64(len(pivots) - 1 - i if inverse else i)
-        partner = np.uint32(pivots[k])
-        order[k], order[partner] = order[partner], order[k]
+def _row_order(pivots: Array, *, rows: int, inverse: bool = False) -> Array:
+    out = np.empty((*pivots.shape[:-1], rows), _INT32)
+    if count := rows and out.size // rows:
+        listed = kernel_input(pivots, _INT32).reshape(count, pivots.shape[-1])
+        run_chunks(permutations, count, 2 * rows, listed, out.reshape(count, rows), inverse)
+    return out
 
 
 #: `row_order(pivots, rows=m)` is the `perm` with `a[perm] = L @ U`, from pivots that are known to be sound.
-row_order = batched(
-    "lu_row_order", "piv(k) -> (rows)", lambda *_: _INT32, _exchange_rows, None, cost_ns=1, indices=["piv"]
+row_order = ResultRule("lu_row_order", "piv(k) -> (rows)", lambda function, pivots: _INT32).op(
+    _row_order,
+    None,
+    cuda=on_first_use("nbops.linalg._dense._cuda.backend:row_order"),
+    njit=on_first_use("nbops.linalg._dense.njit:row_order"),
+    examples=lambda dtype: [((np.arange(2),), {"rows": 2})],
 )
-
-
-@kernel
-def _are_ahead(pivots: np.ndarray, n: int) -> bool:
-    sound = True
-    for start in rolled(0, len(pivots), n):
-        for i in rolled(0, n):
-            sound &= i <= pivots[start + i] < n
-    return sound
 
 
 def _pivot_dtype(function: str, pivots: Array) -> np.dtype:
@@ -60,10 +53,9 @@ def _check(given: Array) -> Array:
 
 
 def _look_ahead(pivots: Array, n: int) -> bool:
-    """Whether i ≤ piv[i] < n, as in the pivots of every factorisation."""
     if type(pivots) is not np.ndarray and is_device_array(pivots):
         return not np.count_nonzero((pivots < np.arange(n)) | (pivots > np.int64(n - 1)))
-    return _are_ahead(kernel_input(pivots, np.int32 if pivots.dtype.char == "i" else np.int64).ravel(), n)
+    return look_ahead(kernel_input(pivots, np.int32 if pivots.dtype.char == "i" else np.int64).ravel(), n)
 
 
 _rule = ResultRule("check_pivots", "piv(n) -> (n)", _pivot_dtype)

@@ -12,13 +12,12 @@ import numpy as np
 from nbops._core import Array, Shape
 from nbops._families.batched.driver import Task
 from nbops._gpu import DeviceArray, arange, dense, empty, full, kernel, members, on_device
-from nbops._gpu.threads import first_item, item_step, locate
+from nbops._gpu.threads import divided, first_item, item_step, locate
 from nbops._gpu.toolkit import xp
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense._cpu.determinant import determinant as from_factors
 from nbops.linalg._dense._cuda import in_registers, in_shared, vendor
 from nbops.linalg._dense.adjoints import take_rows
-from nbops.linalg._dense.pivots import row_order
 
 
 def identity(n: int, dtype: np.dtype) -> DeviceArray:
@@ -124,11 +123,7 @@ def sweep(task: Task, *arrays: Array, poisons: bool, check: bool, sweeps: tuple[
         sides.reshape(math.prod(own), n, -1),
         bool(sweeps[0] & plan.TRANSPOSED),
     )
-    order = (
-        None
-        if pivots is None
-        else _stacked(row_order(on_device(pivots), rows=n, inverse=is_transposed), own, 1)
-    )
+    order = None if pivots is None else _stacked(row_order(pivots, n, is_transposed), own, 1)
     x = _substitute(a, x if order is None or is_transposed else take_rows(x, order), task.dtype, sweeps)
     x, singular = take_rows(x, order) if order is not None and is_transposed else x, _has_zero_pivot(a)
     target[...] = (np.where(singular[:, None, None], np.nan, x) if poisons else x).reshape(target.shape)
@@ -154,3 +149,22 @@ def cholesky(task: Task, a: Array, upper: bool) -> tuple[Any, Any]:
     broken, has_nan = vendor.potrf(out), np.any(np.isnan(lower), axis=(1, 2))
     out = np.where(broken[:, None, None], np.nan, np.tril(out))
     return (out.mT if upper else out).reshape(a.shape), _status(broken & ~has_nan)
+
+
+def row_order(pivots: Array, rows: int, inverse: bool = False) -> Any:
+    out = empty((*pivots.shape[:-1], rows), np.int32)
+    _follow_rows.over(out.size, dense(pivots, np.int32).ravel(), pivots.shape[-1], out.ravel(), rows, inverse)
+    return out
+
+
+@kernel()
+def _follow_rows(pivots: Any, rank: int, out: Any, rows: int, inverse: bool) -> None:
+    """Each thread follows one row through all the exchanges: more work than making them, but no waiting."""
+    for item in range(first_item(), out.size, item_step()):
+        member, start = divided(item, rows)
+        row = np.int32(start)
+        for i in range(rank):
+            k = np.int32(i if inverse else rank - 1 - i)
+            partner = pivots[np.uint64(member * rank + k)]
+            row = partner if row == k else k if row == partner else row
+        out[item] = row
