@@ -7,7 +7,7 @@ import math
 import operator
 import traceback
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,8 +57,10 @@ class Task:
     defaults: list[Any]  # the arguments, but for the arrays
     places: dict[str, int]  # of the parameters
 
-    def on_cpu(self, inputs: Sequence[Array], params: Mapping[str, Any]) -> list[Any]:
+    def on_cpu(self, inputs: Sequence[Array], params: dict[str, Any]) -> list[Any]:
         """The outputs, and then the status. It has plain loops, since comprehensions slow a small call."""
+        if self.schedule.for_library:
+            return self.delegated(self.loops.library, inputs, params)
         args, schedule = self.defaults.copy(), self.schedule
         outputs: list[Any] = []
         for form in self.inputs:
@@ -129,10 +131,7 @@ class Driver(ResultRule):
             # What a broadcast view repeats is neither copied nor, if all the inputs repeat, computed again.
             inputs = tuple(map(unrepeated, inputs, map(len, self.batch_shapes([x.shape for x in inputs]))))
             task = task_for(self, function, sizes, *map(shape_and_dtype, inputs))
-        if on_gpu or task.schedule.for_library:
-            results = task.delegated(task.loops.cuda if on_gpu else task.loops.library, inputs, params)
-        else:
-            results = task.on_cpu(inputs, params)
+        results = task.delegated(task.loops.cuda, inputs, params) if on_gpu else task.on_cpu(inputs, params)
         status = results.pop()
         # The host waits for a GPU only if it asks for the status.
         if ((strict and self.failure) or params.get("check")) and int(status) != NO_FAILURE:
