@@ -59,9 +59,8 @@ def _cast_items(context: Any, builder: Any, kind: Any, items: Any, to: Any) -> l
 
 
 def _emit_integers(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
-    return _on_stack(
-        context, builder, _INTEGERS, _cast_items(context, builder, signature.args[0], args[0], types.intp)
-    )
+    items = _cast_items(context, builder, signature.args[0], args[0], types.intp)
+    return _on_stack(context, builder, _INTEGERS, items)
 
 
 @intrinsic(lambda items: _INTEGERS, _emit_integers)
@@ -85,10 +84,8 @@ def _emit_described(context: Any, builder: Any, signature: Any, args: Sequence[A
         values = _on_stack(context, builder, flat, _cast_items(context, builder, source, args[0], flat.dtype))
         axes = [[x] for x in _fields(context, builder, flat, values, "nitems", "itemsize")]
     else:
-        values, axes = (
-            _on_stack(context, builder, flat, [context.cast(builder, args[0], source, flat.dtype)]),
-            [[], []],
-        )
+        values = _on_stack(context, builder, flat, [context.cast(builder, args[0], source, flat.dtype)])
+        axes = [[], []]
     fields = [values, *(_on_stack(context, builder, _INTEGERS, numbers) for numbers in axes)]
     return context.make_tuple(builder, signature.return_type, fields)
 

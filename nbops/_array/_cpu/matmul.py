@@ -66,10 +66,8 @@ def multiply(
                 tiles.store(tiles.transposed(tile), work, k * width, width, width)
             for i in rolled(0, m, len(tiles.accumulator(work))):
                 if prefetches:
-                    next_a, next_b = (
-                        (left_side, left[0] + m * depth, a_share),
-                        (right_side, b_at + depth * n, b_share),
-                    )
+                    next_a = left_side, left[0] + m * depth, a_share
+                    next_b = right_side, b_at + depth * n, b_share
                     prefetch((next_a, next_b, (result, (member + 1) * m * n, out_share)), step, m)
                     step += 1
                 if m - i <= len(tiles.short(work)):

@@ -112,10 +112,8 @@ def _contract(left: Term, right: Term, kept: set[str | int], lengths: dict[str |
     b, of_b = _summed_to(*right, kept.union(left[1]))
     batch = [label for label in of_a if label in of_b and label in kept]
     inner = [label for label in of_a if label not in kept]
-    rows, columns = (
-        [label for label in of_a if label not in of_b],
-        [label for label in of_b if label not in of_a],
-    )
+    rows = [label for label in of_a if label not in of_b]
+    columns = [label for label in of_b if label not in of_a]
 
     def as_matrices(x: Array, labels: Labels, *groups: Labels) -> Array:
         order = batch + groups[0] + groups[1]

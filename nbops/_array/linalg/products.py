@@ -22,10 +22,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
         raise ValueError(f"shape-mismatch for sum: axes {of_a} of {a.shape} and {of_b} of {b.shape}")
     a, b = np.moveaxis(a, of_a, range(-len(inner), 0)), np.moveaxis(b, of_b, range(len(inner)))
     rows, columns = a.shape[: a.ndim - len(inner)], b.shape[len(inner) :]
-    left, right = (
-        a.reshape(math.prod(rows), math.prod(inner)),
-        b.reshape(math.prod(inner), math.prod(columns)),
-    )
+    left = a.reshape(math.prod(rows), math.prod(inner))
+    right = b.reshape(math.prod(inner), math.prod(columns))
     return product(left, right).reshape(rows + columns)
 
 

@@ -17,7 +17,7 @@ from nbops._backend import run_chunks
 from nbops._core import IN_ORDER, Array, Shape, Spec, kernel_input, on_device_of, unrepeated
 from nbops._core.batch import member_steps
 from nbops._core.signature import present_axes
-from nbops._families.batched.loops import Loops, Schedule
+from nbops._families.batched.loops import Loops
 from nbops._families.batched.protocol import NO_FAILURE, NOT_FINITE
 from nbops._families.batched.results import ResultRule, shape_and_dtype, specs_for
 
@@ -40,22 +40,34 @@ class Form:
     steps: np.ndarray
 
 
-@dataclass(slots=True)
 class Task:
     """All that follows from the shapes and dtypes of a call. `batch` is that of the inputs that are read."""
 
-    loops: Loops
-    batch: Shape
-    dtype: np.dtype
-    inputs: list[Form]
-    outputs: list[Form]
-    results: tuple[Spec, ...]
-    items: int
-    schedule: Schedule
-    needs_finishing: bool
-    scalars: list[int]  # the results that have no axes
-    defaults: list[Any]  # the arguments, but for the arrays
-    places: dict[str, int]  # of the parameters
+    def __init__(self, driver: "Driver", function: str, sizes: Shape, *given: tuple[Shape, np.dtype]) -> None:
+        (outer, specs), (loops, read) = specs_for(driver, function, sizes, *given), driver.select(len(given))
+        work, *dtypes = driver.work_dtypes([Spec(*x) for x in given], [y.dtype for y in specs])
+        owns, places = driver.batch_shapes([shape for shape, _ in given]), iter(loops.places)
+        batch = np.broadcast_shapes(*(owns[i] for i in read), (1,) * len(outer))
+        self.loops, self.batch, self.dtype, self.results = loops, batch, work, specs
+
+        self.inputs, self.outputs = list[Form](), list[Form]()
+        for i, expected, dtype in zip(read, loops.takes.inputs.values(), dtypes):
+            own, core = owns[i], padded(given[i][0][len(owns[i]) :], len(expected))
+            stacked, steps = (math.prod(own), *core), member_steps(own, batch)
+            self.inputs.append(Form(i, next(places), own + core, dtype, stacked, steps))
+        for i, (expected, dtype) in enumerate(zip(loops.takes.results, dtypes[len(read) :])):
+            core = specs[i].shape[len(batch) :]
+            stacked = math.prod(batch), *padded(core, len(expected) or 1)
+            self.outputs.append(Form(i, next(places), batch + core, dtype, stacked, IN_ORDER))
+        self.places = dict(zip(loops.params, places))
+        self.defaults = loops.arranged(self.inputs + self.outputs, loops.params.values())
+
+        shapes = self.inputs[0].stacked, self.outputs[0].stacked
+        first, result = ((x[0], math.prod(x[1:2]), math.prod(x[2:])) for x in shapes)
+        self.items = result[0] * (result[2] if loops.by_columns else 1) * any(y.size for y in specs)
+        self.schedule = loops.schedule(first, result, work.itemsize, 1 + (work.kind == "c"), True)
+        self.needs_finishing = any((x.shape, x.dtype) != y for x, y in zip(self.outputs, specs))
+        self.scalars = [i for i, y in enumerate(specs) if not y.shape]
 
     def on_cpu(self, inputs: Sequence[Array], params: dict[str, Any]) -> list[Any]:
         """The outputs, and then the status. It has plain loops, since comprehensions slow a small call."""
@@ -89,6 +101,9 @@ class Task:
         arrays = [_shaped(inputs[form.position], form.shape) for form in self.inputs]
         *outputs, status = function(self, *arrays, **self.loops.params | params)
         return [*(_shaped(y, form.shape) for y, form in zip(outputs, self.outputs)), status]
+
+
+task_for = functools.lru_cache(1024)(Task)
 
 
 class Driver(ResultRule):
@@ -157,48 +172,6 @@ class Driver(ResultRule):
             if not isinstance(error, Warning):
                 raise error
             _warn_caller(error)
-
-
-@functools.lru_cache(1024)
-def task_for(driver: Driver, function: str, sizes: Shape, *given: tuple[Shape, np.dtype]) -> Task:
-    (outer, results), (loops, read) = specs_for(driver, function, sizes, *given), driver.select(len(given))
-    work, *dtypes = driver.work_dtypes([Spec(*x) for x in given], [y.dtype for y in results])
-    owns = driver.batch_shapes([shape for shape, _ in given])
-    batch, inputs, outputs = np.broadcast_shapes(*(owns[i] for i in read), (1,) * len(outer)), [], []
-    places = iter(loops.places)
-    for i, expected, dtype in zip(read, loops.takes.inputs.values(), dtypes):
-        own, core = owns[i], padded(given[i][0][len(owns[i]) :], len(expected))
-        inputs.append(
-            Form(i, next(places), own + core, dtype, (math.prod(own), *core), member_steps(own, batch))
-        )
-    for i, (expected, dtype) in enumerate(zip(loops.takes.results, dtypes[len(read) :])):
-        core = results[i].shape[len(batch) :]
-        stacked = math.prod(batch), *padded(core, len(expected) or 1)
-        outputs.append(Form(i, next(places), batch + core, dtype, stacked, IN_ORDER))
-    first, result = (
-        (x[0], math.prod(x[1:2]), math.prod(x[2:])) for x in (inputs[0].stacked, outputs[0].stacked)
-    )
-    items = result[0] * (result[2] if loops.by_columns else 1) * any(y.size for y in results)
-    schedule = loops.schedule(first, result, work.itemsize, 1 + (work.kind == "c"), True)
-    needs_finishing = any((x.shape, x.dtype) != y for x, y in zip(outputs, results))
-    scalars, defaults = (
-        [i for i, y in enumerate(results) if not y.shape],
-        loops.arranged(inputs + outputs, loops.params.values()),
-    )
-    return Task(
-        loops,
-        batch,
-        work,
-        inputs,
-        outputs,
-        results,
-        items,
-        schedule,
-        needs_finishing,
-        scalars,
-        defaults,
-        dict(zip(loops.params, places)),
-    )
 
 
 def _shaped(x: Array, shape: Shape) -> Array:

@@ -112,10 +112,8 @@ def _no_arrays(arrays: Any, member: int) -> tuple[()]:
 def each_member(function: Callable[..., bool | None], signature: Signature, cost_ns: float) -> Loops:
     """The loops of a kernel for one member, which may give True to say that it failed."""
     count = len(signature.inputs) + len(signature.results)
-    read, params = (
-        member_reader(len(signature.inputs), count, locate),
-        list(inspect.signature(function).parameters.values())[count:],
-    )
+    read = member_reader(len(signature.inputs), count, locate)
+    params = list(inspect.signature(function).parameters.values())[count:]
 
     @kernel
     def loop(start: int, stop: int, work: np.ndarray, iwork: np.ndarray, settings: Any, *args: Any) -> int:

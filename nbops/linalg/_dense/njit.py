@@ -168,10 +168,8 @@ def row_order(pivots: Symbol, rows: Symbol) -> Expression:
 @entry
 def _row_order(pivots: Operand, rows: int) -> Operand:
     out, count = allocate(joined(pivots.shape[:-1], (rows,)), np.int32), size_of(pivots.shape[:-1])
-    listed, order = (
-        view(pivots.values, np.int32, (count, pivots.shape[-1])),
-        view(out.values, np.int32, (count, rows)),
-    )
+    listed = view(pivots.values, np.int32, (count, pivots.shape[-1]))
+    order = view(out.values, np.int32, (count, rows))
     permutations(ZERO, count, listed, order, False)
     return out
 

@@ -80,10 +80,8 @@ def _solve_in_place(band: np.ndarray, below: int, rates: np.ndarray, sides: np.n
         row = bands * (1 + (fractions + rates[:, None] * i % 1 >= 1))
         windows[:, i, : length - below + i] = row[:, below - i :]
     block = min(n, max(_KEPT_NUMBERS // (members * length), math.isqrt(n * (below + 1))))
-    upper, pivots = (
-        np.empty((members, block if k else 1, length), band.dtype),
-        np.empty((members, n), band.dtype),
-    )
+    upper = np.empty((members, block if k else 1, length), band.dtype)
+    pivots = np.empty((members, n), band.dtype)
 
     runs, saved = [(first, min(n, first + block)) for first in range(0, n, block)], []
     for run in runs:

@@ -110,8 +110,8 @@ def _forward(a: Array, b: Array, *, start: int, count: int, strong: Strong, norm
     return out
 
 
-def _forward_on_gpu(a: Array, b: Array, **params: Any) -> Array:
-    return _forward(on_device_of(a, b), on_device_of(b, a), **params | {"normwise": True})
+def _forward_on_gpu(a: Array, b: Array, normwise: bool = False, **params: Any) -> Array:
+    return _forward(on_device_of(a, b), on_device_of(b, a), normwise=True, **params)
 
 
 def _exact_terms(a: np.ndarray, b: np.ndarray, start: int, wanted: np.ndarray) -> np.ndarray:

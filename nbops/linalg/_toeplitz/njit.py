@@ -50,18 +50,14 @@ def _toeplitz(c: Operand, r: Operand, out: Operand, word: np.dtype, wraps: bool)
     count, length = size_of(batch), m + n - 1
     diagonals = np.empty(count * length, c.values.dtype)
     for member in rolled(0, count):
-        column, row, corner = (
-            locate(c_steps, member) * m,
-            locate(r_steps, member) * n,
-            member * length + m - 1,
-        )
+        column = locate(c_steps, member) * m
+        row = locate(r_steps, member) * n
+        corner = member * length + m - 1
         for i in rolled(0, m):
             diagonals[corner - i] = c.values[column + i]
         for j in rolled(1, n):
             diagonals[corner + j] = r.values[row + (n - j if wraps else j)]
     step = diagonals.itemsize // view(diagonals, word, (0,)).itemsize
-    source, target = (
-        view(diagonals, word, (count, length * step)),
-        view(out.values, word, (count, m, n * step)),
-    )
+    source = view(diagonals, word, (count, length * step))
+    target = view(out.values, word, (count, m, n * step))
     spread_diagonals(ZERO, count * m, source, target, step)

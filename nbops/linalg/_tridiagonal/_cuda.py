@@ -18,11 +18,9 @@ def eliminate(
     batch, (n, k), dtype = spec.shape[:-2], spec.shape[-2:], spec.dtype
     bands, count = tuple(members(x, 1, batch, dtype) for x in (lower, diag, upper)), math.prod(batch)
     # Neighbouring threads have neighbouring elements of the scratch arrays.
-    x, u, powers = (
-        empty((count, n, k), dtype),
-        empty((4, n, count * k), dtype),
-        empty((n, count * k), np.int64),
-    )
+    x = empty((count, n, k), dtype)
+    u = empty((4, n, count * k), dtype)
+    powers = empty((n, count * k), np.int64)
     _solve_each.over(count * k, bands, members(b, 2, batch, dtype), x, u, powers)
     signed = u[3, :, ::k].T.reshape(*batch, n)
     return signed[..., None] if pivots else x.reshape(spec.shape), ~signed.all(axis=-1)

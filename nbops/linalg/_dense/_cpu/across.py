@@ -103,10 +103,8 @@ def _update(work: np.ndarray, block: Block, corner: int, step: int, partner: sim
             new = tuple_setitem(new, c, packs.where(partner == i, row[c], new[c]))
     tiles.store(new, work, top, width, columns)
     for i in rolled(1, rows):
-        row, multiplier = (
-            tiles.load(like, work, top + i * down, width, columns),
-            packs.load(work, corner + i * step),
-        )
+        row = tiles.load(like, work, top + i * down, width, columns)
+        multiplier = packs.load(work, corner + i * step)
         for c in range(len(like)):
             below = packs.where(partner == i, old[c], row[c])
             row = tuple_setitem(row, c, updated(work, below, multiplier, packs.negated(new[c]), fused))

@@ -81,11 +81,9 @@ def factor_kernel(layout: Layout) -> Callable[..., int]:
         logs: np.ndarray,
         check: bool,
     ) -> int:
-        step, ((a, a_steps), (listed, list_steps)), factors = (
-            steps[0],
-            borrowed((matrices, given)),
-            pivots.size > 0,
-        )
+        step = steps[0]
+        (a, a_steps), (listed, list_steps) = borrowed((matrices, given))
+        factors = pivots.size > 0
         (work, g), swaps, (_, m, n) = arrange(space), packs.flat(swap_space), a.shape
         block, whole, status, rank = (0, step, m, n), (0, n, m, n), plan.NO_FAILURE, simd.smaller(m, n)
         for first in rolled(start, stop, g):

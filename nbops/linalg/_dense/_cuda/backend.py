@@ -5,6 +5,7 @@ given float32 to work on in float64 may round its result too, which saves a pass
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,8 @@ def _has_zero_pivot(a: Array) -> Any:
     return np.any(np.diagonal(a, 0, -2, -1) == 0, axis=-1)
 
 
-def _status(failed: Array, *checked: Array) -> Any:
+def _status(failed: Array, checked: Sequence[Array] = ()) -> Any:
+    """`checked` must be finite."""
     status = np.where(failed.ravel(), arange(failed.size), plan.NO_FAILURE).min()
     for x in checked:
         status = np.where(np.isfinite(x).all(), status, plan.NOT_FINITE)
@@ -57,12 +59,10 @@ def factor(task: Task, a: Array, check: bool = False) -> tuple[Any, Any, Any]:
     if (teams := in_shared.teams(m, n, dtype)) is None:
         lu = _copied(_stacked(a, a.shape[:-2]).mT, dtype)
         pivots = vendor.getrf(lu).reshape(*batch, -1)
-        return lu.mT.reshape(a.shape), pivots, _status(_has_zero_pivot(lu), *[a] * check)
-    lu, pivots, status = (
-        empty(a.shape, dtype),
-        empty((*batch, min(m, n)), np.int32),
-        full(1, plan.NO_FAILURE, np.int64),
-    )
+        return lu.mT.reshape(a.shape), pivots, _status(_has_zero_pivot(lu), [a] if check else ())
+    lu = empty(a.shape, dtype)
+    pivots = empty((*batch, min(m, n)), np.int32)
+    status = full(1, plan.NO_FAILURE, np.int64)
     operands = (dense(a, _stored(a, dtype)).ravel(), m, n), lu.ravel(), pivots.ravel(), tuple(teams)
     in_shared.factor_kernel(dtype.type).launch(-(-math.prod(batch) // teams.group), *operands, check, status)
     return lu, pivots, status.reshape(())
@@ -76,10 +76,8 @@ def determinant(task: Task, a: Array, pivots: Any = None) -> tuple[Any, ...]:
     lu, pivots = factor(task, a)[:2] if pivots is None else (a, pivots)
     # Only the diagonal is read, so cuSOLVER's order will do.
     lu = lu.mT if lu.mT.flags.c_contiguous else lu
-    (lu, steps), (pivots, pivot_steps) = (
-        members(lu, 2, batch, task.dtype),
-        members(pivots, 1, batch, np.int32),
-    )
+    lu, steps = members(lu, 2, batch, task.dtype)
+    pivots, pivot_steps = members(pivots, 1, batch, np.int32)
     operands = (lu.ravel(), steps), (pivots.ravel(), pivot_steps), a.shape[-1], *(x.ravel() for x in outputs)
     _determinants.over(outputs[0].size, *operands)
     return *outputs[:count], plan.NO_FAILURE
@@ -89,9 +87,8 @@ def determinant(task: Task, a: Array, pivots: Any = None) -> tuple[Any, ...]:
 def _determinants(lu: Any, pivots: Any, n: int, values: Any, logs: Any) -> None:
     for member in range(first_item(), values.size, item_step()):
         diagonal = lu[0], locate(lu[1], member) * n * n, n + 1
-        values[member], log = from_factors(
-            diagonal, (pivots[0], locate(pivots[1], member) * n, 1), n, logs.size > 0
-        )
+        listed = pivots[0], locate(pivots[1], member) * n, 1
+        values[member], log = from_factors(diagonal, listed, n, logs.size > 0)
         if logs.size:
             logs[member] = log
 
@@ -101,10 +98,8 @@ def solve(task: Task, a: Array, b: Array) -> tuple[Any, Any]:
     if a.size < count * n * n or width > n or not in_registers.fits(n, dtype):
         return sweep(task, *factor(task, a)[:2], b, poisons=True, check=False, sweeps=plan.LU_SWEEPS)
     matrices, (sides, steps) = dense(a, _stored(a, dtype)), members(b, 2, task.batch, _stored(b, dtype))
-    out, status = (
-        empty((count, n, width), np.promote_types(matrices.dtype, sides.dtype)),
-        full(1, plan.NO_FAILURE, np.int64),
-    )
+    out = empty((count, n, width), np.promote_types(matrices.dtype, sides.dtype))
+    status = full(1, plan.NO_FAILURE, np.int64)
     operands = matrices.ravel(), sides.ravel(), steps, width, out.ravel(), status
     in_registers.solve_kernel(n, dtype.type).launch(-(-count // in_registers.THREADS), *operands)
     return out, status.reshape(())
@@ -118,16 +113,13 @@ def sweep(task: Task, *arrays: Array, poisons: bool, check: bool, sweeps: tuple[
     shared = [axis for axis, extent in enumerate(own) if extent == 1]
     both: Any = out, np.broadcast_to(on_device(b), out.shape)
     target, sides = (np.moveaxis(x, shared, range(-1 - len(shared), -1)) for x in both)
-    a, x, is_transposed = (
-        _stacked(a, own),
-        sides.reshape(math.prod(own), n, -1),
-        bool(sweeps[0] & plan.TRANSPOSED),
-    )
+    a, x = _stacked(a, own), sides.reshape(math.prod(own), n, -1)
+    is_transposed = bool(sweeps[0] & plan.TRANSPOSED)
     order = None if pivots is None else _stacked(row_order(pivots, n, is_transposed), own, 1)
     x = _substitute(a, x if order is None or is_transposed else take_rows(x, order), task.dtype, sweeps)
     x, singular = take_rows(x, order) if order is not None and is_transposed else x, _has_zero_pivot(a)
     target[...] = (np.where(singular[:, None, None], np.nan, x) if poisons else x).reshape(target.shape)
-    return out, _status(np.broadcast_to(singular.reshape(own), batch), *arrays[-2:] * check)
+    return out, _status(np.broadcast_to(singular.reshape(own), batch), arrays[-2:] if check else ())
 
 
 def _substitute(a: Array, b: Array, dtype: np.dtype, sweeps: tuple[int, int]) -> Any:

@@ -42,9 +42,7 @@ def add_terms(
                     first = max(spans[0, member, pair] - shift, spans[2, member, pair])
                     stop = min(spans[1, member, pair] - shift, spans[3, member, pair])
                     for j in range(first, stop, width):
-                        x, y = (
-                            packs.load(left, a_at + shift + j, stop - j),
-                            packs.load(right, b_at + j, stop - j),
-                        )
+                        x = packs.load(left, a_at + shift + j, stop - j)
+                        y = packs.load(right, b_at + j, stop - j)
                         sums = packs.muladd(x, y, sums)
                     out[member, i] += total(sums)

@@ -46,11 +46,9 @@ def _spread(index: type) -> Kernel:
 
     @kernel()
     def spread_diagonals(diagonals: Any, out: Any, rows: int, columns: int, move: Any) -> None:
-        run, share, last = (
-            cuda.local.array(_RUN, out.dtype),
-            BLOCK * _RUNS * _RUN,
-            unsigned(diagonals.size - 1),
-        )
+        run = cuda.local.array(_RUN, out.dtype)
+        share = BLOCK * _RUNS * _RUN
+        last = unsigned(diagonals.size - 1)
         for start in range(first_block() * share + thread(), out.size, block_step() * share):
             line, j = divided(start, columns)
             member, i = divided(line, rows)
