@@ -35,12 +35,6 @@ def first_element(task: int, turns: int) -> int:
 
 
 @inline
-def quotient(a: Any, b: Any) -> Any:
-    """Of non-negative integers. Python's `//` would look at the signs."""
-    return a if b == 1 else np.int64(np.uint64(a) // np.uint64(b))
-
-
-@inline
 def _row_between(splits: Any, item: int, low: int, high: int) -> int:
     """The last row from `low`, and before `high`, that starts at or before `item`; else `low`."""
     while high - low > 1:

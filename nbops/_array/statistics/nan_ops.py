@@ -158,15 +158,8 @@ def _deviation_adjoint(
         )
     # Equal elements are a kink, as 0 is for abs, and get 0 as it does.
     is_flat = untraced(out) == 0
-    return _variance_adjoint(
-        scale(g, np.where(is_flat, 0, np.float64(0.5) / np.where(is_flat, 1, out))),
-        out,
-        x,
-        kept,
-        axes,
-        ddof,
-        *mean,
-    )
+    by_variance = scale(g, np.where(is_flat, 0, np.float64(0.5) / np.where(is_flat, 1, out)))
+    return _variance_adjoint(by_variance, out, x, kept, axes, ddof, *mean)
 
 
 def _extremum_adjoint(

@@ -100,17 +100,8 @@ def nanvar(
     correction: Any = UNSET,
 ) -> Array:
     """The variance of the elements that are not NaN, as `numpy.nanvar`: from two passes, in float64."""
-    return _reduce(
-        nan_ops.nanvar,
-        a,
-        axis,
-        out,
-        keepdims,
-        dtype=dtype,
-        ddof=_ddof(ddof, correction),
-        where=where,
-        mean=mean,
-    )
+    ddof = _ddof(ddof, correction)
+    return _reduce(nan_ops.nanvar, a, axis, out, keepdims, dtype=dtype, ddof=ddof, where=where, mean=mean)
 
 
 @implements(np.nanstd)
@@ -128,17 +119,8 @@ def nanstd(
     correction: Any = UNSET,
 ) -> Array:
     """The square root of `nanvar`, as `numpy.nanstd`. Where it is 0, so is its gradient."""
-    return _reduce(
-        nan_ops.nanstd,
-        a,
-        axis,
-        out,
-        keepdims,
-        dtype=dtype,
-        ddof=_ddof(ddof, correction),
-        where=where,
-        mean=mean,
-    )
+    ddof = _ddof(ddof, correction)
+    return _reduce(nan_ops.nanstd, a, axis, out, keepdims, dtype=dtype, ddof=ddof, where=where, mean=mean)
 
 
 @implements(np.nanmin)
@@ -203,11 +185,5 @@ def _reduce(op: Op, a: Any, axis: Any, out: Any, keepdims: Any, dtype: Any = Non
     if is_symbol(out):
         given["out"], out = out, None
     second = [as_operand(given.pop(key), key) for key in ("initial", "mean") if key in given] if given else ()
-    result = op(
-        x,
-        *second,
-        axes=reduction_axes(axis, x.ndim),
-        keepdims=keepdims is not UNSET and bool(keepdims),
-        **given,
-    )
-    return deliver(result, out)
+    axes, keepdims = reduction_axes(axis, x.ndim), keepdims is not UNSET and bool(keepdims)
+    return deliver(op(x, *second, axes=axes, keepdims=keepdims, **given), out)

@@ -82,19 +82,16 @@ def in_pieces(
     """A long run is reduced in pieces, and then the pieces are. So threads share it, and sums are trees.
 
     `fold(reduction, inputs, runs, dtype)` gives the flat outputs for short runs of items with `inner`
-    columns. It only maps the elements of a normalisation if it is given each run's results too.
+    columns. It only maps the elements of a normalisation if it is also given each run's results.
     """
     # Only a state with room for a correction may merge many blocks one after another.
     size = LONGEST if runs.longest > PIECE and inner == 1 and reduction.planes > 1 else PIECE
     if runs.longest <= size or not inner:
         return fold(reduction, inputs, runs, dtype)
     pieces, groups = runs.pieces(size)
-    states = fold(
-        reduction.unfinished, inputs, pieces, FLOAT64 if reduction.wide else widest(inputs[0].dtype)
-    )
-    results = in_pieces(
-        fold, of_states(reduction), states, groups, inner, FLOAT64 if reduction.element else dtype
-    )
+    state_dtype = FLOAT64 if reduction.wide else widest(inputs[0].dtype)
+    states, merger = fold(reduction.unfinished, inputs, pieces, state_dtype), of_states(reduction)
+    results = in_pieces(fold, merger, states, groups, inner, FLOAT64 if reduction.element else dtype)
     if reduction.element is None:
         return results
     return fold(reduction, inputs, pieces, dtype, tuple(groups.spread(y.reshape(-1, inner)) for y in results))
@@ -125,7 +122,7 @@ def of_states(reduction: Reduction) -> Reduction:
 
     @inline
     def add(state: State, *planes: Value) -> State:
-        return merge_any(state, planes)
+        return merge_any(state, planes[:])  # as star arguments, they would compile it once more
 
     def start_without_centre(like: Value) -> State:
         return start(first.finish(first.start(like)) if first else like)

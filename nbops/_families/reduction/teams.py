@@ -44,22 +44,20 @@ def reduce_runs(
     inner, given = max(x.shape[2] for x in inputs), np.result_type(*inputs)
     flags, no_splits = empty(1, np.int64) if flags is None else flags, empty(0, np.int64)
 
-    def fold(step: Reduction, sources: Sequence[Any], cuts: Any, dtype: np.dtype, results: Any = ()) -> Any:
+    def fold(step: Reduction, sources: Sequence[Any], cuts: Any, dtype: np.dtype, known: Any = ()) -> Any:
         if type(cuts) is EvenRuns:
             count, shape, layout = cuts.slices * cuts.parts, (*cuts[:2], inner), (no_splits, *cuts[1:])
         else:
             count, shape, layout = cuts.count, (1, cuts.total, inner), (dense(cuts.splits), 0, 0, 0)
         items = shape[0] * shape[1]
         outputs = tuple(empty((items if step.element else count) * inner, dtype) for _ in range(step.outputs))
-        if count * inner:
+        if tasks := count * inner:
             arrays = tuple(dense(x).reshape(-1) for x in sources)
             strides = tuple(dense_strides((1, *(x.shape if x.ndim == 3 else shape))) for x in sources)
             blanks = tuple(empty_state(one, given) for one in (step.first or step, step))
-            ends = parameters[: len(step.parameters)], results, outputs, dense_strides((1, *shape)), flags
-            function, bits = _folding(step, bool(results)), team_bits(count * inner, items / count, inner)
-            function.over(
-                count * inner << bits, count * inner, bits, layout, inner, arrays, strides, blanks, ends
-            )
+            ends = parameters[: len(step.parameters)], known, outputs, dense_strides((1, *shape)), flags
+            function, bits = _folding(step, bool(known)), team_bits(tasks, items / count, inner)
+            function.over(tasks << bits, tasks, bits, layout, inner, arrays, strides, blanks, ends)
         return outputs
 
     return in_pieces(fold, reduction, inputs, runs, inner, dtype)

@@ -14,10 +14,10 @@ import numpy as np
 
 from nbops._backend import Arrays, inline, kernel, simd
 from nbops._backend.simd import Value, load, splat, store, where
+from nbops._backend.simd.rolled import rolled
 from nbops._families.reduction.record import Reduction, State, unchanged
 from nbops._families.reduction.runs import LONGEST, empty_state
 from nbops._families.reduction.states import as_tuple, each, fold_lanes
-from nbops._families.segmented.work import rows_of
 
 #: Where the vectors of a row start and stop, the step between them, and how many of their lanes count.
 Span = tuple[int, int, int, int]
@@ -54,7 +54,8 @@ def _folder(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[...,
             may_overrun = (
                 along and at + steps * step <= inputs[0].size and at + steps * step <= inputs[-1].size
             )
-            for k in range(steps):
+            # States are few, and their merges are long to compile.
+            for k in rolled(0, steps) if has_states else range(steps):
                 if may_overrun:
                     xs = each(load, inputs, at, centre)
                 else:
@@ -75,12 +76,12 @@ def _folder(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[...,
 
 
 @functools.cache
-def reducing(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[..., None]:
-    """The loop that writes each row's results or, for a normalisation of scalars, its elements."""
+def reducing(reduction: Reduction, dtype: np.dtype, along: bool, only_maps: bool) -> Callable[..., None]:
+    """The loop that writes each row's results or a normalisation's elements. Those results may be `known`."""
     first, finish, term = reduction.first, reduction.finish, reduction.term
     element = reduction.element or finish
     is_centred, maps = first is not None, reduction.element is not None
-    is_staged = along and term is not unchanged
+    is_staged = along and term is not unchanged and not only_maps
     fold = _folder(reduction._replace(term=unchanged) if is_staged else reduction, dtype, along)
     fold_first, finish_first = (_folder(first, dtype, along), first.finish) if first else (fold, finish)
     is_single = dtype == np.float32 and reduction.is_its_state and not reduction.wide
@@ -90,10 +91,11 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[...
 
     @kernel
     def reduce_rows(
-        start: int, stop: int, splits: np.ndarray, inputs: Arrays, inner: int, parameters: State, outs: Arrays
-    ) -> None:
+        row: int, last: int, splits: np.ndarray, inputs: Arrays, inner: int, parameters: State,
+        known: Arrays, outs: Arrays,
+    ) -> None:  # fmt: skip
         like, wide = simd.registers(zero, registers), simd.registers(zero, _REGISTERS)
-        (row, last), width, stride = rows_of(splits, start, stop), simd.width(like), simd.width(wide)
+        width, stride = simd.width(like), simd.width(wide)
         if is_staged:
             terms, centres = np.empty(LONGEST + stride), np.empty(LONGEST)
         while row < last:
@@ -113,71 +115,37 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[...
                         at += stride
                     at, after = end, after + 1
                 for i in range(0, at - origin, stride):
-                    store(
-                        terms,
-                        i,
-                        term(load(inputs[-1], origin + i, wide, at - origin - i), load(terms, i, wide)),
-                    )
+                    x = load(inputs[-1], origin + i, wide, at - origin - i)
+                    store(terms, i, term(x, load(terms, i, wide)))
                 sources = each(_from, inputs[:-1], origin) + (terms,)
             else:
                 sources = inputs
             for i in range(row, after):
                 at, end, column = load(splits, i, 0) - origin, load(splits, i + 1, 0) - origin, 0
                 while column < (1 if along else inner):
-                    span = (
-                        (at, end, width, 1)
-                        if along
-                        else (at * inner + column, end * inner, inner, inner - column)
-                    )
-                    centre = like
-                    if is_staged:
-                        centre = splat(load(centres, i - row, zero), like)
-                    elif is_centred:
-                        centre = like + finish_first(fold_first(inputs, span, like))
-                    results = as_tuple(finish(fold(sources, span, centre), *parameters))
+                    across = at * inner + column, end * inner, inner, inner - column
+                    span = (at, end, width, 1) if along else across
+                    if only_maps:
+                        results = each(load, known, i * inner + column, 0.0 if along else like, span[3])
+                    else:
+                        centre = like
+                        if is_staged:
+                            centre = splat(load(centres, i - row, zero), like)
+                        elif is_centred:
+                            centre = like + finish_first(fold_first(inputs, span, like))
+                        results = as_tuple(finish(fold(sources, span, centre), *parameters))
                     if maps:
-                        while at < end:
-                            xs = each(load, sources, at, wide, end - at)
-                            store(outs[0], origin + at, element(each(splat, results, wide), *xs), end - at)
-                            at += stride
+                        place, own = span[0], each(splat, results, wide) if along else results
+                        while place < span[1]:
+                            lanes = end - place if along else span[3]
+                            xs = each(load, sources, place, own[0], lanes)
+                            if not is_staged:
+                                xs = xs[:-1] + (term(xs[-1], own[0]),)
+                            store(outs[0], origin + place, element(own, *xs), lanes)
+                            place += stride if along else inner
                     else:
                         each(store, outs, i * inner + column, results, span[3])
                     column += width
             row = after
 
     return reduce_rows
-
-
-@functools.cache
-def mapping(
-    element: Callable[..., Value], term: Callable[[Value, Value], Value], along: bool
-) -> Callable[..., None]:
-    """The loop that writes a normalisation's elements, given each row's results."""
-
-    @kernel
-    def map_rows(
-        start: int,
-        stop: int,
-        splits: np.ndarray,
-        inputs: Arrays,
-        inner: int,
-        results: Arrays,
-        out: np.ndarray,
-    ) -> None:
-        like, (first, last) = simd.registers(np.float64, 2), rows_of(splits, start, stop)
-        for row in range(first, last):
-            begin, end = load(splits, row, 0) * inner, load(splits, row + 1, 0) * inner
-            while begin < end:
-                at, limit = begin, end if along else begin + inner
-                while at < limit:
-                    count = limit - at
-                    if along:
-                        own = each(splat, each(load, results, row, 0.0), like)
-                    else:
-                        own = each(load, results, row * inner + at - begin, like, count)
-                    elements = each(load, inputs, at, like, count)
-                    store(out, at, element(own, *elements[:-1], term(elements[-1], own[0])), count)
-                    at += simd.width(like)
-                begin = limit
-
-    return map_rows

@@ -1,21 +1,23 @@
 """A reduction over rows that splits cut flat values into: dtypes, long rows and threads around the loops."""
 
+import bisect
 import math
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
-from nbops._backend import Arrays
+from nbops._backend import Arrays, run_chunks
 from nbops._core import Array, kernel_input, on_first_use
 from nbops._families.reduction.common.sums import MEAN, PLAIN_SUM, SUM, WIDE_SUM
 from nbops._families.reduction.record import Reduction, State
 from nbops._families.reduction.runs import Runs, in_pieces
 from nbops._families.reduction.task import FLOAT64
 from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, rounded
-from nbops._families.segmented.row_loops import mapping, reducing
-from nbops._families.segmented.work import run_rows
+from nbops._families.segmented.row_loops import reducing
 
+# An empty row takes about as long as this many items do.
+_ROW_WORK = 8
 _on_gpu = on_first_use("nbops._families.segmented.cuda:fold_rows")
 
 
@@ -33,6 +35,19 @@ def flat_operand(x: np.ndarray) -> np.ndarray:
 def per_row(vector: Array, like: Array) -> Array:
     """One number for each row, shaped to broadcast over the inner axes of `like`."""
     return vector.reshape(-1, *[1] * (len(like.shape) - 1))
+
+
+def run_rows(loop: Callable[..., None], splits: np.ndarray, item_ns: float, *args: Any) -> None:
+    """Call `loop(first, last, splits, *args)` on ranges of rows that are about equal in work."""
+    rows = len(splits) - 1
+    work = splits.item(rows) + _ROW_WORK * rows
+
+    def row_at(done: int) -> int:
+        if done in (0, work):
+            return rows if done else 0
+        return bisect.bisect_left(range(rows), done, key=lambda row: splits.item(row) + _ROW_WORK * row)
+
+    run_chunks(lambda start, stop: loop(row_at(start), row_at(stop), splits, *args), work, item_ns)
 
 
 def reduce_rows(
@@ -72,16 +87,12 @@ def _on_cpu(
 ) -> Sequence[Array]:
     given, inner = inputs[0].dtype, math.prod(inputs[0].shape[1:])
 
-    def fold(step: Reduction, sources: Any, cuts: Runs, dtype: np.dtype, results: Arrays = ()) -> Arrays:
+    def fold(step: Reduction, sources: Any, cuts: Runs, dtype: np.dtype, known: Arrays = ()) -> Arrays:
         size = inner * (cuts.total if step.element else cuts.count)
-        outs, cost_ns = tuple([np.empty(size, dtype) for _ in range(step.outputs)]), step.cost_ns * inner
-        if step.element and (results or inner > 1):
-            results = results or fold(step._replace(element=None), sources, cuts, FLOAT64)
-            loop, flats = mapping(step.element, step.term, inner == 1), tuple(map(np.ravel, results))
-            run_rows(loop, cuts.splits, cost_ns, sources, inner, flats, outs[0])
-        elif size:
-            loop = reducing(step, given, inner == 1)
-            run_rows(loop, cuts.splits, cost_ns, sources, inner, parameters[: len(step.parameters)], outs)
+        outs = tuple([np.empty(size, dtype) for _ in range(step.outputs)])
+        if size:
+            loop, numbers = reducing(step, given, inner == 1, bool(known)), parameters[: len(step.parameters)]
+            run_rows(loop, cuts.splits, step.cost_ns * inner, sources, inner, numbers, known, outs)
         return outs
 
     # Pieces are merged in a tree, which with no correction is as accurate as NumPy's sum.

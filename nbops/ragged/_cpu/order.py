@@ -5,7 +5,6 @@ import numpy as np
 from nbops._backend import simd
 from nbops._backend.compile import kernel
 from nbops._backend.simd import load, store
-from nbops._families.segmented.work import rows_of
 
 #: Ranking is quadratic. Beyond this length, a call of NumPy's argsort for the row costs less.
 LONGEST_RANKED = 128
@@ -19,8 +18,7 @@ def running_sums(
     """Cumulative sums down each row, from its end if `reverse`, added up in the type of `zero`."""
     like = simd.registers(zero, 2)
     step = -inner if reverse else inner
-    first, last = rows_of(splits, start, stop)
-    for row in range(first, last):
+    for row in range(start, stop):
         begin, end = load(splits, row, 0), load(splits, row + 1, 0)
         origin = (end - 1 if reverse else begin) * inner
         if inner == 1:
@@ -44,8 +42,7 @@ def rank_short_rows(start: int, stop: int, splits: np.ndarray, x: np.ndarray, or
     """
     ranks_like = simd.registers(order, 2)
     like = simd.convert(ranks_like, x)
-    first, last = rows_of(splits, start, stop)
-    for row in range(first, last):
+    for row in range(start, stop):
         begin, end = load(splits, row, 0), load(splits, row + 1, 0)
         if end - begin > LONGEST_RANKED:
             continue

@@ -8,7 +8,8 @@ import numpy as np
 from nbops._array._cuda.rows import as_words
 from nbops._backend import inline
 from nbops._gpu import DeviceArray, dense, empty
-from nbops._gpu.rows import fill_rows, in_elements, quotient
+from nbops._gpu.rows import fill_rows, in_elements
+from nbops._gpu.threads import divided
 from nbops.ragged._indexing.runs import RunCopies, one_item
 
 
@@ -31,7 +32,7 @@ def _copied(operands: Any, run: int, at: int) -> Any:
     position = starts[np.uint64(run)] + (at - bounds[np.uint64(run)])
     if position < stops[np.uint64(run)]:
         return source[np.uint64(position)]
-    return item[np.uint64(at - quotient(at, period) * period)] if period else word
+    return item[np.uint64(divided(at, period)[1])] if period else word
 
 
 def copy_padded(source: Any, runs: RunCopies, fill: Any = None) -> DeviceArray:

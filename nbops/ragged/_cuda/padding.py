@@ -13,8 +13,8 @@ from nbops._array._cuda.rows import as_words
 from nbops._backend import inline
 from nbops._families.segmented.rows import check_length
 from nbops._gpu import DeviceArray, Kernel, dense, empty, kernel, kernel_factory
-from nbops._gpu.rows import first_element, in_elements, quotient, threads_for
-from nbops._gpu.threads import WARP, cuda, first_item, item_step
+from nbops._gpu.rows import first_element, in_elements, threads_for
+from nbops._gpu.threads import WARP, cuda, divided, first_item, item_step
 from nbops.ragged._cuda.moves import copy_padded, padding_words
 from nbops.ragged._padding import Layout
 
@@ -54,7 +54,7 @@ def _grid(layout: Layout, inner: int) -> tuple[Any, ...]:
 
 @inline
 def _cell(at: int, grid: Any) -> tuple[Any, Any]:
-    row = quotient(at, grid[1])
+    row = divided(at, grid[1])[0]
     return np.int32(row), np.int32(at - row * grid[1])
 
 

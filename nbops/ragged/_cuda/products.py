@@ -8,8 +8,7 @@ import numpy as np
 from nbops._families.segmented.cuda import flat_operand
 from nbops._families.segmented.rows import check_length
 from nbops._gpu import DeviceArray, dense, kernel
-from nbops._gpu.rows import quotient
-from nbops._gpu.threads import first_item, item_step
+from nbops._gpu.threads import divided, first_item, item_step
 from nbops.ragged._rows import Rows
 
 
@@ -25,7 +24,7 @@ def multiply_in_order(splits: Any, x: Any, inner: int, products: Any) -> None:
     for task in range(first_item(), products.size, item_step()):
         product = products[task]
         if product - product != 0:
-            row, product = quotient(task, inner), 1
+            row, product = divided(task, inner)[0], 1
             at, stop = task + (splits[row] - row) * inner, splits[row + 1] * inner
             while at < stop and product == product:
                 product, at = products.dtype.type(product) * x[np.uint64(at)], at + inner

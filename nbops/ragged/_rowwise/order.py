@@ -11,8 +11,7 @@ import numpy as np
 from nbops._core import Array, Gradients, Wanted, on_first_use, untraced
 from nbops._families.reduction.task import widest
 from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, is_real, rounded, sum_dtype
-from nbops._families.segmented.rows import check_length, flat_operand, per_row
-from nbops._families.segmented.work import run_rows
+from nbops._families.segmented.rows import check_length, flat_operand, per_row, run_rows
 from nbops.indexing._ranks import sortable
 from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
 from nbops.ragged._indexing.take import take
