@@ -1,5 +1,7 @@
 """softmax and its log."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -123,19 +125,8 @@ def _dtype_of_result(name: str, g: Array, result: Array) -> np.dtype:
 _softmax = reduction("softmax", _FORWARD, SOFTMAX, _softmax_adjoint, reads="output")
 logsumexp_slope = reduction("logsumexp_slope", _FORWARD, LOGSUMEXP_SLOPE, _softmax_adjoint, reads="output")
 _log_softmax = reduction("log_softmax", _FORWARD, LOG_SOFTMAX, _log_softmax_adjoint, reads="output")
-_softmax_pullback: Op = reduction(
-    "softmax_pullback",
-    _BACKWARD,
-    SOFTMAX_PULLBACK,
-    _softmax_pullback_adjoint,
-    dtype=_dtype_of_result,
-    reads="inputs",
-)
-_log_softmax_pullback: Op = reduction(
-    "log_softmax_pullback",
-    _BACKWARD,
-    LOG_SOFTMAX_PULLBACK,
-    _log_softmax_pullback_adjoint,
-    dtype=_dtype_of_result,
-    reads="inputs",
+_pullback = partial(reduction, dtype=_dtype_of_result, reads="inputs")
+_softmax_pullback: Op = _pullback("softmax_pullback", _BACKWARD, SOFTMAX_PULLBACK, _softmax_pullback_adjoint)
+_log_softmax_pullback: Op = _pullback(
+    "log_softmax_pullback", _BACKWARD, LOG_SOFTMAX_PULLBACK, _log_softmax_pullback_adjoint
 )

@@ -14,7 +14,7 @@ inf, nan = np.inf, np.nan
 #: More classes than a piece has, and more values than any kernel goes through one by one.
 LONG, MANY = (5000, 200)
 METHODS = [("probs", "cdf"), ("probs", "sf"), ("logits", "cdf"), ("logits", "log_prob")]
-# (rows, classes, values to a row): teams of each width, pieces that are whole and not, and running sums.
+# (rows, classes, values to a row): teams of each width, rows in pieces, and running sums.
 SHAPES = [
     (large(1001), classes, 1) for classes in (1, 2, 8, 9, 33, 63, 64, 65, 192, 193, 256, 257, 2048, 2049)
 ]

@@ -108,12 +108,8 @@ def normalise(
     layout = layout_of(shape, axes) or (1, 1, out.size, 1)
     if out.size:
         arrays, strides = zip(*[_operand(x, shape, layout, task.work) for x in inputs])
-        _map(
-            task,
-            [_operand(x, shape, layout, FLOAT64) for x in results],
-            _Folded(arrays, strides, layout),
-            out.ravel(),
-        )
+        known = [_operand(x, shape, layout, FLOAT64) for x in results]
+        _map(task, known, _Folded(arrays, strides, layout), out.ravel())
     return out
 
 
@@ -237,15 +233,40 @@ def _run(task: Task, folded: _Folded, outputs: list[np.ndarray]) -> bool:
     if not outer:
         return False
     plan, results = plan_for(reduction, folded.shape, strides), tuple([y.ravel() for y in outputs])
-    if isinstance(plan, Slices):
-        args = plan, *folded, task.parameters, results
-        return any(run_chunks(_run_slices, outer * inner, plan.slice_ns, *args, grain=plan.grain))
-    out = results[0] if reduction.element else _NOTHING
-    results = tuple(np.empty((reduction.results, outer * inner))) if reduction.element else results
-    run_tiles = functools.partial(_run_tiles, task, plan, folded, results, out if inner == 1 else _NOTHING)
+    if isinstance(plan, Tiles):
+        return _run_tiles(task, plan, folded, results)
+
+    def run_slices(start: int, stop: int) -> bool:
+        return plan.loop(start, stop, *folded, task.parameters, results, np.empty(plan.scratch))
+
+    return any(run_chunks(run_slices, outer * inner, plan.slice_ns, grain=plan.grain))
+
+
+def _run_tiles(task: Task, plan: Tiles, folded: _Folded, outputs: Arrays) -> bool:
+    reduction, (_, outer, _, inner) = task.reduction, folded.shape
+    results = tuple(np.empty((reduction.results, outer * inner))) if reduction.element else outputs
+    finish, maps_parts = concluding(reduction), reduction.element is not None and inner == 1
+    terms = outputs[0] if maps_parts and reduction.keeps_terms else _NOTHING
+
+    def run_tiles(start: int, stop: int, ns: float) -> bool:
+        flagged = False
+        for tile in range(start, stop):
+            band, strip = divmod(tile, -(-inner // plan.columns))
+            row, column = band * plan.rows, strip * plan.columns
+            rows, columns = min(plan.rows, outer - row), min(plan.columns, inner - column)
+            shape = reduction.space, rows, plan.parts, plan.rows_as_one * columns
+            states = np.empty(shape, task.state_dtype)
+            run_chunks(plan.loop, rows * plan.parts, ns, *folded, row, column, states, terms)
+            centres = states[0].copy() if maps_parts else _NOTHING
+            flagged |= finish(states, columns, task.parameters, results, row * inner + column)
+            if maps_parts:
+                loop, part_ns = normalising_parts(reduction), ns * _MAPPING_SHARE
+                run_chunks(loop, centres.size, part_ns, *folded, row, centres, results, outputs[0])
+        return flagged
+
     flagged = _share(run_tiles, plan.tiles, plan.rows * plan.parts, plan.part_ns)
     if reduction.element and inner > 1:
-        _map(task, [(y, dense_strides((1, outer, 1, inner))) for y in results], folded, out)
+        _map(task, [(y, dense_strides((1, outer, 1, inner))) for y in results], folded, outputs[0])
     return flagged
 
 
@@ -258,37 +279,6 @@ def _map(task: Task, results: list[tuple[np.ndarray, Strides]], folded: _Folded,
     arrays, strides = zip(*results, *zip(folded.inputs, folded.strides))
     loop, cost_ns = normalising_elements(task.reduction), task.reduction.cost_ns
     run_chunks(loop, out.size, cost_ns, arrays, strides, folded.shape, rows_as_one, out)
-
-
-def _run_slices(start: int, stop: int, plan: Slices, *args: Any) -> bool:
-    return plan.loop(start, stop, *args, np.empty(plan.scratch))
-
-
-def _run_tiles(
-    task: Task,
-    plan: Tiles,
-    folded: _Folded,
-    results: Arrays,
-    out: np.ndarray,
-    start: int,
-    stop: int,
-    ns: float,
-) -> bool:
-    """If there is an `out`, the rows are normalised into it."""
-    reduction, (_, outer, _, inner), flagged = task.reduction, folded.shape, False
-    finish, terms = concluding(reduction), out if reduction.keeps_terms else _NOTHING
-    for tile in range(start, stop):
-        band, strip = divmod(tile, -(-inner // plan.columns))
-        row, column = band * plan.rows, strip * plan.columns
-        rows, columns = min(plan.rows, outer - row), min(plan.columns, inner - column)
-        states = np.empty((reduction.space, rows, plan.parts, plan.rows_as_one * columns), task.state_dtype)
-        run_chunks(plan.loop, rows * plan.parts, ns, *folded, row, column, states, terms)
-        centres = states[0].copy() if out.size else _NOTHING
-        flagged |= finish(states, columns, task.parameters, results, row * inner + column)
-        if out.size:
-            loop = normalising_parts(reduction)
-            run_chunks(loop, centres.size, ns * _MAPPING_SHARE, *folded, row, centres, results, out)
-    return flagged
 
 
 def _share(run_tiles: Callable[[int, int, float], bool], tiles: int, parts: int, part_ns: float) -> bool:

@@ -88,15 +88,8 @@ def fold(operands: Sequence[Call], ndim: int, axes: Any, keepdims: bool, needs_e
     may_move = ndim > 3 and 1 < count < ndim
     if may_move:
         operands = [Call(_expanded, x, shape_of(x)) for x in (Call(_moved_last, x, moved) for x in operands)]
-    result_ndim = ndim if keepdims else ndim - count
-    return Folded(
-        tuple(map(values_of, operands)),
-        lengths,
-        shape,
-        result_shape,
-        result_ndim,
-        moved if may_move else None,
-    )
+    values, result_ndim = tuple(map(values_of, operands)), ndim if keepdims else ndim - count
+    return Folded(values, lengths, shape, result_shape, result_ndim, moved if may_move else None)
 
 
 def reduce(
@@ -109,13 +102,8 @@ def reduce(
     folded = fold(operands, ndim, axes, keepdims, reduction.needs_elements)
     shape = folded.shape if reduction.element else folded.result_shape
     outputs = [empty(shape, task.dtype) for _ in range(reduction.outputs)]
-    arguments = (
-        folded.values,
-        folded.lengths,
-        tuple(map(as_real, task.parameters)),
-        tuple(map(values_of, outputs)),
-    )
-    done = Call(_driver(reduction, task.state_dtype), *arguments)
+    parameters, targets = tuple(map(as_real, task.parameters)), tuple(map(values_of, outputs))
+    done = Call(_driver(reduction, task.state_dtype), folded.values, folded.lengths, parameters, targets)
     done = Call(task.on_flag, done) if task.on_flag else done
     outputs = [Call(after, done, y) for y in outputs]
     if reduction.element and folded.moved:
@@ -173,11 +161,8 @@ def _folded(shape: np.ndarray, axes: np.ndarray, keepdims: bool, needs_elements:
             lengths[slot % 4] *= shape[axis]
     if slot >= 0 and lengths[0] * lengths[2]:
         return result[:count], lengths, 0
-    return (
-        result[:count],
-        joined(shape[:0], (1, lengths[1] * lengths[3], lengths[0] * lengths[2], 1)),
-        reduced,
-    )
+    lengths = joined(shape[:0], (1, lengths[1] * lengths[3], lengths[0] * lengths[2], 1))
+    return result[:count], lengths, reduced
 
 
 @entry
@@ -228,10 +213,8 @@ def _driver(reduction: Reduction, state_dtype: np.dtype) -> Callable[..., bool]:
             return rows(ZERO, outer, inputs, strides, shape, parameters, outputs, np.empty(runs * length))
         results = each(_new, outer * inner, spaced(0, 0, count)) if maps else outputs
         most_rows, most_columns, rows_as_one = tile_shape(outer, length, inner, True)
-        memory, nothing = (
-            np.empty(space * most_rows * most_columns * rows_as_one, dtype),
-            view(lengths, np.float64, (0,)),
-        )
+        memory = np.empty(space * most_rows * most_columns * rows_as_one, dtype)
+        nothing = view(lengths, np.float64, (0,))
         for row in rolled(0, outer, most_rows):
             for column in rolled(0, inner, most_columns):
                 height, width = min(most_rows, outer - row), min(most_columns, inner - column)

@@ -55,18 +55,15 @@ def _mover(fetches: bool) -> Callable[..., None]:
             return
         row, column = divmod(first, inner)
         while lane < slices:
-            at, run = (
-                row * by_row + column * by_column,
-                simd.smaller(slices - lane, inner - column) if by_column else 1,
-            )
+            at = row * by_row + column * by_column
+            run = simd.smaller(slices - lane, inner - column) if by_column else 1
             for i in rolled(0, length):
                 if fetches:
                     _copy(panel, origin + i * WIDTH + lane, array, at + i * step, run)
                 else:
                     _copy(array, at + i * step, panel, origin + i * WIDTH + lane, run)
-            lane, row, column = (
-                (lane + run, row + 1, 0) if column + run == inner else (lane + run, row, column + run)
-            )
+            lane += run
+            row, column = (row + 1, 0) if column + run == inner else (row, column + run)
 
     return move_slices
 
@@ -98,18 +95,9 @@ def in_panels(reduction: Reduction) -> Callable[..., bool]:
         parameters: tuple[float, ...], outputs: Arrays, scratch: np.ndarray,
     ) -> bool:  # fmt: skip
         (_, _, length, inner), like, flagged = shape, simd.zeros(np.float64, WIDTH), False
-        inputs, outputs, panels, size = (
-            each(flat, inputs),
-            each(flat, outputs),
-            aligned(scratch),
-            length * WIDTH,
-        )
-        origins = spaced(0, size, inputs)
-        line, terms, dense = (
-            (panels, each(_from, origins), 1, (0, 1, 0, size)),
-            (panels, origins[-1], 0),
-            (0, length * inner, inner, 1),
-        )
+        inputs, outputs, panels = each(flat, inputs), each(flat, outputs), aligned(scratch)
+        origins, dense = spaced(0, length * WIDTH, inputs), (0, length * inner, inner, 1)
+        line, terms = (panels, each(_from, origins), 1, (0, 1, 0, length * WIDTH)), (panels, origins[-1], 0)
         for first in rolled(start, stop, WIDTH):
             slices = simd.smaller(stop - first, WIDTH)
             each(_fetch, inputs, strides, panels, origins, first, slices, length, inner)

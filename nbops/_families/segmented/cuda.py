@@ -39,7 +39,7 @@ def reduce_by_id(
 ) -> list[Array]:
     """As on the CPU."""
     ids, bounds = index_input(ids).reshape(-1), full(segments + 1, 1, np.int64).cumsum() - 1
-    if ids.size and ids.max() >= segments:
+    if ids.size and int(ids.max()) >= segments:
         raise IndexError(segments)
     arrays: list[Any] = [on_device(x) for x in inputs]
     if (ids[1:] < ids[:-1]).any():

@@ -1,6 +1,6 @@
 """The log-softmax at given classes, and the gradients of a table.
 
-With few values to a row, a thread for each class goes through them all. Many are first added up by class.
+With few values to a row, each class goes through them all. Many are first added up by class.
 """
 
 import math
@@ -17,13 +17,15 @@ from nbops._families.reduction.record import Reduction, State
 from nbops._families.reduction.runs import EvenRuns
 from nbops._families.reduction.task import FLOAT64
 from nbops._families.reduction.teams import reduce_runs
-from nbops._gpu import arange, dense, empty, kernel
+from nbops._gpu import arange, dense, empty, full, kernel
 from nbops._gpu.threads import divided, first_item, item_step
 from nbops.distributions._cpu.categorical import _is_class as is_class
 from nbops.indexing import segment_sum
 
 # A value costs each class about 6 instructions, and the other route costs it a dozen passes over memory.
 _FEW_VALUES = 128
+# An edge costs four passes.
+_FEW_EDGES = 4
 _weight = LOGSUMEXP.term
 
 
@@ -117,23 +119,15 @@ def spread(below: Any, above: Any, edges: Any, logits: Any) -> Any:
     Unless `logits` is empty, each row is then multiplied by its softmax.
     """
     table, classes = as_table(logits), logits.shape[1]
-    if edges.shape[1] <= _FEW_VALUES:
-        total: Any = empty((len(edges), classes), np.float64)
-        _spread_edges.over(total.size, *(dense(x, np.float64) for x in (below, above, edges)), total)
+    if edges.shape[1] <= _FEW_EDGES:
+        total: Any = full((len(edges), classes), 0, np.float64)
+        for i in range(edges.shape[1]):
+            total += np.where(arange(classes) < edges[:, i, None], below[:, i, None], above[:, i, None])
     else:
         counts = np.fmin(np.fmax(dense(edges, np.float64), 0), classes)
         from_right = np.cumsum(_by_class(below, classes - counts, classes), axis=1)[:, ::-1]
         total = from_right + np.cumsum(_by_class(above, counts, classes), axis=1)
     return (scale(total, softmax(table)) if table.size else total).astype(table.dtype, copy=False)
-
-
-@kernel()
-def _spread_edges(below: Any, above: Any, edges: Any, out: Any) -> None:
-    for at in range(first_item(), out.size, item_step()):
-        (row, j), total = divided(at, out.shape[1]), 0.0
-        for i in range(row * edges.shape[1], (row + 1) * edges.shape[1]):
-            total += load(below if j < load(edges, i, 0.0) else above, i, 0.0)
-        store(out, at, total)
 
 
 def _by_class(g: Any, places: Any, classes: int) -> Any:

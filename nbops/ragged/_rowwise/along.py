@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Axes, as_axis, reduction_axes, untraced
-from nbops._families.segmented.rows import per_row
+from nbops._core import Array, Axes, reduction_axes
 from nbops.ragged._indexing.take import expand_dims, take, unflatten
 from nbops.ragged._ragged import Ragged, assemble, parts
 from nbops.ragged._rows import Rows, arange_like, grouped, merged
-from nbops.ragged._rowwise.order import row_cumsum, row_sort, sorting_positions
-from nbops.ragged._rowwise.reductions import row_argmax, row_argmin, row_sum
+from nbops.ragged._rowwise.reductions import row_sum
 
 Function = Callable[..., Array]
 
@@ -137,44 +135,9 @@ def skipping_nan(by_row: Function, needs_items: bool) -> Function:
 
 
 def transform(dense: Function, by_row: Function, r: Ragged, axis: Any) -> Any:
-    """A function that keeps the shape, as softmax does."""
+    """A function that keeps the shape, as a sort does."""
     axes = reduction_axes(axis, r.ndim)
     if (out := _on_flat(dense, r, axes)) is not None:
         return out
     grouping = Grouping(r, axes)
     return grouping.restored(by_row(grouping.values, rows=grouping.rows))
-
-
-def arg_extreme(r: Ragged, axis: int | None, keepdims: bool, largest: bool) -> Array:
-    """argmax or argmin. Without an axis, the index is into the flattened values."""
-    r, (dense, by_row) = untraced(r), (np.argmax, row_argmax) if largest else (np.argmin, row_argmin)
-    if axis is None or not (axis := as_axis(axis, r.ndim)) < r.ragged_rank:
-        return reduce(dense, by_row, r, axis, keepdims)
-    grouping = Grouping(r, (axis,))
-    indices = by_row(grouping.values, rows=grouping.rows)
-    found = indices >= 0
-    indices[found] = grouping.indices((indices + per_row(grouping.rows.starts, indices))[found], axis)
-    return with_kept_axes(grouping.reduced(indices), (axis,) if keepdims else ())
-
-
-def cumsum(r: Ragged, axis: int | None) -> Array:
-    if axis is None:
-        return np.cumsum(r.flat_values)
-    return transform(np.cumsum, row_cumsum, r, as_axis(axis, r.ndim))
-
-
-def sort(r: Ragged, axis: int | None) -> Array:
-    if axis is None:
-        return np.sort(r.flat_values, axis=None)
-    return transform(np.sort, row_sort, r, as_axis(axis, r.ndim))
-
-
-def argsort(r: Ragged, axis: int | None) -> Array:
-    r = untraced(r)
-    if axis is None:
-        return np.argsort(r.flat_values, axis=None, kind="stable")
-    axis = as_axis(axis, r.ndim)
-    if axis > r.ragged_rank:
-        return r.with_flat_values(np.argsort(r.flat_values, axis - r.ragged_rank, kind="stable"))
-    grouping = Grouping(r, (axis,))
-    return grouping.restored(grouping.indices(sorting_positions(grouping.values, rows=grouping.rows), axis))

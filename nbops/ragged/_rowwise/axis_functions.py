@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 
 from nbops._array.math.roots import root_of
-from nbops._core import Array, is_wrapper, untraced
+from nbops._core import Array, as_axis, is_wrapper, untraced
+from nbops._families.segmented.rows import per_row
 from nbops.ragged._ragged import Ragged
 from nbops.ragged._rowwise import along
-from nbops.ragged._rowwise.reductions import row_max, row_mean, row_min, row_prod, row_sum, row_var
+from nbops.ragged._rowwise.order import row_cumsum, row_sort, sorting_positions
+from nbops.ragged._rowwise.reductions import (
+    row_argmax,
+    row_argmin,
+    row_max,
+    row_mean,
+    row_min,
+    row_prod,
+    row_sum,
+    row_var,
+)
 
 
 def refuse_out(out: Any) -> None:
@@ -45,8 +56,16 @@ def _extreme(
 def _arg_extreme(
     largest: bool, a: Ragged, axis: Any = None, out: Any = None, *, keepdims: bool = False
 ) -> Array:
+    """Without an axis, the index is into the flattened values."""
     refuse_out(out)
-    return along.arg_extreme(a, axis, keepdims, largest)
+    a, (dense, by_row) = untraced(a), (np.argmax, row_argmax) if largest else (np.argmin, row_argmin)
+    if axis is None or not (axis := as_axis(axis, a.ndim)) < a.ragged_rank:
+        return along.reduce(dense, by_row, a, axis, keepdims)
+    grouping = along.Grouping(a, (axis,))
+    indices = by_row(grouping.values, rows=grouping.rows)
+    found = indices >= 0
+    indices[found] = grouping.indices((indices + per_row(grouping.rows.starts, indices))[found], axis)
+    return along.with_kept_axes(grouping.reduced(indices), (axis,) if keepdims else ())
 
 
 def _variance(dense: Callable[..., Any], by_row: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,12 +113,28 @@ def _deviation(variance: Callable[..., Any]) -> Callable[..., Any]:
 
 def _cumsum(a: Ragged, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
     refuse_out(out)
-    return _in_dtype(along.cumsum(_in_dtype(a, dtype), axis), dtype)
+    if axis is None:
+        return _in_dtype(np.cumsum(_in_dtype(a, dtype).flat_values), dtype)
+    return _in_dtype(
+        along.transform(np.cumsum, row_cumsum, _in_dtype(a, dtype), as_axis(axis, a.ndim)), dtype
+    )
 
 
-def _sorting(function: Callable[..., Any]) -> Callable[..., Any]:
+def _sort(a: Ragged, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """Sorts along a ragged axis are stable, which satisfies every `kind`."""
-    return lambda a, axis=-1, kind=None, *, stable=None: function(a, axis)
+    if axis is None:
+        return np.sort(a.flat_values, axis=None)
+    return along.transform(np.sort, row_sort, a, as_axis(axis, a.ndim))
+
+
+def _argsort(a: Ragged, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    a = untraced(a)
+    if axis is None:
+        return np.argsort(a.flat_values, axis=None, kind="stable")
+    if (axis := as_axis(axis, a.ndim)) > a.ragged_rank:
+        return a.with_flat_values(np.argsort(a.flat_values, axis - a.ragged_rank, kind="stable"))
+    grouping = along.Grouping(a, (axis,))
+    return grouping.restored(grouping.indices(sorting_positions(grouping.values, rows=grouping.rows), axis))
 
 
 _var = _variance(np.var, row_var)
@@ -124,6 +159,6 @@ AXIS_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.argmax: partial(_arg_extreme, True),
     np.argmin: partial(_arg_extreme, False),
     np.cumsum: _cumsum,
-    np.sort: _sorting(along.sort),
-    np.argsort: _sorting(along.argsort),
+    np.sort: _sort,
+    np.argsort: _argsort,
 }

@@ -48,5 +48,4 @@ def test_every_kernel_was_run():
 
 def test_every_kernel_of_floats_was_run_in_both_precisions():
     double, single = ({n["name"] for n in NOTES if f"Array(float{bits}" in n["types"]} for bits in (64, 32))
-    # Cotangents and edges have 64 bits, whatever the table has.
-    assert double - single == {"nbops.distributions._cuda.logits._spread_edges"}
+    assert not double - single
