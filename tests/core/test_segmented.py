@@ -11,7 +11,7 @@ from nbops._families.segmented.dtypes import FLOAT64
 from nbops._families.segmented.ids import reduce_by_id
 from nbops._families.segmented.rows import reduce_rows
 from nbops.ragged._rows import Rows
-from nbops.special import logsumexp
+from nbops.special import logsumexp, softmax
 from nbops.testing import check_grads
 from tests.njit.checks import agrees
 from tests.recipes.reduction import rms
@@ -76,3 +76,12 @@ def test_a_reduction_of_two_ragged_arrays():
     assert_allclose(ours(np.ones(2)), pullback(np.ones(2)), rtol=1e-14)
     with pytest.raises(TypeError, match="does not take a Ragged"):
         logsumexp(ragged.from_dense(a), 1, ragged.from_dense(b, [3, 2]))
+
+
+@pytest.mark.parametrize("inner", [(), (11,)], ids=str)
+def test_a_normalisation_of_rows_that_go_in_pieces(inner):
+    lengths = [3, 0, 2049, 1, 70_000, 256]
+    x = RNG.normal(size=(sum(lengths), *inner))
+    rows = np.split(np.exp(x), np.cumsum(lengths[:-1]))
+    expected = np.concatenate([row / np.sum(row.T.copy(), -1) for row in rows])
+    assert_allclose(softmax(ragged.from_row_lengths(x, lengths), 1).flat_values, expected, rtol=4e-15)
