@@ -28,6 +28,16 @@ _BLOCK = 16
 _REGISTERS = 4
 
 
+@kernel
+def first_row_from(splits: np.ndarray, position: int, row_work: int | np.int64) -> int:
+    """The first row that starts at or after `position`, if each row adds `row_work` to its length."""
+    low, high = 0, len(splits) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if splits[middle] + middle * row_work < position else (low, middle)
+    return low
+
+
 @inline
 def _from(x: np.ndarray, start: int) -> np.ndarray:
     return x[start:]

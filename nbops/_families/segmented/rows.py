@@ -1,6 +1,5 @@
 """A reduction over rows that splits cut flat values into: dtypes, long rows and threads around the loops."""
 
-import bisect
 import math
 from collections.abc import Callable, Sequence, Sized
 from typing import Any
@@ -14,7 +13,7 @@ from nbops._families.reduction.record import Reduction, State
 from nbops._families.reduction.runs import Runs, in_pieces
 from nbops._families.reduction.task import FLOAT64
 from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, rounded
-from nbops._families.segmented.row_loops import reducing
+from nbops._families.segmented.row_loops import first_row_from, reducing
 
 # An empty row takes about as long as this many items do.
 _ROW_WORK = 8
@@ -43,9 +42,8 @@ def run_rows(loop: Callable[..., None], splits: np.ndarray, item_ns: float, *arg
     work = splits.item(rows) + _ROW_WORK * rows
 
     def row_at(done: int) -> int:
-        if done in (0, work):
-            return rows if done else 0
-        return bisect.bisect_left(range(rows), done, key=lambda row: splits.item(row) + _ROW_WORK * row)
+        """A small call needs no search, and so does not wait for it to compile."""
+        return 0 if done == 0 else rows if done == work else first_row_from(splits, done, _ROW_WORK)
 
     run_chunks(lambda start, stop: loop(row_at(start), row_at(stop), splits, *args), work, item_ns)
 

@@ -3,19 +3,11 @@
 import numpy as np
 
 from nbops._backend import simd
-from nbops._backend.compile import helper, kernel
+from nbops._backend.compile import kernel
 from nbops._backend.simd import load, store
+from nbops._families.segmented.row_loops import first_row_from
 
 BLOCK_BYTES = simd.REGISTER_BYTES
-
-
-@helper
-def _row_of(splits: np.ndarray, item: int) -> int:
-    low, high = 0, len(splits) - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if splits[middle] <= item else (low, middle)
-    return low - 1
 
 
 @kernel
@@ -39,7 +31,7 @@ def copy_runs(
     """
     like = simd.registers(out, 1)
     period, constant = len(fill) - BLOCK_BYTES, load(fill, 0, like)
-    run = _row_of(bounds, start)
+    run = first_row_from(bounds, start + 1, np.int64(0)) - 1
     to, limit = start * item_bytes, stop * item_bytes
     skipped = (start - bounds[run]) * item_bytes
     while to < limit:
@@ -76,7 +68,7 @@ def pick_in_rows(
 ) -> None:
     """Write items `start` to `stop` of `out`: each from its row of `source`, or else `fill`."""
     words, word = len(fill), load(fill, 0, 0)
-    row, at = _row_of(index_splits, start), start
+    row, at = first_row_from(index_splits, start + 1, np.int64(0)) - 1, start
     while at < stop:
         end, first = min(load(index_splits, row + 1, 0), stop), load(splits, row, 0)
         length = load(splits, row + 1, 0) - first

@@ -33,7 +33,7 @@ _running_products_on_gpu = on_first_use("nbops.ragged._cuda.products:running_pro
 
 def row_examples(dtype: np.dtype, inputs: int = 1) -> Iterator[Example]:
     """Short rows and long ones, of scalars and of vectors."""
-    for length in (8, 2**12):
+    for length in (8, 2**18):
         for shape in ((length,), (length, 2)):
             yield (np.ones(shape, dtype),) * inputs, {"rows": Rows(np.array([0, 1, length]))}
 
