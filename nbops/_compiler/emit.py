@@ -201,25 +201,20 @@ class Function:
 
     def merge(self, plan: Plan) -> None:
         """What the parts of a loop have left, into its targets."""
-        for sink, partial in plan.partials.items():
-            dtype, state = partial.dtype, self._started(sink, 0)
-            with self._counting(0, plan.parts) as part:
-                if sink.merge:
-                    with self._counting(0, plan.width) as lane:
-                        planes = [
-                            self._load_view(_plane(partial, i), 0, [part, lane]) for i in range(len(state))
-                        ]
-                        self._fold(sink, state, planes, 0, None)
-                else:
+        states = {sink: self._started(sink, 0) for sink in plan.partials}
+        with self._counting(0, plan.parts) as part:
+            for sink, partial in plan.partials.items():
+                if sink.merge is None:
                     term = self._load(FLOAT64, 0, self._address(partial, part))
-                    self._update(state[0], "double", f"fadd double {{}}, {term}")
-            for plane, at in enumerate(state):
-                self._store(
-                    self._emit(f"load {type_of(dtype)}, ptr {at}"),
-                    dtype,
-                    0,
-                    self._address(sink.buffer, plane),
-                )
+                    self._update(states[sink][0], "double", f"fadd double {{}}, {term}")
+                    continue
+                with self._counting(0, plan.width) as lane:
+                    planes = [self._load_view(_plane(partial, i), 0, [part, lane]) for i in range(sink.buffer.size)]
+                    self._fold(sink, states[sink], planes, 0, None)
+        for sink, dtype in ((sink, sink.term.dtype) for sink in states):
+            for plane, at in enumerate(states[sink]):
+                value = self._emit(f"load {type_of(dtype)}, ptr {at}")
+                self._store(value, dtype, 0, self._address(sink.buffer, plane))
         for buffer, (tables, _) in plan.tables.items():
             with self._counting(0, tables.size, buffer.size) as start, self._counting(0, buffer.size) as i:
                 term = self._load(FLOAT64, 0, self._address(tables, self._emit(f"add i64 {start}, {i}")))
