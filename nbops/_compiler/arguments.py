@@ -38,8 +38,12 @@ def key_of(args: tuple[Any, ...], kwargs: dict[str, Any], arrays: list[np.ndarra
 def flatten(tree: Any, arrays: list[np.ndarray]) -> Any:
     kind = type(tree)
     if kind is np.ndarray and not (dtype := tree.dtype).hasobject:
-        arrays.append(tree if tree.flags.carray and dtype.isnative else kernel_input(tree))
-        return tree.shape, dtype
+        if tree.flags.carray and dtype.isnative:
+            arrays.append(tree)
+            return tree.shape, dtype
+        arrays.append(kernel_input(tree))
+        # The layout decides whether a `reshape` is a view, in which a write shows.
+        return (tree.shape, dtype) if tree.flags.c_contiguous else (tree.shape, dtype, tree.strides)
     if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(kind, "_make")):
         return kind, *[flatten(x, arrays) for x in tree]
     if kind is float or issubclass(kind, np.floating):
@@ -68,9 +72,21 @@ def map_leaves(change: Any, tree: Any) -> Any:
     return change(tree)
 
 
+def contents(tree: Any) -> list[Any]:
+    """Each object in it, so that a change to a list or a dict shows."""
+    parts = (
+        [*tree, *tree.values()]
+        if type(tree) is dict
+        else tree
+        if issubclass(type(tree), list | tuple)
+        else ()
+    )
+    return [tree, *(x for part in parts for x in contents(part)), None]
+
+
 def is_run_time_value(x: Any) -> bool:
     return type(x) in (np.ndarray, np.memmap, float) or issubclass(type(x), np.floating)
 
 
 def is_immutable(x: Any) -> bool:
-    return issubclass(type(x), (float, *_IMMUTABLE, *_CODE))
+    return issubclass(type(x), (float, *_IMMUTABLE))

@@ -1,5 +1,6 @@
 """`jit`: which program a call runs, when another is compiled, and when the function runs as it is."""
 
+import contextvars
 import dataclasses
 import operator
 import os
@@ -11,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from nbops._compiler.arguments import is_immutable, is_run_time_value, key_of, map_leaves
+from nbops._compiler.arguments import contents, is_immutable, is_run_time_value, key_of, map_leaves
 from nbops._compiler.staged import Staged
 from nbops._compiler.trace import Guard, Trace, Uncompilable, Variable
-from nbops._core import on_first_use
+from nbops._core import is_staged, on_first_use
 from nbops._core.bridge import is_compiling
 from nbops._core.dispatch import TRACING
 from nbops.autodiff.tape import is_differentiating
@@ -28,6 +29,9 @@ _MOST_WASTED, _PATIENCE = 3, 256
 # After a run of misses, up to so many calls go straight to the function.
 _LONGEST_PAUSE = 64
 
+# NumPy keeps `seterr`'s settings in this context variable, which is twenty times as quick to read.
+(_context := contextvars.Context()).run(np.seterr, all="raise")
+(_ERROR_STATE,) = _context
 _tracing = TRACING.get
 _program = on_first_use("nbops._compiler.program:Program")
 _describe = on_first_use("nbops._compiler.explain:describe")
@@ -51,6 +55,7 @@ class Variant:
         token = TRACING.set(trace)
         try:
             args, kwargs = map_leaves(staged, (args, kwargs))
+            before = contents((*args, *kwargs.values()))[1:]
             with np.errstate(all="ignore"):
                 out = f(*args, **kwargs)
         finally:
@@ -58,10 +63,12 @@ class Variant:
             TRACING.reset(token)
         if trace.failure:
             raise Uncompilable(trace.failure)
+        if list(map(id, before)) != list(map(id, contents((*args, *kwargs.values()))[1:])):
+            raise Uncompilable("it changes a list or a dict among its arguments; return a new one")
         results: list[Variable] = []
 
         def noted(y: Any) -> Any:
-            if type(y) is Staged and y.trace is trace:
+            if is_staged(y) and y.owner is trace:
                 results.append(y.variable)
             elif type(y) is np.ndarray:
                 results.append(trace.constant(y))
@@ -108,6 +115,8 @@ class Dispatcher:
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
         if is_differentiating() or _tracing() or ("torch._dynamo" in sys.modules and is_compiling()):
+            return self.f(*args, **kwargs)
+        if _ERROR_STATE.get(None) is not None and "raise" in np.geterr().values():
             return self.f(*args, **kwargs)
         arrays: list[np.ndarray] = []
         try:

@@ -52,6 +52,13 @@ def _rule_for(function: Any) -> Rule | None:
     return _RULES.get(function)
 
 
+def _is_pure(function: Any) -> bool:
+    """Whether it may be left out if its result is unused: no value makes it raise or gives another shape."""
+    if isinstance(function, Op):
+        return function in (product, added_at) or function.signature.is_elementwise
+    return isinstance(getattr(function, "__self__", function), np.ufunc) and function is not np.power
+
+
 class Lowering:
     """The `arguments`' buffers, the `results`' views, and the tasks that must run whatever reads them."""
 
@@ -85,13 +92,14 @@ class Lowering:
     def _step(self, step: Step) -> None:
         args, kwargs = substitute((step.args, step.kwargs), self._value)
         arrays = [*found_in((args, kwargs), Value), *step.results]
-        rule = _rule_for(step.function)
+        settings = found_in({name: x for name, x in kwargs.items() if name != "index"}, Value)
+        rule = _rule_for(step.function) if all(x.constant is not None for x in settings) else None
         results: Any = None
         if rule and all(is_supported(x.dtype) and math.prod(x.shape) for x in arrays):
             with contextlib.suppress(Opaque):
                 results = rule(self.values, step.results, *args, **kwargs)
         if results is None:
-            results = self._call(step, is_pure=rule is not None and step.function not in (items, with_items))
+            results = self._call(step, is_pure=rule is not None and _is_pure(step.function))
         self._of.update(zip(step.results, results if type(results) is list else [results], strict=True))
 
     def _call(self, step: Step, is_pure: bool) -> list[Value]:
@@ -106,7 +114,7 @@ class Lowering:
             buffers,
             step.place,
         )
-        if not is_pure or step.function is np.power:
+        if not is_pure:
             # It may raise, and may count on the checks that came before it.
             guards = list(self.values.guards.values())
             call.after, self._guards_passed = (*self._calls[-1:], *guards[self._guards_passed :]), len(guards)

@@ -19,7 +19,7 @@ from nbops._array.linalg.matmul import product
 from nbops._array.raw import UNSET
 from nbops._compiler.trace import Trace, Variable, found_in, substitute
 from nbops._core import ARRAY_TYPES, NUMPY_RULES, PYTHON_SCALARS, SCIPY_RULES, ArrayType, Op, quotient, scale
-from nbops._core.dispatch import STAGED
+from nbops._core.dispatch import STAGED, is_staged
 from nbops._core.scale import has_nan
 
 # Their results follow from shapes, dtypes and layouts.
@@ -67,13 +67,16 @@ def _attribute(name: str) -> property:
 class Staged(NDArrayOperatorsMixin):
     """`value` is read-only. A write gives the array a new one, and its views repeat their steps."""
 
-    __slots__ = ("__weakref__", "_source", "_value", "_variable", "_views", "trace")
+    __slots__ = ("__weakref__", "_source", "_value", "_variable", "_views", "owner")
     __hash__ = None  # type: ignore[assignment]
+
+    def __new__(cls, trace: Trace, value: Any, *args: Any, **kwargs: Any) -> "Staged":
+        return super().__new__(Staged if type(value) is np.ndarray else StagedScalar)
 
     def __init__(self, trace: Trace, value: Any, variable: Variable, is_writable: bool = True) -> None:
         if type(value) is np.ndarray:
             value.flags.writeable = False
-        self.trace, self._value, self._variable = trace, value, variable
+        self.owner, self._value, self._variable = trace, value, variable
         #: A view's parent, and the function that makes it of that. False for what must not be written to.
         self._source: tuple[Staged, Callable[[Any], Any]] | bool | None = None if is_writable else False
         self._views: list[weakref.ref[Staged]] = []
@@ -93,15 +96,25 @@ class Staged(NDArrayOperatorsMixin):
 
     def read(self) -> Any:
         """The value, for Python to act on."""
-        if self.trace.is_recording:
-            self.trace.add_guard(self._variable, self._value)
+        if self.owner.is_recording:
+            self.owner.add_guard(self._variable, self._value)
         return self._value
 
     def peek(self) -> Any:
         """The value, with no guard: to choose between ways that are both right for any other."""
         return self._value
 
-    __bool__, __int__, __float__, __complex__ = _read(bool), _read(int), _read(float), _read(complex)
+    def __bool__(self) -> bool:
+        return bool(np.not_equal(self, 0) if self._is_live_float() else self.read())
+
+    def __int__(self) -> int:
+        return int(np.asarray(np.trunc(self) + 0)) if self._is_live_float() else int(self.read())
+
+    def _is_live_float(self) -> bool:
+        """Of a float, `bool` and `int` need a guard on less than all its bits."""
+        return self.owner.is_recording and self.dtype.kind == "f" and not self.ndim
+
+    __float__, __complex__ = _read(float), _read(complex)
     __index__, __format__, __round__ = _read(operator.index), _read(format), _read(round)
     __str__, __repr__, __contains__ = _read(str), _read(repr), _read(operator.contains)
     item, tolist = _read(lambda x, *index: x.item(*index)), _read(lambda x: x.tolist())
@@ -139,7 +152,7 @@ class Staged(NDArrayOperatorsMixin):
         self._become(record(with_items, (self, values), {"index": as_index(index)}))
 
     def _become(self, other: "Staged") -> None:
-        trace = self.trace
+        trace = self.owner
         if self._source is False or not trace.is_recording:
             trace.give_up("it writes to an argument, or to a view that cannot be followed")
         trace.writes += 1
@@ -159,8 +172,8 @@ class Staged(NDArrayOperatorsMixin):
         self._value, self._variable = other._value, other._variable
         for view in [view for reference in self._views if (view := reference()) is not None]:
             if not isinstance(view._source, tuple):
-                self.trace.give_up("it writes to an array with a view that cannot be followed")
-            view._replace(view._source[1](Staged(self.trace, self._value, self._variable)))
+                self.owner.give_up("it writes to an array with a view that cannot be followed")
+            view._replace(view._source[1](Staged(self.owner, self._value, self._variable)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         out = kwargs.pop("out", ())
@@ -168,42 +181,42 @@ class Staged(NDArrayOperatorsMixin):
             return NotImplemented
         if not out:
             return _call_ufunc(ufunc, method, inputs, kwargs)
-        if len(out) > 1 or type(target := out[0]) is not Staged or "where" in kwargs:
-            self.trace.give_up("it writes a result into a plain array; write a = a + b in place of a += b")
+        if len(out) > 1 or not is_staged(target := out[0]) or "where" in kwargs:
+            self.owner.give_up("it writes a result into a plain array; write a = a + b in place of a += b")
         result = _call_ufunc(ufunc, method, inputs, kwargs)
         if type(target._value) is not np.ndarray:  # as in `total += term`, for a scalar
             return result
         fits = np.broadcast_shapes(result.shape, target.shape) == target.shape
         if not fits or not np.can_cast(result.dtype, target.dtype, kwargs.get("casting", "same_kind")):
-            self.trace.give_up("a result does not fit its out")
+            self.owner.give_up("a result does not fit its out")
         target[...] = result
         return target
 
     def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
-        if any(kind in ARRAY_TYPES and kind is not Staged for kind in kinds):
+        if any(kind in ARRAY_TYPES and not issubclass(kind, Staged) for kind in kinds):
             return NotImplemented
         if function in _ABOUT_TYPES:
             return function(*substitute(args, _peeked), **substitute(kwargs, _peeked))
         if kwargs.get("out") is not None:
-            self.trace.give_up(f"it calls {function.__name__} with out=")
+            self.owner.give_up(f"it calls {function.__name__} with out=")
         if function in _REDUCTIONS:
             options: Any = {"axis": None} | _signature(function).bind(*args, **kwargs).arguments
             return _REDUCTIONS[function].reduce(options.pop("a"), **options)
-        if function in _COMPOSITES - self.trace.expanding and _are_floats(args):
-            self.trace.expanding.add(function)  # its rule may call it too
+        if function in _COMPOSITES - self.owner.expanding and _are_floats(args):
+            self.owner.expanding.add(function)  # its rule may call it too
             try:
                 return NUMPY_RULES[function](*args, **kwargs)
             finally:
-                self.trace.expanding.remove(function)
+                self.owner.expanding.remove(function)
         if function in (np.ravel, np.reshape) and {"A", "K"} & set(found_in((args, kwargs), str)):
-            self.trace.give_up(f"the result of {function.__name__} depends on the layout in memory")
+            self.owner.give_up(f"the result of {function.__name__} depends on the layout in memory")
         return record(function, args, kwargs)
 
     def astype(
         self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
         if not np.can_cast(self.dtype, dtype, casting):
-            self.trace.give_up("a cast is refused")
+            self.owner.give_up("a cast is refused")
         return record(converted, (self,), {"dtype": np.dtype(dtype), "order": order, "copy": copy})
 
     def copy(self, order: Any = "C") -> Any:
@@ -230,6 +243,18 @@ class Staged(NDArrayOperatorsMixin):
         self[...] = np.sort(self, *args, **kwargs)
 
 
+class StagedScalar(Staged):
+    """Code that asks whether it has a number or a sequence must get the answer that it gets without `jit`."""
+
+    __slots__ = ()
+    __len__ = __iter__ = __contains__ = None  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__len__", "__iter__", "__contains__"):
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+
 def converted(x: Any, dtype: np.dtype, order: Any, copy: bool) -> Any:
     return (np.float64(x) if type(x) is float else x).astype(dtype, order, copy=copy)
 
@@ -243,13 +268,19 @@ def _python_operator(name: str) -> Callable[..., Any]:
     method = getattr(NDArrayOperatorsMixin, name)
 
     def operate(*operands: Any) -> Any:
+        this, other = _peeked(operands[0]), _peeked(operands[-1])
+        is_count = "mul" in name and isinstance(this, np.integer) and isinstance(other, list | tuple)
+        if is_count or (type(this) is not np.ndarray and isinstance(other, str | None)):
+            return NotImplemented
+        if "pow" in name and np.result_type(this).kind == "b":  # the operator has other dtypes than the ufunc
+            operands[0].owner.give_up("it takes a power of booleans")
         result = method(*operands)
         if not all(type(_peeked(x)) in (float, int, bool) for x in operands):
             return result
         if result.dtype == bool:
             return bool(result)
-        if not np.isfinite(result):
-            operands[0].trace.give_up("arithmetic on Python's floats leaves their range")
+        if any(word in name for word in ("div", "mod", "pow")) and not np.isfinite(result):
+            operands[0].owner.give_up("arithmetic on Python's floats leaves their range")
         return record(as_python_number, (result,), {})
 
     return operate
@@ -263,11 +294,11 @@ for _name in ["neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne"]:
 
 
 def _peeked(x: Any) -> Any:
-    return x.peek() if type(x) is Staged else x
+    return x.peek() if is_staged(x) else x
 
 
 def _has_precedence(x: Any) -> bool:
-    return type(x) in ARRAY_TYPES and type(x) is not Staged
+    return type(x) in ARRAY_TYPES and not is_staged(x)
 
 
 def _are_floats(args: Any) -> bool:
@@ -277,25 +308,27 @@ def _are_floats(args: Any) -> bool:
 def _call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     inputs = tuple(np.stack(x) if type(x) in (list, tuple) and found_in(x, Staged) else x for x in inputs)
     if method == "at":
-        found_in(inputs, Staged)[0].trace.give_up(f"it calls {ufunc.__name__}.at")
+        found_in(inputs, Staged)[0].owner.give_up(f"it calls {ufunc.__name__}.at")
     if method == "__call__" and not kwargs and all(x.dtype.kind == "f" for x in found_in(inputs, Staged)):
         if ufunc in _COMPOSITES:
             return NUMPY_RULES[ufunc](*inputs)
         if ufunc.__name__ in SCIPY_RULES and all(np.result_type(_peeked(x)).kind != "c" for x in inputs):
-            return SCIPY_RULES[ufunc.__name__](*inputs)
+            result = SCIPY_RULES[ufunc.__name__](*inputs)
+            if result.dtype == ufunc(*map(_peeked, inputs)).dtype:
+                return result
     return record(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
 
 def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Make the call on the values, and note it. Once their trace has ended, staged arrays are plain ones."""
-    live = [x for x in found_in((args, kwargs), Staged) if x.trace.is_recording]
+    live = [x for x in found_in((args, kwargs), Staged) if x.owner.is_recording]
     if not live:
         return function(*substitute(args, _peeked), **substitute(kwargs, _peeked))
-    trace = live[0].trace
+    trace = live[0].owner
 
     def noted(x: Any) -> Any:
-        if type(x) is Staged and x.trace.is_recording:
-            return x.variable if x.trace is trace else trace.give_up("it uses a value of another thread")
+        if is_staged(x) and x.owner.is_recording:
+            return x.variable if x.owner is trace else trace.give_up("it uses a value of another thread")
         if type(x := _peeked(x)) is slice:
             return slice(*(n if n is None else operator.index(n) for n in (x.start, x.stop, x.step)))
         if type(x) in (np.ndarray, np.memmap) or isinstance(x, np.generic):
@@ -306,6 +339,8 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
 
     def plain(x: Any) -> Any:
         """Read-only, so that a function which writes to an argument raises."""
+        if type(x) is slice:
+            return slice(*map(_peeked, (x.start, x.stop, x.step)))
         if type(x) is np.ndarray and x.flags.writeable:
             (x := x.view()).flags.writeable = False
         return _peeked(x)
@@ -354,4 +389,4 @@ def _apply(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
     return op.cpu(*inputs, **params) if is_numpys or op in (scale, quotient) else record(op, inputs, params)
 
 
-ARRAY_TYPES[Staged] = ArrayType(_apply, STAGED)
+ARRAY_TYPES[Staged] = ARRAY_TYPES[StagedScalar] = ArrayType(_apply, STAGED)

@@ -11,7 +11,8 @@ from nbops._core import Array, Shape, unrepeated
 
 #: A longer trace takes seconds to compile. It comes of a Python loop.
 MOST_STEPS = 5000
-_LIBRARIES = ("nbops", "numpy")
+_LABELLED = "pandas", "xarray"
+_LIBRARIES = "nbops", "numpy", "scipy", *_LABELLED
 
 
 class Uncompilable(BaseException):
@@ -78,6 +79,11 @@ class Trace:
         self._add(Step(function, args, kwargs, tuple(results), _users_line()[0]))
 
     def add_guard(self, variable: Variable, value: Any) -> None:
+        for frame, _ in traceback.walk_stack(None):
+            if (module := frame.f_globals.get("__name__", "")) == "nbops._compiler.function":
+                break
+            if module.partition(".")[0] in _LABELLED:  # it would need the very same values on each call
+                self.give_up("a traced value meets a pandas or xarray object; convert that with .to_numpy()")
         self._add(Guard(variable, self.constant(value), *_users_line()))
 
     def _add(self, step: Step | Guard) -> None:
@@ -136,5 +142,5 @@ def substitute(tree: Any, change: Callable[[Any], Any]) -> Any:
 
 def found_in(tree: Any, kind: type) -> list[Any]:
     found: list[Any] = []
-    substitute(tree, lambda x: found.append(x) if type(x) is kind else None)
+    substitute(tree, lambda x: found.append(x) if issubclass(type(x), kind) else None)
     return found

@@ -69,6 +69,13 @@ def is_staged(x: object) -> bool:
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == STAGED
 
 
+def holds_staged(x: object) -> bool:
+    """Whether `x` is staged, or nested lists and tuples with such an element."""
+    if TRACING.get() is None:
+        return False
+    return any(map(holds_staged, x)) if type(x) is list or type(x) is tuple else is_staged(x)
+
+
 def is_wrapper(x: object) -> bool:
     """Whether `x` is traced or ragged."""
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting > DEVICE

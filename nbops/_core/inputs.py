@@ -11,7 +11,16 @@ from numpy.typing import DTypeLike
 
 from nbops._core.bridge import is_on_gpu, load_bridge
 from nbops._core.classes import StandIn
-from nbops._core.dispatch import ARRAY_TYPES, NUMPY_RULES, Array, GradientLostError, Numeric, Shape, is_symbol
+from nbops._core.dispatch import (
+    ARRAY_TYPES,
+    NUMPY_RULES,
+    Array,
+    GradientLostError,
+    Numeric,
+    Shape,
+    holds_staged,
+    is_symbol,
+)
 from nbops._core.op import Spec
 
 PYTHON_SCALARS = (float, int, complex, bool)
@@ -32,7 +41,7 @@ def as_array(x: Any, name: str) -> Array:
     if is_on_gpu(x):
         return load_bridge("gpu").adopt(x)
     try:
-        array = np.asarray(x)
+        array = NUMPY_RULES[np.array](x) if holds_staged(x) else np.asarray(x)
     except GradientLostError:
         array = x.array if isinstance(x, StandIn) else NUMPY_RULES[np.array](x)
     if not array.ndim and hasattr(x, "toarray"):

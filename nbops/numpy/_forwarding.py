@@ -9,7 +9,10 @@ import numpy as np
 
 from nbops._core import NUMPY_RULES, GradientLostError
 from nbops._core.classes import StandIn
+from nbops._core.dispatch import holds_staged, is_staged
 from nbops.autodiff.labelled import imitate
+
+_CONVERTING = np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.full
 
 
 def forwarded(library: ModuleType, namespace: dict[str, Any], name: str) -> Any:
@@ -34,6 +37,8 @@ def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function, updated=())
     def forward(*args: Any, **kwargs: Any) -> Any:
+        if holds_staged(args) and (function in _CONVERTING or not any(map(is_staged, args))):
+            return rule(*args, **kwargs)  # to convert a staged array would fix its values
         try:
             return function(*args, **kwargs)
         except GradientLostError:

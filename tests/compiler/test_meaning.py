@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import pickle
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -90,10 +91,67 @@ def test_a_buffer_that_changes_during_the_trace():
         lambda x: np.apply_along_axis(lambda row: row * x[0], 0, x),
         lambda x: pd.Series(X).mul(x).to_numpy(),
         lambda x: np.fft.rfft(x) * 2,
+        lambda x: x.sum() / len(np.where(x > 0)[0]),
+        lambda x: np.repeat(x, (x > 0) + 0).size + np.tile(x, np.argmin(x)).size,
+        lambda x: np.zeros_like(x, shape=np.argmax(x)),
+        lambda x: np.ones_like(x, None, "K", True, np.argmax(x)),
+        lambda x: np.sum(x, keepdims=np.argmax(x) % 2),
+        lambda x: [1.0] * np.argmax(x),
+        lambda x: [(np.iterable(y), hasattr(y, "__len__"), isinstance(y, Iterable)) for y in (x, x[0])],
+        lambda x: ((x > 0) ** 2, scipy.special.xlogy(2, abs(x).astype("f4"))),
     ],
 )
 def test_python_that_reads_values(f):
     same_on(f, *(rng.normal(size=101) + shift for shift in (1, -1, 0, 0)))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, s: nbops.numpy.asarray(x) * nbops.numpy.array([[x[0]], [s]]) + nbops.numpy.full(1, s),
+        lambda x, s: special.logsumexp([x[0], x[1]]) + nbops.numpy.sum([x[2], nbops.numpy.array(s)]),
+        lambda x, s: x[: int(s)] if s and s != "auto" else None,
+        lambda x, s: np.clip(x, -s * math.inf, s)[: np.argmax(x > 0)],
+        lambda x, s: x[:4].reshape(2, 2).trace(),
+    ],
+)
+def test_python_that_needs_no_guard_on_a_whole_value(f):
+    assert_same(compiled(f, X, 2.25)(2 * X, 2.5), f(2 * X, 2.5))
+
+
+def test_a_function_among_the_results_is_never_stale():
+    jitted = nbops.jit(lambda x: nbops.vjp(lambda z: (z**2).sum(), x))
+    for x in X, -X:
+        assert_same(jitted(x)[1](1.0)[0], 2 * x)
+
+
+@pytest.mark.parametrize("change", [lambda p: p.update(w=p["w"] * 2), lambda p: p["seen"].append(1)])
+def test_a_change_to_a_container_happens(change):
+    jitted, ours, theirs = nbops.jit(change), {"w": X, "seen": []}, {"w": X, "seen": []}
+    for _ in range(2):
+        jitted(ours), change(theirs)
+        assert_same(ours, theirs)
+
+
+def test_numpy_is_told_to_raise():
+    jitted = nbops.jit(np.log)
+    jitted(X)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        jitted(X)
+
+
+def test_a_write_that_shows_in_one_layout_only():
+    def f(x):
+        (y := x * 2).ravel()[1] = 0
+        return y
+
+    same_on(f, x := X[:100].reshape(10, 10), np.asfortranarray(x))
+
+
+def test_captured_pandas_data():
+    column = pd.Series(X)
+    jitted = same_on(nbops.value_and_grad(lambda t: np.exp(column * t).sum()), 0.5, 1.0)
+    assert ".to_numpy() (test_meaning.py" in jitted.explain(0.5)
 
 
 def test_a_while_loop():
@@ -277,6 +335,8 @@ def test_a_traced_array_that_is_kept_is_plain_afterwards():
     kept = []
     nbops.jit(lambda x: kept.append(2 * x))(X)
     assert_same(kept[0] + 1, 2 * X + 1)
+    nbops.jit(lambda s: kept.append(2 * s))(1.25)
+    assert (int(kept[1]), bool(kept[1])) == (2, True)
     assert_same(nbops.jit(lambda x: x + kept[0])(X), 3 * X)
 
 

@@ -50,6 +50,7 @@ def array(
             f"traced arrays can be gathered from lists and tuples, not from a {type(object).__name__}; "
             "before such an object meets a traced array, convert it with .to_numpy() or numpy.asarray"
         )
+    object = as_array(object, "object")
     dtype = object.dtype if dtype is None else dtype
     result = astype(object if object.ndim else object[...], dtype, copy=bool(copy), order=order or "K")
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result

@@ -12,7 +12,7 @@ from nbops._compiler.expand import expand
 from nbops._compiler.rules import ufuncs
 from nbops._compiler.rules.rearranging import reshaped
 from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, is_supported
-from nbops._compiler.trace import Variable
+from nbops._compiler.trace import Variable, found_in
 from nbops._compiler.values import Domain, State, Value, Values, objects
 from nbops._core import PYTHON_SCALARS, Array, Axes, Op, Shape, reduced_shape, reduction_axes
 from nbops._families.reduction.record import Reduction, never, unchanged
@@ -86,8 +86,12 @@ def cast(v: Values, results: Results, x: Value, *args: Any, **options: Any) -> V
     return v.of_terms(shape, objects(lambda term: t.cast(term, dtype), terms))
 
 
-def filled(number: int, v: Values, results: Results, *args: Any, **options: Any) -> Value:
-    return v.of_terms(results[0].shape, v.t.constant(number, results[0].dtype))
+def filled(number: int, v: Values, results: Results, like: Value, *args: Any, **options: Any) -> Value | None:
+    return (
+        None
+        if found_in(args, Value)
+        else v.of_terms(results[0].shape, v.t.constant(number, results[0].dtype))
+    )
 
 
 def _in_rows(terms: Array, axes: Axes) -> Array:
