@@ -34,6 +34,10 @@ class Builder:
         self._lines: list[str] = []
         self._label = "body"
 
+    @property
+    def size(self) -> int:
+        return len(self._lines)
+
     def _name(self) -> str:
         return f"%t{len(self._lines)}.{len(self._stack)}"
 

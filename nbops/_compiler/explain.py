@@ -38,9 +38,11 @@ def describe(dispatcher: "Dispatcher", args: tuple[Any, ...], kwargs: dict[str, 
             "Calls outside the loops", calls
         )
     if guards := next((x.guards for x in [variant, *variants] if x), None):
-        own = (f"{_read(guard.variable.shape)} at {guard.place}" for guard in guards if guard.is_users)
+        # Those of nbops's own that hold for one value only are listed too.
+        shown = [x for x in guards if x.is_users or x.variable.dtype.kind in "fc"]
+        own = (f"{_read(guard.variable.shape)} at {guard.place}" for guard in shown)
         lines += _listed("Guards on what Python read", own)
-        lines.append(f"Guards of nbops's own, on domains and NaN: {sum(not x.is_users for x in guards)}")
+        lines.append(f"Guards of nbops's own, on domains and NaN: {len(guards) - len(shown)}")
     return "\n".join(lines)
 
 

@@ -17,6 +17,9 @@ from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand
 
 # A thread's stack may be as small as 128 kB.
 _MOST_STACK_BYTES = 48_000
+# Buffers are freed only between functions, so one ends when it has so many.
+_MOST_BYTES = 4_000_000
+_LINES_FOR_A_TERM = 5
 
 
 class Program:
@@ -25,12 +28,17 @@ class Program:
     def __init__(
         self, steps: Sequence[Step | Guard], arguments: Sequence[Variable], results: Sequence[Variable]
     ) -> None:
-        lowering = _lower(steps, arguments, results)
-        self.loops: list[Plan] = []
-        self.calls: list[Call] = []
-        units = self._split(
-            schedule(lowering.effects, [view.buffer for view in lowering.results], lowering.values)
-        )
+        for limits in UNROLLINGS:
+            try:
+                lowering = Lowering(steps, arguments, results, limits)
+                stages = schedule(
+                    lowering.effects, [view.buffer for view in lowering.results], lowering.values
+                )
+                units = self._split(stages, _LINES_FOR_A_TERM * limits.program)
+                break
+            except TooLarge:
+                if limits is UNROLLINGS[-1]:
+                    raise
         uses = [[x for x in _buffers_of(unit) if x.constant is None] for unit, _ in units]
         kept = {view.buffer for view in lowering.results}
         slots = _assign_slots(lowering.arguments, [unit for unit, _ in units], uses, kept)
@@ -58,12 +66,14 @@ class Program:
                 runner.free(buffer)
         self.run = runner.finish([Operand(view, y.kind) for view, y in zip(lowering.results, results)])
 
-    def _split(self, stages: Sequence[Any]) -> list[tuple[Function | Call, Plan | None]]:
+    def _split(self, stages: Sequence[Any], most_lines: int) -> list[tuple[Function | Call, Plan | None]]:
         """Neighbouring loops share a function, but one that runs on threads has its own."""
         units: list[tuple[Function | Call, Plan | None]] = []
+        self.loops: list[Plan] = []
+        self.calls: list[Call] = []
 
-        def function(threaded: Plan | None = None) -> Function:
-            if threaded or not units or isinstance(units[-1][0], Call) or units[-1][1]:
+        def function(threaded: Plan | None = None, is_new: bool = False) -> Function:
+            if is_new or threaded or not units or isinstance(units[-1][0], Call) or units[-1][1]:
                 units.append((Function(f"stage{len(units)}", threaded is not None), threaded))
             return cast(Function, units[-1][0])
 
@@ -75,20 +85,16 @@ class Program:
                 function().scalar_code(stage.sinks)
             else:
                 self.loops.append(loop := plan(stage))
-                function(loop if loop.parts > 1 else None).loop(loop)
+                is_full = bool(units) and sum(map(_own_bytes, _buffers_of(units[-1][0]))) > _MOST_BYTES
+                function(loop if loop.parts > 1 else None, is_full).loop(loop)
                 function().merge(loop)
+            if sum(unit.size for unit, _ in units if isinstance(unit, Function)) > most_lines:
+                raise TooLarge(f"its loops have more than {most_lines} instructions")
         return units
 
 
-def _lower(
-    steps: Sequence[Step | Guard], arguments: Sequence[Variable], results: Sequence[Variable]
-) -> Lowering:
-    for limits in UNROLLINGS[:-1]:
-        try:
-            return Lowering(steps, arguments, results, limits)
-        except TooLarge:
-            continue
-    return Lowering(steps, arguments, results, UNROLLINGS[-1])
+def _own_bytes(buffer: Buffer) -> int:
+    return buffer.size * buffer.dtype.itemsize if buffer.writers else 0
 
 
 def _buffers_of(unit: Function | Call) -> list[Buffer]:

@@ -1,17 +1,20 @@
 """Which tasks share a loop, and in what order loops and calls run.
 
-A term is computed anew in each loop that needs it, so no temporary array lies between two of them.
+A cheap term is computed anew in each loop that needs it, so that no temporary array lies between them.
 """
 
+import collections
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nbops._compiler.tables import tabulate
-from nbops._compiler.terms import Term
+from nbops._compiler.terms import Term, costs_at_least
 from nbops._compiler.trace import found_in
-from nbops._compiler.values import Buffer, Call, Domain, Operand, Sink, Task, Values
+from nbops._compiler.values import Buffer, Call, Domain, Operand, Sink, Task, Values, View
 
+# Several times what it costs to write a column and read it again.
+_WORTH_KEEPING_NS = 4
 # A NaN in an argument of these is one in their result.
 _KEEPING_NAN = ("fadd", "fsub", "fmul", "fdiv", "fneg", "fpext", "fptrunc", "fadd contract", "fmul contract")
 
@@ -50,7 +53,32 @@ def schedule(effects: Sequence[Task], results: Iterable[Buffer], values: Values)
             waiting[user] -= 1
             if not waiting[user]:
                 ready.append(user)
+    _keep_costly_terms(values, [stage for stage in stages if isinstance(stage, Loop)])
     return stages
+
+
+def _keep_costly_terms(v: Values, loops: list[Loop]) -> None:
+    """The first loop that computes one stores it. Else each step of an iteration would repeat all before it."""
+    computed: dict[Domain, dict[Term, tuple[Loop, Term]]] = collections.defaultdict(dict)
+    loads: dict[Domain, dict[Term, Term]] = collections.defaultdict(dict)
+    for loop in loops:
+        earlier, kept, reached = computed[loop.domain], loads[loop.domain], set()
+        pending = [term for sink in loop.sinks for term in sink.terms]
+        while pending:
+            if (term := pending.pop()) in reached or not term.varies:
+                continue
+            reached.add(term)
+            if term in earlier and term.op != "piece" and costs_at_least(term, _WORTH_KEEPING_NS, kept):
+                (first, form), column = earlier[term], View.whole(Buffer(loop.domain, term.dtype))
+                first.sinks.append(Sink("store", loop.domain, (form,), column))
+                column.buffer.writers.append(first.sinks[-1])
+                kept[term] = v.load(column)
+            if term not in kept:
+                pending += term.args
+        new = v.t.rebuilt(sorted(reached, key=lambda x: x.number), {x: kept[x] for x in reached if x in kept})
+        for sink in loop.sinks:
+            sink.terms = tuple(new.get(x, x) for x in sink.terms)
+        earlier.update({x: (loop, form) for x, form in new.items() if x not in earlier})
 
 
 def _size(task: Task) -> int:

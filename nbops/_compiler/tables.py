@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbops._compiler.terms import Term, in_order
+from nbops._compiler.terms import Term, costs_at_least, in_order
 from nbops._compiler.values import Buffer, Sink, Values, View
 
 # About three times what it costs to look a value up.
@@ -30,15 +30,14 @@ def tabulate(v: Values, sinks: Sequence[Sink]) -> None:
         if term not in needed:
             continue
         if columns[term] and term.op != "piece":
-            work = [x for x in in_order([term]) if x.varies]
-            if sum(x.cost_ns for x in work) < _LEAST_NS:
+            if not costs_at_least(term, _LEAST_NS):
                 continue
             if found := distinct(columns[term]):
-                lookups[term] = _lookup(v, work, *found)
+                lookups[term] = _lookup(v, term, *found)
                 continue
         needed.update(term.args)
     if lookups:
-        new = _rebuilt(v, terms, lookups)
+        new = v.t.rebuilt(terms, lookups)
         for sink in sinks:
             sink.terms = tuple(map(new.__getitem__, sink.terms))
 
@@ -75,16 +74,8 @@ def _distinct(v: Values, columns: Columns) -> tuple[dict[Term, Term], Term] | No
     return {x: load(array.ravel()[firsts]) for x, array in arrays.items()}, load(places.reshape(shape))
 
 
-def _lookup(v: Values, work: list[Term], columns: dict[Term, Term], places: Term) -> Term:
-    term, shape = work[-1], next(iter(columns.values())).detail.shape
+def _lookup(v: Values, term: Term, columns: dict[Term, Term], places: Term) -> Term:
+    shape = next(iter(columns.values())).detail.shape
     table = View.whole(Buffer(shape, term.dtype))
-    table.buffer.writers.append(Sink("store", shape, (_rebuilt(v, work, columns)[term],), table))
+    table.buffer.writers.append(Sink("store", shape, (v.t.rebuilt(in_order([term]), columns)[term],), table))
     return v.t.make("gather", term.dtype, places, detail=table)
-
-
-def _rebuilt(v: Values, terms: list[Term], replacements: dict[Term, Term]) -> dict[Term, Term]:
-    new = dict(replacements)
-    for term in (x for x in terms if x not in new):
-        args = (new.get(x, x) for x in term.args)
-        new[term] = v.t.make(term.op, term.dtype, *args, detail=term.detail, varies=term.varies)
-    return new

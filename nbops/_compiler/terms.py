@@ -67,6 +67,17 @@ def in_order(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
     return sorted(found, key=lambda term: term.number)
 
 
+def costs_at_least(term: Term, ns: float, known: Container[Term] = ()) -> bool:
+    """For one row, to compute it from loads and from the terms that are known."""
+    found, pending = set(), [term]
+    while pending and ns > 0:
+        if (term := pending.pop()).varies and term not in found and term not in known:
+            found.add(term)
+            pending += term.args
+            ns -= term.cost_ns
+    return ns <= 0
+
+
 class Terms:
     """Makes the terms of one program."""
 
@@ -83,6 +94,14 @@ class Terms:
             varies = varies or any(x.varies for x in args)
             term = self._made[key] = Term(op, dtype, args, detail, varies, len(self._made))
         return term
+
+    def rebuilt(self, terms: Iterable[Term], replacements: dict[Term, Term]) -> dict[Term, Term]:
+        """What each of these terms becomes. They come in order."""
+        new = dict(replacements)
+        for term in (x for x in terms if x not in new):
+            args = (new.get(x, x) for x in term.args)
+            new[term] = self.make(term.op, term.dtype, *args, detail=term.detail, varies=term.varies)
+        return new
 
     def constant(self, value: Any, dtype: np.dtype) -> Term:
         return self.make("constant", dtype, detail=dtype.type(value).tobytes())

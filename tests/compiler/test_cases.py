@@ -6,7 +6,7 @@ import numpy as np
 
 import nbops
 from tests.compiler.checks import assert_same, compiled
-from tests.test_cases import CASES, arguments, as_function_of_wrt, each, pulled_back
+from tests.test_cases import CASES, arguments, as_function_of_wrt, each, is_inexact, pulled_back
 
 # One is unrolled, and the other is long enough for a loop with a tail.
 SIZES = 3, 37
@@ -26,6 +26,9 @@ def test_case(case):
     def f(*point):
         return function(*point), pulled_back(function, *point) if case.wrt else ()
 
-    got = (nbops.jit(f) if case.name in TOO_LARGE else compiled(f, *point))(*point)
-    for ours, theirs, factor in zip(got, f(*point), (4, 64)):
-        assert_same(ours, theirs, factor * case.tolerance)
+    run = nbops.jit(f) if case.name in TOO_LARGE else compiled(f, *point)
+    nearby = [x * (1 - 1e-5) if case.wrt and is_inexact(x) else x for x in point]
+    for args in point, nearby:
+        assert (got := run(*args)) is not None
+        for ours, theirs, factor in zip(got, f(*args), (4, 64)):
+            assert_same(ours, theirs, factor * case.tolerance)

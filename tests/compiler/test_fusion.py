@@ -96,6 +96,31 @@ def test_sorted_groups(rows):
     agrees(nbops.value_and_grad(lambda t: np.sum(np.exp(t[groups] * x))), rng.normal(size=40))
 
 
+def test_an_iteration_does_not_repeat_its_earlier_steps():
+    def work(steps):
+        def f(w):
+            for _ in range(steps):
+                w = np.exp(-w * X)
+                w = w / w.mean()
+            return w @ X
+
+        return len(operations(agrees(nbops.value_and_grad(f), abs(X), tolerance=1024), 203))
+
+    assert work(16) < 2.6 * work(8)
+
+
+@pytest.mark.parametrize("length", [0.1, 10.0])
+def test_a_dense_gaussian_process_settles(length):
+    def f(t):
+        matrix = np.exp(-((np.arange(50.0)[:, None] - np.arange(50)) ** 2) * length * t[0]) + t[1] * np.eye(
+            50
+        )
+        return X[:50] @ np.linalg.solve(matrix, X[:50]) + np.linalg.slogdet(matrix)[1]
+
+    both = nbops.value_and_grad(f)
+    assert_same(compiled(both, np.ones(2))(t := np.array([1.1, 0.9])), both(t), 1024)
+
+
 def test_a_censored_likelihood_settles():
     y = np.minimum(X, 1.0)
 

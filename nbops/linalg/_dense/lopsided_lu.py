@@ -8,7 +8,8 @@ determinant.
 
 import numpy as np
 
-from nbops._core import is_device_array, kernel_input, unrepeated
+from nbops._compiler.staged import record
+from nbops._core import is_device_array, is_staged, kernel_input, unrepeated
 from nbops.linalg._dense._cpu import lopsided
 from nbops.linalg._dense._cpu.lopsided import FADED, SHRUNK, SMALL, TINY
 from nbops.linalg._dense.lu import decompose
@@ -25,10 +26,12 @@ def sound_factors(a: np.ndarray, factors: Factors, dtype: np.dtype) -> tuple[Fac
     n = a.shape[-1]
     if is_device_array(a) or not may_need_reversing(a):
         return factors, None
-    a = kernel_input(unrepeated(a, a.ndim - 2), dtype)
-    batch, triangular = a.shape[:-2], np.empty(a.shape[:-2], bool)
-    if not lopsided.count_lopsided(a.ravel(), n, triangular.ravel()):
+    # `jit` then guards this answer, and not each element.
+    if is_staged(a) and not record(lambda a: _if_lopsided(a, dtype) is not None, (a,), {}):
         return factors, None
+    if (found := _if_lopsided(a, dtype)) is None:
+        return factors, None
+    (a, triangular), batch = found, found[1].shape
     # Reversed, a lower triangular matrix is its own U.
     if np.count_nonzero(triangular) == triangular.size:
         no_exchanges = np.arange(n, dtype=np.int32) + np.zeros((*batch, 1), np.int32)
@@ -52,13 +55,20 @@ def sound_factors(a: np.ndarray, factors: Factors, dtype: np.dtype) -> tuple[Fac
     return (lu, pivots), is_reversed
 
 
+def _if_lopsided(a: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray] | None:
+    """If some member is lopsided: the distinct members, and the mask of the lower triangular ones."""
+    a = kernel_input(unrepeated(a, a.ndim - 2), dtype)
+    triangular = np.empty(a.shape[:-2], bool)
+    return (a, triangular) if lopsided.count_lopsided(a.ravel(), a.shape[-1], triangular.ravel()) else None
+
+
 def may_need_reversing(a: np.ndarray) -> bool:
     """A look at the top right corners, which spares most matrices a copy for the kernel."""
     if a.ndim < 2 or not SMALL < a.shape[-1] == a.shape[-2] or a.dtype.kind not in "biufc":
         return False
-    if a.ndim == 2:
+    if a.ndim == 2 and type(a) is np.ndarray:
         return abs(a.item(0, -1)) <= FADED * (abs(a.item(0, 0)) + abs(a.item(1, 0)))
-    return bool(np.count_nonzero(abs(a[..., 0, -1]) <= FADED * abs(a[..., 0, 0]) + FADED * abs(a[..., 1, 0])))
+    return bool((abs(a[..., 0, -1]) <= FADED * abs(a[..., 0, 0]) + FADED * abs(a[..., 1, 0])).any())
 
 
 def _factor(a: np.ndarray) -> Factors:
