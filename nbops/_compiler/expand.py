@@ -4,6 +4,7 @@ Formulas then share what they have in common, and their work on parameters alone
 be written so, such as a loop until all lanes converge, is a piece: a call of Numba's code for that function.
 """
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable
@@ -217,3 +218,13 @@ def expand(
         y.term if type(y) is Lanes else t.constant(y, FLOAT64)
         for y in (results if isinstance(results, tuple) else (results,))
     )
+
+
+def expand_formula(t: Terms, function: Callable[..., Any], *args: Term) -> tuple[Term, ...]:
+    """As `expand`, but one piece if the program would be too large otherwise."""
+    if t.as_pieces:
+        with contextlib.suppress(Opaque):
+            return tuple(
+                y.term for y in _as_tuple(_as_piece(function, tuple(Lanes(t, x) for x in args), True))
+            )
+    return expand(t, function, *args)

@@ -58,7 +58,7 @@ def schedule(effects: Sequence[Task], results: Iterable[Buffer], values: Values)
 
 
 def _keep_costly_terms(v: Values, loops: list[Loop]) -> None:
-    """The first loop that computes one stores it. Else each step of an iteration would repeat all before it."""
+    """The first loop that computes one stores it. Else each step of an iteration repeats the earlier ones."""
     computed: dict[Domain, dict[Term, tuple[Loop, Term]]] = collections.defaultdict(dict)
     loads: dict[Domain, dict[Term, Term]] = collections.defaultdict(dict)
     for loop in loops:

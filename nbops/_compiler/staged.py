@@ -77,8 +77,8 @@ class Staged(NDArrayOperatorsMixin):
         if type(value) is np.ndarray:
             value.flags.writeable = False
         self.owner, self._value, self._variable = trace, value, variable
-        #: A view's parent, and the function that makes it of that. False for what must not be written to.
-        self._source: tuple[Staged, Callable[[Any], Any]] | bool | None = None if is_writable else False
+        #: A view's parent, the function that makes it of that, and any index. False forbids writes.
+        self._source: tuple[Staged, Callable[[Any], Any], Any] | bool | None = None if is_writable else False
         self._views: list[weakref.ref[Staged]] = []
 
     value, variable = property(operator.attrgetter("_value")), property(operator.attrgetter("_variable"))
@@ -162,11 +162,16 @@ class Staged(NDArrayOperatorsMixin):
         if not isinstance(self._source, tuple):
             self._replace(other)
             return
-        parent, view_of = self._source
+        parent, view_of, index = self._source
+        if index is not None:
+            parent[index] = other
+            return
         positions = view_of(np.arange(parent.size).reshape(parent.shape))
         if not positions.flags.writeable or parent.dtype != self.dtype:
             trace.give_up("it writes to a view that cannot be followed")
-        parent[np.unravel_index(positions, parent.shape) if parent.ndim else ()] = other
+        # Flat, since NumPy 2.4 unravels a long column wrongly.
+        places = np.unravel_index(positions.ravel(), parent.shape) if parent.ndim else ()
+        parent[tuple(i.reshape(positions.shape) for i in places)] = other
 
     def _replace(self, other: "Staged") -> None:
         self._value, self._variable = other._value, other._variable
@@ -355,18 +360,23 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         return same[0]
     outputs = [Staged(trace, y, Variable.like(y)) for y in values]
     trace.add_step(function, *notes, [y.variable for y in outputs])
+    index = kwargs["index"] if function is items else None
     for y in outputs:
-        _link_if_view(y, live, is_single, lambda x: function(x, *args[1:], **kwargs), args)
+        _link_if_view(y, live, is_single, lambda x: function(x, *args[1:], **kwargs), args, index)
     results = [y.read() if type(y.value) in (bool, int) else y for y in outputs]
     return results[0] if is_single else getattr(result, "_make", type(result))(results)
 
 
-def _link_if_view(y: Staged, inputs: list[Staged], is_single: bool, again: Any, args: Any) -> None:
+def _link_if_view(
+    y: Staged, inputs: list[Staged], is_single: bool, again: Any, args: Any, index: Any
+) -> None:
     if type(y.value) is not np.ndarray or y.value.base is None:
         return
     for x in inputs:
         if type(x.value) is np.ndarray and np.may_share_memory(x.value, y.value):
-            y._source = (x, again) if is_single and len(inputs) == 1 and args and args[0] is x else False
+            y._source = (
+                (x, again, index) if is_single and len(inputs) == 1 and args and args[0] is x else False
+            )
             x._views.append(weakref.ref(y))
 
 

@@ -81,8 +81,8 @@ def costs_at_least(term: Term, ns: float, known: Container[Term] = ()) -> bool:
 class Terms:
     """Makes the terms of one program."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, most: int, as_pieces: bool) -> None:
+        self._most, self.as_pieces = most, as_pieces
         self._made: dict[Any, Term] = {}
 
     def make(self, op: str, dtype: np.dtype, *args: Term, detail: Any = None, varies: bool = False) -> Term:

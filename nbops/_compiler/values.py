@@ -30,10 +30,17 @@ class Unrolling(NamedTuple):
     axis: int
     terms: int
     program: int
+    #: Whether a formula is one term, a call of Numba's code for it.
+    as_pieces: bool = False
 
 
-#: Tried in turn, until a program has few enough terms. Each thousand takes about 0.3 s to compile.
-UNROLLINGS = Unrolling(16, 32, 128, 5000), Unrolling(4, 4, 8, 5000), Unrolling(1, 1, 1, 20_000)
+#: Tried in turn, until a program has few enough terms. Each thousand takes 0.3 to 1 s to compile.
+UNROLLINGS = (
+    Unrolling(16, 32, 128, 5000),
+    Unrolling(4, 4, 8, 5000),
+    Unrolling(4, 4, 8, 5000, as_pieces=True),
+    Unrolling(1, 1, 1, 20_000, as_pieces=True),
+)
 
 
 @functools.lru_cache(1024)
@@ -182,7 +189,7 @@ class Values:
     """Makes the values of one program, and collects its guards."""
 
     def __init__(self, limits: Unrolling) -> None:
-        self.limits, self.t = limits, Terms(limits.program)
+        self.limits, self.t = limits, Terms(limits.program, limits.as_pieces)
         self.guards: dict[tuple[Term, Domain], Sink] = {}
         self._buffers: dict[Any, Buffer] = {}
 

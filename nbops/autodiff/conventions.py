@@ -33,7 +33,7 @@ def gathered(x: Array, positions: Any) -> Array:
     positions = np.asarray(positions)
     missing = np.isnan(positions)
     if not missing.any():
-        return x[np.unravel_index(positions.astype(np.intp), x.shape)]
+        return np.ravel(x)[positions.astype(np.intp)]
     return np.append(x, x.dtype.type(0) * np.nan)[np.where(missing, -1, positions).astype(np.intp)]
 
 

@@ -46,7 +46,7 @@ class LinearOperator(Portable, ABC):
         self._parameters, self._core_ndim, self._dtype = parameters, core_ndim, dtype
         shapes = [x.shape for x in parameters]
         self._shape = batch_shape(type(self).__name__, shapes, [core_ndim] * len(shapes)) + matrix_shape
-        self._cache: dict[Hashable, Any] = {}
+        self._computed: dict[Hashable, Any] = {}
 
     @property
     @takes("-> ()")
@@ -286,9 +286,9 @@ class LinearOperator(Portable, ABC):
 
     def _cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """`compute()`, run once. Only for operators that own their parameters, which then never change."""
-        if key not in self._cache:
-            self._cache[key] = compute()
-        return self._cache[key]
+        if key not in self._computed:
+            self._computed[key] = compute()
+        return self._computed[key]
 
     def _require_square(self, method: str) -> None:
         if self._shape[-2] != self._shape[-1]:

@@ -354,3 +354,11 @@ def test_any_program_is_the_same_or_is_refused(first, is_argument, steps):
         slope = pullback(weights)[0]
     if not numpy.isnan(slope):
         assert_allclose(slope, numpy.nansum(weights * (above - below)) / 2e-6, rtol=1e-5, atol=1e-6)
+
+
+def test_a_long_frame_of_one_column_is_rearranged():
+    """NumPy 2.4 unravels the positions in such a column wrongly, past the first 8192."""
+    weights = numpy.arange(9000.0)
+    frame = pd.DataFrame({"a": weights})
+    slope = nbops.grad(lambda w: (frame * w).iloc[::-1].to_numpy()[:, 0] @ weights)(1.0)
+    assert slope == weights[::-1] @ weights

@@ -29,6 +29,7 @@ def test_case(case):
     run = nbops.jit(f) if case.name in TOO_LARGE else compiled(f, *point)
     nearby = [x * (1 - 1e-5) if case.wrt and is_inexact(x) else x for x in point]
     for args in point, nearby:
-        assert (got := run(*args)) is not None
+        got = run(*args)
+        assert got is not None
         for ours, theirs, factor in zip(got, f(*args), (4, 64)):
             assert_same(ours, theirs, factor * case.tolerance)

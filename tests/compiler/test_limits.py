@@ -43,8 +43,8 @@ def test_a_long_trace_is_given_up_early():
 
 def test_a_program_of_too_many_operations():
     def f(x):
-        for _ in range(500):
-            x = np.logaddexp(x, 0.5 - x)
+        for _ in range(4000):
+            x = np.sign(x)
         return x
 
     jitted = nbops.jit(f)

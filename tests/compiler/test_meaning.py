@@ -113,10 +113,22 @@ def test_python_that_reads_values(f):
         lambda x, s: x[: int(s)] if s and s != "auto" else None,
         lambda x, s: np.clip(x, -s * math.inf, s)[: np.argmax(x > 0)],
         lambda x, s: x[:4].reshape(2, 2).trace(),
+        lambda x, s: nbops.grad(lambda x: np.sort(np.sin(9 * x)) @ X + x[np.sin(9 * x).argmax()])(x),
+        lambda x, s: linalg.solve_toeplitz(np.exp(-s * np.arange(101)), x),
     ],
 )
 def test_python_that_needs_no_guard_on_a_whole_value(f):
     assert_same(compiled(f, X, 2.25)(2 * X, 2.5), f(2 * X, 2.5))
+
+
+def test_writes_to_views_of_a_long_column():
+    def f(x):
+        y = x * 1
+        y[1:] += 1
+        y.T[0, ::2] += 2
+        return y
+
+    agrees(f, np.arange(9000.0)[:, None], calls=2)
 
 
 def test_a_function_among_the_results_is_never_stale():

@@ -21,6 +21,7 @@ from nbops._core import (
     on_device_of,
     untraced,
 )
+from nbops._core.dispatch import holds_staged, is_staged
 
 Index = tuple[Any, ...]
 _BASIC = frozenset((int, slice, NoneType, EllipsisType))
@@ -51,7 +52,7 @@ def _index_part(part: Any) -> Any:
             f"an index must be a plain array of integers or booleans, not a {type(part).__name__}; "
             "for ragged indices, use nbops.ragged.gather"
         )
-    if isinstance(part, np.integer):
+    if isinstance(part, np.integer) and not is_staged(part):
         return int(part)
     array = as_array(part, "the index")
     return array.astype(np.intp) if array.size == 0 and not hasattr(part, "dtype") else array
@@ -75,19 +76,28 @@ def check_bounds_on_gpu(x: Array, index: Index) -> None:
         np.broadcast_to(0, x.shape)[tuple(ends)]
 
 
+def _staged(op: Op, *inputs: Array, **params: Any) -> Any:
+    """An op dispatches on its inputs alone, but `jit` must also see one whose index is staged."""
+    return ARRAY_TYPES[type(next(filter(is_staged, params["index"])))].apply(op, inputs, params)
+
+
 def _items(x: Array, *, index: Index) -> Array:
     if len(index) != 1 or type(index[0]) not in _BASIC:
+        if holds_staged(index):
+            return _staged(items, x, index=index)
         check_bounds_on_gpu(x := on_device_of(x, *index), index)
     return x[index]
 
 
 def _items_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, index: Index) -> tuple[Any]:
-    if type(g) in ARRAY_TYPES or _may_repeat(index):
+    if type(g) in ARRAY_TYPES or _may_repeat(index) or holds_staged(index):
         return (added_at(g, index=index, shape=x.shape),)
     return (SparseGradient(index, g),)
 
 
 def _added_at(values: Array, *, index: Index, shape: Shape) -> np.ndarray:
+    if holds_staged(index):
+        return _staged(added_at, values, index=index, shape=shape)
     if not _may_repeat(index):
         total = np.zeros_like(values, order="C", shape=shape)
         total[index] = values

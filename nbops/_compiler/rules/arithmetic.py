@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import Formula
-from nbops._compiler.expand import expand
+from nbops._compiler.expand import expand, expand_formula
 from nbops._compiler.rules import ufuncs
 from nbops._compiler.rules.rearranging import reshaped
 from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, is_supported
@@ -237,7 +237,7 @@ def _formula(formula: Formula, v: Values, results: Results, *operands: Any) -> l
 
     def evaluate(*terms: Term) -> tuple[Term, ...]:
         args = (t.cast(term, work) for term in terms)
-        return expand(t, function, *args)
+        return expand_formula(t, function, *args)
 
     found = objects(evaluate, *(as_terms(v, x, through, shape) for x in operands))
     return [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import simd
-from nbops._compiler.expand import expand
+from nbops._compiler.expand import expand_formula
 from nbops._compiler.rules import formulas
 from nbops._compiler.terms import BOOL, FLOAT64, Term, Terms
 
@@ -18,7 +18,7 @@ Rule = Callable[..., Term]
 def _formula(function: Callable[..., Any], in_double: bool = False) -> Rule:
     def rule(t: Terms, *args: Term) -> Term:
         wide = [t.cast(x, FLOAT64) for x in args] if in_double else args
-        return t.cast(expand(t, function, *wide)[0], args[0].dtype)
+        return t.cast(expand_formula(t, function, *wide)[0], args[0].dtype)
 
     return rule
 
