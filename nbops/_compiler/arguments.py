@@ -50,7 +50,7 @@ def flatten(tree: Any, arrays: list[np.ndarray]) -> Any:
         arrays.append(np.array(tree))
         return kind
     if kind is dict:
-        return kind, tuple(tree), *[flatten(x, arrays) for x in tree.values()]
+        return kind, *tree, *map(type, tree), *[flatten(x, arrays) for x in tree.values()]
     if kind is np.memmap:
         return flatten(np.asarray(tree), arrays)
     if kind in CONTAINERS and (structure := CONTAINERS[kind].structure) is not None:

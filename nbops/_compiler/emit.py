@@ -13,12 +13,14 @@ import numpy as np
 from nbops._compiler.builder import Builder, literal, suffix_of, type_of
 from nbops._compiler.pieces import WIDTH, Piece
 from nbops._compiler.plan import SPAN, Plan, Work, has_runs, inputs
-from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, in_order
+from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, TooLarge, in_order
 from nbops._compiler.values import Buffer, Sink, View
 
 # Where CPython keeps a list's items, and NumPy an array's data.
 _ITEMS, _DATA = list.__basicsize__ - 2 * struct.calcsize("P"), object.__basicsize__
 _MOST_RESULTS = 32
+# They lie on the stack.
+_MOST_TILE_BYTES = 200_000
 _CASTS = ("fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "fptoui", "sext", "zext", "trunc", "bitcast")
 _VECTOR = f"<{WIDTH} x double>"
 
@@ -81,7 +83,6 @@ class _Running(NamedTuple):
     invariants: dict[Term, str]
     states: dict[Sink, list[str]]
     tables: dict[Buffer, list[str]]
-    tiles: str
     failed: str
 
 
@@ -93,12 +94,16 @@ class Function(Builder):
         self.name, self.is_in_parts = name, is_in_parts
         self.pieces: set[Piece] = set()
         self._scalars: dict[Term, str] = {}
+        self._tile_vectors = 0
         self._failed = self._variable("i1", "false")
         self._results = self._variable(f"[{_MOST_RESULTS} x {_VECTOR}]")
 
     def text(self, slots: dict[Buffer, int]) -> str:
         """A buffer that is no constant and has no slot in the frame lies on the stack."""
         lines = [
+            f"%tiles = alloca [{self._tile_vectors} x {_VECTOR}]",
+            # This keeps the prologue first. Where LLVM 22 moves it, its stack probe overwrites a register.
+            f"store volatile i8 0, ptr {self._results}",
             f"%items.at = getelementptr i8, ptr %frame, i64 {_ITEMS}",
             "%items = load ptr, ptr %items.at",
         ]
@@ -144,7 +149,9 @@ class Function(Builder):
             self._variable(f"[{2 * len(sums)} x {_VECTOR}]"),
         )
         failed = self._variable(type_of(INT64, width), "zeroinitializer")
-        tiles = self._variable(f"[{(1 + max(plan.slots.values(), default=-1)) * plan.tile} x {_VECTOR}]")
+        self._tile_vectors = max(self._tile_vectors, (1 + max(plan.slots.values(), default=-1)) * plan.tile)
+        if 8 * WIDTH * self._tile_vectors > _MOST_TILE_BYTES:
+            raise TooLarge("a loop keeps too many values for each row")
         part_steps = -(-plan.steps // plan.parts)
         with self._counting(*(("%first", "%last") if plan.parts > 1 else (0, 1))) as part:
             start = self._emit(f"mul i64 {part}, {part_steps}")
@@ -155,7 +162,7 @@ class Function(Builder):
             tables = {
                 buffer: self._cleared_tables(buffer, *found, part) for buffer, found in plan.tables.items()
             }
-            running = _Running(plan, invariants, states, tables, tiles, failed)
+            running = _Running(plan, invariants, states, tables, failed)
             with self._counting(start, stop, SPAN) as span:
                 with self._counting(span, end := self._end(span, SPAN, stop), plan.tile) as first:
                     last = self._end(first, plan.tile, end)
@@ -231,7 +238,7 @@ class Function(Builder):
 
         def tile_of(term: Term) -> str:
             at = self._emit(f"add i64 {in_tile}, {plan.slots[term] * plan.tile}")
-            return self._emit(f"getelementptr {_VECTOR}, ptr {running.tiles}, i64 {at}")
+            return self._emit(f"getelementptr {_VECTOR}, ptr %tiles, i64 {at}")
 
         mask, wide = type_of(BOOL, width), type_of(INT64, width)
         for item in items:
@@ -285,7 +292,7 @@ class Function(Builder):
         kind = type_of(FLOAT64, width)
         if new:
             value = self._select(new, value, "zeroinitializer", FLOAT64, width)
-        elif sink.kind == "sum" and term.op.startswith("fmul") and all(x in vectors for x in term.args):
+        elif sink.kind == "sum" and term.op == "fmul" and all(x in vectors for x in term.args):
             value = self._emit(f"fmul contract {kind} {vectors[term.args[0]]}, {vectors[term.args[1]]}")
         if sink.kind == "sum":
             self._update(running.states[sink][0], kind, f"fadd contract {kind} {{}}, {value}")

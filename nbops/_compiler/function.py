@@ -2,6 +2,7 @@
 
 import contextvars
 import dataclasses
+import itertools
 import operator
 import os
 import sys
@@ -26,6 +27,10 @@ MOST_TRACES, MOST_VARIANTS_FOR_A_KEY = 32, 8
 # After so many traces that came to nothing, the next waits for so many misses, and each further one for four
 # times as many. That keeps the time for compiling a small share of the whole.
 _MOST_WASTED, _PATIENCE = 3, 256
+# A line search visits an odd point once or twice, which is not worth a further variant.
+_FEWEST_MISSES = 4
+# A variant for odd points may pass at any, so now and then the quicker ones go first.
+_CALLS_BETWEEN_RETRIES = 16
 # After a run of misses, up to so many calls go straight to the function.
 _LONGEST_PAUSE = 64
 
@@ -110,6 +115,7 @@ class Dispatcher:
         #: By key, why the last trace gave no variant.
         self.failures: dict[Hashable, str] = {}
         self.last_failure = "another thread is compiling it"
+        self._calls = itertools.count()
         self._compiling = threading.Lock()
         self._traces = self._failed_traces = self._misses = self._misses_in_a_row = self._pause = 0
 
@@ -127,17 +133,20 @@ class Dispatcher:
             self._pause, self._misses = max(self._pause - 1, 0), self._misses + 1
             return self.f(*args, **kwargs)
         variants = self.variants.get(key, [])
+        if len(variants) > 1 and not next(self._calls) % _CALLS_BETWEEN_RETRIES:
+            variants = sorted(variants, key=lambda x: x.program.cost_ns)
         for variant in variants:
             if (results := variant.program.run(arrays)) is not None:
                 variant.is_used, self._misses_in_a_row = True, 0
-                if variant is not variants[0]:
+                if len(variants) > 1:
                     self.variants[key] = [variant, *(other for other in variants if other is not variant)]
                 return variant.rebuild(results)
         self._misses += 1
-        if self.why_no_trace(key) is None and (new := self.trace(key, args, kwargs)):
+        is_due = self._misses >= _FEWEST_MISSES or not variants
+        if is_due and self.why_no_trace(key) is None and (new := self.trace(key, args, kwargs)):
             if (results := new.program.run(arrays)) is not None:
                 return new.rebuild(results)
-        elif variants:
+        elif variants and is_due:
             self._misses_in_a_row += 1
             self._pause = min(self._misses_in_a_row**2 // 4, _LONGEST_PAUSE)
         return self.f(*args, **kwargs)

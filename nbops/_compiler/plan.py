@@ -62,10 +62,8 @@ def plan(loop: Loop) -> Plan:
     steps = size // loop.domain[-1] * -(-loop.domain[-1] // width)
     passes = _cut(work)
     slots = _slots(passes)
-    tile = max(
-        2,
-        min(SPAN, 1 << int(math.log2(_TILES_BYTES / (8 * WIDTH * (1 + max(slots.values(), default=0))) + 1))),
-    )
+    steps_that_fit = _TILES_BYTES // (8 * WIDTH * (1 + max(slots.values(), default=0)))
+    tile = max(2, min(SPAN, 1 << int(math.log2(steps_that_fit + 1))))
     total_ns = size * sum(map(_cost_ns, work))
     scattered = {sink.buffer: None for sink in sinks if sink.kind == "scatter"}
     # Tables must cost less to clear and to add up than the loop does, and take less memory than its ids.

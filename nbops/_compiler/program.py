@@ -15,11 +15,12 @@ from nbops._compiler.terms import TooLarge
 from nbops._compiler.trace import Guard, Step, Variable, found_in
 from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand
 
-# A thread's stack may be as small as 128 kB.
+# A thread's stack may be as small as 512 kB.
 _MOST_STACK_BYTES = 48_000
-# Buffers are freed only between functions, so one ends when it has so many.
-_MOST_BYTES = 4_000_000
+# For one function. Buffers are freed only between two, and LLVM's time grows faster than their length.
+_MOST_BYTES, _MOST_LINES = 4_000_000, 5000
 _LINES_FOR_A_TERM = 5
+_CALL_NS = 10_000
 
 
 class Program:
@@ -66,6 +67,10 @@ class Program:
                 runner.free(buffer)
         self.run = runner.finish([Operand(view, y.kind) for view, y in zip(lowering.results, results)])
 
+    @property
+    def cost_ns(self) -> float:
+        return sum(loop.parts * loop.part_ns for loop in self.loops) + _CALL_NS * len(self.calls)
+
     def _split(self, stages: Sequence[Any], most_lines: int) -> list[tuple[Function | Call, Plan | None]]:
         """Neighbouring loops share a function, but one that runs on threads has its own."""
         units: list[tuple[Function | Call, Plan | None]] = []
@@ -85,7 +90,7 @@ class Program:
                 function().scalar_code(stage.sinks)
             else:
                 self.loops.append(loop := plan(stage))
-                is_full = bool(units) and sum(map(_own_bytes, _buffers_of(units[-1][0]))) > _MOST_BYTES
+                is_full = bool(units) and _is_full(units[-1][0])
                 function(loop if loop.parts > 1 else None, is_full).loop(loop)
                 function().merge(loop)
             if sum(unit.size for unit, _ in units if isinstance(unit, Function)) > most_lines:
@@ -93,8 +98,9 @@ class Program:
         return units
 
 
-def _own_bytes(buffer: Buffer) -> int:
-    return buffer.size * buffer.dtype.itemsize if buffer.writers else 0
+def _is_full(unit: Function | Call) -> bool:
+    written = sum(x.size * x.dtype.itemsize for x in _buffers_of(unit) if x.writers)
+    return isinstance(unit, Call) or written > _MOST_BYTES or unit.size > _MOST_LINES
 
 
 def _buffers_of(unit: Function | Call) -> list[Buffer]:

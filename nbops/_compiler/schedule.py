@@ -16,7 +16,7 @@ from nbops._compiler.values import Buffer, Call, Domain, Operand, Sink, Task, Va
 # Several times what it costs to write a column and read it again.
 _WORTH_KEEPING_NS = 4
 # A NaN in an argument of these is one in their result.
-_KEEPING_NAN = ("fadd", "fsub", "fmul", "fdiv", "fneg", "fpext", "fptrunc", "fadd contract", "fmul contract")
+_KEEPING_NAN = ("fadd", "fsub", "fmul", "fdiv", "fneg", "fpext", "fptrunc", "llvm.fmuladd")
 
 
 class Loop(NamedTuple):
@@ -47,7 +47,7 @@ def schedule(effects: Sequence[Task], results: Iterable[Buffer], values: Values)
             x for x in ready if isinstance(x, Sink) and isinstance(first, Sink) and x.domain == first.domain
         ]
         stages.append(Loop(first.domain, together) if isinstance(first, Sink) else first)
-        done = {first, *together}
+        done = dict.fromkeys([first, *together])
         ready = [task for task in ready if task not in done]
         for user in (user for task in done for user in users[task]):
             waiting[user] -= 1
@@ -125,6 +125,7 @@ def _implied_guards(effects: Sequence[Task]) -> set[Task]:
         for task in effects
         if isinstance(task, Sink) and task.term.op == "fcmp une" and task.term.args[0] is task.term.args[1]
     }
+    products = {(frozenset(x.args), domain): [(x, domain)] for x, domain in guards if x.op == "fmul"}
     reached: set[tuple[Term, Domain]] = set()
     pending = list(guards)
     while pending:
@@ -138,8 +139,6 @@ def _implied_guards(effects: Sequence[Task]) -> set[Task]:
             sources = [(w.term, w.domain if w.term.varies else ()) for w in lasting]
         pending += [source for source in sources if source not in reached]
         reached.update(sources)
-        if term.op == "fmul contract":
-            reached.update(
-                key for key in guards if key[0].op == "fmul" and key[0].args == term.args and key[1] == domain
-            )
+        if term.op == "llvm.fmuladd":  # which holds a product
+            reached.update(products.get((frozenset(term.args[:2]), domain), ()))
     return {task for key, task in guards.items() if key in reached}

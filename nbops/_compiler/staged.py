@@ -32,23 +32,12 @@ _REDUCTIONS: dict[Any, np.ufunc] = {np.sum: np.add, np.prod: np.multiply, np.any
 _REDUCTIONS |= {np.all: np.logical_and, np.min: np.minimum, np.amin: np.minimum}
 _REDUCTIONS |= {np.max: np.maximum, np.amax: np.maximum}
 # Methods that are NumPy's function of that name.
-_METHODS = {
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "argpartition",
-    "argsort",
-    "clip",
-    "conj",
-    "conjugate",
-    "cumprod",
-}
-_METHODS |= {"cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round"}
-_METHODS |= {"searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"}
+_METHODS = {"all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "conj", "conjugate"}
+_METHODS |= {"cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel"}
+_METHODS |= {"repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"}
 _SETTINGS = (*PYTHON_SCALARS, str, type, type(None), type(...), np.dtype, range, type(UNSET))
 # A write copies its array, where NumPy's would not. Up to here that costs a few milliseconds.
-_MOST_ELEMENTS_COPIED, _MOST_FREE_WRITES = 10**7, 32
+_MOST_ELEMENTS_COPIED, _MOST_FREE_WRITES = 2 * 10**6, 8
 
 #: For an op, the same in others that can be fused. It gives None for inputs that it does not take.
 FUSED_FORMS: dict[Op, Callable[..., Any]] = {}

@@ -1,6 +1,7 @@
 """Terms: expressions for one element, whose operations are named after LLVM's. Equal terms are one object.
 
-No rewrite here changes a bit of any result, be it NaN, inf or the sign of a zero.
+No rewrite here changes a bit, be it of NaN, inf or the sign of a zero, and a term has the same bits in each
+loop that computes it. So `x == x.max()` holds somewhere.
 """
 
 from collections.abc import Callable, Container, Iterable
@@ -121,9 +122,9 @@ class Terms:
         return self._arithmetic("add", "or", a, b)
 
     def accumulate(self, a: Term, b: Term) -> Term:
-        """A step in a sum of floats, whose order is free, and which may so be fused with a product."""
-        a, b = (self.make("fmul contract", x.dtype, *x.args) if x.op == "fmul" else x for x in (a, b))
-        return self.make("fadd contract", a.dtype, a, b)
+        """A step in a matrix product, fused as in BLAS. Were LLVM to choose, two loops might round apart."""
+        a, b = (b, a) if b.op != "fmul" else (a, b)
+        return self.intrinsic("fmuladd", *b.args, a) if b.op == "fmul" else self.add(a, b)
 
     def subtract(self, a: Term, b: Term | float) -> Term:
         return self._arithmetic("sub", "xor", *self._pair(a, b))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array
+from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array, is_staged
 from nbops._core.inputs import unrepeated
 from nbops._core.op import Gradients, Op, Wanted, untraced
 from nbops._core.signature import ELEMENTWISE
@@ -25,7 +25,7 @@ CLASHES: ContextVar[list[Array] | None] = ContextVar("clashes", default=None)
 def has_zero(g: Array) -> bool:
     if type(g) is np.ndarray and g.size > _SMALL:
         return bool((unrepeated(g) == 0).any())
-    return np.count_nonzero(g) != getattr(g, "size", 1)
+    return bool(np.any(g == 0)) if is_staged(g) else np.count_nonzero(g) != getattr(g, "size", 1)
 
 
 def has_nan(x: Array) -> bool:

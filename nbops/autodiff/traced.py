@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from nbops._array.indexing.subscript import as_index, items
 from nbops._array.math.arithmetic import SQUARES, conjugated
 from nbops._array.protocols import Casting, Order, call_function, call_ufunc
-from nbops._core import ARRAY_TYPES, NUMPY_RULES, PYTHON_SCALARS, Array, ArrayType, Op, as_array, untraced
+from nbops._core import (
+    ARRAY_TYPES,
+    NUMPY_RULES,
+    PYTHON_SCALARS,
+    Array,
+    ArrayType,
+    Op,
+    as_array,
+    as_operand,
+    untraced,
+)
 from nbops._core.bridge import has_own_meaning
 from nbops.autodiff.assignment import assign
 from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
@@ -38,7 +48,7 @@ def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:
                 return NotImplemented
             if has_own_meaning(other):
                 return imitate(python, (other, self) if reflected else (self, other), {}, ufunc)
-            other = as_array(other, "an operand")
+            other = as_operand(other, "an operand")
         return rule(other, self) if reflected else rule(self, other)
 
     return method

@@ -68,7 +68,7 @@ def logsumexp(
     operands = [as_array(a, "a")] if b is None else [as_operand(a, "a"), as_operand(b, "b")]
     ndim = max([getattr(x, "ndim", 0) for x in operands])
     if not ndim:  # SciPy takes a scalar for a vector
-        weak = [type(x) in PYTHON_SCALARS for x in operands]
+        weak = [x.__class__ in PYTHON_SCALARS for x in operands]
         operands = [
             np.ravel(x) if all(weak) else x if is_weak else x.ravel() for x, is_weak in zip(operands, weak)
         ]

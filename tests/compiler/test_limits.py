@@ -1,12 +1,15 @@
 """Past its limits `jit` runs the function as it is, and `explain` says so."""
 
 import gc
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import nbops
+from nbops import distributions
 from nbops._compiler import function, runner
 
 X = np.random.default_rng(0).normal(size=50)
@@ -74,6 +77,31 @@ def test_a_function_that_settles_late_is_compiled_then(programs):
     for i in [*range(100), *[0.5] * 600]:
         jitted(X + i)
     assert sum(y is not None for y in programs[-1]) > 100
+
+
+def test_an_odd_point_gets_a_variant_only_if_it_recurs_and_the_quick_one_comes_back(programs):
+    jitted = nbops.jit(lambda x: distributions.StudentT(3.0).cdf(x).sum())
+    usual, central = np.linspace(1, 2, 50), np.linspace(0, 2, 50)
+    for x in usual, usual, central, usual:
+        jitted(x)
+    assert len(programs) == 1
+    for x in [central] * 5 + [usual] * 40:
+        jitted(x)
+    assert len(programs) == 2
+    assert sum(y is not None for y in programs[0]) > 20
+
+
+def test_many_loops_fit_a_small_stack():
+    def f(t):
+        return sum(np.logaddexp(t, np.resize(X, n)).sum() for n in range(20, 50))
+
+    jitted, before = nbops.jit(f), threading.stack_size(256 * 1024)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(jitted, 0.5).result() == pytest.approx(f(0.5))
+    finally:
+        threading.stack_size(before)
+    assert "Loops: 30" in jitted.explain(0.5)
 
 
 def test_the_number_of_variants_is_bounded(programs, monkeypatch):

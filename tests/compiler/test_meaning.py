@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import operator
 import pickle
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -230,6 +231,12 @@ def test_python_floats_stay_pythons():
         (lambda a: (np.linalg.inv(a), a)[1], np.eye(2), np.ones((2, 2)), np.linalg.LinAlgError),
         (lambda s: distributions.Normal(0, s, validate_args=True).cdf(X), X**2, X, ValueError),
         (lambda i: nbops.indexing.segment_sum(X, i, 3), np.zeros(101, int), np.full(101, 3), IndexError),
+        (
+            lambda i: np.zeros_like(i, "i1").__setitem__(0, i[0]),
+            np.ones(2, int),
+            np.full(2, 300),
+            OverflowError,
+        ),
         (lambda i: i**i, np.arange(3), -np.arange(3), ValueError),
     ],
 )
@@ -264,6 +271,25 @@ def test_zeros_poles_and_kinks(f):
     for points in (ordinary, edge), (edge, ordinary):
         same_on(nbops.value_and_grad(f), *points)
         same_on(lambda v: nbops.hvp(f, v, X), *points)
+
+
+def test_an_extremum_finds_its_element_in_another_loop():
+    rows = rng.normal(size=(37, 3))
+    f = nbops.grad(lambda b: np.max(rows @ b) + np.abs(rows * b).max(1).sum() + (rows * b).sum(1).min())
+    run = compiled(f, X[:3])
+    for b in rng.normal(size=(50, 3)):
+        assert_same(run(b), f(b))
+
+
+@pytest.mark.parametrize("op", [operator.mul, operator.sub, operator.truediv, operator.pow, np.logaddexp])
+def test_a_float_argument_does_not_widen_a_traced_float32(op):
+    agrees(nbops.value_and_grad(lambda x, s: np.sum(op(x, s) + op(s, x))), abs(X).astype("f4"), 2.5)
+
+
+def test_labels_as_an_argument():
+    f = nbops.value_and_grad(lambda x, labels: -special.log_softmax(x, 1)[np.arange(50), labels].mean())
+    x, (first, second) = rng.normal(size=(50, 4)), rng.integers(4, size=(2, 50))
+    assert_same(compiled(f, x, first)(x, second), f(x, second))
 
 
 def test_nesting():

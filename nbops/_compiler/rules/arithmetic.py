@@ -131,14 +131,20 @@ def _loop_across(v: Values, shape: Shape, axes: Axes) -> Domain | None:
 
 
 def _reduce_terms(
-    function: np.ufunc, v: Values, shape: Shape, terms: Array, axes: Axes, result: Variable
+    function: np.ufunc,
+    v: Values,
+    shape: Shape,
+    terms: Array,
+    axes: Axes,
+    result: Variable,
+    is_fused: bool = False,
 ) -> Value | None:
     t, dtype, domain = v.t, terms.flat[0].dtype, _loop_across(v, shape, axes)
     is_sum = function is np.add and dtype.kind == "f"
     # The order of a product of floats decides whether it overflows.
     if domain is None or (function is np.multiply and dtype.kind == "f" and domain):
         return None
-    combine = t.accumulate if is_sum else functools.partial(ufuncs.FOR_ANY_DTYPE[function], t)
+    combine = t.accumulate if is_fused else functools.partial(ufuncs.FOR_ANY_DTYPE[function], t)
 
     def fold(function: np.ufunc, term: Term) -> Term:
         rule, start = ufuncs.FOR_ANY_DTYPE[function], t.constant(_identity(function, dtype), dtype)
@@ -220,7 +226,7 @@ def matmul(
             term = t.where(t.compare(factor, "==", 0), t.constant(0, FLOAT64), term)
         return term
 
-    return _reduce_terms(np.add, v, shape, objects(multiply, *factors), (inner,), result)
+    return _reduce_terms(np.add, v, shape, objects(multiply, *factors), (inner,), result, is_fused=True)
 
 
 def rule_of_family(op: Op) -> Callable[..., Any] | None:

@@ -119,10 +119,7 @@ def _positions(v: Values, shape: Shape, index: Index) -> Value | None:
         if (constant := x.constant) is not None:
             part = v.terms(v.constant((constant.astype(INT64) % n * stride).reshape(spread)), picked + rest)
         else:
-            part = objects(
-                offset,
-                v.terms(reshaped(v, x, spread), picked + rest),
-            )
+            part = objects(offset, v.terms(reshaped(v, x, spread), picked + rest))
         total = objects(t.add, total, part)
     return v.of_terms(picked + rest, total)
 
@@ -167,7 +164,7 @@ def set_items(v: Values, results: Results, x: Value, new: Any, index: Index) -> 
         if type(new) not in (bool, int, float):
             return None
         new = v.constant(np.array(new, x.dtype))
-    if (new.dtype.kind == "f" and x.dtype.kind in "iu") or not np.can_cast(new.dtype, x.dtype, "same_kind"):
+    if not np.can_cast(new.dtype, x.dtype, "safe" if x.dtype.kind in "iu" else "same_kind"):
         return None
     new, (first, *others) = _converted(v, new, x.dtype), index or (...,)
     if (
