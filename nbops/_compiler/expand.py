@@ -23,6 +23,7 @@ from nbops._compiler.trace import substitute
 _LONGEST_TAKEN_BRANCH = 64
 # A function that asks more often has a loop.
 _MOST_BRANCHES = 8
+_FEWEST_FOR_TWO_CHAINS = 7
 
 
 class _Branches(NamedTuple):
@@ -117,6 +118,18 @@ def _reinterpreted(kind: str) -> Callable[..., Any]:
     return _lifted(lambda t, x: t.make("bitcast", np.dtype(f"{kind}{x.dtype.itemsize}"), x))
 
 
+def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
+    """Horner's rule, with the high powers in two chains that overlap. The last steps decide the rounding."""
+
+    def horner(x: Any, terms: Any) -> Any:
+        return functools.reduce(lambda total, term: _muladd(total, x, term), terms)
+
+    if len(coefficients) < _FEWEST_FOR_TWO_CHAINS:
+        return horner(x, coefficients)
+    high, low = coefficients[:-1][::-1], coefficients[-1:]
+    return horner(x, (horner(x * x, high[1::2][::-1]), horner(x * x, high[::2][::-1]), *low))
+
+
 _muladd = _instruction("fmuladd")
 _INTRINSICS: dict[Any, Callable[..., Any]] = {
     simd.where: _where,
@@ -131,7 +144,7 @@ _INTRINSICS: dict[Any, Callable[..., Any]] = {
     simd.from_bits: _reinterpreted("f"),
     simd.convert: lambda x, like: _lifted(lambda t, x: t.cast(x, _dtype_of(like)))(x),
     simd.by_precision: lambda like, single, double: single if _dtype_of(like).itemsize == 4 else double,
-    simd.polynomial: lambda x, terms: functools.reduce(lambda total, term: _muladd(total, x, term), terms),
+    simd.polynomial: _polynomial,
 }
 
 

@@ -18,7 +18,7 @@ from nbops._compiler.values import Buffer, Sink
 #: Steps whose terms are added up plainly, before that sum goes into a compensated total.
 SPAN = 32
 # The instructions in a pass, counted for one register.
-_SHORTEST_PASS, _LONGEST_PASS = 12, 24
+_SHORTEST_PASS, _LONGEST_PASS = 10, 20
 # A sum takes two registers throughout its pass.
 _SUM_WEIGHT = 4
 _TILES_BYTES = 20_000

@@ -1,10 +1,12 @@
 """What nbops assumes of the other libraries, and that it leaves them as it found them."""
 
 import importlib
+import pkgutil
 import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import nbops
@@ -122,3 +124,13 @@ def test_dask_with_query_planning_is_refused_by_name(run_python):
             with pytest.raises(NotImplementedError, match="array.query-planning"):
                 call()
     """)
+
+
+@pytest.mark.parametrize("maker", ["torch:tensor", "jax.numpy:asarray", "dask.array:from_array"])
+def test_jit_calls_the_function_on_another_librarys_arrays(maker):
+    pytest.importorskip(maker.partition(":")[0])
+    x, jitted = np.float32([0.25, 0.5]), nbops.jit(nbops.special.erf)
+    jitted(x)
+    foreign = pkgutil.resolve_name(maker)(x)
+    assert isinstance(got := jitted(foreign), type(foreign))
+    np.testing.assert_array_equal(got, nbops.special.erf(x))
