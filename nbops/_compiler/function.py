@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import operator
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -120,7 +119,7 @@ class Dispatcher:
         self._traces = self._failed_traces = self._misses = self._misses_in_a_row = self._pause = 0
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
-        if is_differentiating() or _tracing() or ("torch._dynamo" in sys.modules and is_compiling()):
+        if is_compiling() or is_differentiating() or _tracing():
             return self.f(*args, **kwargs)
         if _ERROR_STATE.get(None) is not None and "raise" in np.geterr().values():
             return self.f(*args, **kwargs)

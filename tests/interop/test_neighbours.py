@@ -76,7 +76,7 @@ def test_private_names_are_used_only_where_they_are_checked():
     private = re.compile(r"\b(torch|forward_ad|jax|dask|da)(\.\w+)*(\.| import )_[a-zA-Z]|\._(meta|C)\b")
     sources = Path(nbops.__file__).parent.rglob("*.py")
     users = {path.name for path in sources if private.search(path.read_text("utf-8"))}
-    assert users == {"_torch_private.py", "foreign.py", "repeated_draws.py"}
+    assert users == {"private.py", "bridge.py", "repeated_draws.py"}
 
 
 def test_dynamo_is_noticed_below_a_frame_that_it_skips():
@@ -132,5 +132,6 @@ def test_jit_calls_the_function_on_another_librarys_arrays(maker):
     x, jitted = np.float32([0.25, 0.5]), nbops.jit(nbops.special.erf)
     jitted(x)
     foreign = pkgutil.resolve_name(maker)(x)
-    assert isinstance(got := jitted(foreign), type(foreign))
+    got = jitted(foreign)
+    assert isinstance(got, type(foreign))
     np.testing.assert_array_equal(got, nbops.special.erf(x))
