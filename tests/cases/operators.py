@@ -99,6 +99,13 @@ CASES = [
         (1,),
     ),
     Case(
+        "Permutation.slogdet",
+        lambda perm: operators.Permutation(perm).slogdet()[0],
+        lambda perm: np.linalg.slogdet(dense_permutation(perm))[0],
+        lambda rng, n: [rng.random((4, n)).argsort()],
+        dtypes=(np.float64,),
+    ),
+    Case(
         "Permutation",
         lambda perm, x: operators.Permutation(perm, x.dtype if hasattr(x, "dtype") else float) @ x,
         lambda perm, x: dense_permutation(perm) @ x,

@@ -230,7 +230,7 @@ def _small_call(task: Task, axes: Axes, *given: Shape) -> Callable[..., Any] | N
 def _run(task: Task, folded: _Folded, outputs: list[np.ndarray]) -> bool:
     """Fill the outputs, and say whether a result is flagged."""
     reduction, (_, strides, (_, outer, _, inner)) = task.reduction, folded
-    if not outer:
+    if not outputs[0].size:
         return False
     plan, results = plan_for(reduction, folded.shape, strides), tuple([y.ravel() for y in outputs])
     if isinstance(plan, Tiles):
