@@ -14,8 +14,11 @@ import nbops, nbops.numpy as np
 assert nbops.__file__.startswith(sys.prefix), nbops.__file__
 for file in sys.argv[1:]:
     assert importlib.resources.files(nbops).joinpath(file).is_file(), file
-    if file.endswith(".py") and not re.search("_gpu/|_cuda/|interop/(?!_numba)", file):  # those need extras
-        importlib.import_module(f"nbops/{file[:-3]}".removesuffix("/__init__").replace("/", "."))
+    try:
+        if file.endswith(".py"):
+            importlib.import_module(f"nbops/{file[:-3]}".removesuffix("/__init__").replace("/", "."))
+    except ImportError as error:  # only a module for an extra may need that
+        assert re.search("gpu|cuda|teams|dask|torch|jax", file), (file, error)
 assert abs(nbops.grad(nbops.special.betainc)(2.0, 3.0, 0.5) + 0.1952886866349624) < 1e-13
 assert np.repeat([1, 2], [2, 1]).tolist() == [1, 1, 2]
 """

@@ -61,7 +61,7 @@ def compiler():
     import numba
     import numba_cuda as package
 
-    from nbops._gpu.toolkit import numba_cuda
+    from nbops._gpu.toolkit import cuda as numba_cuda
 
     if not numba_cuda.__file__.startswith(package.__path__[0]):
         yield "numba.cuda is Numba's own: numba-cuda takes its place only when it is in a site directory"

@@ -9,6 +9,10 @@ README = ROOT / "README.md"
 GENERATED = re.compile(r"(?<=<!-- tools/headline.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
 #: A row's name in the performance page, and in the README. The last two are where nbops does not gain.
 HEADLINES = {
+    "Eight schools, non-centred": "`jit`: eight schools, value and gradient",
+    "Logistic regression, 3020×5": "`jit`: logistic regression, 3020×5",
+    "Student-t regression, 1e5 rows": "`jit`: Student-t regression, 1e5 rows",
+    "Regression on 10 classes, 2e4×8": "`jit`: regression on 10 classes, 2e4×8",
     "betainc, 1e6": "`betainc`, 1e6 elements",
     "betainc and its gradients, 1e5": "`betainc` and its three gradients, 1e5",
     "linalg.solve, 100000×4×4": "`solve`, 1e5 systems of 4×4",

@@ -74,7 +74,7 @@ class Staged(NDArrayOperatorsMixin):
     shape, dtype = property(lambda self: self._variable.shape), property(lambda self: self._variable.dtype)
     ndim, size = property(lambda self: len(self.shape)), property(lambda self: np.size(self._value))
     itemsize, nbytes, strides, flags = map(_attribute, ("itemsize", "nbytes", "strides", "flags"))
-    base = property(lambda self: self._source[0]._value if self._source else None)
+    base = property(lambda self: self._source[0] if self._source else None)
     T, mT = property(np.transpose), property(np.matrix_transpose)
     real, imag = property(np.real), property(np.imag)
 

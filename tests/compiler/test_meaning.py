@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +21,7 @@ from tests.compiler.checks import agrees, assert_same, compiled
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=101)
+COMPILED_BY_NUMBA = numba.njit(lambda x: x * 2)
 
 
 class Pair(NamedTuple):
@@ -92,6 +94,9 @@ def test_a_buffer_that_changes_during_the_trace():
         lambda x: np.apply_along_axis(lambda row: row * x[0], 0, x),
         lambda x: pd.Series(X).mul(x).to_numpy(),
         lambda x: np.fft.rfft(x) * 2,
+        lambda x: (x * 2)[1:].base.sum(),
+        lambda x: COMPILED_BY_NUMBA(x[0]) + x,
+        lambda x: COMPILED_BY_NUMBA(x),
         lambda x: x.sum() / len(np.where(x > 0)[0]),
         lambda x: np.repeat(x, (x > 0) + 0).size + np.tile(x, np.argmin(x)).size,
         lambda x: np.zeros_like(x, shape=np.argmax(x)),

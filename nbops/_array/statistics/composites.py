@@ -90,7 +90,7 @@ def _by_kernel(target: Target, task: Task, x: Array, masks: Any, axes: Axes) -> 
 
 
 def _mean(target: Target, task: Task, x: Array, masks: Any, axes: Axes) -> Array:
-    total = _total(target, target.apply(partial(_filled, x.dtype.type(0)), x.dtype, x, *masks), axes)
+    total = _total(target, target.apply(partial(_filled, np.zeros((), x.dtype)), x.dtype, x, *masks), axes)
     return target.apply(partial(_quotient, task.on_flag), task.dtype, total, _count(target, x, masks, axes))
 
 
