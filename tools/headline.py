@@ -67,7 +67,7 @@ def draw(path):
     from matplotlib.figure import Figure
 
     rows = list(headline_rows())
-    figure = Figure((8.5, 4), layout="constrained")
+    figure = Figure((8.5, 5), layout="constrained")
     axes = figure.subplots()
     ratios = [row.ratio for row in rows]
     colours = ["#cfe3f3" if ratio > 1 else "#f6d5cd" for ratio in ratios]
