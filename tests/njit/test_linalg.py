@@ -114,6 +114,23 @@ def test_tall_and_wide_matrices():
     agrees(factors, normal(4, 11))
 
 
+def unpacked(a, check):
+    return linalg.lu(a, check_finite=check), linalg.lu(a, True), linalg.lu(a, p_indices=True)
+
+
+@pytest.mark.parametrize(
+    "shape", [(19, 4, 4), (2, 7, 3), (2, 3, 7), (1, 40, 40), (0, 2, 2), (2, 3, 0), (2, 0, 3)]
+)
+def test_lu(shape):
+    agrees(unpacked, normal(*shape), False)
+
+
+def test_lu_of_complex_singular_and_non_finite_matrices():
+    agrees(lambda a: linalg.lu(a), normal(3, 8).view(complex))
+    agrees(unpacked, np.ones((1, 3, 3)), True)
+    fails_alike(unpacked, np.full((1, 2, 2), np.nan), True, match="a must not contain infs")
+
+
 def test_a_complex_adjoint_solve():
     lu, b = normal(3, 6).view(complex), normal(6).view(complex)
     expected = scipy.linalg.lu_solve((lu, [2, 1, 2]), b, trans=2)
@@ -201,6 +218,7 @@ def test_toeplitz():
         (lambda a, s: solve(a, 1.0), "b must have at least 1 axis"),
         (lambda a, s: solve(a, a, on_singular=s), "on_singular must be a constant"),
         (lambda a, s: solve(a, a, on_singular="ignore"), "must be 'raise' or 'nan'"),
+        (lambda a, s: linalg.lu(a, len(s) > 1), "permute_l must be a constant"),
         (lambda a, s: lu_solve(a, a), "the pair that lu_factor gives"),
         (lambda a, s: lu_solve((a, a[0]), a), "piv must hold integers"),
     ],

@@ -7,7 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbops._array.linalg.matmul import matmul
-from nbops._core import Array, Gradients, Wanted, as_array, lies_on_gpu, on_device_of, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Wanted,
+    as_array,
+    is_symbol,
+    lies_on_gpu,
+    on_device_of,
+    on_first_use,
+    portable,
+)
 from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import harmless, take_rows, unused
@@ -19,6 +29,7 @@ from nbops.linalg._dense.triangular import sweep
 _INT32 = np.dtype(np.int32)
 # Making the masks of L and U takes longer than factoring a matrix of up to so many rows.
 _MOST_ROWS_CACHED = 32
+_in_compiled_code = on_first_use("nbops.linalg._dense.njit:unpacked")
 
 
 def _warning(at: str) -> Warning:
@@ -183,9 +194,12 @@ def lu(
         Lower triangular with ones on its diagonal; k = min(m, n).
     U : (..., k, n) ndarray
     """
-    packed, pivots = decompose(as_array(a, "a"), function="lu", strict=False, check=bool(check_finite))
+    packed, pivots = decompose(as_array(a, "a"), function="lu", strict=False, check=as_flag(check_finite))
     m, n = packed.shape[-2:]
-    k, order = min(m, n), row_order(pivots, rows=m, inverse=True)
+    order = row_order(pivots, rows=m, inverse=True)
+    if is_symbol(packed):
+        return _in_compiled_code(packed, order, bool(permute_l), bool(p_indices))
+    k = min(m, n)
     below, identity = _small_masks(m, k) if m <= _MOST_ROWS_CACHED else _masks(m, k, packed)
     lower = np.where(below, packed[..., :k], identity)
     upper = np.triu(packed[..., :k, :]) if m != n else np.where(below, False, packed)

@@ -161,16 +161,56 @@ def _sweeps(trans: int) -> tuple[int, int]:
     return lu_sweeps(plan.TRANSPOSED * (trans > 0) | plan.CONJUGATED * (trans == 2))
 
 
-def row_order(pivots: Symbol, rows: Symbol) -> Expression:
-    return delivered(Call(_row_order, pivots.operand(), rows.source), _INT32, pivots.ndim)
+def row_order(pivots: Symbol, rows: Symbol, inverse: bool = False) -> Expression:
+    return delivered(Call(_row_order, pivots.operand(), rows.source, inverse), _INT32, pivots.ndim)
 
 
 @entry
-def _row_order(pivots: Operand, rows: int) -> Operand:
+def _row_order(pivots: Operand, rows: int, inverse: bool) -> Operand:
     out, count = allocate(joined(pivots.shape[:-1], (rows,)), np.int32), size_of(pivots.shape[:-1])
     listed = view(pivots.values, np.int32, (count, pivots.shape[-1]))
     order = view(out.values, np.int32, (count, rows))
-    permutations(ZERO, count, listed, order, False)
+    permutations(ZERO, count, listed, order, inverse)
+    return out
+
+
+def unpacked(packed: Symbol, order: Symbol, permute_l: bool, p_indices: bool) -> tuple[Symbol, ...]:
+    """The results of `lu`, from the packed factors and the row of L that each row of the matrix has."""
+    rows = order.operand()
+    both = Call(_triangles, packed.operand(), values_of(rows), permute_l, packed.dtype)
+    lower, upper = (packed.derived(delivered(Call(item, both, i), packed.dtype, packed.ndim)) for i in (0, 1))
+    if permute_l:
+        return lower, upper
+    if p_indices:
+        return order, lower, upper
+    real = np.finfo(packed.dtype).dtype
+    return packed.derived(delivered(Call(_one_hot, rows, real), real, packed.ndim)), lower, upper
+
+
+@entry
+def _triangles(
+    packed: Operand, order: np.ndarray, permute_l: bool, dtype: np.dtype
+) -> tuple[Operand, Operand]:
+    batch, m, n = packed.shape[:-2], packed.shape[-2], packed.shape[-1]
+    k = min(m, n)
+    lower, upper = allocate(joined(batch, (m, k)), dtype), allocate(joined(batch, (k, n)), dtype)
+    for row in rolled(0, len(order)):
+        member, i = divmod(row, m)
+        for j in rolled(0, n * (i < k)):
+            upper.values[(member * k + i) * n + j] = packed.values[row * n + j] if j >= i else 0
+        i = order[row] if permute_l else i
+        for j in rolled(0, k):
+            lower.values[row * k + j] = packed.values[(member * m + i) * n + j] if j < i else j == i
+    return lower, upper
+
+
+@entry
+def _one_hot(order: Operand, dtype: np.dtype) -> Operand:
+    m = order.shape[-1]
+    out = allocate(joined(order.shape, (m,)), dtype)
+    fill(out.values, 0)
+    for row in rolled(0, len(order.values)):
+        out.values[row * m + order.values[row]] = 1
     return out
 
 
