@@ -1,6 +1,6 @@
 """LLVM IR, as text, for a sequence of loops. No text of the user's gets into it.
 
-A function takes the frame, a Python list of arrays, and gives 1 if a guard failed.
+A function takes the frame, a Python list of arrays or an array of addresses, and gives 1 if a guard failed.
 A loop's last vector overlaps the one before it, so no load or store needs a mask.
 """
 
@@ -98,18 +98,24 @@ class Function(Builder):
         self._failed = self._variable("i1", "false")
         self._results = self._variable(f"[{_MOST_RESULTS} x {_VECTOR}]")
 
-    def text(self, slots: dict[Buffer, int]) -> str:
+    def text(self, slots: dict[Buffer, int], in_list: bool) -> str:
         """A buffer that is no constant and has no slot in the frame lies on the stack."""
         lines = [
             f"%tiles = alloca [{self._tile_vectors} x {_VECTOR}]",
             # This keeps the prologue first. Where LLVM 22 moves it, its stack probe overwrites a register.
             f"store volatile i8 0, ptr {self._results}",
-            f"%items.at = getelementptr i8, ptr %frame, i64 {_ITEMS}",
-            "%items = load ptr, ptr %items.at",
         ]
+        if in_list:
+            lines += [
+                f"%items.at = getelementptr i8, ptr %frame, i64 {_ITEMS}",
+                "%items = load ptr, ptr %items.at",
+            ]
         for buffer, name in self.buffers.items():
             if buffer.constant is not None:
                 lines.append(f"{name} = inttoptr i64 {buffer.constant.ctypes.data} to ptr")
+            elif buffer in slots and not in_list:
+                lines.append(f"{name}.at = getelementptr ptr, ptr %frame, i64 {slots[buffer]}")
+                lines.append(f"{name} = load ptr, ptr {name}.at")
             elif buffer in slots:
                 lines.append(f"{name}.slot = getelementptr ptr, ptr %items, i64 {slots[buffer]}")
                 lines.append(f"{name}.array = load ptr, ptr {name}.slot")
@@ -139,7 +145,7 @@ class Function(Builder):
                 self._update(at, "double", f"fadd double {{}}, {value}")
 
     def loop(self, plan: Plan) -> None:
-        """Its parts from `first` to `last`, or its only one."""
+        """Its parts from `first` to `last`, or all of them."""
         width, used = plan.width, [term for items in plan.passes for item in items for term in inputs(item)]
         self._compute_scalars(term for term in used if not term.varies)
         invariants = {term: self._splat(term, width) for term in dict.fromkeys(used) if not term.varies}
@@ -153,7 +159,7 @@ class Function(Builder):
         if 8 * WIDTH * self._tile_vectors > _MOST_TILE_BYTES:
             raise TooLarge("a loop keeps too many values for each row")
         part_steps = -(-plan.steps // plan.parts)
-        with self._counting(*(("%first", "%last") if plan.parts > 1 else (0, 1))) as part:
+        with self._counting(*(("%first", "%last") if self.is_in_parts else (0, plan.parts))) as part:
             start = self._emit(f"mul i64 {part}, {part_steps}")
             stop = self._end(start, part_steps, str(plan.steps))
             states = {sink: self._started(sink, width) for sink in plan.partials}
@@ -390,7 +396,11 @@ class Function(Builder):
         return self._resized(self._scalars[term], term.dtype, 0, width)
 
 
-def module_text(functions: Sequence[Function], slots: dict[Buffer, int]) -> str:
+def module_text(
+    functions: Sequence[Function], slots: dict[Buffer, int], in_list: bool
+) -> tuple[str, list[str], set[Piece]]:
+    """With the names of its functions, and the pieces that they call."""
     declarations = {f"declare double @llvm.vector.reduce.fadd.v{WIDTH}f64(double, {_VECTOR})"}
-    declarations.update(*(function.declarations for function in functions))
-    return "\n".join([PRELUDE, *(function.text(slots) for function in functions), *sorted(declarations)])
+    declarations.update(*(x.declarations for x in functions))
+    text = "\n".join([PRELUDE, *(x.text(slots, in_list) for x in functions), *sorted(declarations)])
+    return text, [x.name for x in functions], set().union(*(x.pieces for x in functions))

@@ -33,7 +33,7 @@ def describe(dispatcher: "Dispatcher", args: tuple[Any, ...], kwargs: dict[str, 
         else f"Not compiled: {reason}."
     ]
     if variant:
-        calls = (f"{_name(call.function)} at {call.place}" for call in variant.program.calls)
+        calls = (f"{call.name} at {call.place}" for call in variant.program.calls)
         lines += _listed("Loops", map(_loop, variant.program.loops)) + _listed(
             "Calls outside the loops", calls
         )
@@ -44,11 +44,6 @@ def describe(dispatcher: "Dispatcher", args: tuple[Any, ...], kwargs: dict[str, 
         lines += _listed("Guards on what Python read", own)
         lines.append(f"Guards of nbops's own, on domains and NaN: {len(guards) - len(shown)}")
     return "\n".join(lines)
-
-
-def _name(function: Any) -> str:
-    owner = getattr(getattr(function, "__self__", None), "__name__", None)
-    return getattr(function, "name", None) or (f"{owner}." if owner else "") + function.__name__
 
 
 def _read(shape: tuple[int, ...]) -> str:

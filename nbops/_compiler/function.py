@@ -38,13 +38,20 @@ _LONGEST_PAUSE = 64
 (_ERROR_STATE,) = _context
 _tracing = TRACING.get
 _program = on_first_use("nbops._compiler.program:Program")
+native_program = on_first_use("nbops._compiler.program:NativeProgram")
 _describe = on_first_use("nbops._compiler.explain:describe")
 
 
 class Variant:
     """A program, and how its flat results become the function's."""
 
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        program: Callable[..., Any] = _program,
+    ) -> None:
         trace, arguments = Trace(), []
 
         def staged(x: Any) -> Any:
@@ -84,7 +91,7 @@ class Variant:
 
         self.rebuild = _builder(map_leaves(noted, out))
         self.guards = [step for step in trace.steps if isinstance(step, Guard)]
-        self.program = _program(trace.steps, arguments, results)
+        self.program = program(trace.steps, arguments, results)
         self.is_used = False
 
 
@@ -105,8 +112,8 @@ def _builder(like: Any) -> Callable[[list[Any]], Any]:
 class Dispatcher:
     """Its counts are only a guide to speed, so threads may race on them."""
 
-    def __init__(self, f: Callable[..., Any]) -> None:
-        self.f = f
+    def __init__(self, f: Callable[..., Any], program: Callable[..., Any] = _program) -> None:
+        self.f, self._program = f, program
         #: Names it in other processes.
         self.token = os.urandom(16)
         #: By key, with the last one that was used first.
@@ -170,7 +177,7 @@ class Dispatcher:
         if not self._compiling.acquire(blocking=False):
             return None
         try:
-            variant = Variant(self.f, args, kwargs)
+            variant = Variant(self.f, args, kwargs, self._program)
         except Uncompilable as error:
             self._fail(key, str(error))
             return None

@@ -60,14 +60,10 @@ def _is_pure(function: Any) -> bool:
 
 
 class Lowering:
-    """The `arguments`' buffers, the `results`' views, and the tasks that must run whatever reads them."""
+    """The `arguments`' buffers, each variable's `value`, and the `effects`, which run whatever reads them."""
 
     def __init__(
-        self,
-        steps: Sequence[Step | Guard],
-        arguments: Sequence[Variable],
-        results: Sequence[Variable],
-        limits: Unrolling,
+        self, steps: Sequence[Step | Guard], arguments: Sequence[Variable], limits: Unrolling
     ) -> None:
         self.values = Values(limits)
         self.arguments = [Buffer(x.shape, x.dtype) for x in arguments]
@@ -76,10 +72,20 @@ class Lowering:
         self._guards_passed = 0
         for step in steps:
             self._guard(step) if isinstance(step, Guard) else self._step(step)
-        self.results = [self.values.view(self._value(x)) for x in results]
         self.effects = [*self._calls, *self.values.guards.values()]
 
-    def _value(self, x: Any) -> Any:
+    def views(self, results: Sequence[Variable], are_new: bool) -> list[View]:
+        """Results that `are_new` each fill a buffer of their own, which may lie anywhere."""
+        views: list[View] = []
+        for x in map(self.value, results):
+            if are_new and not is_supported(x.dtype):
+                raise Uncompilable(f"it gives an array of dtype {x.dtype}")
+            view = self.values.view(x)
+            is_new = view.is_whole and view.buffer.writers and all(view.buffer is not y.buffer for y in views)
+            views.append(view if is_new or not are_new else self.values.copy(x))
+        return views
+
+    def value(self, x: Any) -> Any:
         if type(x) is not Variable:
             return x
         value = self._of[x] if x.constant is None else self.values.constant(x.constant)
@@ -90,7 +96,7 @@ class Lowering:
         )
 
     def _step(self, step: Step) -> None:
-        args, kwargs = substitute((step.args, step.kwargs), self._value)
+        args, kwargs = substitute((step.args, step.kwargs), self.value)
         arrays = [*found_in((args, kwargs), Value), *step.results]
         settings = found_in({name: x for name, x in kwargs.items() if name != "index"}, Value)
         rule = _rule_for(step.function) if all(x.constant is not None for x in settings) else None
@@ -104,7 +110,7 @@ class Lowering:
 
     def _call(self, step: Step, is_pure: bool) -> list[Value]:
         def operand(x: Any) -> Any:
-            return self.values.operand(self._value(x), x) if type(x) is Variable else x
+            return self.values.operand(self.value(x), x) if type(x) is Variable else x
 
         buffers = tuple(Buffer(y.shape, y.dtype) for y in step.results)
         call = Call(
@@ -125,7 +131,7 @@ class Lowering:
 
     def _guard(self, guard: Guard) -> None:
         values, t = self.values, self.values.t
-        x, seen = self._value(guard.variable), self._value(guard.seen)
+        x, seen = self.value(guard.variable), self.value(guard.seen)
         if not math.prod(x.shape):
             return
         if not is_supported(x.dtype):

@@ -24,10 +24,10 @@ from nbops._backend.simd.lanes import FEATURES, Lanes
 #: Lanes in a vector. Two registers of float64 hide much of the latency, and leave enough of the others.
 WIDTH = 2 * simd.REGISTER_BYTES // 8
 
-#: A loop that runs on threads also takes the range of its parts.
-Native = Callable[..., int]
-_WHOLE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.py_object)
-_IN_PARTS = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
+#: A function takes a frame. A loop that runs on threads also takes the range of its parts.
+WHOLE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.py_object)
+IN_PARTS = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)
+ON_ADDRESSES = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 
 
 class Piece(NamedTuple):
@@ -107,12 +107,12 @@ def _optimise(module: Any, machine: Any, *names: str) -> None:
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
 
 
-def link(text: str, names: dict[str, bool], pieces: Iterable[Piece]) -> tuple[Any, list[Native]]:
-    """An engine, and the named functions, which live as long as it does. Those marked true run in parts."""
+def link(text: str, names: list[str], pieces: Iterable[Piece]) -> tuple[Any, dict[str, int]]:
+    """An engine, and the addresses of the named functions, which live as long as it does."""
     return sheltered(_link, text, names, pieces)
 
 
-def _link(text: str, names: dict[str, bool], pieces: Iterable[Piece]) -> tuple[Any, list[Native]]:
+def _link(text: str, names: list[str], pieces: Iterable[Piece]) -> tuple[Any, dict[str, int]]:
     module, machine = llvm.parse_assembly(text), _machine()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
@@ -121,7 +121,4 @@ def _link(text: str, names: dict[str, bool], pieces: Iterable[Piece]) -> tuple[A
     for piece in pieces:
         engine.add_object_file(llvm.ObjectFileRef.from_data(piece.object_code))
     engine.finalize_object()
-    return engine, [
-        (_IN_PARTS if in_parts else _WHOLE)(engine.get_function_address(name))
-        for name, in_parts in names.items()
-    ]
+    return engine, {name: engine.get_function_address(name) for name in names}

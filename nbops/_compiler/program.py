@@ -1,18 +1,21 @@
-"""A compiled trace: native functions and calls, which run one after another on a list of arrays."""
+"""A compiled trace: native functions and calls, which run one after another on a frame of arrays."""
 
 import collections
+import ctypes
 from collections.abc import Sequence
 from typing import Any, cast
+
+import numpy as np
 
 from nbops._backend import run_chunks
 from nbops._compiler.emit import Function, module_text
 from nbops._compiler.lower import Lowering
-from nbops._compiler.pieces import Native, link
+from nbops._compiler.pieces import IN_PARTS, ON_ADDRESSES, WHOLE, link
 from nbops._compiler.plan import Plan, plan
-from nbops._compiler.runner import Runner, Stage
+from nbops._compiler.runner import NativeRunner, Runner, Stage
 from nbops._compiler.schedule import schedule
 from nbops._compiler.terms import TooLarge
-from nbops._compiler.trace import Guard, Step, Variable, found_in
+from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in
 from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand
 
 # A thread's stack may be as small as 512 kB.
@@ -22,101 +25,134 @@ _MOST_BYTES, _MOST_LINES = 4_000_000, 5000
 _LINES_FOR_A_TERM = 5
 _CALL_NS = 10_000
 
+Unit = Function | Call
+
 
 class Program:
     """`run` runs it, and is valid while the program lives. `loops` and `calls` say what it does."""
+
+    is_native = False
 
     def __init__(
         self, steps: Sequence[Step | Guard], arguments: Sequence[Variable], results: Sequence[Variable]
     ) -> None:
         for limits in UNROLLINGS:
             try:
-                lowering = Lowering(steps, arguments, results, limits)
-                stages = schedule(
-                    lowering.effects, [view.buffer for view in lowering.results], lowering.values
-                )
-                units = self._split(stages, _LINES_FOR_A_TERM * limits.program)
+                lowering = Lowering(steps, arguments, limits)
+                views = lowering.views(results, are_new=self.is_native)
+                stages = schedule(lowering.effects, [view.buffer for view in views], lowering.values)
+                self._split(stages, _LINES_FOR_A_TERM * limits.program)
                 break
             except TooLarge:
                 if limits is UNROLLINGS[-1]:
                     raise
-        uses = [[x for x in _buffers_of(unit) if x.constant is None] for unit, _ in units]
-        kept = {view.buffer for view in lowering.results}
-        slots = _assign_slots(lowering.arguments, [unit for unit, _ in units], uses, kept)
-        functions = [unit for unit, _ in units if isinstance(unit, Function)]
-        self._constants = [x for function in functions for x in function.buffers if x.constant is not None]
-        natives: list[Native] = []
-        if functions:
-            self._engine, natives = link(
-                module_text(functions, slots),
-                {x.name: x.is_in_parts for x in functions},
-                set().union(*(x.pieces for x in functions)),
-            )
-        first_use = {x: i for i, used in reversed(list(enumerate(uses))) for x in used}
-        last_use = {x: i for i, used in enumerate(uses) for x in used}
-        runner, given = Runner(slots, len(arguments)), set(lowering.arguments)
-        for i, (unit, threaded) in enumerate(units):
-            own = [x for x in dict.fromkeys(uses[i]) if x in slots and x not in given]
-            if isinstance(unit, Function):
-                for buffer in (x for x in own if first_use[x] == i):
-                    runner.allocate(buffer)
-                runner.stage(_native_stage(natives.pop(0), threaded))
-            else:
-                runner.call(unit)
-            for buffer in (x for x in own if last_use[x] == i < len(units) - 1 and x not in kept):
-                runner.free(buffer)
-        self.run = runner.finish([Operand(view, y.kind) for view, y in zip(lowering.results, results)])
+        self._functions = [unit for unit in self._units if isinstance(unit, Function)]
+        self._link(lowering.arguments, [Operand(view, y.kind) for view, y in zip(views, results)])
+        self._constants = [
+            x for function in self._functions for x in function.buffers if x.constant is not None
+        ]
+        del self._units, self._functions
 
     @property
     def cost_ns(self) -> float:
         return sum(loop.parts * loop.part_ns for loop in self.loops) + _CALL_NS * len(self.calls)
 
-    def _split(self, stages: Sequence[Any], most_lines: int) -> list[tuple[Function | Call, Plan | None]]:
+    def _split(self, stages: Sequence[Any], most_lines: int) -> None:
         """Neighbouring loops share a function, but one that runs on threads has its own."""
-        units: list[tuple[Function | Call, Plan | None]] = []
+        self._units: dict[Unit, Plan | None] = {}
         self.loops: list[Plan] = []
         self.calls: list[Call] = []
 
         def function(threaded: Plan | None = None, is_new: bool = False) -> Function:
-            if is_new or threaded or not units or isinstance(units[-1][0], Call) or units[-1][1]:
-                units.append((Function(f"stage{len(units)}", threaded is not None), threaded))
-            return cast(Function, units[-1][0])
+            last = next(reversed(self._units), None)
+            if is_new or threaded or not isinstance(last, Function) or self._units[last]:
+                self._units[last := Function(f"stage{len(self._units)}", threaded is not None)] = threaded
+            return cast(Function, last)
 
         for stage in stages:
             if isinstance(stage, Call):
                 self.calls.append(stage)
-                units.append((stage, None))
+                self._units[stage] = None
             elif not stage.domain:
                 function().scalar_code(stage.sinks)
             else:
                 self.loops.append(loop := plan(stage))
-                is_full = bool(units) and _is_full(units[-1][0])
-                function(loop if loop.parts > 1 else None, is_full).loop(loop)
+                is_full = bool(self._units) and _is_full(next(reversed(self._units)))
+                function(loop if loop.parts > 1 and not self.is_native else None, is_full).loop(loop)
                 function().merge(loop)
-            if sum(unit.size for unit, _ in units if isinstance(unit, Function)) > most_lines:
+            if sum(unit.size for unit in self._units if isinstance(unit, Function)) > most_lines:
                 raise TooLarge(f"its loops have more than {most_lines} instructions")
-        return units
+
+    def _link(self, arguments: list[Buffer], results: list[Operand]) -> None:
+        slots = _assign_slots(arguments, list(self._units), kept := {y.view.buffer for y in results})
+        addresses = {}
+        if self._functions:
+            self._engine, addresses = link(*module_text(self._functions, slots, in_list=True))
+        runner = Runner(slots, len(arguments))
+        for unit, new, spent in _lifetimes(list(self._units), slots.keys() - arguments, kept):
+            if isinstance(unit, Function):
+                runner.allocate(new)
+                runner.stage(_native_stage(addresses[unit.name], self._units[unit]))
+            else:
+                runner.call(unit)
+            runner.free(spent)
+        self.run = runner.finish(results)
 
 
-def _is_full(unit: Function | Call) -> bool:
+class NativeProgram(Program):
+    """One that needs no Python, and runs on the caller's thread alone.
+
+    `entry` is the address of `int32 f(void **)`, which takes those of the arguments and then the results, in
+    C order. It gives 0, or another number if a guard failed or memory ran out.
+    """
+
+    is_native = True
+
+    def _link(self, arguments: list[Buffer], results: list[Operand]) -> None:
+        if self.calls:
+            raise Uncompilable(f"it needs Python for {self.calls[0].name} ({self.calls[0].place})")
+        given = [*arguments, *(y.view.buffer for y in results)]
+        slots = _assign_slots(given, list(self._units), set())
+        runner = NativeRunner(slots, len(given))
+        for unit, new, spent in _lifetimes(self._functions, slots.keys() - given, set()):
+            runner.stage(unit.name, new, spent)
+        text, _, pieces = module_text(self._functions, slots, in_list=False)
+        self._engine, addresses = link(text + runner.finish("run"), ["run"], pieces)
+        self.entry, self.results = addresses["run"], results
+        native = ON_ADDRESSES(self.entry)
+
+        def run(arrays: list[np.ndarray]) -> list[Any] | None:
+            out = [np.empty(y.view.shape, y.view.buffer.dtype) for y in results]
+            if native((ctypes.c_void_p * len(given))(*(x.ctypes.data for x in (*arrays, *out)))):
+                return None
+            return [x if y.kind is np.ndarray else y.kind(x[()]) for x, y in zip(out, results)]
+
+        self.run = run
+
+
+def _is_full(unit: Unit) -> bool:
     written = sum(x.size * x.dtype.itemsize for x in _buffers_of(unit) if x.writers)
     return isinstance(unit, Call) or written > _MOST_BYTES or unit.size > _MOST_LINES
 
 
-def _buffers_of(unit: Function | Call) -> list[Buffer]:
+def _buffers_of(unit: Unit) -> list[Buffer]:
+    """Each once, and no constants."""
     if isinstance(unit, Function):
-        return list(unit.buffers)
-    return [*(x.view.buffer for x in found_in((unit.args, unit.kwargs), Operand)), *unit.results]
+        used = list(unit.buffers)
+    else:
+        used = [*(x.view.buffer for x in found_in((unit.args, unit.kwargs), Operand)), *unit.results]
+    return [x for x in dict.fromkeys(used) if x.constant is None]
 
 
-def _assign_slots(
-    arguments: list[Buffer], units: list[Function | Call], uses: list[list[Buffer]], kept: set[Buffer]
-) -> dict[Buffer, int]:
+def _assign_slots(given: list[Buffer], units: list[Unit], kept: set[Buffer]) -> dict[Buffer, int]:
     """A place in the frame for each buffer but the small ones that a single function uses."""
-    in_frame, counts = dict.fromkeys(arguments), collections.Counter(x for used in uses for x in set(used))
-    for unit, used in zip(units, uses):
+    in_frame, counts = (
+        dict.fromkeys(given),
+        collections.Counter(x for unit in units for x in _buffers_of(unit)),
+    )
+    for unit in units:
         room = _MOST_STACK_BYTES if isinstance(unit, Function) else -1
-        for buffer in sorted(used, key=lambda x: x.size * x.dtype.itemsize):
+        for buffer in sorted(_buffers_of(unit), key=lambda x: x.size * x.dtype.itemsize):
             if (
                 counts[buffer] > 1
                 or buffer in kept
@@ -127,9 +163,27 @@ def _assign_slots(
     return {buffer: slot for slot, buffer in enumerate(in_frame)}
 
 
-def _native_stage(native: Native, threaded: Plan | None) -> Stage:
+def _lifetimes(
+    units: Sequence[Unit], own: set[Buffer], kept: set[Buffer]
+) -> list[tuple[Any, list[Buffer], list[Buffer]]]:
+    """Each unit, with the buffers that it is the first to use, and those that are spent before the next."""
+    uses = {unit: [x for x in _buffers_of(unit) if x in own] for unit in units}
+    first = {x: unit for unit in reversed(units) for x in uses[unit]}
+    last = {x: unit for unit in units for x in uses[unit] if x not in kept}
+    return [
+        (
+            unit,
+            [x for x in used if first[x] is unit],
+            [x for x in used if last.get(x) is unit is not units[-1]],
+        )
+        for unit, used in uses.items()
+    ]
+
+
+def _native_stage(address: int, threaded: Plan | None) -> Stage:
     if threaded is None:
-        return native
+        return WHOLE(address)
+    native = IN_PARTS(address)
     return lambda frame: any(
         run_chunks(lambda first, last: native(frame, first, last), threaded.parts, threaded.part_ns)
     )

@@ -1,7 +1,7 @@
-"""The Python function that runs a program's stages on a frame, which is a list of arrays.
+"""The function that runs a program's stages on a frame: in Python on a list of arrays, or natively.
 
-It is generated, since a loop over the stages would double the time of a small model. Its text holds only our
-own names and integers.
+Both are generated, since a loop over the stages would double the time of a small model. Their text holds only
+our own names and integers.
 """
 
 import collections
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nbops._compiler.builder import Builder
 from nbops._compiler.trace import found_in, substitute
 from nbops._compiler.values import Buffer, Call, Operand, View
 
@@ -26,12 +27,14 @@ class Runner:
         self._names: dict[str, Any] = {"empty": np.empty}
         self._lines = [f"frame = [*arguments{', None' * (len(slots) - arguments)}]"]
 
-    def allocate(self, buffer: Buffer) -> None:
-        shape, dtype = self._name(buffer.shape), self._name(buffer.dtype)
-        self._lines.append(f"frame[{self._slots[buffer]}] = empty({shape}, {dtype})")
+    def allocate(self, buffers: list[Buffer]) -> None:
+        for x in buffers:
+            self._lines.append(
+                f"frame[{self._slots[x]}] = empty({self._name(x.shape)}, {self._name(x.dtype)})"
+            )
 
-    def free(self, buffer: Buffer) -> None:
-        self._lines.append(f"frame[{self._slots[buffer]}] = None")
+    def free(self, buffers: list[Buffer]) -> None:
+        self._lines += [f"frame[{self._slots[x]}] = None" for x in buffers]
 
     def stage(self, stage: Stage) -> None:
         self._lines.append(f"if {self._name(stage)}(frame): return None")
@@ -73,6 +76,44 @@ class Runner:
             if view != View.whole(buffer):
                 text = f"{self._name(view.on)}({text})"
         return text if kind is np.ndarray else text + ("[()]" if issubclass(kind, np.generic) else ".item()")
+
+
+class NativeRunner(Builder):
+    """Its frame is an array of addresses, of which the caller gives the first."""
+
+    def __init__(self, slots: dict[Buffer, int], given: int) -> None:
+        super().__init__()
+        frame = self._variable(f"[{len(slots)} x ptr]", "zeroinitializer")
+        self._frame, self._own = frame, list(slots)[given:]
+        self._at = {x: self._emit(f"getelementptr ptr, ptr {frame}, i64 {i}") for x, i in slots.items()}
+        self._lines.append(
+            f"store [{given} x ptr] {self._emit(f'load [{given} x ptr], ptr %given')}, ptr {frame}"
+        )
+
+    def stage(self, name: str, new: list[Buffer], spent: list[Buffer]) -> None:
+        for x in new:
+            address = self._call("malloc", "ptr", [f"i64 {max(x.size, 1) * x.dtype.itemsize}"])
+            self._lines.append(f"store ptr {address}, ptr {self._at[x]}")
+            self._leave_if(self._emit(f"icmp eq ptr {address}, null"))
+        self._leave_if(self._emit(f"icmp ne i32 {self._emit(f'call i32 @{name}(ptr {self._frame})')}, 0"))
+        self._free(spent)
+
+    def finish(self, name: str) -> str:
+        self._free(self._own)
+        self._lines += ["ret i32 0", "failed:"]
+        self._free(self._own)
+        body = "\n".join([*self._stack, *self._lines, "ret i32 1"])
+        declarations = "\n".join(["declare void @free(ptr)", *self.declarations])
+        return f"\ndefine i32 @{name}(ptr %given) {{\n{body}\n}}\n{declarations}"
+
+    def _free(self, buffers: list[Buffer]) -> None:
+        for x in buffers:
+            address = self._emit(f"load ptr, ptr {self._at[x]}")
+            self._lines += [f"call void @free(ptr {address})", f"store ptr null, ptr {self._at[x]}"]
+
+    def _leave_if(self, condition: str) -> None:
+        label = f"passed{self.size}"
+        self._lines += [f"br i1 {condition}, label %failed, label %{label}", f"{label}:"]
 
 
 def _call_stage(call: Call, operands: list[Operand], slots: list[int]) -> Callable[..., bool]:

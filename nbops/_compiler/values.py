@@ -155,6 +155,11 @@ class Call:
     place: str
     after: tuple["Task", ...] = ()
 
+    @property
+    def name(self) -> str:
+        owner = getattr(getattr(self.function, "__self__", None), "__name__", None)
+        return getattr(self.function, "name", None) or (f"{owner}." if owner else "") + self.function.__name__
+
 
 Task = Sink | Call
 
