@@ -7,13 +7,13 @@ where the values are, also under `jit`, `torch.compile` and Dask's scheduler.
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from nbops._core.classes import StandIn, is_pandas, redefines_arithmetic, require_positional
-from nbops._core.dispatch import ARRAY_TYPES, Function, GradientLostError, is_wrapper
+from nbops._core.dispatch import ARRAY_TYPES, Function, GradientLostError, Shape, is_wrapper
 from nbops._core.op import Op
 from nbops._core.signature import ELEMENTWISE, Signature
 
@@ -59,7 +59,7 @@ class Call(NamedTuple):
 
     def leaves(self) -> list[Any]:
         """The arguments, with short sequences and recipes opened."""
-        return list(_leaves((*self.args, *self.kwargs.values()), whole=True))
+        return _leaves((*self.args, *self.kwargs.values()) if self.kwargs else self.args, whole=True)
 
 
 class Bridge(Protocol):
@@ -79,18 +79,24 @@ class Deferrable:
     _recipe: Call | None = None
 
 
+# By a call's function and the types of its arguments, where none of those holds arrays.
+_BY_TYPES: dict[tuple[Any, ...], Bridge] = {}
+
+
 def is_deferred(x: Any) -> bool:
     return isinstance(x, Deferrable) and x._recipe is not None
 
 
-def _leaves(items: Sequence[Any], whole: bool = False) -> Iterator[Any]:
+def _leaves(items: Sequence[Any], whole: bool = False) -> list[Any]:
+    found = []
     for x in items if whole or len(items) <= _LONGEST_SEARCHED else (items[0], items[-1]):
-        if isinstance(x, (tuple, list)):
-            yield from _leaves(x)
-        elif is_deferred(x):
-            yield from x._recipe.leaves()
+        if not isinstance(x, (tuple, list, Deferrable)):
+            found.append(x)
+        elif isinstance(x, Deferrable):
+            found += [x] if x._recipe is None else x._recipe.leaves()
         else:
-            yield x
+            found += _leaves(x)
+    return found
 
 
 def holds_foreign(x: object) -> bool:
@@ -149,9 +155,9 @@ def has_own_meaning(x: object) -> bool:
 def load_bridge(library: str) -> Any:
     """The one place where a lower layer imports higher ones. torch.compile follows only literal imports."""
     if library == "torch":
-        from nbops.interop import _torch
+        import nbops.interop._torch as bridge
 
-        return _torch
+        return bridge
     return importlib.import_module(_BRIDGES[library])
 
 
@@ -168,13 +174,22 @@ class _AsPlainData:
 
 def bridge_for(call: Call) -> Bridge | None:
     """The bridge that takes this call, or None if it has no foreign array."""
+    kinds = (
+        None if is_compiling() else (call.function, *map(type, call.args), *map(type, call.kwargs.values()))
+    )
+    if kinds and (known := _BY_TYPES.get(kinds)):
+        return known
     leaves = call.leaves()
     libraries = sorted(filter(None, {library_of(x) for x in leaves}))
     if not libraries:
         return _AsPlainData if is_compiling() or (call.args and is_deferred(call.args[0])) else None
     ours = any(type(x) in ARRAY_TYPES or isinstance(x, StandIn) for x in leaves) or _is_for_ragged(call)
     if len(libraries) == 1 and not ours:
-        return load_bridge(libraries[0])
+        bridge = load_bridge(libraries[0])
+        given = (*call.args, *call.kwargs.values())
+        if kinds and all(type(x) in _NATIVE or library_of(x) in ("torch", "jax") for x in given):
+            _BY_TYPES[kinds] = bridge
+        return bridge
     if len(libraries) > 1 and libraries != ["gpu", "torch"]:
         raise TypeError(f"one call cannot mix {' and '.join(libraries)} arrays; convert them to one library")
     if libraries == ["dask"]:
@@ -193,7 +208,10 @@ def bridge_for(call: Call) -> Bridge | None:
 def _is_for_ragged(call: Call) -> bool:
     if getattr(call.function, "__module__", "").startswith("nbops.ragged"):
         return True
-    return any(is_deferred(x) and _is_for_ragged(x._recipe) for x in (*call.args, *call.kwargs.values()))
+    for x in (*call.args, *call.kwargs.values()) if call.kwargs else call.args:
+        if isinstance(x, Deferrable) and x._recipe is not None and _is_for_ragged(x._recipe):
+            return True
+    return False
 
 
 def is_recorded(x: Any) -> bool:
@@ -227,25 +245,29 @@ def register(function: Any) -> None:
     PORTABLE[function._portable_name] = function
 
 
-#: A signature, its text, an op that has it, or a function from a call's arguments to its text.
+#: A signature, its text, an op that has it, or a function from a call's arguments to its text. Of an
+#: array among those it may read only the dtype and the number of axes.
 Declared = Signature | str | Op | Callable[[Mapping[str, Any]], str] | None
 
 
-def takes(declared: Declared, dask: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+def takes(
+    declared: Declared, dask: Callable[..., Any] | None = None, batch: Callable[..., Shape] | None = None
+) -> Callable[[Function], Function]:
     """Say which parameters of a public function or method are arrays, and which of their axes are core axes.
 
     `vmap`, Dask's chunks and the shapes of results follow from that. Any other parameter is a setting, which
     must be known in advance. With None nothing is known, and each array is taken whole.
 
     `dask(function, **arguments)` builds the graph of a call that reaches across chunks, or gives
-    NotImplemented for one that does not.
+    NotImplemented for one that does not. A method that only repeats its object over a larger batch has
+    `batch(own_batch_shape, *arguments)`, which checks the arguments and gives that batch's shape.
     """
     if isinstance(declared, Op):
         dask, declared = dask or declared.dask, declared.signature
 
     def declare(function: Any) -> Any:
         function._signature = Signature(declared) if isinstance(declared, str) else declared
-        function._dask = dask
+        function._dask, function._batch = dask, batch
         return function
 
     return declare

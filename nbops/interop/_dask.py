@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 
 from nbops import random
-from nbops._core import OPAQUE, Call, Shape, Spec, as_shape
+from nbops._core import OPAQUE, Call, Shape, Spec
 from nbops._core.bridge import is_deferred, signature_of
 from nbops._core.deferred import member_of
 from nbops._core.signature import optional_axis
@@ -104,7 +104,7 @@ def _chunk_by_chunk(call: Call) -> Any:
         return _sample(plan, arrays)
     layout = _Layout(plan, arrays, *broadcasts)
     found, rank = outline(plan, layout.specs), len(layout.batch)
-    # The batch that `broadcast_to` asked for is an operand with no data, which gives each chunk its shape.
+    # A larger batch that was asked for is an operand with no data, which gives each chunk its shape.
     like = from_the_right([da.empty(shape) for shape in broadcasts], rank)
     work = partial(_broadcast_results, plan, layout.own_rank) if like else partial(_results, plan)
     results, outputs = each_block(plan.name.strip("_"), work, like + layout.operands()), []
@@ -131,15 +131,14 @@ def inspect(call: Call) -> Any:
 
 
 def _without_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
-    """The call without its operator's `broadcast_to`, which fits no chunk; and the shape that it asks for."""
+    """The call without the methods that enlarge its object's batch, which fit no chunk; and that batch."""
     if call.function is not member_of or not is_deferred(instance := call.args[0]):
         return call, []
     inner, batches = _without_broadcasts(instance._recipe)
-    if inner.function is member_of and inner.args[1] == "broadcast_to":
+    method = getattr(type(instance), inner.args[1]) if inner.function is member_of else None
+    if rule := getattr(method, "_batch", None):
         owner = inner.args[0]
-        batches = [
-            _batch_asked(batches[0] if batches else owner.batch_shape, *inner.args[2:], **inner.kwargs)
-        ]
+        batches = [_batch_asked(rule, batches[0] if batches else owner.batch_shape, inner)]
     elif batches:
         owner = object.__new__(type(instance))
         owner._recipe = inner
@@ -148,13 +147,15 @@ def _without_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
     return call._replace(args=(owner, *call.args[1:])), batches
 
 
-def _batch_asked(own: Shape, batch_shape: Any) -> Shape:
-    if holds_lazy(batch_shape):
-        raise TypeError("broadcast_to needs batch_shape before it builds a graph; compute its lengths")
-    batch = as_shape(batch_shape, "batch_shape")
-    if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own[::-1], batch[::-1])):
-        raise ValueError(f"cannot broadcast the batch shape {own} to batch_shape={batch}{advice(own)}")
-    return batch
+def _batch_asked(rule: Callable[..., Shape], own: Shape, call: Call) -> Shape:
+    _, method, *args = call.args
+    for name, x in signature(rule).bind(own, *args, **call.kwargs).arguments.items():
+        if holds_lazy(x):
+            raise TypeError(f"{method} needs {name} before it builds a graph; compute its lengths")
+    try:
+        return rule(own, *args, **call.kwargs)
+    except ValueError as error:
+        raise ValueError(f"{error}{advice(own)}") from None
 
 
 def _results(plan: Plan, *blocks: Any) -> tuple[Any, ...]:

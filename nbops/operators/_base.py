@@ -29,6 +29,13 @@ from nbops.linalg._structured import as_columns
 Result = TypeVar("Result")
 
 
+def _larger_batch(own: Shape, batch_shape: Shape | int) -> Shape:
+    batch = as_shape(batch_shape, "batch_shape")
+    if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own[::-1], batch[::-1])):
+        raise ValueError(f"cannot broadcast the batch shape {own} to batch_shape={batch}")
+    return batch
+
+
 class LinearOperator(Portable, ABC):
     """A batch of matrices, held as the few arrays that define them: the base of every operator.
 
@@ -189,6 +196,7 @@ class LinearOperator(Portable, ABC):
         """The sum of each main diagonal."""
         return np.sum(self.diagonal(), axis=-1)
 
+    @takes(None, batch=_larger_batch)
     def broadcast_to(self, batch_shape: Shape | int) -> Self:
         """This operator with a larger batch, at no cost in memory.
 
@@ -206,10 +214,7 @@ class LinearOperator(Portable, ABC):
         ValueError
             If the batch does not broadcast to `batch_shape`.
         """
-        batch = as_shape(batch_shape, "batch_shape")
-        own = (1,) * (len(batch) - len(self.batch_shape)) + self.batch_shape
-        if len(own) > len(batch) or any(n not in (1, wanted) for n, wanted in zip(own, batch)):
-            raise ValueError(f"cannot broadcast the batch shape {self.batch_shape} to batch_shape={batch}")
+        batch = _larger_batch(self.batch_shape, batch_shape)
         return self._with_parameters(
             *(np.broadcast_to(x, batch + x.shape[-self._core_ndim :]) for x in self._parameters)
         )
