@@ -15,7 +15,7 @@ from nbops._core import ARRAY_TYPES, Array, ArrayType, Op, Shape, Spec, untraced
 from nbops._core.deferred import DESCRIBING
 from nbops._core.dispatch import PLACEHOLDER
 from nbops.interop._batching import vectorised
-from nbops.interop._plan import CACHE_SIZE, Plan, arrays_in, with_arrays
+from nbops.interop._plan import CACHE_SIZE, Plan, plain_results, with_arrays
 
 #: `np.broadcast_shapes`, or a library's own that takes symbolic lengths.
 Broadcast = Callable[..., Sequence[int]]
@@ -60,6 +60,10 @@ class Outline:
 def outline(plan: Plan, specs: Sequence[Spec], broadcast: Broadcast = np.broadcast_shapes) -> Outline:
     """Raises what the call would for these shapes and dtypes. Given a `broadcast` that takes them, the
     lengths of batch axes may be symbols, and stay so."""
+    return (_cached_outline if broadcast is np.broadcast_shapes else _outline)(plan, tuple(specs), broadcast)
+
+
+def _outline(plan: Plan, specs: tuple[Spec, ...], broadcast: Broadcast) -> Outline:
     if plan.sized_by:
         raise ValueError(
             f"the shape of the result of {plan.name} depends on the data through {plan.sized_by}, "
@@ -76,6 +80,9 @@ def outline(plan: Plan, specs: Sequence[Spec], broadcast: Broadcast = np.broadca
         elif found := _on_empty_batch(plan, _concrete(specs)):
             return found
     return _on_placeholders(plan, _concrete(specs))
+
+
+_cached_outline = functools.lru_cache(CACHE_SIZE)(_outline)
 
 
 def describe(plan: Plan, specs: Sequence[Spec], broadcast: Broadcast = np.broadcast_shapes) -> Any:
@@ -112,7 +119,4 @@ def _on_placeholders(plan: Plan, specs: tuple[Spec, ...]) -> Outline:
 def _outline_of(plan: Plan, result: Any) -> Outline:
     if plan.name in DESCRIBING:
         return Outline(None, [Spec((), result) if plan.name == "dtype" else Spec(result, np.dtype(bool))])
-    arrays = [np.asarray(y) for y in arrays_in(result)]
-    if any(y.dtype.kind == "O" for y in arrays):
-        raise TypeError(f"{plan.name} gives a {type(result).__name__}, so it needs NumPy arrays")
-    return Outline(result, [Spec(y.shape, y.dtype) for y in arrays])
+    return Outline(result, [Spec(y.shape, y.dtype) for y in plain_results(plan, result)])

@@ -17,11 +17,20 @@ from nbops.random import split
 
 #: How many plans, and dry runs of them, are cached. A Python scalar that changes makes a new one.
 CACHE_SIZE = 1024
-_VARIADIC = inspect.Parameter.VAR_POSITIONAL
+# The node that holds the arguments of `*args` and of `**kwargs`.
+_VARIADIC: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "tuple", inspect.Parameter.VAR_KEYWORD: "dict"}
 #: A JSON object that describes a call.
 Node = dict[str, Any]
 #: What `Signature.cores_of` gives for a parameter.
 Cores = dict[int | None, Core]
+#: From a plan's arrays to the value of one node.
+Maker = Callable[[Sequence[Array]], Any]
+# Their `repr` tells apart what `==` does not: 1, 1.0 and True, and the two zeros.
+_LITERALS = frozenset((*PYTHON_SCALARS, str, type(None)))
+# A longer sequence is data.
+_LONGEST_SETTING = 8
+# Plans by their calls' form, which is ten times as quick to find; and whether an array is a NumPy scalar.
+_BY_FORM: dict[tuple[Any, ...] | None, tuple["Plan", bool]] = {}
 
 
 class Plan:
@@ -36,6 +45,8 @@ class Plan:
         Of each array, from the signatures.
     is_declared
         Whether every function in the call has a signature.
+    is_member
+        Whether it is a method or an attribute.
     is_exact
         Whether the function promises that no result is rounded.
     sized_by
@@ -50,16 +61,21 @@ class Plan:
         self.cores: list[Core] = list(map(tuple, cores))
         function = PORTABLE[self._root["function"]]
         self.name: str = self._root.get("member") or function.__name__
+        self.is_member = "member" in self._root
         self.is_exact: bool = getattr(function, "_is_exact", False)
+        self._make = _caller(self._root)
 
     def __call__(self, *arrays: Array, **settings: Any) -> Any:
         """The call on these arrays, plain or traced, with `settings` in place of its own."""
-        return _make(self._root, arrays, settings)
+        if not settings:
+            return self._make(arrays)
+        changed = {name: _setting(x, name) for name, x in settings.items()}
+        return _caller(self._root | {"arguments": self._root["arguments"] | changed})(arrays)
 
     def setting(self, name: str) -> Any:
         """The value of an argument that holds no array, or its default."""
         if name in self._root["arguments"]:
-            return _build(self._root["arguments"][name], ())
+            return _maker(self._root["arguments"][name])(())
         return _python_signature(PORTABLE[self._root["function"]]).parameters[name].default
 
     def core_ndims(self, ndims: Sequence[int]) -> tuple[int, ...] | None:
@@ -96,21 +112,69 @@ def plan_of(call: Call, key_from: Callable[[np.random.Generator], Any] = _one_ke
 
     A compiled graph or a worker cannot share a Generator, so `key_from` draws a key from it here and now.
     """
+    parts: list[Any] = []
+    found: list[Any] = []
+    form = tuple(parts) if _add_form(call, parts, found) else None
+    if known := _BY_FORM.get(form):
+        plan, has_scalars = known
+        return plan, [
+            np.asarray(x) if isinstance(x, np.generic) else x for x in found
+        ] if has_scalars else found
     writer = _Writer(key_from)
     root = writer.call(call)
     facts = writer.cores, writer.is_declared, writer.sized_by, writer.draws, writer.has_key
-    return parse(json.dumps([root, *facts])), writer.arrays
+    plan = parse(json.dumps([root, *facts]))
+    # The form stands for the plan only if no array was read as a setting, and none was made from other data.
+    if form and list(map(id, found)) == list(map(id, writer.given)):
+        converted = [x for x, y in zip(found, writer.arrays) if y is not x]
+        if all(isinstance(x, np.generic) for x in converted):
+            if len(_BY_FORM) >= CACHE_SIZE:
+                _BY_FORM.clear()
+            _BY_FORM[form] = plan, bool(converted)
+    return plan, writer.arrays
+
+
+def _add_form(call: Call, form: list[Any], arrays: list[Any]) -> bool:
+    """Add all that a plan depends on to `form`, and the arrays to `arrays`. False if that cannot be told."""
+    function, args, kwargs = call
+    form += function, len(args), *kwargs, None
+    for x in (*args, *kwargs.values()) if kwargs else args:
+        kind = type(x)
+        if kind in _LITERALS:
+            form.append(repr(x))
+        elif hasattr(kind, "ndim") and hasattr(kind, "dtype"):
+            form += kind, x.dtype, x.ndim
+            arrays.append(x)
+        elif isinstance(x, type | np.dtype):
+            form.append((x,))
+        elif isinstance(x, Portable):
+            form.append(kind)
+            if not _add_form(recipe_of(x), form, arrays):
+                return False
+        elif (
+            kind not in (tuple, list)
+            or len(x) > _LONGEST_SETTING
+            or not _add_form(Call(kind, x, {}), form, arrays)
+        ):
+            return False
+    return True
 
 
 def without_out(call: Call) -> tuple[Call, Any]:
     """The call without its `out` argument, which no plan takes; and that argument, or None."""
-    names = () if call.function is member_of else tuple(_python_signature(call.function).parameters)
+    names = _parameter_names(call.function)
     if "out" in names[: len(call.args)]:
         at = names.index("out")
         return call._replace(args=(*call.args[:at], None, *call.args[at + 1 :])), call.args[at]
+    if "out" not in call.kwargs or not {"out", "kwargs"} & set(names):
+        return call, None
     kwargs = dict(call.kwargs)
-    out = kwargs.pop("out", None) if {"out", "kwargs"} & set(names) else None
-    return call._replace(kwargs=kwargs), out
+    return call._replace(kwargs=kwargs), kwargs.pop("out")
+
+
+@functools.cache
+def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    return () if function is member_of else tuple(_python_signature(function).parameters)
 
 
 @functools.cache
@@ -143,6 +207,7 @@ class _Writer:
     def __init__(self, key_from: Callable[[np.random.Generator], Any]) -> None:
         self._key_from = key_from
         self.arrays: list[Any] = []
+        self.given: list[Any] = []  # the same, before any conversion
         self.cores: list[Core] = []
         self.is_declared, self.draws, self.has_key = True, False, False
         self.sized_by: str | None = None
@@ -176,9 +241,13 @@ class _Writer:
                     self.sized_by = name
                 elif cores[name]:  # plain counts are known in advance
                     arguments[name], cores[name] = as_array(x, name).tolist(), {}
+        # In the order of the call, as `_add_form` finds the arrays.
+        names = [*(name for name in arguments if name not in kwargs), *filter(arguments.__contains__, kwargs)]
         described = {
-            name: self._argument(x, name, cores[name], parameters[name].kind is _VARIADIC)
-            for name, x in arguments.items()
+            name: self._argument(
+                arguments[name], name, cores[name], _VARIADIC.get(parameters[name].kind) == "tuple"
+            )
+            for name in names
         }
         return {"function": function._portable_name, "arguments": described}
 
@@ -195,6 +264,7 @@ class _Writer:
             return {"tuple": [self._argument(y, name, part) for y, part in zip(x, parts)]}
         if holds_foreign(x):
             return [self._argument(y, name, {None: WHOLE}) for y in x]
+        self.given.append(x)
         if isinstance(x, np.random.Generator):
             x = self._key_from(x)
         self.arrays.append(x if library_of(x) else as_array(x, name))
@@ -217,7 +287,7 @@ def _is_symbolic(x: object) -> bool:
 
 
 def _setting(x: Any, name: str) -> Any:
-    """An argument that is not an array, as JSON data. `_build` is the inverse."""
+    """An argument that is not an array, as JSON data. `_maker` is the inverse."""
     if x is None or type(x) in (bool, int, float, str):
         return x
     if type(x) is complex:
@@ -240,42 +310,66 @@ def _setting(x: Any, name: str) -> Any:
     raise TypeError(f"{name} cannot be a {type(x).__name__} in a call on another library's arrays")
 
 
-def _build(node: Any, arrays: Sequence[Array]) -> Any:
+def _maker(node: Any) -> Maker:
     match node:
         case {"array": index}:
-            return arrays[index]
+            return operator.itemgetter(index)
         case {"function": _}:
-            return _make(node, arrays, {})
-        case {"tuple": items}:
-            return tuple(_build(item, arrays) for item in items)
+            return _caller(node)
+        case {"tuple": items} | [*items]:
+            kind, parts = list if type(node) is list else tuple, list(map(_maker, items))
+            return lambda arrays: kind([make(arrays) for make in parts])
         case {"dict": items}:
-            return {key: _build(item, arrays) for key, item in items.items()}
+            named = {key: _maker(item) for key, item in items.items()}
+            return lambda arrays: {key: make(arrays) for key, make in named.items()}
         case {"dtype": code}:
-            return np.dtype(code)
+            node = np.dtype(code)
         case {"complex": parts}:
-            return complex(*parts)
-        case list():
-            return [_build(item, arrays) for item in node]
-    return node
+            node = complex(*parts)
+    return lambda arrays: node
 
 
-def _make(node: Node, arrays: Sequence[Array], settings: dict[str, Any]) -> Any:
-    function, member = PORTABLE[node["function"]], node.get("member")
-    arguments = {name: _build(x, arrays) for name, x in node["arguments"].items()} | settings
-    bound = inspect.BoundArguments(_python_signature(function, member), arguments)
-    if member is None:
-        return function(*bound.args, **bound.kwargs)
-    owner = function if node["owner"] is None else _make(node["owner"], arrays, {})
-    return member_of(owner, member, *bound.args, **bound.kwargs)
+def _caller(node: Node) -> Maker:
+    """The arguments are bound here, once."""
+    function: Any = PORTABLE[node["function"]]
+    member = node.get("member")
+    signature = _python_signature(function, member)
+    arguments = {
+        name: x[key] if (key := _VARIADIC.get(signature.parameters[name].kind)) else x
+        for name, x in node["arguments"].items()
+    }
+    bound = inspect.BoundArguments(signature, arguments)
+    args, kwargs = list(map(_maker, bound.args)), _maker({"dict": bound.kwargs})
+    if member is not None:
+        args[:0] = _maker(node["owner"] or function), _maker(member)
+        function = member_of
+    elif not isinstance(function, type):
+        function = function.__wrapped__  # no array is foreign now
+    if not bound.kwargs and member is None and list(bound.args) == [{"array": i} for i in range(len(args))]:
+        count = len(args)
+        return lambda arrays: function(*arrays[:count])
+    if not bound.kwargs:
+        return lambda arrays: function(*[make(arrays) for make in args])
+    return lambda arrays: function(*[make(arrays) for make in args], **kwargs(arrays))
 
 
 def arrays_in(result: Any) -> tuple[Any, ...]:
     """A public function gives one array, or a flat sequence of them."""
-    return tuple(result) if isinstance(result, tuple | list) else (result,)
+    return tuple(result) if isinstance(result, (tuple, list)) else (result,)
+
+
+def plain_results(plan: Plan, result: Any) -> Sequence[np.ndarray]:
+    """Those arrays as ndarrays. A method may give some other object, which no bridge can pass on."""
+    if type(result) is np.ndarray:
+        return (result,)
+    arrays = [np.asarray(y) for y in arrays_in(result)]
+    if any(y.dtype.kind == "O" for y in arrays):
+        raise TypeError(f"{plan.name} gives a {type(result).__name__}, so it needs NumPy arrays")
+    return arrays
 
 
 def with_arrays(result: Any, arrays: Sequence[Any]) -> Any:
     """These arrays in the form of `result`: one array, or a sequence of the same class."""
-    if not isinstance(result, tuple | list):
+    if not isinstance(result, (tuple, list)):
         return arrays[0]
     return getattr(result, "_make", type(result))(arrays)

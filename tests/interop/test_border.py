@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import nbops.numpy
 from nbops import distributions, indexing, linalg, operators, ragged, special
@@ -51,6 +52,20 @@ def test_a_plan_holds_no_array_and_pickles():
     assert [x.shape for x in arrays] == [(3,), (1,)]
     assert pickle.loads(pickle.dumps(plan)) == plan
     np.testing.assert_array_equal(plan(*arrays), normal.cdf([0.5]), strict=True)
+
+
+def test_a_known_form_of_call_reads_its_arrays_anew():
+    def through_plan(function, *args, **kwargs):
+        plan, arrays = plan_of(Call(function, args, kwargs))
+        assert_array_equal(plan(*arrays), function(*args, **kwargs), strict=True)
+
+    x, y = np.array([[0.5, 0.25], [2.0, 3.0]]), np.array([0.25, 0.75])
+    for i, (a, b) in enumerate([(x, x), (x, x + 1), (x + 2, x)]):
+        through_plan(special.betainc, x=y, b=a, a=b)
+        through_plan(special.betainc, np.float32(i + 1), a, y)
+        through_plan(special.betainc, [1.0, np.float64(i + 1)], a, y)
+        through_plan(special.softmax, a, np.int64(i % 2))
+        through_plan(nbops.numpy.repeat, y, np.array([i, 2]))
 
 
 def test_plans_tell_apart_numbers_that_compare_equal():

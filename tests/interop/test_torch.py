@@ -1,6 +1,8 @@
 """What is particular to torch: memory, the graph, its transformations and its compiler."""
 
+import functools
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from tests.interop.bridged import TORCH_WARNS
 torch = pytest.importorskip("torch")
 _torch = pytest.importorskip("nbops.interop._torch")
 assert_close, func = torch.testing.assert_close, torch.func
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 pytestmark = TORCH_WARNS
 
 
@@ -62,6 +65,76 @@ def test_the_gradient_survives_changes_of_an_ndarray_and_of_the_result():
     y += 1
     y.backward()
     assert x.grad == 4
+
+
+def count_runs(monkeypatch):
+    runs, call = [], Plan.__call__
+    monkeypatch.setattr(Plan, "__call__", lambda *args: runs.append(args[0].name) or call(*args))
+    return runs
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_the_backward_pass_does_not_run_the_call_again(size, monkeypatch):
+    x = tensor(np.linspace(-1, 1, size), True)
+    model = distributions.Normal(x)
+    runs = count_runs(monkeypatch)
+    y = model.log_prob(2.0).sum()
+    y.backward(retain_graph=True)
+    assert runs == ["log_prob"]
+    assert_close(x.grad, 2 - x)
+    y.backward(retain_graph=True)
+    (slope,) = torch.autograd.grad(y, x, create_graph=True)
+    assert_close(
+        (x.grad, slope, *torch.autograd.grad(slope.sum(), x)), (4 - 2 * x, 2 - x, -torch.ones_like(x))
+    )
+
+
+def test_no_write_to_a_result_or_a_gradient_reaches_the_tape():
+    x, g = tensor(np.linspace(-1, 1, 1000), True), tensor(np.linspace(0, 1, 1000))
+    y = special.softmax(x)
+    y.detach().numpy()[:] = 0  # which torch does not notice
+    assert_close(*(torch.autograd.grad(z, x, g) for z in (y, x.softmax(0))))
+    found = torch.autograd.grad(linalg.broadcast_batch(x[None], x[None])[0], x, g[None])[0]
+    assert found.equal(g)
+    assert found.data_ptr() != g.data_ptr()
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_an_operand_that_changes_under_the_tape_is_noticed(size):
+    loc, data = tensor(np.ones(size), True), tensor(np.ones(size))
+    y = distributions.Normal(loc).log_cdf(data)
+    data += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_a_tape_is_freed_by_the_backward_pass_and_not_kept_by_a_checkpoint():
+    def kept_bytes(function, backward):
+        tracemalloc.start()
+        y = function(x)
+        if backward:
+            torch.autograd.grad(y, x)
+        kept = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return kept
+
+    def loss(x):
+        return special.softmax(x)[0].clone()
+
+    x = tensor(np.linspace(-1, 1, 50_000), True)
+    checkpointed = functools.partial(checkpoint, loss, use_reentrant=False)
+    assert_close(*(torch.autograd.grad(f(x), x) for f in (loss, checkpointed)))
+    assert (
+        kept_bytes(loss, False) > x.nbytes > 10 * max(kept_bytes(loss, True), kept_bytes(checkpointed, False))
+    )
+
+
+def test_a_tensor_that_outlives_its_transformation_keeps_its_graph():
+    x, leaked = tensor([0.5], True), []
+    torch.func.grad(lambda t: leaked.append(x * t) or t)(tensor(2.0))
+    assert_close(
+        *(torch.autograd.grad(erf(leaked[0]), x, retain_graph=True) for erf in (special.erf, torch.erf))
+    )
 
 
 def test_out():
@@ -141,7 +214,7 @@ def test_zero_factors_beat_infinite_partials(mode):
 
 
 def test_results_that_torch_cannot_take_as_they_are():
-    assert _torch._as_result(np.ones(1)[::-1]) == 1
+    assert _torch.tensors.from_array(np.ones(1)[::-1]) == 1
     assert func.grad(lambda col: linalg.toeplitz(col, [0.0, 2.0]).sum())(tensor([1.0])) == 1
 
 

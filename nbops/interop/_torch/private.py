@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+from torch.autograd import forward_ad
 
 from nbops._core import Portable
 
@@ -26,8 +27,26 @@ set_forward_mode = _private("autograd.forward_ad._set_fwd_grad_enabled")
 # `bridge.is_compiling` calls this, but cannot insist on it: calls on NumPy arrays work beside any torch.
 _private("_C._dynamo.eval_frame.get_eval_frame_callback")
 
+_MODES = tuple(
+    map(_private, ("_C._are_functorch_transforms_active", "_C._len_torch_dispatch_stack", "_C._is_tracing"))
+)
+_saved_tensor_hooks = _private("_C._autograd._top_saved_tensors_default_hooks")
+_private("autograd.forward_ad._current_level")
+
 _TRACE_BUILTIN = _private("_dynamo.variables.BuiltinVariable.call_function").__code__
 _TRACED_ARRAY = _private("_dynamo.variables.TensorVariable")
+
+
+def is_intercepted() -> bool:
+    """Whether torch.func, a dispatch mode, a tracer, forward mode or a saved tensor's hook is active."""
+    transforms, dispatch_modes, tracer = _MODES
+    return bool(
+        transforms()
+        or dispatch_modes()
+        or tracer()
+        or forward_ad._current_level >= 0
+        or _saved_tensor_hooks(False)
+    )
 
 
 @torch.compiler.assume_constant_result
