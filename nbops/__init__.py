@@ -8,7 +8,19 @@ from nbops._compiler import jit
 from nbops._config import show_config
 from nbops._precompile import precompile
 from nbops._version import __version__
-from nbops.autodiff import custom_vjp, grad, hessian, hvp, jacobian, stop_gradient, value_and_grad, vjp
+from nbops.autodiff import (
+    custom_vjp,
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    ravel_pytree,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 from nbops.interop import _numba  # noqa: F401  (it tells Numba the public names)
 
 __all__ = [
@@ -22,11 +34,13 @@ __all__ = [
     "indexing",
     "jacobian",
     "jit",
+    "jvp",
     "linalg",
     "operators",
     "precompile",
     "ragged",
     "random",
+    "ravel_pytree",
     "set_num_threads",
     "show_config",
     "special",
@@ -34,6 +48,7 @@ __all__ = [
     "testing",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 # A pickle names a function or a class by its module, and must outlive any move of the private ones.

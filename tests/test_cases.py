@@ -211,4 +211,5 @@ def test_every_op_has_a_case_and_keeps_its_result_rule(monkeypatch):
         else:
             pulled_back(lambda *point, function=function: pulled_back(function, *point), *point)
     nbops.hessian(abs)(0.0)  # no case lies at a kink
+    nbops.vmap(nbops.grad(nbops.distributions.Normal().cdf))(np.zeros(1))  # nor is any mapped
     assert {name for name, op in OPS.items() if op.module.startswith("nbops.")} - called == set()

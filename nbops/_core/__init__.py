@@ -19,6 +19,7 @@ from nbops._core.dispatch import (
     Shape,
     implements,
     is_device_array,
+    is_mapped,
     is_staged,
     is_symbol,
     is_wrapper,
@@ -39,6 +40,16 @@ from nbops._core.inputs import (
     shape_of,
     unrepeated,
 )
-from nbops._core.op import OPS, Gradients, Op, Spec, Wanted, no_further_derivative, on_first_use, untraced
+from nbops._core.op import (
+    OPS,
+    Gradients,
+    Op,
+    Spec,
+    Wanted,
+    all_members,
+    no_further_derivative,
+    on_first_use,
+    untraced,
+)
 from nbops._core.scale import has_zero, quotient, scale
 from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature

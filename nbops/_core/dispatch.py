@@ -25,11 +25,13 @@ class ArrayType(NamedTuple):
     nesting: int
 
 
-#: The nesting of a GPU's arrays, a dry run's placeholders, `@njit`'s symbols, Dask's arrays and `jit`'s.
-#: Traced and ragged arrays wrap other arrays, and have a greater one.
-DEVICE, PLACEHOLDER, SYMBOL, LAZY, STAGED = 0, -1, -2, -3, -4
+#: The nesting of a GPU's arrays, `vmap`'s, a dry run's placeholders, `@njit`'s symbols, Dask's and `jit`'s.
+#: Traced and ragged arrays wrap other arrays, and have a greater one. So has a mapped one that is traced.
+MAPPED_TRACED, DEVICE, MAPPED, PLACEHOLDER, SYMBOL, LAZY, STAGED = 1, 0, -1, -2, -3, -4, -5
 #: The trace that `jit` is recording on this thread.
 TRACING: ContextVar[Any] = ContextVar("tracing", default=None)
+#: The innermost batch that `vmap` is running on this thread.
+MAPPING: ContextVar[Any] = ContextVar("mapping", default=None)
 
 
 class Container(NamedTuple):
@@ -69,11 +71,16 @@ def is_staged(x: object) -> bool:
     return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting == STAGED
 
 
+def is_mapped(x: object) -> bool:
+    """Whether `x` stands for each member of a batch under `vmap`. Its `__class__` is that of one member."""
+    return type(x) in ARRAY_TYPES and ARRAY_TYPES[type(x)].nesting in (MAPPED, MAPPED_TRACED)
+
+
 def holds_staged(x: object) -> bool:
-    """Whether `x` is staged, or nested lists and tuples with such an element."""
-    if TRACING.get() is None:
+    """Whether `x` is staged or mapped, or nested lists and tuples with such an element."""
+    if TRACING.get() is None and MAPPING.get() is None:
         return False
-    return any(map(holds_staged, x)) if type(x) is list or type(x) is tuple else is_staged(x)
+    return any(map(holds_staged, x)) if type(x) is list or type(x) is tuple else is_staged(x) or is_mapped(x)
 
 
 def is_wrapper(x: object) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType, Shape
+from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType, Shape, is_mapped
 from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
 
 #: For each input of an op, whether its gradient is needed.
@@ -136,3 +136,10 @@ def no_further_derivative(what: str) -> Callable[..., Gradients]:
 
 #: An array's values, cut off from every tape, to check or to choose a method by. Not a copy.
 untraced = Op("untraced", lambda x: x, None, signature=ELEMENTWISE)
+
+
+def all_members(x: Any) -> Any:
+    """Under `vmap`, the values of `x` in the whole batch, to choose a way that is right for any member."""
+    while is_mapped(x):
+        x = untraced(x).value
+    return x

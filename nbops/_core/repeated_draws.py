@@ -9,7 +9,7 @@ import functools
 import sys
 from typing import Any, NoReturn
 
-from nbops._core.dispatch import TRACING
+from nbops._core.dispatch import MAPPING, TRACING
 
 _MAKE_FX = "torch.fx.experimental.proxy_tensor"
 KEY_IS_SHARED = (
@@ -22,6 +22,8 @@ def check_generator() -> None:
     """Raises unless a Generator that is used now gives each run and each mapped member its own draw."""
     if (trace := TRACING.get()) is not None:
         trace.give_up("it draws from a Generator, which must give new numbers on each call")
+    if (batch := MAPPING.get()) is not None:
+        batch.diverge()
     if _has("torch.func", "debug_unwrap") and torch_draws_differ():
         raise TypeError(
             'vmap has randomness="different", but this call has no tensor, and would give every member '

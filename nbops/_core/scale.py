@@ -12,7 +12,7 @@ import numpy as np
 
 from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array, is_staged
 from nbops._core.inputs import unrepeated
-from nbops._core.op import Gradients, Op, Wanted, untraced
+from nbops._core.op import Gradients, Op, Wanted, all_members, untraced
 from nbops._core.signature import ELEMENTWISE
 
 # Below this size, the cheapest call beats the fastest loop.
@@ -25,6 +25,8 @@ CLASHES: ContextVar[list[Array] | None] = ContextVar("clashes", default=None)
 def has_zero(g: Array) -> bool:
     if type(g) is np.ndarray and g.size > _SMALL:
         return bool((unrepeated(g) == 0).any())
+    if type(g) in ARRAY_TYPES:
+        g = all_members(g)
     return bool(np.any(g == 0)) if is_staged(g) else np.count_nonzero(g) != getattr(g, "size", 1)
 
 
@@ -86,7 +88,7 @@ def _at_clashes(
     If `g` is 0 there, the result was the constant 0, so `h` becomes 0. If |factor| is `vanishing`, a zero
     slope met an infinite `g`: the result was NaN, and `factor` becomes NaN so that its derivative is too.
     """
-    if not (is_device_array(product) or has_nan(product)):
+    if not (is_device_array(product) or has_nan(all_members(product))):
         return h, factor
     clash = np.isnan(product)
     if vanishing is not None:

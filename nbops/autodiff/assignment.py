@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nbops._array.indexing.subscript import as_index, with_items
-from nbops._core import as_operand
-from nbops.autodiff.box import is_buffer, raw, snapshot
+from nbops._core import as_operand, is_mapped
+from nbops.autodiff.box import is_buffer, level_of, raw, snapshot
 
 
 def assign(target: Any, index: object, value: object) -> None:
@@ -14,6 +14,10 @@ def assign(target: Any, index: object, value: object) -> None:
     if not is_buffer(raw(target)):
         raise TypeError("a traced scalar does not support item assignment")
     index, value = as_index(index), as_operand(value, "the assigned value")
+    x: Any
+    for x in (value, *index):
+        if is_mapped(x) and level_of(x) > target.tape.level:
+            x.batch.diverge()  # each member needs a target of its own
     if target.source is None:
         target.overwrite(with_items(target, value, index=index))
         return

@@ -12,6 +12,7 @@ from nbops._array.cotangent import fit_cotangent
 from nbops._array.math.arithmetic import SQUARES, is_squaring
 from nbops._array.raw import WORDS
 from nbops._core import (
+    ARRAY_TYPES,
     Array,
     GradientLostError,
     Numeric,
@@ -20,10 +21,13 @@ from nbops._core import (
     Wanted,
     device_of,
     is_device_array,
+    is_mapped,
     is_staged,
+    is_wrapper,
     lies_on_gpu,
     on_host,
     unrepeated,
+    untraced,
 )
 from nbops.autodiff.tape import Adjoint, Key, Tape, new_key
 
@@ -86,7 +90,12 @@ def raw(x: Any) -> Any:
         if x.key is None:
             x.refresh()
         x = x.value
-    return x
+    return untraced(x) if type(x) in ARRAY_TYPES and is_mapped(x) else x
+
+
+def level_of(x: Any) -> int:
+    """That of the tape or the batch that `x` belongs to. Of those in a call, the highest takes it."""
+    return x.tape.level if isinstance(x, Box) else x.batch.level if is_mapped(x) else -1
 
 
 def snapshot(x: Any) -> Any:
@@ -99,6 +108,8 @@ def snapshot(x: Any) -> Any:
         return tuple(map(snapshot, x))
     if is_staged(x):
         return copy.copy(x)
+    if is_mapped(x):
+        return x.batch.wrap(snapshot(x.value))
     if is_device_array(x):
         return np.broadcast_to(unrepeated(x).copy("K"), x.shape)
     if type(x) is not np.ndarray or _is_frozen(x):
@@ -151,8 +162,10 @@ def record(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
             saved.append(x.value if x.light else _to_save(x.value, reads_inputs))
         else:
             values.append(x)
-            if type(x) is box:
-                tape.has_outer_constant = True
+            if type(x) in ARRAY_TYPES:
+                if level_of(x) > tape.level:  # of a `vmap` inside the differentiated function
+                    return ARRAY_TYPES[type(x)].apply(op, tuple(inputs), params)
+                tape.has_outer_constant |= is_wrapper(x)
             saved.append(_constant(x, tape) if reads_inputs or tape.nested else _to_save(x, read=False))
         keys.append(x.key if ours else None)
         wanted.append(ours)
@@ -227,6 +240,8 @@ def _constant(x: Any, tape: Tape) -> Any:
     """A snapshot. A loop that uses one large array at each turn saves it once, while it is unchanged."""
     if type(x) is tuple:
         return tuple([_constant(part, tape) for part in x])
+    if type(x) in ARRAY_TYPES and is_mapped(x):
+        return x.batch.wrap(_constant(x.value, tape))
     if type(x) is not np.ndarray or x.size <= LARGE or _is_frozen(x):
         return _to_save(snapshot(x), read=True) if isinstance(x, Box) else snapshot(x)
     layout = (x.ctypes.data, x.shape, x.strides, x.dtype)

@@ -7,10 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, GradientLostError, Gradients, Spec, Wanted, as_array, handed_back, untraced
-from nbops.autodiff.box import Box, carries_gradient, innermost, snapshot
+from nbops._core import (
+    Array,
+    GradientLostError,
+    Gradients,
+    Spec,
+    Wanted,
+    as_array,
+    handed_back,
+    is_mapped,
+    is_wrapper,
+    untraced,
+)
+from nbops.autodiff.batching import vmap
+from nbops.autodiff.batching.batch import Batch
+from nbops.autodiff.box import Box, carries_gradient, innermost, level_of, snapshot
 from nbops.autodiff.labelled import labelled_like
-from nbops.autodiff.reverse import checked_cotangent, skeleton
+from nbops.autodiff.reverse import checked_cotangent, skeleton, vjp
 from nbops.autodiff.tape import Tape, new_key
 from nbops.autodiff.traced import Traced
 from nbops.autodiff.transformed import global_name
@@ -61,8 +74,8 @@ class custom_vjp:
         self.defvjp(*rules)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        first = innermost(leaves((args, kwargs)))
-        if first is None:
+        given = leaves((args, kwargs))
+        if innermost(given) is None and not any(map(is_wrapper, given)):
             return self._f(*args, **kwargs)
         if self._rules is None:
             raise TypeError(f"{self._name} has no rule to differentiate it by; call its defvjp first")
@@ -72,7 +85,36 @@ class custom_vjp:
             if refused := sorted(bound.kwargs.keys() & kwargs):
                 raise TypeError(f"custom_vjp needs positional arguments, but {refused} are keyword-only")
             args = bound.args
-        return self._record(first.tape, args, *self._rules)
+        top = max(given, key=level_of)
+        if is_mapped(top):
+            return self._over_batch(top.batch, args, self._rules[0])
+        return self._record(top.tape, args, *self._rules)
+
+    def _over_batch(self, batch: Batch, args: tuple[Any, ...], forward: Callable[..., Any]) -> Any:
+        """Under `grad(vmap(...))`, the tape must get one step for the whole batch, with the rule mapped."""
+        given, structure = leaves(args), skeleton(args)
+        traced = {i: x for i, x in enumerate(given) if is_wrapper(x)}
+        mapped = {i: x for i, x in enumerate(given) if batch.owns(x) and i not in traced}
+        fixed = {i: snapshot(x) for i, x in enumerate(given) if i not in traced and i not in mapped}
+        axes = {i: 0 if batch.owns(x) else None for i, x in traced.items()}
+
+        def joined(traced: dict[int, Any], mapped: dict[int, Any]) -> Any:
+            return with_leaves(structure, [x for _, x in sorted((fixed | traced | mapped).items())])
+
+        def pull(traced: dict[int, Any], mapped: dict[int, Any], g: Any) -> Any:
+            return vjp(lambda traced: self(*joined(traced, mapped)), traced)[1](g)[0]
+
+        def backward(parts: Any, g: Any) -> tuple[Any, None]:
+            found = vmap(pull, (axes, 0, 0))(*parts, g)
+            return {i: x if axes[i] == 0 else x.sum(0) for i, x in found.items()}, None
+
+        whole = custom_vjp(vmap(lambda *parts: self(*joined(*parts)), (axes, 0)))
+        first_half = vmap(lambda *parts: forward(*joined(*parts))[0], (axes, 0))
+        whole.defvjp(lambda *parts: (first_half(*parts), parts), backward)
+        parts = map_leaves(batch.unwrap, (traced, mapped))
+        with batch.suspended():
+            out = whole(*parts)
+        return map_leaves(batch.wrap, out)
 
     def _record(
         self, tape: Tape, args: tuple[Any, ...], forward: Callable[..., Any], backward: Callable[..., Any]
@@ -80,7 +122,7 @@ class custom_vjp:
         positions = sorted(range(len(args))[i] for i in self._constant_positions)
         constants = [snapshot(args[i]) for i in positions]
         variables = tuple(x for i, x in enumerate(args) if i not in positions)
-        if any(isinstance(leaf, Box) for leaf in leaves(constants)):
+        if any(map(is_wrapper, leaves(constants))):
             raise GradientLostError(
                 f"a traced array was passed to {self._name} in one of its nondiff_argnums"
             )
@@ -91,7 +133,7 @@ class custom_vjp:
         pair = forward(*map_leaves(lambda x: handed_back(x.value.copy("K")) if is_ours(x) else x, args))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"the forward rule of {self._name} must return the pair (out, saved)")
-        if any(isinstance(leaf, Box) and leaf.tape.level >= tape.level for leaf in leaves(pair)):
+        if any(level_of(leaf) >= tape.level for leaf in leaves(pair)):
             raise GradientLostError(f"{self._name} closes over a traced array; pass it as an argument")
         out, saved = pair[0], map_leaves(snapshot, pair[1])
         results = [_copied(as_array(leaf, "the result")) for leaf in leaves(out)]

@@ -1,17 +1,25 @@
-"""Jacobians and Hessians, a row or a column at a time."""
+"""Jacobians and Hessians, from the images of unit vectors."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import CONTAINERS, Array, as_array, handed_back, is_on_gpu, on_device_of
+from nbops._core import CONTAINERS, Array, all_members, as_array, handed_back, is_on_gpu
 from nbops._core.classes import is_pandas, require_positional
+from nbops.autodiff.batching.groups import attempt
+from nbops.autodiff.forward import Linear, transposed
 from nbops.autodiff.reverse import Argnums, choose_arguments, grad, vjp, vjp_on
 from nbops.autodiff.tape import Tape
 from nbops.autodiff.transformed import Transformed
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
+
+# A backward pass for several vectors costs about as much Python as this many passes for one.
+_FEWEST_AT_ONCE = 6
+# In such a pass, the most elements in one array, which should stay in the cache, and in all of them.
+_LARGEST_ARRAY, _ALL_ARRAYS = 2**18, 2**23
 
 
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -49,7 +57,7 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False)
             return map_leaves(_adopted, pullback(g)[0])
 
         argument = pull(None)
-        blocks = [list(map(handed_back, row)) for row in _blocks(pull, out, argument, tape.has_custom_rule)]
+        blocks = [list(map(handed_back, row)) for row in _blocks(pull, out, argument, tape)]
         matrix = with_leaves(out, [with_leaves(argument, row, CONTAINERS) for row in blocks], CONTAINERS)
         return (matrix, *aux) if has_aux else matrix
 
@@ -113,41 +121,59 @@ def _adopted(x: Any) -> Array:
     return as_array(x, "a result") if is_on_gpu(x) else x
 
 
-def _blocks(pull: Callable[[Any], Any], out: Any, argument: Any, by_rows: bool) -> list[list[Array]]:
+def _blocks(pull: Linear, out: Any, argument: Any, tape: Tape) -> list[list[Array]]:
     """The Jacobian's block for each leaf of the result and each leaf of the argument."""
-    ys, xs = leaves(out), leaves(argument)
+    ys, xs, at_once = leaves(out), leaves(argument), _vectors_at_once(tape)
     fewer_columns = sum(x.size for x in xs) + 1 < sum(y.size for y in ys)
-    if fewer_columns and not by_rows and all(x.dtype.kind == "f" for x in xs):
+    if fewer_columns and not tape.has_custom_rule and all(x.dtype.kind == "f" for x in xs):
         # Columns trace the adjoints, which a user's rule, or that of a highest derivative, need not allow.
         with contextlib.suppress(NotImplementedError):
-            return _blocks_by_columns(pull, out, argument)
-    rows = _on_unit_vectors(pull, out, xs)
+            columns = _on_unit_vectors(transposed(pull, out)[0], argument, ys, at_once)
+            return [
+                [
+                    np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
+                    for x, column in zip(xs, columns)
+                ]
+                for i, y in enumerate(ys)
+            ]
+    rows = _on_unit_vectors(pull, out, xs, at_once)
     return [[block.reshape(y.shape + x.shape)[()] for x, block in zip(xs, row)] for y, row in zip(ys, rows)]
 
 
-def _blocks_by_columns(pull: Callable[[Any], Any], out: Any, argument: Any) -> list[list[Array]]:
-    """The pullback is linear, so its own pullback multiplies by the Jacobian from the right."""
-    ones = map_leaves(lambda y: on_device_of(np.ones(y.shape, np.result_type(y.dtype, 0.0)), y), out)
-    _, jvp = vjp(pull, ones)
-    columns = _on_unit_vectors(lambda v: jvp(v)[0], argument, leaves(out))
-    return [
-        [
-            np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]
-            for x, column in zip(leaves(argument), columns)
-        ]
-        for i, y in enumerate(leaves(out))
-    ]
+def _vectors_at_once(tape: Tape) -> int:
+    """How many cotangents one backward pass should take. A user's rule was promised plain arrays."""
+    if tape.has_custom_rule or tape.devices:
+        return 1
+    values = (*tape.arguments.values(), *(y for step in tape.named_steps() for y in step.results))
+    sizes = [1, *(all_members(y).size for y in values)]
+    return min(_LARGEST_ARRAY // max(sizes), _ALL_ARRAYS // sum(sizes))
 
 
-def _on_unit_vectors(linear: Callable[[Any], Any], domain: Any, images: list[Array]) -> list[list[Array]]:
+def _on_unit_vectors(linear: Linear, domain: Any, images: list[Array], at_once: int) -> list[list[Array]]:
     """For each leaf of `domain` and of the image: the images of that leaf's unit vectors, stacked."""
-    zeros, stacks = [np.zeros(x.shape, x.dtype) for x in leaves(domain)], []
-    for i, zero in enumerate(zeros):
-        results = []
-        for position in range(zero.size):
-            unit = zero.copy()
-            unit.flat[position] = 1
-            results.append(leaves(linear(with_leaves(domain, [*zeros[:i], unit, *zeros[i + 1 :]]))))
-        empty = [np.zeros((0, *image.shape), image.dtype) for image in images]
-        stacks.append([np.stack(parts) for parts in zip(*results)] if results else empty)
-    return stacks
+    parts = leaves(domain)
+    edges = list(itertools.accumulate((x.size for x in parts), initial=0))
+
+    def image_of(*unit: Array) -> list[Array]:
+        return leaves(linear(with_leaves(domain, unit)))
+
+    found: list[list[Array]] = []
+    done = 0
+    while done < edges[-1]:
+        count = min(at_once, edges[-1] - done)
+        count = count if count >= _FEWEST_AT_ONCE else 1
+        units = [
+            np.eye(count, x.size, done - start, x.dtype).reshape(count, *x.shape)
+            for x, start in zip(parts, edges)
+        ]
+        if count == 1:
+            found.append([y[None] for y in image_of(*(unit[0, ...] for unit in units))])
+        else:
+            batch, ys = attempt(image_of, units)
+            if batch.labels is not None:  # as at a pole, which is looked for in each row
+                at_once = 1
+                continue
+            found.append(list(map(batch.whole, ys)))
+        done += count
+    stacks = [np.concatenate(ys) for ys in zip(*found)] or [np.zeros((0, *y.shape), y.dtype) for y in images]
+    return [[stack[start:stop] for stack in stacks] for start, stop in itertools.pairwise(edges)]

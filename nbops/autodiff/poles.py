@@ -17,7 +17,17 @@ from typing import Any
 import numpy as np
 
 from nbops._array.math.piecewise import select
-from nbops._core import NUMPY_RULES, Array, Op, is_device_array, is_wrapper, quotient, scale, untraced
+from nbops._core import (
+    NUMPY_RULES,
+    Array,
+    Op,
+    all_members,
+    is_device_array,
+    is_wrapper,
+    quotient,
+    scale,
+    untraced,
+)
 from nbops._core.scale import has_nan
 from nbops.autodiff.box import raw
 from nbops.autodiff.dependence import Dependence, at_finite_point
@@ -53,7 +63,7 @@ class Pullback:
             # A value that is not finite may come of an underflow, whose zero must not pass for a mask.
             repairs = has_nans and all((np.isfinite(self._results[key]) | ~used[key]).all() for key in used)
             steps = self._tape.named_steps()
-            suspects = {key: mask for key, mask in suspects.items() if mask.any()}
+            suspects = {key: mask for key, mask in suspects.items() if all_members(mask).any()}
             if not (repairs or (_may_be_used(steps, suspects, used) and self._may_vary(steps, suspects))):
                 return found
             dependence = self._dependence(steps)
@@ -132,7 +142,8 @@ def _note_suspects(suspects: Masks, step: Step, clashes: list[Array]) -> None:
         shape = step.results[0].shape
         masks = (at_finite_point(step, mask) if mask.shape == shape else mask.any() for mask in clashes)
         mask: Any = functools.reduce(np.logical_or, masks)
-        if is_device_array(mask) or mask.any():  # a GPU's mask is read after the pass, to wait only once
+        # A GPU's mask is read after the pass, to wait only once.
+        if is_device_array(mask) or all_members(mask).any():
             suspects[step.out_key] = mask
 
 

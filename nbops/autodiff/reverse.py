@@ -18,7 +18,9 @@ from nbops._core import (
     device_of,
     handed_back,
     is_device_array,
+    is_mapped,
     is_on_gpu,
+    is_wrapper,
     on_host,
     to_device,
     untraced,
@@ -202,7 +204,7 @@ def stop_gradient(x: Any) -> Any:
     """
 
     def plain(leaf: Any) -> Any:
-        if isinstance(leaf, Box):
+        if is_wrapper(leaf):
             return handed_back(untraced(leaf).copy("K"))
         if not np.isscalar(leaf) and not hasattr(leaf, "__array_ufunc__"):
             raise TypeError(
@@ -254,7 +256,7 @@ def skeleton(tree: Any) -> Any:
     """The structure alone, which keeps no large array and no tape alive."""
 
     def bare(leaf: Any) -> Any:
-        heavy = isinstance(leaf, Box) or math.prod(getattr(leaf, "shape", ())) > LARGE
+        heavy = isinstance(leaf, Box) or is_mapped(leaf) or math.prod(getattr(leaf, "shape", ())) > LARGE
         return np.broadcast_to(0.0, leaf.shape) if heavy else leaf
 
     return map_leaves(bare, tree)

@@ -42,8 +42,9 @@ class Step(NamedTuple):
 new_key = itertools.count().__next__
 
 _PLAIN = frozenset((np.ndarray, np.float64))
-_is_differentiating = ContextVar("is_differentiating", default=False)
-is_differentiating = _is_differentiating.get
+#: The tapes that are recording on this thread, and the batches that `vmap` is running, outermost first.
+ACTIVE: ContextVar[tuple[Any, ...]] = ContextVar("active", default=())
+is_differentiating = ACTIVE.get
 
 
 class Tape:
@@ -65,19 +66,20 @@ class Tape:
     def start(self, arguments: dict[Key, Array], originals: Iterable[object] = ()) -> None:
         """A tape that is not nested needs only the arguments' magnitudes. So it keeps the caller's own
         arrays, the `originals`, and lets its copies of them be freed."""
-        self.nested = _is_differentiating.get() or any(map(is_wrapper, arguments.values()))
+        active = ACTIVE.get()
+        self.nested = Tape in map(type, active) or any(map(is_wrapper, arguments.values()))
         self.arguments = arguments
         for key, original in zip(arguments, () if self.nested else originals):
             if type(original) is np.ndarray and original.dtype.isnative:
                 arguments[key] = original
-        self.recording, self._token = True, _is_differentiating.set(True)
+        self.recording, self._token = True, ACTIVE.set((*active, self))
 
     def stop(self) -> None:
         for reference in self.stale.values():  # which may be results
             if (view := reference()) is not None:
                 view.refresh()
         self.recording = False
-        _is_differentiating.reset(self._token)
+        ACTIVE.reset(self._token)
 
     def named_steps(self) -> list[Step]:
         return list(map(Step._make, self.steps))

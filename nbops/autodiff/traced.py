@@ -1,30 +1,37 @@
 """The array that a differentiated function sees: ndarray's interface on a box."""
 
 import operator
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from nbops._array.indexing.subscript import as_index, items
-from nbops._array.math.arithmetic import SQUARES, conjugated
-from nbops._array.protocols import Casting, Order, call_function, call_ufunc
+from nbops._array.math.arithmetic import SQUARES
+from nbops._array.protocols import call_function, call_ufunc
 from nbops._core import (
     ARRAY_TYPES,
     NUMPY_RULES,
     PYTHON_SCALARS,
-    Array,
     ArrayType,
     Op,
     as_array,
     as_operand,
+    is_mapped,
     untraced,
 )
 from nbops._core.bridge import has_own_meaning
 from nbops.autodiff.assignment import assign
 from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
-from nbops.autodiff.interface import NESTING, Inconvertible, Operator, defers_to, define_operators
+from nbops.autodiff.interface import (
+    NESTING,
+    Inconvertible,
+    Methods,
+    Operator,
+    defers_to,
+    define_operators,
+    method_of,
+)
 from nbops.autodiff.labelled import Labelled, imitate, imitate_ufunc
 from nbops.autodiff.tree import leaves
 
@@ -59,13 +66,13 @@ def _in_place(python: Operator, forward: Operator) -> Operator:
         if type(other) not in _ORDINARY and has_own_meaning(other) and is_buffer(raw(self)):
             return imitate(python, (self, other), {})
         result = forward(self, other)
-        if type(result) is not Traced or not is_buffer(raw(self)):
+        if (type(result) is not Traced and not is_mapped(result)) or not is_buffer(raw(self)):
             return result
         if result.shape != self.shape:
             raise ValueError(f"a result of shape {result.shape} does not fit in place of shape {self.shape}")
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"a result of dtype {result.dtype} does not fit in place of dtype {self.dtype}")
-        if self.source is None and result.dtype == self.dtype and result.ndim == 1:
+        if type(result) is Traced and self.source is None and (result.dtype, result.ndim) == (self.dtype, 1):
             self.overwrite(result)
         else:
             self[...] = result
@@ -86,16 +93,7 @@ def _comparison(compare: Operator) -> Operator:
     return method
 
 
-def _method(function: Any) -> Callable[..., Any]:
-    """NumPy's functions and ops are not Python functions, so a class would not bind `self` for them."""
-
-    def method(self: "Traced", *args: Any, **kwargs: Any) -> Any:
-        return function(self, *args, **kwargs)
-
-    return method
-
-
-class Traced(Box, Inconvertible):
+class Traced(Box, Methods, Inconvertible):
     """An array whose every use is recorded, so that a gradient can flow back to it."""
 
     __slots__ = ()
@@ -106,10 +104,6 @@ class Traced(Box, Inconvertible):
     size = property(operator.attrgetter("value.size"))
     itemsize = property(operator.attrgetter("value.itemsize"))
     nbytes = property(operator.attrgetter("value.nbytes"))
-    T = property(np.transpose)
-    mT = property(np.matrix_transpose)
-    real = property(np.real)
-    imag = property(np.imag)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         rule = NUMPY_RULES.get(ufunc)
@@ -134,27 +128,13 @@ class Traced(Box, Inconvertible):
                 return imitate(function, args, kwargs)
         return call_function(function, args, kwargs)
 
-    __neg__, __pos__, __abs__ = (_method(NUMPY_RULES[f]) for f in (np.negative, np.positive, np.absolute))
-
-    all, any, nonzero, searchsorted = map(_method, (np.all, np.any, np.nonzero, np.searchsorted))
-    argmax, argmin, argsort, argpartition = map(_method, (np.argmax, np.argmin, np.argsort, np.argpartition))
-    sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
-    min, max, cumsum, cumprod, round = map(_method, (np.min, np.max, np.cumsum, np.cumprod, np.round))
-    ravel, squeeze, swapaxes, diagonal = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.diagonal))
-    take, repeat, dot, trace = map(_method, (np.take, np.repeat, np.dot, np.trace))
-    conj = conjugate = _method(conjugated)
-
-    def __getitem__(self, index: object) -> Array:
-        return items(self, index=as_index(index))
+    __neg__, __pos__, __abs__ = (method_of(NUMPY_RULES[f]) for f in (np.negative, np.positive, np.absolute))
 
     def __setitem__(self, index: object, value: ArrayLike) -> None:
         assign(self, index, value)
 
     def __len__(self) -> int:
         return len(raw(self))
-
-    def __iter__(self) -> Iterator[Array]:
-        return (self[i] for i in range(len(self)))
 
     def __contains__(self, value: object) -> bool:
         return raw(value) in untraced(self)
@@ -173,45 +153,6 @@ class Traced(Box, Inconvertible):
 
     def __format__(self, spec: str) -> str:
         return format(raw(self), spec)
-
-    def __copy__(self) -> Array:
-        return self.copy("K")
-
-    def __deepcopy__(self, memo: object) -> Array:
-        return self.copy("K")
-
-    def copy(self, order: Order = "C") -> Array:
-        return self.astype(self.dtype, order)
-
-    def astype(
-        self,
-        dtype: DTypeLike,
-        order: Order = "K",
-        casting: Casting = "unsafe",
-        subok: bool = True,
-        copy: bool = True,
-    ) -> Array:
-        if not np.can_cast(self.dtype, dtype, casting):
-            raise TypeError(f"cannot cast {self.dtype} to {np.dtype(dtype)} under the rule {casting!r}")
-        return NUMPY_RULES[np.astype](self, dtype, copy=copy, order=order)
-
-    def reshape(self, *shape: Any, order: Order = "C", copy: bool | None = None) -> Array:
-        return NUMPY_RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
-
-    def transpose(self, *axes: Any) -> Array:
-        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
-
-    def flatten(self, order: Order = "C") -> Array:
-        return self.ravel(order).copy()
-
-    def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Any = None) -> Array:
-        return np.clip(self, min, max, out)
-
-    def fill(self, value: ArrayLike) -> None:
-        self[...] = value
-
-    def sort(self, *args: Any, **kwargs: Any) -> None:
-        self[...] = np.sort(self, *args, **kwargs)
 
 
 _ORDINARY = _PLAIN_OPERANDS | {Traced, np.float32, tuple, list, str, type(None)}

@@ -49,6 +49,16 @@ def _rebuild(node: Any, supply: Iterator[Any], bare: Collection[type]) -> Any:
         return tuple(children)
     if type(node) in CONTAINERS:
         return children[0] if type(node) in bare else CONTAINERS[type(node)].join(node, children)
+    return with_children(node, children)
+
+
+def keyed_children(node: object) -> dict[Any, Any]:
+    """What a tuple, a list or a dict holds, by index or key."""
+    return node if isinstance(node, dict) else dict(enumerate(node)) if isinstance(node, tuple | list) else {}
+
+
+def with_children(node: Any, children: list[Any]) -> Any:
+    """A tuple, a list or a dict like `node`, which holds these instead."""
     if isinstance(node, dict):
         rebuilt = copy.copy(node)
         rebuilt.update(zip(node, children))
@@ -74,15 +84,15 @@ def matching_leaves(tree: object, other: object, name: str) -> list[Any]:
     elif isinstance(other, tuple | list):
         counterparts = list(other)
     if counterparts is None or len(counterparts) != len(children):
-        raise TypeError(f"{name} must have the structure {_outline(tree)}, not {_outline(other)}")
+        raise TypeError(f"{name} must have the structure {outline(tree)}, not {outline(other)}")
     if type(tree) in CONTAINERS:
         CONTAINERS[type(tree)].check_like(tree, other, name)
     return [leaf for pair in zip(children, counterparts) for leaf in matching_leaves(*pair, name)]
 
 
-def _outline(tree: object) -> str:
+def outline(tree: object) -> str:
     if type(tree) in CONTAINERS:
         return type(tree).__name__
     if isinstance(tree, dict):
-        return "{" + ", ".join(f"{key!r}: {_outline(value)}" for key, value in tree.items()) + "}"
-    return "(" + ", ".join(map(_outline, tree)) + ")" if isinstance(tree, tuple | list) else "*"
+        return "{" + ", ".join(f"{key!r}: {outline(value)}" for key, value in tree.items()) + "}"
+    return "(" + ", ".join(map(outline, tree)) + ")" if isinstance(tree, tuple | list) else "*"

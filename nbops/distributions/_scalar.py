@@ -4,7 +4,7 @@ A subclass's formulas see float64 arguments, all valid, and values inside the su
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from nbops._core import (
     untraced,
 )
 from nbops.autodiff import vjp
+from nbops.autodiff.batching import across_members, is_in_batch
 from nbops.distributions._arrays import (
     as_float64,
     detached_where,
@@ -76,6 +77,27 @@ def _as_limit(result: Array, x: Array, low: float, high: float) -> Array:
     return result - 1 / where(at_end, x, np.inf) if maybe_anywhere(at_end) else result
 
 
+def _with_valid(method: Callable[..., Array], pairs: Iterable[tuple[Array, Domain]], options: Any) -> Array:
+    """The method of the operands, and NaN where one of them is outside its domain."""
+    operands, invalid = [], []
+    for x, domain in pairs:
+        x = as_float64(x)
+        if not everywhere(valid := domain.contains(x)):
+            invalid.append((x, valid))
+            x = np.where(valid, x, domain.placeholder)
+        operands.append(x)
+    if any(map(lies_on_gpu, operands)):
+        # Numbers stay on the host, where their work is done with no launch.
+        together = (on_device_of(x, *operands) if shape_of(x) else x for x in operands)
+        result = on_device_of(method(*together, **options), *operands)
+    else:
+        result = method(*operands, **options)
+    for x, valid in invalid:
+        # Through exp, so that every derivative is NaN too.
+        result = np.where(valid, result, np.exp(np.nan + x + result))
+    return result
+
+
 class _Scalar(Distribution):
     #: A point at which the formulas are harmless. It takes the place of a value outside the support.
     _INSIDE: float
@@ -90,22 +112,14 @@ class _Scalar(Distribution):
     _beyond: Callable[..., tuple[Array, Array]]
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
-        operands, invalid = [], []
-        for x, domain in (*arguments, *self._parameters_and_domains):
-            x = as_float64(x)
-            if not everywhere(valid := domain.contains(x)):
-                invalid.append((x, valid))
-                x = np.where(valid, x, domain.placeholder)
-            operands.append(x)
-        if any(map(lies_on_gpu, operands)):
-            # Numbers stay on the host, where their work is done with no launch.
-            together = (on_device_of(x, *operands) if shape_of(x) else x for x in operands)
-            result = on_device_of(method(*together, **options), *operands)
+        pairs = (*arguments, *self._parameters_and_domains)
+        if is_in_batch():
+            values, domains = zip(*pairs)
+            result = across_members(
+                lambda *values: _with_valid(method, zip(values, domains), options), *values
+            )
         else:
-            result = method(*operands, **options)
-        for x, valid in invalid:
-            # Through exp, so that every derivative is NaN too.
-            result = np.where(valid, result, np.exp(np.nan + x + result))
+            result = _with_valid(method, pairs, options)
         if not arguments and shape_of(result) != self._batch_shape:
             result = result + np.broadcast_to(0.0, self._batch_shape)
         return result

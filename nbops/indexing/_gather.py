@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,7 @@ from nbops._families.reduction.common.extrema import MAXIMUM
 from nbops._families.reduction.common.sums import SUM
 from nbops._families.reduction.record import Reduction
 from nbops._families.segmented.ids import reduce_by_id
+from nbops.autodiff.batching import Batch, batches
 from nbops.indexing._cpu.gather import flatten
 
 _GATHER = Signature("params(batch_dims:), indices(batch_dims:) -> (...)")
@@ -260,3 +262,9 @@ _scatter_nd = Op(
     reads="inputs",
     cuda=on_first_use("nbops.indexing._cuda.gather:scatter_nd"),
 )
+
+
+@batches(_gather_nd, _scatter_nd)
+def _batched(op: Op, batch: Batch, x: Array, indices: Array, batch_dims: int, **params: Any) -> Array:
+    sized = {"shape": (batch.size, *params["shape"])} if params else {}
+    return op(batch.whole(x), batch.whole(indices), batch_dims=batch_dims + 1, **sized)

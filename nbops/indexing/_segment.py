@@ -23,6 +23,7 @@ from nbops._families.reduction.common.extrema import MAXIMUM, MINIMUM
 from nbops._families.reduction.common.sums import MEAN, SUM
 from nbops._families.segmented import apply_segmented, segmented
 from nbops._families.segmented.dtypes import mean_dtype, sum_dtype
+from nbops.autodiff.batching import Batch, batches, by_rows, distinct_ids
 
 
 def _real_dtype(dtype: np.dtype) -> np.dtype:
@@ -100,6 +101,14 @@ _segment_mean = segmented("segment_mean", "biufc", mean_dtype, MEAN, _mean_adjoi
 _segment_min = segmented("segment_min", "biuf", native, MINIMUM, _extremum_adjoint, "both", "minimum")
 _segment_max = segmented("segment_max", "biuf", native, MAXIMUM, _extremum_adjoint, "both", "maximum")
 _segment_logsumexp = segmented("segment_logsumexp", "biuf", _real_dtype, LOGSUMEXP, _logsumexp_adjoint)
+
+
+@batches(_spread)
+def _spread_batched(op: Op, batch: Batch, table: Array, ids: Array) -> Array:
+    if not batch.owns(ids):
+        return by_rows(lambda table: op(table, ids), batch, table)
+    tables = batch.whole(table).reshape(batch.size * len(table), *table.shape[1:])
+    return op(tables, distinct_ids(batch, ids, len(table)))
 
 
 @portable(_segment_sum)

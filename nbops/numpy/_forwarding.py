@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import NUMPY_RULES, GradientLostError
+from nbops._core import ARRAY_TYPES, NUMPY_RULES, GradientLostError
 from nbops._core.classes import StandIn
-from nbops._core.dispatch import holds_staged, is_staged
+from nbops._core.dispatch import holds_staged, is_mapped
 from nbops.autodiff.labelled import imitate
 
 _CONVERTING = np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.full
@@ -26,6 +26,13 @@ def forwarded(library: ModuleType, namespace: dict[str, Any], name: str) -> Any:
     return namespace.setdefault(name, found)
 
 
+def _would_convert(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+    """Whether NumPy would make a plain array of a staged or mapped argument, and not dispatch on it."""
+    if function is np.take and any(map(is_mapped, args[1:])):
+        return True
+    return function in _CONVERTING or not any(type(x) in ARRAY_TYPES for x in args)
+
+
 def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
     """NumPy does not look inside lists, nor at the arguments of `array` or `full`: it converts them,
     and a traced array refuses. So a call with no gradient in play pays for no search."""
@@ -37,7 +44,7 @@ def _accepting_traced(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function, updated=())
     def forward(*args: Any, **kwargs: Any) -> Any:
-        if holds_staged(args) and (function in _CONVERTING or not any(map(is_staged, args))):
+        if holds_staged(args) and _would_convert(function, args):
             return rule(*args, **kwargs)  # to convert a staged array would fix its values
         try:
             return function(*args, **kwargs)

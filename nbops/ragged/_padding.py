@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._core import Array, Gradients, Op, Shape, Signature, Spec, Wanted, on_first_use
+from nbops.autodiff.batching import batches, by_rows
 from nbops.ragged._indexing.runs import RunCopies, copy_padded, take_runs
 from nbops.ragged._rows import Rows, arange_like
 from nbops.ragged._rowwise.reductions import row_sum
@@ -69,3 +70,4 @@ pad = Op(
     "neither",
     on_first_use("nbops.ragged._cuda.padding:pad"),
 )
+batches(pad)(by_rows)

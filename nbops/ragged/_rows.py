@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbops._array.manipulation.repeat import repeat
-from nbops._core import Array, is_device_array, is_staged, kernel_input, on_first_use, on_host
+from nbops._core import Array, is_device_array, is_mapped, is_staged, kernel_input, on_first_use, on_host
 from nbops._core.indices import as_indices, index_input
 from nbops._families.reduction.runs import Runs
 from nbops.autodiff.box import raw
@@ -28,8 +28,9 @@ def gpu_array(x: Any) -> Any:
 
 
 def known(integers: Array) -> Array:
-    """Rows decide shapes, so `jit` compiles for the integers that they are made from."""
-    return np.asarray(integers) if is_staged(integers) else integers
+    """Rows decide shapes, so `jit` compiles for the integers that they are made from, and under `vmap` the
+    members must agree on them."""
+    return np.asarray(integers) if is_staged(integers) or is_mapped(integers) else integers
 
 
 def arange_like(count: int, like: Any) -> Array:

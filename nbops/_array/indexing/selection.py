@@ -5,19 +5,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._array.indexing.subscript import check_bounds_on_gpu, numbered
+from nbops._array.indexing.subscript import check_bounds_on_gpu, items, numbered
 from nbops._array.manipulation.shapes import along, flat_if_no_axis, laid_out_as, miniature
 from nbops._array.protocols import Out, deliver
-from nbops._core import Array, as_array, implements, is_on_gpu, lies_on_gpu, on_device_of, on_host, untraced
+from nbops._core import (
+    Array,
+    as_array,
+    implements,
+    is_mapped,
+    is_on_gpu,
+    lies_on_gpu,
+    on_device_of,
+    on_host,
+    untraced,
+)
 
 
 @implements(np.take)
 def take(a: ArrayLike, indices: Any, axis: int | None = None, out: Out = None, mode: Any = "raise") -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     positions = as_array(indices, "indices") if is_on_gpu(indices) else indices
-    if not (lies_on_gpu(positions) and mode == "raise" and positions.dtype.kind in "iu"):
+    if not (
+        (lies_on_gpu(positions) or is_mapped(positions)) and mode == "raise" and positions.dtype.kind in "iu"
+    ):
         positions = np.asarray(np.take(np.arange(a.shape[axis]), on_host(positions), mode=mode))
-    taken = a[along(axis, positions)]
+    taken = items(a, index=along(axis, positions))
     return deliver(taken.astype(taken.dtype, "C", copy=False), out)
 
 
@@ -27,7 +39,8 @@ def take_along_axis(arr: ArrayLike, indices: Any, axis: int | None = -1) -> Arra
     if lies_on_gpu(arr) or is_on_gpu(indices):
         indices, (rows, along_rows) = as_array(indices, "indices"), flat_if_no_axis(untraced(arr), axis)
         check_bounds_on_gpu(on_device_of(rows, indices), along(along_rows, indices))
-    return arr.ravel()[np.take_along_axis(numbered(arr.shape, arr), indices, axis)]
+    positions = np.take_along_axis(numbered(arr.shape, arr), indices, axis)
+    return items(arr.ravel(), index=(positions,))
 
 
 @implements(np.delete)

@@ -21,7 +21,7 @@ from nbops._core import (
     on_device_of,
     untraced,
 )
-from nbops._core.dispatch import holds_staged, is_staged
+from nbops._core.dispatch import holds_staged, is_mapped, is_staged
 
 Index = tuple[Any, ...]
 _BASIC = frozenset((int, slice, NoneType, EllipsisType))
@@ -52,7 +52,7 @@ def _index_part(part: Any) -> Any:
             f"an index must be a plain array of integers or booleans, not a {type(part).__name__}; "
             "for ragged indices, use nbops.ragged.gather"
         )
-    if isinstance(part, np.integer) and not is_staged(part):
+    if isinstance(part, np.integer) and type(part) not in ARRAY_TYPES:
         return int(part)
     array = as_array(part, "the index")
     return array.astype(np.intp) if array.size == 0 and not hasattr(part, "dtype") else array
@@ -125,7 +125,7 @@ def numbered(shape: Shape, like: Array) -> Array:
 def _added_at_adjoint(
     g: Array, out: Array, wanted: Wanted, values: Array, *, index: Index, shape: Shape
 ) -> Gradients:
-    return (g[index],)
+    return (items(g, index=index),)
 
 
 def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
@@ -151,21 +151,31 @@ def _last_value_wins(values: Array, index: Index, shape: Shape) -> Array:
 def _with_items_adjoint(
     g: Array, out: Array, wanted: Wanted, x: Array, values: Array, *, index: Index
 ) -> Gradients:
-    of_values = g[index] if wanted[1] else None
+    of_values = items(g, index=index) if wanted[1] else None
     if of_values is not None and _may_repeat(index):
         # Of several values written to one place, only the last counts.
         order = numbered(of_values.shape, g)
-        last = _with_items(np.zeros_like(order, shape=g.shape), order, index=index)[index]
+        last = items(with_items(np.zeros_like(order, shape=g.shape), order, index=index), index=index)
         of_values = np.where(last == order, of_values, 0)
     return with_items(g, 0, index=index) if wanted[0] else None, of_values
 
 
+class _IndexOp(Op):
+    """`vmap` must see a call whose index is mapped, whatever its inputs are."""
+
+    def __call__(self, *inputs: Any, **params: Any) -> Any:
+        for part in params["index"]:
+            if type(part) in ARRAY_TYPES and is_mapped(part):
+                return ARRAY_TYPES[type(part)].apply(self, inputs, params)
+        return Op.__call__(self, *inputs, **params)
+
+
 #: `x[index]`
-items = Op("getitem", _items, _items_adjoint, reads="neither")
+items = _IndexOp("getitem", _items, _items_adjoint, reads="neither")
 #: Zeros of `shape`, with `values` added at `index`.
-added_at = Op("added_at", _added_at, _added_at_adjoint, reads="neither")
+added_at = _IndexOp("added_at", _added_at, _added_at_adjoint, reads="neither")
 #: A copy of `x` after `x[index] = values`.
-with_items = Op("setitem", _with_items, _with_items_adjoint, reads="neither")
+with_items = _IndexOp("setitem", _with_items, _with_items_adjoint, reads="neither")
 
 
 @implements(np.add.at)

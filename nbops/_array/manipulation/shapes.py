@@ -23,8 +23,10 @@ from nbops._core import (
     Shape,
     Signature,
     Wanted,
+    all_members,
     as_array,
     implements,
+    is_mapped,
     untraced,
 )
 
@@ -117,7 +119,7 @@ def _reshape_rule(function: Callable[..., Array]) -> Callable[..., Array]:
 
     def rule(a: ArrayLike, *args: Any, **kwargs: Any) -> Array:
         a = as_array(a, "a")
-        shape = function(untraced(a), *args, **kwargs).shape
+        shape = function(np.empty(a.shape, "V0"), *args, **kwargs).shape
         return a if shape == a.shape else _reshape(a, shape=shape, order="C")
 
     return rule
@@ -195,4 +197,8 @@ def _memory_order(x: np.ndarray) -> list[int]:
 
 def miniature(x: Array) -> np.ndarray:
     """Ones in the layout of `x`, with at most two along each axis: a cheap probe of what NumPy does."""
-    return np.ones_like(untraced(x), shape=[min(n, 2) for n in x.shape])
+    plain = untraced(x)
+    if is_mapped(plain):
+        plain = all_members(plain)
+        plain = plain[(0,) * (plain.ndim - x.ndim) + (...,)]
+    return np.ones_like(plain, shape=[min(n, 2) for n in x.shape])

@@ -13,7 +13,6 @@ from nbops._core import (
     Shape,
     as_array,
     is_device_array,
-    is_staged,
     is_wrapper,
     on_device_of,
     shape_of,
@@ -217,9 +216,7 @@ def _row_by_row(function: Callable[[np.ndarray, Array], Array], values: Array, t
         table = on_device_of(table, values)
         values = values if values.dtype == np.int64 else as_float64(values)
     else:
-        values = on_device_of(
-            values.astype(np.float64) if is_staged(values) else np.asarray(values, np.float64), table
-        )
+        values = on_device_of(as_array(values, "value").astype(np.float64, copy=False), table)
     rows = (1,) * (len(shape) + 1 - table.ndim) + table.shape[:-1]
     table = table.reshape(-1, table.shape[-1])
     if values_shape != shape:

@@ -26,6 +26,8 @@ from nbops._core import (
 )
 from nbops._core.op import Example, Reads
 from nbops._families.batched import ResultRule
+from nbops.autodiff.batching import Batch, batches
+from nbops.autodiff.tree import map_leaves
 from nbops.distributions._arrays import anywhere, as_float64, masked_update
 from nbops.distributions._cpu import categorical as loops
 
@@ -63,7 +65,19 @@ def _op(
         return [((ones,) * len(rule.signature.inputs), example)]
 
     on_gpu = on_first_use(f"nbops.distributions._cuda.{cuda}")
-    return rule.op(cpu, adjoint, reads=reads, cuda=on_gpu, examples=examples)
+    op = rule.op(cpu, adjoint, reads=reads, cuda=on_gpu, examples=examples)
+    batches(op)(_batched)
+    return op
+
+
+def _batched(op: Op, batch: Batch, *inputs: Array, **params: Any) -> Any:
+    """The kernels take matrices. So the batch joins the values of a shared table, and else the rows."""
+    size, (rows, count) = batch.size, inputs[1].shape
+    if len(inputs) == 2 and not batch.owns(inputs[0]):
+        out = op(inputs[0], batch.whole(inputs[1]).swapaxes(0, 1).reshape(rows, size * count), **params)
+        return map_leaves(lambda y: y.reshape(rows, size, count).swapaxes(0, 1), out)
+    out = op(*(batch.whole(x).reshape(size * len(x), x.shape[1]) for x in inputs), **params)
+    return map_leaves(lambda y: y.reshape(size, rows, y.shape[1]), out)
 
 
 def _at_values(name: str, results: str = "(r)", dtype: np.dtype = _FLOAT64) -> ResultRule:
@@ -230,6 +244,7 @@ spread = Op(
     reads="inputs",
     cuda=on_first_use("nbops.distributions._cuda.logits:spread"),
 )
+batches(spread)(_batched)
 
 
 def _first_reaching(cdf: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ determinant.
 import numpy as np
 
 from nbops._compiler.staged import record
-from nbops._core import is_device_array, is_staged, kernel_input, unrepeated
+from nbops._core import all_members, is_device_array, is_mapped, is_staged, kernel_input, unrepeated
 from nbops.linalg._dense._cpu import lopsided
 from nbops.linalg._dense._cpu.lopsided import FADED, SHRUNK, SMALL, TINY
 from nbops.linalg._dense.lu import decompose
@@ -26,8 +26,9 @@ def sound_factors(a: np.ndarray, factors: Factors, dtype: np.dtype) -> tuple[Fac
     n = a.shape[-1]
     if is_device_array(a) or not may_need_reversing(a):
         return factors, None
-    # `jit` then guards this answer, and not each element.
-    if is_staged(a) and not record(lambda a: _if_lopsided(a, dtype) is not None, (a,), {}):
+    # `jit` then guards this answer, and not each element, and `vmap` need not read each member.
+    is_plain = not (is_staged(a) or is_mapped(a))
+    if not (is_plain or record(lambda a: _if_lopsided(a, dtype) is not None, (all_members(a),), {})):
         return factors, None
     if (found := _if_lopsided(a, dtype)) is None:
         return factors, None
@@ -68,6 +69,7 @@ def may_need_reversing(a: np.ndarray) -> bool:
         return False
     if a.ndim == 2 and type(a) is np.ndarray:
         return abs(a.item(0, -1)) <= FADED * (abs(a.item(0, 0)) + abs(a.item(1, 0)))
+    a = all_members(a)
     return bool((abs(a[..., 0, -1]) <= FADED * abs(a[..., 0, 0]) + FADED * abs(a[..., 1, 0])).any())
 
 

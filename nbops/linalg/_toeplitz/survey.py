@@ -3,7 +3,7 @@
 import numpy as np
 
 from nbops._compiler.staged import record
-from nbops._core import Array, is_staged, kernel_input, unrepeated, untraced
+from nbops._core import Array, all_members, is_staged, kernel_input, unrepeated, untraced
 from nbops.linalg._dense.checks import in_double
 from nbops.linalg._toeplitz._cpu.survey import any_lopsided, normalise, survey
 
@@ -19,7 +19,7 @@ def normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def may_be_lopsided(diagonals: Array) -> bool:
     """Whether the inverse of some member, of any batch shape, may grow exponentially."""
-    plain = diagonals if type(diagonals) is np.ndarray else untraced(diagonals)
+    plain = diagonals if type(diagonals) is np.ndarray else all_members(untraced(diagonals))
     if is_staged(plain):  # `jit` then guards the answer, and not each element
         return record(may_be_lopsided, (plain,), {})
     distinct = plain if plain.ndim == 1 else unrepeated(plain, plain.ndim - 1).ravel()

@@ -17,6 +17,7 @@ from nbops._core import (
     kernel_input,
     on_first_use,
 )
+from nbops.autodiff.batching import batches, by_rows
 from nbops.indexing import segment_sum
 from nbops.ragged._cpu.moves import BLOCK_BYTES, copy_runs
 from nbops.ragged._rows import Rows
@@ -117,3 +118,4 @@ take_runs = Op(
         ((np.ones(1, dtype),), {"runs": RunCopies.filling(Rows(np.arange(2)), _ZERO, True)})
     ],
 )
+batches(take_runs)(by_rows)

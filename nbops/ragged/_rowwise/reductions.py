@@ -23,11 +23,13 @@ from nbops._families.segmented.dtypes import (
     sum_dtype,
 )
 from nbops._families.segmented.rows import per_row, reduce_rows
+from nbops.autodiff.batching import batches, by_rows
 from nbops.ragged._rows import Rows
 from nbops.ragged._rowwise.records import FIRST_GREATEST, FIRST_LEAST, ROW_PRODUCT, ROW_VARIANCE
 
 #: The rows are a parameter, and cut the first axis.
 ALONG_ROWS = Signature("*x(...) -> (...)")
+batches(ALONG_ROWS)(by_rows)
 _running_products_on_gpu = on_first_use("nbops.ragged._cuda.products:running_products")
 
 
