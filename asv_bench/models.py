@@ -12,6 +12,7 @@ from nbops import distributions, special
 
 NBOPS = SimpleNamespace(
     np=nbops.numpy,
+    scan=nbops.scan,
     logsumexp=special.logsumexp,
     log_softmax=special.log_softmax,
     categorical=lambda y, logits: distributions.Categorical(logits=logits).log_prob(y),
@@ -29,6 +30,7 @@ def jax_library():
     jax.config.update("jax_enable_x64", True)
     return SimpleNamespace(
         np=jax.numpy,
+        scan=jax.lax.scan,
         logsumexp=jax.scipy.special.logsumexp,
         log_softmax=jax.nn.log_softmax,
         categorical=lambda y, logits: (jax.nn.one_hot(y, logits.shape[1]) * jax.nn.log_softmax(logits)).sum(
@@ -99,6 +101,56 @@ def student_t(lib, rng):
     return loss, numpy.array([1.3, 0.1, 0.2, 0.1]), (rng.normal(size=10**5), rng.standard_t(4, 10**5))
 
 
+def garch(lib, rng):
+    def loss(t, y):
+        level, news, memory = lib.np.exp(t)
+
+        def step(variance, y):
+            return level + news * y**2 + memory * variance, lib.normal(y, 0.0, lib.np.sqrt(variance))
+
+        return -lib.scan(step, 1.0, y)[1].sum()
+
+    return loss, numpy.log([0.1, 0.1, 0.7]), (rng.normal(size=1000),)
+
+
+def hidden_markov(states, steps):
+    def model(lib, rng):
+        def loss(t, y):
+            moves = lib.log_softmax(t[2 * states :].reshape(states, states), axis=1)
+            loc, scale = t[:states], lib.np.exp(t[states : 2 * states])
+
+            def step(forward, y):
+                return lib.logsumexp(forward[:, None] + moves, axis=0) + lib.normal(y, loc, scale), None
+
+            return -lib.logsumexp(lib.scan(step, lib.np.full(states, -numpy.log(states)), y)[0])
+
+        return loss, 0.5 * rng.normal(size=states * (states + 2)), (2 * rng.normal(size=steps),)
+
+    return model
+
+
+def kalman(states, series, steps):
+    def model(lib, rng):
+        np, observe = lib.np, rng.normal(size=(series, states))
+
+        def loss(t, y):
+            move, variances = t[: states**2].reshape(states, states), np.exp(t[states**2 :])
+            shocks, noise = np.diag(variances[:states]), np.diag(variances[states:])
+
+            def step(state, y):
+                mean, cov = move @ state[0], move @ state[1] @ move.T + shocks
+                error, spread = y - observe @ mean, observe @ cov @ observe.T + noise
+                gain = np.linalg.solve(spread, observe @ cov).T
+                misfit = np.linalg.slogdet(spread)[1] + error @ np.linalg.solve(spread, error)
+                return (mean + gain @ error, cov - gain @ observe @ cov), misfit
+
+            return 0.5 * lib.scan(step, (np.zeros(states), np.eye(states)), y)[1].sum()
+
+        return loss, 0.3 * rng.normal(size=states**2 + states + series), (rng.normal(size=(steps, series)),)
+
+    return model
+
+
 def crossed_effects(lib, rng):
     def loss(t, person, item, y):
         ability, difficulty = t[:1000], t[1000:]
@@ -153,6 +205,11 @@ MODELS = {
     "Student-t regression, 1e5 rows": (student_t, 3),
     "Mixture of 5 normals, 1e5 points": (mixture(5, 10**5), 3),
     "Logistic regression, 5e5×20": (logistic(500_000, 20), 3),
+    "GARCH(1,1) by `scan`, 1000 steps": (garch, 5),
+    "Hidden Markov model by `scan`, 3 states, 500 steps": (hidden_markov(3, 500), 2),
+    "Kalman filter by `scan`, 2 states, 200 steps": (kalman(2, 2, 200), 5),
+    "Hidden Markov model by `scan`, 12 states, 500 steps": (hidden_markov(12, 500), None),
+    "Kalman filter by `scan`, 4 states and 3 series, 200 steps": (kalman(4, 3, 200), None),
     "Crossed effects, 5e4 answers of 1000 people to 100 items": (crossed_effects, None),
     "Weibull survival regression, 2e4×6": (weibull_survival, None),
     "Regression on 10 classes, 2e4×8": (many_classes, None),

@@ -4,7 +4,7 @@ import sys as _sys
 
 from nbops import distributions, indexing, linalg, numpy, operators, ragged, random, special, testing
 from nbops._backend import get_num_threads, set_num_threads
-from nbops._compiler import jit
+from nbops._compiler import jit, scan
 from nbops._config import show_config
 from nbops._precompile import precompile
 from nbops._version import __version__
@@ -41,6 +41,7 @@ __all__ = [
     "ragged",
     "random",
     "ravel_pytree",
+    "scan",
     "set_num_threads",
     "show_config",
     "special",

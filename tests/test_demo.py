@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.stats
 
 import nbops
@@ -53,3 +54,36 @@ def test_a_peer_with_another_result_does_not_set_the_ratio():
         Case("f", None, None, None), Workload("w", None, 4), timings, Limit(0.25, "memory")
     )
     assert [row[column] for column in ("Ratio", "Target", "Share")] == ["3.00", "4 missed", "25%"]
+
+
+def test_hamiltonian_monte_carlo(capsys):
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "hamiltonian_monte_carlo.py"))
+    estimates, errors, chain = example["main"](draws=4000)
+    assert "needs no Python" in capsys.readouterr().out
+
+    def log_likelihood(constant, slope, log_scale):
+        t = scipy.stats.t(
+            4, constant[..., None] + slope[..., None] * example["DECADES"], np.exp(log_scale)[..., None]
+        )
+        return np.where(example["HAS_DIED"], t.logpdf(example["LOG_DAYS"]), t.logsf(example["LOG_DAYS"])).sum(
+            -1
+        )
+
+    peer = scipy.optimize.minimize(lambda x: -log_likelihood(*map(np.asarray, x)), [5, 0, 0])
+    np.testing.assert_allclose(estimates, peer.x, atol=1e-4)
+    assert np.all(abs(chain.mean(axis=0) - estimates) < 0.5 * errors)
+    # The posterior's moments, by the trapezoidal rule.
+    grid = np.array(np.meshgrid(*(estimates + errors * np.arange(-6, 7)[:, None]).T)).reshape(3, -1)
+    weights = np.exp(log_likelihood(*grid) + peer.fun)
+    assert np.all(abs(chain.mean(axis=0) - np.average(grid, 1, weights)) < 0.1 * errors)
+    np.testing.assert_allclose(chain.var(axis=0), np.diag(np.cov(grid, aweights=weights, ddof=0)), 0.15)
+
+
+def test_the_state_space_model():
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "state_space.py"))
+    objective, best, theirs = example["main"]()
+    assert "Calls outside the loops: 0" in objective.explain(best.x)
+    np.testing.assert_allclose(np.exp(best.x), theirs.params, 1e-3, 1e-6)
+    value, gradient = objective(np.log(variances := np.array([0.1, 0.02, 0.01])))
+    np.testing.assert_allclose(-value, theirs.model.loglike(variances), 1e-10)
+    np.testing.assert_allclose(-gradient / variances, theirs.model.score(variances), 1e-7)

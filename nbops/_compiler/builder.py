@@ -25,10 +25,12 @@ def literal(value: np.generic, width: int = 0) -> str:
 
 
 class Builder:
-    """Each buffer that the code uses is in `buffers`, with the name of its address."""
+    """Each buffer that the code uses is in `buffers`, with the name of its address, unless it is an alias for
+    a part of another."""
 
     def __init__(self) -> None:
         self.buffers: dict[Buffer, str] = {}
+        self._aliases: dict[Buffer, str] = {}
         self.declarations: set[str] = set()
         self._stack: list[str] = []
         self._lines: list[str] = []
@@ -103,7 +105,7 @@ class Builder:
         self._lines.append(f"call void @llvm.memset.p0.i64(ptr {address}, i8 0, i64 {size}, i1 false)")
 
     def _address(self, buffer: Buffer, offset: str | int) -> str:
-        base = self.buffers.setdefault(buffer, f"%buffer{len(self.buffers)}")
+        base = self._aliases.get(buffer) or self.buffers.setdefault(buffer, f"%buffer{len(self.buffers)}")
         return self._emit(f"getelementptr {type_of(buffer.dtype, 0, True)}, ptr {base}, i64 {offset}")
 
     def _load(self, dtype: np.dtype, width: int, address: str) -> str:

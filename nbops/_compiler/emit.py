@@ -4,6 +4,7 @@ A function takes the frame, a Python list of arrays or an array of addresses, an
 A loop's last vector overlaps the one before it, so no load or store needs a mask.
 """
 
+import contextlib
 import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from nbops._compiler.builder import Builder, literal, suffix_of, type_of
 from nbops._compiler.pieces import WIDTH, Piece
 from nbops._compiler.plan import SPAN, Plan, Work, has_runs, inputs
 from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, TooLarge, in_order
-from nbops._compiler.values import Buffer, Sink, View
+from nbops._compiler.values import Buffer, Recurrence, Repeat, Sink, View
 
 # Where CPython keeps a list's items, and NumPy an array's data.
 _ITEMS, _DATA = list.__basicsize__ - 2 * struct.calcsize("P"), object.__basicsize__
@@ -144,12 +145,53 @@ class Function(Builder):
                 at = self._address(sink.buffer, self._scalars[sink.terms[1]])
                 self._update(at, "double", f"fadd double {{}}, {value}")
 
+    def recurrence(self, task: Recurrence) -> None:
+        varying = [x for x in in_order(task.updates, task.carries) if x.varies]
+        used = [*task.terms, *(x for term in varying for x in term.args)]
+        self._compute_scalars(x for x in used if not x.varies)
+        state = [self._variable(type_of(x.dtype), self._scalars[x]) for x in task.starts]
+
+        def current() -> list[str]:
+            return [self._emit(f"load {type_of(x.dtype)}, ptr {at}") for x, at in zip(task.carries, state)]
+
+        def keep(position: str | int) -> None:
+            for carry, value in zip(task.carries, current()):
+                if carry.detail.buffer in task.kept:
+                    self._store(value, carry.dtype, 0, self._address(carry.detail.buffer, position))
+
+        keep(task.length * task.reverse)
+        with self._steps(task) as t:
+            known = self._scalars | dict(zip(task.carries, current()))
+            for term in varying:
+                known[term] = self._compute(term, known, 0, [t])
+            for term, at in zip(task.updates, state):
+                self._lines.append(f"store {type_of(term.dtype)} {known[term]}, ptr {at}")
+            keep(t if task.reverse else self._emit(f"add i64 {t}, 1"))
+        for value, end in zip(current(), task.ends):
+            self._store(value, end.dtype, 0, self._address(end, 0))
+
+    @contextlib.contextmanager
+    def repeating(self, task: Repeat) -> Iterator[None]:
+        with self._steps(task) as t:
+            for buffer, (whole, shift, period) in task.rows.items():
+                row = self._emit(f"add i64 {t}, {shift}")
+                row = self._emit(f"urem i64 {row}, {period}") if period < task.length + shift else row
+                self._aliases[buffer] = self._address(whole, self._emit(f"mul i64 {row}, {buffer.size}"))
+            yield
+
+    @contextlib.contextmanager
+    def _steps(self, task: Recurrence | Repeat) -> Iterator[str]:
+        with self._counting(0, task.length) as i:
+            yield self._emit(f"sub i64 {task.length - 1}, {i}") if task.reverse else i
+
     def loop(self, plan: Plan) -> None:
         """Its parts from `first` to `last`, or all of them."""
         width, used = plan.width, [term for items in plan.passes for item in items for term in inputs(item)]
         self._compute_scalars(term for term in used if not term.varies)
         invariants = {term: self._splat(term, width) for term in dict.fromkeys(used) if not term.varies}
         sums = [sink for sink in plan.partials if sink.kind == "sum"]
+        # Those of a single span have no rounding errors to keep.
+        short, sums = (sums, []) if plan.steps <= SPAN else ([], sums)
         span_sums, totals = (
             self._variable(f"[{len(sums)} x {_VECTOR}]"),
             self._variable(f"[{2 * len(sums)} x {_VECTOR}]"),
@@ -183,6 +225,11 @@ class Function(Builder):
                     self._lines.append(f"call void @flush(ptr {span_sums}, ptr {totals}, i64 {len(sums)})")
             for i, sink in enumerate(sums):
                 total = self._emit(f"call double @total(ptr {totals}, i64 {i})")
+                self._store(total, FLOAT64, 0, self._address(plan.partials[sink], part))
+            for sink in short:
+                total = self._across_lanes(
+                    "fadd", self._load(FLOAT64, width, states[sink][0]), FLOAT64, width
+                )
                 self._store(total, FLOAT64, 0, self._address(plan.partials[sink], part))
             for sink, partial in ((x, partial) for x, partial in plan.partials.items() if x.merge):
                 for plane, at in enumerate(states[sink]):

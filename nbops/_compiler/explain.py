@@ -8,6 +8,7 @@ from nbops._compiler.arguments import key_of
 from nbops._compiler.plan import Plan
 from nbops._compiler.terms import in_order
 from nbops._compiler.trace import Uncompilable
+from nbops._compiler.values import Recurrence, Repeat
 
 if TYPE_CHECKING:
     from nbops._compiler.function import Dispatcher
@@ -34,6 +35,8 @@ def describe(dispatcher: "Dispatcher", args: tuple[Any, ...], kwargs: dict[str, 
     ]
     if variant:
         calls = (f"{call.name} at {call.place}" for call in variant.program.calls)
+        if variant.program.scans:
+            lines += _listed("Scans", map(_scan, variant.program.scans))
         lines += _listed("Loops", map(_loop, variant.program.loops)) + _listed(
             "Calls outside the loops", calls
         )
@@ -59,6 +62,14 @@ def _loop(plan: Plan) -> str:
         f"{math.prod(domain)} rows, {work} operations, {len(plan.partials)} sums, {written} columns written"
     )
     return text + f", in {plan.parts} parts for the threads" * (plan.parts > 1)
+
+
+def _scan(task: Recurrence | Repeat) -> str:
+    steps = f"{task.length} steps {'backwards' if task.reverse else 'forwards'}"
+    if isinstance(task, Repeat):
+        return f"{steps}, around {sum(bool(getattr(x, 'domain', 1)) for x in task.stages)} of the loops"
+    work = sum(term.varies and term.op not in ("load", "result") for term in in_order(task.updates))
+    return f"{steps}, {work} operations, {len(task.carries)} numbers carried"
 
 
 def _listed(title: str, items: Any) -> list[str]:

@@ -39,6 +39,7 @@ _LONGEST_PAUSE = 64
 _tracing = TRACING.get
 _program = on_first_use("nbops._compiler.program:Program")
 native_program = on_first_use("nbops._compiler.program:NativeProgram")
+_compiled = on_first_use("nbops._compiler.compiled:Compiled")
 _describe = on_first_use("nbops._compiler.explain:describe")
 
 
@@ -70,7 +71,7 @@ class Variant:
             with np.errstate(all="ignore"):
                 out = f(*args, **kwargs)
         finally:
-            trace.is_recording = False
+            trace.has_ended = True
             TRACING.reset(token)
         if trace.failure:
             raise Uncompilable(trace.failure)
@@ -89,7 +90,9 @@ class Variant:
                 raise Uncompilable(f"a result holds a {type(y).__name__}; return arrays")
             return np.broadcast_to(np.zeros((), y.dtype), y.shape)
 
-        self.rebuild = _builder(map_leaves(noted, out))
+        #: The result, with an empty shell for each array that the program gives.
+        self.outline = map_leaves(noted, out)
+        self.rebuild = _builder(self.outline)
         self.guards = [step for step in trace.steps if isinstance(step, Guard)]
         self.program = program(trace.steps, arguments, results)
         self.is_used = False
@@ -210,6 +213,14 @@ class Jitted(Transformed):
         """What a call with these arguments does: its loops, calls and guards, or why it is not compiled."""
         return _describe(self._dispatcher, args, kwargs)
 
+    def compile(self, *example: Any) -> Any:
+        """A function for the example's shapes and dtypes, which Python and `@njit` code can both call.
+
+        From `@njit` it runs no Python while its guards hold, unless `explain()` of the result says so.
+        An argument of another shape raises `ValueError`.
+        """
+        return _compiled(self, self._dispatcher, example)
+
     def __set_name__(self, owner: type, name: str) -> None:
         self.__name__ = name
 
@@ -232,7 +243,7 @@ class _Method:
     __self__: object
     __name__: str
 
-    explain = Jitted.explain
+    explain, compile = Jitted.explain, Jitted.compile
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._dispatcher.call(*args, **kwargs)
@@ -251,7 +262,7 @@ def jit(f: Callable[..., Any]) -> Jitted:
 
     The first call for each set of shapes and dtypes traces `f` and compiles what it did. Python's `if` and
     `while` need no rewriting. What cannot be compiled runs as it does without `jit`; the result's
-    `explain(*args)` says what happened.
+    `explain(*args)` says what happened. Its `compile(*example)` gives a function that `@njit` code can call.
 
     Parameters
     ----------

@@ -12,8 +12,11 @@ import numpy as np
 from nbops._array.indexing.subscript import added_at, items, with_items
 from nbops._array.linalg.matmul import product
 from nbops._compiler.expand import Opaque
+from nbops._compiler.loops.body import Scan
+from nbops._compiler.loops.by_rows import by_rows
+from nbops._compiler.loops.lowering import lower_scan
 from nbops._compiler.rules import arithmetic, rearranging
-from nbops._compiler.staged import as_python_number, converted
+from nbops._compiler.staged import RULES_ON_TERMS, as_python_number, converted
 from nbops._compiler.terms import is_supported
 from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in, substitute
 from nbops._compiler.values import Buffer, Call, Task, Unrolling, Value, Values, View, objects, stored
@@ -47,8 +50,10 @@ def _rule_for(function: Any) -> Rule | None:
         return functools.partial(arithmetic.ufunc, function)
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc) and function.__name__ == "reduce":
         return functools.partial(arithmetic.reduce, ufunc)
+    if isinstance(function, Scan):
+        return functools.partial(lower_scan, Lowering, function)
     if isinstance(function, Op) and function not in _RULES:
-        return arithmetic.rule_of_family(function)
+        return RULES_ON_TERMS.get(function.name) or arithmetic.rule_of_family(function)
     return _RULES.get(function)
 
 
@@ -63,9 +68,13 @@ class Lowering:
     """The `arguments`' buffers, each variable's `value`, and the `effects`, which run whatever reads them."""
 
     def __init__(
-        self, steps: Sequence[Step | Guard], arguments: Sequence[Variable], limits: Unrolling
+        self,
+        steps: Sequence[Step | Guard],
+        arguments: Sequence[Variable],
+        limits: Unrolling,
+        avoids_calls: bool = False,
     ) -> None:
-        self.values = Values(limits)
+        self.values = Values(limits, avoids_calls)
         self.arguments = [Buffer(x.shape, x.dtype) for x in arguments]
         self._of = {x: stored(View.whole(buffer)) for x, buffer in zip(arguments, self.arguments)}
         self._calls: list[Task] = []
@@ -99,11 +108,14 @@ class Lowering:
         args, kwargs = substitute((step.args, step.kwargs), self.value)
         arrays = [*found_in((args, kwargs), Value), *step.results]
         settings = found_in({name: x for name, x in kwargs.items() if name != "index"}, Value)
-        rule = _rule_for(step.function) if all(x.constant is not None for x in settings) else None
+        are_known = all(x.constant is not None for x in settings)
+        rule = _rule_for(step.function) if are_known else None
         results: Any = None
-        if rule and all(is_supported(x.dtype) and math.prod(x.shape) for x in arrays):
+        if are_known and all(is_supported(x.dtype) and math.prod(x.shape) for x in arrays):
             with contextlib.suppress(Opaque):
-                results = rule(self.values, step.results, *args, **kwargs)
+                results = rule and rule(self.values, step.results, *args, **kwargs)
+            if results is None and self.values.avoids_calls:
+                results = by_rows(functools.partial(lower_scan, Lowering), step, self.values, *args, **kwargs)
         if results is None:
             results = self._call(step, is_pure=rule is not None and _is_pure(step.function))
         self._of.update(zip(step.results, results if type(results) is list else [results], strict=True))

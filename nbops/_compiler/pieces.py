@@ -47,9 +47,9 @@ def _processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name() if numba.config.CPU_NAME is None else numba.config.CPU_NAME, FEATURES
 
 
-def _machine() -> Any:
+def _machine(level: int = 2) -> Any:
     cpu, features = _processor()
-    return llvm.Target.from_default_triple().create_target_machine(cpu, features, opt=2, jit=True)
+    return llvm.Target.from_default_triple().create_target_machine(cpu, features, opt=level, jit=True)
 
 
 class _PieceCache(KernelCache):
@@ -107,16 +107,20 @@ def _optimise(module: Any, machine: Any, *names: str) -> None:
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)))
 
 
-def link(text: str, names: list[str], pieces: Iterable[Piece]) -> tuple[Any, dict[str, int]]:
-    """An engine, and the addresses of the named functions, which live as long as it does."""
-    return sheltered(_link, text, names, pieces)
+def link(text: str, names: list[str], pieces: Iterable[Piece], level: int) -> tuple[Any, dict[str, int]]:
+    """An engine, and the addresses of the named functions, which live as long as it does.
+
+    `level` is LLVM's level of optimisation.
+    """
+    return sheltered(_link, text, names, pieces, level)
 
 
-def _link(text: str, names: list[str], pieces: Iterable[Piece]) -> tuple[Any, dict[str, int]]:
-    module, machine = llvm.parse_assembly(text), _machine()
+def _link(text: str, names: list[str], pieces: Iterable[Piece], level: int) -> tuple[Any, dict[str, int]]:
+    module, machine = llvm.parse_assembly(text), _machine(level)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    _optimise(module, machine, "sroa", "instruction_combine", "simplify_cfg")
+    if level:
+        _optimise(module, machine, "sroa", "instruction_combine", "simplify_cfg")
     engine = llvm.create_mcjit_compiler(module, machine)
     for piece in pieces:
         engine.add_object_file(llvm.ObjectFileRef.from_data(piece.object_code))

@@ -3,7 +3,7 @@
 import collections
 import ctypes
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +16,20 @@ from nbops._compiler.runner import NativeRunner, Runner, Stage
 from nbops._compiler.schedule import schedule
 from nbops._compiler.terms import TooLarge
 from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in
-from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand
+from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand, Recurrence, Repeat
 
 # A thread's stack may be as small as 512 kB.
 _MOST_STACK_BYTES = 48_000
 # For one function. Buffers are freed only between two, and LLVM's time grows faster than their length.
 _MOST_BYTES, _MOST_LINES = 4_000_000, 5000
-_LINES_FOR_A_TERM = 5
+_LINES_FOR_A_TERM, _MOST_DRAFT_LINES = 5, 12_000
 _CALL_NS = 10_000
 
 Unit = Function | Call
 
 
 class Program:
-    """`run` runs it, and is valid while the program lives. `loops` and `calls` say what it does."""
+    """`run` runs it, and is valid while the program lives. `loops`, `scans` and `calls` say what it does."""
 
     is_native = False
 
@@ -38,7 +38,7 @@ class Program:
     ) -> None:
         for limits in UNROLLINGS:
             try:
-                lowering = Lowering(steps, arguments, limits)
+                lowering = Lowering(steps, arguments, limits, avoids_calls=self.is_native)
                 views = lowering.views(results, are_new=self.is_native)
                 stages = schedule(lowering.effects, [view.buffer for view in views], lowering.values)
                 self._split(stages, _LINES_FOR_A_TERM * limits.program)
@@ -57,37 +57,54 @@ class Program:
     def cost_ns(self) -> float:
         return sum(loop.parts * loop.part_ns for loop in self.loops) + _CALL_NS * len(self.calls)
 
+    @property
+    def level(self) -> int:
+        return 2
+
     def _split(self, stages: Sequence[Any], most_lines: int) -> None:
         """Neighbouring loops share a function, but one that runs on threads has its own."""
         self._units: dict[Unit, Plan | None] = {}
         self.loops: list[Plan] = []
+        self.scans: list[Recurrence | Repeat] = []
         self.calls: list[Call] = []
 
         def function(threaded: Plan | None = None, is_new: bool = False) -> Function:
             last = next(reversed(self._units), None)
             if is_new or threaded or not isinstance(last, Function) or self._units[last]:
                 self._units[last := Function(f"stage{len(self._units)}", threaded is not None)] = threaded
-            return cast(Function, last)
+            return last
 
-        for stage in stages:
+        def add(stage: Any, is_repeated: bool) -> None:
             if isinstance(stage, Call):
                 self.calls.append(stage)
                 self._units[stage] = None
+            elif isinstance(stage, Recurrence):
+                self.scans.append(stage)
+                function().recurrence(stage)
+            elif isinstance(stage, Repeat):
+                self.scans.append(stage)
+                with function().repeating(stage):
+                    for inner in stage.stages:
+                        add(inner, is_repeated=True)
             elif not stage.domain:
                 function().scalar_code(stage.sinks)
             else:
                 self.loops.append(loop := plan(stage))
-                is_full = bool(self._units) and _is_full(next(reversed(self._units)))
-                function(loop if loop.parts > 1 and not self.is_native else None, is_full).loop(loop)
+                is_full = not is_repeated and bool(self._units) and _is_full(next(reversed(self._units)))
+                is_threaded = loop.parts > 1 and not (is_repeated or self.is_native)
+                function(loop if is_threaded else None, is_full).loop(loop)
                 function().merge(loop)
+
+        for stage in stages:
+            add(stage, is_repeated=False)
             if sum(unit.size for unit in self._units if isinstance(unit, Function)) > most_lines:
                 raise TooLarge(f"its loops have more than {most_lines} instructions")
 
     def _link(self, arguments: list[Buffer], results: list[Operand]) -> None:
         slots = _assign_slots(arguments, list(self._units), kept := {y.view.buffer for y in results})
-        addresses = {}
+        addresses: dict[str, int] = {}
         if self._functions:
-            self._engine, addresses = link(*module_text(self._functions, slots, in_list=True))
+            self._engine, addresses = link(*module_text(self._functions, slots, in_list=True), self.level)
         runner = Runner(slots, len(arguments))
         for unit, new, spent in _lifetimes(list(self._units), slots.keys() - arguments, kept):
             if isinstance(unit, Function):
@@ -97,6 +114,15 @@ class Program:
                 runner.call(unit)
             runner.free(spent)
         self.run = runner.finish(results)
+
+
+class DraftProgram(Program):
+    """One that runs only once. It compiles in a fifth of the time, and is several times as slow."""
+
+    @property
+    def level(self) -> int:
+        """Code that is not optimised keeps many of its values on the stack."""
+        return 0 if sum(x.size for x in self._functions) < _MOST_DRAFT_LINES else 2
 
 
 class NativeProgram(Program):
@@ -117,7 +143,7 @@ class NativeProgram(Program):
         for unit, new, spent in _lifetimes(self._functions, slots.keys() - given, set()):
             runner.stage(unit.name, new, spent)
         text, _, pieces = module_text(self._functions, slots, in_list=False)
-        self._engine, addresses = link(text + runner.finish("run"), ["run"], pieces)
+        self._engine, addresses = link(text + runner.finish("run"), ["run"], pieces, self.level)
         self.entry, self.results = addresses["run"], results
         native = ON_ADDRESSES(self.entry)
 

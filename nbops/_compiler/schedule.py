@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nbops._compiler.tables import tabulate
 from nbops._compiler.terms import Term, costs_at_least
 from nbops._compiler.trace import found_in
-from nbops._compiler.values import Buffer, Call, Domain, Operand, Sink, Task, Values, View
+from nbops._compiler.values import Buffer, Call, Domain, Operand, Recurrence, Repeat, Sink, Task, Values, View
 
 # Several times what it costs to write a column and read it again.
 _WORTH_KEEPING_NS = 4
@@ -24,12 +24,19 @@ class Loop(NamedTuple):
     sinks: list[Sink]
 
 
-def schedule(effects: Sequence[Task], results: Iterable[Buffer], values: Values) -> list[Loop | Call]:
+def schedule(
+    effects: Sequence[Task], results: Sequence[Buffer], values: Values
+) -> list[Loop | Call | Recurrence | Repeat]:
     """The most urgent task that is ready goes next, along with all that are ready and have its domain."""
     implied = _implied_guards(effects)
     roots = [*(task for task in effects if task not in implied), *(w for b in results for w in b.writers)]
     tabulate(values, [task for task in _dependencies(roots, implied) if isinstance(task, Sink)])
     needs = _dependencies(roots, implied)
+    if recurrences := [task for task in needs if isinstance(task, Recurrence)]:
+        known: dict[Term, frozenset[Buffer]] = {}
+        read = {*results, *(x for task in needs for x in buffers_read(task, known) if x.writers != [task])}
+        for recurrence in recurrences:
+            recurrence.kept = read
     users: dict[Task, list[Task]] = {task: [] for task in needs}
     height = dict.fromkeys(needs, 0)
     for task in reversed(needs):
@@ -88,6 +95,8 @@ def _size(task: Task) -> int:
 def buffers_read(task: Task, known: dict[Term, frozenset[Buffer]]) -> Iterable[Buffer]:
     if isinstance(task, Call):
         return [x.view.buffer for x in found_in((task.args, task.kwargs), Operand)]
+    if isinstance(task, Repeat):
+        return task.read
     pending = list(task.terms)
     while pending:
         term = pending[-1]
@@ -113,7 +122,7 @@ def _dependencies(roots: Sequence[Task], dropped: set[Task]) -> dict[Task, list[
             *task.after,
             *(writer for buffer in buffers_read(task, known) for writer in buffer.writers),
         ]
-        direct[task] = [x for x in dict.fromkeys(earlier) if x not in dropped]
+        direct[task] = [x for x in dict.fromkeys(earlier) if x not in dropped and x is not task]
         pending += [x for x in reversed(direct[task]) if x not in direct]
     return ordered
 

@@ -19,7 +19,7 @@ from nbops._array.linalg.matmul import product
 from nbops._array.raw import UNSET
 from nbops._compiler.trace import Trace, Variable, found_in, substitute
 from nbops._core import ARRAY_TYPES, NUMPY_RULES, PYTHON_SCALARS, SCIPY_RULES, ArrayType, Op, quotient, scale
-from nbops._core.dispatch import STAGED, is_staged
+from nbops._core.dispatch import STAGED, TRACING, is_staged
 from nbops._core.scale import has_nan
 
 # Their results follow from shapes, dtypes and layouts.
@@ -28,6 +28,8 @@ _ABOUT_TYPES |= {np.isrealobj, np.may_share_memory, np.shares_memory}
 # On floats these run as nbops's composites, whose parts can be fused.
 _COMPOSITES = {np.var, np.std, np.ptp, np.dot, np.inner, np.outer, np.vdot, np.vecdot, np.matmul, np.einsum}
 _COMPOSITES |= {np.tensordot, np.linalg.norm, np.clip, np.diff, np.take, np.take_along_axis, np.nan_to_num}
+_COMPOSITES |= {np.tril, np.triu, np.trace, np.diag, np.linalg.solve, np.linalg.inv, np.linalg.cholesky}
+_COMPOSITES |= {np.linalg.det, np.linalg.slogdet}
 _REDUCTIONS: dict[Any, np.ufunc] = {np.sum: np.add, np.prod: np.multiply, np.any: np.logical_or}
 _REDUCTIONS |= {np.all: np.logical_and, np.min: np.minimum, np.amin: np.minimum}
 _REDUCTIONS |= {np.max: np.maximum, np.amax: np.maximum}
@@ -41,6 +43,8 @@ _MOST_ELEMENTS_COPIED, _MOST_FREE_WRITES = 2 * 10**6, 8
 
 #: For an op, the same in others that can be fused. It gives None for inputs that it does not take.
 FUSED_FORMS: dict[Op, Callable[..., Any]] = {}
+#: By the name of an op of a higher layer, its rule for `lower`.
+RULES_ON_TERMS: dict[str, Callable[..., Any]] = {}
 
 _signature = functools.cache(inspect.signature)
 
@@ -56,7 +60,7 @@ def _attribute(name: str) -> property:
 class Staged(NDArrayOperatorsMixin):
     """`value` is read-only. A write gives the array a new one, and its views repeat their steps."""
 
-    __slots__ = ("__weakref__", "_source", "_value", "_variable", "_views", "owner")
+    __slots__ = ("__weakref__", "_made_in", "_source", "_value", "_variable", "_views", "owner")
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(cls, trace: Trace, value: Any, *args: Any, **kwargs: Any) -> "Staged":
@@ -69,6 +73,9 @@ class Staged(NDArrayOperatorsMixin):
         #: A view's parent, the function that makes it of that, and any index. False forbids writes.
         self._source: tuple[Staged, Callable[[Any], Any], Any] | bool | None = None if is_writable else False
         self._views: list[weakref.ref[Staged]] = []
+        self._made_in = TRACING.get()
+        if trace.arrays is not None:
+            trace.arrays.append(weakref.ref(self))
 
     value, variable = property(operator.attrgetter("_value")), property(operator.attrgetter("_variable"))
     shape, dtype = property(lambda self: self._variable.shape), property(lambda self: self._variable.dtype)
@@ -92,6 +99,12 @@ class Staged(NDArrayOperatorsMixin):
     def peek(self) -> Any:
         """The value, with no guard: to choose between ways that are both right for any other."""
         return self._value
+
+    def revalue(self, values: dict[Variable, Any]) -> None:
+        """Take the value that its variable has at another step of a loop."""
+        if type(value := values.get(self._variable, self._value)) is np.ndarray:
+            (value := value.view()).flags.writeable = False
+        self._value = value
 
     def __bool__(self) -> bool:
         return bool(np.not_equal(self, 0) if self._is_live_float() else self.read())
@@ -144,6 +157,8 @@ class Staged(NDArrayOperatorsMixin):
         trace = self.owner
         if self._source is False or not trace.is_recording:
             trace.give_up("it writes to an argument, or to a view that cannot be followed")
+        if self._made_in is not TRACING.get():
+            trace.give_up("a scan's body writes to an array that it closes over")
         trace.writes += 1
         trace.copied += self.size
         if trace.writes > _MOST_FREE_WRITES and trace.copied > _MOST_ELEMENTS_COPIED:
@@ -163,7 +178,9 @@ class Staged(NDArrayOperatorsMixin):
         parent[tuple(i.reshape(positions.shape) for i in places)] = other
 
     def _replace(self, other: "Staged") -> None:
-        self._value, self._variable = other._value, other._variable
+        if other.owner is not self.owner and other.owner.arrays is not None:
+            other.owner.arrays.append(weakref.ref(self))
+        self.owner, self._value, self._variable = other.owner, other._value, other._variable
         for view in [view for reference in self._views if (view := reference()) is not None]:
             if not isinstance(view._source, tuple):
                 self.owner.give_up("it writes to an array with a view that cannot be followed")
@@ -190,7 +207,7 @@ class Staged(NDArrayOperatorsMixin):
         if any(kind in ARRAY_TYPES and not issubclass(kind, Staged) for kind in kinds):
             return NotImplemented
         if function in _ABOUT_TYPES:
-            return function(*substitute(args, _peeked), **substitute(kwargs, _peeked))
+            return function(*substitute(args, peeked), **substitute(kwargs, peeked))
         if kwargs.get("out") is not None:
             self.owner.give_up(f"it calls {function.__name__} with out=")
         if function in _REDUCTIONS:
@@ -262,14 +279,14 @@ def _python_operator(name: str) -> Callable[..., Any]:
     method = getattr(NDArrayOperatorsMixin, name)
 
     def operate(*operands: Any) -> Any:
-        this, other = _peeked(operands[0]), _peeked(operands[-1])
+        this, other = peeked(operands[0]), peeked(operands[-1])
         is_count = "mul" in name and isinstance(this, np.integer) and isinstance(other, list | tuple)
         if is_count or (type(this) is not np.ndarray and isinstance(other, str | None)):
             return NotImplemented
         if "pow" in name and np.result_type(this).kind == "b":  # the operator has other dtypes than the ufunc
             operands[0].owner.give_up("it takes a power of booleans")
         result = method(*operands)
-        if not all(type(_peeked(x)) in (float, int, bool) for x in operands):
+        if not all(type(peeked(x)) in (float, int, bool) for x in operands):
             return result
         if result.dtype == bool:
             return bool(result)
@@ -287,7 +304,7 @@ for _name in ["neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne"]:
     setattr(Staged, f"__{_name}__", _python_operator(f"__{_name}__"))
 
 
-def _peeked(x: Any) -> Any:
+def peeked(x: Any) -> Any:
     return x.peek() if is_staged(x) else x
 
 
@@ -306,24 +323,30 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: d
     if method == "__call__" and not kwargs and all(x.dtype.kind == "f" for x in found_in(inputs, Staged)):
         if ufunc in _COMPOSITES:
             return NUMPY_RULES[ufunc](*inputs)
-        if ufunc.__name__ in SCIPY_RULES and all(np.result_type(_peeked(x)).kind != "c" for x in inputs):
+        if ufunc.__name__ in SCIPY_RULES and all(np.result_type(peeked(x)).kind != "c" for x in inputs):
             result = SCIPY_RULES[ufunc.__name__](*inputs)
-            if result.dtype == ufunc(*map(_peeked, inputs)).dtype:
+            if result.dtype == ufunc(*map(peeked, inputs)).dtype:
                 return result
     return record(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
 
-def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Make the call on the values, and note it. Once their trace has ended, staged arrays are plain ones."""
+def record(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], result: Any = None
+) -> Any:
+    """Make the call on the values, unless its `result` is known, and note it in their innermost trace.
+
+    So work on what a loop's body closes over is done before the loop. Once their trace has ended, staged
+    arrays are plain ones.
+    """
     live = [x for x in found_in((args, kwargs), Staged) if x.owner.is_recording]
     if not live:
-        return function(*substitute(args, _peeked), **substitute(kwargs, _peeked))
-    trace = live[0].owner
+        return function(*substitute(args, peeked), **substitute(kwargs, peeked)) if result is None else result
+    trace = functools.reduce(lambda a, b: b if b.lies_in(a) else a, (x.owner for x in live))
 
     def noted(x: Any) -> Any:
         if is_staged(x) and x.owner.is_recording:
-            return x.variable if x.owner is trace else trace.give_up("it uses a value of another thread")
-        if type(x := _peeked(x)) is slice:
+            return trace.variable_of(x)
+        if type(x := peeked(x)) is slice:
             return slice(*(n if n is None else operator.index(n) for n in (x.start, x.stop, x.step)))
         if type(x) in (np.ndarray, np.memmap) or isinstance(x, np.generic):
             return trace.constant(np.asarray(x) if type(x) is np.memmap else x)
@@ -334,13 +357,14 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
     def plain(x: Any) -> Any:
         """Read-only, so that a function which writes to an argument raises."""
         if type(x) is slice:
-            return slice(*map(_peeked, (x.start, x.stop, x.step)))
+            return slice(*map(peeked, (x.start, x.stop, x.step)))
         if type(x) is np.ndarray and x.flags.writeable:
             (x := x.view()).flags.writeable = False
-        return _peeked(x)
+        return peeked(x)
 
     notes = substitute((args, kwargs), noted)
-    result = trace.evaluate(function, substitute(args, plain), substitute(kwargs, plain))
+    if result is None:
+        result = trace.evaluate(function, substitute(args, plain), substitute(kwargs, plain))
     is_single = not isinstance(result, tuple | list)
     values = [result] if is_single else list(result)
     if not all(type(y) in (np.ndarray, *PYTHON_SCALARS) or isinstance(y, np.generic) for y in values):
@@ -380,7 +404,7 @@ def _apply(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
         return result
     # With no NaN in the plain product, no zero had anything to beat.
     is_strong = op is product and any(params.get("strong", ()))
-    if is_strong and not has_nan(op(*map(_peeked, inputs))) and not has_nan(result := op(*inputs)):
+    if is_strong and not has_nan(op(*map(peeked, inputs))) and not has_nan(result := op(*inputs)):
         return result
     if op is quotient and 4 * np.size(inputs[1]) <= np.size(inputs[0]) and _is_moderate(inputs[1]):
         return scale(inputs[0], 1 / inputs[1])

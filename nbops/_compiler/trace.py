@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nbops._core import Array, Shape, unrepeated
+from nbops._core import Array, Shape, is_staged, unrepeated
 
 #: A longer trace takes seconds to compile. It comes of a Python loop.
 MOST_STEPS = 5000
@@ -32,6 +32,9 @@ class Variable:
     def like(cls, value: Any) -> "Variable":
         return cls(np.shape(value), np.asarray(value).dtype, type(value))
 
+    def as_kind(self, array: Array) -> Any:
+        return array if self.kind is np.ndarray else self.kind(array[()])
+
 
 class Step(NamedTuple):
     """`function(*args, **kwargs)`, with a `Variable` for each array in them. `place` is the user's line."""
@@ -51,16 +54,44 @@ class Guard(NamedTuple):
     place: str
     is_users: bool
 
+    @property
+    def expected(self) -> Array:
+        assert self.seen.constant is not None
+        return self.seen.constant
+
 
 class Trace:
-    def __init__(self) -> None:
+    """That of a function, or of a loop's body within a `parent`."""
+
+    #: Weak references to its staged arrays, if it needs them.
+    arrays: list[Any] | None = None
+
+    def __init__(self, parent: "Trace | None" = None) -> None:
+        self.parent: Trace | None = parent
+        self.root: Trace = parent.root if parent else self
         self.steps: list[Step | Guard] = []
-        self.is_recording = True
+        self.has_ended = False
         self.writes = self.copied = 0
         self.expanding: set[object] = set()
         self._is_in_step = False
         self.failure: str | None = None
-        self._constants: dict[Any, list[Array]] = {}
+        self._constants: dict[Any, list[Array]] = parent._constants if parent else {}
+
+    @property
+    def is_recording(self) -> bool:
+        return not self.root.has_ended
+
+    def lies_in(self, other: "Trace") -> bool:
+        return self.parent is not None and (self.parent is other or self.parent.lies_in(other))
+
+    def variable_of(self, x: Any) -> Variable:
+        if not is_staged(x) or not x.owner.is_recording:
+            return self.constant(x.peek() if is_staged(x) else x)
+        return x.variable if x.owner is self else self.capture(x)
+
+    def capture(self, x: Any) -> Variable:
+        """The variable of an array that belongs to another trace."""
+        self.give_up("it uses a value of another thread, or of another scan's body")
 
     def evaluate(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """A step's result. No guard could tell when it would not raise, so the trace ends if it does."""
@@ -70,7 +101,9 @@ class Trace:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            self.failure = self.failure or f"a step raised {type(error).__name__} ({_users_line()[0]})"
+            self.root.failure = (
+                self.root.failure or f"a step raised {type(error).__name__} ({_users_line()[0]})"
+            )
             raise
         finally:
             self._is_in_step = was_in_step
@@ -90,13 +123,15 @@ class Trace:
         if self._is_in_step:
             self.give_up("a traced value is hidden in an object that it passes to NumPy")
         if len(self.steps) >= MOST_STEPS:
-            self.give_up(f"it takes more than {MOST_STEPS} steps; replace Python loops by array operations")
+            self.give_up(
+                f"it takes more than {MOST_STEPS} steps; replace Python loops by scan or array operations"
+            )
         self.steps.append(step)
 
     def give_up(self, reason: str) -> NoReturn:
         """The failure is kept, since C code may swallow even this exception."""
-        self.failure = self.failure or f"{reason} ({_users_line()[0]})"
-        raise Uncompilable(self.failure)
+        self.root.failure = self.root.failure or f"{reason} ({_users_line()[0]})"
+        raise Uncompilable(self.root.failure)
 
     def constant(self, value: Any) -> Variable:
         """A read-only view of a copy. Arrays of equal elements share it, so a loop reads data only once."""

@@ -7,7 +7,7 @@ NumPy's own functions rearrange. Its long axes are the domain of a loop, along w
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -47,7 +47,7 @@ UNROLLINGS = (
 def long_axes(shape: Shape, limits: Unrolling) -> tuple[int, ...]:
     if math.prod(shape) <= limits.whole:
         return ()
-    long, *short = sorted(range(len(shape)), key=lambda axis: -shape[axis])
+    long, *short = sorted(range(len(shape)), key=lambda axis: (-shape[axis], -axis))
     count = 0
     while count < len(short) and (
         shape[short[count]] > limits.axis or math.prod(shape[axis] for axis in short[count:]) > limits.terms
@@ -161,7 +161,48 @@ class Call:
         return getattr(self.function, "name", None) or (f"{owner}." if owner else "") + self.function.__name__
 
 
-Task = Sink | Call
+@dataclass(eq=False, slots=True)
+class Recurrence:
+    """A loop of scalar steps. Each of the `carries` loads a plane, with its value before each step.
+
+    `updates` are their next values, as terms. The last go to `ends`. Only the planes in `kept` are filled.
+    """
+
+    length: int
+    reverse: bool
+    carries: tuple[Term, ...]
+    starts: tuple[Term, ...]
+    updates: tuple[Term, ...]
+    ends: tuple[Buffer, ...]
+    kept: Container[Buffer] = ()
+    after: tuple["Task", ...] = ()
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.starts + self.updates
+
+
+class Rows(NamedTuple):
+    """At step t, row `(t + shift) % period` of the buffer."""
+
+    buffer: Buffer
+    shift: int
+    period: int
+
+
+@dataclass(eq=False, slots=True)
+class Repeat:
+    """A loop around the `stages` of another program, whose arguments and results are `rows` of this one's."""
+
+    length: int
+    reverse: bool
+    stages: list[Any]
+    rows: dict[Buffer, Rows]
+    read: tuple[Buffer, ...]
+    after: tuple["Task", ...] = ()
+
+
+Task = Sink | Call | Recurrence | Repeat
 
 
 @dataclass(eq=False, slots=True)
@@ -191,11 +232,12 @@ def objects(function: Callable[..., Any], *arrays: Any) -> Array:
 
 
 class Values:
-    """Makes the values of one program, and collects its guards."""
+    """Makes the values of one program, and collects its guards. One that `avoids_calls` must do without
+    Python if it can, even where a kernel would be quicker."""
 
-    def __init__(self, limits: Unrolling) -> None:
-        self.limits, self.t = limits, Terms(limits.program, limits.as_pieces)
-        self.guards: dict[tuple[Term, Domain], Sink] = {}
+    def __init__(self, limits: Unrolling, avoids_calls: bool) -> None:
+        self.limits, self.avoids_calls, self.t = limits, avoids_calls, Terms(limits.program, limits.as_pieces)
+        self.guards: dict[Any, Task] = {}
         self._buffers: dict[Any, Buffer] = {}
 
     def long_axes(self, shape: Shape) -> tuple[int, ...]:
@@ -230,7 +272,14 @@ class Values:
         return stored(x.view._replace(buffer=self._buffers[key]))
 
     def regrouped(self, shape: Shape, long: tuple[int, ...], terms: Array) -> Value:
-        """The value of terms that vary along other axes than `shape` would have them."""
+        """The value of terms that vary along the `long` axes, which may not be those of `shape`."""
+        return (
+            self.of_terms(shape, terms)
+            if self.long_axes(shape) == long
+            else self.stored_along(shape, long, terms)
+        )
+
+    def stored_along(self, shape: Shape, long: tuple[int, ...], terms: Array) -> Value:
         target = View.whole(Buffer(shape, terms.flat[0].dtype))
         for position, part in self._parts(target, long):
             target.buffer.writers.append(Sink("store", part.shape, (terms[position],), part))
@@ -253,6 +302,18 @@ class Values:
         if shape == x.shape:
             x.terms = terms
         return terms
+
+    def terms_along(self, x: Value, long: tuple[int, ...]) -> Array:
+        """The inverse of `regrouped`, but flat."""
+        if self.long_axes(x.shape) == long:
+            return self.terms(x).ravel()
+        return np.array([self.load(part) for _, part in self._parts(self.view(x), long)], object)
+
+    def element(self, x: Value, position: int) -> Term:
+        """At a flat position."""
+        if self.long_axes(x.shape):
+            return self.load(View(self.contiguous(x).buffer, position, (), ()))
+        return self.terms(x).flat[position]
 
     def _parts(self, view: View, long: tuple[int, ...] | None = None) -> Iterator[tuple[Shape, View]]:
         """For each position along the short axes, the view along the long ones."""

@@ -64,6 +64,7 @@ class Box:
 
     def overwrite(self, content: "Box") -> None:
         """Give a box that is not a view new content, which makes its views stale."""
+        self.tape.overwritten.append(self.key)
         self._copy_from(content)
         for reference in self.views or ():
             if (view := reference()) is not None:

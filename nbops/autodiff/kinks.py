@@ -33,7 +33,7 @@ def backward_pass(tape: Tape, results: list[tuple[Key | None, Array]]) -> Callab
         return pull
     steps = ancestors(tape.named_steps(), values)
     with np.errstate(all="ignore"):
-        kinks = [step for step in steps if _is_at_kink(step)]
+        kinks = [step for step in steps if is_at_kink(step)]
         if kinks and not tape.nested:
             raise NotImplementedError(
                 "a second derivative at a kink cannot follow a closure into another thread; "
@@ -54,7 +54,7 @@ def backward_pass(tape: Tape, results: list[tuple[Key | None, Array]]) -> Callab
     return pull_both_sides
 
 
-def _is_at_kink(step: Step) -> bool:
+def is_at_kink(step: Step) -> bool:
     if not step.reads_values or step.op.kink is None or not any(map(is_wrapper, step.inputs)):
         return False
     if step.op.kink in ("absolute", "cone"):

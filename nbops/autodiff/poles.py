@@ -50,7 +50,7 @@ class Pullback:
 
     def __call__(self, seeds: Cotangents) -> Cotangents:
         suspects: Masks = {}
-        found = self._tape.pull(seeds.copy(), on_clash=functools.partial(_note_suspects, suspects))
+        found = self._tape.pull(seeds.copy(), on_clash=functools.partial(note_suspects, suspects))
         if self._tape.devices:  # one test of all the masks, so that the host waits for the GPU only once
             masks = (*suspects.values(), *(np.isnan(raw(g)) for g in found.values()))
             if not sum(mask.any().astype(int) for mask in masks):
@@ -64,7 +64,7 @@ class Pullback:
             repairs = has_nans and all((np.isfinite(self._results[key]) | ~used[key]).all() for key in used)
             steps = self._tape.named_steps()
             suspects = {key: mask for key, mask in suspects.items() if all_members(mask).any()}
-            if not (repairs or (_may_be_used(steps, suspects, used) and self._may_vary(steps, suspects))):
+            if not (repairs or (may_be_used(steps, suspects, used) and self._may_vary(steps, suspects))):
                 return found
             dependence = self._dependence(steps)
             poles = _poles(dependence, steps, used)
@@ -137,7 +137,7 @@ def _corrected_adjoint(
     return gradients
 
 
-def _note_suspects(suspects: Masks, step: Step, clashes: list[Array]) -> None:
+def note_suspects(suspects: Masks, step: Step, clashes: list[Array]) -> None:
     if step.reads_values:
         shape = step.results[0].shape
         masks = (at_finite_point(step, mask) if mask.shape == shape else mask.any() for mask in clashes)
@@ -147,7 +147,7 @@ def _note_suspects(suspects: Masks, step: Step, clashes: list[Array]) -> None:
             suspects[step.out_key] = mask
 
 
-def _may_be_used(steps: list[Step], suspects: Masks, used: Masks) -> bool:
+def may_be_used(steps: list[Step], suspects: Masks, used: Masks) -> bool:
     """False if masks keep every suspect from the results, as is usual. This takes one cheap pass, in which
     NaN marks what is used, over just the steps that follow from a suspect."""
     following: list[Step] = []

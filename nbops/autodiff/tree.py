@@ -36,6 +36,14 @@ def with_leaves(tree: object, new_leaves: Iterable[object], bare: Collection[typ
     return _rebuild(tree, iter(new_leaves), bare)
 
 
+def paths(tree: object, name: str) -> list[str]:
+    """How to write each leaf, for a message."""
+    if (children := _children(tree)) is None:
+        return [name]
+    names = [f"{name}[{key!r}]" for key in keyed_children(tree)] or [name] * len(children)
+    return [path for pair in zip(children, names) for path in paths(*pair)]
+
+
 def map_leaves(function: Callable[[Any], Any], tree: object) -> Any:
     return with_leaves(tree, map(function, leaves(tree)))
 

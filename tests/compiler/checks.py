@@ -5,6 +5,7 @@ import numpy as np
 import nbops
 from nbops._compiler.arguments import flatten
 from nbops._compiler.function import Variant
+from nbops._compiler.program import Program
 from nbops.autodiff.tree import leaves
 
 
@@ -21,9 +22,9 @@ def assert_same(got, expected, tolerance=64):
         np.testing.assert_allclose(ours, theirs, 0, allowed, strict=True)
 
 
-def compiled(f, *args):
+def compiled(f, *args, program=Program):
     """A function that runs the program traced at `args`, and gives None on a miss. It never runs `f`."""
-    variant = Variant(f, args, {})
+    variant = Variant(f, args, {}, program)
 
     def run(*args):
         flatten(args, arrays := [])
@@ -34,9 +35,9 @@ def compiled(f, *args):
     return run
 
 
-def agrees(f, *args, tolerance=64, calls=0):
+def agrees(f, *args, tolerance=64, calls=0, program=Program):
     """`f` compiles, with at most so many calls outside its loops, and its guards hold."""
-    run = compiled(f, *args)
+    run = compiled(f, *args, program=program)
     with np.errstate(all="ignore"):
         assert_same(run(*args), f(*args), tolerance)
     assert len(run.program.calls) <= calls, nbops.jit(f).explain(*args)

@@ -21,7 +21,7 @@ def operations(run, rows):
     return [getattr(item, "op", None) for plan in loops for items in plan.passes for item in items]
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if "5e5" not in name])
+@pytest.mark.parametrize("name", [name for name in MODELS if "5e5" not in name and "scan" not in name])
 def test_a_whole_model_reads_its_data_in_one_loop(name):
     loss, start, data = MODELS[name][0](NBOPS, np.random.default_rng(0))
     f = nbops.value_and_grad(lambda t: loss(t, *data))

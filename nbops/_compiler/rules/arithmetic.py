@@ -112,8 +112,7 @@ def _reduced(v: Values, shape: Shape, axes: Axes, rows: Array, result: Shape) ->
     """The value for terms that were reduced from `shape`, and vary along the long axes which it keeps."""
     kept = reduced_shape(shape, axes, keepdims=True)
     long = tuple(axis for axis in v.long_axes(shape) if axis not in axes)
-    value = v.of_terms(kept, rows) if v.long_axes(kept) == long else v.regrouped(kept, long, rows)
-    return reshaped(v, value, result)
+    return reshaped(v, v.regrouped(kept, long, rows), result)
 
 
 def _identity(function: np.ufunc, dtype: np.dtype) -> Any:

@@ -1,5 +1,6 @@
 """The rules for steps that only move elements: views, indexing, joining, and their adjoints."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._compiler.terms import INT64, Term
+from nbops._compiler.terms import INT64, Term, Terms
 from nbops._compiler.trace import Variable, found_in, substitute
 from nbops._compiler.values import Buffer, Value, Values, View, objects, stored
 from nbops._core import Array, Shape
@@ -41,14 +42,14 @@ def rearrange(
 ) -> Any:
     if type(x) is not Value or (known := _constants_in((args, kwargs))) is None:
         return None
-    return _moved(v, x, lambda array: function(array, *known[0], **known[1]), results[0].shape)
+    return moved(v, x, lambda array: function(array, *known[0], **known[1]), results[0].shape)
 
 
 def reshaped(v: Values, x: Value, shape: Shape) -> Value:
-    return _moved(v, x, lambda array: array.reshape(shape), shape)
+    return moved(v, x, lambda array: array.reshape(shape), shape)
 
 
-def _moved(v: Values, x: Value, move: Callable[[Array], Any], shape: Shape) -> Value:
+def moved(v: Values, x: Value, move: Callable[[Array], Any], shape: Shape) -> Value:
     if (
         x.view is not None
         and (view := _view_by(move, x.view))
@@ -81,6 +82,10 @@ def _places(v: Values, view: View) -> Any:
 
 
 def _gathered(v: Values, x: Value, positions: Value) -> Value:
+    if v.avoids_calls and x.view is None and not v.long_axes(x.shape) and not v.long_axes(positions.shape):
+        return v.of_terms(
+            positions.shape, objects(functools.partial(_chosen, v.t, v.terms(x)), v.terms(positions))
+        )
     source = v.contiguous(x)
 
     def gather(index: Term) -> Term:
@@ -91,37 +96,50 @@ def _gathered(v: Values, x: Value, positions: Value) -> Value:
     return v.of_terms(positions.shape, objects(gather, v.terms(positions)))
 
 
+def _chosen(t: Terms, terms: Array, index: Term) -> Term:
+    """A gather with no memory, which keeps the body of a scan in registers."""
+    chosen = terms.flat[0]
+    for i in range(1, terms.size):
+        chosen = t.where(t.compare(index, "==", i), terms.flat[i], chosen)
+    return chosen
+
+
 def _is_basic(index: Index) -> bool:
     return not found_in(index, Value)
 
 
 def _positions(v: Values, shape: Shape, index: Index) -> Value | None:
     """The flat positions that an index picks. One that is out of range fails a guard, and is taken as 0."""
-    t, count = v.t, len(list(itertools.takewhile(lambda x: type(x) is Value and x.dtype.kind in "iu", index)))
-    rest, known = shape[count:], _constants_in(index)
-    is_leading = count and all(x is ... or x == slice(None) for x in index[count:])
-    if known is not None and not (is_leading and math.prod(rest) > 1):
+    t, known = v.t, _constants_in(index)
+    first = len(list(itertools.takewhile(lambda x: type(x) is slice and x == slice(None), index)))
+    index = tuple(v.constant(np.int64(x)) if type(x) is int else x for x in index[first:])
+    count = len(list(itertools.takewhile(lambda x: type(x) is Value and x.dtype.kind in "iu", index)))
+    lead, rest = shape[:first], shape[first + count :]
+    are_together = count and all(x is ... or x == slice(None) for x in index[count:])
+    if known is not None and not (are_together and math.prod(lead + rest) > 1):
         return v.constant(np.arange(math.prod(shape)).reshape(shape)[known])
-    if not is_leading or any(x.dtype == np.uint64 for x in index[:count]):
+    if not are_together or any(x.dtype == np.uint64 for x in index[:count]):
         return None
     picked = np.broadcast_shapes(*(x.shape for x in index[:count]))
-    total = v.terms(v.constant(np.arange(math.prod(rest)).reshape(rest)), picked + rest)
-    for axis, x in enumerate(index[:count]):
+    result = lead + picked + rest
+    rows = np.arange(math.prod(lead)).reshape(lead + (1,) * len(picked + rest)) * math.prod(shape[first:])
+    total = v.terms(v.constant(rows + np.arange(math.prod(rest)).reshape(rest)), result)
+    for axis, x in enumerate(index[:count], first):
         n, stride, spread = shape[axis], math.prod(shape[axis + 1 :]), x.shape + (1,) * len(rest)
 
         def offset(term: Term, n: int = n, stride: int = stride) -> Term:
             term = t.cast(term, INT64)
             term = t.where(t.compare(term, "<", 0), t.add(term, n), term)
             is_outside = t.compare(t.cast(term, np.dtype(np.uint64)), ">=", n)
-            v.forbid(is_outside, v.domain(picked + rest))
+            v.forbid(is_outside, v.domain(result))
             return t.multiply(t.where(is_outside, t.constant(0, INT64), term), stride)
 
         if (constant := x.constant) is not None:
-            part = v.terms(v.constant((constant.astype(INT64) % n * stride).reshape(spread)), picked + rest)
+            part = v.terms(v.constant((constant.astype(INT64) % n * stride).reshape(spread)), result)
         else:
-            part = objects(offset, v.terms(reshaped(v, x, spread), picked + rest))
+            part = objects(offset, v.terms(reshaped(v, x, spread), result))
         total = objects(t.add, total, part)
-    return v.of_terms(picked + rest, total)
+    return v.of_terms(result, total)
 
 
 def _as_view(index: Index) -> Callable[[Array], Array]:
@@ -131,7 +149,7 @@ def _as_view(index: Index) -> Callable[[Array], Array]:
 
 def get_items(v: Values, results: Results, x: Value, index: Index) -> Value | None:
     if _is_basic(index):
-        return _moved(v, x, _as_view(index), results[0].shape)
+        return moved(v, x, _as_view(index), results[0].shape)
     if (
         (known := _constants_in(index)) is not None
         and not v.long_axes(x.shape)
@@ -156,6 +174,17 @@ def add_items(v: Values, results: Results, x: Value, index: Index, shape: Shape)
         return set_items(v, results, zeros, x, index)
     if x.dtype.kind != "f" or (positions := _positions(v, shape, index)) is None:
         return None
+    if (
+        v.avoids_calls
+        and not v.long_axes(positions.shape)
+        and math.prod(shape + positions.shape) <= v.limits.whole
+    ):
+        t, pairs = v.t, list(zip(v.terms(positions).flat, v.terms(x, positions.shape).flat))
+        parts = (
+            [t.where(t.compare(index, "==", i), term, 0) for index, term in pairs]
+            for i in range(math.prod(shape))
+        )
+        return v.of_terms(shape, np.reshape([functools.reduce(t.add, part) for part in parts], shape))
     return _converted(v, v.scatter(shape, positions, x), x.dtype)
 
 
