@@ -69,7 +69,7 @@ def _scan(task: Recurrence | Repeat) -> str:
     if isinstance(task, Repeat):
         return f"{steps}, around {sum(bool(getattr(x, 'domain', 1)) for x in task.stages)} of the loops"
     work = sum(term.varies and term.op not in ("load", "result") for term in in_order(task.updates))
-    return f"{steps}, {work} operations, {len(task.carries)} numbers carried"
+    return f"{steps}, {work} operations, {len(task.carries)} carried"
 
 
 def _listed(title: str, items: Any) -> list[str]:

@@ -71,7 +71,7 @@ class Trace:
         self.root: Trace = parent.root if parent else self
         self.steps: list[Step | Guard] = []
         self.has_ended = False
-        self.writes = self.copied = 0
+        self.writes = self.copied = self.drafts = 0
         self.expanding: set[object] = set()
         self._is_in_step = False
         self.failure: str | None = None

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._core import ARRAY_TYPES, NUMPY_RULES, GradientLostError
 from nbops._core.classes import StandIn
-from nbops._core.dispatch import holds_staged, is_mapped
+from nbops._core.dispatch import holds_staged
 from nbops.autodiff.labelled import imitate
 
 _CONVERTING = np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.full
@@ -28,7 +28,7 @@ def forwarded(library: ModuleType, namespace: dict[str, Any], name: str) -> Any:
 
 def _would_convert(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
     """Whether NumPy would make a plain array of a staged or mapped argument, and not dispatch on it."""
-    if function is np.take and any(map(is_mapped, args[1:])):
+    if function is np.take and holds_staged(args[1:]):
         return True
     return function in _CONVERTING or not any(type(x) in ARRAY_TYPES for x in args)
 

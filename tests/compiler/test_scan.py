@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import nbops
 import nbops.numpy as xp
 from asv_bench.models import garch, hidden_markov, kalman, prepared
-from nbops import grad, hessian, hvp, jit, scan, value_and_grad
+from nbops import grad, hessian, hvp, jit, scan, value_and_grad, vmap
 from nbops._compiler.values import Recurrence, Repeat
 from nbops.distributions import NegativeBinomial, Normal, StudentT
 from nbops.testing import check_grads
@@ -112,6 +112,7 @@ def with_lookups(t):
 
 def with_writes(t):
     def step(state, y):
+        state[(y > 0) - 2] += y
         state[1:] = state[:-1] * t[1:]
         state[0] = np.cos(state[2]) + y
         shift = np.zeros_like(t)
@@ -174,6 +175,43 @@ def test_the_loops_of_a_gradient_are_native(f):
 @pytest.mark.parametrize("f", [nested_state, with_branches, with_masks, within_a_scan, with_a_wide_state])
 def test_second_derivatives(f):
     agrees(lambda t: hvp(f, t, THETA[::-1]), THETA, tolerance=1024)
+
+
+@pytest.mark.parametrize("f", [running_total, with_masks, within_a_scan])
+@pytest.mark.parametrize("count", [2, 40])
+def test_under_vmap(f, count):
+    points = THETA + 0.01 * RNG.normal(size=(count, 3))
+    with np.errstate(all="ignore"):
+        expected = np.array([grad(f)(t) for t in points[:2]])
+    for g in vmap(grad(f)), grad(lambda t: vmap(f)(t).sum()):
+        run = compiled(g, points)
+        assert_same(run(points)[:2], expected, 256)
+        assert not run.program.calls
+
+
+def test_with_other_transformations():
+    series = np.stack([Y, Y[::-1]])
+    agrees(lambda a: vmap(smoothed, (None, 0))(a, series * a), 0.5)
+    agrees(lambda t: nbops.jvp(running_total, (t,), (THETA,)), THETA)
+    agrees(nbops.jacobian(lambda t: smoothed(t[1], Y * t[0])[1][:5]), THETA)
+    agrees(vmap(with_branches), np.stack([THETA, -THETA]))
+    agrees(
+        grad(
+            lambda t: scan(lambda h, y: (vmap(np.dot)(h, h)[:, None] * t / 9 + y, h), t[:, None] * t, Y)[
+                0
+            ].sum()
+        ),
+        THETA,
+    )
+    agrees(
+        grad(
+            lambda t: scan(
+                lambda x, _: (x - 0.1 * grad(lambda x: np.cosh(x - t).sum())(x), None), t * t, length=9
+            )[0].sum()
+        ),
+        THETA,
+    )
+    agrees(lambda t: scan(lambda h, i: (h * t + xp.take(Y, i), None), t, np.arange(60)), THETA)
 
 
 def test_a_third_derivative():

@@ -14,6 +14,7 @@ from nbops._core import (
     implements,
     is_mapped,
     is_on_gpu,
+    is_staged,
     lies_on_gpu,
     on_device_of,
     on_host,
@@ -25,9 +26,8 @@ from nbops._core import (
 def take(a: ArrayLike, indices: Any, axis: int | None = None, out: Out = None, mode: Any = "raise") -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     positions = as_array(indices, "indices") if is_on_gpu(indices) else indices
-    if not (
-        (lies_on_gpu(positions) or is_mapped(positions)) and mode == "raise" and positions.dtype.kind in "iu"
-    ):
+    stays = lies_on_gpu(positions) or is_mapped(positions) or is_staged(positions)
+    if not (stays and mode == "raise" and positions.dtype.kind in "iu"):
         positions = np.asarray(np.take(np.arange(a.shape[axis]), on_host(positions), mode=mode))
     taken = items(a, index=along(axis, positions))
     return deliver(taken.astype(taken.dtype, "C", copy=False), out)

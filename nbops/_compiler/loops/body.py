@@ -21,7 +21,8 @@ from nbops._compiler.trace import Guard, Step, Trace, Variable, found_in, substi
 from nbops._core import PYTHON_SCALARS, Array, is_staged, on_first_use
 from nbops._core.dispatch import TRACING
 
-MOST_PATHS = 8
+#: For one loop; and for all those of a trace, each of which takes a tenth of a second or more to compile.
+MOST_PATHS, MOST_DRAFTS = 8, 64
 # Code that is not optimised takes about a tenth of a second for so many.
 _MOST_DRAFT_ELEMENTS = 10**7
 
@@ -118,6 +119,9 @@ class Body(Trace):
                 self.give_up(
                     f"a scan's body takes over {MOST_PATHS} paths; use np.where, and pass data in xs"
                 )
+            self.root.drafts += 1
+            if self.root.drafts > MOST_DRAFTS:
+                self.give_up(f"its scans take over {MOST_DRAFTS} paths in all; use vmap and np.where")
             known = self._seek(self.length - 1 - done if reverse else done, self.steps[:start])
             known.update(zip(carries, values))
             with self._opened():

@@ -204,6 +204,18 @@ def set_items(v: Values, results: Results, x: Value, new: Any, index: Index) -> 
         and not new.shape
     ):
         return v.of_terms(x.shape, objects(v.t.where, v.terms(first), v.terms(new, x.shape), v.terms(x)))
+    if (
+        type(first) is Value
+        and not first.shape
+        and first.dtype != bool
+        and not others
+        and len(new.shape) < len(x.shape)
+    ):
+        if (row := _positions(v, x.shape[:1], (first,))) is None:
+            return None
+        rows = v.constant(np.arange(x.shape[0]).reshape(-1, *[1] * len(x.shape[1:])))
+        is_hit = objects(lambda i: v.t.compare(i, "==", v.element(row, 0)), v.terms(rows, x.shape))
+        return v.of_terms(x.shape, objects(v.t.where, is_hit, v.terms(new, x.shape), v.terms(x)))
     if not _is_basic(index):
         return None
     part = _view_by(_as_view(index), View.whole(Buffer(x.shape, x.dtype)))
