@@ -62,6 +62,7 @@ class Tape:
         self.constants: dict[Any, np.ndarray] = {}
         self.devices: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `device_of`
         self.overwritten: list[Key] = []
+        self.opaque: list[Callable[[], Any]] = []  # ops that raise, of steps that only a pullback may run
         self.stale: dict[int, Callable[[], Any]] = {}  # weak references to the views that a write outdated
 
     def start(self, arguments: dict[Key, Array], originals: Iterable[object] = ()) -> None:

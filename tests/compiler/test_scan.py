@@ -374,6 +374,7 @@ def test_what_is_not_compiled_is_right_and_explained(transform, f, reason):
         ),
         grad(lambda a: scan(lambda h, _: (h * h, None), np.sqrt(a - 1), length=2)[0]),
         grad(lambda a: np.sqrt(scan(lambda h, _: (h * h, None), a - 1, length=2)[0])),
+        grad(lambda a: scan(lambda h, x: (x * x, h), 0.0, np.sqrt(a - np.arange(2.0)[::-1]))[1][1]),
         grad(grad(lambda a: scan(lambda h, _: (abs(h), None), a - 1, length=2)[0] ** 2)),
         grad(grad(lambda a: scan(lambda h, _: (h * h, None), abs(a - 1), length=1)[0])),
     ],

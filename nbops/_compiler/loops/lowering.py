@@ -5,6 +5,7 @@ The rest, which is most of a likelihood, becomes terms along the steps, and join
 loops of its own is repeated as it is, and one with calls is left to a loop in Python.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -37,6 +38,8 @@ _LARGEST_UNROLLED = 36
 _WHOLLY_UNROLLED = UNROLLINGS[0]._replace(whole=256, terms=256)
 # Work that need not wait for the step before is done ahead, across lanes, if it costs more than this.
 _WORTH_A_COLUMN_NS = 0.6
+# The operations that only add to a total, by which of their arguments hold it.
+_ADDING = ("fadd", (0, 1)), ("fadd", (1, 0)), ("fsub", (1, 0)), ("select", (0, 1, 1))
 
 
 def lower_scan(
@@ -61,9 +64,9 @@ def _scalar_results(scan: Scan, body: "Lowering") -> list[list[Term]] | None:
         return None
     if not all(isinstance(task, Sink) and not task.domain for task in body.effects):
         return None
-    results = [list(body.values.terms(body.value(y)).flat) for y in scan.results]
+    results = [_terms_of(body, y) for y in scan.results]
     changing = body.arguments[: len(scan.carries) + len(scan.rows)]
-    for term in in_order([*_guards(body), *(term for terms in results for term in terms)]):
+    for term in in_order(itertools.chain(_guards(body), *results)):
         if term.op in ("load", "gather") and (term.varies or term.detail.buffer.writers):
             return None
         if term.op == "gather" and term.detail.buffer in changing:
@@ -79,56 +82,40 @@ def _along_the_steps(
     scan: Scan, body: "Lowering", results: list[list[Term]], v: Values, inputs: Sequence[Value]
 ) -> list[Value]:
     t, count, domain = v.t, len(scan.carries), (scan.length,)
-    given, moved = dict(zip(body.arguments, inputs)), {}
-    # For each element of a carry that changes: its values before a step, and after, and the first of all.
-    before: dict[Term, Term] = {}
-    after: dict[Term, Term] = {}
+    moved = _moved_out(scan, body, results, v, inputs)
+    olds = [_terms_of(body, x) for x in scan.carries]
+    updates: dict[Term, Term] = {}
     first: dict[Term, Term] = {}
-    olds = [list(body.values.terms(body.value(x)).flat) for x in scan.carries]
     for old, new, x in zip(olds, results, inputs):
-        for i, term in enumerate(old):
-            moved[term] = v.element(x, i)
-            if new[i] is not term:
-                plane, start = Buffer((scan.length + 1,), term.dtype), moved[term]
-                moved[term], later = (
-                    v.load(View(plane, int(n), domain, (1,))) for n in (scan.reverse, not scan.reverse)
-                )
-                before[moved[term]], after[moved[term]], first[moved[term]] = new[i], later, start
-    for row, x in zip(scan.rows, inputs[count:]):
-        moved.update(zip(body.values.terms(body.value(row)).flat, v.terms_along(x, (0,)).flat))
-    for term in in_order([*_guards(body), *(term for terms in results for term in terms)], moved):
-        source = given.get(term.detail.buffer) if term.op in ("load", "gather") else None
-        detail = v.contiguous(source) if source and term.op == "gather" else term.detail
-        if source and term.op == "load":
-            moved[term] = v.element(source, detail.offset)
-        else:
-            moved[term] = t.make(term.op, term.dtype, *map(moved.__getitem__, term.args), detail=detail)
-    updates = {carry: moved[new] for carry, new in before.items()}
+        for i in (i for i, term in enumerate(old) if new[i] is not term):
+            updates[moved[old[i]]], first[moved[old[i]]] = moved[new[i]], v.element(x, i)
     ys, guards = [[moved[term] for term in y] for y in results[count:]], [moved[x] for x in _guards(body)]
-
     others = [*guards, *(term for y in ys for term in y if term not in updates)]
     totals = _totals(updates, others)
-    last: dict[Term, Term] = {}
-    for group in [[x for x in updates if x not in totals], *([x] for x in totals)]:
-        last |= _recurrence(v, scan, {x: updates[x] for x in group}, first)
+    recurring = {x: new for x, new in updates.items() if x not in totals}
+    last = _recurrence(v, scan, recurring, first)
+
     # What the loop has stored need not be computed again.
-    stored_already = {
-        new: after[x] for x, new in updates.items() if x not in totals and new.varies and new.args
+    known = {
+        new: v.load(x.detail._replace(offset=1 - x.detail.offset))
+        for x, new in recurring.items()
+        if new.varies and new.args
     }
-    again = t.rebuilt(in_order([*others, *(updates[x] for x in totals)], stored_already), stored_already)
+    again = t.rebuilt(in_order([*others, *map(updates.__getitem__, totals)], known), known)
     for carry in totals:
-        addend = t.rebuilt(in_order([again[updates[carry]]]), {carry: t.constant(-0.0, carry.dtype)})[
-            again[updates[carry]]
-        ]
+        _recurrence(v, scan, {carry: updates[carry]}, first)  # which runs only if a backward loop reads it
+        new = again[updates[carry]]
+        addend = t.rebuilt(in_order([new]), {carry: t.constant(-0.0, carry.dtype)})[new]
         total = t.add(t.cast(first[carry], FLOAT64), v.sum(t.cast(addend, FLOAT64), domain))
         last[carry] = t.cast(total, carry.dtype)
     for term in guards:
         v.forbid(again[term], domain)
     finals = [
-        _array([last.get(moved[x], moved[x]) for x in old], y.shape) for old, y in zip(olds, scan.carries)
+        np.reshape([last.get(moved[x], moved[x]) for x in old], y.shape) for old, y in zip(olds, scan.carries)
     ]
     stacks = [
-        _array([again.get(x, x) for x in y], (1, *like.shape)) for y, like in zip(ys, scan.results[count:])
+        np.reshape([again.get(x, x) for x in y], (1, *like.shape))
+        for y, like in zip(ys, scan.results[count:])
     ]
     return [
         *(v.regrouped(x.shape, (), x) for x in finals),
@@ -136,8 +123,29 @@ def _along_the_steps(
     ]
 
 
-def _array(terms: list[Term], shape: tuple[int, ...]) -> np.ndarray:
-    return np.array(terms, object).reshape(shape)
+def _moved_out(
+    scan: Scan, body: "Lowering", results: list[list[Term]], v: Values, inputs: Sequence[Value]
+) -> dict[Term, Term]:
+    """Each term of the body, as one along the steps. An element of a carry that changes loads a new plane."""
+    moved, given = {}, dict(zip(body.arguments, inputs))
+    for carry, new, x in zip(scan.carries, results, inputs):
+        for i, term in enumerate(_terms_of(body, carry)):
+            plane = View(Buffer((scan.length + 1,), term.dtype), int(scan.reverse), (scan.length,), (1,))
+            moved[term] = v.element(x, i) if new[i] is term else v.load(plane)
+    for row, x in zip(scan.rows, inputs[len(scan.carries) :]):
+        moved.update(zip(_terms_of(body, row), v.terms_along(x, (0,))))
+    for term in in_order(itertools.chain(_guards(body), *results), moved):
+        source = given.get(term.detail.buffer) if term.op in ("load", "gather") else None
+        if source and term.op == "load":
+            moved[term] = v.element(source, term.detail.offset)
+        else:
+            detail = v.contiguous(source) if source else term.detail
+            moved[term] = v.t.make(term.op, term.dtype, *map(moved.__getitem__, term.args), detail=detail)
+    return moved
+
+
+def _terms_of(body: "Lowering", x: Variable) -> list[Term]:
+    return list(body.values.terms(body.value(x)).flat)
 
 
 def _totals(updates: dict[Term, Term], others: list[Term]) -> list[Term]:
@@ -150,12 +158,7 @@ def _totals(updates: dict[Term, Term], others: list[Term]) -> list[Term]:
 
     def only_adds(term: Term, carry: Term) -> bool:
         pattern = tuple(carry in reads[x] for x in term.args)
-        is_sum = (term.op, pattern) in (
-            ("fadd", (0, 1)),
-            ("fadd", (1, 0)),
-            ("fsub", (1, 0)),
-            ("select", (0, 1, 1)),
-        )
+        is_sum = (term.op, pattern) in _ADDING
         return term is carry or (is_sum and all(only_adds(x, carry) for x in term.args if carry in reads[x]))
 
     return [x for x, new in updates.items() if x.dtype.kind == "f" and x not in read and only_adds(new, x)]
@@ -166,7 +169,9 @@ def _recurrence(
 ) -> dict[Term, Term]:
     """The loop that fills the planes of these carries. It gives their last values."""
     terms, waiting, columns = in_order(updates.values()), set(updates), {}
-    waiting.update(term for term in terms if not waiting.isdisjoint(term.args))
+    for term in terms:
+        if not waiting.isdisjoint(term.args):
+            waiting.add(term)
     for term in [*updates.values(), *(x for user in terms if user in waiting for x in user.args)]:
         if term not in waiting and term not in columns and costs_at_least(term, _WORTH_A_COLUMN_NS):
             columns[term] = v.load(v.view(v.stored_along((scan.length,), (0,), np.array([term]))))
