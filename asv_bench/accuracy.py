@@ -1,6 +1,6 @@
-"""The errors of betainc in nbops and its installed peers: a table by regime, and maps over (a, b).
+"""The errors of betainc or gammainc in nbops and its installed peers: a table by regime, and betainc's maps.
 
-python -m asv_bench.accuracy [--picture out/betainc_errors.png] [--libraries SciPy] [--hunt POINTS]
+python -m asv_bench.accuracy FUNCTION [--picture out/betainc_errors.png] [--libraries SciPy] [--hunt POINTS]
 
 The maps and the hunt compute their references with python-flint; the table's are stored.
 """
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from asv_bench.peers.betainc import PEERS
+from asv_bench.peers import all_peers
 from nbops import special
-from tests.special.betainc_errors import MEASURES, load_table, point, scaled_error
+from tests.special.tail_errors import MEASURES, load_table, point, scaled_error
 
 # The map has a cell for each decade of each shape, and in each the worst error at these distances from the
 # middle of the mass, in standard deviations of logit x.
@@ -22,10 +22,10 @@ DECADES = np.arange(-20, 17)
 DISTANCES = (-3.0, -0.4, 1.0)
 
 
-def entrants(libraries):
-    """betainc of nbops and of each peer that is installed, by name."""
-    found = {"nbops": special.betainc}
-    for peer in PEERS["betainc"]:
+def entrants(name, libraries):
+    """The function in nbops and in each peer that is installed, by name."""
+    found = {"nbops": getattr(special, name)}
+    for peer in all_peers()[name]:
         if not libraries or peer.library in libraries:
             with contextlib.suppress(ModuleNotFoundError):
                 importlib.import_module(peer.module)
@@ -37,9 +37,9 @@ def errors_of(function, rows):
     return scaled_error(function(*map(np.ascontiguousarray, point(rows))), rows, upper=False)
 
 
-def print_table(functions):
+def print_table(name, functions):
     print("| Regime | " + " | ".join(functions) + " |\n" + "|---" * (len(functions) + 1) + "|")
-    for regime, rows in load_table().items():
+    for regime, rows in load_table(name).items():
         # A value that rounds to 0 or 1 is right in every library, and would only flatter the median.
         telling = rows["tail"] > np.where(rows["upper"], 1e-16, 0)
         errors = [errors_of(function, rows) for function in functions.values()]
@@ -70,20 +70,21 @@ def draw_maps(functions, path):
     print(f"\nThe maps are in {path}")
 
 
-def hunt(points, seed):
+def hunt(name, points, seed):
     """The worst of fresh random points in each regime, as a fraction of each budget."""
-    from tools.betainc_tables import REGIMES, sample
-
-    for regime in REGIMES:
-        rows = sample(regime, np.random.default_rng(seed), points)
+    tables = importlib.import_module(f"tools.{name}_tables")
+    for regime in tables.REGIMES:
+        rows = tables.sample(regime, np.random.default_rng(seed), points)
         print(regime)
-        for name, measure in MEASURES.items():
+        for quantity, measure in MEASURES.items():
             errors = measure(rows)
-            print(f"  {name:9} {errors.max():6.3f} at {rows[errors.argmax()].item()[:3]}", flush=True)
+            worst = tuple(map(float, point(rows[errors.argmax()])))
+            print(f"  {quantity:9} {errors.max():6.3f} at {worst}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("function", choices=["betainc", "gammainc"])
     parser.add_argument("--picture", type=Path, default="out/betainc_errors.png", help="where the maps go")
     parser.add_argument("--libraries", nargs="+", help="only these peers")
     parser.add_argument(
@@ -92,8 +93,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1, help="for the hunt")
     options = parser.parse_args()
     if options.hunt:
-        hunt(options.hunt, options.seed)
+        hunt(options.function, options.hunt, options.seed)
     else:
-        chosen = entrants(options.libraries)
-        print_table(chosen)
-        draw_maps(chosen, options.picture)
+        chosen = entrants(options.function, options.libraries)
+        print_table(options.function, chosen)
+        if options.function == "betainc":
+            draw_maps(chosen, options.picture)

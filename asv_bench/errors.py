@@ -21,7 +21,7 @@ from tests.cases.structured import dense_toeplitz, dense_tridiagonal
 from tests.distributions import accuracy as distributions
 from tests.linalg.backward_error import backward_error
 from tests.linalg.test_toeplitz_solve import MATRICES
-from tests.special import betainc_errors as betainc
+from tests.special import tail_errors
 from tests.special import test_elementwise_accuracy as elementwise
 
 DIGITS = 130
@@ -102,18 +102,27 @@ def of_normalising(name, dtype):
     return ulps(getattr(special, name)(x, 1), true.astype(float))
 
 
-def betainc_rows():
-    return np.concatenate(list(betainc.load_table().values()))
+def of_tail(family, name):
+    rows = tail_errors.all_rows(family)
+    ((function, upper, log),) = [form for form in tail_errors.forms(family) if form[0].__name__ == name]
+    return ulps(function(*tail_errors.point(rows)), tail_errors.true_value(rows, upper, log))
 
 
-def of_betainc(name):
-    rows = betainc_rows()
-    ((function, upper, log),) = [form for form in betainc.FORMS if form[0].__name__ == name]
-    return ulps(function(*betainc.point(rows)), betainc.true_value(rows, upper, log))
+def of_tail_by_budget(family, quantity):
+    return float(tail_errors.MEASURES[quantity](tail_errors.all_rows(family)).max())
 
 
-def of_betainc_by_budget(quantity):
-    return float(betainc.MEASURES[quantity](betainc_rows()).max())
+def tail_measures(family):
+    names, quantities = [form[0].__name__ for form in tail_errors.forms(family)], list(tail_errors.MEASURES)
+    return [
+        Measure(family, "ulps", functools.partial(of_tail, family), {"function": names}),
+        Measure(
+            f"{family} by budget",
+            SHARE,
+            functools.partial(of_tail_by_budget, family),
+            {"quantity": quantities},
+        ),
+    ]
 
 
 RECORDS = json.loads(distributions.TABLE.read_text())
@@ -194,8 +203,8 @@ MEASURES = [
     *measures(["logsumexp", "softmax", "log_softmax"], of_normalising, "ulps", dtype=DTYPES),
     *measures(SUMS, of_sum, "ulps", dtype=DTYPES),
     *measures(SOLVES, of_solve, "backward error / eps", dtype=DTYPES),
-    Measure("betainc", "ulps", of_betainc, {"function": [form[0].__name__ for form in betainc.FORMS]}),
-    Measure("betainc by budget", SHARE, of_betainc_by_budget, {"quantity": list(betainc.MEASURES)}),
+    *tail_measures("betainc"),
+    *tail_measures("gammainc"),
     *measures(
         sorted({record["family"] for record in RECORDS}),
         of_distribution,

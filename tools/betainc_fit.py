@@ -10,10 +10,6 @@ from tools.special_fit import assignment
 STIRLING_SHIFT = mpf(3) / 4
 
 
-def atanh_remainder(z):
-    return (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z if z else mpf(1) / 3
-
-
 def stirling_quotient(v):
     if not v:
         return mpf(1) / 12
@@ -40,7 +36,6 @@ def print_fit(name, meaning, function, end, terms):
 
 if __name__ == "__main__":
     print('"""Written by tools/betainc_fit.py. Highest powers come first."""\n\n# fmt: off')
-    print_fit("ATANH", "(atanh(s) / s - 1) / z for z = s² ≤ 0.045", atanh_remainder, 0.045, 9)
     print(f"STIRLING_SHIFT = {float(STIRLING_SHIFT)}")
     meaning = "δ(z) / v for v = 1 / (z + STIRLING_SHIFT) and z ≥ 1"
     print_fit("STIRLING", meaning, stirling_quotient, 1 / (1 + STIRLING_SHIFT), 20)

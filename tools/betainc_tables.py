@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from nbops.special._cpu.beta.tail import CENTRAL_WIDTH, LARGE_SHAPE, NEARLY_ONE, SMALL_SHAPE
-from tests.special.betainc_errors import TABLE_PATH
+from tests.special.tail_errors import table_path
 from tools.betainc_reference import references
 
 POINTS = 60
@@ -95,7 +95,7 @@ REGIMES = {
     "Beyond, 1e-300 to 1e100": shapes((-300, 30), (-30, 100)),
 }
 
-#: The worst points that `python -m asv_bench.accuracy --hunt` has found.
+#: The worst points that `python -m asv_bench.accuracy betainc --hunt` has found.
 HUNTED = [
     (0.5000022968387529, 1091.865173811568, 0.0013331534692520794),
     (60496.96874943012, 0.5000000022569334, 0.999975557126013),
@@ -121,4 +121,6 @@ def sample(regime, rng, n):
 
 if __name__ == "__main__":
     tables = {regime: sample(regime, np.random.default_rng(0), POINTS) for regime in REGIMES}
-    np.savez_compressed(TABLE_PATH, **tables, **{"Worst points found": references(*np.transpose(HUNTED))})
+    np.savez_compressed(
+        table_path("betainc"), **tables, **{"Worst points found": references(*np.transpose(HUNTED))}
+    )

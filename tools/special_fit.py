@@ -13,6 +13,7 @@ from mpmath import mp, mpf
 mp.dps = 90
 NODES_PER_UNKNOWN = 4
 ROUNDS = 8
+BESSEL_SWITCH = 16
 DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46) - 1
 
 
@@ -58,6 +59,32 @@ def half_line(s):
     return 4 * s / (1 - s)
 
 
+def mills_excess(x):
+    return mp.npdf(x) / mp.ncdf(-x) - x
+
+
+def temme_integrand(eta):
+    """η / (λ - 1), where η² / 2 = λ - 1 - log λ and η has the sign of λ - 1."""
+    return eta / (-mp.lambertw(-mp.exp(-1 - eta**2 / 2), -1 if eta > 0 else 0).real - 1)
+
+
+def temme_effect(eta):
+    """The Gaussian beside the integrand, for the least shape and the greatest η that it serves."""
+    return mp.exp(-5 * max(0, eta**2 - 1.2**2) / 2)
+
+
+def bessel_fit(name, meaning, factor, a, b, degree):
+    """Of factor · M(a, b, -2x), with Kummer's function M, which falls as x^-a."""
+    meaning = f"x^{a} · {meaning} in u = 1 / x for x ≥ {BESSEL_SWITCH}"
+    return Fit(
+        name,
+        meaning,
+        lambda u: factor * mp.hyp1f1(a, b, -2 / u) / u**a,
+        lambda s: s / BESSEL_SWITCH,
+        (degree, 0),
+    )
+
+
 # fmt: off
 FITS = [
     Fit("LOG_GAMMA", "lgamma(1 + t) / (t (t - 1)) for 0 ≤ t ≤ 7",
@@ -78,6 +105,8 @@ FITS = [
         lambda u: stirling_error(1 / u, 3) / u**4, lambda s: s / (3 - 2 * s), (9, 10)),
     Fit("ATANH", "(2 atanh(s) / s - 2) / z in z = s² for |s| ≤ 1 / 3",
         atanh_remainder, lambda s: s / 9, (10, 0)),
+    Fit("ATANH_NEAR", "(atanh(s) / s - 1) / z in z = s² ≤ 0.045",
+        lambda z: atanh_remainder(z) / 2, lambda s: 0.045 * s, (8, 0)),
     Fit("SINC", "sin(π r) / (π r) in z = r² for |r| ≤ 1 / 2",
         lambda z: mp.sincpi(z**0.5), lambda s: s / 4, (8, 0)),
     Fit("ATANH_SINGLE", "the same as ATANH", atanh_remainder, lambda s: s / 9, (3, 0), lambda z: z / 3),
@@ -85,8 +114,9 @@ FITS = [
         lambda z: mp.erf(z**0.5) / z**0.5, lambda s: 16 * s, (5, 6)),
     Fit("ERFCX_SINGLE", "exp(x²) erfc(x) for 0 ≤ x ≤ 11", erfcx, lambda s: 11 * s / (4 - 3 * s), (4, 5)),
     Fit("ERFCX", "exp(x²) erfc(x) for x ≥ 0", erfcx, half_line, (10, 11)),
-    Fit("MILLS_EXCESS", "φ(x) / Φ(-x) - x for x ≥ 0",
-        lambda x: mp.npdf(x) / mp.ncdf(-x) - x, half_line, (10, 11)),
+    Fit("MILLS_EXCESS", "φ(x) / Φ(-x) - x for x ≥ 0", mills_excess, half_line, (10, 11)),
+    Fit("SECOND_EXCESS", "1 / (φ(x) / Φ(-x) - x) - x for x ≥ 0",
+        lambda x: 1 / mills_excess(x) - x, half_line, (10, 11)),
     Fit("ERF", "-log(erfc(x)) / x for 0 ≤ x ≤ 6",
         lambda x: -mp.log(mp.erfc(x)) / x, lambda s: 6 * s, (8, 7), erf_effect),
     Fit("NDTRI_CENTRE", "ndtri(p) / (p - 1 / 2) in w = -log(4 p (1 - p)) for w ≤ 6.25",
@@ -95,6 +125,16 @@ FITS = [
         lambda r: normal_quantile((r + 2.5) ** 2), lambda s: 2.5 * s, (9, 9)),
     Fit("NDTRI_FAR_TAIL", "|ndtri(p)| in r = √w - 5 for 25 ≤ w ≤ 750",
         lambda r: normal_quantile((r + 5) ** 2), lambda s: 5 * 5.5**s - 5, (9, 9)),
+    Fit("EXPREL", "expm1(w) / w for -0.4 ≤ w ≤ 0.55",
+        lambda w: mp.expm1(w) / w, lambda s: 0.95 * s - 0.4, (12, 0)),
+    Fit("TEMME", "η / (λ - 1) where η² / 2 = λ - 1 - log λ, under Temme's Gaussian",
+        temme_integrand, lambda s: 8.2 * (s - 0.5), (31, 0), temme_effect),
+    bessel_fit("I0E", "i0e(x)", 1, 0.5, 1, 13),
+    bessel_fit("I1E", "i1e(x) / x", 0.5, 1.5, 3, 13),
+    bessel_fit("I2E", "exp(-x) I₂(x) / x²", 0.125, 2.5, 5, 13),
+    bessel_fit("I0E_SLOPE", "-i0e'(x)", 1, 1.5, 2, 15),
+    bessel_fit("I0E_CURVATURE", "i0e''(x)", 1.5, 2.5, 3, 17),
+    bessel_fit("I0E_THIRD", "-i0e'''(x)", 2.5, 3.5, 4, 19),
 ]
 # fmt: on
 #: For nbops/_backend/simd/decay.py.
@@ -168,4 +208,5 @@ elif __name__ == "__main__":
     print(assignment("DIGAMMA_ROOT", [DIGAMMA_ROOT, DIGAMMA_ROOT - float(DIGAMMA_ROOT)]))
     print("# B(2j) / (2j)! for j = 10, 9, ..., 1")
     print(assignment("EULER_MACLAURIN", [mp.bernoulli(k) / mp.factorial(k) for k in range(20, 0, -2)]))
+    print(f"BESSEL_SWITCH = {float(BESSEL_SWITCH)}")
     print(*map(source, FITS), sep="\n")

@@ -1,9 +1,11 @@
 """Special functions: SIMD, threaded, accurate in the tails and differentiable twice."""
 
-from nbops.special._error_function import erf, erfc, log_ndtr, ndtr, ndtri
+from nbops.special._error_function import erf, erfc, erfcinv, erfcx, erfinv, log_ndtr, ndtr, ndtri, ndtri_exp
 from nbops.special._gamma import betaln, digamma, gammaln, polygamma
 from nbops.special._incomplete_beta import betainc, betainc_partials, betaincc, log_betainc, log_betaincc
+from nbops.special._incomplete_gamma import gammainc, gammaincc, log_gammainc, log_gammaincc
 from nbops.special._inverse_beta import betainccinv, betaincinv
+from nbops.special._inverse_gamma import gammainccinv, gammaincinv
 from nbops.special._logistic import expit, log_expit, logit
 from nbops.special._logsumexp import logsumexp
 from nbops.special._softmax import log_softmax, softmax
@@ -19,17 +21,27 @@ __all__ = [
     "digamma",
     "erf",
     "erfc",
+    "erfcinv",
+    "erfcx",
+    "erfinv",
     "expit",
+    "gammainc",
+    "gammaincc",
+    "gammainccinv",
+    "gammaincinv",
     "gammaln",
     "log_betainc",
     "log_betaincc",
     "log_expit",
+    "log_gammainc",
+    "log_gammaincc",
     "log_ndtr",
     "log_softmax",
     "logit",
     "logsumexp",
     "ndtr",
     "ndtri",
+    "ndtri_exp",
     "polygamma",
     "softmax",
     "xlog1py",

@@ -1,4 +1,4 @@
-"""The error function, and the distribution function of the standard normal with its log and inverse."""
+"""The error function, and the distribution function of the standard normal with its log and inverses."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from nbops.special._cpu import error_function_single as single
 # The textbook form of log Φ's third derivative is off by x⁴ eps on the left. Beyond this x, a continued
 # fraction of so many levels is exact to rounding.
 _FAR_LEFT, _LEVELS = -5.0, 40
+_ROOT_2 = 2**0.5
 
 
 @portable(ELEMENTWISE)
@@ -56,6 +57,73 @@ def erfc(x: ArrayLike, out: Any = None) -> Array:
     array([1.00000000e+000, 5.39586561e-176])
     """
     return apply_elementwise(_erfc, x=x, out=out)
+
+
+@portable(ELEMENTWISE)
+def erfcx(x: ArrayLike, out: Any = None) -> Array:
+    """exp(x²) erfc(x), which falls only as 1 / (x √π).
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        inf below about -26.6.
+
+    Examples
+    --------
+    >>> erfcx([0, 1e100])
+    array([1.00000000e+000, 5.64189584e-101])
+    """
+    return apply_elementwise(_erfcx, x=x, out=out)
+
+
+@portable(ELEMENTWISE)
+def erfinv(y: ArrayLike, out: Any = None) -> Array:
+    """The inverse of `erf`.
+
+    Parameters
+    ----------
+    y
+        Numbers from -1 to 1.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        ∓inf at ∓1, and NaN outside them.
+
+    Examples
+    --------
+    >>> erfinv([0, 0.5, 1]).round(6)
+    array([0.      , 0.476936,      inf])
+    """
+    return apply_elementwise(_erfinv, y=y, out=out)
+
+
+@portable(ELEMENTWISE)
+def erfcinv(y: ArrayLike, out: Any = None) -> Array:
+    """The inverse of `erfc`, accurate also for a tiny `y`.
+
+    Parameters
+    ----------
+    y
+        Numbers from 0 to 2.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        inf at 0, -inf at 2, and NaN outside them.
+    """
+    return apply_elementwise(_erfcinv, y=y, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -125,6 +193,30 @@ def ndtri(p: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_ndtri, p=p, out=out)
 
 
+@portable(ELEMENTWISE)
+def ndtri_exp(y: ArrayLike, out: Any = None) -> Array:
+    """The inverse of `log_ndtr`: the standard normal's quantile, from the log of a probability.
+
+    Parameters
+    ----------
+    y
+        Numbers from -inf to 0.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        -inf at -inf, inf at 0, and NaN above.
+
+    Examples
+    --------
+    >>> ndtri_exp([-1e6, -1e-20]).round(6)
+    array([-1414.207783,     9.26234 ])
+    """
+    return apply_elementwise(_ndtri_exp, y=y, out=out)
+
+
 def _log_ndtr_third_derivative(x: Array, curvature: Array) -> Array:
     far = x < _FAR_LEFT
     # From r' = -r (x + r).
@@ -134,7 +226,12 @@ def _log_ndtr_third_derivative(x: Array, curvature: Array) -> Array:
 
 
 def _third_cumulant(t: Array) -> Array:
-    """That of the density exp(-t s - s² / 2) on s > 0, whose integral is Φ(-t) / φ(t).
+    first, second, third = _moment_ratios(t)
+    return first * (second * (third - 3 * first) + 2 * first * first)
+
+
+def _moment_ratios(t: Array) -> tuple[Array, Array, Array]:
+    """Those of the density exp(-t s - s² / 2) on s > 0, whose integral is Φ(-t) / φ(t).
 
     By parts, the ratios of its successive moments obey r[k] = k / (t + r[k + 1]).
     """
@@ -142,7 +239,22 @@ def _third_cumulant(t: Array) -> Array:
     second = third = first
     for k in range(_LEVELS, 0, -1):
         first, second, third = k / (t + first), first, second
-    return first * (second * (third - 3 * first) + 2 * first * first)
+    return first, second, third
+
+
+def _erfcx_third_derivative(x: Array, curvature: Array) -> Array:
+    t, result = _ROOT_2 * x, 4 * _erfcx_slope(x) + 2 * scale(curvature, x)
+    far = t > -_FAR_LEFT
+    if not far.any():
+        return result
+    return np.where(far, -_ROOT_2 * curvature * _moment_ratios(np.where(far, t, -_FAR_LEFT))[2], result)
+
+
+def _ndtri_exp_curvature(y: Array, slope: Array) -> Array:
+    """On the left 1 + x · slope would cancel, and on the right the cube may overflow."""
+    x = _ndtri_exp(y)
+    left = np.where(x < 0, slope, 0)
+    return np.where(x < 0, -_log_ndtr_curvature(x) * left * left * left, slope * (1 + x * slope))
 
 
 # In `scale`, a density of 0 wins against an infinite x.
@@ -162,5 +274,33 @@ _ndtri_slope = elementwise(
     "ndtri_slope", double.ndtri_slope, lambda p, y: _ndtri(p) * y * y, reads="both", cost_ns=3
 )
 _ndtri: Op = elementwise("ndtri", double.ndtri, _ndtri_slope, cost_ns=2)
+_ndtri_exp_slope = elementwise(
+    "ndtri_exp_slope", double.ndtri_exp_slope, _ndtri_exp_curvature, reads="both", cost_ns=5
+)
+_ndtri_exp: Op = elementwise("ndtri_exp", double.ndtri_exp, _ndtri_exp_slope, cost_ns=4)
 
-SCIPY_RULES.update(erf=erf, erfc=erfc, ndtr=ndtr, log_ndtr=log_ndtr, ndtri=ndtri)
+_erfcinv_slope = elementwise(
+    "erfcinv_slope",
+    double.erfcinv_slope,
+    lambda y, slope: 2 * _erfcinv(y) * slope * slope,
+    reads="both",
+    cost_ns=3,
+)
+_erfcinv: Op = elementwise("erfcinv", double.erfcinv, _erfcinv_slope, cost_ns=2)
+_erfinv_slope = elementwise(
+    "erfinv_slope",
+    double.erfinv_slope,
+    lambda y, slope: 2 * _erfinv(y) * slope * slope,
+    reads="both",
+    cost_ns=3,
+)
+_erfinv: Op = elementwise("erfinv", double.erfinv, _erfinv_slope, cost_ns=2)
+
+_erfcx_curvature = elementwise(
+    "erfcx_curvature", double.erfcx_curvature, _erfcx_third_derivative, reads="both", cost_ns=3
+)
+_erfcx_slope: Op = elementwise("erfcx_slope", double.erfcx_slope, _erfcx_curvature, cost_ns=3)
+_erfcx = elementwise("erfcx", double.erfcx, _erfcx_slope, cost_ns=1.5)
+
+SCIPY_RULES.update(erf=erf, erfc=erfc, erfcx=erfcx, erfinv=erfinv, erfcinv=erfcinv)
+SCIPY_RULES.update(ndtr=ndtr, log_ndtr=log_ndtr, ndtri=ndtri, ndtri_exp=ndtri_exp)

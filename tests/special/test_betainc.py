@@ -15,8 +15,9 @@ from nbops import special
 from nbops.special._incomplete_beta import beta_tail
 from nbops.special._inverse_beta import beta_tail_inverse
 from nbops.testing import check_grads
-from tests.special.betainc_errors import FORMS, gradient_of, load_table, point
+from tests.special.tail_errors import all_rows, forms, gradient_of, point
 
+FORMS = forms("betainc")
 IN_SCIPY = ("betainc", "betaincc", "betaincinv", "betainccinv")
 TAILS = [function for function, _, _ in FORMS]
 LARGEST = np.finfo(float).max
@@ -118,7 +119,7 @@ def test_float32_is_never_nan():
 @pytest.mark.parametrize("function", [special.log_betainc, special.betainc_partials, special.betaincinv])
 def test_a_result_does_not_depend_on_its_neighbours(function):
     """Alone, among all regimes, and as a stray that waits for the second pass."""
-    mixed = np.array(point(np.concatenate(list(load_table().values()))))
+    mixed = np.array(point(all_rows("betainc")))
     alone = np.transpose([function(*column) for column in mixed.T])
     assert_array_equal(function(*mixed), alone)
     sparse = np.full((3, 5 * mixed.shape[1]), 0.75)
@@ -132,7 +133,7 @@ def test_broadcast_shapes_give_the_same_bits():
 
 
 def test_the_value_has_the_same_bits_under_a_gradient():
-    args = point(np.concatenate(list(load_table().values())))
+    args = point(all_rows("betainc"))
     assert_array_equal(nbops.vjp(special.betainc, *args)[0], special.betainc(*args))
 
 

@@ -6,10 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nbops import special
-from tests.special.betainc_errors import FORMS, MEASURES, load_table, point, scaled_error
+from tests.special.tail_errors import MEASURES, all_rows, forms, load_table, point, scaled_error
 
-TABLE = load_table()
-ALL_ROWS = np.concatenate(list(TABLE.values()))
+TABLE = load_table("betainc")
 
 
 @pytest.mark.parametrize("regime", TABLE)
@@ -44,12 +43,17 @@ def test_the_table_agrees_with_mpmath(row):
 
 @pytest.mark.parametrize(
     "function",
-    [*(form[0] for form in FORMS), special.betainc_partials, special.betaincinv, special.betainccinv],
+    [
+        *(form[0] for form in forms("betainc")),
+        special.betainc_partials,
+        special.betaincinv,
+        special.betainccinv,
+    ],
 )
 def test_float32_is_within_two_ulp(function):
     """Against float64, which the table has shown to be exact for this purpose."""
     with np.errstate(over="ignore"):
-        single = np.float32(point(ALL_ROWS))
+        single = np.float32(point(all_rows("betainc")))
         expected = np.float32(function(*np.float64(single)))
     got = np.asarray(function(*single))
     finite = np.isfinite(expected)

@@ -73,6 +73,35 @@ def ndtri_family(p):
     return y, 1 / mp.npdf(y), y / mp.npdf(y) ** 2
 
 
+def erfcx_family(x):
+    value = mp.erfc(x) * mp.exp(x * x)
+    slope = 2 * x * value - 2 / mp.sqrt(mp.pi)
+    return value, slope, 2 * value + 2 * x * slope
+
+
+def erfcinv_family(y):
+    x, slope, curvature = (-term / mp.sqrt(2) for term in ndtri_family(y / 2))
+    return x, slope / 2, curvature / 4
+
+
+def erfinv_family(y):
+    x = mp.erfinv(y)
+    slope = mp.sqrt(mp.pi) / 2 * mp.exp(x * x)
+    return x, slope, 2 * x * slope**2
+
+
+def ndtri_exp_family(y):
+    if y > -0.7:
+        x = -ndtri_family(-mp.expm1(y))[0]
+    else:
+        x = -mp.sqrt(-2 * y)
+        for _ in range(14):
+            value, slope, _ = log_ndtr_family(x)
+            x -= (value - y) / slope
+    slope = mp.ncdf(x) / mp.npdf(x)
+    return x, slope, slope * (1 + x * slope)
+
+
 def expit_family(x):
     p, q = mp.sigmoid(x), mp.sigmoid(-x)
     return -mp.log1p(mp.exp(-x)), q, -p * q, p, p * q, p * q * (q - p)
@@ -95,6 +124,10 @@ TRUTHS = {
     special.ndtr: (REAL, lambda x: (mp.ncdf(x), mp.npdf(x), -x * mp.npdf(x))),
     special.log_ndtr: (WIDE, log_ndtr_family),
     special.ndtri: (UNIT, ndtri_family),
+    special.erfcx: (np.r_[REAL, decades(2, 24, 10)], erfcx_family),
+    special.erfinv: (both_signs(np.r_[UNIT[::3], 1 - UNIT[65:105:3]]), erfinv_family),
+    special.erfcinv: (np.r_[UNIT[::3], 2 - UNIT[65:105:3], around(1)], erfcinv_family),
+    special.ndtri_exp: (-np.r_[MODERATE[::3], decades(-300, 24), around(np.log(2), 750)], ndtri_exp_family),
     special.expit: (WIDE, lambda x: expit_family(x)[3:]),
     special.log_expit: (WIDE, lambda x: expit_family(x)[:3]),
     special.logit: (UNIT, lambda p: (mp.log(p / (1 - p)), 1 / (p - p * p), (2 * p - 1) / (p - p * p) ** 2)),

@@ -1,11 +1,6 @@
 """Written by tools/betainc_fit.py. Highest powers come first."""
 
 # fmt: off
-# (atanh(s) / s - 1) / z for z = s² ≤ 0.045; error 3e-19
-ATANH = (
-    0.06340746205549763, 0.05788152777066098, 0.06671027380305927, 0.07692190897723465, 0.09090910921577075,
-    0.11111111095028714, 0.1428571428578495, 0.19999999999999882, 0.3333333333333333,
-)
 STIRLING_SHIFT = 0.75
 # δ(z) / v for v = 1 / (z + STIRLING_SHIFT) and z ≥ 1; error 6e-19
 STIRLING = (

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, fma, muladd, polynomial, where
-from nbops.special._cpu.beta import jet
+from nbops.special._cpu import jet
 from nbops.special._cpu.beta.coefficients import STIRLING, STIRLING_SHIFT
-from nbops.special._cpu.beta.extended import log_ratio, swapped, two_sum
+from nbops.special._cpu.extended import log_ratio, swapped, two_sum
 
 # Derivatives are by a relative change of a shape. Above this size their squares would overflow.
 _HUGE_SHAPE, _HUGE_SHAPE_STEP = 2.0**490, 2.0**-540

@@ -12,9 +12,9 @@ from nbops._backend import Arrays, Formula, inline, kernel, load_operands, simd,
 from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
 from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
-from nbops.special._cpu.beta.extended import LOWEST_EXPONENT, split, swapped
 from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, LANES, tail_at
 from nbops.special._cpu.error_function import ndtri
+from nbops.special._cpu.extended import LOWEST_EXPONENT, split, swapped
 
 # A point is a key: the bits of x up to 1/2, then those of 1/2 plus the floats between y and 1/2.
 # Keys are in order, keep the digits of both x and y, and halve the range of s when they are averaged.

@@ -9,8 +9,8 @@ from math import inf, nan
 
 from nbops._backend import inline
 from nbops._backend.simd import Value, where
-from nbops.special._cpu.beta.extended import swapped
 from nbops.special._cpu.beta.results import Request
+from nbops.special._cpu.extended import swapped
 
 Results = tuple[Value, ...]
 

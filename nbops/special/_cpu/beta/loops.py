@@ -8,21 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from nbops._backend import Arrays, Formula, Loop, inline, kernel, load_operands, simd, store_results
+from nbops._backend import Arrays, Formula, inline, kernel, load_operands, simd, store_results
 from nbops._backend.simd import Value, all_lanes, where
-from nbops.special._cpu.beta import jet
+from nbops.special._cpu import jet
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
-from nbops.special._cpu.beta.extended import LARGEST, TINIEST, ldexp
 from nbops.special._cpu.beta.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.beta.results import Request, gradient, hessian, value
 from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, JET_LANES, LANES, SINGLE_TOLERANCE, tail_at
+from nbops.special._cpu.extended import ldexp, nearest_positive
+from nbops.special._cpu.two_passes import in_two_passes, put_off
 
 #: The upper tail; its log; the third input is 1 - x; it has been doubled (this flag may count many times).
 UPPER, LOG, MIRRORED, DOUBLED = 1, 2, 4, 8
-
-# A second pass costs a few calls into NumPy, which a shorter run of elements would not earn back.
-_SHORTEST_TWO_PASS = 2048
-_NO_ROOM = np.empty(0, np.intp)
 
 
 @inline
@@ -32,11 +29,6 @@ def _request(x: Value, flags: Value) -> Request:
         x = ldexp(x, -doublings)
     t, upper, log = where(x > 0.5, 1.0 - x, x), (flags & UPPER) != 0, (flags & LOG) != 0
     return Request(t, by_y ^ (x > 0.5), upper, log, by_y, doublings)
-
-
-@inline
-def _finite(shape: Value) -> Value:
-    return simd.smaller(simd.larger(shape, TINIEST), LARGEST)
 
 
 def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Formula:
@@ -51,7 +43,7 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
         t, zero = request.t, jet.zero(x, order)
         tail = tail_at(shapes, where(t > 0.0, t, 0.25), request.mirrored, tolerance, may_defer, zero)
         results = finish(shapes, tail, request)
-        if not all_lanes((_finite(a) == a) & (_finite(b) == b) & (t > 0.0)):
+        if not all_lanes((nearest_positive(a) == a) & (nearest_positive(b) == b) & (t > 0.0)):
             results = limits(results, a, b, request)
         return results, tail.pending
 
@@ -65,41 +57,24 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
         for i in range(start, stop, simd.width(like)):
             a, b, x, form = load_operands(inputs, i, like, stop - i)
             # Shapes that are constant, or broadcast along the last axis, do their share of the work once.
-            if not all_lanes((_finite(a) == shapes.a) & (_finite(b) == shapes.b)):
-                shapes = prepare_shapes(_finite(a), _finite(b), zero)
+            if not all_lanes((nearest_positive(a) == shapes.a) & (nearest_positive(b) == shapes.b)):
+                shapes = prepare_shapes(nearest_positive(a), nearest_positive(b), zero)
             may_defer = len(pending) > 0 and i + simd.width(like) <= stop
             results, waiting = evaluate(shapes, a, b, x, form, tolerance, may_defer)
             store_results(outputs, i, results, stop - i)
-            bits = simd.lane_bits(waiting)
-            while bits:
-                lane, bits = simd.next_lane(bits)
-                pending[count], count = i + lane, count + 1
+            count = put_off(pending, count, i, waiting)
         return count
 
     def with_tolerance(tolerance: float) -> Callable[..., Any]:
         @inline
         def single_pass(a: Value, b: Value, x: Value, form: Value) -> Any:
-            shapes = prepare_shapes(_finite(a), _finite(b), jet.zero(x, order))
+            shapes = prepare_shapes(nearest_positive(a), nearest_positive(b), jet.zero(x, order))
             return evaluate(shapes, a, b, x, form, tolerance, False)[0]
 
         return single_pass
 
     double, rough = with_tolerance(DOUBLE_TOLERANCE), with_tolerance(SINGLE_TOLERANCE)
-    return Formula(_in_two_passes(sweep), double, rough=rough, sweep=sweep)
-
-
-def _in_two_passes(sweep: Callable[..., int]) -> Loop:
-    """A rare method costs a whole vector's time for one lane, so those lanes are packed and done together."""
-
-    def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
-        pending = np.empty(stop - start, np.intp) if stop - start >= _SHORTEST_TWO_PASS else _NO_ROOM
-        if count := sweep(start, stop, inputs, outputs, pending):
-            deferred, results = pending[:count], tuple(np.empty(count, y.dtype) for y in outputs)
-            sweep(0, count, tuple(x if x.size == 1 else x[deferred] for x in inputs), results, _NO_ROOM)
-            for output, result in zip(outputs, results):
-                output[deferred] = result
-
-    return loop
+    return Formula(in_two_passes(sweep), double, rough=rough, sweep=sweep)
 
 
 VALUE = _formula(0, value, value_limits)

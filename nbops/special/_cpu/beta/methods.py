@@ -11,9 +11,10 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, muladd, polynomial, where
-from nbops.special._cpu.beta import jet
-from nbops.special._cpu.beta.coefficients import ATANH, DECAY, NODES, STIRLING, STIRLING_SHIFT, WEIGHTS
+from nbops.special._cpu import jet
+from nbops.special._cpu.beta.coefficients import DECAY, NODES, STIRLING, STIRLING_SHIFT, WEIGHTS
 from nbops.special._cpu.beta.density import relative_step
+from nbops.special._cpu.coefficients import ATANH_NEAR
 
 # Derivatives need less than the last digit, so they take no more terms than the value as a rule.
 _SLOPE_TOLERANCE = 2.0**-47
@@ -112,7 +113,7 @@ def _log1p_quotient(u: Value) -> Value:
     """log1p(u) / u for u from -0.35 to 0.53."""
     reciprocal = 1.0 / muladd(0.5, u, 1.0)
     s = 0.5 * u * reciprocal
-    return muladd(s * s * polynomial(s * s, ATANH), reciprocal, reciprocal)
+    return muladd(s * s * polynomial(s * s, ATANH_NEAR), reciprocal, reciprocal)
 
 
 @inline
@@ -168,7 +169,7 @@ def small_shape_series(
 def _log1p_remainder(u: Value) -> Value:
     """log1p(u) - u, for the small u at which the quadrature's weight lies."""
     s = u / (2.0 + u)
-    return s * muladd(2.0 * s * s, polynomial(s * s, ATANH), -u)
+    return s * muladd(2.0 * s * s, polynomial(s * s, ATANH_NEAR), -u)
 
 
 @inline

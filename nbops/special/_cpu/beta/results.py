@@ -5,10 +5,10 @@ from typing import NamedTuple
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, muladd, where
 from nbops._backend.simd.elementary import LN2
-from nbops.special._cpu.beta import jet
+from nbops.special._cpu import jet
 from nbops.special._cpu.beta.density import Shapes, relative_step
-from nbops.special._cpu.beta.extended import ldexp, split
 from nbops.special._cpu.beta.tail import Tail
+from nbops.special._cpu.extended import ldexp, split, split_reciprocal
 
 
 class Request(NamedTuple):
@@ -51,13 +51,6 @@ def _weight(tail: Tail, request: Request) -> tuple[Value, Value, Value]:
 
 
 @inline
-def _reciprocal(x: Value) -> tuple[Value, Value]:
-    """1 / x as m · 2**k. A derivative may be in range although T, or its own divisor, is not."""
-    mantissa, twos = split(x)
-    return 1.0 / mantissa, -twos
-
-
-@inline
 def _slope_in_x(tail: Tail, request: Request) -> tuple[Value, Value]:
     """The derivative of log T by x or y, which is ±r / xy, as m · 2**k."""
     (rate, rate_twos), (unit, unit_twos), (t, t_twos) = (
@@ -73,8 +66,8 @@ def _slope_in_x(tail: Tail, request: Request) -> tuple[Value, Value]:
 def gradient(shapes: Shapes, tail: Tail, request: Request) -> tuple[Value, Value, Value, Value]:
     """The value, and its derivatives in a, b and x."""
     weight, twos, _ = _weight(tail, request)
-    over_a, a_twos = _reciprocal(shapes.a * relative_step(shapes.a))
-    over_b, b_twos = _reciprocal(shapes.b * relative_step(shapes.b))
+    over_a, a_twos = split_reciprocal(shapes.a * relative_step(shapes.a))
+    over_b, b_twos = split_reciprocal(shapes.b * relative_step(shapes.b))
     dx, x_twos = _slope_in_x(tail, request)
     _, da, db, _, _, _ = jet.coefficients(tail.density_slopes - tail.rate_slopes)
     return (
@@ -90,9 +83,9 @@ def hessian(shapes: Shapes, tail: Tail, request: Request) -> tuple[Value, ...]:
     """The derivatives in aa, ab, bb, ax, bx and xx."""
     a, b = shapes.a, shapes.b
     weight, twos, odds = _weight(tail, request)
-    over_a, a_twos = _reciprocal(a * relative_step(a))
-    over_b, b_twos = _reciprocal(b * relative_step(b))
-    over_t, t_twos = _reciprocal(request.t)
+    over_a, a_twos = split_reciprocal(a * relative_step(a))
+    over_b, b_twos = split_reciprocal(b * relative_step(b))
+    over_t, t_twos = split_reciprocal(request.t)
     dx, x_twos = _slope_in_x(tail, request)
     _, da, db, half_daa, dab, half_dbb = jet.coefficients(tail.density_slopes - tail.rate_slopes)
     own_log = request.log & ~(tail.upper ^ request.upper)

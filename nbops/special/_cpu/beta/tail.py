@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, where
-from nbops.special._cpu.beta import jet
+from nbops.special._cpu import jet
 from nbops.special._cpu.beta.density import Shapes, density_at
-from nbops.special._cpu.beta.extended import split, split_exp, swapped
 from nbops.special._cpu.beta.methods import central_quadrature, continued_fraction, small_shape_series
+from nbops.special._cpu.extended import split, split_exp, swapped
 
 # A vector runs until its slowest lane has converged, so it is short. But values alone leave the multipliers
 # idle unless they fill two registers: a fifth of the time on Zen 5. Derivatives keep them busy by themselves.

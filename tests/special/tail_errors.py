@@ -1,6 +1,7 @@
-"""Errors of the incomplete beta family on rows of references, as fractions of what is allowed.
+"""Errors of the incomplete beta and gamma families on rows of references, as fractions of what is allowed.
 
-tools/betainc_tables.py writes the table, and tools/betainc_reference.py describes its rows.
+tools/betainc_tables.py and tools/gammainc_tables.py write the tables. tools/betainc_reference.py describes
+their rows.
 """
 
 from pathlib import Path
@@ -10,26 +11,34 @@ import numpy as np
 import nbops
 from nbops import special
 
-TABLE_PATH = Path(__file__).with_name("betainc_table.npz")
 SMALLEST = np.finfo(float).smallest_normal
-# Each form as (function, is upper, is a log).
-FORMS = (
-    (special.betainc, False, False),
-    (special.betaincc, True, False),
-    (special.log_betainc, False, True),
-    (special.log_betaincc, True, True),
-)
-# The order of a row's second derivatives.
-PAIRS = ([0, 0, 1, 0, 1, 2], [0, 1, 1, 2, 2, 2])
 
 
-def load_table():
-    with np.load(TABLE_PATH) as archive:
+def forms(name):
+    """Each form of "betainc" or "gammainc", as (function, is upper, is a log)."""
+    flags = [(upper, log) for log in (False, True) for upper in (False, True)]
+    return [(getattr(special, "log_" * log + name + "c" * upper), upper, log) for upper, log in flags]
+
+
+def table_path(name):
+    return Path(__file__).with_name(f"{name}_table.npz")
+
+
+def load_table(name):
+    with np.load(table_path(name)) as archive:
         return dict(archive)
 
 
+def all_rows(name):
+    return np.concatenate(list(load_table(name).values()))
+
+
+def name_of(rows):
+    return "betainc" if "b" in rows.dtype.names else "gammainc"
+
+
 def point(rows):
-    return rows["a"], rows["b"], rows["x"]
+    return tuple(rows[name] for name in "abx" if name in rows.dtype.names)
 
 
 def true_value(rows, upper, log=False):
@@ -51,11 +60,15 @@ def scaled_error(got, rows, upper):
 
 
 def value_errors(rows):
-    return np.max([scaled_error(f(*point(rows)), rows, upper) for f, upper, _ in FORMS[:2]], axis=0) / 5e-14
+    errors = [scaled_error(f(*point(rows)), rows, upper) for f, upper, _ in forms(name_of(rows))[:2]]
+    return np.max(errors, axis=0) / 5e-14
 
 
 def log_errors(rows):
-    errors = [relative_error(f(*point(rows)), true_value(rows, upper, True)) for f, upper, _ in FORMS[2:]]
+    errors = [
+        relative_error(f(*point(rows)), true_value(rows, upper, True))
+        for f, upper, _ in forms(name_of(rows))[2:]
+    ]
     return np.max(errors, axis=0) / 1e-12
 
 
@@ -71,19 +84,24 @@ def chain(rows, upper, log):
     )
 
 
+def room(rows):
+    """The derivative of log x by the variable of the rows: logit x for the beta function, else log x."""
+    return 1 - rows["x"] if name_of(rows) == "betainc" else np.ones(len(rows))
+
+
 def scales(rows):
-    """The derivatives of a, b and x by log a, log b and logit x."""
-    return np.stack([rows["a"], rows["b"], rows["x"] * (1 - rows["x"])])
+    """The derivatives of the shapes by their logs, and of x by the variable of the rows."""
+    return np.stack([*point(rows)[:-1], rows["x"] * room(rows)])
 
 
 def gradient_of(function):
-    return nbops.grad(lambda *args: function(*args).sum(), (0, 1, 2))
+    return lambda *args: nbops.grad(lambda *args: function(*args).sum(), tuple(range(len(args))))(*args)
 
 
 @np.errstate(all="ignore")
 def gradient_errors(rows):
     errors, slopes = [], rows["gradient"].T
-    for function, upper, log in FORMS:
+    for function, upper, log in forms(name_of(rows)):
         sign, log_size, _ = chain(rows, upper, log)
         # In logs, since T may underflow where its derivative does not.
         true = sign * np.sign(slopes) * np.exp(log_size + np.log(abs(slopes)) - np.log(scales(rows)))
@@ -93,16 +111,20 @@ def gradient_errors(rows):
 
 @np.errstate(all="ignore")
 def hessian_errors(rows):
-    """In log a, log b and logit x, relative to the largest entry, where those in a, b and x are in range."""
-    errors, slopes, scale, (i, j) = [], rows["gradient"].T, scales(rows), PAIRS
+    """In the rows' variables, relative to the largest entry, where those in the arguments are in range."""
+    errors, slopes, scale = [], rows["gradient"].T, scales(rows)
+    # The order of a row's second derivatives.
+    i, j = np.array([(i, j) for j in range(len(scale)) for i in range(j + 1)]).T
     both = scale[i] * scale[j]
-    for function, upper, log in FORMS:
+    for function, upper, log in forms(name_of(rows)):
         sign, log_size, bend = chain(rows, upper, log)
         true = sign * np.exp(log_size) * (rows["hessian"].T + bend * slopes[i] * slopes[j])
         first, pullback = nbops.vjp(gradient_of(function), *point(rows))
-        second = np.array([pullback(tuple(np.outer(unit, np.ones(len(rows))))) for unit in np.eye(3)])
+        second = np.array(
+            [pullback(tuple(np.outer(unit, np.ones(len(rows))))) for unit in np.eye(len(scale))]
+        )
         got = second[i, j] * both
-        got[[0, 2, 5]] += first * scale * [rows["x"] ** 0, rows["x"] ** 0, 1 - 2 * rows["x"]]
+        got[i == j] += first * scale * np.r_[np.ones_like(scale[1:]), [2 * room(rows) - 1]]
         # Those in a and in log a differ by the first derivative, whose rounding no method can undo.
         largest = np.maximum(abs(true).max(axis=0), 1e-7 * abs(first * scale).max(axis=0))
         plain = largest / both
@@ -115,13 +137,13 @@ def hessian_errors(rows):
 def inverse_errors(rows):
     """1e-12 is allowed, or 50 times what an ulp of the probability moves the root."""
     errors, x = [], rows["x"]
-    density = rows["tail"] * abs(rows["gradient"][:, 2]) / (1 - x)
-    for inverse, upper in ((special.betaincinv, False), (special.betainccinv, True)):
-        p = true_value(rows, upper)
+    density = rows["tail"] * abs(rows["gradient"][:, -1]) / room(rows)
+    for function, upper, _ in forms(name_of(rows))[:2]:
+        inverse, p = getattr(special, function.__name__ + "inv"), true_value(rows, upper)
         allowed = np.maximum(1e-12, 50 * np.spacing(p) / density)
         # That estimate is linear, so it needs a tail with digits left and a move that is small.
-        usable = (p > SMALLEST) & (np.spacing(p) < 1e-3 * np.minimum(rows["tail"], density * (1 - x)))
-        errors.append(np.where(usable, relative_error(inverse(rows["a"], rows["b"], p), x) / allowed, 0))
+        usable = (p > SMALLEST) & (np.spacing(p) < 1e-3 * np.minimum(rows["tail"], density * room(rows)))
+        errors.append(np.where(usable, relative_error(inverse(*point(rows)[:-1], p), x) / allowed, 0))
     return np.max(errors, axis=0)
 
 

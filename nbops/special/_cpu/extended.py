@@ -5,12 +5,18 @@ import numpy as np
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
 from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
-from nbops.special._cpu.beta.coefficients import ATANH
+from nbops.special._cpu.coefficients import ATANH_NEAR
 
 TINIEST = 5e-324
 LARGEST = 1.7976931348623157e308
 # Below e to this power nothing that we multiply by brings a number back into range.
 LOWEST_EXPONENT = -4000.0
+
+
+@inline
+def nearest_positive(x: Value) -> Value:
+    """The positive, finite number that is nearest to x. NaN gives one too."""
+    return simd.smaller(simd.larger(x, TINIEST), LARGEST)
 
 
 @inline
@@ -33,6 +39,13 @@ def split(x: Value) -> tuple[Value, Value]:
     bits = to_bits(where(small, x * 2.0**64, x))
     k = (bits >> 52) - 1023
     return from_bits(bits - (k << 52)), where(small, k - 64, k)
+
+
+@inline
+def split_reciprocal(x: Value) -> tuple[Value, Value]:
+    """1 / x as m · 2**k. A derivative may be in range although its divisor's reciprocal is not."""
+    mantissa, twos = split(x)
+    return 1.0 / mantissa, -twos
 
 
 @inline
@@ -72,7 +85,7 @@ def log_ratio(
     s = gap * reciprocal
     s_low = muladd(-s, total_low, fma(-s, total, gap) + gap_low) * reciprocal
     z = s * s
-    rest = muladd(z, muladd(s, polynomial(z, ATANH), s_low), s_low)
+    rest = muladd(z, muladd(s, polynomial(z, ATANH_NEAR), s_low), s_low)
     whole = k * LN2_HIGH
     high = muladd(2.0, s, whole)
     return high, muladd(2.0, rest, muladd(k, LN2_LOW, muladd(2.0, s, whole - high)))

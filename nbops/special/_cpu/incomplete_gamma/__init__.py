@@ -1,0 +1,1 @@
+"""The incomplete gamma function, in the SIMD vocabulary."""

@@ -1,0 +1,59 @@
+"""The density of log x, g = x**a · exp(-x) / Γ(a). Every tail is a multiple of it.
+
+With A = a, or a + 1 for a < 1, Stirling's formula for Γ(A) gives
+
+    g / min(a, 1) = (x / A)**a · exp(A - x) · √(A / 2π) · exp(-δ(A)) / (A if a < 1 else 1),
+
+in which nothing cancels but the first two factors. Their exponent is carried in two floats, since its
+absolute error is the relative error of g.
+"""
+
+import math
+from typing import NamedTuple
+
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, fma, muladd, where
+from nbops.special._cpu import jet
+from nbops.special._cpu.coefficients import STIRLING_P, STIRLING_Q
+from nbops.special._cpu.extended import log_ratio, two_sum
+from nbops.special._cpu.rational import rational
+
+# Below this size the low parts of x's log would be subnormal.
+_TINY = 2.0**-900
+
+
+class Density(NamedTuple):
+    """g / min(a, 1) = factor · exp(exponent + exponent_low), and the jet in a of its log.
+
+    `deviance` is x - A - a log(x / A), which for a ≥ 1 is a η² / 2 in Temme's variable η.
+    """
+
+    factor: Value
+    exponent: Value
+    exponent_low: Value
+    slopes: Value
+    deviance: Value
+
+
+@inline
+def density_at(a: Value, x: Value, zero: Value) -> Density:
+    """For positive, finite arguments. `zero` is a jet of the order wanted."""
+    small = a < 1.0
+    big_a = where(small, a + 1.0, a)
+    # In eighths, so that no sum overflows.
+    top, bottom = x * where(x < _TINY, 2.0**253, 0.125), 0.125 * big_a
+    twos, nothing = where(x < _TINY, -256, simd.splat(0, simd.to_bits(x))), simd.splat(0.0, x)
+    log, log_low = log_ratio(top, nothing, twos, bottom, top - bottom, nothing)
+    eighth = 0.125 * a
+    power, (gap, gap_low) = eighth * log, two_sum(bottom, -0.125 * x)
+    exponent, low = two_sum(power, gap)
+    low += gap_low + muladd(eighth, log_low, fma(eighth, log, -power))
+    exponent, low = 8.0 * exponent, where(exponent > -math.inf, 8.0 * low, 0.0)
+
+    u = 1.0 / jet.expansion(zero, big_a, 1.0, None)
+    stirling, over_a = u * rational(u, STIRLING_P, STIRLING_Q), jet.primal(u)
+    factor = simd.sqrt(where(small, over_a, a) * (1 / math.tau))
+    # The slope of the log is log x - ψ(A).
+    slope, half_curvature = muladd(0.5, over_a, log + log_low), -over_a * muladd(0.25, over_a, 0.5)
+    slopes = jet.expansion(zero, 0.0, slope, None, half_curvature) - stirling
+    return Density(factor, exponent, low - jet.primal(stirling), slopes, -(exponent + low))

@@ -1,0 +1,119 @@
+"""The point at which a tail has a given probability, by a safeguarded iteration in s = log x.
+
+The density of s is log-concave, so the log of either tail is concave in s: straight far to the left, and
+exponential far to the right. Each step fits an exponential to it.
+"""
+
+import math
+
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
+from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
+from nbops.special._cpu import jet
+from nbops.special._cpu.error_function import ndtri, ndtri_exp
+from nbops.special._cpu.extended import TINIEST, nearest_positive, split
+from nbops.special._cpu.gamma import log_gamma
+from nbops.special._cpu.incomplete_gamma.loops import LANES, central_first, flags_of
+from nbops.special._cpu.incomplete_gamma.tail import LARGE_SHAPE, tail_at
+
+# The bits of positive floats are in order, and their mean halves the range of s.
+_INFINITY = 0x7FF << 52
+# After this many fitted steps only bisection is left, which ends within 64 more.
+_MOST_FITTED_STEPS = 24
+# The error that a last step may leave in s, which is the relative error of x.
+_TOLERANCE = 1e-16
+_LEAST_LOG = math.log(TINIEST)
+
+
+@inline
+def _first_guess(a: Value, upper: Value, p: Value, shift: Value) -> Value:
+    """A point near the one whose tail is p · exp(shift) ≤ 1/2."""
+    z = ndtri(p)
+    if any_lane(shift != 0.0):
+        z = where(shift != 0.0, ndtri_exp(shift), z)
+    # Wilson and Hilferty's approximation: the cube root of a gamma variable is normal.
+    variance = (1 / 9) / a
+    root = muladd(where(upper, -z, z), simd.sqrt(variance), 1.0 - variance)
+    guess = a * root * root * root
+    skewed = (a < 1.0) | ~(abs(root - 1.0) < 0.4)
+    if any_lane(skewed):
+        log_p, log_factorial = simd.log(p) + shift, log_gamma(a + 1.0)
+        # P is x**a / Γ(a + 1) · (1 - a x / (a + 1) + ...).
+        power = simd.exp((where(upper, simd.log1p(-simd.exp(log_p)), log_p) + log_factorial) / a)
+        power = where(upper & (a < 1e-8), simd.exp(-simd.exp(log_p) / a - 0.5772), power)
+        # Q is x**(a - 1) exp(-x) / Γ(a) · (1 + O(1 / x)).
+        far = simd.log(a) - log_factorial - log_p
+        right = muladd(a - 1.0, simd.log(far + a + 1.0), far)
+        guess = where(skewed & (power < 0.3 * (a + 1.0)), power / (1.0 - power / (a + 1.0)), guess)
+        guess = where(skewed & upper & (far > larger(1.5, 3.0 * a)), right, guess)
+    return nearest_positive(guess)
+
+
+@inline
+def _solve(a: Value, upper: Value, p: Value, shift: Value, zero: Value) -> Value:
+    """The point whose tail is p · exp(shift), which is positive and at most 1/2."""
+    key, rest = to_bits(_first_guess(a, upper, p, shift)), 1.0 - p
+    if any_lane(shift != 0.0):
+        rest = where(shift != 0.0, -simd.expm1(shift), rest)
+    below, above, active, steps = simd.splat(0, key), simd.splat(_INFINITY, key), p > 0.0, 0
+    while any_lane(active):
+        x = from_bits(key)
+        tail = tail_at(a, x, zero)
+        # The residual is the log of a ratio. A difference of logs would lose digits where p is tiny.
+        other = tail.upper ^ upper
+        (target, target_twos), (unit, unit_twos) = split(where(other, rest, p)), split(tail.unit)
+        twos = simd.convert(unit_twos - target_twos, p)
+        residual = muladd(twos, LN2_HIGH, tail.exponent - where(other, 0.0, shift)) + tail.exponent_low
+        residual += muladd(twos, LN2_LOW, simd.log(tail.factor * (unit / target)))
+        newton, excess = residual / tail.rate, tail.excess + where(tail.upper, 1.0, -1.0)
+        # Where the fitted exponential levels off short of the target, go a few times Newton's step.
+        bend = smaller(larger(excess * newton, -0.95), 1e300)
+        step = where(abs(bend) > 1e-20, simd.log1p(bend) / bend, 1.0) * where(tail.upper, newton, -newton)
+        growth = simd.expm1(smaller(larger(step, -36.0), 700.0))
+        proposal = to_bits(muladd(x, growth, x))
+
+        # The step's error is its cube times the third derivative of log T over the first.
+        size = abs(step)
+        error = size * ((size * excess) * (size * (excess + tail.rate)) + size * (size * x + size))
+        too_low = (residual < 0.0) ^ tail.upper
+        below, above = where(too_low, key, below), where(too_low, above, key)
+        # The other tail cannot tell how far away a probability is that underflows.
+        done = ((error < _TOLERANCE) | (proposal == key)) & ~(other & (shift < _LEAST_LOG))
+        done |= above - below <= 1
+        # Next to an end, the proposal says whether the root rounds to it.
+        last, inner = smaller(larger(proposal, below), above), smaller(larger(proposal, 1), _INFINITY - 1)
+        fitted = (inner > below) & (inner < above) & (steps < _MOST_FITTED_STEPS)
+        key = where(active, where(done, last, where(fitted, inner, below + ((above - below) >> 1))), key)
+        active &= ~done
+        steps += 1
+    return from_bits(key)
+
+
+@inline
+def _root(a: Value, y: Value, form: Value) -> Value:
+    """The x at which the form's value is y."""
+    zero, (upper, log) = jet.zero(a, 0), flags_of(form)
+    # Every request becomes one for a tail of at most 1/2.
+    flipped, p, shift = y > where(log, -LN2, 0.5), smaller(y, 1.0 - y), zero
+    if any_lane(log):
+        p, shift = where(log, where(flipped, -simd.expm1(y), 1.0), p), where(log & ~flipped, y, 0.0)
+    upper ^= flipped
+    at_end = (p == 0.0) | (shift == -math.inf)
+    regular = (a > 0.0) & (a < math.inf) & (p > 0.0) & (shift > -math.inf)
+    x = _solve(where(regular, a, 100.0), upper, where(regular, p, 0.5), where(regular, shift, 0.0), zero)
+    if not all_lanes(regular):
+        x = where(regular, x, where(at_end & (a >= 0.0), where(upper, math.inf, 0.0), math.nan))
+    return x
+
+
+@inline
+def _central_roots(operands: tuple[Value, ...]) -> tuple[Value, tuple[Value, ...]]:
+    a, y, form = operands
+    return a >= LARGE_SHAPE, (
+        larger(a, LARGE_SHAPE),
+        where(a >= LARGE_SHAPE, y, where(y < 0.0, -1.0, 0.5)),
+        form,
+    )
+
+
+ROOT = central_first(_root, _central_roots, LANES)

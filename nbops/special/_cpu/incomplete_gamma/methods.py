@@ -1,0 +1,129 @@
+"""Three ways to a tail T of the gamma distribution. Each runs on plain values and on jets in a.
+
+`zero` is a jet of the order wanted, and r = g / T is the rate at which log T changes with log x.
+"""
+
+import math
+
+import numpy as np
+
+from nbops._backend import inline, simd
+from nbops._backend.simd import Value, any_lane, muladd, polynomial, where
+from nbops.special._cpu import coefficients as fit
+from nbops.special._cpu import jet
+from nbops.special._cpu.rational import rational
+
+# The size, relative to the sum, of the fraction's last difference. What is left is up to twice that.
+_TOLERANCE = 2.0**-53
+# Derivatives need less than the last digit, so they take no more levels than the value as a rule.
+_SLOPE_TOLERANCE = 2.0**-48
+# Twice what any point needs in the region that `tail` gives to the fraction.
+_MOST_LEVELS = 250
+# 1.5**n / (n! n) is under 1e-18 from here on.
+_SERIES_TERMS = 22
+# Nearer to 0, two terms of a series are closer than the quotient that they stand for.
+_TINY_ETA = 1e-5
+_ROOT_PI = math.sqrt(math.pi)
+_TEMME = np.array(fit.TEMME)
+_TEMME_TERMS = len(_TEMME)
+
+
+@inline
+def continued_fraction(a: Value, x: Value, upper: Value, active: Value, zero: Value) -> Value:
+    """t₁ in r = d + t₁, where tₙ = αₙ / (d + n·step + tₙ₊₁), for the tail on x's side of a:
+
+        lower:  d = a - x,      step = 1,   αₙ = n x
+        upper:  d = x - a + 1,  step = 2,   αₙ = n (a - n)    (Legendre's fraction)
+
+    Levels go in pairs, for one division. The differences of the convergents are summed, which keeps the
+    rounding of a hundred levels to that of a few. A lane that is not `active`, or has converged, stays as
+    it is. So does a value while its derivatives go on, as they must where a whole a ends only its fraction.
+    """
+    jet_a, step = jet.expansion(zero, a, 1.0, None), where(upper, 2.0, simd.splat(1.0, x))
+    beta = where(upper, x - jet_a + 3.0, jet_a - x + 1.0)
+    # All is in units of the first denominator, so that no level overflows.
+    unit = 1.0 / jet.primal(beta)
+    first = where(upper, jet_a - 1.0, x) * unit
+    beta, step, square = beta * unit, step * unit, unit * unit
+    factor, fall, n = first * unit, where(upper, square, 0.0), 1.0
+
+    total = ratio = 1.0 / beta
+    carried, value, unconverged = ratio * total, jet.primal(total), active
+    while any_lane(active) and n < _MOST_LEVELS:
+        alpha, next_alpha = (n + 1.0) * (factor - fall), (n + 2.0) * muladd(-2.0, fall, factor)
+        denominator = muladd(alpha, ratio, beta + step)
+        beta, factor, n = muladd(2.0, step, beta), muladd(-2.0, fall, factor), n + 2.0
+        reciprocal = 1.0 / muladd(beta, denominator, next_alpha)
+        common = alpha * carried * reciprocal
+        ratio, carried = denominator * reciprocal, common * (next_alpha * reciprocal)
+        total = where(active, muladd(-common, beta, total), total)
+        value = where(unconverged, muladd(-jet.primal(common), jet.primal(beta), value), value)
+        # `carried` is the last difference times the ratio of the last two denominators, about 1 / β.
+        last = carried * jet.primal(beta)
+        unconverged &= abs(jet.primal(last)) > _TOLERANCE
+        active = unconverged | (active & jet.slopes_exceed(last, _SLOPE_TOLERANCE * unit))
+    return first * jet.with_primal(total, value)
+
+
+@inline
+def _eta(a: Value, x: Value, eta: Value, zero: Value) -> Value:
+    """The jet of η. With λ = x / a, its slope in log λ is q = (λ - 1) / η, and that of q is (λ - q²) / η."""
+    over_a, tiny = 1.0 / a, abs(eta) < _TINY_ETA
+    q = where(eta == 0.0, 1.0, (x - a) * over_a / eta)
+    bend = where(tiny, muladd(eta, 1 / 6, 1 / 3), muladd(-q, q, x * over_a) / eta)
+    return jet.expansion(zero, eta, -q * over_a, None, 0.5 * (q + bend) * over_a * over_a)
+
+
+@inline
+def _erfcx(z: Value) -> Value:
+    """For z from 0 to a few, where its differential equation gives better derivatives than its fit has."""
+    t, offset = jet.primal(z), jet.with_primal(z, 0.0)
+    value = rational(t, fit.ERFCX_P, fit.ERFCX_Q)
+    slope = muladd(2.0 * t, value, -2.0 / _ROOT_PI)
+    return jet.with_primal(offset * muladd(offset, muladd(t, slope, value), slope), value)
+
+
+@inline
+def uniform_expansion(a: Value, x: Value, upper: Value, deviance: Value, zero: Value) -> Value:
+    """1 / r for large a, by Temme's method, summed as in Gil, Segura and Temme (SIAM J. Sci. Comput. 34).
+
+    It is the integral of f(ζ) exp(a (η² - ζ²) / 2) over the tail beyond η, where f = ζ / (λ - 1). With a
+    polynomial for f, integration by parts leaves bₘ = fₘ + (m + 1) bₘ₊₂ / a, and
+
+        1 / r = b₀ √(π / 2a) erfcx(|η| √(a / 2)) ± (b₁ + b₂ η + b₃ η² + ...) / a.
+
+    Taylor's polynomial would need a ≥ 12. One that is fitted under the Gaussian serves from 5.
+    """
+    over_a, sign = 1.0 / jet.expansion(zero, a, 1.0, None), where(upper, 1.0, simd.splat(-1.0, x))
+    u = jet.primal(over_a)
+    root = simd.sqrt(2.0 * u)
+    width = jet.expansion(zero, root, -0.5 * u * root, None, 0.375 * u * u * root)
+    distance = simd.sqrt(simd.larger(deviance, 0.0))
+    eta = _eta(a, x, sign * distance * root, zero)
+    square = eta * eta
+    odd = even = odd_sum = even_sum = over_a * 0.0
+    for k in range(0, _TEMME_TERMS, 2):
+        m = _TEMME_TERMS - 1.0 - k
+        even_sum = muladd(even_sum, square, even)
+        odd, even = muladd((m + 1.0) * over_a, odd, _TEMME[k]), muladd(m * over_a, even, _TEMME[k + 1])
+        odd_sum = muladd(odd_sum, square, odd)
+    gaussian = _erfcx(jet.with_primal(sign * eta / width, distance))
+    rest = muladd(even_sum, eta, odd_sum) * (sign * over_a)
+    return muladd(even * width * (0.5 * _ROOT_PI), gaussian, rest)
+
+
+@inline
+def small_shape_series(a: Value, x: Value, log_x: Value, zero: Value) -> Value:
+    """Q / a, for a < 1 and x < 1.5, where w = log(x**a / Γ(1 + a)) is above -0.4.
+
+    Q = -expm1(w) - a exp(w) Σ, where Σ is the sum of (-x)ⁿ / (n! (a + n)) over n ≥ 1. Each part is a
+    multiple of a, and is divided by it in closed form.
+    """
+    jet_a = jet.expansion(zero, a, 1.0, None)
+    # Horner's rule on a numerator and a denominator, for one division.
+    top, bottom = jet_a * 0.0, jet_a * 0.0 + 1.0
+    for n in range(_SERIES_TERMS, 0, -1):
+        top, bottom = muladd(top, jet_a + n, bottom) * (x * (-1.0 / n)), bottom * (jet_a + n)
+    w_over_a = log_x - (jet_a - 1.0) * rational(jet_a, fit.LOG_GAMMA_P, fit.LOG_GAMMA_Q)
+    growth = w_over_a * polynomial(w_over_a * jet_a, fit.EXPREL)
+    return -muladd(muladd(jet_a, growth, 1.0), top / bottom, growth)
