@@ -161,7 +161,8 @@ def _hessian_adjoint(
 ) -> Gradients:
     """The third derivatives with at most one a are those of the curvature in x."""
     g_aa, g_ax, g_xx = g
-    if g_aa is not None or (g_ax is not None and wanted[0]):
+    # The rows of a Hessian that were not read come back as zeros, and ask for nothing.
+    if any(x is not None and np.any(untraced(x) != 0) for x in ((g_aa, g_ax) if wanted[0] else (g_aa,))):
         raise NotImplementedError("nbops has no third derivative of gammainc that takes the shape twice")
     point = np.broadcast_arrays(*(as_array(operand, "operand").astype(np.float64) for operand in (a, x)))
     curvature, pullback = vjp(lambda a, x: _curvature(a, np.minimum(x, LARGEST), form, unit), *point)
@@ -172,12 +173,8 @@ def _hessian_adjoint(
 
 def _curvature(a: Array, variable: Array, form: int, unit: Numeric) -> Array:
     """The second derivative in x / unit, written so that its own derivatives keep their digits."""
-    (value, _, slope), x, upper, log = (
-        partials(a, variable, form, unit),
-        variable * unit,
-        form & UPPER,
-        form & LOG,
-    )
+    value, _, slope = partials(a, variable, form, unit)
+    x, upper, log = variable * unit, form & UPPER, form & LOG
     # The slope is a multiple of the density, over the tail for a log.
     result = slope * (np.where(a < 2, (a - 1) - x, (a - x) - 1) / variable - (slope if log else 0))
     near_zero = (x < 1) & (a >= 1)

@@ -112,7 +112,7 @@ def _root_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, y: Array, form: 
     return *(None if slope is None else scale(g, slope) for slope in slopes), None
 
 
-def _slopes_at_ends(a: Array, y: Array, x: Array, form: int) -> Gradients:
+def _slopes_at_ends(a: Array, y: Array, x: Array, form: int) -> tuple[Array, ...]:
     """Where the root is 0 or inf, implicit derivatives are 0 / 0. Those of its series take their place."""
     at_zero = x == 0
 

@@ -67,6 +67,12 @@ CASES = [
     case("log_gammainc", lambda *args: np.log(scipy.special.gammainc(*args))),
     case("log_gammaincc", lambda *args: np.log(scipy.special.gammaincc(*args))),
     Case(
+        "gammainc of broadcast arguments",
+        special.gammainc,
+        scipy.special.gammainc,
+        lambda rng, n: (rng.uniform(0.5, 9, (n, 1)), rng.uniform(0.5, 9, 3)),
+    ),
+    Case(
         "gammainc and its gradients",
         value_and_gradients,
         exact_partials,

@@ -34,6 +34,8 @@ def test_same_bits_as_on_the_cpu(name, dtype):
     inputs = [hard_numbers(rng) for _ in range(op.kernel.double.__code__.co_argcount)]
     if name.startswith("betainc"):
         inputs[3] = rng.integers(2 if "inv" in name else 8, size=COUNT)
+    if name.startswith("gammainc"):
+        inputs[2:] = [rng.integers(4, size=COUNT), np.ones(COUNT)][: len(inputs) - 2]
     if name == "polygamma":
         inputs[0] = rng.integers(12, size=COUNT)
     with np.errstate(over="ignore"):

@@ -1,6 +1,6 @@
 from nbops import special
 
-RESULTS = 25
+RESULTS = 35
 
 
 def every_function(a, b, x):
@@ -11,6 +11,12 @@ def every_function(a, b, x):
         special.log_betaincc(a, b, x),
         special.betaincinv(a, b, x),
         special.betainccinv(a, b, x),
+        special.gammainc(a, x),
+        special.gammaincc(a, x),
+        special.log_gammainc(a, x),
+        special.log_gammaincc(a, x),
+        special.gammaincinv(a, x),
+        special.gammainccinv(a, x),
         special.betaln(a, x),
         special.gammaln(x),
         special.digamma(x),
@@ -18,6 +24,10 @@ def every_function(a, b, x):
         special.polygamma(3, x),
         special.erf(x),
         special.erfc(x),
+        special.erfcx(x),
+        special.erfinv(x),
+        special.erfcinv(x),
+        special.ndtri_exp(x),
         special.ndtr(x),
         special.log_ndtr(x),
         special.ndtri(x),

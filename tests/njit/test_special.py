@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from nbops.special import betainc_partials, betainccinv, betaln, erf, xlogy
+from nbops.special import betainc_partials, betainccinv, betaln, erf, log_gammainc, xlogy
 from tests.njit.checks import agrees, assert_can_be_cached, assert_same, fails_alike, is_refused, jitted
 from tests.njit.every_function import every_function
 
@@ -46,6 +46,11 @@ def test_the_beta_functions_on_arrays():
     x = np.where(a == b, 0.5, rng.random(9000))
     agrees(calls, a, b, x)
     agrees(calls, a, np.array([1e5]), x)
+
+
+def test_the_gamma_functions_on_arrays():
+    a = 30 * abs(rng.normal(size=9000))
+    agrees(lambda a, x: log_gammainc(a, x), a, rng.gamma(a))
 
 
 def product(x, y):

@@ -10,6 +10,7 @@ from nbops import special
 
 inf, nan = np.inf, np.nan
 UNARY = ["gammaln", "digamma", "erf", "erfc", "ndtr", "log_ndtr", "ndtri", "expit", "log_expit", "logit"]
+UNARY += ["erfcx", "erfinv", "erfcinv", "ndtri_exp"]
 BINARY = ["betaln", "xlogy", "xlog1py"]
 EDGES = np.array([-inf, -3, -2.5, -1, -0.5, -0.0, 0, 0.5, 1, 2, 3, inf, nan])
 EXTREMES = np.array([-1.7e308, -1e20, -1e-300, 1e-300, 1e20, 1e300, 1.7e308])

@@ -299,6 +299,15 @@ def test_derivatives_of_the_inverse(function, upper, log, a, x):
     assert_allclose(got[2:], np.array(true[2:], float), rtol=1e-8, atol=1e-15 * (a == 1))
 
 
+def test_the_slope_of_one_element_of_a_hessian():
+    """A Laplace approximation in x, whose gradient in both parameters is wanted."""
+    got = nbops.grad(lambda v: nbops.hessian(lambda v: special.log_gammaincc(*v))(v)[1, 1])(
+        np.array([2.0, 3])
+    )
+    expected = [derivative(special.log_gammaincc, (1, 1, last))(2.0, 3.0) for last in (0, 1)]
+    assert_allclose(got, expected, rtol=1e-15)
+
+
 def test_derivatives_of_the_inverse_of_an_exponential_tail():
     def lower(p):
         return special.gammaincinv(1.0, p)
