@@ -58,10 +58,10 @@ def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
 @implements(np.tril)
 def tril(m: ArrayLike, k: int = 0) -> Array:
     m = as_array(m, "m")
-    return np.where(np.tril(np.ones(m.shape[-2:], bool), k), m, 0)
+    return np.where(np.tril(np.ones(m.shape[-2:], bool), k), m, np.zeros((), m.dtype))
 
 
 @implements(np.triu)
 def triu(m: ArrayLike, k: int = 0) -> Array:
     m = as_array(m, "m")
-    return np.where(np.triu(np.ones(m.shape[-2:], bool), k), m, 0)
+    return np.where(np.triu(np.ones(m.shape[-2:], bool), k), m, np.zeros((), m.dtype))

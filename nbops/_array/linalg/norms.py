@@ -50,6 +50,7 @@ _singular_values_gradient = Op(
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     x = as_array(x, "x")
+    x = x if x.dtype.kind in "fc" else x.astype(float)
     np.linalg.norm(np.ones((1,) * x.ndim), ord, axis)  # only to raise as NumPy does
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord in (None, "fro", "f") or (ord == 2 and len(axes) == 1):

@@ -115,7 +115,7 @@ def _take_along_axis(function: Any, batch: Batch, arr: Array, indices: Array, ax
 _RULES: dict[Any, Rule] = {
     **dict.fromkeys(_OVER_AXES | _FLATTENING, _along_axis),
     **dict.fromkeys((np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.isin), _in_argument(0)),
-    **dict.fromkeys((np.digitize, np.interp, np.sinc, np.i0), _in_argument(0)),
+    **dict.fromkeys((np.digitize, np.interp, np.sinc, np.i0, np.angle), _in_argument(0)),
     np.searchsorted: _in_argument(1),
     np.isclose: _is_close,
     np.take_along_axis: _take_along_axis,
