@@ -20,12 +20,14 @@ from nbops._core import (
     as_operand,
     as_shape,
     handed_back,
+    is_mapped,
     real_result_type,
     shape_of,
     untraced,
 )
 from nbops._core.bridge import Function, is_compiling, is_recorded, load_bridge
 from nbops._core.repeated_draws import check_generator, check_shared_key, may_be_in_vmap
+from nbops.autodiff.batching import for_each_member
 
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]
 
@@ -211,11 +213,26 @@ def _keys_from(generator: np.random.Generator, n: int) -> np.ndarray:
     return generator.integers(2**32, size=(n, _KEY_WORDS), dtype=np.uint32)
 
 
+class _MappedGenerator:
+    """Under `vmap`, a generator for each member's key. Only its draws go one member at a time."""
+
+    def __init__(self, key: Key, stream: int) -> None:
+        self._generators = for_each_member(lambda key: np.array(_generator(key, stream), object), key)
+
+    def __getattr__(self, name: str) -> Any:
+        def draw(generator: np.random.Generator, *args: Any, **kwargs: Any) -> Array:
+            return getattr(generator, name)(*args, **kwargs)
+
+        return functools.partial(for_each_member, draw, self._generators)
+
+
 def _generator(key: Key, stream: int = 0) -> np.random.Generator:
     """The generator for a key. Splitting has a stream of its own, so new keys are unrelated to draws."""
     if isinstance(key, np.random.Generator):
         check_generator()
         return key
+    if is_mapped(key):
+        return cast(np.random.Generator, _MappedGenerator(key, stream))
     words = as_array(key, "key")
     if (
         words.shape != (_KEY_WORDS,)

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from nbops._array.cotangent import with_value
 from nbops._core import Array, Spec, as_array, handed_back, on_device_of, scale, untraced
 from nbops._core.classes import is_pandas, require_positional
+from nbops._core.scale import has_nan
+from nbops.autodiff.box import Box, raw
+from nbops.autodiff.dependence import Dependence
 from nbops.autodiff.reverse import checked_cotangent, vjp, vjp_on
 from nbops.autodiff.tape import Tape
 from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
@@ -58,20 +62,31 @@ def jvp(
                 f"{name} must be a tuple with an entry for each argument, not a {type(given).__name__}"
             )
     primals, tape = tuple(primals), Tape()
+    keys: list[Any] = []
     pairs = zip(leaves(primals), matching_leaves(primals, tangents, "tangents"))
-    out, pullback, *aux = vjp_on(tape, f, primals, has_aux)
+
+    def watched(*args: Any) -> Any:
+        result = f(*args)
+        keys.extend(y.key if isinstance(y, Box) else None for y in leaves(result))
+        return result
+
+    out, pullback, *aux = vjp_on(tape, watched, primals, has_aux)
     directions = [_checked(*pair, x) for pair, x in zip(pairs, tape.arguments.values())]
-
-    def pull(ys: list[Any]) -> list[Array]:
-        return [as_array(x, "a gradient") for x in leaves(pullback(with_leaves(out, ys)))]
-
-    results = [as_array(y, "a result") for y in leaves(out)]
     with np.errstate(all="ignore"):
-        found = _pushed(pull, results, directions, tape.has_custom_rule)
+        found = _pushed(tape, out, pullback, directions)
+        if any(map(has_nan, found)) and (singular := Dependence(tape, tape.named_steps()).singular):
+            # A pole spoils every result, so those that do not follow from it get a pass of their own.
+            masks, tape = [singular.get(key, False) for key in keys[: len(found)]], Tape()
+
+            def masked(*args: Any) -> list[Array]:
+                return [np.where(mask, 0, y) for mask, y in zip(masks, leaves(f(*args)))]
+
+            others = _pushed(tape, *vjp_on(tape, masked, primals, False), directions)
+            found = [np.where(*choice).astype(choice[1].dtype)[()] for choice in zip(masks, found, others)]
     return out, with_leaves(out, map(handed_back, found)), *aux
 
 
-def transposed(pull: Linear, out: Any) -> tuple[Linear, Any, Any]:
+def transposed(pull: Linear, out: Any, tape: Tape) -> tuple[Linear, Any, Any]:
     """The Jacobian as a function, from the pullback of the result `out`. Also a cotangent and its image.
 
     Any cotangent would do, but zeros take shortcuts, and equal numbers may cancel to zeros.
@@ -82,7 +97,17 @@ def transposed(pull: Linear, out: Any) -> tuple[Linear, Any, Any]:
         return on_device_of(rng.uniform(1, 2, y.shape).astype(np.result_type(y.dtype, 0.0)), y)
 
     image, push = vjp(pull, g := map_leaves(generic, out))
-    return lambda v: push(v)[0], g, image
+    if not tape.takes_sides:
+        return lambda v: push(v)[0], g, image
+    # The sides of a kink are for higher derivatives. This is a first one, and keeps its conventional value.
+    tape.takes_sides = False
+    conventional = vjp(pull, g)[1]
+    tape.takes_sides = True
+    return (
+        lambda v: with_leaves(g, map(with_value, leaves(push(v)), map(raw, leaves(conventional(v))))),
+        g,
+        image,
+    )
 
 
 def _checked(primal: Any, tangent: Any, x: Array) -> Array:
@@ -93,15 +118,19 @@ def _checked(primal: Any, tangent: Any, x: Array) -> Array:
     return checked_cotangent(tangent, Spec(x.shape, x.dtype), "a tangent")
 
 
-def _pushed(
-    pull: Linear, results: list[Array], directions: list[Array], has_custom_rule: bool
-) -> list[Array]:
+def _pushed(tape: Tape, out: Any, pullback: Linear, directions: list[Array]) -> list[Array]:
+    """The tangent of each leaf of the result."""
+    results = [as_array(y, "a result") for y in leaves(out)]
+
+    def pull(ys: list[Any]) -> list[Array]:
+        return [as_array(x, "a gradient") for x in leaves(pullback(with_leaves(out, ys)))]
+
     if sum(y.size for y in results) > 1:
         # This traces the adjoints, which a user's rule, or that of a highest derivative, need not allow.
-        with contextlib.suppress(Exception if has_custom_rule else NotImplementedError):
-            push, g, image = transposed(pull, results)
-            found = push(directions)
-            if not has_custom_rule or _agree(g, found, directions, image):
+        with contextlib.suppress(Exception if tape.has_custom_rule else NotImplementedError):
+            push, g, image = transposed(pull, results, tape)
+            found = [as_array(y, "a tangent")[()] for y in push(directions)]
+            if not tape.has_custom_rule or _agree(g, found, directions, image):
                 return found
     return [_by_rows(pull, results, i, directions) for i in range(len(results))]
 

@@ -43,8 +43,11 @@ def backward_pass(tape: Tape, results: list[tuple[Key | None, Array]]) -> Callab
         if not any(sides):
             return pull
         first, second = (_sided_pullback(tape, steps, branches, values) for branches in sides)
+    tape.takes_sides = True
 
     def pull_both_sides(seeds: Cotangents) -> Cotangents:
+        if not tape.takes_sides:
+            return pull(seeds)
         found, one, other = pull(seeds), first(seeds), second(seeds)
         for key in found.keys() & one.keys():
             if is_wrapper(mean := (one[key] + other[key]) / 2):

@@ -128,7 +128,7 @@ def _blocks(pull: Linear, out: Any, argument: Any, tape: Tape) -> list[list[Arra
     if fewer_columns and not tape.has_custom_rule and all(x.dtype.kind == "f" for x in xs):
         # Columns trace the adjoints, which a user's rule, or that of a highest derivative, need not allow.
         with contextlib.suppress(NotImplementedError):
-            columns = _on_unit_vectors(transposed(pull, out)[0], argument, ys, at_once)
+            columns = _on_unit_vectors(transposed(pull, out, tape)[0], argument, ys, at_once)
             return [
                 [
                     np.moveaxis(column[i], 0, -1).reshape(y.shape + x.shape).astype(x.dtype)[()]

@@ -57,6 +57,8 @@ class Tape:
     def __init__(self) -> None:
         self.level = new_key()
         self.recording = self.nested = self.has_outer_constant = self.has_custom_rule = False
+        #: Whether a gradient is differentiated as the mean of those on two sides of a kink.
+        self.takes_sides = False
         self.steps: list[tuple[Any, ...]] = []  # bare tuples, which are five times as quick to make
         self.arguments: dict[Key, Array] = {}
         self.constants: dict[Any, np.ndarray] = {}

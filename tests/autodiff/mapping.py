@@ -24,6 +24,10 @@ def loop(f, in_axes=0):
     return looped
 
 
+def name_of(function):
+    return getattr(function, "name", None) or getattr(function, "func", function).__name__
+
+
 @contextlib.contextmanager
 def in_one_piece(but=()):
     """Fails if members part ways or raise, or if any call but those named is looped over."""
@@ -34,9 +38,7 @@ def in_one_piece(but=()):
         yield
     assert ends.called
     assert all(call.args[0].labels is None for call in ends.mock_calls)
-    assert {getattr(call.args[0], "name", None) or call.args[0].__name__ for call in loops.mock_calls} <= {
-        *but
-    }
+    assert {name_of(call.args[0]) for call in loops.mock_calls} <= {*but}
 
 
 def agrees(f, *args, in_axes=0, batched=True, tolerance=64):

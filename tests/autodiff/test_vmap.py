@@ -251,6 +251,15 @@ def test_draws():
     keys = nbops.random.split(nbops.random.key(0), len(Y))
     agrees(lambda key, y: Normal(y).sample(key, 2) + nbops.random.uniform(key), keys, Y, batched=False)
     agrees(lambda y: Normal(y).sample(keys[0]), Y, batched=False)
+
+    def noisy(w, key):
+        first, second = nbops.random.split(key)
+        draws = nbops.random.normal(first, 3) + nbops.random.uniform(second, maxval=abs(w))
+        return np.sum(w * draws * nbops.random.bernoulli(key, 0.7, 3))
+
+    with in_one_piece(but=["for_each_member"]):
+        got = vmap(vmap(grad(noisy), (None, 0)), (None, 0))(W, keys[:12].reshape(3, 4, 4))
+    assert_same(got.reshape(12, 3), loop(grad(noisy), (None, 0))(W, keys[:12]))
     generator = np.random.default_rng(1)
     assert_array_equal(
         vmap(lambda y: nbops.random.normal(generator))(Y), np.random.default_rng(1).standard_normal(len(Y))

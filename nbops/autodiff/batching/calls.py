@@ -1,13 +1,15 @@
 """One call for each member of a batch: all at once by a rule, or else in a loop."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nbops._core import all_members, untraced
+from nbops._core import all_members, is_mapped, untraced
 from nbops._core.scale import CLASHES
 from nbops.autodiff.batching.batch import Batch
+from nbops.autodiff.box import level_of
 from nbops.autodiff.tree import leaves, map_leaves, with_leaves
 
 #: `rule(function, batch, *args, **kwargs)` gets the call's arguments, which have one member's shapes. It
@@ -47,6 +49,14 @@ def call(
         if batch.owns(x) and x.value is result:
             return x
     return batch.wrap(result)
+
+
+def for_each_member(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """This one call in a loop, so that the rest of a mapped function stays batched. Nothing may be traced."""
+    top = max(leaves((args, kwargs)), key=level_of)
+    if not is_mapped(top):
+        return function(*args, **kwargs)
+    return call(top.batch, functools.partial(for_each_member, function), args, kwargs, None)
 
 
 def _looped(function: Callable[..., Any], batch: Batch, args: Any, kwargs: dict[str, Any]) -> Any:
