@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nbops._array.cotangent import fit_cotangent
 from nbops._core import (
     Array,
     GradientLostError,
@@ -106,7 +107,7 @@ class custom_vjp:
 
         def backward(parts: Any, g: Any) -> tuple[Any, None]:
             found = vmap(pull, (axes, 0, 0))(*parts, g)
-            return {i: x if axes[i] == 0 else x.sum(0) for i, x in found.items()}, None
+            return {i: x if axes[i] == 0 else fit_cotangent(x, parts[0][i]) for i, x in found.items()}, None
 
         whole = custom_vjp(vmap(lambda *parts: self(*joined(*parts)), (axes, 0)))
         first_half = vmap(lambda *parts: forward(*joined(*parts))[0], (axes, 0))

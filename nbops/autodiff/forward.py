@@ -86,7 +86,7 @@ def jvp(
     return out, with_leaves(out, map(handed_back, found)), *aux
 
 
-def transposed(pull: Linear, out: Any, tape: Tape) -> tuple[Linear, Any, Any]:
+def transposed(pull: Linear, out: Any, tape: Tape | None = None) -> tuple[Linear, Any, Any]:
     """The Jacobian as a function, from the pullback of the result `out`. Also a cotangent and its image.
 
     Any cotangent would do, but zeros take shortcuts, and equal numbers may cancel to zeros.
@@ -97,7 +97,7 @@ def transposed(pull: Linear, out: Any, tape: Tape) -> tuple[Linear, Any, Any]:
         return on_device_of(rng.uniform(1, 2, y.shape).astype(np.result_type(y.dtype, 0.0)), y)
 
     image, push = vjp(pull, g := map_leaves(generic, out))
-    if not tape.takes_sides:
+    if tape is None or not tape.takes_sides:
         return lambda v: push(v)[0], g, image
     # The sides of a kink are for higher derivatives. This is a first one, and keeps its conventional value.
     tape.takes_sides = False

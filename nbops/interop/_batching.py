@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._core import Array, Shape
-from nbops._core.signature import optional_axis
+from nbops.autodiff.batching.rules import over_batch_axes
 from nbops.interop._plan import Plan, arrays_in, with_arrays
 
 
@@ -17,8 +17,8 @@ def vectorised(plan: Plan, shapes: Sequence[Shape], levels: int) -> Callable[...
     ndims, kinds = [len(shape) for shape in shapes], {" ".join(core) for core in plan.cores}
     if not shapes or plan.has_key:
         return None
-    if (cores := plan.core_ndims(ndims)) is not None:
-        return functools.partial(_over_batch_axes, plan, cores, levels)
+    if plan.core_ndims(ndims) is not None:
+        return lambda *arrays: over_batch_axes(plan, arrays, plan.cores, levels)
     kind, *others = kinds
     if others:
         return None
@@ -31,21 +31,6 @@ def vectorised(plan: Plan, shapes: Sequence[Shape], levels: int) -> Callable[...
             moved = axes[0] + levels if type(axis) is int else tuple(i + levels for i in axes)
             return functools.partial(_over_leading_axes, plan, {"axis": moved}, levels)
     return None
-
-
-def _over_batch_axes(plan: Plan, cores: Sequence[int], levels: int, *arrays: Array) -> Any:
-    rank = max(x.ndim - core for x, core in zip(arrays, cores))
-    aligned, vectors = [], []
-    for x, core, names in zip(arrays, cores, plan.cores):
-        # Broadcasting lines up the last axes, so a short batch shape is padded behind the new axes.
-        if missing := rank + core - x.ndim:
-            x = x[(slice(None),) * levels + (None,) * missing]
-        if core < len(names) and (axis := optional_axis(names)):
-            vectors.append(axis)
-            x = np.expand_dims(x, axis)
-        aligned.append(x)
-    result = plan(*aligned)
-    return np.squeeze(result, tuple(vectors)) if vectors else result
 
 
 def _over_leading_axes(plan: Plan, settings: dict[str, Any], levels: int, *arrays: Array) -> Any:

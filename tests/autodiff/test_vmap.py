@@ -15,6 +15,7 @@ import nbops.numpy as nnp
 from nbops import grad, hessian, jacobian, jit, jvp, vmap
 from nbops.distributions import Normal, StudentT
 from nbops.ragged import from_row_lengths
+from tests.autodiff import test_random_programs as random_programs
 from tests.autodiff.mapping import agrees, in_one_piece, loop
 from tests.compiler.checks import assert_same, compiled
 
@@ -92,7 +93,7 @@ def test_input_as_users_hold_it(convert):
         (lambda: vmap(lambda x: x[x > 0])(X), ValueError, r"the result has shape \(\d,\) for one member"),
         (lambda: vmap(lambda y: (y, y) if y > 0 else y)(Y), ValueError, "structure"),
         (lambda: vmap(Normal)(Y), TypeError, "stacks arrays and numbers"),
-        (lambda: vmap(np.sum)(from_row_lengths(Y, [6, 7])), TypeError, "is a Ragged"),
+        (lambda: vmap(np.sum)(from_row_lengths(Y, [6, 7])), TypeError, "has type Ragged"),
         (lambda: vmap(np.sum)(np.ma.masked_less(X, 0)), TypeError, "masked"),
         (lambda: vmap(lambda x: x.sum(-2))(X), np.exceptions.AxisError, "dimension 1"),
         (lambda: vmap(lambda x: x + Y)(X), ValueError, r"\(3,\) \(13,\)"),
@@ -220,6 +221,7 @@ APART = {
     "an exception": catching,
     "any exception": catching_everything,
     "pandas": lambda x: (pd.Series(W, [2, 1, 0]) * x)[0],
+    "a dict": lambda x: {0: 5, 1: 6}.get(x.argmax(), 7),
     "text": lambda x: len(f"{x[0]:.2f}"),
 }
 
@@ -400,6 +402,29 @@ def test_per_row_scores_are_one_loop_under_jit():
     assert_allclose(run(W, -x, 2 * y), -x * (2 * y + x @ W)[:, None] / 4)
     assert not run.program.calls
     assert len(run.program.loops) == 1, jit(scores).explain(W, x, y)
+
+
+@seed(0)
+@settings(max_examples=25, deadline=None)
+@given(random_programs.programs)
+def test_zeros_poles_and_kinks_are_each_members_own(program):
+    def f(x, y):
+        return random_programs.run(program, x, y)
+
+    x, y = np.tile([0.0, 1, -1, 0.5], 2), np.repeat([0.0, 1], 4)
+    agrees(grad(f, (0, 1)), x, y, batched=False, tolerance=1e4)
+    agrees(hessian(f), x, y, batched=False, tolerance=1e4)
+
+
+@each(
+    {
+        "a masked pole": lambda w, x: np.where(x > 0, np.sqrt(np.maximum(x, 0) * w), 0),
+        "a constant zero": lambda w, x: np.maximum(x, 0) / w,
+        "saturation": lambda w, x: 1 / (1 + np.exp(-1e4 * w * x)),
+    }
+)
+def test_a_zero_that_wins_in_some_members_keeps_the_batch_together(f):
+    agrees(grad(f), 2.0, Y, in_axes=(None, 0))
 
 
 def test_pickling():

@@ -123,6 +123,17 @@ def test_jacobian_hessian_aux_and_unused_arguments(library):
 
 
 @each_library
+def test_jvp_and_ravel_pytree_work_and_vmap_refuses(library):
+    def tangent(x):
+        vector, unravel = nbops.ravel_pytree({"x": x})
+        return nbops.jvp(lambda vector: special.erf(unravel(vector)["x"]), [vector], [vector])[1]
+
+    assert_same(tangent(to_device(X, library)), tangent(X), 64, library)
+    with pytest.raises(TypeError, match="vmap works on NumPy arrays"):
+        nbops.vmap(special.erf)(to_device(X, library))
+
+
+@each_library
 def test_a_custom_rule_sees_the_callers_arrays(library):
     def backward(x, g):
         assert library_of(x) == library_of(g) == library

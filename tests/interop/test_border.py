@@ -263,3 +263,9 @@ def test_native_calls_take_the_quick_way():
         return traced
 
     nbops.grad(check)(1.0)
+
+
+@CONVERTERS
+def test_our_own_vmap_points_to_the_librarys(convert):
+    with pytest.raises(TypeError, match=r"torch\.vmap and jax\.vmap"):
+        nbops.vmap(special.expit)(convert([1.0, 2.0]))

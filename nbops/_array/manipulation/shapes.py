@@ -62,7 +62,7 @@ def astype(
     x, dtype = as_array(x, "x"), np.dtype(dtype)
     if dtype.kind not in "fciub":
         raise GradientLostError(f"conversion to dtype {dtype} would lose the gradient of a traced array")
-    if not copy and untraced(x).astype(dtype, order, copy=False) is untraced(x):
+    if not copy and (plain := untraced(x)).astype(dtype, order, copy=False) is plain:
         return x
     return _astype(x, dtype=dtype, order=order)
 

@@ -34,7 +34,6 @@ class Mapped(Methods):
     """`value` has the batch as its first axis. Views and writes are those of `value`."""
 
     __slots__ = ("batch", "shape", "value")
-    __hash__ = None  # type: ignore[assignment]
     __array_priority__ = __pandas_priority__ = 10_000
 
     def __init__(self, value: Array, batch: Batch) -> None:
@@ -74,7 +73,7 @@ class Mapped(Methods):
 
     __int__, __float__, __complex__ = _reading(int), _reading(float), _reading(complex)
     __index__, __round__, __format__ = _reading(operator.index), _reading(round), _reading(format)
-    __contains__, __str__ = _reading(operator.contains), _reading(str)
+    __contains__, __str__, __hash__ = _reading(operator.contains), _reading(str), _reading(hash)
     __reduce_ex__ = _reading(lambda x, protocol: x.__reduce_ex__(protocol))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -86,7 +85,9 @@ class Mapped(Methods):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.__class__, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
-        return getattr(self.read() if name in ("item", "tolist") else self.batch.diverge(), name)
+        if name not in ("item", "tolist"):  # the others may write, or give a view
+            self.batch.diverge()
+        return getattr(self.read(), name)
 
     def __repr__(self) -> str:
         return f"Mapped({self.value!r})"

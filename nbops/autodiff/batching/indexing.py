@@ -30,7 +30,7 @@ class _Selection(NamedTuple):
 def _selection(batch: Batch, ndim: int, index: Index, is_shared: bool = False) -> _Selection:
     """For an array of `ndim` axes. One that `is_shared` by the members gets a batch axis of length 1."""
     # The shape of what a mask selects depends on its values, so the members must agree on them.
-    index = tuple([np.asarray(x) if batch.owns(x) and x.dtype == bool else x for x in index])
+    index = tuple([np.array(x) if batch.owns(x) and x.dtype == bool else x for x in index])
     arrays = [x for x in index if hasattr(x, "dtype")]
     taken = [x.ndim if _is_mask(x) else int(x is not None and x is not ...) for x in index]
     kept = [ndim - sum(taken) if x is ... else int(x is None or type(x) is slice) for x in index]
@@ -54,7 +54,7 @@ def _is_mask(x: Any) -> bool:
 @batches(items)
 def _items(op: Op, batch: Batch, x: Member, index: Index) -> Array:
     if any(batch.owns(part) and _is_mask(part) for part in index):
-        agreed = tuple([np.asarray(part) if _is_mask(part) else part for part in index])
+        agreed = tuple([np.array(part) if _is_mask(part) else part for part in index])
         return batch.whole(op(x, index=agreed)).copy()
     at = _selection(batch, x.ndim, index, not batch.owns(x))
     found = op(x.value if batch.owns(x) else x[None], index=at.whole)

@@ -12,7 +12,6 @@ import numpy as np
 from nbops._core import CONTAINERS, Array, as_array, lies_on_gpu
 from nbops._core.bridge import library_of
 from nbops._core.classes import StandIn
-from nbops.autodiff.batching.batch import one_member
 from nbops.autodiff.batching.groups import Run, runs
 from nbops.autodiff.transformed import Transformed
 from nbops.autodiff.tree import keyed_children, leaves, outline, with_children
@@ -116,10 +115,10 @@ def _argument_name(f: Callable[..., Any], part: _Part) -> str:
 def _as_array(x: Any, name: Callable[[], str]) -> Array:
     if library_of(x) or lies_on_gpu(x) or (type(x) in CONTAINERS and not isinstance(x, StandIn)):
         raise TypeError(
-            f"vmap works on NumPy arrays, but {name()} is a {type(x).__name__}; nbops's own functions take "
-            "batches of those as they are, and also work under torch.vmap and jax.vmap"
+            f"vmap works on NumPy arrays, but {name()} has type {type(x).__name__}; nbops's own functions "
+            "take batches of those as they are, and also work under torch.vmap and jax.vmap"
         )
-    return x if type(x) is np.ndarray else as_array(x, name() if np.ma.isMaskedArray(x) else "an array")
+    return as_array(x, "an argument or a result of vmap")
 
 
 def _mapped_arrays(f: Callable[..., Any], parts: list[_Part]) -> list[Array]:
@@ -184,11 +183,7 @@ def _block(run: Run, y: Any, name: str) -> Array:
 
 def _own(y: Array) -> Array:
     """An array that the caller may write to. A view may be a broadcast, or of a captured array."""
-    return (
-        y
-        if type(y) is np.ndarray and y.base is None
-        else y.copy("K" if 0 not in one_member(y).strides else "C")
-    )
+    return y if type(y) is np.ndarray and y.base is None else y.copy()
 
 
 def _shared(found: list[Run], values: list[Any], name: str) -> Any:
