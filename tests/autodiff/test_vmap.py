@@ -136,6 +136,15 @@ def by_writes_in_other_layouts(x):
     return y, z, z.ravel("K"), picked
 
 
+def by_writes_with_no_axes(x):
+    first, second, total = x[0, ...], x[1:2].reshape(()), np.zeros_like(x[0])
+    alias = total
+    first += 1
+    second[...] = 2
+    total += x[2]
+    return x, alias
+
+
 BATCHED = {
     "arithmetic": lambda x: (-x + 2 / abs(x) - x**2 % 3 // 0.5, divmod(2.0, x), x @ W, [1, 2, 3] * x),
     "float32 beside numbers": lambda x: x.astype(np.float32) * 2.5 + x.astype(np.float32).sum(),
@@ -144,11 +153,14 @@ BATCHED = {
     "order": lambda x: (np.sort(x), x[np.argsort(-x)], np.median(x), np.searchsorted([0, 1], x)),
     "ufunc methods": lambda x: (np.logaddexp.reduce(x), np.maximum.accumulate(x), np.add.outer(x, W)),
     "lists of values": lambda x: nnp.array([[x[0], 1.0], [x[1], x[2]]]) @ nnp.asarray(x[:2]),
+    "NumPy's batches": lambda x: np.linalg.eigvalsh(np.outer(x, x)),
+    "a power of booleans": lambda x: (x > 0) ** 2,
     "a table": lambda x: nnp.take(W, x.argmin()),
     "types": lambda x: (isinstance(x, np.ndarray), isinstance(x[0], float), np.iterable(x[0]), np.ndim(x)),
     "a branch that all take": lambda x: x if np.all(x < 100) and int(x.size * (x[0] < 100)) == 3 else -x,
     "writes": by_writes,
     "writes in other layouts": by_writes_in_other_layouts,
+    "writes with no axes": by_writes_with_no_axes,
     "jit": jit(lambda x: np.tanh(x) @ W),
     "a shared key": lambda x: x + nbops.random.normal(nbops.random.key(0), 3),
     "a ragged array": lambda x: from_row_lengths(x, [2, 1]).sum(axis=1),
@@ -212,7 +224,7 @@ APART = {
         np.array([x[0], 1]),
     ),
     "a function with no rule": lambda x: (
-        np.linalg.eigh(np.outer(x, x) + np.diag(W))[0],
+        np.cross(x, W),
         np.array_equal(x, X[0]),
     ),
     "a shape that depends on values": lambda x: np.unique(np.sign(x)).sum() + np.nonzero(x > 0)[0].size,

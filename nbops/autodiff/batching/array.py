@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbops._array.indexing.subscript import as_index
+from nbops._array.indexing.subscript import as_index, items
 from nbops._array.protocols import Casting, Order
 from nbops._core import ARRAY_TYPES, PYTHON_SCALARS, Array, ArrayType, Op, as_operand, is_wrapper, untraced
 from nbops._core.bridge import has_own_meaning, library_of
@@ -33,14 +33,17 @@ def _reading(convert: Callable[..., Any]) -> Callable[..., Any]:
 class Mapped(Methods):
     """`value` has the batch as its first axis. Views and writes are those of `value`."""
 
-    __slots__ = ("batch", "shape", "value")
+    __slots__ = ("batch", "is_array", "value")
     __array_priority__ = __pandas_priority__ = 10_000
 
     def __init__(self, value: Array, batch: Batch) -> None:
-        self.value, self.batch, self.shape = value, batch, value.shape[1:]
+        self.value, self.batch = value, batch
+        #: False if a member is a scalar, which `+=` replaces and does not change.
+        self.is_array = value.ndim > 1
 
     dtype, itemsize = (property(operator.attrgetter(f"value.{name}")) for name in ("dtype", "itemsize"))
-    ndim, size = property(lambda self: len(self.shape)), property(lambda self: math.prod(self.shape))
+    shape, ndim = property(lambda self: self.value.shape[1:]), property(lambda self: self.value.ndim - 1)
+    size = property(lambda self: math.prod(self.shape))
     nbytes = property(lambda self: self.size * self.itemsize)
     flags = property(lambda self: one_member(self).flags)
     strides = property(lambda self: one_member(self).strides)
@@ -49,7 +52,7 @@ class Mapped(Methods):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance` takes the branch that it would take for one member."""
-        return Mapped if is_wrapper(self) else np.ndarray if self.shape else self.dtype.type
+        return Mapped if is_wrapper(self) else np.ndarray if self.is_array else self.dtype.type
 
     def read(self) -> Any:
         """The value, for Python to act on, if all the members agree. Otherwise those that agree go on."""
@@ -149,7 +152,7 @@ class Mapped(Methods):
         index, values = as_index(index), as_operand(values, "the assigned value")
         if (top := max((self, values, *index), key=level_of)) is not self:
             (top if is_mapped(top) else self).batch.diverge()  # each member needs a target of its own
-        if self.batch.has_lost_view or not self.shape:
+        if self.batch.has_lost_view or not self.is_array:
             self.batch.diverge()
         call(self.batch, operator.setitem, (self, index, values), {}, indexing.assign)
 
@@ -183,16 +186,25 @@ def _apply(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
     top = max((*inputs, *params.get("index", ())), key=level_of)
     if isinstance(top, Box):
         return record(op, inputs, params)
-    return call(top.batch, op, inputs, params, rule_for(op))
+    result = call(top.batch, op, inputs, params, rule_for(op))
+    if op.name in ("getitem", "reshape", "like") and not result.is_array:  # these give arrays of no axes too
+        is_view = top.is_array and (op is not items or any(x is ... for x in params["index"]))
+        result.is_array = op.name == "like" or is_view
+    return result
 
 
 def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:
     def method(self: Mapped, other: Any) -> Any:
         if self._defers([other]):
             return NotImplemented
-        if not self.shape and isinstance(other, list | tuple | str):  # which a scalar may repeat
+        if not self.is_array and isinstance(other, list | tuple | str):  # which a scalar may repeat
             self.batch.diverge()
-        return ufunc(other, self) if reflected else ufunc(self, other)
+        operands = (self, as_operand(other, "an operand"))[:: -1 if reflected else 1]
+        return (
+            ufunc(*operands)
+            if ufunc.signature
+            else call(_innermost(operands), python, operands, {}, elementwise)
+        )
 
     return method
 
@@ -200,7 +212,7 @@ def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:
 def _in_place(python: Operator, forward: Operator) -> Operator:
     def method(self: Mapped, other: Any) -> Any:
         result = forward(self, other)
-        if not self.shape:
+        if not self.is_array:
             return result
         if result is NotImplemented:  # for a traced array, after which Python would make a new one
             result = getattr(operator, f"__{python.__name__[1:]}__")(self, other)

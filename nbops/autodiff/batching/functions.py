@@ -116,6 +116,10 @@ _RULES: dict[Any, Rule] = {
     **dict.fromkeys(_OVER_AXES | _FLATTENING, _along_axis),
     **dict.fromkeys((np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.isin), _in_argument(0)),
     **dict.fromkeys((np.digitize, np.interp, np.sinc, np.i0, np.angle), _in_argument(0)),
+    **dict.fromkeys(
+        (np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.svdvals), _in_argument(0, 2)
+    ),
+    **dict.fromkeys((np.linalg.qr, np.linalg.pinv, np.linalg.matrix_power), _in_argument(0, 2)),
     np.searchsorted: _in_argument(1),
     np.isclose: _is_close,
     np.take_along_axis: _take_along_axis,

@@ -61,8 +61,9 @@ def _items(op: Op, batch: Batch, x: Member, index: Index) -> Array:
     if at.found != at.wanted:
         found = np.moveaxis(found, at.found, at.wanted)
     # A scalar is no view. After an array in the index, NumPy may have put the batch's axis innermost.
+    is_scalar = not at.ndim and not any(part is ... for part in index)
     is_fancy = at.whole[0].__class__ is slice and any(hasattr(part, "dtype") for part in index)
-    return batch_outermost(found) if is_fancy else found if at.ndim or at.found else found.copy()
+    return batch_outermost(found) if is_fancy else found.copy() if is_scalar else found
 
 
 @batches(added_at)
