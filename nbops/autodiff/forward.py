@@ -81,7 +81,8 @@ def jvp(
             def masked(*args: Any) -> list[Array]:
                 return [np.where(mask, 0, y) for mask, y in zip(masks, leaves(f(*args)))]
 
-            others = _pushed(tape, *vjp_on(tape, masked, primals, False), directions)
+            rest, pullback = vjp_on(tape, masked, primals, False)
+            others = _pushed(tape, rest, pullback, directions)
             found = [np.where(*choice).astype(choice[1].dtype)[()] for choice in zip(masks, found, others)]
     return out, with_leaves(out, map(handed_back, found)), *aux
 

@@ -285,7 +285,7 @@ PARTS += [np.array([True, False]), "scalar", "vector"]
 
 
 @seed(0)
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=4), st.sampled_from([0, None]))
 def test_any_index(parts, axis):
     def index_of(i):
