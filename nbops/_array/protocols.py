@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nbops._array.alternatives import ALTERNATIVES
 from nbops._core import (
     ARRAY_TYPES,
     NUMPY_RULES,
@@ -40,24 +41,31 @@ _REDUCTIONS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     rule = NUMPY_RULES.get(function)
     if rule is None:
-        raise _no_adjoint(f"{function.__module__}.{function.__name__}")
+        raise _no_adjoint(f"{function.__module__}.", function.__name__)
     return rule(*args, **kwargs)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if (ufunc, method) in _REDUCTIONS:
-        (out,) = kwargs.pop("out", (None,))
-        return deliver(NUMPY_RULES[_REDUCTIONS[ufunc, method]](*inputs, **{"axis": 0} | kwargs), out)
-    if (ufunc, method) == (np.add, "at"):
-        return NUMPY_RULES[np.add.at](*inputs)
+    if method not in ("__call__", "outer"):
+        return _call_method(ufunc, method, inputs, **kwargs)
     rule = NUMPY_RULES.get(ufunc) or SCIPY_RULES.get(ufunc.__name__)
-    if rule is None or method not in ("__call__", "outer"):
-        raise _no_adjoint(f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
+    if rule is None:
+        raise _no_adjoint("the ufunc ", ufunc.__name__)
     operands = [as_operand(x, "an operand") for x in inputs]
     if method == "outer":
         left, right = (as_array(x, "an operand") for x in operands)
         operands = [left[(..., *[None] * right.ndim)], right]
     return _with_options(ufunc, rule, operands, **kwargs) if kwargs else rule(*operands)
+
+
+def _call_method(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], out: tuple[Out] = (None,), **options: Any
+) -> Any:
+    if (ufunc, method) in _REDUCTIONS:
+        return deliver(NUMPY_RULES[_REDUCTIONS[ufunc, method]](*inputs, **{"axis": 0} | options), *out)
+    if (rule := NUMPY_RULES.get(getattr(ufunc, method))) is None:
+        raise _no_adjoint("the ufunc ", f"{ufunc.__name__}.{method}")
+    return deliver(rule(*inputs, **options), *out)
 
 
 def _with_options(
@@ -118,10 +126,11 @@ def _check_cast(source: DTypeLike, target: DTypeLike, casting: Casting) -> None:
         raise TypeError(f"cannot cast {np.dtype(source)} to {np.dtype(target)} under the rule {casting!r}")
 
 
-def _no_adjoint(name: str) -> GradientLostError:
+def _no_adjoint(prefix: str, name: str) -> GradientLostError:
+    instead = f"Use {ALTERNATIVES[name]}. Or give" if name in ALTERNATIVES else "Give"
     return GradientLostError(
-        f"nbops has no adjoint for {name}, so it would lose the gradient of a traced array; "
-        "give it one with nbops.custom_vjp, or pass nbops.stop_gradient(x)"
+        f"nbops has no adjoint for {prefix}{name}, so it would lose the gradient of a traced array. "
+        f"{instead} it one with nbops.custom_vjp, or pass nbops.stop_gradient(x) if no gradient is wanted"
     )
 
 

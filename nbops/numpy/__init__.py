@@ -1,6 +1,7 @@
 """NumPy, differentiable: `import nbops.numpy as np`.
 
-The names imported below have kernels of our own. Every other name is NumPy's, the ufuncs included.
+The functions imported below have kernels of our own, and `r_` and `c_` take traced arrays. Every other name
+is NumPy's, the ufuncs included.
 """
 
 from functools import partial as _partial
@@ -12,8 +13,9 @@ from nbops._array.manipulation.repeat import repeat
 from nbops._array.manipulation.tile import tile
 from nbops._array.statistics.average import average
 from nbops._array.statistics.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
-from nbops.numpy import fft, linalg
+from nbops.numpy import _log_sums, fft, linalg
 from nbops.numpy._forwarding import forwarded as _forwarded
+from nbops.numpy._index_tricks import c_, r_
 
 __all__ = list(_numpy.__all__)
 __getattr__ = _partial(_forwarded, _numpy, globals())

@@ -86,6 +86,25 @@ add(
     MATRIX,
     ROW,
 )
+add("sinc", lambda np, x: np.sinc(x), low=-1.5, high=1.5)
+add("real_if_close", lambda np, x: np.real_if_close(np.multiply(x, 1 + 1e-20j)))
+add("select", lambda np, x, y: np.select([MASK[::-1] & MASK, MASK], [x, 2.0], y), MATRIX, ROW)
+add(
+    "gradient",
+    lambda np, f, shift: (
+        *np.gradient(f, shift[0], axis=(0, 2)),
+        np.gradient(f, KNOTS + np.divide(shift, 4), axis=-1, edge_order=2),
+    ),
+    CUBE,
+    ROW,
+)
+add(
+    "convolve",
+    lambda np, x, y: (np.convolve(x, y), np.convolve(x, y, "valid"), np.correlate(x, y[:2], "same")),
+    (None,),
+    ROW,
+    empty=False,
+)
 
 # Creation
 add(
@@ -140,7 +159,11 @@ add(
         *np.unstack(x, axis=1),
     ],
 )
-add_each("flip flipud fliplr")
+add("block", lambda np, x, y: np.block([[x, x[:, :1]], [y, y[0]]]), MATRIX, ROW)
+add("insert", lambda np, x, y: np.insert(x, [3, 0, 3], y[1:], 1), MATRIX, ROW)
+add("r_ and c_", lambda np, x, y: (np.r_[1, x, y[0], y], np.c_[x, x]), (None,), ROW)
+add("split by name", lambda np, x: [*np.vsplit(x, 2), *np.hsplit(x, [1]), *np.dsplit(x, [3])], CUBE)
+add_each("flip flipud fliplr rot90")
 add("roll", lambda np, x: (np.roll(x, 3), np.roll(x, (1, -1), (0, 2))), CUBE)
 for _mode in ("edge", "wrap", "reflect", "symmetric", "linear_ramp", "mean", "median", "maximum", "minimum"):
     add(f"pad {_mode}", lambda np, x, mode=_mode: np.pad(x, ((1, 2), (6, 0)), mode), dtypes=REAL, empty=False)
@@ -167,6 +190,7 @@ add(
 )
 add("take_along_axis", lambda np, x: np.take_along_axis(x, numpy.array([[1, 1, 0]]), 1))
 add("sort", lambda np, x: (np.sort(x), np.sort(x, None)), dtypes=REAL)
+add("partition", lambda np, x: np.partition(x, 2), dtypes=(numpy.float64,), gpu=False)
 add(
     "getitem",
     lambda np, x: [x[i] for i in (1, np.s_[::-1, 1:, None], np.s_[..., MASK], np.s_[[0, 0], :, [1, 1]])],
@@ -207,6 +231,30 @@ for _name, _options in {
         dtypes=REAL,
     )
 add("cumulative", lambda np, x: [f(x, axis) for f in (np.cumsum, np.cumprod) for axis in (0, 1)])
+add("cumulative_sum", lambda np, x: np.cumulative_sum(x, axis=0, include_initial=True))
+add("logaddexp.reduce", lambda np, x: np.logaddexp.reduce(x, 1, initial=0.5, where=MASK), dtypes=REAL)
+add("logaddexp.accumulate", lambda np, x: np.logaddexp.accumulate(x), dtypes=REAL, gpu=False)
+add("add.reduceat", lambda np, x: np.add.reduceat(x, [0, 3, 1, 1], 1))
+add("bincount", lambda np, w: np.bincount([3, 0, 3, 1], w, 6), ROW, dtypes=(numpy.float64,))
+add(
+    "quantile",
+    lambda np, x, q: (np.quantile(x, q, (2, 0)), np.percentile(x, 40, -1, method="hazen")),
+    CUBE,
+    (2,),
+    low=0.1,
+    high=0.9,
+    dtypes=REAL,
+    empty=False,
+)
+add(
+    "cov",
+    lambda np, x, y, w: (np.cov(x, y, fweights=[1, 2, 1, 3], aweights=np.real(w)), np.corrcoef(x, y)),
+    MATRIX,
+    ROW,
+    ROW,
+    dtypes=DOUBLE,
+    empty=False,
+)
 add("diff", lambda np, x, y: np.diff(x, 2, prepend=y[0], append=x), MATRIX, ROW)
 add(
     "ufunc methods",
@@ -227,6 +275,7 @@ add(
 add("matmul broadcast", lambda np, x, y: np.matmul(x, y), (2, 1, None, 4), (3, 4, 2))
 add_each("dot", CUBE, (3, 4, 2))
 add_each("inner outer kron", MATRIX, ROW)
+add_each("cross", (None, 3), (3,))
 add_each("vdot", (None,), (None,))
 add(
     "vector products",

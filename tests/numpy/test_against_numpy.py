@@ -38,8 +38,33 @@ INDICES = st.builds(filled, array_shapes(min_dims=0, max_dims=3, max_side=3), st
 SHAPE = st.lists(st.integers(-1, 4), max_size=4).map(tuple)
 NORM = st.sampled_from([None, "ortho", "forward", "other"])
 NONE, FLAG = st.none(), st.booleans()
+MODE = st.sampled_from(["full", "same", "valid", "other"])
+METHODS = [
+    "inverted_cdf",
+    "averaged_inverted_cdf",
+    "closest_observation",
+    "interpolated_inverted_cdf",
+    "hazen",
+    "weibull",
+]
+METHODS += ["linear", "median_unbiased", "normal_unbiased", "lower", "higher", "midpoint", "nearest"]
+LEVELS = st.sampled_from([0, 1, 0.3, 0.5, 101, [0.0, 0.25, 1.0], [[0.9], [0.1]], numpy.float32(0.7), []])
+WEIGHTS = st.sampled_from([None, None, [1, 2, 3], [0.5, 0, 2], [1, -1, 1], [2, 1], [0, 0, 0]])
 
 SIGNATURES = {
+    "quantile percentile": (LEVELS, AXES, NONE, FLAG, st.sampled_from(METHODS), FLAG),
+    "cov": (st.none() | OPERAND, FLAG, FLAG, st.sampled_from([None, 0, 2, 0.5]), WEIGHTS, WEIGHTS),
+    "corrcoef": (st.none() | OPERAND, FLAG),
+    "insert": (SMALL | st.lists(SMALL, max_size=3) | st.just(slice(2)), OPERAND, st.none() | AXIS),
+    "cross": (OPERAND, AXIS, AXIS, AXIS),
+    "rot90": (SMALL, st.tuples(st.integers(-2, 1), st.integers(-2, 1))),
+    "partition": (SMALL | st.lists(SMALL, min_size=1, max_size=2), st.none() | AXIS),
+    "hsplit vsplit dsplit": (SMALL | st.lists(SMALL, max_size=3),),
+    "add.reduceat": (st.lists(st.integers(-1, 3), max_size=5), AXIS, st.sampled_from([None, "c16"])),
+    "logaddexp.reduce": (AXES, st.sampled_from([None, "f8"]), NONE, FLAG),
+    "logaddexp.accumulate": (AXIS, st.sampled_from([None, "f8"])),
+    "linalg.cross linalg.outer linalg.tensordot": (OPERAND,),
+    "sinc real_if_close gradient cumulative_sum cumulative_prod linalg.trace linalg.diagonal": (),
     "sum prod mean": (AXES, st.sampled_from([None, "c16"]), NONE, FLAG),
     "var std": (AXES, NONE, NONE, st.integers(0, 2), FLAG),
     "min max ptp": (AXES, NONE, FLAG),
@@ -71,6 +96,7 @@ SIGNATURES = {
     "fft.fft fft.ifft fft.rfft fft.irfft": (st.none() | st.integers(-1, 5), AXIS, NORM),
     "fft.fftn fft.ifftn fft.rfftn fft.irfftn": (NONE, st.sampled_from([None, (0,), (-1, 0), (1, 2)]), NORM),
 }
+ERRORS = ValueError, TypeError, IndexError, ZeroDivisionError, RuntimeError
 UFUNCS = [f for f in NUMPY_RULES if isinstance(f, numpy.ufunc)]
 
 
@@ -79,13 +105,8 @@ def assert_as_numpy(call, x):
     with warnings.catch_warnings(action="ignore"):
         try:
             expected = call(numpy, x)
-        except (ValueError, TypeError, IndexError, ZeroDivisionError) as error:
-            kinds = tuple(
-                kind
-                for kind in (ValueError, TypeError, IndexError, ZeroDivisionError)
-                if isinstance(error, kind)
-            )
-            with pytest.raises(kinds):
+        except ERRORS as error:
+            with pytest.raises(tuple(kind for kind in ERRORS if isinstance(error, kind))):
                 vjp(lambda x: call(np, x), x)
             return
         got, pullback = vjp(lambda x: call(np, x), x)
@@ -172,3 +193,67 @@ def test_interp(x, knots, period):
 def test_trapezoid_of_one_curve_over_several_grids():
     y, grids = numpy.array([1.0, 2, 4]), numpy.array([[0.0, 1, 3], [0, 2, 3]])
     assert_allclose(vjp(lambda x: numpy.trapezoid(y, x), grids)[0], [7.5, 6])
+
+
+def vectors(dtypes=("f8", "f4", "c16")):
+    return st.builds(filled, st.tuples(st.integers(0, 7)), st.sampled_from(dtypes), st.integers(0, 3))
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(["convolve", "correlate"]), vectors(), vectors(("f8", "c16", "i8")) | OPERAND, MODE)
+def test_convolutions(name, x, other, mode):
+    assert_as_numpy(lambda library, x: getattr(library, name)(x, other, mode), x)
+
+
+@settings(max_examples=150)
+@given(
+    arrays(), st.lists(st.sampled_from([2, 0.5, [0, 1, 3], [1.0, 3.0, 5.0], [0, 2]]), max_size=2), AXES, SMALL
+)
+def test_gradient(x, spacings, axis, edge_order):
+    edge_order = max(edge_order, 1)
+    assert_as_numpy(lambda library, x: library.gradient(x, *spacings, axis=axis, edge_order=edge_order), x)
+
+
+@given(vectors(("f8", "f4")), st.data(), SMALL)
+def test_bincount(x, data, minlength):
+    bins = data.draw(st.lists(st.integers(-1, 5), min_size=max(len(x), 1), max_size=len(x) + 1))
+    assert_as_numpy(lambda library, x: library.bincount(bins, x, minlength), x)
+
+
+@given(arrays(("f8", "f4")), LEVELS, AXES, WEIGHTS | arrays(("f8",)))
+def test_weighted_quantiles(x, q, axis, weights):
+    assert_as_numpy(
+        lambda library, x: library.quantile(x, q, axis, method="inverted_cdf", weights=weights), x
+    )
+
+
+@given(
+    st.lists(st.sampled_from([1.0, 2.0, numpy.inf, -numpy.inf, numpy.nan]), min_size=1),
+    st.sampled_from(METHODS),
+)
+def test_quantiles_of_values_that_are_not_finite(x, method):
+    assert_as_numpy(lambda library, x: library.quantile(x, [0, 0.3, 0.5, 1], method=method), numpy.array(x))
+
+
+@given(arrays(), OPERAND, st.integers(0, 5))
+def test_block(x, y, choice):
+    def nested(x):
+        return [x, [x, y], [[x, y], [y, x]], [[[x]], [[y]]], [[x], y], [(x, y)]][choice]
+
+    assert_as_numpy(lambda library, x: library.block(nested(x)), x)
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["r_", "c_"]),
+    st.sampled_from([(), (), ("-1",), ("0,2",), ("1,2,0",), ("0,3,-2",), ("r",), ("c",), ("x",)]),
+    arrays(),
+    OPERAND | st.sampled_from([slice(3), slice(1, 2, 0.4), slice(0, 1, 3j)]),
+)
+def test_concatenators(name, directive, x, other):
+    assert_as_numpy(lambda library, x: getattr(library, name)[*directive, x, other, x], x)
+
+
+@given(arrays(), OPERAND, OPERAND, st.sampled_from([True, [True, False, True], 1]))
+def test_select(x, other, default, condition):
+    assert_as_numpy(lambda library, x: library.select([condition, x.real > 1], [other, x], default), x)

@@ -37,6 +37,16 @@ def trace(
     return np.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
+@implements(np.linalg.diagonal)
+def matrix_diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(np.linalg.trace)
+def matrix_trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    return trace(x, offset, -2, -1, dtype)
+
+
 @implements(np.diag)
 def diag(v: ArrayLike, k: int = 0) -> Array:
     v = as_array(v, "v")

@@ -60,3 +60,15 @@ def sort(
     # Stable whatever was asked for, so that the gradients of equal elements do not depend on the machine.
     ordered = take_along_axis(a, np.argsort(untraced(a), axis, "stable"), axis)
     return laid_out_as(ordered, miniature(a))
+
+
+@implements(np.partition)
+def partition(
+    a: ArrayLike, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: None = None
+) -> Array:
+    """`argpartition` may arrange each side otherwise, so NumPy's result is matched to `a` by rank."""
+    a = as_array(a, "a")
+    arranged = np.partition(untraced(a), kth, axis, kind, order)
+    ranks = np.argsort(np.argsort(arranged, axis, "stable"), axis)
+    sources = np.take_along_axis(np.argsort(untraced(a), axis, "stable"), ranks, axis)
+    return laid_out_as(take_along_axis(a, sources, axis), miniature(arranged))

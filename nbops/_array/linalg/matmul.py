@@ -35,16 +35,25 @@ def _multiply(a: np.ndarray, b: np.ndarray, strong: Strong = (False, False)) -> 
 
 
 def with_winning_zeros(
-    multiply: Callable[[Array, Array], Array], a: Array, b: Array, strong: Strong
+    multiply: Callable[[Array, Array], Array],
+    a: Array,
+    b: Array,
+    strong: Strong,
+    count: Callable[[Array, Array], Array] = np.matmul,
 ) -> Array:
-    """`multiply(a, b)`, in which the zeros of a `strong` operand beat inf and NaN."""
+    """`multiply(a, b)`, in which the zeros of a `strong` operand beat inf and NaN.
+
+    `count` is the same product, for float32 masks.
+    """
     product = multiply(a, b)
     if not any(strong) or not np.isnan(product).any():
         return product
     # Rare, so it may cost three more products: redo the sums in which every inf or NaN met a winning zero.
     finite_a, finite_b = np.isfinite(a), np.isfinite(b)
     live_a, live_b = (a != 0) | (not strong[0]), (b != 0) | (not strong[1])
-    spoiled = (~finite_a).astype("f4") @ live_b.astype("f4") + live_a.astype("f4") @ (~finite_b).astype("f4")
+    spoiled = sum(
+        count(x.astype("f4"), y.astype("f4")) for x, y in ((~finite_a, live_b), (live_a, ~finite_b))
+    )
     return np.where(spoiled > 0, product, multiply(np.where(finite_a, a, 0), np.where(finite_b, b, 0)))
 
 
@@ -55,10 +64,10 @@ def _adjoint(
     is_constant = [not want and strong[0] == strong[1] for want in wanted]
     of_a = summed_product(g, b.mT, a.shape, (True, is_constant[1])) if wanted[0] else None
     of_b = summed_product(a.mT, g, b.shape, (is_constant[0], True)) if wanted[1] else None
-    return _flat_where_it_won(of_a, a, b, strong[0]), _flat_where_it_won(of_b, b, a, strong[1])
+    return flat_where_it_won(of_a, a, b, strong[0]), flat_where_it_won(of_b, b, a, strong[1])
 
 
-def _flat_where_it_won(gradient: Array | None, x: Array, other: Array, strong: bool) -> Array | None:
+def flat_where_it_won(gradient: Array | None, x: Array, other: Array, strong: bool) -> Array | None:
     """As in `scale`: what a zero of `x` has beaten does not come back in the next derivative."""
     if gradient is None or not strong or np.isfinite(untraced(other)).all():
         return gradient

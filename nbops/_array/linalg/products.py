@@ -12,7 +12,7 @@ from nbops._array.protocols import deliver
 from nbops._core import Array, as_array, implements
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
     a, b = as_array(a, "a"), as_array(b, "b")
     of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
@@ -49,6 +49,40 @@ def vdot(a: Any, b: Any, /) -> Array:
 @implements(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Array:
     return deliver(as_array(a, "a").ravel()[:, None] * as_array(b, "b").ravel(), out)
+
+
+@implements(np.linalg.outer)
+def outer_of_vectors(x1: Any, x2: Any, /) -> Array:
+    x1, x2 = as_array(x1, "x1"), as_array(x2, "x2")
+    if x1.ndim != 1 or x2.ndim != 1:
+        raise ValueError(f"linalg.outer needs two vectors, not the shapes {x1.shape} and {x2.shape}")
+    return outer(x1, x2)
+
+
+@implements(np.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_array(a, "a"), axisa, -1), np.moveaxis(as_array(b, "b"), axisb, -1)
+    # NumPy checks the lengths, and says whether vectors in the plane are allowed.
+    is_planar = not np.cross(np.zeros(a.shape[-1]), np.zeros(b.shape[-1])).ndim
+
+    def term(i: int, j: int) -> Array | int:
+        return a[..., i] * b[..., j] if i < a.shape[-1] and j < b.shape[-1] else 0
+
+    if is_planar:
+        return term(0, 1) - term(1, 0)
+    return np.stack([term(i, j) - term(j, i) for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+
+
+@implements(np.linalg.cross)
+def cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    x1, x2 = as_array(x1, "x1"), as_array(x2, "x2")
+    if (x1.shape[axis], x2.shape[axis]) != (3, 3):
+        raise ValueError(f"linalg.cross needs 3 elements along axis {axis} of {x1.shape} and {x2.shape}")
+    return cross(x1, x2, axis=axis)
 
 
 @implements(np.kron)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from nbops._array.indexing.subscript import items
 from nbops._array.manipulation.shapes import along
-from nbops._array.protocols import Out, deliver
-from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, as_array, implements
+from nbops._array.protocols import Order, Out, converted, deliver
+from nbops._core import NUMPY_RULES, Array, Gradients, Op, Wanted, as_array, implements, untraced
 
 
 def _concatenate_adjoint(
@@ -80,6 +81,32 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate((arr, values), axis)
 
 
+@implements(np.block)
+def block(arrays: Any) -> Array:
+    arrays = converted(arrays, lambda x: as_array(x, "a block"))
+    # NumPy checks the nesting and the shapes, on arrays that take no memory.
+    ndim = np.block(converted(arrays, lambda x: np.empty(x.shape, "V0"))).ndim
+
+    def joined(nested: Any) -> tuple[Array, int]:
+        """The array, and the depth of the lists that it was made from."""
+        if type(nested) is not list:
+            return nested.reshape((1,) * (ndim - nested.ndim) + nested.shape), 0
+        parts, depths = zip(*map(joined, nested))
+        return concatenate(parts, -1 - depths[0]), 1 + depths[0]
+
+    return joined(arrays)[0] if type(arrays) is list else np.copy(arrays, "C")
+
+
+@implements(np.insert)
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
+    """NumPy inserts the values' positions among those of `arr`, and indexing carries the gradient."""
+    arr, values = as_array(arr, "arr"), as_array(values, "values")
+    order: Order = "F" if np.isfortran(untraced(arr)) else "C"
+    own, new = np.arange(arr.size).reshape(arr.shape), arr.size + np.arange(values.size).reshape(values.shape)
+    pool = concatenate([arr, values.astype(arr.dtype, copy=False)], None)
+    return items(pool, index=(np.insert(own, obj, new, axis),)).astype(arr.dtype, order, copy=False)
+
+
 def _split_rule(function: Callable[..., list[Array]]) -> Callable[..., list[Array]]:
     def rule(ary: ArrayLike, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
         ary = as_array(ary, "ary")
@@ -92,6 +119,21 @@ def _split_rule(function: Callable[..., list[Array]]) -> Callable[..., list[Arra
 
 
 NUMPY_RULES.update({function: _split_rule(function) for function in (np.split, np.array_split)})
+
+
+def _split_along(axis: int, least_ndim: int) -> Callable[..., list[Array]]:
+    def rule(ary: ArrayLike, indices_or_sections: int | Sequence[int]) -> list[Array]:
+        ary = as_array(ary, "ary")
+        if ary.ndim < least_ndim:
+            raise ValueError(f"ary must have at least {least_ndim} axes, not the shape {ary.shape}")
+        return NUMPY_RULES[np.split](ary, indices_or_sections, min(axis, ary.ndim - 1))
+
+    return rule
+
+
+NUMPY_RULES.update(
+    {np.vsplit: _split_along(0, 2), np.hsplit: _split_along(1, 1), np.dsplit: _split_along(2, 3)}
+)
 
 
 @implements(np.unstack)

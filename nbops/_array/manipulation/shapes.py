@@ -156,6 +156,14 @@ implements(np.flipud)(functools.partial(flip, axis=0))
 implements(np.fliplr)(functools.partial(flip, axis=1))
 
 
+@implements(np.rot90)
+def rot90(m: ArrayLike, k: int = 1, axes: Axes = (0, 1)) -> Array:
+    m = as_array(m, "m")
+    first, second = normalize_axis_tuple(axes, m.ndim, "axes")
+    flipped = flip(m, ((), second, (first, second), first)[k % 4])
+    return np.swapaxes(flipped, first, second) if k % 2 else flipped
+
+
 def _roll_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, **params: Any) -> Gradients:
     return (flip(_roll(flip(g), **params)),)
 

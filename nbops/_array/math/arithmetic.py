@@ -128,6 +128,13 @@ def imag(val: ArrayLike) -> Array:
     return _imag(as_array(val, "val"))
 
 
+@implements(np.real_if_close)
+def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
+    a = as_array(a, "a")
+    is_close = a.dtype.kind == "c" and (abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)).all()
+    return real(a) if is_close else a
+
+
 @implements(np.angle)
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     radians = np.arctan2(imag(z), real(z))

@@ -1,13 +1,27 @@
 """Running sums and products, and differences."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from nbops._array.cotangent import with_value
 from nbops._array.manipulation.shapes import along, flat_if_no_axis
 from nbops._array.protocols import DType, Out, deliver
 from nbops._backend import inline
-from nbops._core import Array, Gradients, Op, Wanted, as_array, as_integer, implements, scale
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Wanted,
+    as_array,
+    as_integer,
+    implements,
+    reduced_shape,
+    scale,
+    untraced,
+)
 from nbops._families.batched import batched
 
 
@@ -66,6 +80,48 @@ def cumsum(a: ArrayLike, axis: int | None = None, dtype: DType = None, out: Out 
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DType = None, out: Out = None) -> Array:
     a, axis = flat_if_no_axis(as_array(a, "a"), axis)
     return deliver(_cumprod(a, axis=axis, dtype=dtype), out)
+
+
+def _with_initial(function: Callable[..., Array], identity: int) -> Callable[..., Array]:
+    def rule(
+        x: ArrayLike,
+        /,
+        *,
+        axis: int | None = None,
+        dtype: DType = None,
+        out: Out = None,
+        include_initial: bool = False,
+    ) -> Array:
+        x = as_array(x, "x")
+        if axis is None and x.ndim > 1:
+            raise ValueError(f"axis must be given for x of shape {x.shape}")
+        running, axis = function(x, axis, dtype), axis or 0
+        if include_initial:
+            slab = reduced_shape(running.shape, (axis % running.ndim,), keepdims=True)
+            running = np.concatenate([np.full(slab, identity, running.dtype), running], axis)
+        return deliver(running, out)
+
+    return rule
+
+
+implements(np.cumulative_sum)(_with_initial(cumsum, 0))
+implements(np.cumulative_prod)(_with_initial(cumprod, 1))
+
+
+@implements(np.logaddexp.accumulate)
+def logaddexp_accumulate(array: ArrayLike, axis: int = 0, dtype: DType = None) -> Array:
+    """The derivatives are those of log s, where s[i] = Σ exp(x[j] - peak[i]) over j ≤ i, and each peak is
+    the greatest x so far, held constant. s follows a recurrence, and lies between 1 and i + 1."""
+    x = as_array(array, "array")
+    value = np.logaddexp.accumulate(untraced(x), axis, dtype)
+    rows = np.moveaxis(x.astype(np.promote_types(x.dtype, float), copy=False), axis or 0, -1)
+    peaks = np.maximum.accumulate(plain := untraced(rows), -1)
+    with np.errstate(all="ignore"):
+        earlier = np.concatenate([peaks[..., :1], peaks[..., :-1]], -1)
+        # Equal infinities share, as they do in logaddexp.
+        drops, lags = (np.where(y == peaks, 0, y - peaks) for y in (earlier, plain))
+        logs = np.log(_recurrence(np.exp(drops), np.exp(with_value(rows, lags))))
+    return with_value(np.moveaxis(logs, -1, axis or 0).astype(value.dtype, copy=False), value)
 
 
 @implements(np.diff)

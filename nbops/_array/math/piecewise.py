@@ -17,6 +17,7 @@ from nbops._core import (
     Wanted,
     as_array,
     as_operand,
+    dtype_of,
     implements,
     quotient,
     scale,
@@ -127,6 +128,24 @@ def where(condition: ArrayLike, /, *choices: ArrayLike) -> Array:
     if len(choices) != 2:
         return np.where(condition, *choices)
     return select(condition, as_operand(choices[0], "x"), as_operand(choices[1], "y"))
+
+
+@implements(np.select)
+def first_that_holds(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> Array:
+    conditions = [as_array(x, "a condition") for x in condlist]
+    *choices, chosen = (as_operand(x, "a choice") for x in (*choicelist, default))
+    if not conditions or len(conditions) != len(choices):
+        raise ValueError(
+            f"select needs a choice for each condition, not {len(choices)} for {len(conditions)}"
+        )
+    chosen = as_array(chosen, "default").astype(
+        np.result_type(*map(dtype_of, (*choices, chosen))), copy=False
+    )
+    for condition, choice in zip(conditions[::-1], choices[::-1]):
+        if condition.dtype != bool:
+            raise TypeError(f"each condition must hold booleans, not {condition.dtype}")
+        chosen = select(condition, choice, chosen)
+    return chosen
 
 
 @implements(np.nan_to_num)

@@ -45,7 +45,7 @@ def _mean_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes,
 
 def prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
     # The product of the others, without dividing: right at zeros, and where the whole underflows.
-    rows = _as_rows(x, axis)
+    rows = as_rows(x, axis)
     others = _products_of_others(rows)
     if x.dtype.kind == "f" and not is_in_range(abs(untraced(others))).all():
         # Powers of two keep each running product near 1, so that only a slope itself can leave the range.
@@ -57,7 +57,7 @@ def prod_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, 
     return (scale(with_axes(g, x.shape, axis), np.moveaxis(others, range(-len(axis), 0), axis)),)
 
 
-def _as_rows(x: Array, axes: Axes) -> Array:
+def as_rows(x: Array, axes: Axes) -> Array:
     """`x` with the reduced axes merged into one last axis."""
     shape = (*reduced_shape(x.shape, axes), _count(x.shape, axes))
     return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(shape)
@@ -125,7 +125,7 @@ def _extremum_rule(op: Op, identity: float) -> Callable[..., Array]:
                 raise ValueError(f"{op.name} has no identity, so with a where mask it needs initial")
             return deliver(op(a, axis=axes, keepdims=keepdims), out)
         # One more element of each row, so that it takes an equal share in a tie.
-        rows = _as_rows(_masked(a, where, identity), axes)
+        rows = as_rows(_masked(a, where, identity), axes)
         first = np.broadcast_to(as_array(initial, "initial").astype(a.dtype), (*rows.shape[:-1], 1))
         chosen = op(np.concatenate([first, rows], -1), axis=(rows.ndim - 1,))
         return deliver(with_axes(chosen, a.shape, axes) if keepdims else chosen, out)
@@ -222,7 +222,7 @@ def median(
 ) -> Array:
     a = as_array(a, "a")
     axes = _moment_axes(axis, a.ndim)
-    rows, count = np.sort(_as_rows(a, axes)), _count(a.shape, axes)
+    rows, count = np.sort(as_rows(a, axes)), _count(a.shape, axes)
     middle = mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
     middle = np.where(np.isnan(untraced(rows)).any(-1), np.nan, middle)
     return deliver(middle.reshape(reduced_shape(a.shape, axes, keepdims))[()], out)

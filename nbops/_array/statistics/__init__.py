@@ -1,1 +1,1 @@
-"""NumPy's averages, and its reductions that skip NaN."""
+"""NumPy's averages, quantiles and correlations, and its reductions that skip NaN."""

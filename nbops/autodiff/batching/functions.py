@@ -60,7 +60,9 @@ def ufunc_method(batch: Batch, ufunc: np.ufunc, method: str, inputs: Any, kwargs
         return call(batch, getattr(ufunc, method), inputs, kwargs, _ufunc_along_axis)
     if method == "at" and not (ufunc is np.add and batch.owns(inputs[0])):
         batch.diverge()
-    has_composite = ufunc in NUMPY_RULES and ufunc not in QUERIES and method != "reduceat"
+    has_composite = (
+        ufunc.reduceat if method == "reduceat" else ufunc
+    ) in NUMPY_RULES and ufunc not in QUERIES
     composite = (
         (lambda *inputs, **kwargs: call_ufunc(ufunc, method, inputs, kwargs)) if has_composite else None
     )
@@ -120,7 +122,7 @@ _RULES: dict[Any, Rule] = {
         (np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.svdvals), _in_argument(0, 2)
     ),
     **dict.fromkeys((np.linalg.qr, np.linalg.pinv, np.linalg.matrix_power), _in_argument(0, 2)),
-    np.searchsorted: _in_argument(1),
+    **dict.fromkeys((np.searchsorted, np.quantile, np.percentile), _in_argument(1)),
     np.isclose: _is_close,
     np.take_along_axis: _take_along_axis,
 }
