@@ -64,8 +64,12 @@ def _range(item: slice) -> Array:
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
     if np.iscomplexobj(step):
         return NUMPY_RULES[np.linspace](start, item.stop, int(abs(step)))
-    plain = np.arange(*(np.asarray(untraced(x))[()] for x in (start, item.stop, step)))
-    return (start + step * np.arange(len(plain))).astype(plain.dtype) if _holds_ours(item) else np.r_[item]
+    if not _holds_ours(item):
+        return np.r_[item]
+    count = int(np.ceil((untraced(item.stop) - untraced(start)) / untraced(step)))
+    return start + step * np.arange(
+        count, dtype=np.result_type(*map(dtype_of, (start, item.stop, step)), np.intp)
+    )
 
 
 r_, c_ = Concatenator("r_"), Concatenator("c_")

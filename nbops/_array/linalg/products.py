@@ -69,7 +69,7 @@ def cross(
     # NumPy checks the lengths, and says whether vectors in the plane are allowed.
     is_planar = not np.cross(np.zeros(a.shape[-1]), np.zeros(b.shape[-1])).ndim
 
-    def term(i: int, j: int) -> Array | int:
+    def term(i: int, j: int) -> Any:
         return a[..., i] * b[..., j] if i < a.shape[-1] and j < b.shape[-1] else 0
 
     if is_planar:
