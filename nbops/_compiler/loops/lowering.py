@@ -104,8 +104,8 @@ def _along_the_steps(
     again = t.rebuilt(in_order([*others, *map(updates.__getitem__, totals)], known), known)
     for carry in totals:
         _recurrence(v, scan, {carry: updates[carry]}, first)  # which runs only if a backward loop reads it
-        new = again[updates[carry]]
-        addend = t.rebuilt(in_order([new]), {carry: t.constant(-0.0, carry.dtype)})[new]
+        update = again[updates[carry]]
+        addend = t.rebuilt(in_order([update]), {carry: t.constant(-0.0, carry.dtype)})[update]
         total = t.add(t.cast(first[carry], FLOAT64), v.sum(t.cast(addend, FLOAT64), domain))
         last[carry] = t.cast(total, carry.dtype)
     for term in guards:
