@@ -7,8 +7,8 @@ transformation, whatever the function, and every derivative comes from the tape 
 import dataclasses
 import functools
 import json
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def from_text(text: str) -> Program:
 
 
 def _differentiate(program: Program, step: Derivative, arrays: Sequence[Array]) -> tuple[Array, ...]:
-    point, factors = arrays[: -step.factors], tuple(arrays[-step.factors :])
+    point, factors = arrays[: -step.factors], arrays[-step.factors :]
 
     def restricted(*chosen: Array) -> tuple[Array, ...]:
         given = dict(zip(step.operands, chosen))
@@ -110,6 +110,14 @@ def _differentiate(program: Program, step: Derivative, arrays: Sequence[Array]) 
         return tuple(results[i] for i in step.results)
 
     results, pullback = vjp(restricted, *(point[i] for i in step.operands))
+    return apply_derivative(step, results, pullback, factors)
+
+
+def apply_derivative(
+    step: Derivative, results: Sequence[Array], pullback: Callable[..., Any], factors: Sequence[Array]
+) -> tuple[Array, ...]:
+    """The derivative, from the `results` that it is of, and their pullback."""
+    factors = tuple(factors)
     if not step.forwards:
         return pullback(factors)
     # The pullback is linear, so its own pullback, at any point, is the Jacobian. Zeros would take shortcuts.

@@ -25,6 +25,10 @@ class Recording:
         self._tape, self.operands = tape, operands
         self._results = [(y.key, y.value) if type(y) is Traced else (None, y) for y in results]
 
+    @property
+    def values(self) -> list[Array]:
+        return [value for _, value in self._results]
+
     def pull(self, results: Sequence[int], cotangents: Sequence[Array]) -> list[Array]:
         """From the cotangents of the results of these indices. A gradient may be a view of anything."""
         seeds: Cotangents = {}

@@ -20,6 +20,22 @@ def x64():
 
 
 @pytest.fixture
+def python_calls(monkeypatch):
+    """The programs for which the handler of JAX's FFI has called Python."""
+    site = pytest.importorskip("nbops.interop._jax.site").Site
+    calls, call = [], site.__call__
+    monkeypatch.setattr(site, "__call__", lambda self, x: calls.append(self._program) or call(self, x))
+    return calls
+
+
+@pytest.fixture
+def uncompiled(monkeypatch):
+    """Under `jax.jit`, each call runs in Python, as one does that cannot be compiled."""
+    site = pytest.importorskip("nbops.interop._jax.site")
+    monkeypatch.setattr(site.Dispatcher, "trace", lambda *args: None)
+
+
+@pytest.fixture
 def run_python():
     """Run a script in a new process, which must succeed."""
 

@@ -103,7 +103,7 @@ def test_a_shape_that_depends_on_the_data():
         jax.jit(indexing.top_k)(x, 1)
 
 
-def test_an_error_in_a_callback_keeps_its_message():
+def test_an_error_under_jit_keeps_its_message():
     with pytest.raises(jax.errors.JaxRuntimeError, match="LinAlgError"):
         jax.jit(linalg.inv)(jnp.zeros((2, 2))).block_until_ready()
     assert_array_equal(jax.jit(linalg.inv)(jnp.eye(2)), np.eye(2))

@@ -22,8 +22,24 @@ def test_values(case):
     f.assert_equal(f(*f.point), f(*f.plain))
 
 
-# Each of these compiles. torch's tests map and differentiate the same programs for every case.
+@each(SAMPLE)
+def test_values_and_gradients_in_compiled_code(case):
+    f = Bridged(case, jax.device_put, only_wrt=True)
+
+    def both(*point):
+        return f(*point), jax.grad(lambda *x: sum(y.sum() ** 2 for y in f.inexact(*x)), range(len(point)))(
+            *point
+        )
+
+    jitted, expected = jax.jit(both), both(*f.point)
+    for _ in range(2):  # the first run goes through Python
+        f.assert_equal(jitted(*f.point), expected)
+
+
+# XLA compiles each of these. torch's tests map and differentiate the same programs for every case, and
+# tests/compiler has nbops compile them.
 @each(CASES[::2])
+@pytest.mark.usefixtures("uncompiled")
 def test_values_under_jit_and_vmap(case):
     f = Bridged(case, jax.device_put)
     axes, point, expected = next(f.mappings())
@@ -31,6 +47,7 @@ def test_values_under_jit_and_vmap(case):
 
 
 @each(DIFFERENTIABLE[::4])
+@pytest.mark.usefixtures("uncompiled")
 def test_check_grads_under_jit_and_vmap(case):
     f = Bridged(case, jax.device_put, only_wrt=True)
     axes, point, _ = next(f.mappings())
@@ -38,6 +55,7 @@ def test_check_grads_under_jit_and_vmap(case):
 
 
 @each(SAMPLE[::2])
+@pytest.mark.usefixtures("uncompiled")
 def test_second_derivatives_in_all_four_modes(case):
     f = Bridged(case, jax.device_put, only_wrt=True)
     axes, point, _ = next(f.mappings())

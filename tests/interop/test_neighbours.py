@@ -59,6 +59,9 @@ def test_torch_is_left_as_it_was(run_python):
     "name",
     [
         "torch._C._AutoDispatchBelowAutograd",
+        "torch._C._autograd._top_saved_tensors_default_hooks",
+        "torch._C._len_torch_dispatch_stack",
+        "torch.autograd.forward_ad._current_level",
         "torch._C._dynamo.eval_frame.get_eval_frame_callback",
         "torch._dynamo.variables.TensorVariable",
         "torch.autograd.forward_ad._set_fwd_grad_enabled",

@@ -1,21 +1,25 @@
-"""The bridge to JAX: one primitive, which runs a program at once or, under `jit`, in a callback."""
+"""The bridge to JAX: one primitive, which runs a program at once or, under `jit`, through XLA's FFI."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, partial_eval
 
 from nbops._core import Call, Spec
 from nbops.interop._dry_run import describe, outline
-from nbops.interop._jax import sharding
+from nbops.interop._jax import handler, sharding, tickets
 from nbops.interop._jax.float_mode import usual_arithmetic
+from nbops.interop._jax.narrowing import narrowed, results_of
+from nbops.interop._jax.site import site_for
+from nbops.interop._jax.tickets import AnyProgram, Keeping, Reusing
 from nbops.interop._plan import Plan, plan_of
 from nbops.interop._program import Program
+from nbops.interop._recording import is_worth_recording
 from nbops.random import _KEY_WORDS
 
 #: Of a program's results; None if they depend on the data.
@@ -60,30 +64,10 @@ def _unwidened(results: Sequence[jax.Array], operands: Sequence[jax.Array]) -> S
 
 def _as_operand(x: Any) -> jax.Array:
     if isinstance(x, np.ndarray):
-        return jnp.array(_narrowed(x, jax.dtypes.canonicalize_dtype(x.dtype.name), "an argument"))
+        return jnp.array(narrowed(x, jax.dtypes.canonicalize_dtype(x.dtype.name), "an argument"))
     if jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
         return jax.random.bits(x, (_KEY_WORDS,), np.uint32)
     return x.astype(np.float32) if x.dtype == jnp.bfloat16 else x
-
-
-def _narrowed(x: Any, dtype: np.dtype, what: str, exact: bool = False) -> np.ndarray:
-    """Without x64, JAX has 32 bits. A float is rounded, as all of JAX's are, but an integer must not wrap."""
-    x = np.asarray(x)
-    if x.dtype == dtype:
-        return x
-    with np.errstate(over="ignore"):
-        narrow = x.astype(dtype)
-    if (exact or x.dtype.kind in "iu") and (changed := (narrow != x) & (x == x)).any():
-        raise ValueError(f"{what} holds {x[changed][0]}, which {dtype} cannot; set jax_enable_x64")
-    return narrow
-
-
-def _results(program: Program, operands: Sequence[Any], dtypes: Sequence[np.dtype] = ()) -> list[np.ndarray]:
-    """In these dtypes, or else in those that JAX has."""
-    results = program(*map(np.asarray, operands))
-    dtypes = dtypes or [jax.dtypes.canonicalize_dtype(y.dtype) for y in results]
-    what, exact = f"the result of {program}", program.plan.is_exact
-    return [_narrowed(y, dtype, what, exact) for y, dtype in zip(results, dtypes, strict=True)]
 
 
 def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
@@ -91,83 +75,104 @@ def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
 
 
 @_PRIMITIVE.def_impl
-def _compute(*operands: Any, program: Program, specs: Specs) -> list[jax.Array]:
-    return jax.device_put(_results(program, operands), sharding.placement(operands))
+def _compute(*operands: Any, program: AnyProgram, specs: Specs) -> list[jax.Array]:
+    results, place = results_of(program, (), *map(np.asarray, operands)), sharding.placement(operands)
+    arrays = list(map(jnp.asarray, results)) if place is None else jax.device_put(list(results), place)
+    if type(program) is Keeping:
+        weakref.finalize(arrays[-1], tickets.discard, results[-1])
+    return arrays
 
 
 @_PRIMITIVE.def_abstract_eval
-def _abstract(*operands: Any, program: Program, specs: Specs) -> list[Any]:
-    return [sharding.result_type(y.shape, y.dtype, operands) for y in _structs(program, specs, operands)]
+def _abstract(*operands: Any, program: Any, specs: Specs) -> list[Any]:
+    return [
+        sharding.result_type(shape, jax.dtypes.canonicalize_dtype(dtype), operands)
+        for shape, dtype in specs or program.specs(_specs(operands))
+    ]
 
 
-def _structs(program: Program, specs: Specs, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
-    found = specs or program.specs(_specs(operands))
-    return [jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in found]
+def _lower_on_cpu(context: Any, *operands: Any, program: AnyProgram, specs: Specs) -> Any:
+    site = site_for(program, _specs(context.avals_in), _specs(context.avals_out))
+    # XLA never calls this one. But it keeps it as long as the executable, and JAX knows not to export that.
+    context.module_context.add_host_callback(site)
+    return jax.ffi.ffi_lowering(handler.TARGET)(context, *operands, key=np.uint64(site.key))
 
 
-def _run_into(program: Program, outputs: Sequence[Any], *operands: Any) -> Sequence[Any]:
-    with usual_arithmetic():
-        results = _results(program, operands, [output.dtype for output in outputs])
-    for output, result in zip(outputs, results):
-        np.asarray(output)[...] = result
-    return outputs
-
-
-def _staged_on_cpu(*operands: Any, program: Program, specs: Specs) -> Any:
-    """On XLA's own buffers: `pure_callback` would copy the operands, which slows betainc by a third."""
-    like = _structs(program, specs, operands)
-
-    def callback(context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
-        _run_into(program, outputs, *buffers)
-
-    return buffer_callback(callback, like)(*operands)
-
-
-def _staged_elsewhere(*operands: Any, program: Program, specs: Specs) -> Any:
-    like = _structs(program, specs, operands)
+def _staged_elsewhere(*operands: Any, program: AnyProgram, specs: Specs) -> Any:
+    found = _abstract(*map(jax.typeof, operands), program=program, specs=specs)
 
     def callback(*arrays: Any) -> Any:
-        return _run_into(program, [np.empty(y.shape, y.dtype) for y in like], *arrays)
+        with usual_arithmetic():
+            return list(results_of(program, [y.dtype for y in found], *map(np.asarray, arrays)))
 
-    return jax.pure_callback(callback, like, *operands)
+    return jax.pure_callback(callback, [jax.ShapeDtypeStruct(y.shape, y.dtype) for y in found], *operands)
 
 
-def _jvp(operands: Sequence[Any], tangents: Sequence[Any], program: Program, specs: Specs) -> tuple[Any, Any]:
-    results = _PRIMITIVE.bind(*operands, program=program, specs=specs)
+def _jvp(
+    operands: Sequence[Any], tangents: Sequence[Any], program: AnyProgram, specs: Specs
+) -> tuple[Any, Any]:
     nonzero = (i for i, t in enumerate(tangents) if type(t) is not ad.Zero)
-    active = [i for i in nonzero if jax.typeof(tangents[i]).dtype != jax.dtypes.float0]
+    active = tuple(i for i in nonzero if jax.typeof(tangents[i]).dtype != jax.dtypes.float0)
+    inner = program if isinstance(program, Program) else program.inner
+    is_innermost = inner is program and not inner.derivatives
+    if is_innermost and specs and active and is_worth_recording(inner.plan, list(map(jax.typeof, operands))):
+        like = (*specs, Spec(specs[0].shape[: inner.levels], tickets.WORD))
+        *results, ticket = _PRIMITIVE.bind(*operands, program=Keeping(inner, active), specs=like)
+    else:
+        results, ticket = _PRIMITIVE.bind(*operands, program=program, specs=specs), None
     inexact = [i for i, y in enumerate(results) if y.dtype.kind in "fc"]
     found = [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
     if active and inexact:
+        point = operands[:-1] if type(program) is Reusing else operands
         factors, like = [tangents[i] for i in active], _specs([results[i] for i in inexact])
-        derivative = program.derivative(True, active, inexact)
-        for i, tangent in zip(inexact, _PRIMITIVE.bind(*operands, *factors, program=derivative, specs=like)):
+        derivative = inner.derivative(True, active, inexact)
+        for i, tangent in zip(inexact, _differentiated(derivative, [*point, *factors], ticket, like)):
             found[i] = tangent
     return results, found
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, program: Program, specs: Specs) -> list[Any]:
+def _differentiated(derivative: Program, operands: Sequence[Any], ticket: Any, specs: Specs) -> Any:
+    if ticket is None:
+        return _PRIMITIVE.bind(*operands, program=derivative, specs=specs)
+    return _PRIMITIVE.bind(*operands, ticket, program=Reusing(derivative), specs=specs)
+
+
+def _transpose(cotangents: Sequence[Any], *given: Any, program: AnyProgram, specs: Specs) -> list[Any]:
     """A derivative is linear in its last operands, and its transpose is the one in the other direction."""
-    count = len(operands) - (program.derivatives[-1].factors if program.derivatives else 0)
+    operands, ticket = (given[:-1], given[-1]) if type(program) is Reusing else (given, None)
+    inner = program if isinstance(program, Program) else program.inner
+    count = len(operands) - (inner.derivatives[-1].factors if inner.derivatives else 0)
     point, factors = operands[:count], operands[count:]
     if any(map(ad.is_undefined_primal, point)):
         raise NotImplementedError(f"nbops cannot transpose {program}; use jax.vjp")
-    step = program.derivatives[-1]
-    taken, given = (step.operands, step.results) if step.forwards else (step.results, step.operands)
+    step = inner.derivatives[-1]
+    taken, gives = (step.operands, step.results) if step.forwards else (step.results, step.operands)
     unknown = [i for i, x in enumerate(factors) if ad.is_undefined_primal(x)]
     used = [i for i, g in enumerate(cotangents) if type(g) is not ad.Zero]
     if not used:
-        return [None] * len(operands)
-    sides = [taken[i] for i in unknown], [given[i] for i in used]
+        return [None] * len(given)
+    sides = [taken[i] for i in unknown], [gives[i] for i in used]
     of_operands, of_results = sides if step.forwards else sides[::-1]
-    transposed = program.undifferentiated().derivative(not step.forwards, of_operands, of_results)
+    transposed = inner.undifferentiated().derivative(not step.forwards, of_operands, of_results)
     like = _specs([factors[i].aval for i in unknown])
-    found = _PRIMITIVE.bind(*point, *(cotangents[i] for i in used), program=transposed, specs=like)
-    return [None] * count + list(map(dict(zip(unknown, found)).get, range(len(factors))))
+    found = _differentiated(transposed, [*point, *(cotangents[i] for i in used)], ticket, like)
+    return [None] * count + list(map(dict(zip(unknown, found)).get, range(len(given) - count)))
+
+
+def _without_unused(used: Sequence[bool], *rest: Any) -> tuple[list[bool], Any]:
+    """JAX's rule for dead code. A tape is kept only if both the results and the ticket are used."""
+    equation = rest[-1]  # JAX 0.12 passes a further argument first
+    program, specs, results = equation.params["program"], equation.params["specs"], equation.outvars
+    if type(program) is Keeping and any(used[:-1]) != used[-1]:
+        program, kept = (
+            (Keeping(program.inner, ()), slice(-1, None)) if used[-1] else (program.inner, slice(-1))
+        )
+        equation = equation.replace(outvars=results[kept], params={"program": program, "specs": specs[kept]})
+    return [any(used)] * len(equation.invars), equation if any(used) else None
 
 
 def _batched(
-    operands: Sequence[Any], axes: Sequence[int | None], program: Program, specs: Specs
+    operands: Sequence[Any], axes: Sequence[int | None], program: AnyProgram, specs: Specs
 ) -> tuple[Any, Any]:
     size = next(x.shape[axis] for x, axis in zip(operands, axes) if axis is not None)
     moved = [
@@ -183,8 +188,9 @@ def _batched(
     return results, [0] * len(results)
 
 
-mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_staged_on_cpu), platform="cpu")
+mlir.register_lowering(_PRIMITIVE, _lower_on_cpu, platform="cpu")
 mlir.register_lowering(_PRIMITIVE, mlir.lower_fun(_staged_elsewhere))
 ad.primitive_jvps[_PRIMITIVE] = _jvp
 ad.primitive_transposes[_PRIMITIVE] = _transpose
 batching.primitive_batchers[_PRIMITIVE] = _batched
+partial_eval.dce_rules[_PRIMITIVE] = _without_unused
