@@ -9,6 +9,7 @@ from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, portable, scale
 from nbops._families.elementwise import apply_elementwise, elementwise, per_precision
 from nbops.special._cpu import error_function as double
 from nbops.special._cpu import error_function_single as single
+from nbops.special._forwarding import apply_or_forward
 
 # The textbook form of log Φ's third derivative is off by x⁴ eps on the left. Beyond this x, a continued
 # fraction of so many levels is exact to rounding.
@@ -32,7 +33,7 @@ def erf(x: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         From -1 to 1.
     """
-    return apply_elementwise(_erf, x=x, out=out)
+    return apply_or_forward(_erf, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -56,7 +57,7 @@ def erfc(x: ArrayLike, out: Any = None) -> Array:
     >>> erfc([0, 20])
     array([1.00000000e+000, 5.39586561e-176])
     """
-    return apply_elementwise(_erfc, x=x, out=out)
+    return apply_or_forward(_erfc, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -80,7 +81,7 @@ def erfcx(x: ArrayLike, out: Any = None) -> Array:
     >>> erfcx([0, 1e100])
     array([1.00000000e+000, 5.64189584e-101])
     """
-    return apply_elementwise(_erfcx, x=x, out=out)
+    return apply_or_forward(_erfcx, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -142,7 +143,7 @@ def ndtr(x: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         From 0 to 1. For the upper tail, take `ndtr(-x)`.
     """
-    return apply_elementwise(_ndtr, x=x, out=out)
+    return apply_or_forward(_ndtr, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -166,7 +167,7 @@ def log_ndtr(x: ArrayLike, out: Any = None) -> Array:
     >>> log_ndtr([-100, 10])
     array([-5.00552421e+03, -7.61985302e-24])
     """
-    return apply_elementwise(_log_ndtr, x=x, out=out)
+    return apply_or_forward(_log_ndtr, x=x, out=out)
 
 
 @portable(ELEMENTWISE)

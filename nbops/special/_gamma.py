@@ -1,4 +1,4 @@
-"""The log of the gamma function, its derivatives, and the log of the beta function."""
+"""The gamma and beta functions, their logs, and the derivatives of those."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +6,69 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, as_operand, is_symbol, portable, untraced
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, as_integer, as_operand, is_symbol, portable, untraced
 from nbops._core.bridge import library_of
 from nbops._families.elementwise import apply_elementwise, elementwise
-from nbops.special._cpu import log_beta, reflection
+from nbops.special._cpu import euler, log_beta, reflection
 from nbops.special._cpu import polygamma as any_order
+from nbops.special._forwarding import apply_or_forward
 
 # Over a step of this share of the distance to a pole, a difference of polygammas loses 3 digits, and so does
 # Gauss's rule with its two nodes.
 _SHORT_STEP = 1e-3
 _GAUSS_NODES = (0.5 - 12**-0.5, 0.5 + 12**-0.5)
+
+
+@portable(ELEMENTWISE)
+def gamma(x: ArrayLike, out: Any = None) -> Array:
+    """Γ(x), which is (x - 1)! exactly for whole x up to 23.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        ±inf at ±0, NaN at the negative integers, and inf above about 171.6.
+
+    Examples
+    --------
+    >>> gamma([5, 0.5, -0.5]).round(6)
+    array([24.      ,  1.772454, -3.544908])
+    """
+    return apply_or_forward(_gamma, x=x, out=out)
+
+
+@portable("a() -> ()")
+def multigammaln(a: ArrayLike, d: int) -> Array:
+    """The log of the multivariate gamma function, which normalises Wishart's distribution.
+
+    Parameters
+    ----------
+    a
+        Numbers above (d - 1) / 2.
+    d
+        The dimension: one whole number, up to a million.
+
+    Returns
+    -------
+    ndarray or scalar
+        d (d - 1) / 4 · log π plus `gammaln(a - j / 2)` for each j from 0 to d - 1. NaN outside the domain.
+
+    Examples
+    --------
+    >>> multigammaln([3, 0.5], 2).round(6)
+    array([1.550195,      nan])
+    """
+    if is_symbol(d):
+        return apply_elementwise(_multigammaln, a=a, d=as_integer(d, "d").item())
+    if np.ndim(d) or not (0 <= d <= euler.LARGEST_DIMENSION and d == int(d)):
+        raise ValueError(f"d must be one whole number from 0 to {euler.LARGEST_DIMENSION}, not {d}")
+    return apply_elementwise(_multigammaln, a=a, d=int(d))
 
 
 @portable(ELEMENTWISE)
@@ -63,7 +116,7 @@ def digamma(x: ArrayLike, out: Any = None) -> Array:
     >>> digamma([1, 1.4616321449683622])
     array([-5.77215665e-01, -9.24126552e-17])
     """
-    return apply_elementwise(_digamma, x=x, out=out)
+    return apply_or_forward(_digamma, x=x, out=out)
 
 
 def _is_scalar_order(n: Any) -> bool:
@@ -121,6 +174,30 @@ def polygamma(n: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
 
 
 @portable(ELEMENTWISE)
+def beta(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
+    """B(a, b) = Γ(a) Γ(b) / Γ(a + b), also where those overflow.
+
+    Parameters
+    ----------
+    a, b
+        Real numbers, which may be negative.
+    out
+        An array to hold the result.
+
+    Returns
+    -------
+    ndarray or scalar
+        inf at a pole.
+
+    Examples
+    --------
+    >>> beta([2, 1e20], 3)
+    array([8.33333333e-02, 2.00000000e-60])
+    """
+    return apply_elementwise(_beta, a=a, b=b, out=out)
+
+
+@portable(ELEMENTWISE)
 def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
     """log |B(a, b)|. Neither it nor its derivatives cancel for huge or lopsided arguments.
 
@@ -146,6 +223,11 @@ def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
 
 def _no_slope_in_order(n: Array, x: Array) -> Array:
     raise TypeError("polygamma has no derivative in its order n")
+
+
+def _multigammaln_slope(a: Array, d: int) -> Array:
+    outside = np.where(a > (d - 1) / 2, 0, np.nan).astype(a.dtype)
+    return sum((_digamma(a - j / 2) for j in range(d)), outside) * (1 + outside)
 
 
 def _tetragamma_difference(a: Array, b: Array) -> Array:
@@ -196,4 +278,20 @@ _betaln = elementwise(
     only_double=True,
 )
 
-SCIPY_RULES.update(gammaln=gammaln, digamma=digamma, psi=digamma, betaln=betaln)
+_gamma = elementwise(
+    "gamma", euler.gamma, lambda x, y: y * _digamma(x), reads="both", cost_ns=5, only_double=True
+)
+_beta = elementwise(
+    "beta",
+    euler.beta,
+    lambda a, b, y: -y * digamma_difference(a, b),
+    lambda a, b, y: -y * digamma_difference(b, a),
+    reads="both",
+    cost_ns=12,
+    only_double=True,
+)
+_multigammaln = elementwise(
+    "multigammaln", euler.multigammaln, _multigammaln_slope, cost_ns=10, only_double=True
+)
+
+SCIPY_RULES.update(gamma=gamma, beta=beta, gammaln=gammaln, digamma=digamma, psi=digamma, betaln=betaln)

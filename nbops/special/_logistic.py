@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, portable
-from nbops._families.elementwise import any_precision, apply_elementwise, elementwise, per_precision
+from nbops._families.elementwise import any_precision, elementwise, per_precision
 from nbops.special._cpu import logistic
+from nbops.special._forwarding import apply_or_forward
 
 
 @portable(ELEMENTWISE)
@@ -26,7 +27,7 @@ def expit(x: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         From 0 to 1.
     """
-    return apply_elementwise(_expit, x=x, out=out)
+    return apply_or_forward(_expit, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -50,7 +51,7 @@ def log_expit(x: ArrayLike, out: Any = None) -> Array:
     >>> log_expit([-1000, 50])
     array([-1.00000000e+03, -1.92874985e-22])
     """
-    return apply_elementwise(_log_expit, x=x, out=out)
+    return apply_or_forward(_log_expit, x=x, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -74,7 +75,7 @@ def logit(p: ArrayLike, out: Any = None) -> Array:
     >>> logit([0, 0.5, 0.75]).round(6)
     array([    -inf, 0.      , 1.098612])
     """
-    return apply_elementwise(_logit, p=p, out=out)
+    return apply_or_forward(_logit, p=p, out=out)
 
 
 _expit_slope = elementwise(

@@ -23,6 +23,7 @@ from nbops._core import (
 )
 from nbops._families.reduction import DASK, is_deferred, reduction
 from nbops._families.reduction.common.exponentials import LOGSUMEXP, WEIGHTED_LOGSUMEXP
+from nbops.special._forwarding import in_scipy, is_for_scipy
 from nbops.special._softmax import logsumexp_slope
 
 
@@ -66,6 +67,10 @@ def logsumexp(
     if b is None and return_sign and is_deferred(a):
         b = 1.0
     operands = [as_array(a, "a")] if b is None else [as_operand(a, "a"), as_operand(b, "b")]
+    if is_for_scipy(*operands):
+        return in_scipy("logsumexp")(
+            operands[0], axis, None if b is None else operands[1], keepdims, return_sign
+        )
     ndim = max([getattr(x, "ndim", 0) for x in operands])
     if not ndim:  # SciPy takes a scalar for a vector
         weak = [x.__class__ in PYTHON_SCALARS for x in operands]

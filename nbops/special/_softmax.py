@@ -21,6 +21,7 @@ from nbops._core import (
 from nbops._families.reduction import DASK, reduction
 from nbops._families.reduction.common.exponentials import LOG_SOFTMAX, LOGSUMEXP_SLOPE, SOFTMAX
 from nbops._families.reduction.common.pullbacks import LOG_SOFTMAX_PULLBACK, SOFTMAX_PULLBACK
+from nbops.special._forwarding import in_scipy, is_for_scipy
 
 _FORWARD, _BACKWARD = "x(axes) -> (axes)", "g(axes), result(axes) -> (axes)"
 
@@ -48,6 +49,8 @@ def softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Array:
            [1. , 0. ]])
     """
     x = as_array(x, "x")
+    if is_for_scipy(x):
+        return in_scipy("softmax")(x, axis)
     return _softmax(x, axes=reduction_axes(axis, x.ndim))
 
 
@@ -73,6 +76,8 @@ def log_softmax(x: ArrayLike, axis: int | tuple[int, ...] | None = None) -> Arra
     array([-1.92874985e-22, -5.00000000e+01,            -inf])
     """
     x = as_array(x, "x")
+    if is_for_scipy(x):
+        return in_scipy("log_softmax")(x, axis)
     return _log_softmax(x, axes=reduction_axes(axis, x.ndim))
 
 

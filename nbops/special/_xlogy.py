@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, Op, portable
-from nbops._families.elementwise import any_precision, apply_elementwise, elementwise
+from nbops._families.elementwise import any_precision, elementwise
 from nbops.special._cpu import xlogy as products
+from nbops.special._forwarding import apply_or_forward
 
 
 @portable(ELEMENTWISE)
@@ -31,7 +32,7 @@ def xlogy(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     >>> xlogy([0, 2], [0, 3]).round(6)
     array([0.      , 2.197225])
     """
-    return apply_elementwise(_xlogy, x=x, y=y, out=out)
+    return apply_or_forward(_xlogy, x=x, y=y, out=out)
 
 
 @portable(ELEMENTWISE)
@@ -50,7 +51,7 @@ def xlog1py(x: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     ndarray or scalar
         0 where `x` is 0 and `y` is not NaN, and so is its derivative in `y`.
     """
-    return apply_elementwise(_xlog1py, x=x, y=y, out=out)
+    return apply_or_forward(_xlog1py, x=x, y=y, out=out)
 
 
 #: x / y, but 0 where x is 0. Not `where(x == 0, 0, x / y)`, whose derivative in x would be 0 there.

@@ -249,7 +249,7 @@ def test_each_chunk_draws_from_its_own_stream(zeros):
             ValueError,
             r"xlogy cannot broadcast the shapes \(5, 3\), \(3, 5\)",
         ),
-        (lambda x: special.erf(x + 1j), TypeError, "erf takes real numbers"),
+        (lambda x: special.ndtri(x + 1j), TypeError, "ndtri takes real numbers"),
         (lambda x: special.erf(x, out=np.empty(x.shape)), TypeError, "out cannot be filled lazily"),
         (lambda x: special.erf(da.ma.masked_less(x, 0.5)), TypeError, "masked"),
         (linalg.inv, np.linalg.LinAlgError, r"not \(5, 3\)"),

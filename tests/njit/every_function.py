@@ -1,6 +1,6 @@
 from nbops import special
 
-RESULTS = 35
+RESULTS = 42
 
 
 def every_function(a, b, x):
@@ -18,6 +18,13 @@ def every_function(a, b, x):
         special.gammaincinv(a, x),
         special.gammainccinv(a, x),
         special.betaln(a, x),
+        special.beta(a, x),
+        special.gamma(x),
+        special.multigammaln(a, 3),
+        special.i0(x),
+        special.i0e(x),
+        special.i1(x),
+        special.i1e(x),
         special.gammaln(x),
         special.digamma(x),
         special.polygamma(1, x),

@@ -102,6 +102,27 @@ def ndtri_exp_family(y):
     return x, slope, slope * (1 + x * slope)
 
 
+def gamma_itself(x):
+    value, slope = mp.gamma(x), psi(0, x)
+    return value, value * slope, value * (slope**2 + psi(1, x))
+
+
+def bessel_family(n, scaled):
+    def family(x):
+        i0, i1, i2, i3 = (mp.besseli(k, abs(x)) * mp.sign(x) ** k for k in range(4))
+        value, slope, curvature = (i0, i1, (i0 + i2) / 2, (3 * i1 + i3) / 4)[n : n + 3]
+        if not scaled:
+            return value, slope, curvature
+        sign, factor = mp.sign(x), mp.exp(-abs(x))
+        return (
+            factor * value,
+            factor * (slope - sign * value),
+            factor * (curvature - 2 * sign * slope + value),
+        )
+
+    return family
+
+
 def expit_family(x):
     p, q = mp.sigmoid(x), mp.sigmoid(-x)
     return -mp.log1p(mp.exp(-x)), q, -p * q, p, p * q, p * q * (q - p)
@@ -115,6 +136,8 @@ def stirling_family(x):
 
 
 MODERATE = POSITIVE[(POSITIVE > 1e-30) & (POSITIVE < 1e15)]
+BESSEL = np.r_[REAL[::2], around(16, -16), 300.5, 713.9]
+SCALED_BESSEL = np.r_[BESSEL, decades(2, 20, 10)]
 # For each function, its arguments and its derivatives of order 0, 1, 2...
 TRUTHS = {
     special.gammaln: (POSITIVE, lambda x: gamma_family(x)[:3]),
@@ -128,6 +151,12 @@ TRUTHS = {
     special.erfinv: (both_signs(np.r_[UNIT[::3], 1 - decades(-16, 0, 9)]), erfinv_family),
     special.erfcinv: (np.r_[UNIT[::3], 2 - decades(-7, 0, 9), around(1)], erfcinv_family),
     special.ndtri_exp: (-np.r_[MODERATE[::3], decades(-300, 24), around(np.log(2), 750)], ndtri_exp_family),
+    special.gamma: (np.r_[MODERATE[MODERATE < 171], RNG.uniform(12, 170.5, 30)], gamma_itself),
+    special.i0: (BESSEL, bessel_family(0, scaled=False)),
+    special.i1: (BESSEL, bessel_family(1, scaled=False)),
+    special.i0e: (SCALED_BESSEL, bessel_family(0, scaled=True)),
+    # Away from the roots of its slope and its curvature, near 1.55 and 2.8.
+    special.i1e: (SCALED_BESSEL[abs(abs(SCALED_BESSEL) - 2.7) > 2], bessel_family(1, scaled=True)),
     special.expit: (WIDE, lambda x: expit_family(x)[3:]),
     special.log_expit: (WIDE, lambda x: expit_family(x)[:3]),
     special.logit: (UNIT, lambda p: (mp.log(p / (1 - p)), 1 / (p - p * p), (2 * p - 1) / (p - p * p) ** 2)),
@@ -276,6 +305,50 @@ def test_betaln_and_its_derivatives(regime):
 def test_betaln_in_single_precision(regime):
     a, b = (x.clip(-1e38, 1e38).astype(np.float32) for x in betaln_arguments(regime))
     assert_within_two_ulp(special.betaln(a, b), table(betaln_family, a, b)[0])
+
+
+def test_gamma_at_negative_arguments():
+    x = np.r_[NEGATIVE[NEGATIVE % 1 != 0], -RNG.uniform(20, 180, 20), -175 - 1e-13]
+    value, slope, _ = table(gamma_itself, x)
+    assert_accurate(special.gamma(x), value, TIGHT)
+    assert_accurate(derivative(special.gamma, 1)(x), slope, BUDGET, 10 * abs(value * np.spacing(x)))
+
+
+def test_i1e_beside_the_roots_of_its_derivatives():
+    x = np.linspace(0.7, 4.7, 41)
+    for order, expected in enumerate(table(bessel_family(1, scaled=True), x)):
+        assert_accurate(derivative(special.i1e, order)(x), expected, TIGHT, 3e-16)
+
+
+@pytest.mark.parametrize("regime", [*POSITIVE_REGIMES, "negative", "negative and lopsided"])
+def test_beta_and_its_slope(regime):
+    def truth(a, b):
+        with mp.workdps(400 if abs(a / b) > 1e60 else 130):
+            return mp.beta(a, b), *betaln_family(a, b)[1:3]
+
+    a, b = betaln_arguments(regime)
+    value, by_a, by_b = table(truth, a, b)
+    one_ulp = 0 if regime in POSITIVE_REGIMES else abs(by_a * np.spacing(a)) + abs(by_b * np.spacing(b))
+    assert_accurate(special.beta(a, b), value, TIGHT, 10 * abs(value) * one_ulp)
+    np.testing.assert_array_equal(special.beta(a, b), special.beta(b, a))
+    assert_accurate(
+        derivative(special.beta, 1)(a, b),
+        value * by_a,
+        2 * TIGHT if regime in POSITIVE_REGIMES else 10 * BUDGET,
+    )
+
+
+@pytest.mark.parametrize("d", [0, 1, 2, 7, 300])
+def test_multigammaln(d):
+    def truth(a):
+        terms = [gamma_family(a - mpf(j) / 2)[:3] for j in range(d)]
+        return np.sum([[d * (d - 1) * mp.log(mp.pi) / 4, 0, 0], *terms], axis=0)
+
+    a = (d - 1) / 2 + np.array([1e-9, 9.5, 1e15])
+    with mp.workdps(25):
+        truths = table(truth, a)
+    for order, expected in enumerate(truths):
+        assert_accurate(derivative(special.multigammaln, order)(a, d), expected, TIGHT + d * 2e-17)
 
 
 @pytest.mark.parametrize(("function", "log"), [(special.xlogy, np.log), (special.xlog1py, np.log1p)])

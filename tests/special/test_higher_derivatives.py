@@ -35,6 +35,18 @@ def test_third_derivative_of_log_ndtr_on_the_left(exponent):
     assert_allclose(derivative(special.log_ndtr, (0, 0, 0))(x), float(expected), rtol=1e-12)
 
 
+def test_erfcx_and_ndtri_exp_far_out():
+    points = [(x,) for x in (-9, 0.5, 3.5, 3.6, 40, 1e9)]
+    check_derivatives(special.erfcx, lambda x: mp.erfc(x) * mp.exp(x * x), points, (3, 4), rtol=1e-10)
+    for y in (-1e12, -30, -0.5, -1e-50):
+        x = special.ndtri_exp(y)
+        with mp.workdps(100):
+            first = mp.npdf(x) / mp.ncdf(x)
+            second, third = -first * (x + first), first * ((x + first) * (x + 2 * first) - 1)
+            expected = float((3 * second**2 - first * third) / first**5)
+        assert_allclose(derivative(special.ndtri_exp, (0, 0, 0))(float(y)), expected, rtol=1e-10)
+
+
 def test_third_derivatives_of_a_lopsided_betaln():
     def betaln(a, b):
         return (mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)).real

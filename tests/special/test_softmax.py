@@ -250,7 +250,7 @@ def test_bad_arguments(name):
     with pytest.raises(ValueError, match="repeated"):
         function(np.ones((2, 2)), (0, 0))
     with pytest.raises(TypeError, match="real numbers"):
-        function([1j])
+        function(["1"])
     with pytest.raises(TypeError, match="masked"):
         function(np.ma.ones(2))
 

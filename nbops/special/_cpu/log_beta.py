@@ -12,7 +12,7 @@ _MODERATE = 2.0
 
 
 @inline
-def _ordered(a: Value, b: Value) -> tuple[Value, Value]:
+def ordered(a: Value, b: Value) -> tuple[Value, Value]:
     """The larger, or a NaN, and then the other."""
     swap = (a < b) | (b != b)
     return where(swap, b, a), where(swap, a, b)
@@ -35,7 +35,7 @@ def _by_stirling(large: Value, small: Value, log_gamma_small: Value) -> Value:
 @inline
 def log_beta(a: Value, b: Value) -> Value:
     """log B(a, b) for a, b > 0."""
-    large, small = _ordered(a, b)
+    large, small = ordered(a, b)
     moderate, result = large < _MODERATE, large
     own = small if all_lanes(small >= STIRLING_FROM) else log_gamma(small)
     if any_lane(moderate):
@@ -50,14 +50,23 @@ def _log_size(x: Value) -> Value:
     return simd.log(abs(x))
 
 
-@helper
-def _reflected(large: Value, small: Value, mirror: Value) -> Value:
-    """log |B| for small ≤ 0, from log B at the arguments that `betaln` chose. With S(x) = sin(πx) / π:
+@inline
+def reflected_arguments(large: Value, small: Value) -> tuple[Value, Value]:
+    """Positive arguments, on whose B that for small ≤ 0 depends. With S(x) = sin(πx) / π:
 
     0 < sum:    B = 1 / (S(small) · large · B(1 - small, sum))
     0 < large:  B = S(sum) / S(small) · B(1 - sum, large)
     otherwise:  B = S(sum) / (S(small) · S(large) · (1 - sum) · B(1 - small, 1 - large))
     """
+    total = large + small
+    first = 1.0 - where((total > 0.0) | (large <= 0.0), small, total)
+    second = where(total > 0.0, total, where(large > 0.0, large, 1.0 - large))
+    return where(small <= 0.0, first, large), where(small <= 0.0, second, small)
+
+
+@helper
+def _reflected(large: Value, small: Value, mirror: Value) -> Value:
+    """log |B| for small ≤ 0, from log B at `reflected_arguments`."""
     total, r_large, r_small = large + small, offset(large), offset(small)
     result = _log_size(where(total > 0.0, large, sine(r_large + r_small)))
     result = where(total > 0.0, -result - mirror, result + where(large > 0.0, mirror, -mirror))
@@ -71,11 +80,10 @@ def _reflected(large: Value, small: Value, mirror: Value) -> Value:
 @inline
 def betaln(a: Value, b: Value) -> Value:
     """log |B(a, b)| for all real arguments."""
-    large, small = _ordered(a, b)
-    total, negative = a + b, small <= 0.0
+    large, small = ordered(a, b)
+    negative = small <= 0.0
     if any_lane(negative):
-        a = where(negative, 1.0 - where((total > 0.0) | (large <= 0.0), small, total), a)
-        b = where(negative, where(total > 0.0, total, where(large > 0.0, large, 1.0 - large)), b)
+        a, b = reflected_arguments(large, small)
     result = log_beta(a, b)
     if any_lane(negative):
         result = where(negative, _reflected(large, small, result), result)
