@@ -100,7 +100,7 @@ def test_other_dtypes_go_to_scipy_if_it_takes_them(name, dtype):
     try:
         expected = getattr(sp, name)(*args)
     except TypeError:
-        with pytest.raises(TypeError, match="takes real numbers|not supported for the input types"):
+        with pytest.raises(TypeError, match=r"takes real numbers|not supported for the input types"):
             function(*args)
     else:
         assert_array_equal(function(*args), expected, strict=True)
