@@ -29,7 +29,11 @@ SMALL = {
         *_each("special", "betainc betaincc log_betainc log_betaincc betainc_partials", "2.0, 3.0, s"),
         *_each("special", "betaincinv betainccinv", "2.0, 3.0, s"),
         *_each("special", "gammaln digamma erf erfc ndtr log_ndtr ndtri expit log_expit logit", "s"),
-        *_each("special", "betaln xlogy xlog1py polygamma", "2, s"),
+        *_each("special", "gamma erfcx erfinv erfcinv i0 i0e i1 i1e", "s"),
+        *_each("special", "beta betaln xlogy xlog1py polygamma", "2, s"),
+        *_each("special", "gammainc gammaincc log_gammainc log_gammaincc gammaincinv gammainccinv", "2.0, s"),
+        "special.ndtri_exp(-s)",
+        "special.multigammaln(s, 1)",
     ],
     "the softmax family": _each("special", "logsumexp softmax log_softmax", "a, 1"),
     "dense `linalg`": [

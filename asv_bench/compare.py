@@ -31,16 +31,18 @@ SAME_WORK = 1e-3
 #: The tables of docs/performance.md, and the arguments of `compare` that fill each.
 TABLES = {
     "special": ("^(betainc|Categorical|Bernoulli)", None, True),
+    "gamma": ("^gammainc", None, True),
     "dense": (r"^linalg\.", None, True),
     "structured": ("(?i)toeplitz|tridiagonal", None, True),
     "indexing": ("^(top_k|repeat|nanmean|ragged)", None, True),
     "tape": ("^gradient of a chain", None, True),
     "no target": (
-        "^(betainc, 1e5$|sequence_mask|softmax gradient"
+        "^(betainc, 1e5$|gammainc(, (?!1e6$)|inv, 1e5, )|sequence_mask|softmax gradient"
         "|ragged (softmax|softmax with its gradient|from_dense|gather_with_default), 1e5 rows of 0 to 32$)",
     ),
     "beside SciPy": (
         "^((gammaln|digamma|betaln|erfc?|(log_)?(ndtr|expit)|ndtri|logit|xlog1?p?y), 1e6( float32)?$"
+        "|(gamma|beta|erfcx|erfc?inv|ndtri_exp|i[01]e?), 1e6$"
         "|polygamma|(logsumexp|(log_)?softmax), (1000000, axis 0|16000×64, axis 1))",
         ["SciPy"],
     ),

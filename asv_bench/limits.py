@@ -20,6 +20,12 @@ ELEMENTARY = 30
 BETA_POWER, BETA_FUNCTION = 3 * ELEMENTARY, 3 * 2 * ELEMENTARY
 # A term of the continued fraction: its coefficient as a quotient, and the two recurrences.
 BETA_TERM = 14
+# x^a e^-x / Γ(a): a log and an exp, and a log and a Stirling series for the gamma.
+GAMMA_POWER = 4 * ELEMENTARY
+# Temme's expansion, whose cost does not depend on the point: erfc, and 25 steps of a recurrence and a sum.
+GAMMA_TAIL = GAMMA_POWER + 2 * ELEMENTARY + 25 * 5
+# With one derivative carried along, a sum takes 2 operations and a product 4.
+WITH_ONE_DERIVATIVE = 3
 # With two derivatives carried along, a sum takes 3 operations and a product 7.
 WITH_TWO_DERIVATIVES = 5
 # Halley's method triples the digits, so from a guess with one it evaluates three times.
@@ -135,6 +141,9 @@ OPERATIONS = {
     "betainc_partials": lambda *args: WITH_TWO_DERIVATIVES * _betainc(*args),
     "betainc and its gradients": lambda *args: WITH_TWO_DERIVATIVES * _betainc(*args),
     "betaincinv": _betaincinv,
+    "gammainc": lambda a, x: GAMMA_TAIL * x.size,
+    "gammainc and its gradients": lambda a, x: WITH_ONE_DERIVATIVE * GAMMA_TAIL * x.size,
+    "gammaincinv": lambda a, p: EVALUATIONS_TO_INVERT * GAMMA_TAIL * p.size,
     "Categorical.log_prob": lambda k, logits: (ELEMENTARY + 3) * logits.size,
     "Bernoulli.log_prob": lambda k, logits: (2 * ELEMENTARY + 3) * logits.size,
     "linalg.lu_factor": lambda a: 2 / 3 * a.size * a.shape[-1],

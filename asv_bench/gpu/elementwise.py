@@ -7,6 +7,11 @@ from asv_bench.gpu import Row
 from nbops import special
 
 
+def gamma_draws(rng):
+    a = 30 * abs(rng.standard_normal(10**7))
+    return a, rng.standard_gamma(a)
+
+
 def shapes_and_points(size, dtype=cupy.float64):
     def make(rng):
         a, b = 30 * abs(rng.standard_normal((2, size)))
@@ -53,6 +58,7 @@ ROWS = [
         nbops.grad(lambda *args: special.betainc(*args).sum(), (0, 1, 2)),
     ),
     Row("betaincinv, 1e6", shapes_and_points(10**6), special.betaincinv, theirs.betaincinv, tolerance=1e-6),
+    Row("gammainc, 1e7", gamma_draws, special.gammainc, theirs.gammainc),
     unary("erf", normal, torch.erf),
     unary("log_ndtr", normal, torch.special.log_ndtr),
     unary("gammaln", lambda rng, size: 20 * rng.random(size), torch.lgamma),

@@ -1,8 +1,8 @@
-"""A user's CUDA kernel that calls every elementwise special function."""
+"""A user's CUDA kernel that calls elementwise special functions of every kind."""
 
 from numba import cuda
 
-from tests.njit.every_function import RESULTS, every_function
+from tests.njit.every_function import every_function
 
 on_device = cuda.jit(device=True)(every_function)
 
@@ -11,5 +11,5 @@ def kernel(a, b, x, out):
     i = cuda.grid(1)
     if i < len(x):
         results = on_device(a[i], b[i], x[i])
-        for k in range(RESULTS):
+        for k in range(len(results)):
             out[k, i] = results[k]

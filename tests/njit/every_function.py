@@ -1,6 +1,6 @@
 from nbops import special
 
-RESULTS = 42
+RESULTS = 26
 
 
 def every_function(a, b, x):
@@ -11,30 +11,14 @@ def every_function(a, b, x):
         special.log_betaincc(a, b, x),
         special.betaincinv(a, b, x),
         special.betainccinv(a, b, x),
-        special.gammainc(a, x),
-        special.gammaincc(a, x),
-        special.log_gammainc(a, x),
         special.log_gammaincc(a, x),
-        special.gammaincinv(a, x),
-        special.gammainccinv(a, x),
         special.betaln(a, x),
-        special.beta(a, x),
-        special.gamma(x),
-        special.multigammaln(a, 3),
-        special.i0(x),
-        special.i0e(x),
-        special.i1(x),
-        special.i1e(x),
         special.gammaln(x),
         special.digamma(x),
         special.polygamma(1, x),
         special.polygamma(3, x),
         special.erf(x),
         special.erfc(x),
-        special.erfcx(x),
-        special.erfinv(x),
-        special.erfcinv(x),
-        special.ndtri_exp(x),
         special.ndtr(x),
         special.log_ndtr(x),
         special.ndtri(x),

@@ -2,6 +2,7 @@ import numba
 import numpy as np
 import pytest
 
+from nbops import special
 from nbops.special import betainc_partials, betainccinv, betaln, erf, log_gammainc, xlogy
 from tests.njit.checks import agrees, assert_can_be_cached, assert_same, fails_alike, is_refused, jitted
 from tests.njit.every_function import every_function
@@ -10,10 +11,20 @@ rng = np.random.default_rng(0)
 EDGES = [0.0, 1.0, -1.0, -2.5, 1e-30, 30.0, np.inf, -np.inf, np.nan]
 
 
-def test_a_scalar_gets_the_bits_of_an_element():
+def gamma_and_bessel_functions(a, b, x):
+    """Apart from `every_function`, since the GPU's tests compile that as one kernel, which is slow."""
+    tails = special.gammainc(a, x), special.gammaincc(a, x), special.log_gammainc(a, x)
+    roots = special.gammaincinv(a, x), special.gammainccinv(a, x)
+    errors = special.erfcx(x), special.erfinv(x), special.erfcinv(x), special.ndtri_exp(-x)
+    gammas = special.gamma(x), special.beta(b, x), special.multigammaln(a, 3)
+    return tails + roots + errors + gammas + (special.i0(x), special.i0e(x), special.i1(x), special.i1e(x))
+
+
+@pytest.mark.parametrize("function", [every_function, gamma_and_bessel_functions])
+def test_a_scalar_gets_the_bits_of_an_element(function):
     a, b, x = 10 ** rng.uniform(-2, 4, 40), 10 ** rng.uniform(-2, 4, 40), np.r_[EDGES, rng.random(31)]
-    got = np.array([jitted(every_function)(*row) for row in zip(a, b, x)])
-    assert_same(tuple(got.T), every_function(a, b, x))
+    got = np.array([jitted(function)(*row) for row in zip(a, b, x)])
+    assert_same(tuple(got.T), function(a, b, x))
 
 
 def test_scalars_allocate_nothing_and_can_be_cached():
