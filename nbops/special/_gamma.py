@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, as_integer, as_operand, is_symbol, portable, untraced
+from nbops._core import ELEMENTWISE, SCIPY_RULES, Array, as_operand, is_symbol, portable, untraced
 from nbops._core.bridge import library_of
 from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.special._cpu import euler, log_beta, reflection
@@ -59,13 +59,18 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     ndarray or scalar
         d (d - 1) / 4 · log π plus `gammaln(a - j / 2)` for each j from 0 to d - 1. NaN outside the domain.
 
+    Raises
+    ------
+    ValueError
+        If `d` is not such a number.
+
     Examples
     --------
     >>> multigammaln([3, 0.5], 2).round(6)
     array([1.550195,      nan])
     """
     if is_symbol(d):
-        return apply_elementwise(_multigammaln, a=a, d=as_integer(d, "d").item())
+        return apply_elementwise(_multigammaln, a=a, d=as_operand(d, "d").item())
     if np.ndim(d) or not (0 <= d <= euler.LARGEST_DIMENSION and d == int(d)):
         raise ValueError(f"d must be one whole number from 0 to {euler.LARGEST_DIMENSION}, not {d}")
     return apply_elementwise(_multigammaln, a=a, d=int(d))

@@ -114,7 +114,7 @@ def beta(a: Value, b: Value) -> Value:
 
 @inline
 def multigammaln(a: Value, d: Value) -> Value:
-    valid = (a > 0.5 * (d - 1.0)) & (d >= 0.0) & (d <= LARGEST_DIMENSION)
+    valid = (a > 0.5 * (d - 1.0)) & (d >= 0.0) & (d <= LARGEST_DIMENSION) & (d == simd.floor(d))
     total, j = d * (d - 1.0) * (0.25 * _LOG_PI), 0.0
     while any_lane(valid & (j < d)):
         total, j = where(j < d, total + log_gamma(a - 0.5 * j), total), j + 1.0
