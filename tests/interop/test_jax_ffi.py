@@ -108,6 +108,15 @@ def test_each_branch_becomes_native(python_calls):
     assert not python_calls
 
 
+def test_a_users_method_is_traced_again_when_jax_traces_again():
+    class Shifted(distributions.Normal):
+        def shifted(self, x):
+            return x + shift
+
+    for shift in (1.0, 2.0):
+        assert jax.jit(lambda x: Shifted().shifted(x))(0.0) == shift
+
+
 def test_native_code_keeps_subnormal_numbers_and_xla_its_own_mode(python_calls):
     def both(x, tiny):
         y = special.ndtr(x)

@@ -55,6 +55,28 @@ def assert_all_close(got, expected):
         assert_allclose(ours, theirs, rtol=1e-12, atol=1e-14)
 
 
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_each_shard_finds_its_own_tape(kind):
+    a, b = RNG.normal(size=(2, 12, 12)) + 5 * np.eye(12), RNG.normal(size=12)
+
+    def derivatives_by(solve):
+        def summed(b, a):
+            return jax.lax.psum(jnp.sin(solve(a[0], b)).sum(), "i")
+
+        def linear(b, a):
+            return jax.lax.psum(solve(a[0], b).sum(), "i")
+
+        mesh = mesh_of(kind)
+        f, g = (jax.shard_map(x, mesh=mesh, in_specs=(P(), P("i")), out_specs=P()) for x in (summed, linear))
+        with jax.set_mesh(mesh):
+            point = put(b, mesh), put(a, mesh, "i")
+            return jax.tree.leaves(
+                jax.jit(lambda *x: (jax.value_and_grad(f, (0, 1))(*x), jax.grad(g)(*x)))(*point)
+            )
+
+    assert_all_close(derivatives_by(linalg.solve), derivatives_by(jnp.linalg.solve))
+
+
 @EACH_PAIR
 @pytest.mark.parametrize("check_vma", [True, False])
 def test_shard_map(ours, theirs, check_vma):

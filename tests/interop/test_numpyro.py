@@ -50,4 +50,4 @@ def test_nuts_finds_the_posterior(python_calls):
     assert effective.min() > 1200
     assert details["num_steps"].mean() < 10
     assert not details["diverging"].any()
-    assert len(python_calls) < details["num_steps"].sum() / 100
+    assert len(python_calls) < details["num_steps"].sum() / 20

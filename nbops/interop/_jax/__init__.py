@@ -15,7 +15,7 @@ from nbops.interop._dry_run import describe, outline
 from nbops.interop._jax import handler, sharding, tickets
 from nbops.interop._jax.float_mode import usual_arithmetic
 from nbops.interop._jax.narrowing import narrowed, results_of
-from nbops.interop._jax.site import site_for
+from nbops.interop._jax.site import Site, site_for
 from nbops.interop._jax.tickets import AnyProgram, Keeping, Reusing
 from nbops.interop._plan import Plan, plan_of
 from nbops.interop._program import Program
@@ -92,7 +92,12 @@ def _abstract(*operands: Any, program: Any, specs: Specs) -> list[Any]:
 
 
 def _lower_on_cpu(context: Any, *operands: Any, program: AnyProgram, specs: Specs) -> Any:
-    site = site_for(program, _specs(context.avals_in), _specs(context.avals_out))
+    if _is_idle(program):
+        return mlir.lower_fun(_staged_elsewhere)(context, *operands, program=program, specs=specs)
+    # A user's method may capture what has changed since JAX last traced it.
+    site = (site_for if program.plan.is_declared else Site)(
+        program, _specs(context.avals_in), _specs(context.avals_out)
+    )
     # XLA never calls this one. But it keeps it as long as the executable, and JAX knows not to export that.
     context.module_context.add_host_callback(site)
     return jax.ffi.ffi_lowering(handler.TARGET)(context, *operands, key=np.uint64(site.key))
@@ -100,12 +105,18 @@ def _lower_on_cpu(context: Any, *operands: Any, program: AnyProgram, specs: Spec
 
 def _staged_elsewhere(*operands: Any, program: AnyProgram, specs: Specs) -> Any:
     found = _abstract(*map(jax.typeof, operands), program=program, specs=specs)
+    if _is_idle(program):
+        return [jnp.zeros(y.shape, y.dtype) for y in found]
 
     def callback(*arrays: Any) -> Any:
         with usual_arithmetic():
             return list(results_of(program, [y.dtype for y in found], *map(np.asarray, arrays)))
 
     return jax.pure_callback(callback, [jax.ShapeDtypeStruct(y.shape, y.dtype) for y in found], *operands)
+
+
+def _is_idle(program: AnyProgram) -> bool:
+    return type(program) is Keeping and not program.operands
 
 
 def _jvp(

@@ -23,8 +23,8 @@ from nbops.interop._program import Program
 
 # On more elements than this even a quick loop takes about 0.1 ms, beside which Python's 20 µs matter little.
 _MOST_NATIVE_ELEMENTS = 2**16
-# A longer trace, such as most second derivatives have, takes a second or more to compile.
-_MOST_STEPS_AT_ONCE = 300
+# A longer trace, as of a second derivative or at an odd point, takes a second or more to compile.
+_MOST_STEPS_AT_ONCE = 200
 # JAX lowers a call again for each function that has it. So many are kept beyond their executables' lives.
 _MOST_CACHED = 256
 
