@@ -4,7 +4,7 @@ from functools import partial as _partial
 
 import numpy as _numpy
 
-from nbops.linalg import cholesky, det, inv, slogdet, solve
+from nbops.linalg import cholesky, det, eigvalsh, inv, lstsq, matrix_power, pinv, qr, slogdet, solve, svdvals
 from nbops.numpy._forwarding import forwarded as _forwarded
 
 __all__ = list(_numpy.linalg.__all__)

@@ -8,43 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from nbops._array.math.arithmetic import squared_magnitude
 from nbops._array.math.roots import root_of
-from nbops._core import (
-    Array,
-    Gradients,
-    Op,
-    Signature,
-    Wanted,
-    as_array,
-    implements,
-    no_further_derivative,
-    reduced_shape,
-)
-
-
-def _with_singular_values(a: np.ndarray, values: np.ndarray) -> np.ndarray:
-    # A matrix that has no cotangent gets 0, whatever it holds.
-    a = np.where(np.expand_dims(values.any(-1), (-2, -1)), a, 0)
-    left, _, right = np.linalg.svd(a, full_matrices=False)
-    return np.conj((left * values[..., None, :]) @ right)
-
-
-def _singular_values_adjoint(g: Array, out: Array, wanted: Wanted, a: Array) -> Gradients:
-    return (_singular_values_gradient(a, g),)
-
-
-_singular_values = Op(
-    "svdvals",
-    np.linalg.svdvals,
-    _singular_values_adjoint,
-    reads="inputs",
-    signature=Signature("a(m,n) -> (m&n)"),
-)
-_singular_values_gradient = Op(
-    "svdvals_gradient",
-    _with_singular_values,
-    no_further_derivative("second derivative of the matrix norms of order 2, -2 and 'nuc'"),
-    signature=Signature("a(m,n), values(k) -> (m,n)"),
-)
+from nbops._core import NUMPY_RULES, Array, as_array, implements, reduced_shape
 
 
 @implements(np.linalg.norm)
@@ -62,6 +26,25 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return size.reshape(reduced_shape(x.shape, axes, keepdims=True)) if keepdims else size
 
 
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Array:
+    x = as_array(x, "x")
+    np.linalg.cond(np.ones([min(n, 1) for n in x.shape]), p)  # only to raise as NumPy does
+    with np.errstate(all="ignore"):
+        if p in (None, 2, -2):
+            values = np.linalg.svdvals(x)
+            ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+        else:
+            inverse = NUMPY_RULES[np.linalg.inv](x, on_singular="nan")
+            ratio = norm(x, p, (-2, -1)) * norm(inverse, p, (-2, -1))
+    return np.where(np.isnan(ratio) & ~np.isnan(x).any(axis=(-2, -1)), np.inf, ratio)[()]
+
+
 def _vector_norm(magnitudes: Array, order: float) -> Array:
     if math.isinf(order):
         return _extremum(magnitudes, order)
@@ -74,9 +57,9 @@ def _vector_norm(magnitudes: Array, order: float) -> Array:
 
 def _matrix_norm(matrices: Array, order: Any) -> Array:
     if order == "nuc":
-        return np.sum(_singular_values(matrices), -1)
+        return np.sum(np.linalg.svdvals(matrices), -1)
     if abs(order) == 2:
-        return _extremum(_singular_values(matrices), order)
+        return _extremum(np.linalg.svdvals(matrices), order)
     return _extremum(np.sum(abs(matrices), -2 if abs(order) == 1 else -1), order)
 
 

@@ -57,6 +57,11 @@ def triangle(x: Array, lower: bool, strict: bool = False) -> Array:
     return np.tril(x, -strict) if lower else np.triu(x, +strict)
 
 
+def lower_half(x: Array) -> Array:
+    """Φ: the lower triangle, with half of the diagonal."""
+    return np.tril(x) * (1 - np.eye(x.shape[-1], dtype=np.finfo(x.dtype).dtype) / 2)
+
+
 def hermitian(x: Array) -> Array:
     return conjugate(x).mT
 

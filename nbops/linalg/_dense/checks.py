@@ -13,6 +13,8 @@ from nbops._core import (
     as_array,
     is_symbol,
 )
+from nbops._core.bridge import register
+from nbops._core.dispatch import Function
 from nbops._families.batched.results import DtypeRule
 
 _FLOAT64, _COMPLEX128 = np.dtype(np.float64), np.dtype(np.complex128)
@@ -26,6 +28,13 @@ def is_numpys(x: Any, *others: Any) -> bool:
         and overrides_numpy(x, *others)
         and not any(map(np.ma.isMaskedArray, (x, *others)))
     )
+
+
+def compilable(function: Function) -> Function:
+    """For `@njit`, a public function that is not `@portable` because its results are not all arrays of shapes
+    known in advance. It calls one that is."""
+    register(function)
+    return function
 
 
 def as_matrix(function: str, a: Any, name: str, square: bool = True) -> Array:

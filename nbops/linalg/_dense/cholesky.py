@@ -7,31 +7,27 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._array.linalg.matmul import matmul
-from nbops._core import Array, Gradients, Wanted, as_array, implements, is_symbol, portable
+from nbops._core import Array, Gradients, Wanted, as_array, implements, is_symbol, on_first_use, portable
 from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
-from nbops.linalg._dense.adjoints import harmless, hermitian, unused
+from nbops.linalg._dense.adjoints import harmless, hermitian, lower_half, unused
 from nbops.linalg._dense.backend import CHOLESKY
-from nbops.linalg._dense.checks import as_flag, is_numpys, promoted, raises_on_singular
+from nbops.linalg._dense.checks import as_flag, compilable, is_numpys, promoted, raises_on_singular
 from nbops.linalg._dense.triangular import sweep, sweep_op
 
 _HERMITIAN = plan.TRANSPOSED | plan.CONJUGATED
 _LOWER_SWEEPS = plan.LOWER, plan.LOWER | _HERMITIAN
 _UPPER_SWEEPS = plan.UPPER | _HERMITIAN, plan.UPPER
-
-
-def _lower_half(x: Array) -> Array:
-    """Φ: the lower triangle, with half of the diagonal."""
-    return np.tril(x) * (1 - np.eye(x.shape[-1], dtype=np.finfo(x.dtype).dtype) / 2)
+_compiled_check = on_first_use("nbops.linalg._dense.njit:checked_finite")
 
 
 def _adjoint(g: Array, factor: Array, wanted: Wanted, a: Array, upper: bool = False, **_: Any) -> Gradients:
     """dL = L Φ(L⁻¹ dA L⁻ᴴ), so with S = L⁻ᵀ Φ(Lᵀ L̄) conj(L)⁻¹ the triangle that was read gets Φ(S + Sᴴ)."""
     g, factor = (np.tril(x.mT if upper else x) for x in (g, factor))
     factor = harmless(factor, unused(g, (-2, -1)))
-    half = sweep(factor, _lower_half(matmul(factor.mT, g)), how=plan.LOWER | plan.TRANSPOSED)
+    half = sweep(factor, lower_half(matmul(factor.mT, g)), how=plan.LOWER | plan.TRANSPOSED)
     s = sweep(factor, half.mT, how=plan.LOWER | _HERMITIAN).mT
-    ga = _lower_half(s + hermitian(s))
+    ga = lower_half(s + hermitian(s))
     return (ga.mT if upper else ga,)
 
 
@@ -82,6 +78,55 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise"
     if strict and is_numpys(a):
         return np.linalg.cholesky(a, upper=upper)  # type: ignore[arg-type]
     return _cholesky(as_array(a, "a"), upper=as_flag(upper), strict=strict)
+
+
+@portable("a(n,n) -> (n,n)")
+def _checked_cholesky(a: ArrayLike, lower: bool, check_finite: bool) -> Array:
+    a = as_array(a, "a")
+    if is_symbol(a):
+        a = _compiled_check(a, check_finite)
+    elif check_finite and a.dtype.kind in "fc" and not np.isfinite(a).all():
+        raise ValueError("cho_factor: a must not contain infs or NaNs")
+    return _cholesky(a, upper=not lower, function="cho_factor")
+
+
+@compilable
+def cho_factor(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
+    """The Cholesky factor in the form that `cho_solve` takes, as in `scipy.linalg.cho_factor`.
+
+    Parameters
+    ----------
+    a : (..., n, n) array_like
+        Hermitian and positive definite.
+    lower : bool
+        Read and fill the lower triangle, and not the upper one.
+    overwrite_a : bool
+        Ignored.
+    check_finite : bool
+        Raise `ValueError` for an inf or a NaN.
+
+    Returns
+    -------
+    c : (..., n, n) ndarray
+        With zeros in the other triangle.
+    lower : bool
+        One flag for the whole batch.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` is not square, or a member is not positive definite. The message has its batch index.
+
+    Examples
+    --------
+    >>> cho_solve(cho_factor([[4, 2], [2, 10]]), [8, 22])
+    array([1., 2.])
+    """
+    # The flag stays outside the bridges, which would make an array of it.
+    c: Any = _checked_cholesky(a, bool(lower), as_flag(check_finite))
+    return c, c.derived(bool(lower)) if is_symbol(c) else bool(lower)
 
 
 def _one_flag(lower: Any) -> bool:

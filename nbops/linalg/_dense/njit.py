@@ -9,7 +9,7 @@ from nbops._backend.simd import packs
 from nbops._backend.simd.packs import element, magnitude
 from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.njit import core_axes, located, product, run
-from nbops._njit.arguments import FLOAT64, INT64, as_array, as_integer, delivered, shape_of, values_of
+from nbops._njit.arguments import FLOAT64, INT64, as_array, as_flag, as_integer, delivered, shape_of, values_of
 from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, view
@@ -239,3 +239,14 @@ def _check_pivots(pivots: Operand) -> None:
             return
         last_seen[values[i]] = i // n
     raise ValueError("piv must be the row exchanges that lu_factor gives, but is an order of rows")
+
+
+def checked_finite(a: Symbol, check: Any) -> Symbol:
+    return a.after(a.derived(Call(_check_finite, values_of(a.operand()), as_flag(check))))
+
+
+@entry
+def _check_finite(values: np.ndarray, check: bool) -> None:
+    for i in rolled(0, len(values) * check):
+        if not np.isfinite(values[i]):
+            raise ValueError("cho_factor: a must not contain infs or NaNs")

@@ -1,0 +1,1 @@
+"""Eigenvalues, singular values, QR, least squares and functions of dense matrices."""

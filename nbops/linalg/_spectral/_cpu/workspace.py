@@ -1,0 +1,238 @@
+"""Matrices in a kernel's scratch space, `work`, laid out as for the dense kernels (see `Layout`).
+
+A *number* is an element of each of the g members in the group: a pack, or a scalar if g is 1. Loops along
+a row take a pack at a time in both layouts, and sums run down columns, so both give the same bits.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import models, register_model
+
+from nbops._backend import helper, inline, simd
+from nbops._backend.simd import Value, packs
+from nbops._backend.simd.lanes import coerce, intrinsic
+from nbops._backend.simd.packs import _arithmetic_intrinsic
+from nbops._backend.simd.rolled import rolled
+from nbops.linalg._dense._cpu.across import ACROSS
+from nbops.linalg._dense._cpu.along import ALONG
+from nbops.linalg._dense._cpu.layout import Block, Layout
+
+#: The elements of a pack in double precision, in which all these kernels work.
+PACK = packs.PACK_BYTES // 8
+#: The block before the first.
+START = 0, 0, 0, 0
+#: A matrix is scaled so that its largest element is about this. No square overflows, and few underflow.
+PEAK = 2.0**400
+#: Sums of squares below this may have lost digits, and count as 0.
+LEAST_SQUARE = 2.0**-960
+_EXPONENT_BITS = 0x7FF << 52
+
+
+class _Alone(types.Array):
+    """Scratch space that holds one member."""
+
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(dtype, 1, "C", name=f"alone({dtype})")
+
+
+register_model(_Alone)(models.ArrayModel)
+
+
+@intrinsic(lambda array: _Alone(array.dtype), lambda context, builder, signature, args: args[0])
+def _alone(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+@inline
+def _arrange_alone(space: np.ndarray) -> tuple[np.ndarray, int]:
+    """Packs run into the padding of each row, where a subnormal number would slow them."""
+    work = packs.aligned(space)
+    for i in rolled(0, len(work), PACK):
+        packs.store(work, i, packs.zeros(work), len(work) - i)
+    return _alone(work), 1
+
+
+IN_LANES: Layout = ACROSS
+ONE_BY_ONE: Layout = ALONG._replace(arrange=_arrange_alone)
+
+
+def _number_type(work: Any) -> Any:
+    return work.dtype if isinstance(work, _Alone) else packs.pack_type(work)
+
+
+def _real_type(work: Any, *_: Any) -> Any:
+    return packs.part_type(_number_type(work))
+
+
+def _emit_fetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.return_type
+    parts = packs.Memory(context, builder, args[0], signature.args[0]).read(args[1], packs.part_type(kind))
+    return packs.join(context, builder, parts[: packs.part_count(kind)], kind)
+
+
+@intrinsic(lambda work, index: _number_type(work), _emit_fetch)
+def fetch(work: np.ndarray, index: int) -> Value:
+    return work[index]
+
+
+@intrinsic(_real_type, _emit_fetch)
+def fetch_real(work: np.ndarray, index: int) -> Value:
+    return work[index].real
+
+
+@intrinsic(_real_type, lambda context, b, sig, args: coerce(context, b, args[1], sig.args[1], sig.return_type))
+def constant(work: np.ndarray, x: float) -> Value:
+    """The real number `x` for each member."""
+    return x
+
+
+@intrinsic(
+    lambda work: types.intp,
+    lambda context, b, sig, args: context.get_constant(types.intp, getattr(_real_type(*sig.args), "width", 1)),
+)
+def group(work: np.ndarray) -> int:
+    return 1
+
+
+def _on_complex(emit: Callable[..., packs.Parts]) -> Callable[..., packs.Parts]:
+    """With an imaginary part of 0 for the real ones among the operands, if any is complex."""
+
+    def widened(builder: Any, *operands: packs.Parts) -> packs.Parts:
+        count = max(map(len, operands))
+        return emit(builder, *((x + [x[0].type(None)])[:count] for x in operands))
+
+    return widened
+
+
+@_arithmetic_intrinsic(_on_complex(lambda builder, x, y: list(map(builder.fsub, x, y))))
+def minus(x: Value, y: Value) -> Value:
+    return x - y
+
+
+@_arithmetic_intrinsic(lambda builder, x, y: packs.emit_muladd(builder, x, y, [y[0].type(None)] * len(y)))
+def times(x: Value, y: Value) -> Value:
+    """x·y + 0, which is never -0. `y` is complex if `x` is."""
+    return x * y + 0
+
+
+@_arithmetic_intrinsic(lambda builder, x: [x[0], *map(builder.fneg, x[1:])])
+def conj(x: Value) -> Value:
+    return np.conj(x)
+
+
+def _emit_add_square(builder: Any, x: packs.Parts, total: packs.Parts) -> packs.Parts:
+    for part in x:
+        total = packs.emit_muladd(builder, [part], [part], total)
+    return total
+
+
+@_arithmetic_intrinsic(_emit_add_square, lambda x, total: packs.part_type(x))
+def add_square(x: Value, total: Value) -> Value:
+    return total + abs(x) ** 2
+
+
+@inline
+def after(previous: Block, rows: int, columns: int, g: int) -> Block:
+    """The next block. Reading a group may run a pack of numbers past the end of one.
+
+    Rows are not a power of two apart, which would crowd a column into a few sets of the cache. That of a lone
+    member has room for a pack that starts at any of its elements.
+    """
+    step = (columns + (columns % PACK == 0)) * g if g > 1 else ((columns + 2 * PACK - 2) // PACK | 1) * PACK
+    return previous[0] + previous[1] * previous[2] + PACK * g, step, rows, columns
+
+
+@inline
+def as_stored(block: Block) -> Block:
+    """The same matrix in an argument or a result."""
+    return 0, block[3], block[2], block[3]
+
+
+@inline
+def power_of_two(x: Value) -> Value:
+    """The greatest that is at most `x`, a positive normal number."""
+    return simd.from_bits(simd.to_bits(x) & _EXPONENT_BITS)
+
+
+@helper
+def normalise(work: np.ndarray, block: Block) -> tuple[Value, Value]:
+    """Scale by a power of two. Gives the factor that undoes this, and the size of the largest element.
+
+    A member with an inf or a NaN becomes 0, on which nothing iterates, and its factor is NaN.
+    """
+    (at, step, rows, columns), g = block, group(work)
+    peak = defect = constant(work, 0.0)
+    for row in rolled(at, at + rows * step, step):
+        for i in rolled(row, row + columns * g, g):
+            size = packs.magnitude(times(0.5, fetch(work, i)))
+            peak, defect = simd.larger(size, peak), simd.muladd(size, 0.0, defect)
+    unit = power_of_two(simd.larger(peak, 2.0**-600)) * (1 / PEAK) + defect
+    factor = 1.0 / unit
+    for row in rolled(at, at + rows * step, step):
+        for i in rolled(row, row + columns * g, g):
+            packs.store(work, i, packs.where(defect == 0, times(factor, fetch(work, i)), 0.0))
+    return unit, peak * factor
+
+
+@helper
+def set_identity(work: np.ndarray, block: Block) -> None:
+    (at, step, rows, columns), g = block, group(work)
+    for i in rolled(at, at + rows * step, packs.pack_width(work)):
+        packs.store(work, i, packs.zeros(work))
+    for i in rolled(0, simd.smaller(rows, columns)):
+        packs.store(work, at + i * (step + g), constant(work, 1.0))
+
+
+@helper
+def transpose(work: np.ndarray, source: Block, target: Block, conjugates: bool) -> None:
+    (at, step, rows, columns), g = source, group(work)
+    for i in rolled(0, rows):
+        for j in rolled(0, columns):
+            x = packs.conjugated(fetch(work, at + i * step + j * g), conjugates)
+            packs.store(work, target[0] + j * target[1] + i * g, x)
+
+
+@helper
+def multiply(work: np.ndarray, left: Block, right: Block, out: Block) -> None:
+    """`out = left @ right`, four rows at a time to hide latency. Surplus rows repeat the last."""
+    (at, step, rows, depth), g, zero = left, group(work), packs.zeros(work)
+    for i in rolled(0, rows, 4):
+        last = rows - 1 - i
+        one, two, three = simd.smaller(1, last), simd.smaller(2, last), simd.smaller(3, last)
+        for j in rolled(0, out[3] * g, packs.pack_width(work)):
+            s0 = s1 = s2 = s3 = zero
+            for k in rolled(0, depth):
+                x, top = packs.load(work, right[0] + k * right[1] + j), at + i * step + k * g
+                s0 = packs.muladd(fetch(work, top), x, s0)
+                s1 = packs.muladd(fetch(work, top + one * step), x, s1)
+                s2 = packs.muladd(fetch(work, top + two * step), x, s2)
+                s3 = packs.muladd(fetch(work, top + three * step), x, s3)
+            to = out[0] + i * out[1] + j
+            packs.store(work, to, s0)
+            packs.store(work, to + one * out[1], s1)
+            packs.store(work, to + two * out[1], s2)
+            packs.store(work, to + three * out[1], s3)
+
+
+@inline
+def write_reals(work: np.ndarray, at: int, out: np.ndarray, first: int, count: int) -> None:
+    """The real parts of a row of numbers, to the rows of `out` from `first` on."""
+    length = out.shape[1]
+    for lane in rolled(0, count):
+        for j in rolled(0, length):
+            x = packs.real_part(packs.element(work, at + j * group(work) + lane))
+            simd.store(out, (first + lane) * length + j, x)
+
+
+@helper
+def spoil(out: np.ndarray, first: int, lanes: int) -> None:
+    """Fill with NaN the members from `first` on whose bits are set in `lanes`."""
+    size = out.shape[1] * out.shape[2]
+    while lanes:
+        lane, lanes = simd.next_lane(lanes)
+        for i in rolled((first + lane) * size, simd.smaller(first + lane + 1, len(out)) * size):
+            packs.store(out, i, times(math.nan, packs.element(out, i)))

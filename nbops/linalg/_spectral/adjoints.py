@@ -1,0 +1,103 @@
+"""Pieces that the adjoints share: what to do at repeated values, and with the phases of complex vectors.
+
+Cotangents follow JAX: that of a complex matrix is the conjugate of the one in the papers that are cited.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbops._core import Array, Gradients, all_members, scale, untraced
+from nbops._core.scale import has_nan
+from nbops.linalg._spectral.library import anchors
+
+
+def holds_anywhere(mask: Array) -> bool:
+    return bool(all_members(mask).any())
+
+
+def resolution(dtype: np.dtype) -> float:
+    """A quotient by a relative gap of this size is left with a fifth of its digits."""
+    return float(np.finfo(dtype).eps) ** 0.8
+
+
+def least_gap(values: Array) -> Array:
+    """For each member, the distance within which two values count as equal. They are in order."""
+    values = untraced(values)
+    return resolution(values.dtype) * np.maximum(abs(values[..., :1]), abs(values[..., -1:]))
+
+
+def reciprocal(x: Array, is_zero: Array) -> Array:
+    """1 / x, and 0 under the mask."""
+    return np.where(is_zero, 0, 1 / np.where(is_zero, 1, x))
+
+
+def inverse_gaps(values: Array) -> tuple[Array, Array]:
+    """The matrix of 1 / (values[j] - values[i]), with 0 for equal values; and which values are repeated."""
+    gaps = values[..., None, :] - values[..., :, None]
+    are_equal = abs(untraced(gaps)) <= least_gap(values)[..., None]
+    return reciprocal(gaps, are_equal), are_equal.sum(axis=-1) > 1
+
+
+def undefined_in(g: Array, columns: Array) -> Array:
+    """The cotangent of vectors, with NaN where it reaches one that has no derivative. This is a pole."""
+    if not holds_anywhere(columns):
+        return g
+    return scale(g, np.where(columns[..., None, :], np.nan, 1).astype(g.real.dtype))
+
+
+def shared_by_ties(g: Array, values: Array) -> Array:
+    """Sorted values are extrema, whose ties share the gradient equally. It then depends on no basis."""
+    values = untraced(values)
+    rounding = 4 * values.shape[-1] * float(np.finfo(values.dtype).eps) * abs(values)
+    if not holds_anywhere(abs(values[..., 1:] - values[..., :-1]) <= rounding[..., 1:]):
+        return g
+    ties = abs(values[..., None, :] - values[..., :, None]) <= rounding[..., None]
+    mean = np.sum(np.where(ties, g[..., None, :], 0), axis=-1) / ties.sum(axis=-1).astype(g.dtype)
+    return np.where(np.isfinite(values), mean, g)
+
+
+def turning(g: Array, vectors: Array) -> Array:
+    """For each complex column, minus the slope of the loss in its phase."""
+    return np.sum(g * vectors, axis=-2).imag
+
+
+def with_phases_held(g: Array, vectors: Array, slopes: Array, anchored: bool, *others: Array) -> Array:
+    """A cotangent that does not depend on the phases, as the usual formulas need. `slopes` are `turning`'s.
+
+    An anchor a stays real, so its vector turns by -Im(da) / a beyond what those formulas assume. If the
+    phases are another library's choice, a loss that depends on them has no known derivative. `others` are
+    further cotangents that went into the slopes.
+    """
+    if not anchored:
+        noise = np.sqrt(resolution(g.dtype)) * sum(abs(untraced(x)).sum(axis=-2) for x in (g, *others))
+        return g + np.where(abs(untraced(slopes)) > noise, np.nan, 0)[..., None, :].astype(g.dtype)
+    mask = anchors(untraced(vectors))
+    anchor = np.sum(np.where(mask, vectors.real, 0), axis=-2)
+    return g - np.where(mask, (slopes / anchor)[..., None, :], 0) * 1j
+
+
+def with_diagonal(matrices: Array, diagonal: Array | None) -> Array:
+    """Added to it."""
+    if diagonal is None:
+        return matrices
+    return matrices + np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0)
+
+
+def sparing_unused_members(adjoint: Callable[..., Gradients]) -> Callable[..., Gradients]:
+    """A member whose cotangents are all 0 gets 0 in place of NaN. The gradients must be matrices."""
+
+    @functools.wraps(adjoint)
+    def sparing(g: Any, *args: Any, **params: Any) -> Gradients:
+        def spared(gradient: Array) -> Array:
+            axes, is_unused = gradient.ndim - 2, np.isnan(untraced(gradient))
+            for part in (untraced(x) for x in (g if type(g) is tuple else (g,)) if x is not None):
+                is_unused = is_unused & np.all(part == 0, axis=tuple(range(axes, part.ndim)))[..., None, None]
+            return np.where(is_unused, 0, gradient)
+
+        gradients = adjoint(g, *args, **params)
+        return tuple(x if x is None or not has_nan(all_members(x)) else spared(x) for x in gradients)
+
+    return sparing
