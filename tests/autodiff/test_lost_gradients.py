@@ -147,8 +147,8 @@ def test_hessians_where_a_cotangent_is_zero():
 
 
 def test_an_unsupported_order_raises():
-    with pytest.raises(NotImplementedError, match="second derivative"):
-        hessian(lambda a: np.linalg.norm(a, "nuc"))(numpy.eye(2))
+    with pytest.raises(NotImplementedError, match="third derivative"):
+        jacobian(hessian(np.linalg.det))(numpy.ones((2, 2)))
 
 
 def test_a_tall_jacobian_needs_only_first_derivatives():

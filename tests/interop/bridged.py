@@ -16,13 +16,25 @@ from tests.cases import (
     numpy_kernels,
     operators,
     special,
+    spectral,
     structured,
 )
 from tests.test_cases import GRADIENT_SIZE, arguments, assert_close
 
 # These call private ops, nbops's own `grad`, or NumPy on their arguments; `eye` takes no array.
-NOT_BRIDGED = ("gradient", "stirling", "log1pmx", "both ends", "np.full", "Poisson", "eye")
-MODULES = (special, betainc, linalg, structured, indexing, operators, distributions, numpy_kernels, recipes)
+NOT_BRIDGED = ("gradient", "stirling", "log1pmx", "both ends", "np.full", "numpy.linalg", "Poisson", "eye")
+MODULES = (
+    special,
+    betainc,
+    linalg,
+    spectral,
+    structured,
+    indexing,
+    operators,
+    distributions,
+    numpy_kernels,
+    recipes,
+)
 CASES = [case for module in MODULES for case in module.CASES if not any(map(case.name.count, NOT_BRIDGED))]
 DIFFERENTIABLE = [case for case in CASES if case.wrt]
 COMPLEX = [case for case in DIFFERENTIABLE if np.complex128 in case.dtypes]

@@ -17,6 +17,7 @@ OF_NO_FAMILY = {
     *("cast_exact", "gather_nd", "invert_permutation", "scatter_nd", "top_k"),
     *("band_part", "broadcast_batch", "eye", "matmul", "matmul_toeplitz", "set_diag", "solve_toeplitz"),
     "exponential_power_kernel",
+    *("_checked_cholesky", "_least_squares"),  # the parts of cho_factor and lstsq that cross a bridge
 }
 
 

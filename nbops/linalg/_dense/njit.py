@@ -9,7 +9,16 @@ from nbops._backend.simd import packs
 from nbops._backend.simd.packs import element, magnitude
 from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.njit import core_axes, located, product, run
-from nbops._njit.arguments import FLOAT64, INT64, as_array, as_flag, as_integer, delivered, shape_of, values_of
+from nbops._njit.arguments import (
+    FLOAT64,
+    INT64,
+    as_array,
+    as_flag,
+    as_integer,
+    delivered,
+    shape_of,
+    values_of,
+)
 from nbops._njit.errors import BadValue
 from nbops._njit.expressions import Call, Expression, entry
 from nbops._njit.intrinsics import Operand, after, described, item, view

@@ -55,21 +55,29 @@ def _loops(
         in_lanes = may_use_lanes and fills and work * itemsize <= _MOST_BYTES_IN_LANES
         if not in_lanes:
             work = after(blocks(m, n, k, mode, 1)[-1], 0, 0, 1)[0]
-        most = orders[count > 1]
+        most = orders[1] if count > 1 else orders[0]
         is_large = larger(m, n) * larger(smaller(m, n), PACK) > most * most or work * itemsize > _MOST_BYTES
         g = lanes if in_lanes else 1
         cost_ns = parts * (parts * passes * m * n * (0.1 * smaller(m, n) + 0.5) + 0.3 * work / g)
         return Schedule(cost_ns, in_lanes, is_large, g, work + PACK, 0, (mode,))
 
     return Loops(
-        Signature(takes), *_compiled(kernel), schedule, in_double=True, library=elsewhere, cuda=elsewhere, **fields
+        Signature(takes),
+        *_compiled(kernel),
+        schedule,
+        in_double=True,
+        library=elsewhere,
+        cuda=elsewhere,
+        **fields,
     )
 
 
 def eigh_loops(vectors: bool) -> Loops:
     takes, params = "a(n,n) -> (n), (n,k)", {"upper": False} | _ITERATES
     passes, orders = (4, (128, 256)) if vectors else (1, (128, 256))
-    return _loops(takes, eigh.eigh_kernel, eigh.blocks, library.eigh, passes, orders, int(vectors), params=params)
+    return _loops(
+        takes, eigh.eigh_kernel, eigh.blocks, library.eigh, passes, orders, int(vectors), params=params
+    )
 
 
 def svd_loops(vectors: int) -> Loops:
@@ -80,7 +88,9 @@ def svd_loops(vectors: int) -> Loops:
 def fit_loops(inverts: bool) -> Loops:
     takes = f"a(m,n), {'rcond' if inverts else 'b'}(m,k) -> (n,k), (r), (1), (s)"
     elsewhere, params = library.pinv if inverts else library.lstsq, {"rcond": 0.0} | _ITERATES
-    return _loops(takes, svd.fit_kernel, svd.fit_blocks, elsewhere, 8, (128, 256), int(inverts), params=params)
+    return _loops(
+        takes, svd.fit_kernel, svd.fit_blocks, elsewhere, 8, (128, 256), int(inverts), params=params
+    )
 
 
 QR = _loops("a(m,n) -> (m,k), (k,n)", qr.qr_kernel, qr.blocks, library.qr, 1, (128, 256))

@@ -21,7 +21,7 @@ def not_converged(what: str) -> Failure:
 
 
 def evaluated(function: Callable[..., Any], a: Any, *args: Any) -> Any:
-    """`function(*args)`, for an `@inline` function. In `@njit`, where `a` is a symbol, it runs at run time."""
+    """`function(*args)`, for an `@inline` function. In `@njit`, where `a` is a symbol, at run time."""
     if not is_symbol(a):
         return function(*args)
     return a.derived(Call(function, *(x.source if is_symbol(x) else x for x in args)))

@@ -36,8 +36,8 @@ _NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
 def _through_truncation(g: Array, a: Array, p: Array, rank: Array, values: Array) -> Array:
     """From the cotangent of the part of A that is kept, that of A. The two differ if a real part D is cut.
 
-    Between the vectors of a kept value and a cut one whose ratio is t, N = UᴴḠV gains t (t N + Nᴴ) / (1 - t²),
-    as the adjoint of the SVD shows. That is Pᴴ Ḡᴴ D + D Ḡᴴ Pᴴ to first order in t, which needs no SVD.
+    Between the vectors of a kept value and a cut one whose ratio is t, the SVD's adjoint adds
+    t (t N + Nᴴ) / (1 - t²) to N = UᴴḠV. That is Pᴴ Ḡᴴ D + D Ḡᴴ Pᴴ to first order in t, which needs no SVD.
     """
     is_cut, values = np.arange(values.shape[-1]) >= rank[..., None], untraced(values)
     noise = 4 * max(a.shape[-2:]) * float(np.finfo(values.dtype).eps) * values[..., :1]
@@ -87,11 +87,15 @@ def _pinv_adjoint(g: Any, out: Any, wanted: Wanted, a: Array, cutoff: Array, **_
 
 
 @adjoints.sparing_unused_members
-def _lstsq_adjoint(g: Any, out: Any, wanted: Wanted, a: Array, b: Array, rcond: float = 0, **_: Any) -> Gradients:
+def _lstsq_adjoint(
+    g: Any, out: Any, wanted: Wanted, a: Array, b: Array, rcond: float = 0, **_: Any
+) -> Gradients:
     """x = P b gives b̄ = Pᴴx̄ and P̄ = x̄ bᴴ. The residual r is least, so its square has dρ = 2 rᴴ(db - dA x)."""
     (g_x, g_squares, _, g_values), (x, _, rank, values) = g, out
     if not a.size:
-        return None, None if g_squares is None or not g_squares.size else 2 * conjugate(b) * g_squares[..., None, :]
+        return None, None if g_squares is None or not g_squares.size else 2 * conjugate(b) * g_squares[
+            ..., None, :
+        ]
     g_x = np.zeros_like(untraced(x)) if g_x is None else conjugate(g_x)
     a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
     p = _pinv(a, np.asarray(rcond), strict=False)[0]
@@ -163,8 +167,12 @@ def _least_squares(a: ArrayLike, b: ArrayLike, rcond: float | None) -> tuple[Arr
     a, b = as_array(a, "a"), as_array(b, "b")
     (m, n), k = sides("lstsq", a), b.shape[-1] if b.ndim > 1 else 1
     if not is_symbol(a) and (not b.ndim or b.shape[-min(b.ndim, 2)] != m):
-        raise LinAlgError(f"Incompatible dimensions: b must have shape ({m},) or (..., {m}, k), not {b.shape}")
-    cutoff = evaluated(_default_cutoff, a, _EPS, m, n) if rcond is None else evaluated(_given_cutoff, a, rcond)
+        raise LinAlgError(
+            f"Incompatible dimensions: b must have shape ({m},) or (..., {m}, k), not {b.shape}"
+        )
+    cutoff = (
+        evaluated(_default_cutoff, a, _EPS, m, n) if rcond is None else evaluated(_given_cutoff, a, rcond)
+    )
     if a.ndim > 2 or b.ndim <= 2 or is_symbol(a):
         return _lstsq(a, b, rcond=cutoff, residuals=evaluated(_residual_count, a, m, n, k))
     # One matrix for all the right sides is decomposed once.
@@ -191,7 +199,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
     b : (m,) or (..., m, k) array_like
         A vector only if it has one axis.
     rcond : float, optional
-        Singular values up to this fraction of the largest count as 0. By default max(m, n) times float64's eps.
+        Singular values up to this fraction of the largest count as 0. By default max(m, n) · 2⁻⁵².
 
     Returns
     -------
@@ -225,7 +233,9 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array
 
 @implements(np.linalg.pinv)
 @portable("a(m,n), rcond(), rtol() -> (n,m)")
-def pinv(a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN) -> Array:
+def pinv(
+    a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN
+) -> Array:
     """The Moore-Penrose inverse of each matrix, as in `numpy.linalg.pinv`.
 
     Parameters

@@ -125,7 +125,7 @@ def pinv(cores: list[Any], a: Array, cutoffs: Array, rcond: float) -> Results:
 @_on_finite_members
 def lstsq(cores: list[Any], a: Array, b: Array, rcond: float) -> Results:
     batch, (columns,) = a.shape[:-2], cores[1]
-    # LAPACK's driver does not form the vectors. It would spread a NaN to other columns, and CuPy's takes no batch.
+    # LAPACK's driver does not form the vectors. It would spread a NaN to other columns of b.
     if is_device_array(a) or not np.isfinite(b).all():
         uh, inverse, rank, values = _truncated(a, rcond)
         x = inverse @ (uh @ b)

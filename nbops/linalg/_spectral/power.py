@@ -51,7 +51,11 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
     if not hasattr(n, "__index__"):
         raise TypeError(f"the exponent n must be an integer, not {n!r}")
     if (n := operator.index(n)) in (0, 1):
-        return square.copy() if n else np.zeros_like(untraced(square)) + np.eye(square.shape[-1], dtype=square.dtype)
+        return (
+            square.copy()
+            if n
+            else np.zeros_like(untraced(square)) + np.eye(square.shape[-1], dtype=square.dtype)
+        )
     square, n = (inv(square), -n) if n < 0 else (square, n)
     power: Any = None
     while n:

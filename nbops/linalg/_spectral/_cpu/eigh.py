@@ -46,7 +46,12 @@ def eigh_kernel(layout: Layout) -> Callable[..., int]:
         upper: bool,
         most_sweeps: int,
     ) -> int:
-        (work, g), (source, steps), n, status = arrange(space), borrowed(matrices), values.shape[1], NO_FAILURE
+        (work, g), (source, steps), n, status = (
+            arrange(space),
+            borrowed(matrices),
+            values.shape[1],
+            NO_FAILURE,
+        )
         a, bands, z, v = blocks(n, n, n, settings[0], g)
         (at, step, _m, _n), d, e, ordered = a, bands[0], bands[0] + bands[1], bands[0] + 3 * bands[1]
         down, right = (g, step) if upper else (step, g)

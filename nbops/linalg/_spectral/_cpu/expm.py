@@ -80,8 +80,12 @@ def _taylor(work: np.ndarray, all_blocks: tuple[Block, ...], t: Value) -> None:
         for row in rolled(0, f[1] * f[2], f[1]):
             for i in rolled(row, row + f[3] * group(work), packs.pack_width(work)):
                 x = times(t2 * t2, packs.load(work, product[0] + i)) if done else packs.zeros(work)
-                x = packs.muladd(c3, packs.load(work, p3[0] + i), packs.muladd(c4, packs.load(work, p4[0] + i), x))
-                x = packs.muladd(c1, packs.load(work, p1[0] + i), packs.muladd(c2, packs.load(work, p2[0] + i), x))
+                x = packs.muladd(
+                    c3, packs.load(work, p3[0] + i), packs.muladd(c4, packs.load(work, p4[0] + i), x)
+                )
+                x = packs.muladd(
+                    c1, packs.load(work, p1[0] + i), packs.muladd(c2, packs.load(work, p2[0] + i), x)
+                )
                 packs.store(work, f[0] + i, x)
 
 
@@ -121,7 +125,13 @@ def expm_kernel(layout: Layout) -> Callable[..., int]:
 
     @kernel
     def expm(
-        start: int, stop: int, space: np.ndarray, _: np.ndarray, settings: Any, matrices: Members, out: np.ndarray
+        start: int,
+        stop: int,
+        space: np.ndarray,
+        _: np.ndarray,
+        settings: Any,
+        matrices: Members,
+        out: np.ndarray,
     ) -> int:
         (work, g), (source, steps), n = arrange(space), borrowed(matrices), out.shape[1]
         p1, p2, p3, p4, f, _product, ones = all_blocks = blocks(n, n, n, n, g)

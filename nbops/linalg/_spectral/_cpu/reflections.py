@@ -69,7 +69,11 @@ def _reflect_rows(work: np.ndarray, v_at: int, tau: Value, block: Block) -> None
         return
     end = at + (rows - 1) * step
     for r0 in rolled(at, at + rows * step, 4 * step):
-        r1, r2, r3 = simd.smaller(r0 + step, end), simd.smaller(r0 + 2 * step, end), simd.smaller(r0 + 3 * step, end)
+        r1, r2, r3 = (
+            simd.smaller(r0 + step, end),
+            simd.smaller(r0 + 2 * step, end),
+            simd.smaller(r0 + 3 * step, end),
+        )
         s0 = s1 = s2 = s3 = packs.zero_like(tau)
         for j in rolled(0, columns * g, g):
             v = conj(fetch(work, v_at + j))
@@ -78,8 +82,14 @@ def _reflect_rows(work: np.ndarray, v_at: int, tau: Value, block: Block) -> None
         s0, s1, s2, s3 = times(factor, s0), times(factor, s1), times(factor, s2), times(factor, s3)
         for j in rolled(0, columns * g, packs.pack_width(work)):
             x = packs.load(work, v_at + j)
-            x0, x1 = packs.muladd(s0, x, packs.load(work, r0 + j)), packs.muladd(s1, x, packs.load(work, r1 + j))
-            x2, x3 = packs.muladd(s2, x, packs.load(work, r2 + j)), packs.muladd(s3, x, packs.load(work, r3 + j))
+            x0, x1 = (
+                packs.muladd(s0, x, packs.load(work, r0 + j)),
+                packs.muladd(s1, x, packs.load(work, r1 + j)),
+            )
+            x2, x3 = (
+                packs.muladd(s2, x, packs.load(work, r2 + j)),
+                packs.muladd(s3, x, packs.load(work, r3 + j)),
+            )
             packs.store(work, r0 + j, x0)
             packs.store(work, r1 + j, x1)
             packs.store(work, r2 + j, x2)
@@ -139,14 +149,19 @@ def tridiagonalise(work: np.ndarray, a: Block, bands: Block) -> None:
             packs.store(work, w + j, packs.muladd(half, packs.load(work, v + j), packs.load(work, w + j)))
         for i in rolled(0, length):
             row = v + (i + 1) * step
-            by_v, by_w = packs.negated(conj(fetch(work, w + i * g))), packs.negated(conj(fetch(work, v + i * g)))
+            by_v, by_w = (
+                packs.negated(conj(fetch(work, w + i * g))),
+                packs.negated(conj(fetch(work, v + i * g))),
+            )
             for j in rolled(0, length * g, width):
                 x = packs.muladd(by_v, packs.load(work, v + j), packs.load(work, row + j))
                 packs.store(work, row + j, packs.muladd(by_w, packs.load(work, w + j), x))
 
 
 @helper
-def apply_reflectors(work: np.ndarray, a: Block, taus: int, in_rows: bool, x: Block, is_identity: bool) -> None:
+def apply_reflectors(
+    work: np.ndarray, a: Block, taus: int, in_rows: bool, x: Block, is_identity: bool
+) -> None:
     """X ← H₀ H₁ ⋯ X. Those in the rows of `a` start one element past the diagonal."""
     (at, step, m, n), g, offset = a, group(work), 1 if in_rows else 0
     count = simd.smaller(m, n) - offset

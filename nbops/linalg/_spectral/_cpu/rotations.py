@@ -115,7 +115,14 @@ def diagonalise_symmetric(work: np.ndarray, bands: Block, z: Block, peak: Value,
 
 @inline
 def _shifted_sweep(
-    work: np.ndarray, d: int, e: int, rows: tuple[int, int], low: Value, shift: Value, left: Block, right: Block
+    work: np.ndarray,
+    d: int,
+    e: int,
+    rows: tuple[int, int],
+    low: Value,
+    shift: Value,
+    left: Block,
+    right: Block,
 ) -> None:
     (top, high), g = rows, group(work)
     f = s = constant(work, 0.0)
@@ -145,7 +152,7 @@ def _shifted_sweep(
 def _unshifted_sweep(
     work: np.ndarray, d: int, e: int, rows: tuple[int, int], low: Value, left: Block, right: Block
 ) -> None:
-    """It subtracts nothing, and takes a zero on the diagonal to the end, where a shifted sweep would stall."""
+    """It subtracts nothing, and takes a zero on the diagonal to the end. A shifted sweep would stall."""
     (top, high), g = rows, group(work)
     c = left_c = constant(work, 1.0)
     left_s = constant(work, 0.0)

@@ -105,7 +105,13 @@ def svd_kernel(layout: Layout) -> Callable[..., int]:
         (work, g), (source, steps), status = arrange(space), borrowed(matrices), NO_FAILURE
         m, n = source.shape[1:]
         all_blocks = blocks(m, n, n, settings[0], g)
-        a, bands, of_long, of_short, rows = all_blocks[0], all_blocks[2], all_blocks[5], all_blocks[6], all_blocks[7]
+        a, bands, of_long, of_short, rows = (
+            all_blocks[0],
+            all_blocks[2],
+            all_blocks[5],
+            all_blocks[6],
+            all_blocks[7],
+        )
         left, right = (of_short, of_long) if m < n else (of_long, of_short)
         for first in rolled(start, stop, g):
             count = simd.smaller(g, stop - first)
@@ -160,7 +166,13 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
         (work, g), (source, steps), (given, given_steps) = arrange(space), borrowed(matrices), borrowed(sides)
         (m, n), k, inverts, status = source.shape[1:], solutions.shape[2], settings[0], NO_FAILURE
         all_blocks, (uh, v, b, fitted, c, x) = blocks(m, n, k, 1 + 0 * k, g), fit_blocks(m, n, k, inverts, g)
-        a, bands, of_long, of_short, rows = all_blocks[0], all_blocks[2], all_blocks[5], all_blocks[6], all_blocks[7]
+        a, bands, of_long, of_short, rows = (
+            all_blocks[0],
+            all_blocks[2],
+            all_blocks[5],
+            all_blocks[6],
+            all_blocks[7],
+        )
         left, right = (of_short, of_long) if m < n else (of_long, of_short)
         s, zero = bands[0] + _VALUES * bands[1], constant(work, 0.0)
         for first in rolled(start, stop, g):
@@ -174,7 +186,10 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
             transpose(work, left, uh, n >= 0)
             if not inverts:
                 multiply(work, uh, b, c)
-            cutoff, rank = fetch_real(work, s) * (fetch_real(work, b[0]) if inverts else constant(work, rcond)), zero
+            cutoff, rank = (
+                fetch_real(work, s) * (fetch_real(work, b[0]) if inverts else constant(work, rcond)),
+                zero,
+            )
             for i in rolled(0, bands[3]):
                 value = fetch_real(work, s + i * g)
                 rank += simd.where(value > cutoff, 1.0, zero)

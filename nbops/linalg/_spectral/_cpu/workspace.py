@@ -84,7 +84,9 @@ def fetch_real(work: np.ndarray, index: int) -> Value:
     return work[index].real
 
 
-@intrinsic(_real_type, lambda context, b, sig, args: coerce(context, b, args[1], sig.args[1], sig.return_type))
+@intrinsic(
+    _real_type, lambda context, b, sig, args: coerce(context, b, args[1], sig.args[1], sig.return_type)
+)
 def constant(work: np.ndarray, x: float) -> Value:
     """The real number `x` for each member."""
     return x
@@ -92,7 +94,9 @@ def constant(work: np.ndarray, x: float) -> Value:
 
 @intrinsic(
     lambda work: types.intp,
-    lambda context, b, sig, args: context.get_constant(types.intp, getattr(_real_type(*sig.args), "width", 1)),
+    lambda context, b, sig, args: context.get_constant(
+        types.intp, getattr(_real_type(*sig.args), "width", 1)
+    ),
 )
 def group(work: np.ndarray) -> int:
     return 1
