@@ -17,7 +17,7 @@ from nbops.linalg._spectral.backend import eigh_loops
 from nbops.linalg._spectral.checks import not_converged, real_dtype
 
 # NumPy has no public name for the class.
-EighResult: Any = np.linalg._linalg.EighResult  # type: ignore[attr-defined]
+EighResult: Any = np.linalg._linalg.EighResult
 
 
 @adjoints.sparing_unused_members
@@ -121,7 +121,16 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
 @implements(np.linalg.eigvalsh)
 @portable("a(n,n) -> (n)")
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
-    """The eigenvalues of Hermitian matrices, in rising order, as in `numpy.linalg.eigvalsh`. See `eigh`.
+    """The eigenvalues of Hermitian matrices, in rising order, as in `numpy.linalg.eigvalsh`.
+
+    Parameters
+    ----------
+    a, UPLO
+        As for `eigh`.
+
+    Returns
+    -------
+    (..., n) ndarray
 
     Examples
     --------

@@ -30,7 +30,7 @@ from nbops.linalg._spectral.checks import evaluated, from_lower_triangle, not_co
 from nbops.linalg._spectral.svd import thin_svd
 
 _EPS = 2.0**-52
-_NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
+_NOT_GIVEN: Any = np._NoValue
 
 
 def _through_truncation(g: Array, a: Array, p: Array, rank: Array, values: Array) -> Array:
@@ -92,15 +92,16 @@ def _lstsq_adjoint(
 ) -> Gradients:
     """x = P b gives b̄ = Pᴴx̄ and P̄ = x̄ bᴴ. The residual r is least, so its square has dρ = 2 rᴴ(db - dA x)."""
     (g_x, g_squares, _, g_values), (x, _, rank, values) = g, out
+    if g_squares is not None and g_squares.shape[-1] != b.shape[-1]:
+        g_squares = None
     if not a.size:
-        return None, None if g_squares is None or not g_squares.size else 2 * conjugate(b) * g_squares[
-            ..., None, :
-        ]
+        return None, None if g_squares is None else 2 * conjugate(b) * g_squares[..., None, :]
     g_x = np.zeros_like(untraced(x)) if g_x is None else conjugate(g_x)
     a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
     p = _pinv(a, np.asarray(rcond), strict=False)[0]
-    gb, ga = matmul(hermitian(p), g_x), _of_inverse(matmul(g_x, hermitian(b)), a, p, rank) if wanted[0] else 0
-    if g_squares is not None and g_squares.size:
+    gb = matmul(hermitian(p), g_x)
+    ga: Any = _of_inverse(matmul(g_x, hermitian(b)), a, p, rank) if wanted[0] else 0
+    if g_squares is not None:
         g_r = 2 * (b - matmul(a, x)) * g_squares[..., None, :]
         gb, ga = gb + g_r, ga - matmul(g_r, hermitian(x))
     if not wanted[0]:
@@ -159,10 +160,13 @@ def _if_full_rank(residuals: Array, rank: int, n: int) -> Array:
     return residuals if rank == n else residuals[:0]
 
 
-_SIGNATURE = "a(m,n), b(m,k?) -> (n,k?), (residuals), (), (m&n)"
+def _signature(arguments: Any) -> str:
+    """With `k?`, a bridge would take the columns of b for a batch, which the rank does not have."""
+    k = "" if np.ndim(arguments.get("b")) == 1 else ",k"
+    return f"a(m,n), b(m{k}) -> (n{k}), (residuals), (), (m&n)"
 
 
-@portable(_SIGNATURE)
+@portable(_signature)
 def _least_squares(a: ArrayLike, b: ArrayLike, rcond: float | None) -> tuple[Array, ...]:
     a, b = as_array(a, "a"), as_array(b, "b")
     (m, n), k = sides("lstsq", a), b.shape[-1] if b.ndim > 1 else 1
@@ -188,7 +192,7 @@ def _least_squares(a: ArrayLike, b: ArrayLike, rcond: float | None) -> tuple[Arr
 
 @implements(np.linalg.lstsq)
 @compilable
-@takes(_SIGNATURE)
+@takes(_signature)
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The x of least norm that minimises `norm(b - a @ x)`, as in `numpy.linalg.lstsq`, and for batches too.
 
@@ -257,6 +261,8 @@ def pinv(
     ------
     LinAlgError
         If a member does not converge. The message has its batch index.
+    ValueError
+        If both `rcond` and `rtol` are given.
 
     Examples
     --------

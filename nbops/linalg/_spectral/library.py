@@ -45,10 +45,10 @@ def _on_finite_members(function: Callable[..., Results]) -> Callable[..., Result
         compute = functools.partial(function, [y.stacked[1:] for y in task.outputs], **params)
         with np.errstate(all="ignore"):
             try:
-                results = compute(*inputs)
+                results = list(compute(*inputs))
             except np.linalg.LinAlgError:
                 return *(np.empty(y.shape, y.dtype) for y in task.outputs), _first_failure(compute, inputs)
-        for i, y in enumerate(results := list(results)):
+        for i, y in enumerate(results):
             if not is_sound and y.dtype.kind != "i":
                 y = np.where(finite.reshape(finite.shape + (1,) * (y.ndim - finite.ndim)), y, np.nan)
             results[i] = y.astype(task.outputs[i].dtype, order="C", copy=False)
@@ -81,7 +81,7 @@ def eigh(task: Task, a: Array, upper: bool, **_: Any) -> Results:
 
 
 @_on_finite_members
-def _eigh(cores: list[Any], a: Array, uplo: str) -> Results:
+def _eigh(cores: list[Any], a: Array, uplo: Any) -> Results:
     if 0 in cores[1]:
         return np.linalg.eigvalsh(a, uplo), _nothing(a, cores[1])
     values, vectors = np.linalg.eigh(a, uplo)
@@ -151,7 +151,7 @@ def expm(cores: list[Any], a: Array) -> Results:
     t = np.exp2(-np.ceil(np.log2(np.maximum(size / REACH, 1))))
     for k, power in enumerate(powers, 1):
         power *= t**k
-    f = None
+    f: Any = None
     for k in range(DEGREE - 4, -1, -4):
         terms = sum(COEFFICIENTS[k + i] * powers[i - 1] for i in range(4, 0, -1))
         f = terms if f is None else powers[3] @ f + terms

@@ -20,7 +20,7 @@ def matrix_power(a: Symbol, n: Symbol) -> Symbol:
         raise TypeError(f"a must have at least 2 axes, not {a.ndim}")
     exponent = as_integer(n)
     if isinstance(n.kind, types.IntegerLiteral) and n.constant() < 0:
-        a, exponent = inv(a), -n.constant()  # type: ignore[assignment, arg-type]
+        a, exponent = inv(a), -n.constant()  # type: ignore[assignment]
     return a.derived(delivered(Call(_power, a.operand(), exponent, a.dtype), a.dtype, a.ndim))
 
 

@@ -35,6 +35,8 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
     ------
     LinAlgError
         If `a` is not square, or n is negative and a member is singular.
+    TypeError
+        If n is not an integer.
 
     Examples
     --------

@@ -18,7 +18,7 @@ from nbops.linalg._spectral import adjoints
 from nbops.linalg._spectral.backend import QR
 
 # NumPy has no public name for the class.
-QRResult: Any = np.linalg._linalg.QRResult  # type: ignore[attr-defined]
+QRResult: Any = np.linalg._linalg.QRResult
 _RESULTS = {"reduced": "(m,m&n), (m&n,n)", "complete": "(m,m), (m,n)", "r": "(m,0), (m&n,n)"}
 
 
@@ -100,6 +100,13 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
         Orthonormal columns.
     R : (..., k, n) or (..., m, n) ndarray
         Upper triangular, with a real diagonal.
+
+    Raises
+    ------
+    LinAlgError
+        If `a` has fewer than two axes.
+    ValueError
+        If `mode` is unknown.
 
     Examples
     --------

@@ -29,7 +29,7 @@ from nbops.linalg._spectral.backend import svd_loops
 from nbops.linalg._spectral.checks import from_lower_triangle, not_converged, real_dtype
 
 # NumPy has no public name for the class.
-SVDResult: Any = np.linalg._linalg.SVDResult  # type: ignore[attr-defined]
+SVDResult: Any = np.linalg._linalg.SVDResult
 _CORES = {NONE: "(m,0), (0,n)", THIN: "(m,m&n), (m&n,n)", FULL: "(m,m), (n,n)"}
 
 
@@ -114,7 +114,7 @@ def _op(name: str, vectors: int) -> Op:
 def _numpys_op(name: str, vectors: int) -> Op:
     """`numpy.linalg.svd` must choose the same vectors for a traced array as for a plain one."""
 
-    def cpu(a: Array, **options: bool) -> tuple[Array, ...]:
+    def cpu(a: Array, **options: Any) -> tuple[Array, ...]:
         u, values, vh = np.linalg.svd(a, vectors == FULL, **options)
         return values, u, vh
 
@@ -196,7 +196,16 @@ def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermi
 @implements(np.linalg.svdvals)
 @portable("x(m,n) -> (m&n)")
 def svdvals(x: ArrayLike, /) -> Array:
-    """The singular values of each matrix, in falling order, as in `numpy.linalg.svdvals`. See `svd`.
+    """The singular values of each matrix, in falling order, as in `numpy.linalg.svdvals`.
+
+    Parameters
+    ----------
+    x : (..., m, n) array_like
+        As for `svd`.
+
+    Returns
+    -------
+    (..., min(m, n)) ndarray
 
     Examples
     --------

@@ -81,7 +81,7 @@ def eigh_kernel(layout: Layout) -> Callable[..., int]:
                 apply_reflectors(work, a, d + 2 * bands[1], n > 0, v, n < 0)
                 fix_phases(work, v, START, n)
                 write(work, v, packs.flat(vectors), first, count, as_stored(v))
-                workspace.spoil(borrowed(vectors), first, simd.lane_bits(unit != unit))
+                workspace.spoil(vectors, first, simd.lane_bits(unit != unit))
         return status
 
     return eigh

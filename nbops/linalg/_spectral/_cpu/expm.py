@@ -170,7 +170,7 @@ def expm_kernel(layout: Layout) -> Callable[..., int]:
                 corner = f[0] + i * (f[1] + g)
                 packs.store(work, corner, minus(fetch(work, corner), -fetch_real(work, ones[0] + i * g)))
             write(work, f, packs.flat(out), first, count, as_stored(f))
-            workspace.spoil(borrowed(out), first, simd.lane_bits(~is_finite))
+            workspace.spoil(out, first, simd.lane_bits(~is_finite))
         return NO_FAILURE
 
     return expm

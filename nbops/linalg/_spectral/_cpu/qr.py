@@ -60,7 +60,7 @@ def qr_kernel(layout: Layout) -> Callable[..., int]:
                     x = fetch(work, diagonal + j * g if i == j else at + i * step + j * g)
                     x = times(fetch_real(work, units + j * g), x) if i <= j else packs.zero_like(x)
                     packs.store(work, at + i * step + j * g, x)
-            for block, out in (q, borrowed(q_out)), (r, borrowed(r_out)):
+            for block, out in (q, q_out), (r, r_out):
                 write(work, block, packs.flat(out), first, count, as_stored(block))
                 workspace.spoil(out, first, simd.lane_bits(defect != 0))
         return NO_FAILURE

@@ -123,7 +123,7 @@ def svd_kernel(layout: Layout) -> Callable[..., int]:
             if settings[0] != NONE:
                 fix_phases(work, right, left, bands[3])
                 transpose(work, right, rows, n < 0)
-                for block, out in (left, borrowed(u)), (rows, borrowed(vh)):
+                for block, out in (left, u), (rows, vh):
                     write(work, block, packs.flat(out), first, count, as_stored(block))
                     workspace.spoil(out, first, simd.lane_bits(spoiled))
         return status
@@ -197,7 +197,7 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
                     packs.store(work, j, packs.where(value > cutoff, packs.load(work, j), 0.0))
             packs.store(work, bands[0], rank)
             workspace.write_reals(work, bands[0], ranks, first, count)
-            if residuals.size:
+            if residuals.shape[1] == k:
                 multiply(work, left, c, fitted)
                 for j in rolled(0, k * g, g):
                     total = zero
@@ -214,7 +214,7 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
             transpose(work, rows, v, n >= 0)
             multiply(work, v, c, x)
             write(work, x, packs.flat(solutions), first, count, as_stored(x))
-            workspace.spoil(borrowed(solutions), first, simd.lane_bits(spoiled))
+            workspace.spoil(solutions, first, simd.lane_bits(spoiled))
         return status
 
     return fit
