@@ -131,10 +131,18 @@ def inspect(call: Call) -> Any:
 
 
 def _without_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
-    """The call without the methods that enlarge its object's batch, which fit no chunk; and that batch."""
+    """The call without the methods that enlarge its object's batch, which fit no chunk; and that batch.
+
+    If an argument of that object is broadcast too, the call stays as it is, and gets its arrays whole.
+    """
+    bare, batches = _strip_broadcasts(call)
+    return (call, []) if batches and not plan_of(bare)[0].is_declared else (bare, batches)
+
+
+def _strip_broadcasts(call: Call) -> tuple[Call, list[Shape]]:
     if call.function is not member_of or not is_deferred(instance := call.args[0]):
         return call, []
-    inner, batches = _without_broadcasts(instance._recipe)
+    inner, batches = _strip_broadcasts(instance._recipe)
     method = getattr(type(instance), inner.args[1]) if inner.function is member_of else None
     if rule := getattr(method, "_batch", None):
         owner = inner.args[0]

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops import operators
 from nbops._core import (
     Array,
     Portable,
@@ -25,6 +26,7 @@ from nbops.linalg._dense.adjoints import conjugate
 from nbops.linalg._dense.checks import working_dtype
 from nbops.linalg._dense.determinant import SlogdetResult
 from nbops.linalg._structured import as_columns
+from nbops.operators._algebra import Algebra
 
 Result = TypeVar("Result")
 
@@ -36,11 +38,12 @@ def _larger_batch(own: Shape, batch_shape: Shape | int) -> Shape:
     return batch
 
 
-class LinearOperator(Portable, ABC):
+class LinearOperator(Algebra, Portable, ABC):
     """A batch of matrices, held as the few arrays that define them: the base of every operator.
 
     Every method is differentiable in those arrays and in its argument, and batch axes broadcast.
-    Subclassing it is not supported.
+    `c * op`, `op / c`, `-op`, `op + other` and `op - other` are operators too; an array `c` has a number
+    for each member of a batch. Subclassing is not supported.
     """
 
     # Makes `array @ operator` come here.
@@ -50,7 +53,8 @@ class LinearOperator(Portable, ABC):
         self, parameters: tuple[Array, ...], core_ndim: int, matrix_shape: Shape, dtype: np.dtype
     ) -> None:
         """Each parameter has batch axes, and then `core_ndim` axes of its own."""
-        self._parameters, self._core_ndim, self._dtype = parameters, core_ndim, dtype
+        self._parameters: tuple[Any, ...] = parameters
+        self._core_ndim, self._dtype = core_ndim, dtype
         shapes = [x.shape for x in parameters]
         self._shape = batch_shape(type(self).__name__, shapes, [core_ndim] * len(shapes)) + matrix_shape
         self._computed: dict[Hashable, Any] = {}
@@ -214,10 +218,7 @@ class LinearOperator(Portable, ABC):
         ValueError
             If the batch does not broadcast to `batch_shape`.
         """
-        batch = _larger_batch(self.batch_shape, batch_shape)
-        return self._with_parameters(
-            *(np.broadcast_to(x, batch + x.shape[-self._core_ndim :]) for x in self._parameters)
-        )
+        return self._broadcast(_larger_batch(self.batch_shape, batch_shape))
 
     def to_scipy(self) -> Any:
         """An unbatched operator as a `scipy.sparse.linalg.LinearOperator`, for its iterative methods.
@@ -233,7 +234,7 @@ class LinearOperator(Portable, ABC):
 
         if self.batch_shape:
             raise ValueError(f"to_scipy needs one matrix, but the batch shape is {self.batch_shape}")
-        if any(map(lies_on_gpu, self._parameters)):
+        if any(map(lies_on_gpu, self._arrays())):
             raise NotImplementedError("to_scipy needs an operator on the host, as SciPy has no GPU solvers")
         forward, adjoint = self.matmul, self.H.matmul
         return LinearOperator(self.shape, forward, adjoint, matmat=forward, rmatmat=adjoint, dtype=self.dtype)
@@ -279,14 +280,50 @@ class LinearOperator(Portable, ABC):
     def _diagonal(self) -> Array:
         """What broadcasts to the main diagonals."""
 
+    @classmethod
+    def _sum(cls, a: "LinearOperator", b: "LinearOperator") -> "LinearOperator":
+        """Of operators that fit each other and have one dtype. Most are linear in their parameters."""
+        return a._with_parameters(*map(np.add, a._parameters, b._parameters))
+
+    def _scaled(self, c: Array) -> "LinearOperator":
+        """`c` has the operator's dtype, and only batch axes."""
+        return self._with_parameters(*(c[(..., *[None] * self._core_ndim)] * x for x in self._parameters))
+
+    def _shifted(self, shift: Array) -> "LinearOperator":
+        """Plus a multiple of the identity, given as `c` is."""
+        return self + operators.Diagonal(
+            np.broadcast_to(np.copy(shift)[..., None], (*shift.shape, self._shape[-1]))
+        )
+
+    def _astype(self, dtype: np.dtype) -> Self:
+        """In a dtype that is no narrower."""
+        if dtype == self._dtype:
+            return self
+        widened = (
+            x.astype(np.result_type(x.dtype, dtype)) if x.dtype.kind in "fc" else x for x in self._parameters
+        )
+        return self._with_parameters(*widened, dtype=dtype)
+
+    def _broadcast(self, batch: Shape) -> Self:
+        return self._with_parameters(
+            *(np.broadcast_to(x, batch + x.shape[-self._core_ndim :]) for x in self._parameters)
+        )
+
+    def _copy(self) -> Self:
+        return self._with_parameters(*map(private_copy, self._parameters))
+
+    def _arrays(self) -> list[Array]:
+        return list(self._parameters)
+
     def _conjugate(self) -> Self:
         return self._with_parameters(*map(conjugate, self._parameters))
 
-    def _with_parameters(self, *parameters: Array) -> Self:
+    def _with_parameters(self, *parameters: Array, dtype: np.dtype | None = None) -> Self:
         """An operator like this one, from parameters that need no checks."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
-        LinearOperator.__init__(other, parameters, self._core_ndim, self._shape[-2:], self._dtype)
+        dtype = self._dtype if dtype is None else dtype
+        LinearOperator.__init__(other, parameters, self._core_ndim, self._shape[-2:], dtype)
         return other
 
     def _cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:

@@ -14,6 +14,7 @@ from nbops.linalg import circulant
 from nbops.linalg._dense.checks import working_dtype
 from nbops.operators._base import LinearOperator, as_parameter, private_copy
 from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
+from nbops.operators._sum import Sum
 
 
 def _on_grid(name: str, arguments: Mapping[str, Any]) -> str:
@@ -120,6 +121,19 @@ class Circulant(LinearOperator):
 
     def _conjugate(self) -> Self:
         return self._with_parameters(np.conj((self.T if self._is_spectrum else self)._parameters[0]))
+
+    @classmethod
+    def _sum(cls, a: Any, b: Any) -> LinearOperator:
+        if a._grid != b._grid:
+            return Sum(a, b)
+        if a._is_spectrum == b._is_spectrum:
+            return super()._sum(a, b)
+        return (a if a._is_spectrum else b)._with_parameters(a._spectrum(a.dtype) + b._spectrum(b.dtype))
+
+    def _shifted(self, shift: Array) -> Self:
+        is_shifted = self._is_spectrum | (np.arange(self.shape[-1]) == 0).reshape(self._grid)
+        shifts = np.where(is_shifted, shift[(..., *[None] * self._core_ndim)], 0)
+        return self._with_parameters(self._parameters[0] + shifts)
 
     def _kernel(self) -> Array:
         if not self._is_spectrum:

@@ -36,6 +36,10 @@ class Dense(LinearOperator):
     def to_dense(self) -> Array:
         return self._parameters[0].copy()
 
+    @classmethod
+    def _sum(cls, a: LinearOperator, b: LinearOperator) -> Self:
+        return cls(a.to_dense() + b.to_dense())
+
     def _matmul(self, x: Array) -> Array:
         return matmul(*self._parameters, x)
 

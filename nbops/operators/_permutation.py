@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nbops import operators
 from nbops._backend import run_chunks
 from nbops._core import Array, as_array, batch_shape, kernel_input, lies_on_gpu, takes
 from nbops._families.batched import ResultRule
@@ -58,6 +59,9 @@ class Permutation(LinearOperator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._parameters[0], self.dtype)
+
+    def _scaled(self, c: Array) -> LinearOperator:
+        return operators.Kronecker(np.copy(c)[..., None, None], self)
 
     def _matmul(self, x: Array) -> Array:
         return _reordered(x, self._parameters[0])

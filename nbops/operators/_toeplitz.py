@@ -76,6 +76,10 @@ class Toeplitz(LinearOperator):
     def _factors(self) -> Array:
         return self._cached("factors", lambda: toeplitz_factors(self._diagonals))
 
+    def _shifted(self, shift: Array) -> Self:
+        is_main = np.arange(self._diagonals.shape[-1]) == self.shape[-1] - 1
+        return self._with_parameters(self._diagonals + np.where(is_main, shift[..., None], 0))
+
     def _matmul(self, x: Array) -> Array:
         return toeplitz_product(self._diagonals, x, self.shape[-2])
 

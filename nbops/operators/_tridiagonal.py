@@ -90,6 +90,13 @@ class Tridiagonal(LinearOperator):
         rows, columns = np.concatenate((i[1:], i, i[:-1])), np.concatenate((i[:-1], i, i[1:]))
         return with_items(np.zeros(self.shape, self.dtype), values, index=(..., rows, columns))
 
+    @classmethod
+    def _sum(cls, a: LinearOperator, b: LinearOperator) -> LinearOperator:
+        if type(a) is type(b):
+            return super()._sum(a, b)
+        lower, _, upper = (a if isinstance(a, cls) else b)._parameters
+        return cls(lower.copy(), a._diagonal() + b._diagonal(), upper.copy())
+
     def _matmul(self, x: Array) -> Array:
         lower, diag, upper = (band[..., None] for band in self._parameters)
         edge = min(1, self.shape[-1])

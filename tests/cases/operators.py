@@ -22,6 +22,26 @@ def dense_permutation(perm):
     return np.eye(perm.shape[-1])[perm]
 
 
+def dense_kronecker(a, b, shift=None):
+    (m, n), (p, q) = a.shape[-2:], b.shape[-2:]
+    (i, j), (r, s) = np.indices((m, p)).reshape(2, m * p, 1), np.indices((n, q)).reshape(2, n * q)
+    return a[..., i, r] * b[..., j, s] + (0 if shift is None else shift[..., None] * np.eye(m * p))
+
+
+def dense_low_rank(d, u, v):
+    return dense_diagonal(d) + u @ v.conj().mT
+
+
+def shifted_kronecker(col, b, shift):
+    """Both factors are Hermitian whatever the arguments are."""
+    a, b = operators.Toeplitz(col), operators.Dense(b)
+    return operators.Kronecker(a + a.H, b + b.H).add_diagonal(shift)
+
+
+def dense_shifted_kronecker(col, b, shift):
+    return dense_kronecker(*(x + x.conj().mT for x in (dense_toeplitz(col), b)), shift)
+
+
 def lopsided_band(rng, n):
     """The inverse grows by a factor of about 10 from top to bottom, and the condition number stays small."""
     lag = np.arange(n + 5)
@@ -97,6 +117,27 @@ CASES = [
         lambda a: a,
         lambda rng, n: (dense_toeplitz(decaying(rng, 2, n), decaying(rng, n)),),
         (1,),
+    ),
+    operator_case(
+        "Kronecker",
+        lambda d, b: operators.Kronecker(operators.Diagonal(d), b),
+        lambda d, b: dense_kronecker(dense_diagonal(d), b),
+        lambda rng, n: (rng.uniform(-3, -2, (2, n)), dense_toeplitz(decaying(rng, 3), decaying(rng, 3))),
+        (1, 2),
+    ),
+    operator_case(
+        "Kronecker, shifted",
+        shifted_kronecker,
+        dense_shifted_kronecker,
+        lambda rng, n: (decaying(rng, 2, n), dense_toeplitz(decaying(rng, 2)), rng.uniform(1, 2, 1)),
+        (1, 2, 3),
+    ),
+    operator_case(
+        "LowRankUpdate",
+        lambda d, u, v: operators.LowRankUpdate(operators.Diagonal(d), u, v),
+        dense_low_rank,
+        lambda rng, n: (rng.uniform(2, 3, (2, n)), rng.uniform(0, 0.5, (n, 2)), rng.uniform(0, 0.5, (n, 2))),
+        (1, 2, 3),
     ),
     Case(
         "Permutation.slogdet",

@@ -146,6 +146,27 @@ def test_gradients_of_an_operator(rng, name, dtype):
     assert_same(gradient(*to_device(args)), gradient(*args), 256)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda c, d, u: (c * operators.Kronecker(u[:2] @ u[:2].T, operators.Toeplitz(d[:2]))).add_diagonal(c),
+        lambda c, d, u: operators.LowRankUpdate(operators.Diagonal(d), u) / c,
+        lambda c, d, u: operators.LowRankUpdate(operators.Circulant(d), u).add_diagonal(c),
+        lambda c, d, u: (
+            operators.Tridiagonal(*u.T[:1, 1:], d, d[1:]).add_diagonal(c) - operators.Diagonal(2 * d)
+        ),
+    ],
+)
+def test_operators_combine(make):
+    def likelihood(*parameters):
+        operator = make(*parameters)
+        return operator.solve(np.ones(4)).sum() + operator.slogdet().logabsdet + operator.trace()
+
+    args = np.array(1.5), np.array([3, 0, 1, 2.0]), np.sin(np.arange(1.0, 9)).reshape(4, 2)
+    both = nbops.value_and_grad(likelihood, (0, 1, 2))
+    assert_same(both(*to_device(args)), both(*args), 256)
+
+
 def test_what_else_is_refused(rng):
     c = decaying(rng, 4)
     for args in (to_device(c), c), (c, to_device(c)):

@@ -106,6 +106,7 @@ def test_a_dry_run_allocates_nothing(function, args, shapes, expected):
         lambda ones: operators.Circulant(ones(2), ndim=4),
         lambda ones: operators.Diagonal(ones(2, 3)).broadcast_to(5),
         lambda ones: operators.Permutation((ones(1) < 0) * 1) @ ones(2),
+        lambda ones: operators.Diagonal(ones(2)) + operators.Diagonal(ones(3)),
         lambda ones: distributions.Binomial(ones(2), ones(3)),
         lambda ones: distributions.Bernoulli(ones(2), ones(2)),
         lambda ones: distributions.Beta(ones(2), 1, validate_args=True).cdf(ones(3)),
@@ -142,6 +143,13 @@ def test_errors_are_those_of_numpy_arrays(call, convert):
         lambda x: operators.Circulant(x.reshape(3, 1), ndim=2).trace(),
         lambda x: operators.Permutation(x.argsort()).broadcast_to(2).solvevec(x),
         lambda x: operators.Tridiagonal.from_dense(x * x[:, None]).matmul(x, adjoint_arg=True),
+        lambda x: (x[0] * operators.Toeplitz([3.0, 1, 0]) / x).add_diagonal(x[1]).solve(x),
+        lambda x: (-x * operators.Permutation([2, 0, 1])).slogdet(),
+        lambda x: (operators.Circulant(x) - 2 * operators.Permutation([2, 0, 1])).add_diagonal(x).T @ x,
+        lambda x: operators.LowRankUpdate(np.eye(3), x[:, None]).add_diagonal([1, 2, 3]).to_dense(),
+        lambda x: operators.Sum(np.eye(3), operators.Diagonal(x)).add_diagonal(1).trace(),
+        lambda x: operators.Kronecker(np.eye(1), operators.Toeplitz([3, 1, 0]), 2).solve(x),
+        lambda x: (operators.Toeplitz([3, 1, 0]) + operators.Permutation([2, 0, 1])) @ x,
         lambda x: distributions.Normal(x).cdf([x, x]),
         lambda x: distributions.Binomial((x > 0)[:, None] * 4, x).logits,
         lambda x: distributions.NegativeBinomial(2, mean=x).probs,
@@ -168,6 +176,8 @@ def test_holders_describe_themselves(convert):
     assert (normal.loc is x, normal.scale, normal.batch_shape) == (True, 1, (2, 3))
     assert (diagonal.T.shape, diagonal.dtype) == ((2, 3, 3), x.dtype)
     assert repr(diagonal) == "<Diagonal of batch shape (2,)>"
+    made = x[0, 0] * diagonal, diagonal.add_diagonal(x), diagonal - operators.Toeplitz(x)
+    assert [type(y) for y in made] == [operators.Diagonal, operators.Diagonal, operators.Sum]
     assert diagonal.slogdet()._fields == ("sign", "logabsdet")
     with pytest.raises(TypeError, match=r"to_scipy gives a .* needs NumPy arrays"):
         operators.Diagonal(x[0]).to_scipy()
@@ -179,6 +189,8 @@ def test_holders_describe_themselves(convert):
     [
         lambda x: operators.Toeplitz(x, row=2 * x).T.H,
         lambda x: operators.Circulant.from_spectrum(x, dtype=np.float32).broadcast_to(batch_shape=2),
+        lambda x: (x * operators.Kronecker(operators.Diagonal(x), np.eye(2))).add_diagonal(1),
+        lambda x: operators.Toeplitz(x) + operators.Diagonal(x),
         lambda x: distributions.StudentT(x, scale=x),
     ],
 )

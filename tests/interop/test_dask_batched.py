@@ -119,6 +119,14 @@ OPERATORS = {
     "Circulant.from_spectrum": (operators.Circulant.from_spectrum, 1 + P),
     "Dense": (operators.Dense, MATRICES),
     "Diagonal": (operators.Diagonal, P),
+    "Kronecker": (
+        lambda x: (x[:, 0] * operators.Kronecker([[2]], operators.Toeplitz(x))).add_diagonal(x[:, :1]),
+        DOMINANT,
+    ),
+    "LowRankUpdate": (
+        lambda x: operators.LowRankUpdate(operators.Diagonal(Q[0]), x[..., None]).add_diagonal(x),
+        P,
+    ),
     "Permutation": (operators.Permutation, PERMUTATIONS),
     "Toeplitz": (partial(operators.Toeplitz, row=Q[0]), DOMINANT),
     "Tridiagonal.from_dense": (operators.Tridiagonal.from_dense, MATRICES),
@@ -154,7 +162,8 @@ def test_operators(name):
 def test_an_operator_that_is_broadcast_stays_cut():
     def results(d, b):
         operator = operators.Diagonal(d).broadcast_to((2, 5)).T
-        return operator.to_dense(), operator.broadcast_to((3, 2, 5)).slogdet(), operator.solve(b)
+        doubled = (operator + operator).trace()
+        return operator.to_dense(), operator.broadcast_to((3, 2, 5)).slogdet(), (-operator).solve(b), doubled
 
     assert_as_on_numpy(results, chunked(P), chunked(COLUMNS))
     assert results(chunked(P), COLUMNS)[0].chunks[1] == (2, 2, 1)

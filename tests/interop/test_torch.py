@@ -243,6 +243,7 @@ def test_objects_in_a_compiled_function():
         made = operators.Circulant.from_spectrum(x, dtype=float).T
         scalars = made.slogdet().logabsdet + made.shape[-1] + len(holding.batch_shape) + holding.loc
         inside = distributions.StudentT([4.0, 5.0], scale=2).cdf(x) + operators.Diagonal(col).solve(x)
+        inside = inside + (x[0] * plain * x[1] - made / x[1]).add_diagonal(x[0]).add_diagonal(x).matvec(x)
         return plain.solve(x) + holding.log_sf(x) + made.matmul(x).to(made.dtype) + inside + scalars
 
     x = tensor([0.5, 0.25], True)

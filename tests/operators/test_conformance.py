@@ -9,10 +9,28 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.operators import Circulant, Dense, Diagonal, LinearOperator, Permutation, Toeplitz, Tridiagonal
+from nbops.operators import (
+    Circulant,
+    Dense,
+    Diagonal,
+    Kronecker,
+    LinearOperator,
+    LowRankUpdate,
+    Permutation,
+    Toeplitz,
+    Tridiagonal,
+)
 from nbops.testing import check_grads
 from tests.cases import INEXACT
-from tests.cases.operators import dense_circulant, dense_diagonal, dense_permutation
+from tests.cases.operators import (
+    dense_circulant,
+    dense_diagonal,
+    dense_kronecker,
+    dense_low_rank,
+    dense_permutation,
+    dense_shifted_kronecker,
+    shifted_kronecker,
+)
 from tests.cases.structured import dense_toeplitz, dense_tridiagonal
 from tests.linalg.backward_error import assert_as_stable_as_lapack, random_array
 
@@ -44,6 +62,15 @@ def symmetric_tridiagonal_twin(off, diag):
     return dense_tridiagonal(off, diag, 1.01 * off)
 
 
+def factor_cores(n):
+    first, second = grid(n, 2)
+    return [(first,), (second, second)]
+
+
+def some_shift(col):
+    return np.sum(col, axis=-1, keepdims=True)
+
+
 KINDS = {
     "Toeplitz": Kind(Toeplitz, dense_toeplitz, lambda n: [(n,), (n,)]),
     "Toeplitz from a column": Kind(Toeplitz, dense_toeplitz, lambda n: [(n,)]),
@@ -59,6 +86,21 @@ KINDS = {
     ),
     "Diagonal": Kind(Diagonal, dense_diagonal, lambda n: [(n,)]),
     "Dense": Kind(Dense, lambda a: a, lambda n: [(n, n)]),
+    "Kronecker": Kind(
+        lambda col, b: Kronecker(Toeplitz(col), b),
+        lambda col, b: dense_kronecker(dense_toeplitz(col), b),
+        factor_cores,
+    ),
+    "Kronecker with a shift": Kind(
+        lambda col, b: shifted_kronecker(col, b, some_shift(col)),
+        lambda col, b: dense_shifted_kronecker(col, b, some_shift(col)),
+        factor_cores,
+    ),
+    "LowRankUpdate": Kind(
+        lambda d, u: LowRankUpdate(Diagonal(d), u, u[..., ::-1, :]),
+        lambda d, u: dense_low_rank(d, u, u[..., ::-1, :]),
+        lambda n: [(n,), (n, 2)],
+    ),
     "Permutation": Kind(
         lambda keys: Permutation(keys.real.argsort(), keys.dtype),
         lambda keys: dense_permutation(keys.real.argsort()).astype(keys.dtype),
@@ -87,10 +129,9 @@ def assert_matches(got, expected, dtype, condition=1):
     assert_allclose(got, expected, rtol=0, atol=allowed)
 
 
-def check_every_method(operator, a, x):
-    dtype, n, vectors = x.dtype, a.shape[-1], x[..., 0]
-    v = np.cos(np.arange(n)).astype(dtype)
-    adjoint, condition = a.conj().mT, np.linalg.cond(a).max() if a.size else 1
+def check_products(operator, a, x):
+    dtype, vectors, adjoint = x.dtype, x[..., 0], a.conj().mT
+    v = np.cos(np.arange(a.shape[-1])).astype(dtype)
     assert (operator.shape, operator.batch_shape, operator.dtype) == (a.shape, a.shape[:-2], dtype)
     for got, expected in [
         (operator.to_dense(), a),
@@ -107,6 +148,12 @@ def check_every_method(operator, a, x):
         (operator.matmul(x.mT, adjoint_arg=True), a @ x.conj()),
     ]:
         assert_matches(got, expected, dtype)
+
+
+def check_every_method(operator, a, x):
+    check_products(operator, a, x)
+    dtype, n, vectors, adjoint = x.dtype, a.shape[-1], x[..., 0], a.conj().mT
+    v, condition = np.cos(np.arange(n)).astype(dtype), np.linalg.cond(a).max() if a.size else 1
     solution = np.linalg.solve(a, x)
     assert_matches(operator.solve(x), solution, dtype, condition)
     assert_matches(operator.solvevec(vectors), solution[..., 0], dtype, condition)
@@ -236,7 +283,7 @@ def test_pickles_name_only_public_constructors(kind, dtype):
     operator = kind.build(*random_parameters(kind, 12, ((2,), ()), dtype)).H
     stored = pickle.dumps(operator, protocol=2)
     assert b"nbops.operators\n" in stored
-    assert stored.count(b"nbops") == 1
+    assert stored.count(b"nbops") == stored.count(b"nbops.operators\n")
     restored = pickle.loads(stored)
     assert type(restored) is type(operator)
     assert isinstance(restored, LinearOperator)

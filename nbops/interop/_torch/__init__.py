@@ -1,6 +1,6 @@
 """The bridge to torch. A plain eager call runs directly, and any other through the operator `nbops::call`."""
 
-from operator import matmul
+from operator import matmul, mul
 from typing import Any
 
 import numpy as np
@@ -36,10 +36,15 @@ def inspect(call: Call) -> Any:
 
 
 def product(function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    """An operator's `__torch_function__`: the only way in which torch.compile follows `@` beside a tensor.
+    """An operator's `__torch_function__`: without it torch.compile follows no `@`, `*` or `/` by a tensor.
 
     Where this declines, Python goes on to the operator's `__rmatmul__`.
     """
+    if function in (Tensor.mul, Tensor.__mul__, Tensor.__rmul__, mul) and len(args) == 2 and not kwargs:
+        operator, c = args if isinstance(args[0], Portable) else args[::-1]
+        return operator.__mul__(c)
+    if function is Tensor.__rtruediv__:
+        return args[1].__truediv__(args[0])
     # A strict torch.export passes Python's own function.
     if len(args) != 2 or kwargs or function not in (Tensor.matmul, Tensor.__rmatmul__, matmul):
         return NotImplemented

@@ -1,0 +1,122 @@
+"""Low-rank updates, where Woodbury's identity alone would lose digits."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import nbops
+from nbops.operators import Circulant, Dense, Diagonal, Kronecker, LowRankUpdate, Toeplitz, Tridiagonal
+from tests.cases.operators import dense_low_rank, log_likelihood
+from tests.linalg.backward_error import assert_as_stable_as_lapack, random_array
+from tests.operators.test_conformance import assert_matches, check_every_method
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("k", [0, 2, 7])
+@pytest.mark.parametrize(
+    "base",
+    [
+        Toeplitz([6, 1, 0, 2, 0, 1]),
+        Kronecker([[2, 1], [1, 3]], np.eye(3), 1),
+        LowRankUpdate(Circulant([5, 1, 0, 0, 0, 2]), np.ones((6, 1))),
+        Dense(np.tri(6)),
+    ],
+    ids=lambda base: type(base).__name__,
+)
+def test_any_base(base, k):
+    u, x = random_array(RNG, (2, 6, k), complex), random_array(RNG, (6, 2), complex)
+    check_every_method(LowRankUpdate(base, u), base.to_dense() + u @ u.conj().mT, x)
+
+
+def test_a_rectangular_base():
+    a, u, v = RNG.normal(size=(4, 3)), RNG.normal(size=(4, 2)), random_array(RNG, (3, 2), complex)
+    operator, dense = LowRankUpdate(a, u, v), a + u @ v.conj().T
+    assert_allclose(operator.T @ np.eye(4), dense.T)
+    assert_allclose(operator.diagonal(), np.diagonal(dense))
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([1, 1, -3, 1e-3, 1e-8, 1e-15, 0]), min_size=3, max_size=3), st.integers(0, 9))
+def test_the_update_may_make_up_for_the_diagonal(weak, seed):
+    def loss(point, build):
+        operator = build(*point)
+        return np.sum(np.sin(operator.solve(b))) + operator.slogdet().logabsdet.sum()
+
+    rng = np.random.default_rng(seed)
+    point = [np.stack([rng.permutation([*weak, 1, 2, 3, 4]), np.ones(7)]), *rng.normal(size=(2, 7, 3))]
+    b, a = rng.normal(size=(7, 2)), dense_low_rank(*point)
+    builds = lambda d, u, v: LowRankUpdate(Diagonal(d), u, v), lambda *point: Dense(dense_low_rank(*point))
+    operator, condition = builds[0](*point), np.linalg.cond(a).max()
+    assert_as_stable_as_lapack(a[0], operator.solve(b)[0], b)
+    assert_matches(operator.slogdet().logabsdet, np.linalg.slogdet(a).logabsdet, float, condition)
+    for ours, theirs in zip(*(nbops.grad(loss)(point, build) for build in builds)):
+        assert_matches(ours, theirs, float, 100 * condition)
+
+
+@pytest.mark.parametrize("base", [Diagonal(np.full(50, 1e-8)), Toeplitz(1e-8 * 0.5 ** np.arange(50))])
+def test_little_noise_and_a_right_side_in_the_span(base):
+    u = np.linspace(0, 1, 50)[:, None] ** np.arange(8)
+    operator, b = LowRankUpdate(base, u), u[:, :2]
+    assert_as_stable_as_lapack(operator.to_dense(), operator.solve(b), b)
+
+
+@pytest.mark.parametrize("corner", [1, 1 + 1e-15])
+def test_a_singular_base_is_refused(corner):
+    laplacian = Tridiagonal(-np.ones(4), [corner, 2, 2, 2, 1], -np.ones(4))
+    operator = LowRankUpdate(laplacian, RNG.normal(size=(5, 2)))
+    for method in operator.slogdet, lambda: operator.solve(np.ones(5)):
+        with pytest.raises(np.linalg.LinAlgError, match=r"base of a LowRankUpdate.*Dense\(op.to_dense"):
+            method()
+
+
+@pytest.mark.parametrize(("jitter", "orders"), [(1e-2, 3), (1e-5, 2), (1e-8, 1), (1e-13, 0)])
+def test_a_nearly_singular_base_gives_half_of_the_digits_or_raises(jitter, orders):
+    def loss(d, convert=lambda operator: operator):
+        operator = convert(LowRankUpdate(Tridiagonal(-np.ones(19), d, -np.ones(19)), u))
+        return operator.slogdet().logabsdet + np.sum(np.sin(operator.solve(np.ones(20))))
+
+    def dense(d):
+        return loss(d, lambda operator: Dense(operator.to_dense()))
+
+    u, d = np.random.default_rng(0).normal(size=(20, 2)), np.r_[1, [2] * 18, 1] + jitter
+    for order, derivative in enumerate(
+        (lambda f: f(d), lambda f: nbops.grad(f)(d), lambda f: nbops.hvp(f, d, u[:, 0]))
+    ):
+        if order < orders:
+            expected = derivative(dense)
+            assert_allclose(derivative(loss), expected, rtol=0, atol=1.5e-8 * np.max(abs(expected)))
+        else:
+            with pytest.raises(np.linalg.LinAlgError, match="nearly singular"):
+                derivative(loss)
+
+
+def test_a_base_that_hides_the_identity_is_refused():
+    base = Tridiagonal([0, 0], [1e-30, 1, 1], [0, 0])
+    with pytest.raises(np.linalg.LinAlgError, match="nearly singular"):
+        LowRankUpdate(base, [[1, 1], [0, 1], [1, 0]]).slogdet()
+
+
+def test_a_singular_sum():
+    operator = LowRankUpdate(Toeplitz([1, 0, 0]), [[1], [0], [0]], [[-1], [0], [0]])
+    assert operator.slogdet() == (0, -np.inf)
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        operator.solve(np.ones(3))
+
+
+def test_memory_follows_the_parameters():
+    def loss(d, u):
+        return log_likelihood(LowRankUpdate(Diagonal(d), u), np.ones(len(d)))
+
+    u, gradient = RNG.normal(size=(50_000, 4)), nbops.grad(loss, (0, 1))
+    gradient(np.ones(500), u[:500])
+    tracemalloc.start()
+    try:
+        gradient(np.ones(len(u)), u)
+        assert tracemalloc.get_traced_memory()[1] < 20 * u.nbytes
+    finally:
+        tracemalloc.stop()
