@@ -1,10 +1,11 @@
-"""The regularised incomplete beta function: both tails, their logs, and two orders of derivatives."""
+"""The regularised incomplete beta function: both tails, their logs, and their derivatives."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._array.cotangent import with_value
 from nbops._core import (
     ELEMENTWISE,
     SCIPY_RULES,
@@ -12,7 +13,6 @@ from nbops._core import (
     Gradients,
     Numeric,
     Wanted,
-    no_further_derivative,
     portable,
     scale,
     shape_of,
@@ -20,7 +20,8 @@ from nbops._core import (
 )
 from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.autodiff.traced import Traced
-from nbops.special._cpu.beta.loops import GRADIENT, HESSIAN, LOG, MIRRORED, UPPER, VALUE
+from nbops.special._beta_third import curvature_in_x, third_derivatives
+from nbops.special._cpu.beta.loops import DOUBLED, GRADIENT, HESSIAN, LOG, MIRRORED, UPPER, VALUE
 
 # A second derivative in a shape that is this small, beside 1 and the other shape, has lost 6 digits. Over
 # such a step it is straight to 12.
@@ -44,7 +45,7 @@ def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, out: Any = None) -> Array:
     -------
     ndarray or scalar
         NaN outside the domain, and where both shapes are 0 or both are inf. It is differentiable twice
-        in all three arguments.
+        in all three arguments, and a third time if two of the three derivatives are in `x`.
 
     Examples
     --------
@@ -191,6 +192,7 @@ def _partials_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inp
     if any(cotangent is not None for cotangent in g[1:]):
         aa, ab, bb, ax, bx, xx = _hessian(*inputs)
         aa, bb = _curvature(aa, out[1], 0, *inputs), _curvature(bb, out[2], 1, *inputs)
+        xx = curvature_in_x(xx, *inputs) if wanted[2] and g[3] is not None else xx
         rows = [row + more for row, more in zip(rows, [(aa, ab, ax), (ab, bb, bx), (ax, bx, xx)])]
     return (*(contract(g, row) if want else None for want, row in zip(wanted, rows)), None)
 
@@ -208,7 +210,23 @@ def _curvature(curvature: Array, slope: Array, which: int, *inputs: Array) -> Ar
         return _hessian(*plain[:which], shape + steps * step, *plain[which + 1 :])[2 * which]
 
     extrapolated = (2 * moved(1) - moved(2)).astype(curvature.dtype)
-    return np.where(tiny & np.isfinite(extrapolated), extrapolated, curvature)
+    return with_value(
+        curvature, np.where(tiny & np.isfinite(extrapolated), extrapolated, untraced(curvature))
+    )
+
+
+def _hessian_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inputs: Array) -> Gradients:
+    *in_shapes, g_ax, g_bx, g_xx = g
+    # A Hessian's rows that were not read come back as zeros, and ask for nothing.
+    unknown = in_shapes + [g_ax, g_bx] * (wanted[0] or wanted[1])
+    if any(x is not None and np.any(untraced(x) != 0) for x in unknown) or np.any(inputs[3] >= DOUBLED):
+        raise NotImplementedError(
+            "nbops has no third derivative of the incomplete beta function with two in its shapes, "
+            "and none of its inverses"
+        )
+    axx, bxx, xxx = third_derivatives(partials(*map(untraced, inputs))[3], out[3:], *inputs)
+    rows = ((g_xx,), (axx,)), ((g_xx,), (bxx,)), ((g_ax, g_bx, g_xx), (axx, bxx, xxx))
+    return *(contract(*row) if want else None for want, row in zip(wanted, rows)), None
 
 
 # Each takes a, b, x and a form. The form is a Python int or has the dtype of x, so it widens no result.
@@ -219,11 +237,11 @@ partials = elementwise(
 _hessian = elementwise(
     "betainc_hessian",
     HESSIAN,
-    adjoint=no_further_derivative("third derivative of the incomplete beta function"),
+    adjoint=_hessian_adjoint,
+    reads="both",
     cost_ns=150,
     results=6,
     only_double=True,
-    reads="neither",
 )
 
 SCIPY_RULES.update(betainc=betainc, betaincc=betaincc)

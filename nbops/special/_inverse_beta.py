@@ -104,7 +104,7 @@ def _both_ends_adjoint(
     y, x = out
     nearer, mirrored_form = nearer_end(x, y, form)
     inner, at_end = untraced(p) > 0, untraced(nearer) == 0
-    twos = np.minimum(-np.frexp(untraced(nearer))[1], -np.finfo(float).minexp)
+    twos = np.clip(-np.frexp(untraced(nearer))[1], 1, -np.finfo(float).minexp)
     unit = np.ldexp(1.0, -twos)
     _, by_a, by_b, by_mantissa = partials(a, b, nearer / unit, mirrored_form + LOG * inner + DOUBLED * twos)
     unresolved = (untraced(a) > _UNRESOLVED_SHAPE) & (untraced(b) > _UNRESOLVED_SHAPE) & ~at_end

@@ -83,6 +83,13 @@ CASES = [
     case("log_betaincc", lambda *args: np.log(scipy.special.betaincc(*args))),
     case("betainc_partials", exact_partials, order=1, threaded=20_000, workloads=GRADIENT_WORK),
     Case(
+        "betainc_partials in x",
+        lambda x: special.betainc_partials(2.5, 3.5, x)[3],
+        lambda x: x**1.5 * (1 - x) ** 2.5 / scipy.special.beta(2.5, 3.5),
+        lambda rng, n: [rng.uniform(0.2, 0.8, n)],
+        (0,),
+    ),
+    Case(
         "betainc and its gradients",
         value_and_gradients,
         exact_partials,

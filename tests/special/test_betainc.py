@@ -8,6 +8,7 @@ import pytest
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
+from mpmath import mp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
@@ -15,6 +16,7 @@ from nbops import special
 from nbops.special._incomplete_beta import beta_tail
 from nbops.special._inverse_beta import beta_tail_inverse
 from nbops.testing import check_grads
+from tests.special.differences import derivative, difference
 from tests.special.tail_errors import all_rows, forms, gradient_of, point
 
 FORMS = forms("betainc")
@@ -170,9 +172,24 @@ def test_scipys_ufuncs_are_differentiable(name):
 
 
 @pytest.mark.parametrize("function", [special.betainc, special.betaincinv])
-def test_a_third_derivative_raises(function):
+def test_a_third_derivative_in_a_shape_raises(function):
     with pytest.raises(NotImplementedError, match="third derivative"):
         nbops.grad(nbops.grad(nbops.grad(lambda a: function(a, 3.0, 0.4))))(2.0)
+
+
+@pytest.mark.parametrize("name", ["betainc", "log_betainc", "log_betaincc"])
+def test_third_derivatives_with_two_in_x(name):
+    def truth(a, b, x):
+        mass = mp.betainc(*((b, a, 0, 1 - x) if name.endswith("cc") else (a, b, 0, x)), regularized=True)
+        return mp.log(mass) if "log" in name else mass
+
+    for argnums in (2, 2, 2), (0, 2, 2), (2, 1, 2), (2, 2, 0):
+        for where in (2.5, 3.5, 0.3), (0.5, 40.0, 0.9):
+            with mp.workdps(300):
+                expected = float(difference(truth, where, argnums, 100))
+            assert_allclose(derivative(getattr(special, name), argnums)(*where), expected, rtol=1e-9)
+    with pytest.raises(NotImplementedError, match="fourth derivative"):
+        derivative(getattr(special, name), [2] * 4)(2.5, 3.5, 0.3)
 
 
 def test_a_masked_element_has_no_gradient():
