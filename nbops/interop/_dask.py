@@ -184,8 +184,9 @@ def _sample(plan: Plan, arrays: Sequence[Any]) -> da.Array:
     layout = _Layout(plan, arrays)
     ((shape, dtype),), batch = outline(plan, layout.specs).specs, range(len(layout.batch))
     draws = each_block("sample", partial(_draw, plan), layout.operands(), numbered=True)
-    new_axes = layout.new_axes(shape[: len(shape) - len(batch)])
-    return assemble(draws, partial(pick, 0), (*new_axes, *batch), dtype, new_axes)
+    end = len(shape) - plan.draw_axes
+    before, after = layout.new_axes(shape[: end - len(batch)]), layout.new_axes(shape[end:])
+    return assemble(draws, partial(pick, 0), (*before, *batch, *after), dtype, before | after)
 
 
 def _draw(plan: Plan, position: tuple[int, ...], *blocks: Any) -> Any:

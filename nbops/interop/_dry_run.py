@@ -76,10 +76,15 @@ def _outline(plan: Plan, specs: tuple[Spec, ...], broadcast: Broadcast) -> Outli
             batch = tuple(broadcast(*(spec.shape[:n] for spec, n in zip(specs, batch_ndims))))
             members = [Spec(spec.shape[n:], spec.dtype) for spec, n in zip(specs, batch_ndims)]
             if found := _on_empty_batch(plan, _concrete(members)):
-                return found.reshaped(lambda shape: shape + batch if plan.draws else batch + shape)
+                return found.reshaped(lambda shape: _with_batch(plan, shape, batch))
         elif found := _on_empty_batch(plan, _concrete(specs)):
             return found
     return _on_placeholders(plan, _concrete(specs))
+
+
+def _with_batch(plan: Plan, shape: Shape, batch: Shape) -> Shape:
+    at = len(shape) - plan.draw_axes if plan.draws else 0
+    return shape[:at] + batch + shape[at:]
 
 
 _cached_outline = functools.lru_cache(CACHE_SIZE)(_outline)
@@ -102,7 +107,8 @@ def _on_empty_batch(plan: Plan, members: tuple[Spec, ...]) -> Outline | None:
         if len(members) == 1 or not plan.is_declared:
             return None
         draws = plan(*empties[:-1], np.zeros(*members[-1]))
-        return _outline_of(plan, draws).reshaped(lambda shape: shape[:-1])
+        at = draws.ndim - 1 - plan.draw_axes
+        return _outline_of(plan, draws).reshaped(lambda shape: shape[:at] + shape[at + 1 :])
     call = vectorised(plan, [spec.shape for spec in members], 1)
     if call is None:
         return None

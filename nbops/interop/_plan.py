@@ -53,11 +53,15 @@ class Plan:
         The parameter through which the shape of the result depends on the data, if there is one.
     draws, has_key
         Whether the call takes a random key, and so puts its batch axes last; whether that is the last array.
+    draw_axes
+        The axes of a single draw, which come after even those.
     """
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._root, cores, self.is_declared, self.sized_by, self.draws, self.has_key = json.loads(text)
+        self._root, cores, self.is_declared, self.sized_by, self.draws, self.has_key, self.draw_axes = (
+            json.loads(text)
+        )
         self.cores: list[Core] = list(map(tuple, cores))
         function = PORTABLE[self._root["function"]]
         self.name: str = self._root.get("member") or function.__name__
@@ -122,7 +126,7 @@ def plan_of(call: Call, key_from: Callable[[np.random.Generator], Any] = _one_ke
         ] if has_scalars else found
     writer = _Writer(key_from)
     root = writer.call(call)
-    facts = writer.cores, writer.is_declared, writer.sized_by, writer.draws, writer.has_key
+    facts = writer.cores, writer.is_declared, writer.sized_by, writer.draws, writer.has_key, writer.draw_axes
     plan = parse(json.dumps([root, *facts]))
     # The form stands for the plan only if no array was read as a setting, and none was made from other data.
     if form and list(map(id, found)) == list(map(id, writer.given)):
@@ -209,7 +213,7 @@ class _Writer:
         self.arrays: list[Any] = []
         self.given: list[Any] = []  # the same, before any conversion
         self.cores: list[Core] = []
-        self.is_declared, self.draws, self.has_key = True, False, False
+        self.is_declared, self.draws, self.has_key, self.draw_axes = True, False, False, 0
         self.sized_by: str | None = None
 
     def call(self, call: Call) -> Node:
@@ -232,7 +236,8 @@ class _Writer:
             self.is_declared = False
             cores = {name: _guessed_cores(x) for name, x in arguments.items()}
         else:
-            self.draws |= "key" in signature.inputs
+            if "key" in signature.inputs:
+                self.draws, self.draw_axes = True, len(signature.results[0])
             cores = {name: signature.cores_of(parameters[name]) for name in arguments}
             # These parameters give a result its length, as `maxlen` and `repeats` do.
             for name in {axis for core in signature.results for axis in core if axis in parameters}:
