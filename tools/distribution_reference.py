@@ -12,92 +12,13 @@ import math
 import mpmath as mp
 import numpy as np
 
+from tests.distributions import formulas as exact
 from tests.distributions.accuracy import TABLE, excesses
 
 mp.mp.dps = 400
 # Central differences with this relative step are right to 60 digits, and leave 300 for cancellation.
 STEP = mp.mpf(10) ** -30
-CONVERGED = mp.mpf(10) ** -130
 POINTS_IN_TABLE = 24
-
-
-def log_beta(a, b):
-    return mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)
-
-
-def log_choose(n, k):
-    return -mp.log(n + 1) - log_beta(k + 1, n - k + 1)
-
-
-def beta_masses(a, b, x, y):
-    """I_x(a, b) and its complement, by DLMF 8.17.8 where that is short, and else by DLMF 8.17.22."""
-    series = (a + b) * min(x, y) < 300
-    if y < x if series else x * (a + b + 2) > a + 1:
-        return beta_masses(b, a, y, x)[::-1]
-    if series:
-        factor = mp.hyp2f1(a + b, 1, a + 1, x)
-    else:
-        factor, c, d = mp.mpf(1), mp.inf, mp.mpf(1)
-        for i in itertools.count(1):
-            m = i // 2
-            term = (-(a + m) * (a + b + m) if i % 2 else m * (b - m)) * x / ((a + i - 1) * (a + i))
-            c, d = 1 + term / c, 1 / (1 + term * d)
-            factor *= c * d if i > 1 else d
-            c = c if i > 1 else mp.mpf(1)
-            if i > 2 and i % 2 and abs(c * d - 1) < CONVERGED:
-                break
-    mass = mp.exp(a * mp.log(x) + b * mp.log(y) - log_beta(a, b)) / a * factor
-    return mass, 1 - mass
-
-
-# Each family gives its log-probability, and a function for the masses on both sides.
-def binomial(k, n, p, q):
-    log_prob = log_choose(n, k) + k * mp.log(p) + (n - k) * mp.log(q)
-    return log_prob, lambda: beta_masses(n - k, k + 1, q, p)
-
-
-def negative_binomial(k, n, p, q):
-    log_prob = n * mp.log(p) + k * mp.log(q) - log_beta(n, k + 1) - mp.log(n + k)
-    return log_prob, lambda: beta_masses(n, k + 1, p, q)
-
-
-def beta_binomial(k, n, a, b):
-    def log_prob(j):
-        return log_choose(n, j) + log_beta(j + a, n - j + b) - log_beta(a, b)
-
-    def masses():
-        terms = [mp.exp(log_prob(0))]
-        for j in range(int(n)):
-            terms.append(terms[-1] * ((n - j) * (a + j)) / ((j + 1) * (b + n - j - 1)))
-        return mp.fsum(terms[: int(k) + 1]), mp.fsum(terms[int(k) + 1 :])
-
-    return log_prob(k), masses
-
-
-def beta(x, a, b):
-    return (a - 1) * mp.log(x) + (b - 1) * mp.log1p(-x) - log_beta(a, b), lambda: beta_masses(a, b, x, 1 - x)
-
-
-def fisher(r, dfn, dfd):
-    a, b, x, y = dfn / 2, dfd / 2, dfn * r / (dfn * r + dfd), dfd / (dfn * r + dfd)
-    return a * mp.log(x) + b * mp.log(y) - log_beta(a, b) - mp.log(r), lambda: beta_masses(a, b, x, y)
-
-
-def student_t(z, df):
-    def masses():
-        beyond = fisher(z * z, mp.mpf(1), df)[1]()[1] / 2
-        return (beyond, 1 - beyond)[:: 1 if z < 0 else -1]
-
-    return -(df + 1) / 2 * mp.log1p(z * z / df) - mp.log(df) / 2 - log_beta(df / 2, 0.5), masses
-
-
-def normal(x, loc, scale):
-    z = (x - loc) / scale
-    return -z * z / 2 - mp.log(2 * mp.pi * scale**2) / 2, lambda: (mp.ncdf(z), mp.ncdf(-z))
-
-
-def logistic(logit):
-    return 1 / (1 + mp.exp(-logit)), 1 / (1 + mp.exp(logit))
 
 
 class Draws:
@@ -137,7 +58,9 @@ class Draws:
         return self.binomial("probs", p := self.chance(), p)
 
     def binomial_logits(self):
-        return self.binomial("logits", logit := self.signed((-1, 1.5), (1.5, 3.5)), float(logistic(logit)[0]))
+        return self.binomial(
+            "logits", logit := self.signed((-1, 1.5), (1.5, 3.5)), float(exact.logistic(logit)[0])
+        )
 
     def negative_binomial_probs(self):
         n, p = self.shape(), self.chance()
@@ -168,30 +91,63 @@ class Draws:
         loc, scale = self.signed((-3, 3)), self.size((-3, 3))
         return {"value": loc + scale * self.signed((-3, 1), (1, 4)), "loc": loc, "scale": scale}
 
+    def poisson(self):
+        rate = self.size((-1, 3), (-20, -1), (3, 15))
+        return {"value": self.count(rate, math.sqrt(rate)), "rate": rate}
+
+    def unit(self):
+        return self.size((-1, 1), (-30, 30))
+
+    def gamma(self, name="scale"):
+        a, unit = self.shape(), self.unit()
+        m = self.size((-200, 6)) if self.rng.random() < 0.3 else self.near(a, math.sqrt(a))
+        return {"value": m * unit if name == "scale" else m / unit, "a": a, name: unit}
+
+    def exponential(self):
+        rate = self.unit()
+        return {"value": self.size((-2, 1), (-200, 50)) / rate, "rate": rate}
+
+    def weibull(self):
+        shape, scale = self.size((-1, 1), (-1, 1), (-6, 9)), self.unit()
+        log_hazard = self.signed((-2, 0.5), (0.5, 2.5)) if self.rng.random() < 0.8 else -2000.0
+        return {
+            "value": scale * math.exp(np.clip(log_hazard / shape, -500, 500)),
+            "shape": shape,
+            "scale": scale,
+        }
+
+    def log_normal(self):
+        loc, scale = self.signed((-3, 2)), self.size((-3, 1))
+        value = math.exp(np.clip(loc + scale * self.signed((-3, 1), (1, 3)), -600, 600))
+        return {"value": value, "loc": loc, "scale": scale}
+
 
 FAMILIES = [
-    ("Binomial", Draws.binomial_probs, lambda k, n, p: binomial(k, n, p, 1 - p)),
-    ("Binomial", Draws.binomial_logits, lambda k, n, logit: binomial(k, n, *logistic(logit))),
-    ("NegativeBinomial", Draws.negative_binomial_probs, lambda k, n, p: negative_binomial(k, n, p, 1 - p)),
+    ("Binomial", Draws.binomial_probs, lambda k, n, p: exact.binomial(k, n, p, 1 - p)),
+    ("Binomial", Draws.binomial_logits, lambda k, n, logit: exact.binomial(k, n, *exact.logistic(logit))),
+    (
+        "NegativeBinomial",
+        Draws.negative_binomial_probs,
+        lambda k, n, p: exact.negative_binomial(k, n, p, 1 - p),
+    ),
     (
         "NegativeBinomial",
         Draws.negative_binomial_mean,
-        lambda k, n, mean: negative_binomial(k, n, n / (n + mean), mean / (n + mean)),
+        lambda k, n, mean: exact.negative_binomial(k, n, n / (n + mean), mean / (n + mean)),
     ),
-    ("BetaBinomial", Draws.beta_binomial, beta_binomial),
-    ("Beta", Draws.beta, beta),
-    ("F", Draws.fisher, fisher),
-    ("StudentT", Draws.student_t, student_t),
-    ("Normal", Draws.normal, normal),
+    ("BetaBinomial", Draws.beta_binomial, exact.beta_binomial),
+    ("Beta", Draws.beta, exact.beta),
+    ("F", Draws.fisher, exact.fisher),
+    ("StudentT", Draws.student_t, exact.student_t),
+    ("Normal", Draws.normal, exact.normal),
+    ("Poisson", Draws.poisson, exact.poisson),
+    ("Gamma", Draws.gamma, lambda x, a, scale: exact.gamma(x, a, 1 / scale)),
+    ("Gamma", lambda draws: draws.gamma("rate"), exact.gamma),
+    ("Exponential", Draws.exponential, lambda x, rate: exact.weibull(x, 1, 1 / rate)),
+    ("Weibull", Draws.weibull, exact.weibull),
+    ("LogNormal", Draws.log_normal, exact.log_normal),
+    ("Logistic", Draws.normal, exact.shifted_logistic),
 ]
-
-
-def logs(formula, point):
-    """log_prob, log_cdf and log_sf."""
-    log_prob, masses = formula(*point)
-    lower, upper = masses()
-    sides = ((lower, upper), (upper, lower))
-    return np.array([log_prob, *(mp.log(mass) if mass < rest else mp.log1p(-rest) for mass, rest in sides)])
 
 
 def record(family, arguments, formula):
@@ -200,9 +156,9 @@ def record(family, arguments, formula):
     axes = np.eye(len(point), dtype=int)[[isinstance(x, float) for x in arguments.values()]]
 
     def at(direction):
-        return logs(formula, point * (1 + STEP * direction))
+        return exact.logs(formula, point * (1 + STEP * direction))
 
-    centre = logs(formula, point)
+    centre = exact.logs(formula, point)
     ahead, behind = [at(axis) for axis in axes], [at(-axis) for axis in axes]
     gradient = [(up - down) / (2 * STEP) for up, down in zip(ahead, behind)]
     bends = [up + down - 2 * centre for up, down in zip(ahead, behind)]

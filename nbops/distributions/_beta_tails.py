@@ -6,12 +6,12 @@ import math
 import numpy as np
 
 from nbops._backend import lanewise
-from nbops._core import Array, Numeric, untraced
+from nbops._core import Array, Gradients, Numeric, Wanted, untraced
 from nbops._families.elementwise import elementwise
 from nbops.distributions._arrays import anywhere, is_traced, recompute_where
 from nbops.distributions._calculus import shares, tail_from_log
 from nbops.distributions._cpu.gamma_limit import slope_in_b
-from nbops.special._incomplete_beta import beta_tail
+from nbops.special._incomplete_beta import beta_tail, contract
 from nbops.special._inverse_beta import beta_tail_inverse
 
 # Below x = _ROOT_CUTOFF², I_x(a, b) is a constant times x^a, unless b is huge (see `_root_cutoff`). The power
@@ -63,11 +63,9 @@ def ratio_tail(a: Numeric, b: Array, m: Array, root_m: Array, upper: bool, log: 
         return odds_tail(a, b, *shares(m, b), root, np.log(root), upper, log)
 
     def change_of_log(a: Array, b: Array, m: Array, root_m: Array, result: Array) -> Array:
-        # Each step is 0, but traced: this is the Taylor polynomial of the change, to second order.
-        points = [untraced(x) for x in (a, b, m)]
-        slope, by_a, by_b, by_m = _slope_in_b(*points)
-        step_a, step_b, step_m = (x - point for x, point in zip((a, b, m), points))
-        of_short_tail = step_b * (slope + by_a * step_a + by_b * step_b / 2 + by_m * step_m)
+        # The step is 0, but traced. With the slope at its middle, this is the change to second order.
+        step = b - untraced(b)
+        of_short_tail = step * _slope_in_b(a, b - step / 2, m)[0]
         log_mass = result if log else tail(a, untraced(b), m, root_m, True)
         of_long_tail = np.log1p(-np.expm1(-log_mass) * np.expm1(of_short_tail))
         return np.where((m < a) != upper, of_short_tail, of_long_tail)
@@ -80,8 +78,24 @@ def ratio_tail(a: Numeric, b: Array, m: Array, root_m: Array, upper: bool, log: 
     return result + change if log else result * np.exp(change)
 
 
+def _slope_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inputs: Array) -> Gradients:
+    """Of the slope's own derivatives, only that in m has one, and only in m."""
+    of_slope, by_a, by_b, by_m, by_mm = g
+    unknown = [by_a, by_b, by_mm] + [by_m] * (wanted[0] or wanted[1])
+    if any(x is not None and anywhere(untraced(x) != 0) for x in unknown):
+        raise NotImplementedError("nbops has no third derivative of this tail with two in its shapes")
+    rows = ((of_slope,), out[1:2]), ((of_slope,), out[2:3]), ((of_slope, by_m), out[3:])
+    return tuple(contract(*row) if want else None for want, row in zip(wanted, rows))
+
+
 _slope_in_b = elementwise(
-    "gamma_limit_slope", lanewise(slope_in_b, registers=1), cost_ns=300, results=4, only_double=True
+    "gamma_limit_slope",
+    lanewise(slope_in_b, registers=1),
+    adjoint=_slope_adjoint,
+    reads="output",
+    cost_ns=300,
+    results=5,
+    only_double=True,
 )
 
 

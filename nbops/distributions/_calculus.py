@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from nbops.distributions._arrays import where
 from nbops.distributions._cpu import digamma_gap as gap
 from nbops.distributions._cpu import log_densities
 from nbops.special._stirling import log1pmx_slope, stirling_curvature, stirling_error, stirling_slope
+
+# B₂ₙ / (2n · (2n)!). Up to this hazard, the next term is under an ulp of the log.
+_LOG_SINHC = (1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800, 1 / 479001600, -691 / 15692092416000)
+_SMALL_HAZARD = 0.25
 
 
 def log_density_op(name: str, function: VectorFunction, partials: Callable[..., Gradients]) -> Op:
@@ -35,6 +40,17 @@ log1pmx_of_ratio = elementwise(
     lambda change, ratio: where(change > -0.5, log1pmx_slope(change), -1.0),
     lambda change, ratio: where(change > -0.5, 0.0, 1 / ratio),
     cost_ns=3,
+    only_double=True,
+)
+
+
+#: `log_of_ratio(top, bottom)`. Its derivatives are those of a difference of logs, so the mixed ones are 0.
+log_of_ratio = elementwise(
+    "log_of_ratio",
+    log_densities.log_of_ratio,
+    lambda top, bottom: 1 / top,
+    lambda top, bottom: -1 / bottom,
+    cost_ns=2,
     only_double=True,
 )
 
@@ -69,6 +85,28 @@ def logit_beta_entropy(a: Numeric, b: Array) -> Array:
 
 def normal_entropy(variance: Numeric) -> Array:
     return 0.5 * (np.log(variance) + math.log(2 * math.pi * math.e))
+
+
+def gamma_entropy(a: Array) -> Array:
+    """For a scale of 1: a + log Γ(a) + (1 - a)ψ(a)."""
+    return normal_entropy(a) + (stirling_error(a) - a * stirling_slope(a)) + digamma_minus_log(a)
+
+
+def tail_from_hazard(hazard: Array, log_hazard: Callable[[], Array], upper: bool, log: bool) -> Array:
+    """exp(-hazard), or its complement, or the log of either. The hazard is cumulative, and may underflow."""
+    if upper or not log:
+        return tail_from_log(0.0 - hazard, not upper, log)
+    # log((1 - exp(-h)) / h) = -h / 2 + log(sinh(h / 2) / (h / 2)), whose series is even.
+    is_small = hazard < _SMALL_HAZARD
+    small, large = where(is_small, hazard, 0.0), where(is_small, 1.0, hazard)
+    square = small * small
+    rest = square * polynomial(square, _LOG_SINHC) - small / 2
+    return where(is_small, log_hazard() + rest, np.log1p(-np.exp(-large)))
+
+
+def polynomial(x: Array, coefficients: Sequence[Any]) -> Array:
+    """By Horner's rule. The constant term comes first."""
+    return functools.reduce(lambda total, c: total * x + c, reversed(coefficients))
 
 
 def tail_from_log(log_mass: Array, other_side: bool, log: bool) -> Array:

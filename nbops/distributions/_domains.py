@@ -31,13 +31,20 @@ PROBABILITY = Domain("from 0 to 1", lambda x: (x >= 0) & (x <= 1), 0.5)
 TRIALS = Domain("a whole number from 0 to 2**53", lambda x: (x >= 0) & (x <= 2.0**53) & (np.floor(x) == x))
 
 
-def require(holds: Any, x: Array, name: str, description: str) -> None:
+def sum_tolerance(dtype: np.dtype) -> float:
+    """How far from 1 probabilities may add up. They have often been through float32, or six decimals."""
+    return max(1e-4, 4 * float(np.finfo(dtype).eps)) if dtype.kind == "f" else 0.0
+
+
+def require(holds: Any, x: Array | None, name: str, description: str) -> None:
     """Raise a `ValueError` that names the first element of `x` at which `holds` is false."""
     if not everywhere(holds):
-        holds, x = np.broadcast_arrays(on_host(holds), on_host(untraced(x)))
+        holds, shown = np.broadcast_arrays(on_host(holds), on_host(untraced(0 if x is None else x)))
         index = tuple(map(int, np.unravel_index(np.argmin(holds), holds.shape)))
         place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
-        raise ValueError(f"{name} must be {description}, not {x[index]}{place}")
+        raise ValueError(
+            f"{name} must be {description}, {'but is not' if x is None else f'not {shown[index]}'}{place}"
+        )
 
 
 def one_of(owner: str, **alternatives: ArrayLike | None) -> dict[str, ArrayLike]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from nbops.special._monomial import monomial
 _NEAR = 1e-3
 # Beside 0, a higher power neither cancels nor underflows long before its first three derivatives do.
 _HIGHEST_POWER = 16
+_HUGE_EXPONENT = 1e30
 
 
 class Edge(NamedTuple):
@@ -27,7 +28,7 @@ class Edge(NamedTuple):
     """
 
     log_prob: Callable[..., Array]
-    powers: Callable[..., tuple[Array, Numeric, Array]]
+    powers: Callable[..., tuple[Array, Numeric, Any]]
     distance: Array
     others: tuple[Array, ...]
 
@@ -47,6 +48,11 @@ class Edge(NamedTuple):
         log_rest = log_rest + exponent * np.log1p((anchor - t) / (pole - anchor))
         product = monomial(np.exp(log_rest), t / unit, power)
         return with_value(product, prob)
+
+
+def exponential_factor(rate: Numeric) -> tuple[Numeric, float]:
+    """The pole and the exponent for which an edge's last factor is exp(-rate · t), to rounding."""
+    return _HUGE_EXPONENT / rate, _HUGE_EXPONENT
 
 
 def _unit(pole: Numeric, exponent: Array) -> Array:

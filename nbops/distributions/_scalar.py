@@ -3,28 +3,21 @@
 A subclass's formulas see float64 arguments, all valid, and values inside the support.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from nbops._core import (
-    ELEMENTWISE,
     Array,
-    Gradients,
     Numeric,
-    Op,
-    Spec,
-    Wanted,
-    broadcast_shape,
     lies_on_gpu,
     on_device_of,
-    scale,
     shape_of,
     untraced,
 )
-from nbops.autodiff import vjp
 from nbops.autodiff.batching import across_members, is_in_batch
 from nbops.distributions._arrays import (
     as_float64,
@@ -36,9 +29,10 @@ from nbops.distributions._arrays import (
     recompute_where,
     where,
 )
-from nbops.distributions._base import Distribution
-from nbops.distributions._discrete.search import first_count_reaching
+from nbops.distributions._discrete.search import bracket, first_count_reaching
 from nbops.distributions._domains import Domain
+from nbops.distributions._intervals import log_prob_between
+from nbops.distributions._univariate import Univariate
 from nbops.special import ndtri
 
 _LARGEST = sys.float_info.max
@@ -98,12 +92,13 @@ def _with_valid(method: Callable[..., Array], pairs: Iterable[tuple[Array, Domai
     return result
 
 
-class _Scalar(Distribution):
+class _Scalar(Univariate):
+    #: The ends of the support. A family whose ends depend on its parameters overrides `_support`.
+    _SUPPORT: tuple[float, float]
     #: A point at which the formulas are harmless. It takes the place of a value outside the support.
     _INSIDE: float
     _log_prob_inside: Callable[..., Array]
     _tail_inside: Callable[..., Array]
-    _quantile_inside: Callable[..., Array]
     #: The quantile for a level of 0 or 1.
     _quantile_at_end: Callable[..., Array]
     #: The mask of the values that are not in the support.
@@ -123,6 +118,19 @@ class _Scalar(Distribution):
         if not arguments and shape_of(result) != self._batch_shape:
             result = result + np.broadcast_to(0.0, self._batch_shape)
         return result
+
+    def _support(self, *parameters: Array) -> tuple[Any, Any]:
+        return self._SUPPORT
+
+    def _formulas(self) -> Self:
+        """This family without its parameters, which a tape that holds it would keep alive."""
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), _parameters={}, _parameters_and_domains=[], _promoted=[])
+        return bare
+
+    def _log_prob_beside(self, anchor: Array, offset: Array, *parameters: Array) -> Array:
+        """At anchor + offset, which may lie between two counts."""
+        return self._log_prob_inside(anchor + offset, *parameters)
 
     def _exp_log_prob(self, value: Array, *parameters: Array) -> Array:
         log_prob = self._log_prob_inside(value, *parameters)
@@ -158,15 +166,20 @@ class _Scalar(Distribution):
         mass = masked_update(masked_update(mass, empty, -np.inf if log else 0.0), full, 0.0 if log else 1.0)
         return _as_limit(mass, value, *support)
 
-    def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
+    def _between(self, low: Array, high: Array, *parameters: Array) -> Array:
+        return log_prob_between(self, low, high, *parameters)
+
+    def _quantile_with(self, inside: Callable[..., Array], p: Array, *parameters: Array) -> Array:
         at_end = (p == 0) | (p == 1)
-        found = self._quantile_inside(masked_update(p, at_end, 0.5), *parameters, precision=precision)
+        found = inside(masked_update(p, at_end, 0.5), *parameters)
         return recompute_where(found, at_end, self._quantile_at_end, p, *parameters)
 
 
 class Continuous(_Scalar):
     _DISCRETE = False
+    _SUPPORT = -np.inf, np.inf
     _INSIDE = 0.5
+    _quantile_inside: Callable[..., Array]
 
     def _beyond(self, x: Array, low: float, high: float) -> tuple[Array, Array]:
         return x < max(low, -_LARGEST), x > min(high, _LARGEST)
@@ -175,15 +188,21 @@ class Continuous(_Scalar):
         below, above = self._beyond(x, low, high)
         return below | above
 
+    def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
+        return self._quantile_with(self._quantile_inside, p, *parameters)
+
     def _quantile_at_end(self, p: Array, *parameters: Array) -> Array:
-        """Infinite, as are its slopes."""
-        return ndtri(p)
+        """At an infinite end it has the infinite slopes of `ndtri`. A lower end of 0 is the formula's job."""
+        if self._SUPPORT[0] == -np.inf:
+            return ndtri(p)
+        return where(p == 0, self._quantile_inside(where(p == 0, p, 0.0), *parameters), ndtri(p))
 
 
 class Discrete(_Scalar):
     """On the whole numbers from 0."""
 
     _DISCRETE = True
+    _SUPPORT = 0.0, np.inf
     _INSIDE = 0.0
 
     def _beyond(self, k: Array, low: float, high: Array) -> tuple[Array, Array]:
@@ -200,40 +219,23 @@ class Discrete(_Scalar):
         return where(p == 0, *self._extremes(*map(untraced, parameters)))
 
     def _quantile(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
-        count = super()._quantile(p, *parameters, precision=precision)
+        count = self._quantile_with(functools.partial(self._search, precision=precision), p, *parameters)
         if precision == np.float64:
             return count
         # The cdf does not reach p at a count that was rounded down.
         rounded = count.astype(precision)
         return np.where(rounded < count, np.nextafter(rounded, precision.type(np.inf)), rounded)
 
-    def _quantile_inside(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
+    def _search(self, p: Array, *parameters: Array, precision: np.dtype) -> Array:
         def cdf(k: Array, *parameters: Array) -> Array:
             # Rounded as `cdf` rounds it, so that quantile(cdf(k)) is k.
             return self._tail_inside(k, *parameters, upper=False, log=False).astype(precision)
 
         p, *plain = map(untraced, (p, *parameters))
         level = p - _TIE * np.minimum(p, 1 - p)
-        moments = self._mean(*plain), self._variance(*plain)
-        return first_count_reaching(cdf, level, *moments, self._support(*plain)[1], *plain)
+        return first_count_reaching(cdf, level, *self._bracket(level, *plain), *plain)
 
-
-def implicit_quantile(
-    name: str, solve: Callable[..., Array], log_cdf: Callable[..., Array], log_prob: Callable[..., Array]
-) -> Op:
-    """The op `solve(p, *shapes)`, differentiated through log_cdf(x, *shapes) = log p."""
-
-    def adjoint(g: Array, x: Array, wanted: Wanted, p: Array, *shapes: Array) -> Gradients:
-        log_density = log_prob(x, *shapes)
-
-        def by_shape(i: int) -> Array:
-            _, pullback = vjp(lambda shape: log_cdf(x, *shapes[:i], shape, *shapes[i + 1 :]), shapes[i])
-            return pullback(scale(g, -np.exp(np.log(p) - log_density)))[0]
-
-        by_p = scale(g, np.exp(-log_density)) if wanted[0] else None
-        return by_p, *(by_shape(i) if want else None for i, want in enumerate(wanted[1:]))
-
-    def result(*inputs: Array) -> Spec:
-        return Spec(broadcast_shape(name, inputs), np.dtype(np.float64))
-
-    return Op(f"{name}_quantile", solve, adjoint, result, signature=ELEMENTWISE, cuda=solve)
+    def _bracket(self, p: Array, *parameters: Array) -> tuple[Array, Array, Array]:
+        """A count under the quantile, one that is not under it, and a guess."""
+        low, high, guess = bracket(p, 1 - p, self._mean(*parameters), self._variance(*parameters))
+        return low, np.fmin(high, self._support(*parameters)[1]), guess

@@ -102,7 +102,13 @@ def by_mean(n, mean):
     return nd.NegativeBinomial(n, mean=mean)
 
 
+def truncated_mean(loc):
+    ends = np.array([-1 - loc, 2 - loc])
+    return -np.diff(stats.norm.pdf(ends), axis=0)[0] / np.diff(special.ndtr(ends), axis=0)[0]
+
+
 CHANCE, LOGIT, SHAPE = uniform(0.3, 0.7), uniform(-1, 1), uniform(0.7, 5)
+TIME, UNIT = uniform(0.2, 3), uniform(0.8, 1.6)
 FAMILIES = [
     *family("Bernoulli(probs)", nd.Bernoulli, stats.bernoulli, counts(-1, 3), CHANCE),
     *family(
@@ -135,6 +141,75 @@ FAMILIES = [
     *family("Normal", nd.Normal, stats.norm, uniform(-3, 3), LOGIT, SHAPE, continuous=True),
     *family("StudentT", nd.StudentT, stats.t, uniform(-3, 3), uniform(3, 9), LOGIT, SHAPE, continuous=True),
     *family("F", nd.F, stats.f, uniform(0.2, 4), uniform(1, 9), uniform(5, 12), continuous=True),
+    *family("Poisson", nd.Poisson, stats.poisson, counts(-1, 9), SHAPE),
+    *family(
+        "Gamma",
+        lambda a, rate: nd.Gamma(a, rate=rate),
+        lambda a, rate: stats.gamma(a, scale=1 / rate),
+        TIME,
+        SHAPE,
+        UNIT,
+        continuous=True,
+    ),
+    *family(
+        "Weibull",
+        nd.Weibull,
+        lambda k, scale: stats.weibull_min(k, scale=scale),
+        TIME,
+        UNIT,
+        UNIT,
+        continuous=True,
+    ),
+    # The moments and the quantiles of these three are plain formulas, which `test_accuracy` checks.
+    family(
+        "Exponential",
+        lambda scale: nd.Exponential(scale=scale),
+        lambda scale: stats.expon(scale=scale),
+        TIME,
+        UNIT,
+        continuous=True,
+    )[0],
+    family(
+        "LogNormal",
+        nd.LogNormal,
+        lambda loc, scale: stats.lognorm(scale, scale=np.exp(loc)),
+        TIME,
+        LOGIT,
+        UNIT,
+        continuous=True,
+    )[0],
+    family("Logistic", nd.Logistic, stats.logistic, uniform(-3, 3), LOGIT, SHAPE, continuous=True)[0],
+    Case(
+        "Truncated",
+        lambda p, loc: ((d := nd.Truncated(nd.Normal(loc), -1, 2)).log_prob(p), d.quantile(p), d.mean()),
+        lambda p, loc: (
+            (d := stats.truncnorm(-1 - loc, 2 - loc, loc)).logpdf(p),
+            d.ppf(p),
+            loc + truncated_mean(loc),
+        ),
+        lambda rng, n: [CHANCE(rng, n), LOGIT(rng, n)],
+        (1,),
+        tolerance=TOLERANCE,
+    ),
+    Case(
+        "log_prob_between",
+        lambda low, high, rate: (
+            nd.Exponential(rate=rate).log_prob_between(low, high),
+            nd.Poisson(rate).log_prob_between(low, high),
+        ),
+        lambda low, high, rate: (
+            np.log(-np.expm1(rate * (low - high))) - rate * low,
+            np.log(stats.poisson.sf(low, rate) - stats.poisson.sf(high, rate)),
+        ),
+        # Wide, far out and narrow in turn.
+        lambda rng, n: [
+            np.resize([0.5, 20.5, 2 - 2.0**-8], n),
+            np.resize([2.5, 21.5, 2 + 2.0**-8], n),
+            UNIT(rng, n),
+        ],
+        (2,),
+        tolerance=TOLERANCE,
+    ),
     Case(
         "Beta.quantile at 0 and 1",
         lambda p, a, b: nd.Beta(a, b).quantile(p),
@@ -150,6 +225,59 @@ FAMILIES = [
         lambda rng, n: [rng.integers(0, 4, n), rng.uniform(2, 3, n), rng.uniform(1, 4, n)],
         (1, 2),
         tolerance=TOLERANCE,
+    ),
+]
+
+ENTRIES = 4
+OBSERVED = np.array([True, False, True, True])
+
+
+def on_simplex(rng, n):
+    return [probabilities(rng, n, ENTRIES), SHAPE(rng, (n, ENTRIES))]
+
+
+def dirichlet_oracle(x, alpha):
+    return np.sum((alpha - 1) * np.log(x) - special.gammaln(alpha), -1) + special.gammaln(alpha.sum(-1))
+
+
+def series(rng, n):
+    return [
+        rng.normal(size=(n, ENTRIES)),
+        rng.normal(size=(n, ENTRIES)),
+        UNIT(rng, (n, 1)) * 0.4 ** np.arange(ENTRIES),
+    ]
+
+
+def gaussian(as_covariance):
+    def function(x, loc, column):
+        distribution = nd.MultivariateNormal(loc, as_covariance(column))
+        return distribution.log_prob(x), distribution.log_prob(x, OBSERVED)
+
+    return function
+
+
+def gaussian_oracle(x, loc, column):
+    def log_prob(kept, residual):
+        cov, residual = column[:, abs(kept[:, None] - kept)], residual[:, kept]
+        distance = np.einsum("bi,bij,bj->b", residual, np.linalg.inv(cov), residual)
+        return -(distance + np.linalg.slogdet(2 * np.pi * cov)[1]) / 2
+
+    every = np.arange(ENTRIES)
+    return log_prob(every, x - loc), log_prob(every[OBSERVED], x - loc)
+
+
+VECTORS = [
+    Case(
+        "Dirichlet",
+        lambda x, alpha: nd.Dirichlet(alpha).log_prob(x),
+        dirichlet_oracle,
+        on_simplex,
+        (0, 1),
+        tolerance=TOLERANCE,
+    ),
+    Case("MultivariateNormal", gaussian(nbops.linalg.toeplitz), gaussian_oracle, series, (0, 1, 2)),
+    Case(
+        "MultivariateNormal(Toeplitz)", gaussian(nbops.operators.Toeplitz), gaussian_oracle, series, (0, 1, 2)
     ),
 ]
 
@@ -285,10 +413,13 @@ TIMED = [
 
 _CASES = [
     *FAMILIES,
+    *VECTORS,
     *categorical("probs", probabilities, lambda probs: probs),
     *categorical("logits", logits, lambda logits: np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)),
     *TIMED,
 ]
 # These hand an argument to NumPy first, which would take it off the device.
 _HOST_ONLY = ("NegativeBinomial near the Poisson limit", "Categorical.log_prob gradient")
+# Toeplitz systems have no kernel for a GPU.
+_HOST_ONLY += ("MultivariateNormal(Toeplitz)",)
 CASES = [replace(case, gpu=not case.name.startswith(_HOST_ONLY)) for case in _CASES]

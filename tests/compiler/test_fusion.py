@@ -134,6 +134,33 @@ def test_a_censored_likelihood_settles():
         assert_same(run(df, loc), f(df, loc), 256)
 
 
+TIMES, SHARES = np.floor(4 * np.exp(X / 2)) / 4, special.softmax(WIDE[:, :3], -1)
+LIKELIHOODS = {
+    "narrow, far and open": lambda t: distributions.Normal(t[0] * X, t[1]).log_prob_between(
+        9 * X, 9 * X + np.resize([1e-4, 1, np.inf], 203)
+    ),
+    "entered late": lambda t: distributions.Truncated(distributions.Weibull(*t), TIMES / 2).log_sf(
+        TIMES + 0.25
+    ),
+    "no zeros": lambda t: distributions.Truncated(distributions.Poisson(t[0] + t[1] * TIMES), 1).log_prob(
+        COUNTS + 1
+    ),
+    "ordinal": lambda t: distributions.Categorical(
+        logits=np.stack([t[0] * X, t[1] * X, 0 * X], -1)
+    ).log_prob_between(COUNTS % 2 - 1, COUNTS % 2 + 1),
+    "shares": lambda t: distributions.Dirichlet(t[np.array([0, 1, 1])]).log_prob(SHARES),
+    "draws": lambda t: distributions.LogNormal(*t).sample(nbops.random.key(0), 203),
+}
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_censored_and_truncated_likelihoods(name):
+    f, start = nbops.value_and_grad(lambda t: LIKELIHOODS[name](t).sum()), np.array([0.9, 1.2])
+    run = agrees(f, start, tolerance=256)
+    for factor in (0.7, 1.5):
+        assert_same(run(factor * start), f(factor * start), 256)
+
+
 @pytest.mark.parametrize("method", ["log_prob", "cdf", "sf"])
 @pytest.mark.parametrize("given", ["logits", "probs"])
 @pytest.mark.parametrize("rows", [1, 50])

@@ -62,6 +62,8 @@ def excesses(record):
         # Beyond this range, a second derivative in the argument itself under- or overflows.
         if all(1e-100 < abs(x) < 1e100 for x in record["arguments"].values() if x):
             budget = HESSIAN * max(abs(hessian).max(), abs(gradient).max()) + LEAST_DERIVATIVE
+            if record["family"] == "Gamma" and (a := record["arguments"]["a"]) > 1e13:
+                budget *= (a / 1e13) ** 0.5  # the documented limit that the rounding of x / scale sets
             found[f"Hessian of log_{method}"] = ratio(nbops.hessian(function)(ones), hessian, budget)
     return found
 

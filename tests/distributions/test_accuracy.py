@@ -7,10 +7,26 @@ import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import nbops
-from nbops.distributions import Beta, BetaBinomial, Binomial, F, NegativeBinomial, Normal, StudentT
+from nbops.distributions import (
+    Beta,
+    BetaBinomial,
+    Binomial,
+    Exponential,
+    F,
+    Gamma,
+    Logistic,
+    LogNormal,
+    NegativeBinomial,
+    Normal,
+    Poisson,
+    StudentT,
+    Weibull,
+)
 from tests.distributions.accuracy import TABLE, excesses
+from tests.distributions.formulas import log_beta
 
 RECORDS = json.loads(TABLE.read_text())
 
@@ -45,6 +61,12 @@ def test_reference_table(family):
         (lambda: StudentT(1).quantile(1e-300), -1e300 / math.pi),
         (lambda: Binomial(3, logits=-5000.0).log_sf(0), math.log(3) - 5000),
         (lambda: Binomial(3, logits=5000.0).log_prob(1), math.log(3) - 10000),
+        (lambda: Normal().log_prob_between(9, 10), -43.628216632280822),
+        (lambda: Poisson(1e15).log_prob(10**15), -math.log(2e15 * math.pi) / 2),
+        (lambda: Gamma(1, scale=1e300).log_cdf(1e-300), -600 * math.log(10)),
+        (lambda: Weibull(500).log_cdf(1e-300), -150_000 * math.log(10)),
+        (lambda: Weibull(1e307).log_prob(1e300), -math.inf),
+        (lambda: Weibull(1e17).variance(), math.pi**2 / 6e34),
     ],
 )
 def test_inputs_that_other_libraries_get_wrong(call, expected):
@@ -93,8 +115,19 @@ def test_beta_binomial_tails_at_any_n(n, a, b):
             assert_allclose(getattr(BetaBinomial(n, a, b), method)(k), expected, rtol=rtol, atol=1e-307)
 
 
-def log_beta(a, b):
-    return mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)
+@pytest.mark.parametrize(
+    ("ours", "twin"),
+    [
+        (Exponential(rate=4), stats.expon(scale=0.25)),
+        (LogNormal(0.5, 1.5), stats.lognorm(1.5, scale=math.exp(0.5))),
+        (Logistic(0.5, 1.5), stats.logistic(0.5, 1.5)),
+        (Weibull(12, 1.5), stats.weibull_min(12, scale=1.5)),
+    ],
+)
+def test_moments_in_closed_form(ours, twin):
+    assert_allclose(
+        [ours.mean(), ours.variance(), ours.entropy()], [*twin.stats(), twin.entropy()], rtol=1e-13
+    )
 
 
 def beta_entropy(a, b):
@@ -111,6 +144,10 @@ def t_entropy(df):
     return (
         (df + 1) / 2 * (mp.psi(0, (df + 1) / 2) - mp.psi(0, df / 2)) + mp.log(df) / 2 + log_beta(df / 2, 0.5)
     )
+
+
+def gamma_entropy(a):
+    return a + mp.loggamma(a) + (1 - a) * mp.psi(0, a)
 
 
 def geometric_entropy(mean):
@@ -131,6 +168,10 @@ def binomial(n, first, last):
         lambda p: Binomial(n, p),
         lambda p: summed_entropy(lambda j: (n - j) * p / ((j + 1) * (1 - p)), first, last),
     )
+
+
+def poisson(first, last):
+    return Poisson, lambda rate: summed_entropy(lambda j: rate / (j + 1), first, last)
 
 
 def negative_binomial(first, last):
@@ -155,6 +196,10 @@ ENTROPIES = [
         (lambda mean: NegativeBinomial(1, mean=mean), geometric_entropy, (x,))
         for x in [1e-20, 90.0, 1e15, 1e200]
     ),
+    *((lambda a: Gamma(a, rate=1), gamma_entropy, (a,)) for a in [1e-12, 2.5, 1e15]),
+    (*poisson(0, 60), (1e-20,)),
+    (*poisson(0, 200), (40.0,)),
+    (*poisson(48_400, 53_600), (51_000.0,)),
     (*binomial(7, 0, 7), (1e-30,)),
     (*binomial(7, 0, 7), (1 - 1e-12,)),
     (*binomial(10**15, 0, 90), (1e-14,)),

@@ -10,7 +10,21 @@ from mpmath import mp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
-from nbops.distributions import Bernoulli, Beta, Binomial, Categorical, F, NegativeBinomial, Normal, StudentT
+from nbops.distributions import (
+    Bernoulli,
+    Beta,
+    Binomial,
+    Categorical,
+    Exponential,
+    F,
+    Gamma,
+    LogNormal,
+    NegativeBinomial,
+    Normal,
+    Poisson,
+    StudentT,
+    Weibull,
+)
 from tests.special.differences import check_derivatives, derivative
 
 inf = np.inf
@@ -50,6 +64,7 @@ COUNTS = {
         [(1e-12,)],
     ),
 }
+COUNTS["rate"] = (Poisson, *COUNTS["Poisson"][1:])
 
 
 @pytest.mark.parametrize("k", range(5))
@@ -118,6 +133,41 @@ def test_tails_of_f_at_zero(method):
 
     points = [(0, dfn, 5) for dfn in (1, 2, 4, 6)]
     check_derivatives(lambda r, *dfs: getattr(F(*dfs), method)(r), truth, points, (1, 2), atol=1e-12)
+    check_derivatives(
+        lambda r, *dfs: getattr(F(*dfs), method)(r), truth, points, (3,), argnums=[0], atol=1e-12
+    )
+
+
+def gamma(x, a, scale):
+    return x ** (a - 1) * mp.exp(-x / scale) / mp.gamma(a) / scale**a, mp.gammainc(a, 0, x / scale, True)
+
+
+def weibull(x, k, scale):
+    return k / scale * (x / scale) ** (k - 1) * mp.exp(-((x / scale) ** k)), -mp.expm1(-((x / scale) ** k))
+
+
+@pytest.mark.parametrize("method", ["prob", "cdf", "log_sf"])
+@pytest.mark.parametrize(
+    ("make", "formula", "shapes"),
+    [
+        (lambda a, scale: Gamma(a, scale=scale), gamma, (1, 2, 3, 4.5)),
+        (Weibull, weibull, (1, 2, 3, 4.5)),
+        (lambda k, scale: Exponential(scale=scale), weibull, (1,)),
+        (Beta, lambda x, a, b: (beta(x, a, b), mp.betainc(a, b, 0, x, True)), (1, 2, 3, 4.5)),
+    ],
+    ids=["Gamma", "Weibull", "Exponential", "Beta"],
+)
+def test_a_time_of_zero(make, formula, shapes, method):
+    def truth(*point):
+        density, mass = formula(*point)
+        return {"prob": density, "cdf": mass, "log_sf": mp.log1p(-mass)}[method]
+
+    def ours(x, *parameters):
+        return getattr(make(*parameters), method)(x)
+
+    points = [(0, shape, 0.75) for shape in shapes]
+    check_derivatives(ours, truth, points, ORDERS, argnums=[0], atol=1e-12)
+    check_derivatives(ours, truth, points, (1, 2), argnums=[0, 2], atol=1e-12)
 
 
 def test_quantiles_at_a_finite_end():
@@ -133,12 +183,22 @@ def test_quantiles_at_a_finite_end():
             lambda p, dfd: dfd / 2 * ((1 - p) ** (-2 / dfd) - 1),
             [(0, 5)],
         ),
+        (
+            lambda p, scale: Exponential(scale=scale).quantile(p),
+            lambda p, scale: -scale * mp.log1p(-p),
+            [(0, 3)],
+        ),
+        (Weibull(0.5).quantile, lambda p: mp.log1p(-p) ** 2, [(0,)]),
+        (Gamma(1, rate=2).quantile, lambda p: -mp.log1p(-p) / 2, [(0,)]),
         (F(1, 1).quantile, lambda p: mp.tan(mp.pi * p / 2) ** 2, [(0,)]),
     ]:
         check_derivatives(ours, truth, points, (1, 2), atol=1e-12)
 
 
-@pytest.mark.parametrize(("family", "p"), [(Normal, 0.0), (Normal, 1.0), (StudentT, 0.0), (F, 1.0)])
+@pytest.mark.parametrize(
+    ("family", "p"),
+    [(Normal, 0.0), (Normal, 1.0), (StudentT, 0.0), (F, 1.0), (Weibull, 1.0), (LogNormal, 1.0)],
+)
 def test_quantiles_at_an_infinite_end(family, p):
     assert nbops.grad(lambda p, *given: family(*given).quantile(p), (0, 1, 2))(p, 3.0, 2.0) == (inf, 0, 0)
 

@@ -1,4 +1,4 @@
-"""What all nine share: broadcasting, dtypes, the ends of the support, bad input, pickles."""
+"""What the scalar families share: broadcasting, dtypes, the ends of the support, bad input, pickles."""
 
 import copy
 import pickle
@@ -26,8 +26,17 @@ EXAMPLES = [
     (nd.Normal, {"loc": 0.5, "scale": 2.0}),
     (nd.StudentT, {"df": 4.5, "loc": 0.5, "scale": 2.0}),
     (nd.F, {"dfn": 3.0, "dfd": 7.0}),
+    (nd.Poisson, {"rate": 2.5}),
+    (nd.Gamma, {"a": 2.5, "rate": 2.0}),
+    (nd.Gamma, {"a": 0.75, "scale": 2.0}),
+    (nd.Exponential, {"rate": 2.0}),
+    (nd.Exponential, {"scale": 2.0}),
+    (nd.Weibull, {"shape": 1.5, "scale": 2.0}),
+    (nd.LogNormal, {"loc": 0.5, "scale": 0.75}),
+    (nd.Logistic, {"loc": 0.25, "scale": 2.0}),
 ]
-CONTINUOUS = (nd.Beta, nd.Normal, nd.StudentT, nd.F)
+ON_THE_LINE = (nd.Normal, nd.StudentT, nd.Logistic)
+CONTINUOUS = (*ON_THE_LINE, nd.Beta, nd.F, nd.Gamma, nd.Exponential, nd.Weibull, nd.LogNormal)
 AT_VALUE = ("log_prob", "prob", "cdf", "sf", "log_cdf", "log_sf", "quantile")
 MOMENTS = ("mean", "variance", "entropy")
 
@@ -87,7 +96,7 @@ def test_scalars_keep_the_parameters_dtype(family, given, dtype):
 def test_outside_the_support(family, given):
     distribution, inf = family(**given), np.inf
     low, high = distribution.quantile([0, 1])
-    assert low == (-inf if family in (nd.Normal, nd.StudentT) else 0)
+    assert low == (-inf if family in ON_THE_LINE else 0)
     x = [-inf, low - 1, high + 1, inf, np.nan]
     assert_array_equal(distribution.log_prob(x), [-inf, -inf, -inf, -inf, np.nan])
     assert_array_equal(distribution.prob(x), [0, 0, 0, 0, np.nan])
@@ -181,6 +190,9 @@ def test_validation_changes_no_result(family, given):
     [
         (lambda: nd.Bernoulli(), ValueError, "exactly one of probs and logits, but got neither"),
         (lambda: nd.NegativeBinomial(1, 0.5, 2), ValueError, "exactly one of probs and mean, but got both"),
+        (lambda: nd.Gamma(2), ValueError, "exactly one of rate and scale, but got neither"),
+        (lambda: nd.Gamma(2, 3), TypeError, "positional"),
+        (lambda: nd.Exponential(rate=1, scale=1), ValueError, "exactly one of rate and scale, but got both"),
         (lambda: nd.Beta([1, 2], [1, 2, 3]), ValueError, r"a of shape \(2,\) and b of shape \(3,\)"),
         (lambda: nd.Categorical(0.5), ValueError, "last axis of classes"),
         (lambda: nd.Categorical(logits=np.zeros((2, 0))), ValueError, "last axis of classes"),
@@ -227,6 +239,7 @@ def test_the_other_parametrisation_is_derived():
     assert_allclose(nd.Binomial(3, logits=np.log(3)).probs, 0.75)
     assert_allclose(nd.Bernoulli(0.75).logits, np.log(3))
     assert_allclose(nd.NegativeBinomial(3, mean=1).probs, 0.75)
+    assert (nd.Gamma([1, 2], rate=4).scale, nd.Exponential(scale=4.0).rate) == (0.25, 0.25)
     assert_allclose(nd.Categorical(logits=[[0, np.log(3)]]).probs, [[0.25, 0.75]])
     assert_allclose(nd.Categorical([0.25, 0.75]).logits, np.log([0.25, 0.75]))
 

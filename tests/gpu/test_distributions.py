@@ -1,4 +1,4 @@
-"""What all nine share on a device: where arguments may lie, draws, checks, and how often the host waits."""
+"""The families on a device: where arguments may lie, draws, checks, and how often the host waits."""
 
 import pickle
 
@@ -43,6 +43,44 @@ def test_the_same_key_gives_the_hosts_draws(family, given, library):
     given = batched(given, name := list(given)[-1], (2,))
     there = family(**moved(given, name, library=library))
     assert_same(there.sample(KEY, 9), family(**given).sample(KEY, 9), 0, library)
+
+
+ROWS = from_row_lengths(np.arange(6), [1, 3, 2])
+#: Functions of a vector of six positive numbers.
+MODELS = {
+    "narrow and far": lambda x: nd.Normal(x).log_prob_between(
+        [0, 1, 60, -60, 2, 3], [1, 1.001, 61, -59, 2.5, 9]
+    ),
+    "narrow counts": lambda x: nd.Poisson(x * 1e5).log_prob_between(10**5, 10**5 + 20),
+    "beside a pole": lambda x: nd.Weibull(x * 1e-6).log_prob_between(1e-9, 0.5),
+    "many classes": lambda x: nd.Categorical(logits=np.tile(x, 9)).log_prob_between([0, 7], [40, 9]),
+    "ragged classes": lambda x: nd.Categorical(logits=ROWS.with_flat_values(x)).log_sf([-1, 1, 0]),
+    "truncated draws": lambda x: nd.Truncated(nd.Normal(x), 9).sample(KEY),
+    "truncated mean": lambda x: nd.Truncated(nd.Normal(x), 9).mean(),
+    "truncated counts": lambda x: (
+        (d := nd.Truncated(nd.Poisson(x), 1)).log_prob(d.sample(KEY)) + d.variance()
+    ),
+    "truncated classes": lambda x: nd.Truncated(nd.Categorical(logits=x), [1, 2], 4).entropy(),
+    "gamma draws": lambda x: nd.Gamma(x, rate=x).sample(KEY),
+    "Dirichlet draws": lambda x: nd.Dirichlet(x).sample(KEY, 2)[:, 0],
+    **{
+        f"{kind.__name__} covariance": lambda x, kind=kind, bands=bands: (
+            d := nd.MultivariateNormal(0, kind(*bands(x)))
+        ).log_prob(d.sample(KEY, 2) + 1, np.arange(6) != 2)
+        for kind, bands in [
+            (nbops.operators.Diagonal, lambda x: [x]),
+            (nbops.operators.Tridiagonal, lambda x: [x[1:], x + 9, x[1:]]),
+            (nbops.operators.Circulant, lambda x: [x[[5, 1, 0, 0, 0, 1]]]),
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_and_its_gradient(name):
+    x, model = np.array([0.2, 0.4, 0.9, 1.1, 1.5, 3]), nbops.value_and_grad(lambda x: MODELS[name](x).sum())
+    # Each of these is a difference of logs that are about a hundred times as large.
+    assert_same(model(to_device(x)), model(x), 100 * TOLERANCE)
 
 
 def test_a_key_on_the_device_puts_the_draws_there():

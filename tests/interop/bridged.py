@@ -22,7 +22,16 @@ from tests.cases import (
 from tests.test_cases import GRADIENT_SIZE, arguments, assert_close
 
 # These call private ops, nbops's own `grad`, or NumPy on their arguments; `eye` takes no array.
-NOT_BRIDGED = ("gradient", "stirling", "log1pmx", "both ends", "np.full", "numpy.linalg", "Poisson", "eye")
+NOT_BRIDGED = (
+    "gradient",
+    "stirling",
+    "log1pmx",
+    "both ends",
+    "np.full",
+    "numpy.linalg",
+    "Poisson limit",
+    "eye",
+)
 MODULES = (
     special,
     betainc,

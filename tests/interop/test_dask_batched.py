@@ -201,18 +201,41 @@ DISTRIBUTIONS = {
     "BetaBinomial": lambda p: distributions.BetaBinomial(4, p, 2.0),
     "Binomial": lambda p: distributions.Binomial([3, 4, 5], p),
     "Categorical": lambda p: distributions.Categorical(logits=p[:, None]),
+    "Exponential": lambda p: distributions.Exponential(rate=p),
     "F": lambda p: distributions.F(p, 6),
+    "Gamma": lambda p: distributions.Gamma(p, scale=2),
+    "LogNormal": lambda p: distributions.LogNormal(p),
+    "Logistic": lambda p: distributions.Logistic(p),
     "NegativeBinomial": lambda p: distributions.NegativeBinomial(2.5, mean=p),
     "Normal": lambda p: distributions.Normal(p),
+    "Poisson": lambda p: distributions.Poisson(p),
     "StudentT": lambda p: distributions.StudentT(3, scale=p),
+    "Truncated": lambda p: distributions.Truncated(distributions.Normal(p), -Q[0]),
+    "Weibull": lambda p: distributions.Weibull(2, p),
+}
+OF_VECTORS = {
+    "Dirichlet": distributions.Dirichlet,
+    "MultivariateNormal": lambda p: distributions.MultivariateNormal(p, nbops.operators.Diagonal(p)),
 }
 
 
-@pytest.mark.parametrize("name", distributions.__all__)
+@pytest.mark.parametrize("name", OF_VECTORS)
+def test_distributions_of_vectors(name):
+    def of_parameter(p):
+        d = OF_VECTORS[name](p)
+        return [d.mean(), d.variance(), d.entropy(), d.log_prob(np.array([0.25, 0.25, 0.5]))]
+
+    rows = da.from_array(P, chunks=(1, -1))
+    assert_as_on_numpy(of_parameter, rows, ulps=4)
+    assert computed(lambda p: OF_VECTORS[name](p).sample(nbops.random.key(0), 4), rows).shape == (4, *P.shape)
+
+
+@pytest.mark.parametrize("name", sorted({*distributions.__all__} - {*OF_VECTORS}))
 def test_distributions(name):
     def at_values(distribution, x, p):
         methods = ["log_prob", "prob", "cdf", "sf", "log_cdf", "log_sf"]
-        return [distribution.quantile(p), *(getattr(distribution, method)(x) for method in methods)]
+        results = [getattr(distribution, method)(x) for method in methods]
+        return [distribution.quantile(p), distribution.log_prob_between(p - 1, x), *results]
 
     def of_parameter(p):
         d = DISTRIBUTIONS[name](p)

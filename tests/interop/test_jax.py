@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops.numpy
 from nbops import distributions, indexing, linalg, operators, special
-from nbops._core import Call, GradientLostError
+from nbops._core import Call
 from nbops.interop._plan import plan_of
 from nbops.interop._program import Program
 
@@ -81,8 +81,17 @@ def test_unsupported_derivatives_raise():
     for mode in (jax.jacfwd, jax.grad):
         with pytest.raises(NotImplementedError, match="nbops has no"):
             mode(mode(mode(lambda a: special.betainc(a, 3.0, 0.5))))(2.0)
-        with pytest.raises(GradientLostError, match="sample has no gradient"):
-            mode(lambda loc: distributions.Normal(loc).sample(jax.random.key(0)))(2.0)
+
+
+def test_draws_are_differentiable():
+    def total(alpha):
+        return distributions.Dirichlet(alpha).sample(nbops.random.key(0), 5)[..., 0].sum()
+
+    alpha = np.array([[1.0, 2.0, 0.5], [3.0, 1.0, 4.0]])
+    for mode in (jax.jacfwd, jax.grad):
+        np.testing.assert_allclose(
+            jax.jit(mode(total))(jnp.asarray(alpha)), nbops.grad(total)(alpha), rtol=1e-6
+        )
 
 
 def test_a_shape_that_depends_on_the_data():

@@ -193,8 +193,16 @@ def test_unsupported_derivatives_raise():
     for mode in (func.jacfwd, func.grad):
         with pytest.raises(NotImplementedError, match="nbops has no"):
             mode(mode(mode(lambda a: special.betainc(a, 3.0, 0.5))))(x)
-        with pytest.raises(GradientLostError, match="sample has no gradient"):
-            mode(lambda loc: distributions.Normal(loc).sample(nbops.random.key(0)))(x)
+
+
+def test_draws_are_differentiable():
+    def total(x):
+        gaussian = distributions.MultivariateNormal(x, nbops.operators.Diagonal(x))
+        return distributions.Gamma(x, rate=2).sample(key, 5).sum() + gaussian.sample(key, 5)[..., 0].sum()
+
+    x, key = np.array([[1.0, 2.0, 0.5], [3.0, 1.0, 4.0]]), nbops.random.key(0)
+    for mode in (func.jacfwd, func.grad):
+        assert_close(mode(total)(tensor(x)), tensor(nbops.grad(total)(x)))
 
 
 def test_a_derivative_is_not_dropped_where_values_are_read():

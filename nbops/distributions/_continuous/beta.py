@@ -5,13 +5,14 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Shape, Wanted
-from nbops.distributions._arrays import is_traced, ratio_or_zero
+from nbops._core import Array, Gradients, Shape, Wanted, untraced
+from nbops.distributions._arrays import is_traced, ratio_or_zero, where
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import log_density_op, logit_beta_entropy, shares
 from nbops.distributions._cpu import log_densities
 from nbops.distributions._domains import SHAPE
 from nbops.distributions._edges import Edge, prob_with_edges
+from nbops.distributions._implicit import Law
 from nbops.distributions._scalar import Continuous
 from nbops.special import betaincinv
 from nbops.special._gamma import digamma_difference
@@ -35,17 +36,21 @@ class Beta(Continuous):
     """
 
     _DOMAINS: ClassVar = {"a": SHAPE, "b": SHAPE}
+    _SUPPORT = 0.0, 1.0
 
     a, b = parameter("a"), parameter("b")
 
     def __init__(self, a: ArrayLike, b: ArrayLike, *, validate_args: bool = False) -> None:
         super().__init__(validate_args, a=a, b=b)
 
-    def _support(self, a: Array, b: Array) -> tuple[float, float]:
-        return 0.0, 1.0
-
     def _log_prob_inside(self, x: Array, a: Array, b: Array) -> Array:
         return _log_prob(x, a, b)
+
+    def _log_prob_beside(self, anchor: Array, offset: Array, *shapes: Array) -> Array:
+        # Beside 1, only the distance from 1 has the digits of the offset.
+        (a, b), mirrored = shapes, anchor >= 0.5
+        nearer = where(mirrored, (1 - anchor) - offset, anchor + offset)
+        return _log_prob(nearer, where(mirrored, b, a), where(mirrored, a, b))
 
     def _prob_inside(self, x: Array, a: Array, b: Array) -> Array:
         if not is_traced(x):
@@ -70,7 +75,7 @@ class Beta(Continuous):
         return logit_beta_entropy(a, b) - digamma_difference(a, b) - digamma_difference(b, a)
 
     def _draw(self, generator: np.random.Generator, size: Shape, a: Array, b: Array) -> Array:
-        return generator.beta(a, b, size)
+        return _LAW.draws(generator.beta(untraced(a), untraced(b), size), a, b)
 
 
 def _edge(x: Array, a: Array, b: Array) -> Edge:
@@ -86,3 +91,4 @@ def _partials(wanted: Wanted, x: Array, a: Array, b: Array) -> Gradients:
 
 
 _log_prob = log_density_op("beta", log_densities.beta, _partials)
+_LAW = Law(lambda x, a, b: beta_tail(a, b, x, 1 - x, upper=False, log=True), _log_prob)

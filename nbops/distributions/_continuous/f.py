@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Shape, Wanted
+from nbops._core import Array, Gradients, Shape, Wanted, untraced
 from nbops.distributions._arrays import detached_where, is_traced, ratio_or_zero, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._beta_tails import LOPSIDED, ratio_tail, root_odds_quantile
@@ -21,8 +21,9 @@ from nbops.distributions._calculus import (
 from nbops.distributions._cpu.log_densities import gamma_ratio
 from nbops.distributions._domains import SHAPE
 from nbops.distributions._edges import Edge, prob_with_edges
-from nbops.distributions._scalar import Continuous, implicit_quantile
-from nbops.special import betaincinv, betaln
+from nbops.distributions._implicit import Law
+from nbops.distributions._scalar import Continuous
+from nbops.special import betaincinv, betaln, ndtri
 from nbops.special._monomial import monomial
 
 
@@ -43,14 +44,12 @@ class F(Continuous):
     """
 
     _DOMAINS: ClassVar = {"dfn": SHAPE, "dfd": SHAPE}
+    _SUPPORT = 0.0, np.inf
 
     dfn, dfd = parameter("dfn"), parameter("dfd")
 
     def __init__(self, dfn: ArrayLike, dfd: ArrayLike, *, validate_args: bool = False) -> None:
         super().__init__(validate_args, dfn=dfn, dfd=dfd)
-
-    def _support(self, dfn: Array, dfd: Array) -> tuple[float, float]:
-        return 0.0, np.inf
 
     def _log_prob_inside(self, r: Array, dfn: Array, dfd: Array) -> Array:
         return _log_prob(r, dfn / 2, dfd / 2)
@@ -63,9 +62,10 @@ class F(Continuous):
 
     def _tail_inside(self, r: Array, dfn: Array, dfd: Array, upper: bool, log: bool) -> Array:
         def at_zero(r: Array, a: Array, b: Array) -> Array:
-            # Two terms of the series, which are all that two derivatives see.
-            leading = np.exp(a * np.log(a / b) - betaln(a, b))
-            mass = monomial(leading * (1 / a - a * (1 + a / b) / (a + 1) * r), r, a)
+            # Three terms of the series, which are all that three derivatives see.
+            leading, fall = np.exp(a * np.log(a / b) - betaln(a, b)), a * (1 + a / b) * r
+            series = 1 / a - fall * (1 / (a + 1) - (fall + a / b * r) / (2 * a + 4))
+            mass = monomial(leading * series, r, a)
             return np.log1p(0.0 - mass) if log else 1 - mass if upper else mass
 
         # At 0 no shape matters, but the chain rule would multiply that 0 by an infinite density.
@@ -75,13 +75,13 @@ class F(Continuous):
         has_density = is_traced(r) and (r == 0) & (a <= 1) & (upper or not log)
         return recompute_where(result, has_density, at_zero, r, a, b)
 
-    def _quantile_inside(self, p: Array, dfn: Array, dfd: Array, precision: np.dtype) -> Array:
-        return _quantile(p, dfn / 2, dfd / 2)
+    def _quantile_inside(self, p: Array, dfn: Array, dfd: Array) -> Array:
+        return _LAW.quantile(_solve, p, dfn / 2, dfd / 2)
 
     def _quantile_at_end(self, p: Array, *dfs: Array) -> Array:
         (dfn, dfd), is_zero = dfs, p == 0
         x = betaincinv(dfn / 2, dfd / 2, where(is_zero, p, 0.0))
-        return where(is_zero, dfd * (x / (1 - x)) / dfn, super()._quantile_at_end(p))
+        return where(is_zero, dfd * (x / (1 - x)) / dfn, ndtri(p))
 
     def _mean(self, dfn: Array, dfd: Array) -> Array:
         return where(dfd > 2, 1 + 2 / (dfd - 2), np.inf)
@@ -96,7 +96,8 @@ class F(Continuous):
         return logit_beta_entropy(a, b) + (digamma_minus_log(a) - digamma_minus_log(b))
 
     def _draw(self, generator: np.random.Generator, size: Shape, dfn: Array, dfd: Array) -> Array:
-        return np.exp(draw_log_mean_square(generator, size, dfn) - draw_log_mean_square(generator, size, dfd))
+        top, bottom = (draw_log_mean_square(generator, size, untraced(df)) for df in (dfn, dfd))
+        return _LAW.draws(np.exp(top - bottom), dfn / 2, dfd / 2)
 
 
 def draw_log_mean_square(generator: np.random.Generator, size: Shape, df: Array) -> Array:
@@ -114,6 +115,10 @@ def _tail(r: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
     return recompute_where(result, a * np.minimum(r, 1) > LOPSIDED * np.maximum(b, 1), of_reciprocal, r, a, b)
 
 
+def _solve(p: Array, a: Array, b: Array) -> Array:
+    return (root_odds_quantile(a, b, p) * np.sqrt(b / a)) ** 2
+
+
 def _partials(wanted: Wanted, r: Array, a: Array, b: Array) -> Gradients:
     (x, y), total = shares(r, b / a), r + b / a
     return (
@@ -124,9 +129,4 @@ def _partials(wanted: Wanted, r: Array, a: Array, b: Array) -> Gradients:
 
 
 _log_prob = log_density_op("f", gamma_ratio, _partials)
-_quantile = implicit_quantile(
-    "f",
-    lambda p, a, b: (root_odds_quantile(a, b, p) * np.sqrt(b / a)) ** 2,
-    functools.partial(_tail, upper=False, log=True),
-    _log_prob,
-)
+_LAW = Law(functools.partial(_tail, upper=False, log=True), _log_prob)

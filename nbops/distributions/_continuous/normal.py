@@ -37,9 +37,6 @@ class Normal(Continuous):
     def __init__(self, loc: ArrayLike = 0, scale: ArrayLike = 1, *, validate_args: bool = False) -> None:
         super().__init__(validate_args, loc=loc, scale=scale)
 
-    def _support(self, loc: Array, scale: Array) -> tuple[float, float]:
-        return -np.inf, np.inf
-
     def _log_prob_inside(self, x: Array, loc: Array, scale: Array) -> Array:
         z = standardised(x, loc, scale)
         return -0.5 * z * z - (np.log(scale) + LOG_SQRT_2PI)
@@ -47,7 +44,7 @@ class Normal(Continuous):
     def _tail_inside(self, x: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
         return (log_ndtr if log else ndtr)(standardised(*((loc, x) if upper else (x, loc)), scale))
 
-    def _quantile_inside(self, p: Array, loc: Array, scale: Array, precision: np.dtype) -> Array:
+    def _quantile_inside(self, p: Array, loc: Array, scale: Array) -> Array:
         return loc + scale * ndtri(p)
 
     def _mean(self, loc: Array, scale: Array) -> Array:
@@ -60,4 +57,4 @@ class Normal(Continuous):
         return normal_entropy(1.0) + np.log(scale)
 
     def _draw(self, generator: np.random.Generator, size: Shape, loc: Array, scale: Array) -> Array:
-        return generator.normal(loc, scale, size)
+        return loc + scale * generator.standard_normal(size)

@@ -18,11 +18,13 @@ from nbops.distributions._calculus import (
     integral_from_zero,
     log_density_op,
     logit_beta_entropy,
+    tail_from_log,
 )
 from nbops.distributions._continuous.f import draw_log_mean_square
 from nbops.distributions._cpu.log_densities import share_minus_log, student_t
 from nbops.distributions._domains import FINITE, POSITIVE, SHAPE_OR_INFINITE
-from nbops.distributions._scalar import Continuous, finite_shape, implicit_quantile, standardised
+from nbops.distributions._implicit import Law
+from nbops.distributions._scalar import Continuous, finite_shape, standardised
 from nbops.special import betaln
 from nbops.special._stirling import log1pmx
 
@@ -31,6 +33,8 @@ from nbops.special._stirling import log1pmx
 _CENTRE = 0.01
 # Through z, a derivative in both x and the scale is what is left of terms z² / df times as large.
 _FAR = 1e3
+# From there on, the terms of the tail's series after these are under an ulp of the first.
+_FAR_TERMS = 3
 # Up to this z² / df, no power of it that a third derivative needs is out of range.
 _HUGE_ODDS = 1e30
 
@@ -62,21 +66,28 @@ class StudentT(Continuous):
     ) -> None:
         super().__init__(validate_args, df=df, loc=loc, scale=scale)
 
-    def _support(self, df: Array, loc: Array, scale: Array) -> tuple[float, float]:
-        return -np.inf, np.inf
-
     def _log_prob_inside(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
         z, df = standardised(x, loc, scale), finite_shape(df)
         result = _log_prob(z, df) - np.log(scale)
-        if not (is_traced(z) and anywhere(far := abs(untraced(z)) > _FAR * untraced(df) ** 0.5)):
+        if not (is_traced(z) and anywhere(far := _is_far(z, df))):
             return result
         return recompute_where(result, far, _as_power_law, untraced(result), x, df, loc, scale)
 
     def _tail_inside(self, x: Array, df: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
-        return _cdf(standardised(*((loc, x) if upper else (x, loc)), scale), finite_shape(df), log)
+        def as_power_law(z: Array, x: Array, df: Array, loc: Array, scale: Array) -> Array:
+            log_mass = with_value(_log_far_tail(x, df, loc, scale), _cdf(-abs(z), untraced(df), True))
+            return where(z < 0, tail_from_log(log_mass, False, log), tail_from_log(log_mass, True, log))
 
-    def _quantile_inside(self, p: Array, df: Array, loc: Array, scale: Array, precision: np.dtype) -> Array:
-        return loc + scale * _quantile(p, finite_shape(df))
+        z, df = standardised(*((loc, x) if upper else (x, loc)), scale), finite_shape(df)
+        result = _cdf(z, df, log)
+        if not (is_traced(scale) and (is_traced(x) or is_traced(loc)) and anywhere(far := _is_far(z, df))):
+            return result
+        return with_value(
+            recompute_where(result, far, as_power_law, untraced(z), x, df, loc, scale), untraced(result)
+        )
+
+    def _quantile_inside(self, p: Array, df: Array, loc: Array, scale: Array) -> Array:
+        return loc + scale * _LAW.quantile(_solve, p, finite_shape(df))
 
     def _mean(self, df: Array, loc: Array, scale: Array) -> Array:
         return where(df > 1, loc, np.nan)
@@ -93,8 +104,29 @@ class StudentT(Continuous):
     def _draw(
         self, generator: np.random.Generator, size: Shape, df: Array, loc: Array, scale: Array
     ) -> Array:
-        spread = np.exp(draw_log_mean_square(generator, size, finite_shape(df)) / -2)
-        return loc + scale * generator.standard_normal(size) * spread
+        spread = np.exp(draw_log_mean_square(generator, size, finite_shape(untraced(df))) / -2)
+        normal = generator.standard_normal(size)
+        draws = loc + scale * normal * spread
+        if not is_traced(df):
+            return draws
+        # The same product in another order, which would round in another way.
+        return with_value(loc + scale * _LAW.draws(normal * spread, finite_shape(df)), untraced(draws))
+
+
+def _is_far(z: Array, df: Array) -> Array:
+    return abs(untraced(z)) > _FAR * untraced(df) ** 0.5
+
+
+def _log_far_tail(x: Array, df: Array, loc: Array, scale: Array) -> Array:
+    """The density · |x - loc| / df · ₂F₁(a + 1/2, 1; a + 1; y), for a = df / 2 and y = df / (df + z²)."""
+    half_distance, a = abs(x / 2 - loc / 2), df / 2
+    odds = df * (scale / 2 / half_distance) ** 2
+    y, series = odds / (1 + odds), 0 * odds
+    for n in range(_FAR_TERMS, 0, -1):
+        series = (a + (n - 0.5)) / (a + n) * y * (1 + series)
+    # For a tiny df, separate powers of the distance would cancel, and so would df and B(a, 1/2).
+    power = df * (np.log(scale) + np.log(df) / 2 - np.log(half_distance) - math.log(2))
+    return power - betaln(a + 1, 0.5) - np.log1p(df) - (df + 1) / 2 * np.log1p(odds) + np.log1p(series)
 
 
 def _as_power_law(log_prob: Array, x: Array, df: Array, loc: Array, scale: Array) -> Array:
@@ -158,4 +190,4 @@ _share_minus_log = elementwise(
     "share_minus_log", share_minus_log, lambda odds: -odds / (1 + odds) ** 2, only_double=True
 )
 _log_prob = log_density_op("student_t", student_t, _partials)
-_quantile = implicit_quantile("student_t", _solve, lambda z, df: _cdf(z, df, True), _log_prob)
+_LAW = Law(lambda z, df: _cdf(z, df, True), _log_prob)

@@ -20,15 +20,16 @@ _WEIGHTS = _DISTANCES * (1 + np.exp(-_STEPS))
 
 
 @inline
-def slope_in_b(a: Value, b: Value, m: Value) -> tuple[Value, Value, Value, Value]:
-    """The slope in b of the log of the tail beyond m that does not hold a; and its derivatives in a, b and m.
+def slope_in_b(a: Value, b: Value, m: Value) -> tuple[Value, Value, Value, Value, Value]:
+    """The slope in b of the log of the tail beyond m that does not hold a; its derivatives in a, b and m;
+    and its second in m.
 
     At a point s of the tail, the log-density's slope is log1pmx((a - s) / (b + s)) plus a constant.
     """
     lower, zero = m < a, simd.splat(0.0, m)
     unit = 1.0 / (abs(m - a) + simd.sqrt(m))
     origin = log1pmx((a - m) / (b + m))
-    mass = mean = square = by_a = by_b = by_m = mean_a = mean_m = zero
+    mass = mean = square = by_a = by_b = by_m = by_mm = mean_a = mean_m = mean_mm = zero
     for node in range(len(_DISTANCES)):
         # The density falls exponentially in log s below its mode, and in s above it.
         distance = unit * _DISTANCES[node]
@@ -48,8 +49,13 @@ def slope_in_b(a: Value, b: Value, m: Value) -> tuple[Value, Value, Value, Value
         mean_m += weight * score_m
         by_a += weight * (value * score_a - t / (a + b))
         by_b += weight * t * t
-        by_m += weight * (value * score_m + t * reciprocal * (1.0 + growth))
+        pace = reciprocal * (1.0 + growth)
+        score_mm = score_m * (score_m - pace - 1.0 / (b + m))
+        mean_mm += weight * score_mm
+        by_m += weight * (value * score_m + t * pace)
+        by_mm += weight * (value * score_mm + pace * (2.0 * t * score_m - pace * (1.0 + 2.0 * t)))
     mean /= mass
+    by_m = (by_m - mean * mean_m) / mass
     # The constant is what ψ - log gains from b to a + b.
     u, v = 1.0 / b, 1.0 / (a + b)
     curvature = stirling_curvature(a + b)
@@ -58,5 +64,6 @@ def slope_in_b(a: Value, b: Value, m: Value) -> tuple[Value, Value, Value, Value
         digamma_gap(b, a) + origin + mean,
         curvature + 0.5 * v * v + (by_a - mean * mean_a) / mass,
         constant_by_b + (by_b * v + square) / mass - mean * mean,
-        (by_m - mean * mean_m) / mass,
+        by_m,
+        (by_mm - 2.0 * by_m * mean_m - mean * mean_mm) / mass,
     )

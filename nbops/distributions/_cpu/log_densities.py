@@ -11,7 +11,7 @@ from typing import TypeAlias
 from nbops._backend import helper, inline, simd
 from nbops._backend.simd import Value, any_lane, where
 from nbops.special._cpu.coefficients import ATANH
-from nbops.special._cpu.gamma import LOG_SQRT_2PI, log1pmx, log1pmx_series, stirling_error
+from nbops.special._cpu.gamma import LOG_SQRT_2PI, log1pmx, log1pmx_series, log_gamma, stirling_error
 from nbops.special._cpu.log_beta import log_beta
 
 #: x, y = 1 - x, log x and log y, each with all its digits. A log stays finite where its share underflows.
@@ -182,6 +182,58 @@ def gamma_ratio(r: Value, a: Value, b: Value) -> Value:
         rest = _log_peak(a, b) + (a + b) * _log1p((1.0 - r) / (b / a + r))
         result = where(direct, _times(a - 1.0, log_r) + rest, result)
     return result
+
+
+@inline
+def _poisson(k: Value, mean: Value, excess: Value, log_mean: Value) -> Value:
+    """For k > 0, given excess = mean - k."""
+    deviance = _deviance(k, simd.splat(1.0, k), excess, mean, log_mean)
+    return -(deviance + _stirling_error(k) + (0.5 * _log(k) + LOG_SQRT_2PI))
+
+
+@inline
+def poisson(k: Value, rate: Value) -> Value:
+    return where(k == 0, 0.0 - rate, _poisson(where(k == 0, 1.0, k), rate, rate - k, _log(rate)))
+
+
+@inline
+def gamma(x: Value, a: Value, rate: Value) -> Value:
+    m, log_rate = x * rate, _log(rate)
+    log_m, direct = _log(m), (a <= _SMALL_SHAPE) | (x == 0)
+    if any_lane(~((m > _TINY) & (m < math.inf))):
+        log_m = where((m > _TINY) & (m < math.inf), log_m, _log(x) + log_rate)
+    result = (_times(a - 1.0, log_m) - m) + log_rate
+    if any_lane(direct):
+        result -= log_gamma(a)
+    if any_lane(~direct):
+        powers = _poisson(a, m, simd.fma(x, rate, -a), log_m)
+        result = where(direct, result, powers + (log_rate - (log_m - _log(a))))
+    return result
+
+
+@inline
+def logistic(z: Value) -> Value:
+    return -abs(z) - 2.0 * _log1p(simd.exp(-abs(z)))
+
+
+@inline
+def log_of_ratio(top: Value, bottom: Value) -> Value:
+    """With what the rounding of the ratio lost, and also where the ratio is out of range."""
+    ratio = top / bottom
+    result, extreme = (
+        _log(ratio) + simd.fma(-ratio, bottom, top) / top,
+        ~((ratio > _TINY) & (ratio < math.inf)),
+    )
+    if any_lane(extreme):
+        result = where(extreme, _log(top) - _log(bottom), result)
+    return result
+
+
+@inline
+def weibull(x: Value, k: Value, scale: Value) -> Value:
+    log_z = log_of_ratio(x, scale)
+    hazard = simd.exp(k * log_z)
+    return where(hazard == math.inf, -math.inf, log_of_ratio(k, scale) + _times(k - 1.0, log_z) - hazard)
 
 
 @inline

@@ -46,6 +46,8 @@ class Bernoulli(Trials):
     array([-800.,    0.])
     """
 
+    _SUPPORT = 0.0, 1.0
+
     def __init__(
         self, probs: ArrayLike | None = None, logits: ArrayLike | None = None, *, validate_args: bool = False
     ) -> None:
@@ -76,9 +78,6 @@ class Bernoulli(Trials):
             elif is_device_array(k):
                 k = k.astype(dtype, copy=False)  # which overflows with no warning
         return as_result(self._log_prob_inside(k, chance), dtype)
-
-    def _support(self, chance: Array) -> tuple[float, float]:
-        return 0.0, 1.0
 
     def _log_prob_inside(self, k: Numeric, chance: Array) -> Array:
         return (_from_logits if self._from_logits else _from_probs)(k, chance)

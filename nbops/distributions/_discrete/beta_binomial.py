@@ -53,8 +53,8 @@ class BetaBinomial(Discrete):
     def __init__(self, n: ArrayLike, a: ArrayLike, b: ArrayLike, *, validate_args: bool = False) -> None:
         super().__init__(validate_args, n=n, a=a, b=b)
 
-    def _support(self, n: Array, a: Array, b: Array) -> tuple[float, Array]:
-        return 0.0, n
+    def _support(self, *parameters: Array) -> tuple[float, Array]:
+        return 0.0, parameters[0]
 
     def _log_prob_inside(self, k: Array, n: Array, a: Array, b: Array) -> Array:
         return _log_prob(k, n - k, a, b)

@@ -52,8 +52,8 @@ class Binomial(Trials):
     ) -> None:
         super().__init__(validate_args, probs, logits, n=n)
 
-    def _support(self, n: Array, chance: Array) -> tuple[float, Array]:
-        return 0.0, n
+    def _support(self, *parameters: Array) -> tuple[float, Array]:
+        return 0.0, parameters[0]
 
     def _log_prob_of_counts(self, k: Array, m: Array, chance: Array) -> Array:
         return (_from_logits if self._from_logits else _from_probs)(k, m, chance)

@@ -12,10 +12,8 @@ from nbops._compiler.staged import FUSED_FORMS
 from nbops._core import Array, Op
 from nbops.distributions._arrays import as_float64, maybe_anywhere
 from nbops.distributions._discrete import class_ops as ops
+from nbops.distributions._discrete.rows import MOST_UNROLLED
 from nbops.special import log_softmax, softmax
-
-# The longest axis that `jit` unrolls.
-_MOST_CLASSES = 32
 
 
 def _fuses(op: Op, table: int) -> Callable[[Callable[..., Any]], None]:
@@ -24,7 +22,7 @@ def _fuses(op: Op, table: int) -> Callable[[Callable[..., Any]], None]:
     def register(form: Callable[..., Any]) -> None:
         def checked(*inputs: Array, **params: Any) -> Any:
             odd = (~((x if i == table else abs(x)) < np.inf) for i, x in enumerate(inputs))
-            is_plain = inputs[table].shape[1] <= _MOST_CLASSES and not any(map(maybe_anywhere, odd))
+            is_plain = inputs[table].shape[1] <= MOST_UNROLLED and not any(map(maybe_anywhere, odd))
             return form(*inputs, **params) if is_plain else None
 
         FUSED_FORMS[op] = checked

@@ -12,6 +12,7 @@ from nbops.distributions._beta_tails import ratio_tail
 from nbops.distributions._calculus import digamma_gap, log1pmx_of_ratio, log_density_op, tail_from_log
 from nbops.distributions._cpu.log_densities import negative_binomial_from_mean, negative_binomial_from_prob
 from nbops.distributions._discrete import summation
+from nbops.distributions._discrete.poisson import draw_poisson
 from nbops.distributions._domains import NONNEGATIVE, SHAPE, SHAPE_OR_INFINITE, Domain, one_of, require
 from nbops.distributions._edges import Edge, entropy_at_edge, prob_with_edges
 from nbops.distributions._ragged import takes_ragged
@@ -20,9 +21,6 @@ from nbops.special._gamma import digamma_difference
 from nbops.special._incomplete_beta import beta_tail
 
 _POSITIVE_PROBABILITY = Domain("above 0 and at most 1", lambda p: (p > 0) & (p <= 1), 0.5)
-# NumPy's Poisson sampler accepts by a difference of logs that is off by rate·log(rate)·eps. Beyond this
-# rate a normal draw, corrected for skewness, is closer: it is off by 1 / rate.
-_MAX_NUMPY_RATE = 1e8
 # Between these means, the tails beside 0 come from its probability. Under the second, mean / n may underflow.
 _RARE, _TOO_RARE = 1e-2, 1e-100
 
@@ -75,9 +73,6 @@ class NegativeBinomial(Discrete):
 
     def _domain(self, name: str) -> Domain:
         return SHAPE if name == "n" and not self._from_mean else self._DOMAINS[name]
-
-    def _support(self, n: Array, given: Array) -> tuple[float, float]:
-        return 0.0, np.inf
 
     def _extremes(self, *parameters: Array) -> tuple[float, Array]:
         return 0.0, where(parameters[1] == (0 if self._from_mean else 1), 0.0, np.inf)
@@ -136,13 +131,7 @@ class NegativeBinomial(Discrete):
 
     def _draw(self, generator: np.random.Generator, size: Shape, n: Array, given: Array) -> Array:
         n = finite_shape(n)
-        rate = np.asarray(generator.standard_gamma(n, size) * self._odds(n, given))
-        require(rate < 2.0**62, rate, "for an int64 sample, the rate drawn", "under 2**62")
-        large = rate > _MAX_NUMPY_RATE
-        counts = np.asarray(generator.poisson(np.where(large, 0, rate), size))
-        z = generator.standard_normal(np.count_nonzero(large))
-        counts[large] = np.rint(rate[large] + np.sqrt(rate[large]) * z + (z * z - 1) / 6)
-        return counts
+        return draw_poisson(generator, size, generator.standard_gamma(n, size) * self._odds(n, given))
 
 
 def _partials_from_probs(wanted: Wanted, k: Array, n: Array, p: Array) -> Gradients:

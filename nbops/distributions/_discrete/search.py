@@ -17,20 +17,24 @@ _WIDE = 1024
 _FIRST_STRIDES = (0, 1, 3)
 
 
-def first_count_reaching(
-    cdf: Callable[..., Array], p: Array, mean: Array, variance: Array, last: Array, *parameters: Array
-) -> Array:
-    """The least count up to `last` with `cdf(count, *parameters)` ≥ p, for 0 < p < 1 and plain arrays.
+def bracket(p: Array, rest: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """A count under the quantile at p = 1 - rest, one that is not under it, and the normal quantile."""
+    # Cantelli's inequality. Doubling its bound makes it safe from rounding.
+    reach, skew = 2 * np.sqrt(variance) + 1 + 1e-14 * mean, np.sqrt(p) / np.sqrt(rest)
+    low, high = np.fmax(np.floor(mean - reach / skew) - 1, -1), np.ceil(mean + reach * skew) + 1
+    return low, high, np.rint(mean + np.sqrt(variance) * ndtri(p))
 
-    It takes two or three evaluations if the count is nearly normal, else about log2(standard deviation) + 6.
+
+def first_count_reaching(
+    cdf: Callable[..., Array], p: Array, low: Array, high: Array, probe: Array, *parameters: Array
+) -> Array:
+    """The least count in (low, high] with `cdf(count, *parameters)` ≥ p, for 0 < p < 1 and plain arrays.
+
+    It takes two or three evaluations if `probe` is near, else about log2(standard deviation) + 6.
     """
-    # Cantelli's inequality brackets the quantile. Doubling its bound makes it safe from rounding.
-    reach, skew = 2 * np.sqrt(variance) + 1 + 1e-14 * mean, np.sqrt(p) / np.sqrt(1 - p)
-    low = np.fmax(np.floor(mean - reach / skew) - 1, -1)
-    high = np.fmin(np.ceil(mean + reach * skew) + 1, np.minimum(last, _MAX_COUNT))
+    high, strides = np.fmin(high, _MAX_COUNT), iter(_FIRST_STRIDES)
     shape = np.shape(high)
     low, high = (np.broadcast_to(on_device_of(end, high), shape or (1,)).copy() for end in (low, high))
-    probe, strides = np.rint(mean + np.sqrt(variance) * ndtri(p)), iter(_FIRST_STRIDES)
     while True:
         geometric = np.sqrt(low + 2) * np.sqrt(high)
         middle = np.floor(np.where(high > _WIDE * (low + 2), geometric, (low + high) / 2))

@@ -1,0 +1,1 @@
+"""The families whose values are vectors."""

@@ -1,0 +1,161 @@
+"""The Dirichlet distribution: that of independent gamma variables, each over their sum."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbops._core import (
+    Array,
+    Gradients,
+    Op,
+    Shape,
+    Signature,
+    Wanted,
+    as_array,
+    scale,
+    takes,
+    untraced,
+)
+from nbops.distributions._arrays import as_float64, everywhere, masked_update, ratio_or_zero
+from nbops.distributions._base import as_result, parameter
+from nbops.distributions._calculus import gamma_entropy
+from nbops.distributions._continuous.gamma import draw_gamma, log_density
+from nbops.distributions._domains import SHAPE, require, sum_tolerance
+from nbops.distributions._multivariate.base import Multivariate
+from nbops.distributions._ragged import takes_ragged
+from nbops.special import digamma, softmax
+from nbops.special._gamma import digamma_difference
+
+
+class Dirichlet(Multivariate):
+    """On vectors of n shares that add up to 1, with a density proportional to the product of x^(alpha - 1).
+
+    Parameters
+    ----------
+    alpha : array_like, shape (..., n)
+        The positive concentrations.
+    validate_args : bool
+        Raise `ValueError` for a bad parameter or value.
+
+    Raises
+    ------
+    ValueError
+        If `alpha` has no last axis, or an empty or a ragged one.
+
+    Examples
+    --------
+    >>> Dirichlet([1, 2, 5]).mean()
+    array([0.125, 0.25 , 0.625])
+    """
+
+    _DOMAINS: ClassVar = {"alpha": SHAPE}
+
+    alpha = parameter("alpha")
+
+    @takes("alpha(n)")
+    def __init__(self, alpha: ArrayLike, *, validate_args: bool = False) -> None:
+        array = as_array(alpha, "alpha")
+        if not array.ndim or not array.shape[-1]:
+            raise ValueError(f"alpha must have a last axis of one length, but has shape {array.shape}")
+        self._length = array.shape[-1]
+        super().__init__(validate_args, alpha=array)
+
+    @takes("value(n) -> ()")
+    @takes_ragged
+    def log_prob(self, value: ArrayLike) -> Array:
+        """The log of the density at `value`.
+
+        Parameters
+        ----------
+        value : array_like, shape (..., n)
+            Its other axes broadcast against the batch.
+
+        Returns
+        -------
+        ndarray or scalar
+            -inf if a share is negative, or their sum is not 1 within 1e-4.
+        """
+        x, dtype = self._value(value)
+        with np.errstate(all="ignore"):
+            plain = untraced(x)
+            total = np.sum(plain, axis=-1)
+            is_one = abs(total - 1) <= sum_tolerance(as_array(value, "value").dtype)
+            if self._validate_args:
+                require(plain >= 0, plain, "value", "a share that is not negative")
+                require(is_one, total, "the sum of value", "1")
+            is_outside = ~(is_one & np.all(plain >= 0, axis=-1))
+            alpha = self._concentrations()
+            result = _log_prob(masked_update(x, is_outside[..., None], 1 / self._length), alpha)
+            is_outside = is_outside & ~np.isnan(untraced(result))
+            return as_result(
+                masked_update(result, is_outside, -np.inf + 0 * np.sum(np.sign(plain), axis=-1)), dtype
+            )
+
+    def _concentrations(self) -> Array:
+        """In float64. One that is bad makes its member NaN, with all the derivatives."""
+        alpha = as_float64(self.alpha)
+        is_valid = np.all(SHAPE.contains(alpha), axis=-1, keepdims=True)
+        return alpha if everywhere(is_valid) else alpha * np.where(is_valid, 1, np.nan)
+
+    def _mean(self) -> Array:
+        return _shares(self._concentrations())[0]
+
+    def _variance(self) -> Array:
+        alpha = self._concentrations()
+        return np.multiply(*_shares(alpha)) / (np.sum(alpha, axis=-1, keepdims=True) + 1)
+
+    def _entropy(self) -> Array:
+        alpha = self._concentrations()
+        total = np.sum(alpha, axis=-1)
+        return (
+            np.sum(gamma_entropy(alpha), axis=-1) - gamma_entropy(total) - (self._length - 1) * digamma(total)
+        )
+
+    def _draw(self, generator: np.random.Generator, size: Shape, alpha: Array) -> Array:
+        # Gamma(a) is Gamma(a + 1) · U^(1/a), whose log is finite also where it underflows.
+        size = (*size, self._length)
+        return softmax(
+            np.log(draw_gamma(generator, size, alpha + 1)) - generator.standard_exponential(size) / alpha, -1
+        )
+
+
+def _sum_of_others(x: Array) -> Array:
+    """For each entry that is not negative. A subtraction would cancel for one that has most of the sum."""
+    total = np.sum(x, axis=-1, keepdims=True)
+    dominates = x > 0.75 * total
+    return np.where(dominates, np.sum(np.where(dominates, 0.0, x), axis=-1, keepdims=True), total - x)
+
+
+def _shares(alpha: Array) -> tuple[Array, Array]:
+    """Of each entry, and of all the others."""
+    others, total = _sum_of_others(alpha), np.sum(alpha, axis=-1, keepdims=True)
+    own, rest = alpha / total, others / total
+    return np.where(alpha > others, 1 - rest, own), np.where(alpha > others, rest, 1 - own)
+
+
+def _compute_log_prob(x: Array, alpha: Array) -> Array:
+    """By gamma densities at the rate Σ alpha, which keep their digits for huge shapes."""
+    total, largest = np.sum(alpha, axis=-1), np.max(x, axis=-1)
+    is_large = x > 0.75
+    excess = np.where(largest > 0.75, largest - 1, -1.0) + np.sum(np.where(is_large, 0.0, x), axis=-1)
+    terms = np.sum(log_density(x, alpha, total[..., None]), axis=-1)
+    return terms - log_density(1.0, total, total) + total * excess
+
+
+def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, alpha: Array) -> Gradients:
+    return (
+        scale(g[..., None], ratio_or_zero(alpha - 1, x)) if wanted[0] else None,
+        scale(g[..., None], np.log(x) + digamma_difference(alpha, _sum_of_others(alpha)))
+        if wanted[1]
+        else None,
+    )
+
+
+_log_prob = Op(
+    "dirichlet_log_prob",
+    _compute_log_prob,
+    _adjoint,
+    signature=Signature("x(n), alpha(n) -> ()"),
+    reads="inputs",
+)

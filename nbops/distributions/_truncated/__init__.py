@@ -1,0 +1,1 @@
+"""A scalar distribution, given that its value lies between two bounds."""
