@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._core import Array, Spec, untraced
+from nbops._core import Array, Spec
 from nbops.autodiff import vjp
+from nbops.autodiff.forward import transposed
 from nbops.interop._batching import looped, vectorised
 from nbops.interop._dry_run import Broadcast, outline
 from nbops.interop._plan import CACHE_SIZE, Plan, arrays_in, parse
@@ -117,8 +118,4 @@ def apply_derivative(
     step: Derivative, results: Sequence[Array], pullback: Callable[..., Any], factors: Sequence[Array]
 ) -> tuple[Array, ...]:
     """The derivative, from the `results` that it is of, and their pullback."""
-    factors = tuple(factors)
-    if not step.forwards:
-        return pullback(factors)
-    # The pullback is linear, so its own pullback, at any point, is the Jacobian. Zeros would take shortcuts.
-    return vjp(pullback, tuple(np.ones_like(untraced(y)) for y in results))[1](factors)[0]
+    return (transposed(pullback, tuple(results))[0] if step.forwards else pullback)(tuple(factors))

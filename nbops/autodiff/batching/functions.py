@@ -60,13 +60,13 @@ def ufunc_method(batch: Batch, ufunc: np.ufunc, method: str, inputs: Any, kwargs
         return call(batch, getattr(ufunc, method), inputs, kwargs, _ufunc_along_axis)
     if method == "at" and not (ufunc is np.add and batch.owns(inputs[0])):
         batch.diverge()
-    has_composite = (
-        ufunc.reduceat if method == "reduceat" else ufunc
-    ) in NUMPY_RULES and ufunc not in QUERIES
-    composite = (
-        (lambda *inputs, **kwargs: call_ufunc(ufunc, method, inputs, kwargs)) if has_composite else None
-    )
-    return call(batch, getattr(ufunc, method), inputs, kwargs, None, composite)
+    key = ufunc.reduceat if method == "reduceat" else ufunc
+    has_composite = key in NUMPY_RULES and ufunc not in QUERIES
+
+    def composite(*inputs: Any, **kwargs: Any) -> Any:
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    return call(batch, getattr(ufunc, method), inputs, kwargs, None, composite if has_composite else None)
 
 
 def _are_settings(*options: Any) -> bool:
