@@ -121,9 +121,9 @@ def plan_of(call: Call, key_from: Callable[[np.random.Generator], Any] = _one_ke
     form = tuple(parts) if _add_form(call, parts, found) else None
     if known := _BY_FORM.get(form):
         plan, has_scalars = known
-        return plan, [
-            np.asarray(x) if isinstance(x, np.generic) else x for x in found
-        ] if has_scalars else found
+        if has_scalars:
+            found = [np.asarray(x) if isinstance(x, np.generic) else x for x in found]
+        return plan, found
     writer = _Writer(key_from)
     root = writer.call(call)
     facts = writer.cores, writer.is_declared, writer.sized_by, writer.draws, writer.has_key, writer.draw_axes
@@ -350,11 +350,9 @@ def _caller(node: Node) -> Maker:
         function = member_of
     elif not isinstance(function, type):
         function = function.__wrapped__  # no array is foreign now
-    if not bound.kwargs and member is None and list(bound.args) == [{"array": i} for i in range(len(args))]:
-        count = len(args)
+    count = len(args)
+    if not (member or bound.kwargs) and list(bound.args) == [{"array": i} for i in range(count)]:
         return lambda arrays: function(*arrays[:count])
-    if not bound.kwargs:
-        return lambda arrays: function(*[make(arrays) for make in args])
     return lambda arrays: function(*[make(arrays) for make in args], **kwargs(arrays))
 
 

@@ -95,7 +95,7 @@ def test_a_dry_run_allocates_nothing(function, args, shapes, expected):
     [
         lambda ones: special.betainc(ones(2), ones(3), 0.5),
         lambda ones: special.softmax(ones(2), axis=1),
-        lambda ones: special.erf(ones(2) * 1j),
+        lambda ones: special.betaln(ones(2) * 1j, 1),
         lambda ones: special.erf(ones(2), bad=1),
         lambda ones: linalg.det(ones(3)),
         lambda ones: linalg.solve(ones(4, 3, 3), ones(2)),

@@ -220,6 +220,11 @@ def test_a_pullback_is_right_without_its_tape(runs):
     assert_allclose(found, b @ np.linalg.inv(stack)[[0, 2, 1]], 1e-10)
 
 
+def test_an_empty_batch_has_empty_gradients():
+    found = jax.jit(jax.vmap(jax.value_and_grad(solved(linalg.solve)), (0, None)))(*system(0))
+    assert [y.shape for y in found] == [(0,), (0, 40, 40)]
+
+
 def test_tapes_that_nobody_needs_are_not_kept(runs, monkeypatch):
     a, b = system()
     pullback = jax.vjp(linalg.solve, a, b)[1]

@@ -83,7 +83,8 @@ def test_opcheck(case):
         f.point[f.places.index(i)].requires_grad_()
     # The other two checks compile.
     checks = {} if case in SAMPLE[::2] else {"test_utils": ["test_schema", "test_faketensor"]}
-    torch.library.opcheck(torch.ops.nbops.call, calls_of(f, *f.point)[-1], **checks)
+    call = calls_of(f, *f.point)[-1]  # which loads the bridge
+    torch.library.opcheck(torch.ops.nbops.call, call, **checks)
 
 
 @each(SAMPLE)

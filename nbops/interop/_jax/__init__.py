@@ -127,7 +127,7 @@ def _jvp(
     inner = program if isinstance(program, Program) else program.inner
     is_innermost = inner is program and not inner.derivatives
     if is_innermost and specs and active and is_worth_recording(inner.plan, list(map(jax.typeof, operands))):
-        like = (*specs, Spec(specs[0].shape[: inner.levels], tickets.WORD))
+        like = (*specs, tickets.ticket_spec(specs[0].shape[: inner.levels]))
         *results, ticket = _PRIMITIVE.bind(*operands, program=Keeping(inner, active), specs=like)
     else:
         results, ticket = _PRIMITIVE.bind(*operands, program=program, specs=specs), None

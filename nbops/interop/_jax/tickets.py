@@ -1,11 +1,11 @@
 """How a backward pass finds the tape of its forward pass, though only arrays can go between them.
 
-The forward pass keeps its tape here, and gives a further result: a ticket, with a number for each mapped
+The forward pass keeps its tape here, and gives a further result: a ticket, with 64 bits for each mapped
 member. The derivative takes that as its last operand. If the ticket finds no tape, it runs the call again.
 """
 
 import dataclasses
-import os
+import secrets
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from nbops.interop._plan import Plan
 from nbops.interop._program import Program, apply_derivative
 from nbops.interop._recording import Recording, record
 
-WORD = np.dtype(np.uint32)
+_WORD = np.dtype(np.uint32)  # without x64, JAX has nothing wider
 # A backward pass may never come, so the oldest tapes make way. The bytes are those of their operands.
 _MOST_TAPES, _MOST_BYTES = 32, 2**28
 
@@ -30,7 +30,7 @@ class _Kept(NamedTuple):
     nbytes: int
 
 
-_KEPT: dict[int, _Kept] = {}  # by the ticket's first number
+_KEPT: dict[bytes, _Kept] = {}  # by the ticket of the first member
 _KEEPING = threading.Lock()
 
 
@@ -42,18 +42,22 @@ def _keep(kept: _Kept) -> None:
             _KEPT.pop(older.pop(0)[0], None)
 
 
-def _first(ticket: np.ndarray) -> int:
-    return int(ticket.flat[0]) if ticket.size else 0
+def _first(ticket: np.ndarray) -> bytes:
+    return ticket.flat[:2].tobytes()
 
 
 def discard(ticket: np.ndarray) -> None:
     _KEPT.pop(_first(ticket), None)
 
 
-def _new_ticket(shape: Shape) -> np.ndarray:
-    """Its first number is random, and not 0, which stands for no tape."""
-    first = WORD.type(int.from_bytes(os.urandom(WORD.itemsize)) | 1)
-    return (first + np.arange(Spec(shape, WORD).size, dtype=WORD)).reshape(shape)
+def ticket_spec(mapped: Shape) -> Spec:
+    return Spec((*mapped, 2), _WORD)
+
+
+def _new_ticket(spec: Spec) -> np.ndarray:
+    """The members count up from a random number. A blank ticket, which has no tape, is 0."""
+    numbers = np.uint64(1 + secrets.randbits(63)) + np.arange(spec.size // 2, dtype=np.uint64)
+    return numbers.view(_WORD).reshape(spec.shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,14 +85,14 @@ class Keeping(_Wrapped):
     operands: tuple[int, ...]
 
     def __call__(self, *arrays: Array) -> tuple[Array, ...]:
-        leading = np.broadcast_shapes(*(x.shape[: self.inner.levels] for x in arrays))
+        spec = ticket_spec(np.broadcast_shapes(*(x.shape[: self.inner.levels] for x in arrays)))
         if not self.operands:
-            return (np.zeros(leading, WORD),)
-        if TRACING.get() or 0 in leading:
-            return *self.inner(*arrays), np.zeros(leading, WORD)
+            return (np.zeros(*spec),)
+        if TRACING.get() or not spec.size:
+            return *self.inner(*arrays), np.zeros(*spec)
         # XLA uses its buffers again.
         results, recording = record(self.inner, [x.copy() for x in arrays], self.operands)
-        ticket = _new_ticket(leading)
+        ticket = _new_ticket(spec)
         if recording is not None:
             _keep(_Kept(self.inner, ticket, recording, sum(x.nbytes for x in arrays)))
         return *results, ticket
