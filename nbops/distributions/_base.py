@@ -18,6 +18,7 @@ from nbops._core import (
     as_operand,
     as_shape,
     is_device_array,
+    is_mapped,
     on_device_of,
     on_host,
     real_result_type,
@@ -194,6 +195,8 @@ def for_promotion(x: Array, name: str, is_count: bool) -> list[Array]:
 
 
 def check_count(x: Array, name: str) -> None:
+    if is_mapped(x) and np.all((x >= 0) & (x < 2.0**63) & (np.floor(x) == x)):
+        return
     beyond_numpy = type(x) is int and abs(x) >= 2**63
     x = x if is_device_array(x) else np.asarray(x, np.float64 if beyond_numpy else None)
     checked_cast(x, np.dtype(np.int64), True, name)

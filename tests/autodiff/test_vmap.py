@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nbops
 import nbops.numpy as nnp
 from nbops import grad, hessian, jacobian, jit, jvp, vmap
-from nbops.distributions import Normal, StudentT
+from nbops.distributions import Binomial, Categorical, Normal, Poisson, StudentT
 from nbops.ragged import from_row_lengths
 from tests.autodiff import test_random_programs as random_programs
 from tests.autodiff.mapping import agrees, in_one_piece, loop
@@ -259,6 +259,24 @@ def test_an_error_names_its_member():
     matrices = np.where(np.arange(1000) == 777, -1.0, 1.0)[:, None, None]
     with pytest.raises(np.linalg.LinAlgError, match="member 777 of the 1000"):
         vmap(np.linalg.cholesky)(matrices)
+
+
+@each(
+    {
+        "StudentT": lambda y: StudentT(3 + y**2, y),
+        "Poisson": lambda y: Poisson(np.exp(y), validate_args=True),
+        "Binomial": lambda y: Binomial(5, logits=y, validate_args=True),
+        "Categorical": lambda y: Categorical(logits=W * y),
+    }
+)
+def test_a_draw_with_a_mapped_key_is_the_only_loop(f):
+    def drawn(key, y):
+        return (x := f(y).sample(key)), f(y).log_prob(x)
+
+    keys = nbops.random.split(nbops.random.key(0), len(Y))
+    with in_one_piece(but=["for_each_member"]):
+        got = vmap(drawn)(keys, Y)
+    assert_same(got, loop(drawn)(keys, Y))
 
 
 def test_draws():

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._array.cotangent import with_value
-from nbops._core import Array, Gradients, Shape, Wanted, untraced
+from nbops._core import Array, Gradients, Shape, Wanted, as_array, untraced
 from nbops.distributions._arrays import is_traced, masked_update, ratio_or_zero, where
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import log_density_op
@@ -80,7 +80,9 @@ def draw_poisson(generator: np.random.Generator, size: Shape, rate: Array) -> Ar
     require(rate < 2.0**62, rate, "for an int64 sample, the rate drawn", "under 2**62")
     rate = np.broadcast_to(rate, size)
     large = rate > _MAX_NUMPY_RATE
-    counts = np.asarray(generator.poisson(np.where(large, 0, rate), size))
+    counts = as_array(generator.poisson(np.where(large, 0, rate), size), "counts")
+    if not large.any():
+        return counts
     z = generator.standard_normal(np.count_nonzero(large))
     counts[large] = np.rint(rate[large] + np.sqrt(rate[large]) * z + (z * z - 1) / 6)
     return counts
