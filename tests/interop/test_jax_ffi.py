@@ -200,6 +200,14 @@ def test_a_derivative_uses_the_tape_of_the_forward_pass(transform, batch, wrap, 
         assert_allclose(x, y, 1e-10, 1e-14)
 
 
+def test_a_costly_function_of_long_arrays_is_not_run_again(runs):
+    both, x = jax.jit(jax.value_and_grad(lambda x: special.betainc(2.0, 3.0, x).sum())), RNG.random(10**5)
+    jax.block_until_ready(both(x))
+    runs.clear()
+    assert_allclose(both(x)[1], 12 * x * (1 - x) ** 2, 1e-13)
+    assert runs == ["betainc"]
+
+
 def test_a_pullback_is_right_without_its_tape(runs):
     def looped(solve):
         def step(x, _):

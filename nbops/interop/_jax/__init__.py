@@ -76,8 +76,8 @@ def _specs(arrays: Sequence[Any]) -> tuple[Spec, ...]:
 
 @_PRIMITIVE.def_impl
 def _compute(*operands: Any, program: AnyProgram, specs: Specs) -> list[jax.Array]:
-    results, place = results_of(program, (), *map(np.asarray, operands)), sharding.placement(operands)
-    arrays = list(map(jnp.asarray, results)) if place is None else jax.device_put(list(results), place)
+    results = results_of(program, (), *map(np.asarray, operands))
+    arrays = jax.device_put(list(results), sharding.placement(operands))
     if type(program) is Keeping:
         weakref.finalize(arrays[-1], tickets.discard, results[-1])
     return arrays

@@ -6,6 +6,7 @@ It is compiled when it first runs, not when JAX lowers it, since a trace needs t
 import ctypes
 import dataclasses
 import functools
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -18,13 +19,14 @@ from nbops._compiler.trace import Uncompilable
 from nbops._core import Spec
 from nbops.interop._jax import handler
 from nbops.interop._jax.narrowing import results_of
-from nbops.interop._jax.tickets import AnyProgram, Reusing
-from nbops.interop._program import Program
+from nbops.interop._jax.tickets import AnyProgram, Keeping, Reusing
 
 # On more elements than this even a quick loop takes about 0.1 ms, beside which Python's 20 µs matter little.
 _MOST_NATIVE_ELEMENTS = 2**16
 # A longer trace, as of a second derivative or at an odd point, takes a second or more to compile.
 _MOST_STEPS_AT_ONCE = 200
+# For an element of a function. A compiled derivative repeats work; beyond this, a tape's copies cost less.
+_DEAREST_REPEATED_NS = 10
 # JAX lowers a call again for each function that has it. So many are kept beyond their executables' lives.
 _MOST_CACHED = 256
 
@@ -34,7 +36,7 @@ class _Compiler:
     """What a site's trace becomes. Native code has only XLA's thread, so a long loop is run from Python."""
 
     is_small: bool
-    may_fuse: bool
+    most_fused_ns: float
     has_waited: bool = False
 
     def __call__(self, steps: Sequence[Any], *variables: Any) -> compiled.Program:
@@ -45,9 +47,20 @@ class _Compiler:
             native = compiled.NativeProgram(steps, *variables)
             if all(loop.parts == 1 for loop in native.loops):
                 return native
-        if self.may_fuse and not (threaded := compiled.Program(steps, *variables)).calls:
-            return threaded
+        if self.most_fused_ns:
+            threaded = compiled.Program(steps, *variables)
+            if not threaded.calls and threaded.cost_ns <= self.most_fused_ns:
+                return threaded
         raise Uncompilable("its kernels run as they are")
+
+
+def _most_fused_ns(program: AnyProgram, size: int) -> float:
+    """The longest that fused loops on threads may take, and still gain something on the plain call."""
+    if program.plan.is_member or isinstance(program, Reusing):
+        return math.inf
+    if isinstance(program, Keeping):
+        return _DEAREST_REPEATED_NS * size
+    return math.inf if program.derivatives else 0  # a function has a tuned loop of its own
 
 
 class Site:
@@ -59,11 +72,10 @@ class Site:
             (*x, ctypes.c_char * (x.size * x.dtype.itemsize)) for x in operands + results
         ]
         self._run = functools.partial(results_of, program, [y.dtype for y in results])
-        is_small = max(x.size for x in operands + results) <= _MOST_NATIVE_ELEMENTS
-        # On long arrays, nothing is gained by compiling a function that has a tuned loop of its own.
-        may_fuse = not isinstance(program, Program) or program.plan.is_member or bool(program.derivatives)
-        self._dispatcher = Dispatcher(self._run, _Compiler(is_small, may_fuse))
-        self._call = self._dispatcher.call if is_small or may_fuse else self._run
+        size = max(x.size for x in operands + results)
+        is_small, most_fused_ns = size <= _MOST_NATIVE_ELEMENTS, _most_fused_ns(program, size)
+        self._dispatcher = Dispatcher(self._run, _Compiler(is_small, most_fused_ns))
+        self._call = self._dispatcher.call if is_small or most_fused_ns else self._run
         self._natives: list[compiled.NativeProgram] = []
         self._adding = threading.Lock()
         self.key = handler.claim_row(self)
