@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from numpy.linalg import eigh
 
 from nbops._array.cotangent import with_value
 from nbops._array.linalg.matmul import product, summed_product
@@ -24,6 +23,7 @@ from nbops._core import (
     untraced,
 )
 from nbops._families.batched import at_index
+from nbops.linalg import eigh
 from nbops.linalg._dense.adjoints import cleared, conjugate, hermitian
 from nbops.linalg._structured import row_products
 from nbops.operators._composite import INSTEAD

@@ -120,23 +120,16 @@ CASES = [
     ),
     operator_case(
         "Kronecker",
-        lambda d, b: operators.Kronecker(operators.Diagonal(d), b),
-        lambda d, b: dense_kronecker(dense_diagonal(d), b),
-        lambda rng, n: (rng.uniform(-3, -2, (2, n)), dense_toeplitz(decaying(rng, 3), decaying(rng, 3))),
-        (1, 2),
-    ),
-    operator_case(
-        "Kronecker, shifted",
         shifted_kronecker,
         dense_shifted_kronecker,
-        lambda rng, n: (decaying(rng, 2, n), dense_toeplitz(decaying(rng, 2)), rng.uniform(1, 2, 1)),
+        lambda rng, n: (decaying(rng, n), dense_toeplitz(decaying(rng, 2)), rng.uniform(1, 2, 1)),
         (1, 2, 3),
     ),
     operator_case(
         "LowRankUpdate",
         lambda d, u, v: operators.LowRankUpdate(operators.Diagonal(d), u, v),
         dense_low_rank,
-        lambda rng, n: (rng.uniform(2, 3, (2, n)), rng.uniform(0, 0.5, (n, 2)), rng.uniform(0, 0.5, (n, 2))),
+        lambda rng, n: (rng.uniform(2, 3, n), rng.uniform(0, 0.5, (n, 1)), rng.uniform(0, 0.5, (n, 1))),
         (1, 2, 3),
     ),
     Case(

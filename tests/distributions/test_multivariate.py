@@ -101,6 +101,18 @@ def circulant(theta, n):
     return operators.Circulant(decay(theta, n)[..., np.minimum(np.arange(n), n - np.arange(n))])
 
 
+def kronecker(theta, n):
+    m = 2 - n % 2
+    return operators.Kronecker(nbops.linalg.toeplitz(decay(theta, m)), tridiagonal(theta, n // m))
+
+
+def low_rank(theta, n):
+    u = np.cos(np.arange(n)[:, None] / theta[..., None, :])
+    return theta[..., 0] * operators.LowRankUpdate(
+        operators.Diagonal(1 + decay(theta, n)), u, u @ [[2, 1], [1, 1]]
+    )
+
+
 #: A covariance of order n, from two parameters.
 KINDS = {
     "array": lambda theta, n: nbops.linalg.toeplitz(decay(theta, n)),
@@ -109,6 +121,9 @@ KINDS = {
     "Tridiagonal": tridiagonal,
     "Circulant": circulant,
     "Toeplitz": lambda theta, n: operators.Toeplitz(decay(theta, n)),
+    "Kronecker": kronecker,
+    "Kronecker with a shift": lambda theta, n: kronecker(theta, n).add_diagonal(theta[..., :1]),
+    "LowRankUpdate": low_rank,
 }
 THETA = np.array([1.5, 2.5])
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -195,6 +210,35 @@ def test_a_toeplitz_covariance_with_a_few_gaps_is_not_written_out():
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize(
+    "cov",
+    [
+        operators.Kronecker(
+            -np.eye(2), operators.Kronecker(operators.Toeplitz([-2, 1, 0]), [[2, 1], [1, 1]])
+        ),
+        operators.Kronecker(np.ones((2, 2)), operators.Kronecker(np.diag([1, 0]), np.eye(2)), 0.5),
+        operators.Kronecker([[1, 2], [2, 1]], np.eye(2), 3),
+        operators.LowRankUpdate(operators.Diagonal([0, 1, 1]), np.ones((3, 1))),
+        operators.LowRankUpdate(operators.Diagonal([4, 4, 4]), np.ones((3, 1)), -np.ones((3, 1))),
+        operators.LowRankUpdate(operators.Toeplitz([2, 1, 0, 0]).add_diagonal([1, 2, 3, 4]), [[1, 1, 0]] * 4),
+    ],
+)
+def test_a_covariance_whose_parts_are_none(cov):
+    distribution, dense = MultivariateNormal(0, cov), cov.to_dense()
+    draws = distribution.sample(KEY, 4000)
+    assert_allclose(distribution.log_prob(draws[0]), stats.multivariate_normal(cov=dense).logpdf(draws[0]))
+    assert_allclose(draws.T @ draws / 4000, dense, atol=0.08 * dense.max())
+
+
+def test_composites_are_not_written_out():
+    kernel = operators.Toeplitz(np.exp(-((np.arange(300) / 20) ** 2)))
+    grid = operators.Kronecker(kernel, kernel).add_diagonal(0.1)
+    for cov in grid, operators.LowRankUpdate(grid, np.ones((300**2, 1))):
+        distribution = MultivariateNormal(0, cov)
+        surprise = -distribution.log_prob(distribution.sample(KEY)) - distribution.entropy()
+        assert abs(surprise) < 3 * np.sqrt(300**2 / 2)
+
+
 def test_gaps_in_a_smooth_series_cost_no_digits():
     n, observed = 200, np.arange(200) % 50 > 1
     cov = operators.Toeplitz(np.exp(-((np.arange(n) / 20) ** 2)) + 1e-6 * np.eye(1, n)[0])
@@ -217,6 +261,12 @@ def test_gaps_in_a_smooth_series_cost_no_digits():
         operators.Tridiagonal([[0], [0.5]], [1, 1], [0]),
         operators.Circulant([[1, 0, 0], [1, 2, 2]]),
         operators.Circulant([[1, 0, 0], [1, 0.2, 0]]),
+        operators.Kronecker([np.eye(2), -np.eye(2)], operators.Diagonal([1, 1])),
+        operators.Kronecker(np.eye(2), operators.Toeplitz([[1, 0], [1, 1]])),
+        operators.Kronecker(np.eye(2), np.eye(2), [0, -1]),
+        operators.Kronecker([np.zeros((2, 2)), [[1, 0.5], [0, 1]]], np.eye(2), 1),
+        operators.LowRankUpdate(operators.Diagonal([[1, 1], [-1, -1]]), np.zeros((2, 1))),
+        operators.LowRankUpdate(operators.Diagonal([1, 1]), [[1], [0]], [[[0], [0]], [[0], [1]]]),
     ],
 )
 def test_what_is_no_covariance(pair):

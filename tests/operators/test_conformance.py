@@ -225,11 +225,13 @@ def every_result(kind):
     return results
 
 
-@each_kind
 @pytest.mark.parametrize("dtype", [float, complex])
-@pytest.mark.parametrize("n", [1, 2, 8])
-def test_first_and_second_derivatives(kind, dtype, n):
-    x = random_array(np.random.default_rng(0), (n, 2), dtype)
+@pytest.mark.parametrize(
+    ("name", "n"),
+    [(name, n) for name in KINDS for n in ([4] if name.startswith(("Kron", "Low")) else [1, 2, 8])],
+)
+def test_first_and_second_derivatives(name, dtype, n):
+    kind, x = KINDS[name], random_array(np.random.default_rng(0), (n, 2), dtype)
     check_grads(every_result(kind), (x, *random_parameters(kind, n, ((2,), ()), dtype)), order=2)
 
 

@@ -74,9 +74,9 @@ class Structured(abc.ABC):
     @abc.abstractmethod
     def draw(self, generator: np.random.Generator, size: Shape) -> Array: ...
 
-    @abc.abstractmethod
     def _identity(self) -> tuple[Any, ...]:
-        """The operator's parameters for the identity matrix."""
+        """The operator's parameters for the identity matrix, unless a subclass has its own `_solvable`."""
+        raise NotImplementedError
 
     def diagonal(self) -> Array:
         return self._given.diagonal()

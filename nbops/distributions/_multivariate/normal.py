@@ -35,8 +35,8 @@ class MultivariateNormal(Multivariate):
     loc : array_like, shape (..., n)
         The mean. A number stands for every entry.
     cov : array_like or LinearOperator, shape (..., n, n)
-        The covariance: symmetric and positive definite. A `Diagonal`, `Tridiagonal`, `Circulant` or
-        `Toeplitz` is not written out. Batch axes broadcast.
+        The covariance: symmetric and positive definite. A `Diagonal`, `Tridiagonal`, `Circulant`,
+        `Toeplitz`, `Kronecker` or `LowRankUpdate` is not written out. Batch axes broadcast.
     validate_args : bool
         Raise `ValueError` for a bad parameter or value.
 

@@ -1,6 +1,7 @@
 """For each kind of operator, the test that it is a covariance, and draws that do not write it out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from nbops._array import fft
 from nbops._core import Array, Shape, on_host, untraced
 from nbops._families.batched import ResultRule
 from nbops.distributions._arrays import as_float64, everywhere
+from nbops.distributions._multivariate.composite import of_kronecker, of_low_rank_update
 from nbops.distributions._multivariate.covariance import ASYMMETRY, Matrix, Structured, times
 from nbops.linalg._structured import padded
 from nbops.linalg._toeplitz.schur import definite_logarithms
@@ -164,9 +166,11 @@ def _compute_is_covariance(diagonals: np.ndarray) -> np.ndarray:
 _is_covariance = ResultRule("is_toeplitz_covariance", "diagonals(d) -> ()", lambda *_: np.dtype(bool)).op(
     _compute_is_covariance, None
 )
-_KINDS: dict[type, type[Structured]] = {
+_KINDS: dict[type, Callable[[Any], Matrix | Structured]] = {
     operators.Diagonal: _Diagonal,
     operators.Tridiagonal: _Tridiagonal,
     operators.Circulant: _Circulant,
     operators.Toeplitz: _Toeplitz,
+    operators.Kronecker: partial(of_kronecker, of_part=covariance_of),
+    operators.LowRankUpdate: partial(of_low_rank_update, of_part=covariance_of),
 }
