@@ -129,9 +129,10 @@ class _Woodbury:
 
     def solve(self, b: Array) -> Array:
         # The identity alone leaves a large residual for a b near the span of U. One correction squares it.
-        x = self._updated(self._base._solve(b))
+        # The corrected solution is exact for any first one, so that needs no derivative.
+        x = untraced(self._updated(self._base._solve(b)))
         x = x + self._updated(self._base._solve(b - self._operator._matmul(x)))
-        return self._vouched_for(x, lambda order, growth: (self._eps * growth ** (1 + order / 2)) ** 2)
+        return self._vouched_for(x, lambda order, growth: self._eps * (self._eps * growth**2 + growth**order))
 
     def slogdet(self) -> tuple[Array, Array]:
         (sign, logarithm), small = self._base._slogdet(), slogdet(self._capacitance)

@@ -1,6 +1,7 @@
 """Whatever would lose a gradient raises; what is masked gets exactly 0."""
 
 import math
+import operator
 import pickle
 from types import SimpleNamespace
 
@@ -11,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops.numpy as np
 from nbops import grad, hessian, jacobian, stop_gradient
+from nbops._array.alternatives import ALTERNATIVES
+from nbops._core import NUMPY_RULES
 
 X = numpy.array([1.0, 2.0, 3.0])
 
@@ -62,6 +65,12 @@ def test_the_cause_is_named(f, cause):
     # NumPy words a failed assignment itself, and gives ours as the cause.
     with pytest.raises(TypeError, match=cause):
         raise caught.value.__cause__ or caught.value
+
+
+def test_alternatives_are_for_functions_that_exist_and_have_no_adjoint():
+    for name in ALTERNATIVES:
+        module = next(x for x in (numpy, numpy.linalg, numpy.fft) if hasattr(x, name.partition(".")[0]))
+        assert operator.attrgetter(name)(module) not in NUMPY_RULES, name
 
 
 def test_an_escaped_array_is_refused():
