@@ -114,10 +114,8 @@ class LowRankUpdate(Composite):
 class _Woodbury:
     def __init__(self, operator: LowRankUpdate) -> None:
         is_diagonal = isinstance(operator._parameters[0], Diagonal)
-        self._operator, (self._base, u, v) = (
-            operator,
-            (_lifted(operator) if is_diagonal else operator)._parameters,
-        )
+        self._operator = operator
+        self._base, u, v = (_lifted(operator) if is_diagonal else operator)._parameters
         try:
             # A 0 that was not lifted makes the sum singular too, which the base's own results then show.
             self._solved = (Diagonal(or_one(self._base._diagonal())) if is_diagonal else self._base)._solve(u)
@@ -141,9 +139,8 @@ class _Woodbury:
 
     def _updated(self, x: Array, on_singular: str = "raise") -> Array:
         """From a solution with the base, that with the sum."""
-        return x - matmul(
-            self._solved, solve(self._capacitance, matmul(self._rows, x), on_singular=on_singular)
-        )
+        weights = solve(self._capacitance, matmul(self._rows, x), on_singular=on_singular)
+        return x - matmul(self._solved, weights)
 
     def _estimate_growth(self) -> Array:
         """‖A⁻¹‖ / ‖(A + U Vᴴ)⁻¹‖, from two steps of inverse iteration on a vector that has no pattern."""

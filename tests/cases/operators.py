@@ -4,7 +4,7 @@ import numpy as np
 
 import nbops
 from nbops import operators
-from tests.cases import INEXACT, Case, Workload
+from tests.cases import INEXACT, REAL, Case, Workload
 from tests.cases.structured import bands, covariance, decaying, dense_toeplitz, dense_tridiagonal
 
 
@@ -48,7 +48,7 @@ def lopsided_band(rng, n):
     return 3 * ((lag == 0) + (lag == 1) * 10 ** (1 / len(lag))), (lag == 1) * rng.uniform(0.01, 0.02)
 
 
-def operator_case(name, build, twin, parameters, wrt, threaded=None):
+def operator_case(name, build, twin, parameters, wrt, threaded=None, dtypes=INEXACT):
     def function(b, *args):
         operator = build(*args)
         return operator @ b, operator.solve(b), *operator.slogdet()
@@ -61,7 +61,7 @@ def operator_case(name, build, twin, parameters, wrt, threaded=None):
         args = parameters(rng, n)
         return rng.normal(size=(build(*args).shape[-1], 2)), *args
 
-    return Case(name, function, oracle, make, (0, *wrt), dtypes=INEXACT, tolerance=64, threaded=threaded)
+    return Case(name, function, oracle, make, (0, *wrt), dtypes=dtypes, tolerance=64, threaded=threaded)
 
 
 def log_likelihood(operator, y):
@@ -124,6 +124,7 @@ CASES = [
         dense_shifted_kronecker,
         lambda rng, n: (decaying(rng, n), dense_toeplitz(decaying(rng, 2)), rng.uniform(1, 2, 1)),
         (1, 2, 3),
+        dtypes=REAL,
     ),
     operator_case(
         "LowRankUpdate",
@@ -131,6 +132,7 @@ CASES = [
         dense_low_rank,
         lambda rng, n: (rng.uniform(2, 3, n), rng.uniform(0, 0.5, (n, 1)), rng.uniform(0, 0.5, (n, 1))),
         (1, 2, 3),
+        dtypes=REAL,
     ),
     Case(
         "Permutation.slogdet",

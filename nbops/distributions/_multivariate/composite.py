@@ -137,7 +137,7 @@ def _solvable(part: Covariance) -> Any:
     return np.where(part.is_valid()[..., None, None], symmetric, np.eye(symmetric.shape[-1]))
 
 
-def _shifted(factors: list[Array], shift: Array) -> Any:
+def _shifted(factors: list[Any], shift: Array) -> Any:
     *first, last = factors
     return operators.Kronecker(functools.reduce(operators.Kronecker, first), last, shift)
 
@@ -157,5 +157,5 @@ def _are_close(x: Array, y: Array) -> Array:
     return np.all(abs(x - y) <= ASYMMETRY * np.max(abs(x), axis=-2, keepdims=True), axis=(-2, -1))
 
 
-def _all(masks: Iterable[Array]) -> Array:
+def _all(masks: Iterable[Any]) -> Array:
     return functools.reduce(np.logical_and, masks)
