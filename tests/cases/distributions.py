@@ -104,7 +104,7 @@ def by_mean(n, mean):
 
 def truncated_mean(loc):
     ends = np.array([-1 - loc, 2 - loc])
-    return -np.diff(stats.norm.pdf(ends), axis=0)[0] / np.diff(special.ndtr(ends), axis=0)[0]
+    return loc - np.diff(stats.norm.pdf(ends), axis=0)[0] / np.diff(special.ndtr(ends), axis=0)[0]
 
 
 CHANCE, LOGIT, SHAPE = uniform(0.3, 0.7), uniform(-1, 1), uniform(0.7, 5)
@@ -181,15 +181,19 @@ FAMILIES = [
     family("Logistic", nd.Logistic, stats.logistic, uniform(-3, 3), LOGIT, SHAPE, continuous=True)[0],
     Case(
         "Truncated",
-        lambda p, loc: ((d := nd.Truncated(nd.Normal(loc), -1, 2)).log_prob(p), d.quantile(p), d.mean()),
-        lambda p, loc: (
-            (d := stats.truncnorm(-1 - loc, 2 - loc, loc)).logpdf(p),
-            d.ppf(p),
-            loc + truncated_mean(loc),
-        ),
+        lambda p, loc: ((d := nd.Truncated(nd.Normal(loc), -1, 2)).log_prob(p), d.quantile(p)),
+        lambda p, loc: ((d := stats.truncnorm(-1 - loc, 2 - loc, loc)).logpdf(p), d.ppf(p)),
         lambda rng, n: [CHANCE(rng, n), LOGIT(rng, n)],
         (1,),
         tolerance=TOLERANCE,
+    ),
+    Case(
+        "Truncated.mean",
+        lambda loc: nd.Truncated(nd.Normal(loc), -1, 2).mean(),
+        truncated_mean,
+        lambda rng, n: [LOGIT(rng, n)],
+        (0,),
+        order=1,
     ),
     Case(
         "log_prob_between",

@@ -24,6 +24,13 @@ def student_t(df):
     return exact.normal if df == np.inf else formula
 
 
+def above_a_tenth(x, loc, scale):
+    log_prob, masses = exact.normal(x, loc, scale)
+    whole = exact.normal(mp.mpf(0.1), loc, scale)[1]()[1]
+    above = masses()[1] / whole
+    return log_prob - mp.log(whole), lambda: (1 - above, above)
+
+
 def by_mean(k, n):
     return lambda mean: exact.negative_binomial(k, n, n / (n + mean), mean / (n + mean))
 
@@ -98,6 +105,11 @@ FAMILIES = {
         )
         for dfn, dfd in [(0.3, 5), (4, 9), (5, 1e9), (900, 7)]
     },
+    "Truncated": (
+        lambda x, *p: (nd.Truncated(nd.Normal(*p), 0.1), x),
+        above_a_tenth,
+        located(-0.5, 1, 4, 6, 30, 1e5),
+    ),
     "Binomial": (
         lambda logit: (nd.Binomial(40, logits=logit), 7),
         lambda logit: exact.binomial(mp.mpf(7), mp.mpf(40), *exact.logistic(logit)),

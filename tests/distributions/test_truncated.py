@@ -274,6 +274,19 @@ def test_refusals(call, error, message):
         call()
 
 
+@pytest.mark.parametrize(
+    ("method", "args", "slope"), [("mean", (), 1), ("sf", (0,), 1), ("log_prob", (0,), -1), ("prob", (1,), 1)]
+)
+def test_a_slope_at_a_rate_of_zero_is_right_or_nan(method, args, slope):
+    found = nbops.grad(lambda rate: getattr(Truncated(nd.Poisson(rate), high=5), method)(*args))(0.0)
+    assert np.isnan(found) or found == pytest.approx(slope, rel=1e-14)
+
+
+def test_a_value_outside_the_support_has_no_slope():
+    for family, values in (nd.Poisson, [0, 1.5, inf]), (nd.LogNormal, [0, 0.5, inf]):
+        assert nbops.grad(lambda x: Truncated(family(x), 1).log_prob(values).sum())(2.0) == 0  # noqa: B023
+
+
 def test_truncating_twice():
     assert Truncated(Truncated(nd.Normal(), 0, 3), -1, 2).log_prob(1) == Truncated(
         nd.Normal(), 0, 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nbops._core import as_array, lies_on_gpu, on_device_of, on_host
-from nbops.distributions._base import Distribution
+from nbops.distributions._univariate import Univariate
 from tests.distributions import test_accuracy as accuracy
 from tests.distributions import test_categorical as categorical
 from tests.distributions import test_edges as edges
@@ -16,7 +16,7 @@ from tests.gpu.devices import HARDWARE, to_device
 @pytest.fixture(autouse=True)
 def evaluate_on_device(monkeypatch):
     """Parameters and values go there, a number as an array of no axes, and the result comes back."""
-    evaluate, place = Distribution._evaluate, as_array(to_device(np.empty(0)), "place")
+    evaluate, place = Univariate._evaluate, as_array(to_device(np.empty(0)), "place")
 
     def there(x):
         return on_device_of(as_array(x, "x"), place)
@@ -31,7 +31,7 @@ def evaluate_on_device(monkeypatch):
         assert lies_on_gpu(result)
         return on_host(result)
 
-    monkeypatch.setattr(Distribution, "_evaluate", evaluate_there)
+    monkeypatch.setattr(Univariate, "_evaluate", evaluate_there)
 
 
 many_digits = accuracy.many_digits

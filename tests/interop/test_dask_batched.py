@@ -251,6 +251,8 @@ def test_distributions(name):
 def test_parameters_are_read_back_lazily():
     x = chunked(P)
     with never_computing():
+        assert distributions.Truncated(distributions.Weibull(x), 1).dist.shape is x
+        assert distributions.Gamma(x, rate=4).scale == 0.25
         normal = pickle.loads(pickle.dumps(distributions.Normal(x)))
         assert (normal.loc.name, normal.scale, normal.batch_shape) == (x.name, 1, (5, 3))
         assert distributions.NegativeBinomial(2, mean=x).probs.chunks == x.chunks

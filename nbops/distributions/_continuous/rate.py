@@ -37,7 +37,7 @@ class WaitingTime(Continuous):
         other = super()._given({"rate": "scale", "scale": "rate"}.get(name, ""))
         if other is None:
             return super()._given(name)
-        return _reciprocal(other if library_of(other) else as_operand(other, name))
+        return 1 / other if library_of(other) else _reciprocal(as_operand(other, name))
 
     def _as_rate(self, unit: Array) -> Array:
         return unit if self._from_rate else 1 / unit

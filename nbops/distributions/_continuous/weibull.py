@@ -48,7 +48,7 @@ class Weibull(Continuous):
     _DOMAINS: ClassVar = {"shape": SHAPE, "scale": POSITIVE}
     _SUPPORT = 0.0, np.inf
 
-    shape, scale = parameter("shape"), parameter("scale")
+    scale = parameter("scale")
 
     def __init__(self, shape: ArrayLike, scale: ArrayLike = 1, *, validate_args: bool = False) -> None:
         super().__init__(validate_args, shape=shape, scale=scale)
@@ -92,6 +92,15 @@ class Weibull(Continuous):
 
     def _draw(self, generator: np.random.Generator, size: Shape, k: Array, scale: Array) -> Array:
         return scale * generator.standard_exponential(size) ** (1 / k)
+
+
+def _shape(self: Weibull) -> Array:
+    """`shape`, as it was given."""
+    return self._parameters["shape"] if self._recipe is None else self._given("shape")
+
+
+# In the body of the class, the bridges would take this name for an operator's shape.
+Weibull.shape = property(_shape)  # type: ignore[attr-defined]
 
 
 def _times_exp(scale: Array, log: Array) -> Array:

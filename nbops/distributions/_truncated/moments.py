@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nbops._array.cotangent import with_value
 from nbops._core import Array, untraced
-from nbops.distributions._arrays import masked_update, recompute_where, where
+from nbops.distributions._arrays import anywhere, masked_update, recompute_where, where
 from nbops.distributions._quadrature import TINY, integrals
 
 # Quadrature stops here. Beyond, a tail that still matters must be a power law, and has a closed form.
@@ -36,7 +37,13 @@ def of_counts(family: Any, median: Array, low: Array, high: Array, *parameters: 
         integrals(family, median, np.minimum(high, _FAR), *operands),
     )
     rest, *others = map(np.add, *sides)
-    return _normalised(median, operands[1], 1 + rest, np.log1p(rest), *others)
+    found = _normalised(median, operands[1], 1 + rest, np.log1p(rest), *others)
+    # Where a parameter leaves only one count, the others have no part in the sums, but would in the slopes.
+    is_certain = np.equal(*family._extremes(*map(untraced, parameters))) & (high - low > 1)
+    if not anywhere(is_certain):
+        return found
+    unknown = where(is_certain, np.nan * sum(parameters), 0.0)
+    return Moments(*(with_value(x + unknown, untraced(x)) for x in found))
 
 
 def of_reals(family: Any, median: Array, low: Array, high: Array, *parameters: Array) -> Moments:
@@ -46,9 +53,8 @@ def of_reals(family: Any, median: Array, low: Array, high: Array, *parameters: A
     left, right = where(is_cut[0], cuts[0], low), where(is_cut[1], cuts[1], high)
     centre = np.clip(median, untraced(left), untraced(right))
     operands = centre, untraced(family._between(low, high, *parameters)), *parameters
-    sums = list(
-        map(np.add, integrals(family, left, centre, *operands), integrals(family, centre, right, *operands))
-    )
+    sides = integrals(family, left, centre, *operands), integrals(family, centre, right, *operands)
+    sums = list(map(np.add, *sides))
     for upper in (False, True):
         sums = _with_remainder(family, sums, is_cut[upper], cuts[upper], upper, *operands)
     mean, variance, entropy = _normalised(centre, operands[1], sums[0], np.log(sums[0]), *sums[1:])
@@ -83,13 +89,11 @@ def _with_remainder(
         """The logs of the mass beyond x and of the density there, and the rate."""
         log_mass = family._tail(np.float64(x), *parameters, upper=upper, log=True) - log_unit
         log_density = family._log_prob_inside(np.float64(x), *parameters) - log_unit
-        return (
-            log_mass,
-            log_density,
-            np.exp(log_density - log_mass + np.log(abs(x - end if is_finite else x))),
-        )
+        distance = abs(x - end if is_finite else x)
+        return log_mass, log_density, np.exp(log_density - log_mass + np.log(distance))
 
     def term(which: int, total: Array, centre: Array, *others: Array) -> Array:
+        """The total of one of the four `integrals`, of which the last has the log."""
         log_mass, log_density, rate = measured(cut, *others)
         if which == 3:
             extra = np.exp(log_mass) * (log_density - 1 + (1 if is_finite else -1) / rate)

@@ -67,20 +67,19 @@ class _Restriction(_Scalar):
         return parameters[0] + self._DISCRETE, parameters[1]
 
     def _log_prob(self, x: Array, *all_parameters: Array) -> Array:
-        first, last = self._support(*all_parameters)
         inside = self._family._log_prob(x, *all_parameters[2:]) - self._family._between(*all_parameters)
-        return where((x < first) | (x > last), -np.inf, inside)
+        return where(self._outside(x, *self._support(*all_parameters)), -np.inf, inside)
 
     def _prob(self, x: Array, *all_parameters: Array) -> Array:
         def as_ratio(x: Array, *all_parameters: Array) -> Array:
-            return self._family._prob(x, *all_parameters[2:]) * np.exp(
-                -self._family._between(*all_parameters)
-            )
+            return family._prob(x, *all_parameters[2:]) * np.exp(-family._between(*all_parameters))
 
         # Where the probability vanishes, only the family knows its derivatives.
-        log_prob, (first, last) = self._log_prob(x, *all_parameters), self._support(*all_parameters)
+        family, log_prob = self._family, self._log_prob(x, *all_parameters)
         result = np.exp(detached_where(log_prob, log_prob == -np.inf))
-        vanishes = is_traced(log_prob) and (log_prob == -np.inf) & (x >= first) & (x <= last)
+        if not is_traced(log_prob):
+            return result
+        vanishes = (log_prob == -np.inf) & ~self._outside(x, *self._support(*all_parameters))
         return with_value(recompute_where(result, vanishes, as_ratio, x, *all_parameters), untraced(result))
 
     def _tail(self, x: Array, *all_parameters: Array, upper: bool, log: bool) -> Array:
@@ -104,9 +103,7 @@ class _Restriction(_Scalar):
         formulas, about_median = self._formulas(), moments.of_counts if self._DISCRETE else moments.of_reals
 
         def by_quadrature(*operands: Array) -> moments.Moments:
-            median = formulas._quantile(
-                np.float64(0.5), *map(untraced, operands), precision=np.dtype(np.float64)
-            )
+            median = formulas._quantile(np.float64(0.5), *map(untraced, operands), precision=np.dtype(float))
             return about_median(formulas._family, median, *operands)
 
         return moments.Moments(*as_one_step(by_quadrature, *all_parameters))
@@ -147,14 +144,14 @@ class OfCounts(_Restriction, Discrete):
         rest = (1 - p) * mass
         _, bound, guess = bracket(level, rest, family._mean(*parameters), family._variance(*parameters))
         high = np.fmin(np.where(level > 0, bound, np.inf), high)
-        return (
-            low,
-            high,
-            np.where(abs(guess) < np.inf, np.clip(guess, low + 1, high), where(level > 0.5, low, high)),
-        )
+        nearer_end = where(level > 0.5, low, high)
+        return low, high, np.where(abs(guess) < np.inf, np.clip(guess, low + 1, high), nearer_end)
 
 
 class OfReals(_Restriction, Continuous):
+    def _outside(self, x: Array, low: Any, high: Any) -> Array:
+        return (x < low) | (x > high) | self._family._outside(x, *self._family._SUPPORT)
+
     def _tail(self, x: Array, *all_parameters: Array, upper: bool, log: bool) -> Array:
         def beside(x: Array, bound: Array, *all_parameters: Array, is_high: bool) -> Array:
             """Between x and the bound there is no mass, but it has derivatives."""
@@ -171,14 +168,11 @@ class OfReals(_Restriction, Continuous):
 
         result = super()._tail(x, *all_parameters, upper=upper, log=log)
         for bound, is_high in zip(all_parameters, (False, True)):
-            if is_traced(x) or is_traced(bound):
-                at_bound, by_integral = (
-                    (x == bound) & (abs(bound) < np.inf),
-                    functools.partial(beside, is_high=is_high),
-                )
-                if maybe_anywhere(at_bound):
-                    moving = recompute_where(result, at_bound, by_integral, x, bound, *all_parameters)
-                    result = with_value(moving, untraced(result))
+            at_bound = (is_traced(x) or is_traced(bound)) and (x == bound) & (abs(bound) < np.inf)
+            if maybe_anywhere(at_bound):
+                by_integral = functools.partial(beside, is_high=is_high)
+                moving = recompute_where(result, at_bound, by_integral, x, bound, *all_parameters)
+                result = with_value(moving, untraced(result))
         return result
 
     def _quantile(self, p: Array, *all_parameters: Array, precision: np.dtype) -> Array:
@@ -187,10 +181,8 @@ class OfReals(_Restriction, Continuous):
             return x
         # Rounding must not cross a bound.
         (low, high), rounded = map(untraced, all_parameters[:2]), untraced(x).astype(precision)
-        inwards = np.where(rounded < low, np.inf, np.where(rounded > high, -np.inf, rounded)).astype(
-            precision
-        )
-        return with_value(x, np.nextafter(rounded, inwards).astype(np.float64))
+        inwards = np.where(rounded < low, np.inf, np.where(rounded > high, -np.inf, rounded))
+        return with_value(x, np.nextafter(rounded, inwards.astype(precision)).astype(np.float64))
 
     def _law(self, is_log: bool) -> Law:
         formulas = self._formulas()
