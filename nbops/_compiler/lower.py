@@ -12,14 +12,14 @@ import numpy as np
 from nbops._array.indexing.subscript import added_at, items, with_items
 from nbops._array.linalg.matmul import product
 from nbops._compiler.expand import Opaque
-from nbops._compiler.loops.body import Scan
+from nbops._compiler.loops.body import Scan, faults_so_far
 from nbops._compiler.loops.by_rows import by_rows
 from nbops._compiler.loops.lowering import lower_scan
 from nbops._compiler.rules import arithmetic, rearranging
 from nbops._compiler.staged import RULES_ON_TERMS, as_python_number, converted
-from nbops._compiler.terms import is_supported
+from nbops._compiler.terms import BOOL, is_supported
 from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in, substitute
-from nbops._compiler.values import Buffer, Call, Task, Unrolling, Value, Values, View, objects, stored
+from nbops._compiler.values import Buffer, Call, Sink, Task, Unrolling, Value, Values, View, objects, stored
 from nbops._core import Op
 
 #: `rule(values, results, *args, **kwargs)`, where `results` are the step's variables. None declines.
@@ -32,6 +32,8 @@ _RULES: dict[Any, Rule] = {
     as_python_number: arithmetic.cast,
     np.where: arithmetic.where,
     np.mean: arithmetic.mean,
+    np.argmax: functools.partial(arithmetic.position_of_extremum, ">"),
+    np.argmin: functools.partial(arithmetic.position_of_extremum, "<"),
     product: arithmetic.matmul,
     items: rearranging.get_items,
     added_at: rearranging.add_items,
@@ -105,6 +107,9 @@ class Lowering:
         )
 
     def _step(self, step: Step) -> None:
+        if step.function is faults_so_far:
+            self._of[step.results[0]], self._guards_passed = self._faults(), 0
+            return
         args, kwargs = substitute((step.args, step.kwargs), self.value)
         arrays = [*found_in((args, kwargs), Value), *step.results]
         settings = found_in({name: x for name, x in kwargs.items() if name != "index"}, Value)
@@ -119,6 +124,20 @@ class Lowering:
         if results is None:
             results = self._call(step, is_pure=rule is not None and _is_pure(step.function))
         self._of.update(zip(step.results, results if type(results) is list else [results], strict=True))
+
+    def _faults(self) -> Value:
+        v, t = self.values, self.values.t
+        faults = false = t.constant(False, BOOL)
+        for key, guard in list(v.guards.items()):
+            if isinstance(guard, Sink):
+                anywhere = (
+                    v.fold(lambda a, b: (t.either(*a, *b),), (false,), guard.terms, guard.domain)
+                    if guard.domain
+                    else guard.terms
+                )
+                faults = t.either(faults, *anywhere)
+                del v.guards[key]
+        return v.of_terms((), faults)
 
     def _call(self, step: Step, is_pure: bool) -> list[Value]:
         def operand(x: Any) -> Any:

@@ -15,6 +15,7 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload
 
 from nbops._compiler.arguments import is_run_time_value, map_leaves
+from nbops.autodiff.tree import leaves
 
 if TYPE_CHECKING:
     from nbops._compiler.compiled import Compiled
@@ -35,7 +36,14 @@ def numba_type(compiled: "Compiled") -> Any:
 
 def _in_python(number: int, args: tuple[Any, ...]) -> Any:
     """Numba would pickle the function itself, with all that it captures."""
-    return _as_declared(_KNOWN_TO_NUMBA[number][0](*args))
+    compiled = _KNOWN_TO_NUMBA[number][0]
+    result = _as_declared(compiled(*args))
+    for y, like in zip(leaves(result), leaves(compiled.result)):
+        if type(y) is not type(like) and not np.can_cast(np.asarray(y).dtype, np.asarray(like).dtype):
+            raise TypeError(
+                f"{compiled.__name__} gave {like!r} for its example, whose type cannot hold {y!r}"
+            )
+    return result
 
 
 def _as_declared(result: Any) -> Any:

@@ -60,7 +60,7 @@ def _attribute(name: str) -> property:
 class Staged(NDArrayOperatorsMixin):
     """`value` is read-only. A write gives the array a new one, and its views repeat their steps."""
 
-    __slots__ = ("__weakref__", "_made_in", "_source", "_value", "_variable", "_views", "owner")
+    __slots__ = ("__weakref__", "_made_in", "_source", "_value", "_variable", "_views", "base", "owner")
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(cls, trace: Trace, value: Any, *args: Any, **kwargs: Any) -> "Staged":
@@ -74,6 +74,7 @@ class Staged(NDArrayOperatorsMixin):
         self._source: tuple[Staged, Callable[[Any], Any], Any] | bool | None = None if is_writable else False
         self._views: list[weakref.ref[Staged]] = []
         self._made_in = TRACING.get()
+        self.base: Staged | None = None
         if trace.arrays is not None:
             trace.arrays.append(weakref.ref(self))
 
@@ -81,7 +82,6 @@ class Staged(NDArrayOperatorsMixin):
     shape, dtype = property(lambda self: self._variable.shape), property(lambda self: self._variable.dtype)
     ndim, size = property(lambda self: len(self.shape)), property(lambda self: np.size(self._value))
     itemsize, nbytes, strides, flags = map(_attribute, ("itemsize", "nbytes", "strides", "flags"))
-    base = property(lambda self: self._source[0] if self._source else None)
     T, mT = property(np.transpose), property(np.matrix_transpose)
     real, imag = property(np.real), property(np.imag)
 
@@ -390,6 +390,7 @@ def _link_if_view(
             y._source = (
                 (x, again, index) if is_single and len(inputs) == 1 and args and args[0] is x else False
             )
+            y.base = x
             x._views.append(weakref.ref(y))
 
 

@@ -70,7 +70,7 @@ class Trace:
         self.parent: Trace | None = parent
         self.root: Trace = parent.root if parent else self
         self.steps: list[Step | Guard] = []
-        self.has_ended = False
+        self.has_ended, self.most_steps = False, MOST_STEPS
         self.writes = self.copied = self.drafts = 0
         self.expanding: set[object] = set()
         self._is_in_step = False
@@ -122,7 +122,7 @@ class Trace:
     def _add(self, step: Step | Guard) -> None:
         if self._is_in_step:
             self.give_up("a traced value is hidden in an object that it passes to NumPy")
-        if len(self.steps) >= MOST_STEPS:
+        if len(self.steps) >= self.most_steps:
             self.give_up(
                 f"it takes more than {MOST_STEPS} steps; replace Python loops by scan or array operations"
             )

@@ -29,7 +29,7 @@ from nbops._core import (
     unrepeated,
     untraced,
 )
-from nbops.autodiff.tape import Adjoint, Key, Tape, new_key
+from nbops.autodiff.tape import ACTIVE, Adjoint, Key, Tape, new_key
 
 # Keeping an array of up to this many elements costs about as much memory as the step itself.
 LARGE = 128
@@ -64,6 +64,7 @@ class Box:
 
     def overwrite(self, content: "Box") -> None:
         """Give a box that is not a view new content, which makes its views stale."""
+        check_write(self)
         self.tape.overwritten.append(self.key)
         self._copy_from(content)
         for reference in self.views or ():
@@ -83,6 +84,13 @@ class Box:
             root, parent, op, params = view.source
             view._copy_from(op(snapshot(parent), **params))
             _list_view(view, root)
+
+
+def check_write(target: Any) -> None:
+    """`vmap` parts its members, if a write would not reach all that it does for one."""
+    for level in ACTIVE.get():
+        if type(level) is not Tape:
+            level.check_write(target)
 
 
 def raw(x: Any) -> Any:

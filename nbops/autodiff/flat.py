@@ -21,7 +21,8 @@ def ravel_pytree(tree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
     Parameters
     ----------
     tree
-        Nested tuples, lists and dicts of arrays and numbers.
+        Nested tuples, lists and dicts of arrays and numbers. A Python integer counts as a float, so that a
+        start of 0 can move.
 
     Returns
     -------
@@ -44,7 +45,7 @@ def ravel_pytree(tree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
     >>> unravel(vector + 1)
     {'scale': np.float64(3.0), 'beta': array([1., 1.])}
     """
-    arrays = [as_array(leaf, "a leaf") for leaf in leaves(tree)]
+    arrays = [as_array(float(leaf) if type(leaf) is int else leaf, "a leaf") for leaf in leaves(tree)]
     for leaf, x in zip(leaves(tree), arrays):
         if x.dtype.kind not in "fciub":
             raise TypeError(f"ravel_pytree takes numbers, not a {type(leaf).__name__} of dtype {x.dtype}")

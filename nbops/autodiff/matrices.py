@@ -18,6 +18,8 @@ from nbops.autodiff.tree import leaves, map_leaves, matching_leaves, with_leaves
 
 # A backward pass for several vectors costs about as much Python as this many passes for one.
 _FEWEST_AT_ONCE = 6
+# Under `jit`, each pass through a scan is compiled anew, and so takes this many.
+_THROUGH_A_SCAN = 32
 # In such a pass, the most elements in one array, which should stay in the cache, and in all of them.
 _LARGEST_ARRAY, _ALL_ARRAYS = 2**18, 2**23
 
@@ -144,6 +146,8 @@ def _vectors_at_once(tape: Tape) -> int:
     """How many cotangents one backward pass should take. A user's rule was promised plain arrays."""
     if tape.has_custom_rule or tape.devices:
         return 1
+    if tape.opaque:
+        return _THROUGH_A_SCAN
     values = (*tape.arguments.values(), *(y for step in tape.named_steps() for y in step.results))
     sizes = [1, *(all_members(y).size for y in values)]
     return min(_LARGEST_ARRAY // max(sizes), _ALL_ARRAYS // sum(sizes))
@@ -161,7 +165,7 @@ def _on_unit_vectors(linear: Linear, domain: Any, images: list[Array], at_once: 
     done = 0
     while done < edges[-1]:
         count = min(at_once, edges[-1] - done)
-        count = count if count >= _FEWEST_AT_ONCE else 1
+        count = count if count >= _FEWEST_AT_ONCE or at_once == _THROUGH_A_SCAN else 1
         units = [
             np.eye(count, x.size, done - start, x.dtype).reshape(count, *x.shape)
             for x, start in zip(parts, edges)

@@ -459,3 +459,37 @@ def test_a_zero_that_wins_in_some_members_keeps_the_batch_together(f):
 
 def test_pickling():
     assert_array_equal(pickle.loads(pickle.dumps(vmap(grad(np.dot), (None, 1), -1)))(W, X.T), X.T)
+
+
+def _write_through(a, i):
+    a[i][0] = 5
+    return a
+
+
+def _scale_a_row(a, i):
+    row = a[i]
+    row *= 3
+    return a
+
+
+def _keep_a_row(a, i):
+    old = a[i]
+    a[i] = 5
+    return a * old
+
+
+@pytest.mark.parametrize("write", [_write_through, _scale_a_row, _keep_a_row])
+def test_a_row_at_a_mapped_integer_is_a_view(write):
+    a, i = np.arange(8.0).reshape(2, 2, 2), np.array([0, 1])
+
+    def f(a, i):
+        return np.sum(write(a * 1, i) ** 2)
+
+    for g in f, nbops.grad(f):
+        np.testing.assert_array_equal(nbops.vmap(g)(a, i), list(map(g, a, i)))
+        np.testing.assert_array_equal(nbops.jit(nbops.vmap(g))(a, i), list(map(g, a, i)))
+        np.testing.assert_array_equal(nbops.vmap(g, (None, 0))(a[1], i), [g(a[1], k) for k in i])
+    np.testing.assert_array_equal(nbops.grad(lambda a: nbops.vmap(f)(a, i).sum())(a), list(map(g, a, i)))
+    shared = nbops.grad(lambda a: nbops.vmap(f, (None, 0))(a, i).sum())(a[1])
+    np.testing.assert_array_equal(shared, g(a[1], 0) + g(a[1], 1))
+    assert nbops.jit(nbops.grad(f))(a[0], i[1:].reshape(())[()]).tolist() == g(a[0], 1).tolist()

@@ -184,3 +184,9 @@ def test_what_is_a_call_under_jit_needs_no_python_here(f):
         program=NativeProgram,
         tolerance=1024,
     )
+
+
+def test_a_result_is_not_cut_down_to_the_examples_type():
+    compiled = nbops.jit(lambda x: x.sum() if x[0] > 0 else 0).compile(-np.ones(2))
+    with pytest.raises(TypeError, match="cannot hold"):
+        numba.njit(lambda x: compiled(x))(np.full(2, 0.7))

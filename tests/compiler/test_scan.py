@@ -231,7 +231,8 @@ def test_a_wide_body_repeats_its_loops_and_one_with_calls_is_a_call():
     def f(t):
         return scan(lambda h, y: (np.sort(h * t + y), h), t, Y)[1].sum()
 
-    assert [call.name for call in agrees(value_and_grad(f), THETA, calls=4).program.calls].count("scan") == 2
+    calls = agrees(value_and_grad(f), THETA, calls=4).program.calls
+    assert sum(call.name.startswith("a scan with argsort") for call in calls) == 2
     agrees(lambda z: smoothed(z, Y * 1j), np.array(0.5 + 0.1j), calls=4)
 
 
@@ -279,6 +280,80 @@ def test_pandas_and_ragged_arrays():
         [6, 12],
         [18],
     ]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_pythons_numbers_become_numpys(wrap):
+    x = np.arange(1, 5, dtype=np.float32)
+    signed = wrap(lambda x: scan(lambda on, x: (~on, np.where(on, x, -x)), True, x))(x)
+    assert_same(signed, (np.True_, x * np.float32([1, -1, 1, -1])))
+    assert_same(wrap(lambda x: scan(lambda c, x: (c + x, c), 0.0, x))(x), (x.sum(), np.cumsum(x) - x))
+    last, ys = wrap(lambda x: scan(lambda c, x: (c + x, 0 if x < 2 else c / 2), 0, x))(x.astype(float))
+    assert_same((last, ys), (np.float64(10), np.array([0, 0.5, 1.5, 3])))
+    assert (
+        wrap(lambda a: scan(lambda c, x: ((c[1] * a, x), None), (0.0, 0.0), x)[0][0])(np.float64(0.1))
+        == 3 * 0.1
+    )
+
+
+def test_each_step_takes_its_own_path():
+    """Distributions choose their methods by the values, and an index is in range only on its own path."""
+    xs = np.array([-2.0, 2, 5, -3, 0, 1e9, np.inf])
+    agrees(lambda xs: scan(lambda c, x: (c, StudentT(4.0).log_cdf(x)), None, xs)[1], xs)
+    agrees(
+        value_and_grad(lambda t: scan(lambda h, k: (h * t[k] if k < 3 else h + 1, None), 1.0, COUNTS)[0]),
+        THETA,
+    )
+
+
+@pytest.mark.parametrize("gap", ["if", "where"])
+def test_a_solve_beside_missing_values(gap):
+    def f(t):
+        def step(h, y):
+            if gap == "if" and np.isnan(y):
+                return h, None
+            new = np.linalg.solve(np.outer(t[:2], t[1:]) + np.eye(2), h / 2 + y)
+            return np.where(np.isnan(y), h, new), None
+
+        return scan(step, np.ones(2), WITH_GAPS)[0].sum()
+
+    agrees(value_and_grad(f), THETA)
+
+
+def test_ratings_and_the_likeliest_path():
+    def ratings(t):
+        def step(rating, game):
+            i, j, y = game
+            surprise = y - np.tanh(rating[i] - rating[j])
+            rating[i] += t[0] * surprise
+            rating[1:] *= t[1]
+            return rating, surprise**2
+
+        return scan(step, np.zeros(9) * t[2], (COUNTS, COUNTS[::-1], Y))[1].sum()
+
+    def viterbi(moves):
+        def step(best, y):
+            scores = best[:, None] + moves
+            return scores.max(axis=0) - (y - THETA) ** 2, scores.argmax(axis=0)
+
+        last, pointers = scan(step, np.zeros(3), WITH_GAPS[4:] if moves[0, 0] else Y)
+        return scan(lambda state, row: (row[state], state), last.argmax(), pointers, reverse=True)[1]
+
+    agrees(value_and_grad(ratings), THETA)
+    agrees(viterbi, np.outer(THETA, THETA))
+    agrees(viterbi, np.eye(3) - 1)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_rows_are_not_written_to(wrap):
+    def step(c, x):
+        x -= c
+        return x, None
+
+    xs = np.ones((3, 2))
+    assert_same(wrap(lambda xs: scan(step, np.full(2, 0.25), xs)[0])(xs), np.full(2, 0.75))
+    assert np.all(xs == 1)
+    assert scan(lambda c, a: (np.linalg.solve(a, c), c), np.ones(2), np.ones((0, 2, 2)))[1].shape == (0, 2)
 
 
 def test_the_first_carry_is_not_written_to():

@@ -129,6 +129,8 @@ def _added_at_adjoint(
 
 
 def _with_items(x: Array, values: Array, *, index: Index) -> np.ndarray:
+    if holds_staged(index):
+        return _staged(with_items, x, values, index=index)
     changed = np.copy(on_device_of(x, values, *index))
     check_bounds_on_gpu(changed, index)
     if _may_repeat(index) and np.ndim(values):
@@ -152,7 +154,7 @@ def _with_items_adjoint(
     g: Array, out: Array, wanted: Wanted, x: Array, values: Array, *, index: Index
 ) -> Gradients:
     of_values = items(g, index=index) if wanted[1] else None
-    if of_values is not None and _may_repeat(index):
+    if of_values is not None and _may_repeat(index) and any(getattr(part, "ndim", 0) for part in index):
         # Of several values written to one place, only the last counts.
         order = numbered(of_values.shape, g)
         last = items(with_items(np.zeros_like(order, shape=g.shape), order, index=index), index=index)

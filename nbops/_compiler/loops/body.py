@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._compiler.staged import Staged, peeked, record
-from nbops._compiler.trace import Guard, Step, Trace, Variable, found_in, substitute
-from nbops._core import PYTHON_SCALARS, Array, is_staged, on_first_use
+from nbops._compiler.trace import MOST_STEPS, Guard, Step, Trace, Variable, found_in, substitute
+from nbops._core import Array, is_staged, on_first_use
 from nbops._core.dispatch import TRACING
 
 #: For one loop; and for all those of a trace, each of which takes a tenth of a second or more to compile.
@@ -46,7 +46,10 @@ class Scan:
     length: int
     reverse: bool
 
-    name = "scan"
+    @property
+    def name(self) -> str:
+        """As a call."""
+        return "a scan" + "".join(f" with {call.name} ({call.place})" for call in self.program.calls[:1])
 
     @property
     def arguments(self) -> list[Variable]:
@@ -72,6 +75,12 @@ class Scan:
             for y, row in zip(ys, found[count:]):
                 y[t] = row
         return [*(x[()] for x in carries), *ys]
+
+
+def faults_so_far() -> np.bool_:
+    """A step that takes over the guards since the last such step, as on an index or a pivot, and gives
+    whether one fails. They then count only for the path that they belong to."""
+    return np.False_
 
 
 def _dense(x: Any) -> Array:
@@ -108,6 +117,7 @@ class Body(Trace):
     ) -> tuple[list[Any], list[Any]]:
         """The last carries and the ys. A later loop can read this one's variables if it `keeps_carries`."""
         self.parent, start = TRACING.get(), len(self.steps)
+        self.most_steps = start + MOST_STEPS
         init, xs = list(map(_frozen, init)), list(map(_frozen, xs))
         rows = [Variable.like(peeked(x)[0]) for x in xs]
         self._stacks.update(zip(rows, xs))
@@ -128,7 +138,9 @@ class Body(Trace):
                 old = [Staged(self, known[x], x) for x in carries]
                 paths.append(self._path(step, [Staged(self, known[x], x) for x in carries], rows, known))
                 paths[-1].results.extend(old * keeps_carries)
-            done, found = self._try(paths, old, init, start, reverse)
+            before, (done, found) = done, self._try(paths, old, init, start, reverse)
+            if done == before:
+                self.give_up("a scan has a matrix that is singular, extreme or not finite")
             values = found[: len(init)]
         with self._opened():
             if len(paths) > 1:
@@ -143,17 +155,6 @@ class Body(Trace):
         self._stacks.update(zip(carries, out[kept:]))
         return out[: len(init)], out[len(init) : kept]
 
-    def rehearse(self, step: FlatStep, carries: list[Any], rows: list[Any]) -> None:
-        """Take one step that no program will, to see the dtypes that it gives Python's numbers."""
-        with self._opened():
-            here = Staged(self, np.True_, Variable.like(np.True_))
-            step(
-                *(
-                    [x if x.__class__ in PYTHON_SCALARS else np.where(here, x, x)[()] for x in xs]
-                    for xs in (carries, rows)
-                )
-            )
-
     @contextlib.contextmanager
     def _opened(self) -> Iterator[None]:
         self._is_open, token = True, TRACING.set(self)
@@ -166,8 +167,11 @@ class Body(Trace):
     def _path(
         self, step: FlatStep, carries: list[Any], rows: list[Variable], known: dict[Variable, Any]
     ) -> _Path:
-        start = len(self.steps)
-        new, ys = step(carries, [Staged(self, known[x], x, is_writable=False) for x in rows])
+        start, faults = len(self.steps), [Variable.like(np.False_) for _ in range(2)]
+        self.add_step(faults_so_far, (), {}, faults[:1])
+        new, ys = step(carries, [Staged(self, known[x], x) for x in rows])
+        self.add_step(faults_so_far, (), {}, faults[1:])
+        self.add_guard(faults[1], np.False_)
         guards = [x for x in self.steps[start:] if isinstance(x, Guard)]
         if read := next((x for x in guards if x.variable.dtype.kind in "fc"), None):
             self.give_up(f"Python reads a float in a scan's body at {read.place}; use NumPy's functions")
@@ -214,7 +218,7 @@ class Body(Trace):
             [Step(scan, tuple(given), {}, tuple(out), "")], given, out
         )
         if (found := program.run(list(map(_dense, values)))) is None:
-            self.give_up("a step of a scan raises, or has a singular or extreme matrix")
+            self.give_up("a call in a scan's body raises or changes its shape at some step, on some path")
         return int(found[1]), found[2:]
 
     def _merged(self, paths: list[_Path]) -> tuple[list[Any], Any]:
@@ -224,12 +228,10 @@ class Body(Trace):
             tests = (np.all(Staged(self, x.expected.view(), x.variable) == x.expected) for x in guards)
             return functools.reduce(operator.and_, tests, np.True_)
 
-        results = list(paths[-1].results)
-        for i, path in reversed(list(enumerate(paths[:-1]))):
-            # The guards at which the paths part decide, so that the next step need not wait for the others.
-            is_taken = hold([x for other in paths[i + 1 :] for x in _parting(path.guards, other.guards)])
+        results, holds = list(paths[-1].results), [hold(path.guards) for path in paths]
+        for path, is_taken in zip(paths[-2::-1], holds[-2::-1]):
             results = [np.where(is_taken, *pair) for pair in zip(path.results, results)]
-        return results, functools.reduce(operator.or_, (hold(path.guards) for path in paths))
+        return results, functools.reduce(operator.or_, holds)
 
     def _scan(
         self, own: Sequence[Step | Guard], carries: list[Variable], results: list[Any], reverse: bool
@@ -245,11 +247,6 @@ class Body(Trace):
         rows, invariants = ([x for x in needed if x in table] for table in (self._stacks, self._captured))
         scan = Scan(steps[::-1], carries, rows, invariants, variables, self.length, reverse)
         return scan, [*map(self._stacks.get, rows), *map(self._captured.get, invariants)]
-
-
-def _parting(guards: list[Guard], others: list[Guard]) -> list[Guard]:
-    """The first guard that saw another value. Up to there, the two paths made the same steps."""
-    return [x for x, y in zip(guards, others) if not np.array_equal(x.expected, y.expected)][:1]
 
 
 def _frozen(x: Any) -> Any:

@@ -1,5 +1,7 @@
 """`scan`: a loop in Python, which under `jit` is traced once."""
 
+import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from nbops._compiler.loops.body import Body
 from nbops._compiler.loops.layers import Loop
-from nbops._core import CONTAINERS, PYTHON_SCALARS, Spec, as_array, as_integer, as_operand, handed_back
+from nbops._core import CONTAINERS, PYTHON_SCALARS, Shape, as_array, as_integer, handed_back
 from nbops._core.dispatch import TRACING
 from nbops.autodiff.labelled import Labelled
 from nbops.autodiff.tree import keyed_children, leaves, matching_leaves, paths, with_leaves
@@ -30,7 +32,8 @@ def scan(
         A pure function. It may close over traced values, and branch on any value.
     init
         The first carry: an array, or nested tuples, lists and dicts of them. Each keeps its shape and dtype.
-        A Python number takes the dtype that `f` gives it.
+        A Python float has the precision of the arrays in `init` and `xs`, and a Python number is widened if
+        `f` widens it.
     xs
         Arrays with first axes of one length, nested in the same way; or None.
     length
@@ -57,24 +60,35 @@ def scan(
     >>> nbops.scan(lambda level, x: (0.5 * level + x, level), 0.0, np.array([4.0, 2.0, 1.0]))
     (np.float64(3.0), array([0., 4., 4.]))
     """
-    step = _FlatStep(f, init, _dense(xs, "xs"))
-    arrays = [as_array(x, name) for name, x in zip(paths(xs, "xs"), leaves(xs))]
-    length, carries = _length(dict(zip(paths(xs, "xs"), arrays)), length), step.first_carries()
-    order = range(length)[:: -1 if reverse else 1]
-    if not length:  # a step on zeros shows what the ys are like
+    names = paths(_dense(xs, "xs"), "xs")
+    arrays = list(map(as_array, leaves(xs), names))
+    length, step = _length(dict(zip(names, arrays)), length), _FlatStep(f, init, xs, arrays)
+    while True:
+        with contextlib.suppress(_Promoted):
+            carries, ys = _run(step, arrays, length, bool(reverse))
+            return _tree(init, map(handed_back, carries)), _tree(step.y, map(handed_back, ys))
+
+
+def _run(step: "_FlatStep", xs: list[Any], length: int, reverse: bool) -> tuple[list[Any], list[Any]]:
+    carries = step.first_carries()
+    if not length:
         with np.errstate(all="ignore"):
-            _, ys = step(carries, [np.zeros(x.shape[1:], x.dtype)[()] for x in arrays])
-        carries, ys = step.typed(carries), [np.zeros((0, *y.shape), y.dtype) for y in ys]
-    elif TRACING.get() is not None:
-        if any(dtype is None for dtype in step.dtypes):
-            Body(1).rehearse(step, carries, [x[order[0]] for x in arrays])
-        carries, ys = Loop(Body(length), bool(reverse)).run(step, step.typed(carries), arrays)
-    else:
-        rows: list[Any] = [None] * length
-        for t in order:
-            carries, rows[t] = step(carries, [x[t] for x in arrays])
-        ys = list(map(np.stack, zip(*rows)))
-    return _tree(init, map(handed_back, carries)), _tree(step.y, map(handed_back, ys))
+            _, ys = step(step.first_carries(), list(map(_harmless_row, xs)))
+        return carries, [np.zeros((0, *y.shape), y.dtype) for y in ys]
+    if TRACING.get() is not None:
+        return Loop(Body(length), reverse).run(step, carries, xs)
+    rows: list[Any] = [None] * length
+    for t in range(length)[:: -1 if reverse else 1]:
+        carries, rows[t] = step(carries, [x[t].copy() if x.ndim > 1 else x[t] for x in xs])
+    return carries, list(map(np.stack, zip(*rows)))
+
+
+def _harmless_row(x: Any) -> Any:
+    """For a step that only shows what the ys are like: no singular matrix, and no index out of range."""
+    row = np.zeros(x.shape[1:], x.dtype)
+    if x.dtype.kind in "fc":
+        row[...] = np.eye(*row.shape[-2:]) if row.ndim > 1 else 1
+    return row[()]
 
 
 def _tree(like: Any, arrays: Iterable[Any]) -> Any:
@@ -106,31 +120,71 @@ def _length(arrays: dict[str, Any], length: int | None) -> int:
     return length
 
 
+class _Promoted(BaseException):
+    """A step has widened a Python number, so the loop starts again. `f` might catch an `Exception`."""
+
+
+@dataclasses.dataclass
+class _Leaf:
+    """An array of the carry or of y. One that `is_weak` began as a Python number."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype
+    is_weak: bool
+
+    def checked(self, x: Any) -> Any:
+        """A copy in this dtype."""
+        array = as_array(x, self.name)
+        if array.shape == self.shape and not np.can_cast(array.dtype, self.dtype, "equiv"):
+            is_number = x.__class__ in PYTHON_SCALARS
+            common = (
+                np.result_type(x if is_number else array.dtype, self.dtype)
+                if self.is_weak or is_number
+                else None
+            )
+            if self.is_weak and common != self.dtype:
+                self.dtype = np.dtype(common)
+                raise _Promoted
+            array = array if common is None else array.astype(common)
+        if array.shape != self.shape or not np.can_cast(array.dtype, self.dtype, "equiv"):
+            raise TypeError(
+                f"{self.name} must keep its shape and dtype from step to step, but was {self.dtype} of shape "
+                f"{self.shape} and is now {array.dtype} of shape {array.shape}"
+            )
+        return array.astype(self.dtype) if array.ndim else array.astype(self.dtype, copy=False)[()]
+
+
 class _FlatStep:
     """`f` on lists of arrays, with its results checked and copied, so that a write harms no other step."""
 
-    def __init__(self, f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> None:
-        self._f, self._init, self._xs, self._names = f, init, xs, paths(init, "carry")
-        self._arrays = list(map(as_array, leaves(init), self._names))
-        #: None for a Python number, until a step has run.
-        self.dtypes: list[Any] = [
-            None if leaf.__class__ in PYTHON_SCALARS else x.dtype.newbyteorder("=")
-            for leaf, x in zip(leaves(init), self._arrays)
+    def __init__(
+        self, f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, arrays: list[Any]
+    ) -> None:
+        self._f, self._init, self._xs = f, init, xs
+        dtypes = [
+            x.dtype
+            for x in (*leaves(init), *arrays)
+            if x.__class__ not in PYTHON_SCALARS and hasattr(x, "dtype")
         ]
-        #: The first y, and the `Spec` of each array in it.
+        self._precision = np.result_type(
+            1.0, *(np.finfo(x).dtype for x in dtypes if getattr(x, "kind", "") in ("f", "c"))
+        )
+        self._carry = self._leaves(init, "carry")
+        #: The first y.
         self.y: Any = None
-        self._y_specs: list[Spec] | None = None
+        self._y: list[_Leaf] | None = None
+
+    def _leaves(self, tree: Any, name: str) -> list[_Leaf]:
+        def leaf(x: Any, path: str) -> _Leaf:
+            array = as_array(x, path)
+            dtype = np.result_type(x, self._precision) if x.__class__ in (float, complex) else array.dtype
+            return _Leaf(path, array.shape, dtype.newbyteorder("="), x.__class__ in PYTHON_SCALARS)
+
+        return list(map(leaf, leaves(tree), paths(tree, name)))
 
     def first_carries(self) -> list[Any]:
-        return [
-            leaf if dtype is None else x.astype(dtype)[()]
-            for leaf, x, dtype in zip(leaves(self._init), self._arrays, self.dtypes)
-        ]
-
-    def typed(self, carries: list[Any]) -> list[Any]:
-        return [
-            as_array(x, name).astype(dtype)[()] for name, x, dtype in zip(self._names, carries, self.dtypes)
-        ]
+        return list(map(_Leaf.checked, self._carry, leaves(self._init)))
 
     def __call__(self, carries: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
         out = self._f(_tree(self._init, carries), _tree(self._xs, rows))
@@ -138,30 +192,7 @@ class _FlatStep:
             raise TypeError(
                 f"the function of a scan must return the pair (carry, y), not a {out.__class__.__name__}"
             )
-        new = list(map(self._carry, range(len(carries)), matching_leaves(self._init, out[0], "the carry")))
-        if self._y_specs is None:
-            self.y, self._y_names = _dense(out[1], "y"), paths(out[1], "y")
-            self._y_specs = [_spec(as_array(y, "y")) for y in leaves(self.y)]
-        ys = zip(self._y_names, matching_leaves(self.y, out[1], "y"), self._y_specs)
-        return new, [_checked(*y) for y in ys]
-
-    def _carry(self, i: int, x: Any) -> Any:
-        if self.dtypes[i] is None and x is not None:
-            self.dtypes[i] = np.result_type(leaves(self._init)[i], as_operand(x, self._names[i]))
-        return _checked(self._names[i], x, Spec(self._arrays[i].shape, self.dtypes[i]))
-
-
-def _spec(x: Any) -> Spec:
-    return Spec(x.shape, x.dtype)
-
-
-def _checked(name: str, x: Any, spec: Spec) -> Any:
-    """A copy. A Python number takes the dtype, if that is of its kind."""
-    array = as_array(x, name)
-    is_weak = x.__class__ in PYTHON_SCALARS and np.result_type(x, spec.dtype) == spec.dtype
-    if array.shape != spec.shape or not (is_weak or np.can_cast(array.dtype, spec.dtype, "equiv")):
-        raise TypeError(
-            f"{name} must keep its shape and dtype from step to step, but was {spec.dtype} of shape "
-            f"{spec.shape} and is now {array.dtype} of shape {array.shape}"
-        )
-    return array.astype(spec.dtype) if array.ndim else array.astype(spec.dtype, copy=False)[()]
+        if self._y is None:
+            self.y, self._y = out[1], self._leaves(_dense(out[1], "y"), "y")
+        new, ys = matching_leaves(self._init, out[0], "the carry"), matching_leaves(self.y, out[1], "y")
+        return list(map(_Leaf.checked, self._carry, new)), list(map(_Leaf.checked, self._y, ys))

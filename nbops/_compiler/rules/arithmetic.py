@@ -203,6 +203,32 @@ def mean(
     return _mapped(v, result.shape, lambda t, x: t.cast(t.divide(x, count), result.dtype), [total], [FLOAT64])
 
 
+def position_of_extremum(
+    relation: str,
+    v: Values,
+    results: Results,
+    a: Any,
+    axis: Any = None,
+    out: None = None,
+    keepdims: Any = False,
+) -> Value | None:
+    """Along short axes: the first NaN, or else the first of the extrema."""
+    if type(a) is not Value or not _is_plain(axis):
+        return None
+    t, axes = v.t, reduction_axes(axis, len(a.shape))
+
+    def position(row: tuple[Term, ...]) -> Term:
+        best, found = row[0], t.constant(0, results[0].dtype)
+        for i, x in enumerate(row[1:], 1):
+            wins = t.either(t.compare(x, relation, best), t.both(t.is_nan(x), t.opposite(t.is_nan(best))))
+            best, found = t.where(wins, x, best), t.where(wins, t.constant(i, found.dtype), found)
+        return found
+
+    if _loop_across(v, a.shape, axes) != ():
+        return None
+    return _reduced(v, a.shape, axes, objects(position, _in_rows(v.terms(a), axes)), results[0].shape)
+
+
 def matmul(
     v: Values,
     results: Results,

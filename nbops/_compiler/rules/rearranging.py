@@ -204,16 +204,19 @@ def set_items(v: Values, results: Results, x: Value, new: Any, index: Index) -> 
         and not new.shape
     ):
         return v.of_terms(x.shape, objects(v.t.where, v.terms(first), v.terms(new, x.shape), v.terms(x)))
+    is_small = not v.long_axes(x.shape) and not v.long_axes(new.shape)
+    if is_small and not _is_basic(index) and (known := _constants_in(index)) is not None:
+        (terms := v.terms(x).copy())[known] = v.terms(new)[()]
+        return v.of_terms(x.shape, terms)
+    lead, rest = x.shape[: len(index)], x.shape[len(index) :]
+    are_scalars = all(type(i) is int or (type(i) is Value and not i.shape and i.dtype != bool) for i in index)
     if (
-        type(first) is Value
-        and not first.shape
-        and first.dtype != bool
-        and not others
-        and len(new.shape) < len(x.shape)
+        not _is_basic(index)
+        and are_scalars
+        and len(new.shape) <= len(rest)
+        and (row := _positions(v, lead, index))
     ):
-        if (row := _positions(v, x.shape[:1], (first,))) is None:
-            return None
-        rows = v.constant(np.arange(x.shape[0]).reshape(-1, *[1] * len(x.shape[1:])))
+        rows = v.constant(np.arange(math.prod(lead)).reshape(lead + (1,) * len(rest)))
         is_hit = objects(lambda i: v.t.compare(i, "==", v.element(row, 0)), v.terms(rows, x.shape))
         return v.of_terms(x.shape, objects(v.t.where, is_hit, v.terms(new, x.shape), v.terms(x)))
     if not _is_basic(index):

@@ -19,7 +19,7 @@ from nbops.autodiff.batching import functions, indexing
 from nbops.autodiff.batching.batch import Batch, one_member
 from nbops.autodiff.batching.calls import call
 from nbops.autodiff.batching.rules import elementwise, rule_for
-from nbops.autodiff.box import Box, level_of, record
+from nbops.autodiff.box import Box, check_write, level_of, record
 from nbops.autodiff.interface import Methods, Operator, defers_to, define_operators, method_of
 from nbops.autodiff.tree import leaves
 
@@ -154,6 +154,7 @@ class Mapped(Methods):
             (top if is_mapped(top) else self).batch.diverge()  # each member needs a target of its own
         if self.batch.has_lost_view or not self.is_array:
             self.batch.diverge()
+        check_write(self)
         call(self.batch, operator.setitem, (self, index, values), {}, indexing.assign)
 
     def astype(

@@ -31,6 +31,8 @@ class Batch:
         self.labels: np.ndarray | None = None
         #: Whether a view was stacked into a copy, which would miss a write.
         self.has_lost_view = False
+        #: Arrays that for one member would share their memory with another, and here do not.
+        self.untied: list[Array] = []
         #: Those of the backward pass that the batch runs inside, if any.
         self.outer_clashes = CLASHES.get()
         self._is_open = self._is_suspended = False
@@ -64,6 +66,10 @@ class Batch:
         if self.labels is None:
             self.labels = np.arange(self.size) if labels is None else labels
         raise Diverged
+
+    def check_write(self, target: Any) -> None:
+        if self.untied and any(np.may_share_memory(all_members(untraced(target)), x) for x in self.untied):
+            self.diverge()
 
     def halves(self) -> np.ndarray:
         """The labels with which to look for the member that raises an exception."""

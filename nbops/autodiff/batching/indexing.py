@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nbops._array.indexing.subscript import Index, added_at, items, with_items
-from nbops._core import Array, Op, Shape, shape_of
+from nbops._core import Array, Op, Shape, all_members, shape_of, untraced
 from nbops.autodiff.batching.batch import Batch, Member, batch_outermost
 from nbops.autodiff.batching.rules import batches
 
@@ -62,6 +62,9 @@ def _items(op: Op, batch: Batch, x: Member, index: Index) -> Array:
         found = np.moveaxis(found, at.found, at.wanted)
     # A scalar is no view. After an array in the index, NumPy may have put the batch's axis innermost.
     is_scalar = not at.ndim and not any(part is ... for part in index)
+    # A member's integer picks a view, of which the batch's array of them picks a copy.
+    if not is_scalar and any(map(batch.owns, index)) and not any(getattr(part, "ndim", 0) for part in index):
+        batch.untied += [all_members(untraced(array)) for array in (x, found)]
     is_fancy = at.whole[0].__class__ is slice and any(hasattr(part, "dtype") for part in index)
     return batch_outermost(found) if is_fancy else found.copy() if is_scalar else found
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from nbops._compiler.expand import Lanes
-from nbops._compiler.rules.arithmetic import as_terms
-from nbops._compiler.rules.rearranging import reshaped
+from nbops._compiler.rules.rearranging import moved, reshaped
 from nbops._compiler.rules.ufuncs import FOR_ANY_DTYPE, FOR_FLOATS
-from nbops._compiler.terms import FLOAT64, Term
+from nbops._compiler.terms import BOOL, FLOAT64, Term
 from nbops._compiler.trace import Variable
 from nbops._compiler.values import Domain, Value, Values, objects
+from nbops._core import Shape
 from nbops.linalg._dense._cpu import plan
 
 Matrix = list[list[Any]]
@@ -25,9 +25,9 @@ Matrix = list[list[Any]]
 Exchange = tuple[int, int, Lanes]
 
 # The terms grow as the cube of the order.
-_LARGEST_ORDER = 6
-# A product of six such pivots stays in range.
-_SMALLEST_PIVOT, _LARGEST_PIVOT = 1e-50, 1e50
+_LARGEST_ORDER = 8
+# A product of eight such pivots stays in range.
+_SMALLEST_PIVOT, _LARGEST_PIVOT = 1e-37, 1e37
 
 
 class _Member:
@@ -135,13 +135,14 @@ def lower(method: str, v: Values, results: Sequence[Variable], *inputs: Value, *
         operands[1] = reshaped(v, operands[1], (*operands[1].shape, 1))
     batch = np.broadcast_shapes(*(x.shape[:-2] for x in operands))
     shapes = [batch + x.shape[-2:] for x in operands]
-    long = v.long_axes(shapes[0])
-    # A long batch is as quick in the kernels, which take odd members too. But a call keeps a scan in Python.
-    if n > _LARGEST_ORDER or (long and (not v.avoids_calls or long[-1] >= len(batch))):
+    batch_axes = tuple(axis for axis in v.long_axes(shapes[-1]) if axis < len(batch))
+    # The kernels are as quick on long axes, and take odd members too.
+    if n > _LARGEST_ORDER or (not v.avoids_calls and any(map(v.long_axes, shapes))):
         return None
-    if any(v.long_axes(shape) != long for shape in shapes):
-        return None
-    terms, domain = [as_terms(v, x, FLOAT64, to) for x, to in zip(operands, shapes)], v.domain(shapes[0])
+    has_long_rows = operands[1:] and not batch_axes and len(batch) + 1 in v.long_axes(shapes[1])
+    long = (len(batch) + 1,) if has_long_rows else batch_axes
+    terms = [_terms(v, x, to, long if i else batch_axes) for i, (x, to) in enumerate(zip(operands, shapes))]
+    domain = tuple(shapes[-1][axis] for axis in long)
     run = getattr(_Member(v, domain), method.removesuffix("vec"))
     options = {name: params[name] for name in ("sweeps", "upper") if name in params}
     members = terms[0].shape[:-2]
@@ -150,17 +151,33 @@ def lower(method: str, v: Values, results: Sequence[Variable], *inputs: Value, *
         for i in np.ndindex(members)
     ]
     arrays = [objects(lambda x: x.term, np.array(parts, object)) for parts in zip(*found)]
-    # What a solve does not read must be finite too, if it checks that.
-    for term in (x for array in (*arrays, *terms * bool(params.get("check"))) for x in array.flat):
-        v.forbid(t.opposite(t.compare(t.absolute(term), "<", _largest(results[0].dtype))), domain)
-    return [
-        v.regrouped(
-            y.shape,
-            long,
-            objects(lambda x, y=y: t.cast(x, y.dtype), array).reshape(members + y.shape[len(batch) :]),
+
+    def is_odd(term: Term) -> Term:
+        return t.opposite(t.compare(t.absolute(term), "<", _largest(results[0].dtype)))
+
+    # A NaN on the right side, such as a missing value, spreads here as it does in the kernels.
+    gaps = (t.is_nan(x) for b in terms[1:] for x in b.flat)
+    is_complete = t.opposite(functools.reduce(t.either, gaps, t.constant(False, BOOL)))
+    v.forbid(
+        t.both(functools.reduce(t.either, (is_odd(x) for array in arrays for x in array.flat)), is_complete),
+        domain,
+    )
+    for term in (x for array in terms for x in array.flat if params.get("check")):
+        v.forbid(is_odd(term), domain)
+    values = []
+    for array, y in zip(arrays, results):
+        unrolled = [1 if axis in long else length for axis, length in enumerate(y.shape)]
+        values.append(
+            v.regrouped(y.shape, long, objects(lambda x, y=y: t.cast(x, y.dtype), array).reshape(unrolled))
         )
-        for array, y in zip(arrays, results)
-    ]
+    return values
+
+
+def _terms(v: Values, x: Value, shape: Shape, long: tuple[int, ...]) -> Any:
+    """In float64, as broadcast to `shape`, and along these axes."""
+    whole = x if x.shape == shape else moved(v, x, lambda array: np.broadcast_to(array, shape), shape)
+    terms = v.terms_along(whole, long).reshape([1 if axis in long else n for axis, n in enumerate(shape)])
+    return objects(lambda term: v.t.cast(term, FLOAT64), terms)
 
 
 def _largest(dtype: np.dtype) -> float:
