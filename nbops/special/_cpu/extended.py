@@ -1,9 +1,8 @@
 """More digits and more range than a float64 has: sums of two floats, and powers of two kept apart."""
 
-import numpy as np
-
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
+from nbops._backend.simd.decay import EXP
 from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
 from nbops.special._cpu.coefficients import ATANH_NEAR
 
@@ -11,12 +10,21 @@ TINIEST = 5e-324
 LARGEST = 1.7976931348623157e308
 # Below e to this power nothing that we multiply by brings a number back into range.
 LOWEST_EXPONENT = -4000.0
+# Adding this rounds to an integer, and leaves it in the low bits. Before AVX-512, no vector instruction
+# converts between float64 and int64.
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2.0**52, 0x4338 << 48
 
 
 @inline
 def nearest_positive(x: Value) -> Value:
     """The positive, finite number that is nearest to x. NaN gives one too."""
     return simd.smaller(simd.larger(x, TINIEST), LARGEST)
+
+
+@inline
+def as_float(k: Value) -> Value:
+    """An integer of fewer than 52 bits."""
+    return from_bits(k + _ROUNDER_BITS) - _ROUNDER
 
 
 @inline
@@ -62,8 +70,10 @@ def split_exp(high: Value, low: Value) -> tuple[Value, Value]:
     """m near 1 and an integer k with exp(high + low) = m · 2**k."""
     in_range = high + low > LOWEST_EXPONENT
     high, low = where(in_range, high, LOWEST_EXPONENT), where(in_range, low, 0.0)
-    k = simd.rint((high + low) * (1 / LN2))
-    return simd.exp(muladd(k, -LN2_HIGH, high) + muladd(k, -LN2_LOW, low)), simd.convert(k, np.int64)
+    shifted = muladd(high + low, 1 / LN2, _ROUNDER)
+    k = shifted - _ROUNDER
+    r = muladd(k, -LN2_HIGH, high) + muladd(k, -LN2_LOW, low)
+    return muladd(r, polynomial(r, EXP), 1.0), to_bits(shifted) - _ROUNDER_BITS
 
 
 @inline
@@ -77,7 +87,7 @@ def log_ratio(
     # The ratio is 2**k times a number from 2/3 to 3/2, whose log is 2 atanh(s).
     k = (to_bits(top) - to_bits(bottom) + 2**51) >> 52
     nearby = from_bits(to_bits(bottom) + (k << 52))
-    k = simd.convert(k + twos, top)
+    k = as_float(k + twos)
     gap, gap_low = where(k == 0.0, gap, top - nearby), where(k == 0.0, gap_low, top_low)
     total = muladd(2.0, nearby, gap)
     total_low = (gap - muladd(-2.0, nearby, total)) + gap_low

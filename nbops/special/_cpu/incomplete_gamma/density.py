@@ -22,38 +22,37 @@ from nbops.special._cpu.rational import rational
 _TINY = 2.0**-900
 
 
-class Density(NamedTuple):
-    """g / min(a, 1) = factor · exp(exponent + exponent_low), and the jet in a of its log.
+class Power(NamedTuple):
+    """(x / A)**a · exp(A - x) = exp(exponent + exponent_low), with A as `centre`, and log(x / A)."""
 
-    `deviance` is x - A - a log(x / A), which for a ≥ 1 is a η² / 2 in Temme's variable η.
-    """
-
-    factor: Value
+    centre: Value
     exponent: Value
     exponent_low: Value
-    slopes: Value
-    deviance: Value
+    log: Value
 
 
 @inline
-def density_at(a: Value, x: Value, zero: Value) -> Density:
-    """For positive, finite arguments. `zero` is a jet of the order wanted."""
-    small = a < 1.0
-    big_a = where(small, a + 1.0, a)
+def power_at(a: Value, x: Value) -> Power:
+    """For positive, finite arguments."""
+    centre = where(a < 1.0, a + 1.0, a)
     # In eighths, so that no sum overflows.
-    top, bottom = x * where(x < _TINY, 2.0**253, 0.125), 0.125 * big_a
-    twos, nothing = where(x < _TINY, -256, simd.splat(0, simd.to_bits(x))), simd.splat(0.0, x)
+    top, bottom, eighth = x * where(x < _TINY, 2.0**253, 0.125), 0.125 * centre, 0.125 * a
+    # Adding -0.0 changes no number, so LLVM drops it.
+    twos, nothing = where(x < _TINY, -256, simd.splat(0, simd.to_bits(x))), simd.splat(-0.0, x)
     log, log_low = log_ratio(top, nothing, twos, bottom, top - bottom, nothing)
-    eighth = 0.125 * a
     power, (gap, gap_low) = eighth * log, two_sum(bottom, -0.125 * x)
-    exponent, low = two_sum(power, gap)
+    high, low = two_sum(power, gap)
     low += gap_low + muladd(eighth, log_low, fma(eighth, log, -power))
-    exponent, low = 8.0 * exponent, where(exponent > -math.inf, 8.0 * low, 0.0)
+    exponent = high + low
+    return Power(centre, 8.0 * exponent, 8.0 * (low - (exponent - high)), log + log_low)
 
-    u = 1.0 / jet.expansion(zero, big_a, 1.0, None)
+
+@inline
+def density_at(a: Value, power: Power, zero: Value) -> tuple[Value, Value, Value]:
+    """The c and δ in g / min(a, 1) = c · power · exp(-δ), and the jet in a of the log of that."""
+    u = 1.0 / jet.expansion(zero, power.centre, 1.0, None)
     stirling, over_a = u * rational(u, STIRLING_P, STIRLING_Q), jet.primal(u)
-    factor = simd.sqrt(where(small, over_a, a) * (1 / math.tau))
     # The slope of the log is log x - ψ(A).
-    slope, half_curvature = muladd(0.5, over_a, log + log_low), -over_a * muladd(0.25, over_a, 0.5)
+    slope, half_curvature = muladd(0.5, over_a, power.log), -over_a * muladd(0.25, over_a, 0.5)
     slopes = jet.expansion(zero, 0.0, slope, None, half_curvature) - stirling
-    return Density(factor, exponent, low - jet.primal(stirling), slopes, -(exponent + low))
+    return simd.sqrt(where(a < 1.0, over_a, a) * (1 / math.tau)), jet.primal(stirling), slopes

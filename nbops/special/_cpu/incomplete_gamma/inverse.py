@@ -11,9 +11,9 @@ from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, m
 from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
 from nbops.special._cpu import jet
 from nbops.special._cpu.error_function import ndtri, ndtri_exp
-from nbops.special._cpu.extended import TINIEST, nearest_positive, split
+from nbops.special._cpu.extended import TINIEST, as_float, nearest_positive, split
 from nbops.special._cpu.gamma import log_gamma
-from nbops.special._cpu.incomplete_gamma.loops import LANES, central_first, flags_of
+from nbops.special._cpu.incomplete_gamma.loops import LANES, LOG, central_first, side_of
 from nbops.special._cpu.incomplete_gamma.tail import LARGE_SHAPE, tail_at
 
 # The bits of positive floats are in order, and their mean halves the range of s.
@@ -60,22 +60,22 @@ def _solve(a: Value, upper: Value, p: Value, shift: Value, zero: Value) -> Value
         x = from_bits(key)
         tail = tail_at(a, x, zero)
         # The residual is the log of a ratio. A difference of logs would lose digits where p is tiny.
-        other = tail.upper ^ upper
+        other = (tail.side > 0.0) ^ upper
         (target, target_twos), (unit, unit_twos) = split(where(other, rest, p)), split(tail.unit)
-        twos = simd.convert(unit_twos - target_twos, p)
+        twos = as_float(unit_twos - target_twos)
         residual = muladd(twos, LN2_HIGH, tail.exponent - where(other, 0.0, shift)) + tail.exponent_low
         residual += muladd(twos, LN2_LOW, simd.log(tail.factor * (unit / target)))
-        newton, excess = residual / tail.rate, tail.excess + where(tail.upper, 1.0, -1.0)
+        newton, excess = residual / tail.rate, tail.excess + tail.side
         # Where the fitted exponential levels off short of the target, go a few times Newton's step.
         bend = smaller(larger(excess * newton, -0.95), 1e300)
-        step = where(abs(bend) > 1e-20, simd.log1p(bend) / bend, 1.0) * where(tail.upper, newton, -newton)
+        step = where(abs(bend) > 1e-20, simd.log1p(bend) / bend, 1.0) * tail.side * newton
         growth = simd.expm1(smaller(larger(step, -36.0), 700.0))
         proposal = to_bits(muladd(x, growth, x))
 
         # The step's error is its cube times the third derivative of log T over the first.
         size = abs(step)
         error = size * ((size * excess) * (size * (excess + tail.rate)) + size * (size * x + size))
-        too_low = (residual < 0.0) ^ tail.upper
+        too_low = (residual < 0.0) ^ (tail.side > 0.0)
         below, above = where(too_low, key, below), where(too_low, above, key)
         # The other tail cannot tell how far away a probability is that underflows.
         done = ((error < _TOLERANCE) | (proposal == key)) & ~(other & (shift < _LEAST_LOG))
@@ -92,7 +92,7 @@ def _solve(a: Value, upper: Value, p: Value, shift: Value, zero: Value) -> Value
 @inline
 def _root(a: Value, y: Value, form: Value) -> Value:
     """The x at which the form's value is y."""
-    zero, (upper, log) = jet.zero(a, 0), flags_of(form)
+    zero, upper, log = jet.zero(a, 0), side_of(form) > 0.0, form >= LOG
     # Every request becomes one for a tail of at most 1/2.
     flipped, p, shift = y > where(log, -LN2, 0.5), smaller(y, 1.0 - y), zero
     if any_lane(log):

@@ -9,6 +9,7 @@ from math import inf, nan
 
 from nbops._backend import inline
 from nbops._backend.simd import Value, where
+from nbops.special._cpu.extended import swapped
 from nbops.special._cpu.incomplete_gamma.results import Request
 
 Results = tuple[Value, ...]
@@ -24,7 +25,7 @@ def _replaced(result: Value, at_zero: Value, at_infinity: Value, request: Reques
 @inline
 def value_limits(results: Results, request: Request) -> Results:
     certain, impossible = where(request.log, 0.0, 1.0), where(request.log, -inf, 0.0)
-    left, right = where(request.upper, certain, impossible), where(request.upper, impossible, certain)
+    left, right = swapped(request.side > 0.0, impossible, certain)
     result = where(request.a == 0.0, right, where(request.a == inf, left, results[0]))
     return (_replaced(result, left, right, request),)
 
@@ -32,17 +33,17 @@ def value_limits(results: Results, request: Request) -> Results:
 @inline
 def gradient_limits(results: Results, request: Request) -> Results:
     density = where(request.a < 1.0, inf, where(request.a == 1.0, 1.0, 0.0))
-    at_zero = where(request.upper, -density, where(request.log, inf, density))
+    at_zero = where(request.side > 0.0, -density, where(request.log, inf, density))
     return (
         value_limits(results, request)[0],
         _replaced(results[1], 0.0, 0.0, request),
-        _replaced(results[2], at_zero, where(request.upper & request.log, -1.0, 0.0), request),
+        _replaced(results[2], at_zero, where((request.side > 0.0) & request.log, -1.0, 0.0), request),
     )
 
 
 @inline
 def hessian_limits(results: Results, request: Request) -> Results:
-    a, sign, log_p = request.a, where(request.upper, -1.0, 1.0), request.log & ~request.upper
+    a, sign, log_p = request.a, -request.side, request.log & (request.side < 0.0)
     above_one = where(a < 2.0, inf, where(a == 2.0, 1.0, 0.0))
     dxx = where(a < 1.0, -inf, where(a == 1.0, where(request.log, 0.0, -1.0), above_one))
     return (

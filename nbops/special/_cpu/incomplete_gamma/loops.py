@@ -26,9 +26,9 @@ LANES = max(JET_LANES, 2 * simd.REGISTER_BYTES // 8)
 
 
 @inline
-def flags_of(form: Value) -> tuple[Value, Value]:
-    """Whether the form is of the upper tail, and whether it is a log."""
-    return (form == UPPER) | (form == UPPER + LOG), form >= LOG
+def side_of(form: Value) -> Value:
+    """1 for the upper tail, and -1 for the lower one."""
+    return simd.muladd(2.0, where(form >= LOG, form - LOG, form), -1.0)
 
 
 def central_first(function: Callable[..., Any], choose: Callable[..., Any], lanes: int) -> Formula:
@@ -61,11 +61,11 @@ def _central_points(operands: tuple[Value, ...]) -> tuple[Value, tuple[Value, ..
 def _evaluator(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Callable[..., Any]:
     @inline
     def evaluate(a: Value, variable: Value, form: Value, unit: Value) -> Any:
-        zero, (upper, log), x = jet.zero(a, order), flags_of(form), variable * unit
-        inner = Request(nearest_positive(a), nearest_positive(x), upper, log, variable)
+        zero, side, log, x = jet.zero(a, order), side_of(form), form >= LOG, variable * unit
+        inner = Request(nearest_positive(a), nearest_positive(x), side, log, variable)
         results = finish(tail_at(inner.a, inner.x, zero), inner)
         if not all_lanes((inner.a == a) & (inner.x == x)):
-            results = limits(results, Request(a, x, upper, log, variable))
+            results = limits(results, Request(a, x, side, log, variable))
         return results
 
     return evaluate

@@ -84,32 +84,33 @@ def _erfcx(z: Value) -> Value:
 
 
 @inline
-def uniform_expansion(a: Value, x: Value, upper: Value, deviance: Value, zero: Value) -> Value:
-    """1 / r for large a, by Temme's method, summed as in Gil, Segura and Temme (SIAM J. Sci. Comput. 34).
+def uniform_expansion(a: Value, x: Value, side: Value, deviance: Value, zero: Value) -> tuple[Value, Value]:
+    """T and g, both over exp(-deviance), for large a. `side` is the sign of x - a.
 
-    It is the integral of f(ζ) exp(a (η² - ζ²) / 2) over the tail beyond η, where f = ζ / (λ - 1). With a
-    polynomial for f, integration by parts leaves bₘ = fₘ + (m + 1) bₘ₊₂ / a, and
+    This is Temme's method, summed as by Gil, Segura and Temme (SIAM J. Sci. Comput. 34). With λ = x / a and
+    a η² / 2 = deviance, 1 / r is the integral of f(ζ) exp(a (η² - ζ²) / 2) over the tail beyond η, where
+    f(η) = η / (λ - 1). For a polynomial f, integration by parts leaves bₘ = fₘ + (m + 1) bₘ₊₂ / a, and
 
-        1 / r = b₀ √(π / 2a) erfcx(|η| √(a / 2)) ± (b₁ + b₂ η + b₃ η² + ...) / a.
+        1 / r = b₀ √(π / 2a) erfcx(|η| √(a / 2)) ± (b₁ + b₂ η + b₃ η² + ...) / a,   where b₀ = exp δ(a).
 
-    Taylor's polynomial would need a ≥ 12. One that is fitted under the Gaussian serves from 5.
+    The polynomial is fitted under the Gaussian, with which it serves smaller shapes than Taylor's would.
     """
-    over_a, sign = 1.0 / jet.expansion(zero, a, 1.0, None), where(upper, 1.0, simd.splat(-1.0, x))
+    over_a = 1.0 / jet.expansion(zero, a, 1.0, None)
     u = jet.primal(over_a)
-    root = simd.sqrt(2.0 * u)
+    root, distance = simd.sqrt(2.0 * u), simd.sqrt(simd.larger(deviance, 0.0))
     width = jet.expansion(zero, root, -0.5 * u * root, None, 0.375 * u * u * root)
-    distance = simd.sqrt(simd.larger(deviance, 0.0))
-    eta = _eta(a, x, sign * distance * root, zero)
+    eta = _eta(a, x, side * root * distance, zero)
     square = eta * eta
-    odd = even = odd_sum = even_sum = over_a * 0.0
-    for k in range(0, _TEMME_TERMS, 2):
+    odd, even = zero + _TEMME[0], zero + _TEMME[1]
+    odd_sum, even_sum = odd, zero
+    for k in range(2, _TEMME_TERMS, 2):
         m = _TEMME_TERMS - 1.0 - k
         even_sum = muladd(even_sum, square, even)
         odd, even = muladd((m + 1.0) * over_a, odd, _TEMME[k]), muladd(m * over_a, even, _TEMME[k + 1])
         odd_sum = muladd(odd_sum, square, odd)
-    gaussian = _erfcx(jet.with_primal(sign * eta / width, distance))
-    rest = muladd(even_sum, eta, odd_sum) * (sign * over_a)
-    return muladd(even * width * (0.5 * _ROOT_PI), gaussian, rest)
+    density = 1.0 / (_ROOT_PI * width * even)
+    gaussian = _erfcx(jet.with_primal(side * eta / width, distance))
+    return muladd(muladd(even_sum, eta, odd_sum), side * over_a * density, 0.5 * gaussian), density
 
 
 @inline

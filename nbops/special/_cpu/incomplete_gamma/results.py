@@ -4,18 +4,19 @@ from typing import NamedTuple
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, muladd, where
+from nbops._backend.simd.decay import LIFT, lifted_exp
 from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu import jet
-from nbops.special._cpu.extended import ldexp, split, split_exp, split_reciprocal
+from nbops.special._cpu.extended import as_float, ldexp, split, split_exp, split_reciprocal
 from nbops.special._cpu.incomplete_gamma.tail import Tail, from_mode
 
 
 class Request(NamedTuple):
-    """The upper or the lower tail, or its log. Derivatives are by a and by `variable`, a multiple of x."""
+    """The tail on this side, or its log. Derivatives are by a and by `variable`, a multiple of x."""
 
     a: Value
     x: Value
-    upper: Value
+    side: Value
     log: Value
     variable: Value
 
@@ -33,28 +34,29 @@ class _Weight(NamedTuple):
 
 
 @inline
-def _size(tail: Tail) -> tuple[Value, Value, Value]:
-    """T / unit as m · 2**k, and then T."""
-    power, twos = split_exp(tail.exponent, tail.exponent_low)
-    return power * tail.factor, twos, ldexp(power * tail.factor, twos) * tail.unit
+def _size(tail: Tail) -> Value:
+    """T. The exponent is at most 1, and its low part matters only while the power does not underflow."""
+    factor = muladd(tail.factor, simd.larger(tail.exponent_low, -1.0), tail.factor)
+    return lifted_exp(tail.exponent, factor) * factor * (1 / LIFT) * tail.unit
 
 
 @inline
 def value(tail: Tail, request: Request) -> tuple[Value]:
-    size, other = _size(tail)[2], tail.upper ^ request.upper
+    size, other = _size(tail), tail.side != request.side
     result = where(other, 1.0 - size, size)
     if any_lane(request.log):
         # The log of the rounded 1 - T is put right by the rounding error, as log1p does.
         unit, twos = split(tail.unit)
         logarithm = simd.log(where(other, result, tail.factor * unit))
-        own = muladd(simd.convert(twos, size), LN2, tail.exponent + tail.exponent_low)
+        own = muladd(as_float(twos), LN2, tail.exponent)
         result = where(request.log, logarithm + where(other, (1.0 - result - size) / result, own), result)
     return (result,)
 
 
 @inline
 def _weight(tail: Tail, request: Request) -> _Weight:
-    (mantissa, twos, size), other = _size(tail), tail.upper ^ request.upper
+    (power, twos), other = split_exp(tail.exponent, tail.exponent_low), tail.side != request.side
+    mantissa, size = power * tail.factor, _size(tail)
     weight, own_log, odds = where(other, -mantissa, mantissa), request.log & ~other, simd.splat(0.0, size)
     if any_lane(request.log):
         weight = where(request.log, where(other, weight / (1.0 - size), 1.0), weight)
@@ -66,14 +68,14 @@ def _weight(tail: Tail, request: Request) -> _Weight:
 def _slope_in_x(tail: Tail, request: Request, weight: _Weight) -> tuple[Value, Value]:
     """The derivative of the result by the variable, without the weight's unit, as m · 2**k."""
     (rate, rate_twos), (over_x, x_twos) = split(tail.rate), split_reciprocal(request.variable)
-    return weight.mantissa * where(tail.upper, -rate, rate) * over_x, weight.twos + rate_twos + x_twos
+    return weight.mantissa * -tail.side * rate * over_x, weight.twos + rate_twos + x_twos
 
 
 @inline
 def _slopes_in_a(tail: Tail, slopes: Value) -> tuple[Value, Value]:
     """From the jet of log(F / unit), F' and F'' over F / unit. No poles cancel in them."""
     _, first, _, half_second, _, _ = jet.coefficients(slopes)
-    second, growth = muladd(first, first, 2.0 * half_second), where(tail.vanishes, 1.0, 0.0)
+    second, growth = muladd(first, first, 2.0 * half_second), where(tail.unit < 1.0, 1.0, 0.0)
     return muladd(tail.unit, first, growth), muladd(tail.unit, second, 2.0 * growth * first)
 
 
@@ -95,14 +97,16 @@ def hessian(tail: Tail, request: Request) -> tuple[Value, Value, Value]:
     weight, (unit, unit_twos) = _weight(tail, request), split(tail.unit)
     (da, daa), (dx, twos) = _slopes_in_a(tail, tail.slopes), _slope_in_x(tail, request, weight)
     own_log, odds, (over_x, x_twos) = weight.own_log, weight.odds, split_reciprocal(request.variable)
-    own_aa = 2.0 * jet.coefficients(tail.slopes)[3] - where(tail.vanishes, 1.0 / tail.unit / tail.unit, 0.0)
+    own_aa = 2.0 * jet.coefficients(tail.slopes)[3] - where(tail.unit < 1.0, 1.0 / tail.unit / tail.unit, 0.0)
 
     # The slope in x is ±r / x for log T, and a multiple of g / x otherwise.
     density_a = _slopes_in_a(tail, tail.slopes + tail.rate_slopes)[0]
     dax = where(own_log, jet.coefficients(tail.rate_slopes)[1], muladd(odds * tail.unit, da, density_a))
-    slope = where(tail.upper, -tail.rate, tail.rate)
-    dxx = where(own_log, -tail.excess, muladd(odds * tail.unit, slope, -from_mode(request.a, request.x)))
-    dxx = where(own_log & tail.upper, -dxx, dxx) * 0.0625 * where(own_log, 1.0, unit)
+    slope = -tail.side * tail.rate
+    dxx = where(
+        own_log, tail.side * tail.excess, muladd(odds * tail.unit, slope, -from_mode(request.a, request.x))
+    )
+    dxx *= 0.0625 * where(own_log, 1.0, unit)
     return (
         where(own_log, own_aa, ldexp(weight.mantissa * muladd(odds * da, da, daa), weight.twos)),
         ldexp(dx * dax, twos),

@@ -4,12 +4,14 @@ The tail on x's own side of a is computed, unless it is close to 1. So the resul
 its complement loses little by subtraction.
 """
 
+import math
 from typing import NamedTuple
 
 from nbops._backend import inline, simd
-from nbops._backend.simd import Value, any_lane, where
+from nbops._backend.simd import Value, all_lanes, any_lane, muladd, smaller, where
 from nbops.special._cpu import jet
-from nbops.special._cpu.incomplete_gamma.density import density_at
+from nbops.special._cpu.extended import two_sum
+from nbops.special._cpu.incomplete_gamma.density import Power, density_at, power_at
 from nbops.special._cpu.incomplete_gamma.methods import (
     continued_fraction,
     small_shape_series,
@@ -27,15 +29,14 @@ NEARLY_ONE = -0.4
 
 
 class Tail(NamedTuple):
-    """T = unit · factor · exp(exponent + exponent_low): the upper tail where `upper`, else the lower one.
+    """T = unit · factor · exp(exponent + exponent_low): the upper tail if `side` is 1, the lower one if -1.
 
-    `unit` is a where T vanishes with it, which is where `vanishes`, and otherwise 1. The rate is
-    r = |d log T / d log x| = g / T, and `excess` is what r exceeds x - (a - 1) by, or for the lower tail
-    (a - 1) - x. `slopes` and `rate_slopes` are the jets in a of log(T / unit) and log r.
+    `unit` is a where T vanishes with it, and otherwise 1. The rate is r = |d log T / d log x| = g / T, and
+    `excess` is r - side · (x - (a - 1)). `slopes` and `rate_slopes` are the jets in a of log(T / unit)
+    and log r. No field is a mask, which without AVX-512 is costly to keep.
     """
 
-    upper: Value
-    vanishes: Value
+    side: Value
     unit: Value
     factor: Value
     exponent: Value
@@ -49,8 +50,9 @@ class Tail(NamedTuple):
 @inline
 def is_central(a: Value, x: Value) -> Value:
     """Whether Temme's expansion is the method."""
-    near = (x - a) * (x - a) < CENTRAL_WIDTH**2 * simd.smaller(x, 1e300)
-    return near & (a >= LARGE_SHAPE) & (x >= LEAST_RATIO * a) & (x <= GREATEST_RATIO * a)
+    by_ratio = smaller(muladd(-LEAST_RATIO, a, x), muladd(GREATEST_RATIO, a, -x))
+    by_distance = muladd(a - x, x - a, CENTRAL_WIDTH**2 * smaller(x, 1e300))
+    return smaller(smaller(a - LARGE_SHAPE, by_ratio), by_distance) >= 0.0
 
 
 @inline
@@ -60,39 +62,76 @@ def from_mode(a: Value, x: Value) -> Value:
 
 
 @inline
-def tail_at(a: Value, x: Value, zero: Value) -> Tail:
-    """For positive, finite arguments. `zero` is a jet of the order wanted."""
-    density, jet_a = density_at(a, x, zero), jet.expansion(zero, a, 1.0, None)
-    upper, central, small = x >= a, is_central(a, x), (a < 1.0) & (x < SMALL_X)
-    exponent, exponent_low, log_x = density.exponent, density.exponent_low, x
+def _central_tail(a: Value, x: Value, power: Power, zero: Value) -> Tail:
+    side = simd.copysign(1.0, x - a)
+    factor, density = uniform_expansion(a, x, side, -power.exponent, zero)
+    rate, slopes = density / factor, jet.logarithm(factor, 0.0)
+    return Tail(
+        side,
+        simd.splat(1.0, x),
+        jet.primal(factor),
+        power.exponent,
+        power.exponent_low,
+        jet.primal(rate),
+        jet.primal(rate) - side * from_mode(a, x),
+        slopes + jet.expansion(zero, 0.0, power.log, None, -0.5 / a),
+        jet.logarithm(density, 0.0) - slopes,
+    )
+
+
+@inline
+def _outer_tail(a: Value, x: Value, power: Power, active: Value, zero: Value) -> Tail:
+    """By the continued fraction, or by the series."""
+    (density, stirling, density_slopes), jet_a = density_at(a, power, zero), jet.expansion(zero, a, 1.0, None)
+    small, log_x = (a < 1.0) & (x < SMALL_X), x
     if any_lane(small):
         log_x = simd.log(x)
         small &= a * log_x > NEARLY_ONE
-        upper |= small
-    vanishes, distance = upper & (a < 1.0), where(upper, from_mode(a, x), -from_mode(a, x))
+    upper = (x >= a) | small
+    side, unit = where(upper, 1.0, simd.splat(-1.0, x)), where(upper, smaller(a, 1.0), 1.0)
+    exponent, exponent_low = two_sum(power.exponent, -stirling)
+    exponent_low += power.exponent_low
 
-    rate, span, excess = jet_a, a, a
-    if any_lane(central):
-        spans = uniform_expansion(a, x, upper, density.deviance, zero)
-        rate, span = 1.0 / spans, jet.primal(spans)
-        excess = jet.primal(rate) - distance
-    if any_lane(~central):
-        rest = continued_fraction(a, x, upper, ~(central | small), zero)
-        rate = where(central, rate, where(upper, x - jet_a + 1.0, jet_a - x) + rest)
-        excess = where(central, excess, jet.primal(rest) + where(upper, 0.0, 1.0))
-        span = where(central, span, where(vanishes, 1.0, simd.smaller(a, 1.0)) / jet.primal(rate))
-    factor, rate_slopes = density.factor * span, jet.logarithm(rate, 0.0)
-    slopes, size = density.slopes - rate_slopes, jet.primal(rate)
+    rest = continued_fraction(a, x, upper, active & ~small, zero)
+    rates = where(upper, x - jet_a + 1.0, jet_a - x) + rest
+    rate, excess = jet.primal(rates), jet.primal(rest) + where(upper, 0.0, 1.0)
+    factor, rate_slopes = density * where(upper, 1.0, smaller(a, 1.0)) / rate, jet.logarithm(rates, 0.0)
+    slopes = density_slopes - rate_slopes + where((a < 1.0) & ~upper, jet.logarithm(jet_a, 0.0), zero)
 
-    if any_lane(a < 1.0):
-        slopes = where((a < 1.0) & ~upper, slopes + jet.logarithm(jet_a, 0.0), slopes)
     if any_lane(small):
         quotient = small_shape_series(a, x, log_x, zero)
         slopes = where(small, jet.logarithm(quotient, 0.0), slopes)
-        rate_slopes = where(small, density.slopes - slopes, rate_slopes)
+        rate_slopes = where(small, density_slopes - slopes, rate_slopes)
         factor = where(small, jet.primal(quotient), factor)
-        size = where(small, density.factor * simd.exp(exponent + exponent_low) / factor, size)
-        excess = where(small, size - distance, excess)
+        rate = where(small, density * simd.exp(exponent) / factor, rate)
+        excess = where(small, rate - from_mode(a, x), excess)
         exponent, exponent_low = where(small, 0.0, exponent), where(small, 0.0, exponent_low)
-    unit = where(vanishes, a, 1.0)
-    return Tail(upper, vanishes, unit, factor, exponent, exponent_low, size, excess, slopes, rate_slopes)
+    exponent_low = where(exponent > -math.inf, exponent_low, 0.0)
+    return Tail(side, unit, factor, exponent, exponent_low, rate, excess, slopes, rate_slopes)
+
+
+@inline
+def _merged(mask: Value, one: Tail, other: Tail) -> Tail:
+    return Tail(
+        where(mask, one.side, other.side),
+        where(mask, one.unit, other.unit),
+        where(mask, one.factor, other.factor),
+        where(mask, one.exponent, other.exponent),
+        where(mask, one.exponent_low, other.exponent_low),
+        where(mask, one.rate, other.rate),
+        where(mask, one.excess, other.excess),
+        where(mask, one.slopes, other.slopes),
+        where(mask, one.rate_slopes, other.rate_slopes),
+    )
+
+
+@inline
+def tail_at(a: Value, x: Value, like: Value) -> Tail:
+    """For positive, finite arguments. `like` is a jet of the order wanted."""
+    zero = jet.expansion(like, 0.0, 0.0, None)
+    power, tail = power_at(a, x), Tail(x, x, x, x, x, x, x, zero, zero)
+    if any_lane(is_central(a, x)):
+        tail = _central_tail(a, x, power, zero)
+    if not all_lanes(is_central(a, x)):
+        tail = _merged(is_central(a, x), tail, _outer_tail(a, x, power, ~is_central(a, x), zero))
+    return tail
