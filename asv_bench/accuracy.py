@@ -20,6 +20,8 @@ from tests.special.tail_errors import MEASURES, load_table, point, scaled_error
 # middle of the mass, in standard deviations of logit x.
 DECADES = np.arange(-20, 17)
 DISTANCES = (-3.0, -0.4, 1.0)
+# JAX's series takes about 8 √a terms, with no limit, so larger shapes would take it from minutes to years.
+LARGEST_SHAPES = {("gammainc", "JAX"): 1e10}
 
 
 def entrants(name, libraries):
@@ -33,18 +35,32 @@ def entrants(name, libraries):
     return found
 
 
-def errors_of(function, rows):
-    return scaled_error(function(*map(np.ascontiguousarray, point(rows))), rows, upper=False)
+def errors_of(function, rows, upper=False):
+    return scaled_error(function(*map(np.ascontiguousarray, point(rows))), rows, upper)
+
+
+def cell(rows, lower, upper):
+    """The median and the worst error: of the smaller tail, or if there is no `upper`, of the lower one."""
+    errors = errors_of(lower, rows)
+    if upper:
+        errors = np.where(rows["upper"], errors_of(upper, rows, upper=True), errors)
+    # A value that rounds to 0 or 1 is right in every library, and would only flatter the median.
+    telling = rows["tail"] > np.where(rows["upper"] & (not upper), 1e-16, 0)
+    return f"{np.median(errors[telling]):.0e} / {errors.max():.0e}".replace("0e+00", "0").replace(
+        "inf", "NaN"
+    )
 
 
 def print_table(name, functions):
+    # The peers of betainc have no complement.
+    uppers = entrants(name + "c", functions) if name + "c" in all_peers() else {}
     print("| Regime | " + " | ".join(functions) + " |\n" + "|---" * (len(functions) + 1) + "|")
     for regime, rows in load_table(name).items():
-        # A value that rounds to 0 or 1 is right in every library, and would only flatter the median.
-        telling = rows["tail"] > np.where(rows["upper"], 1e-16, 0)
-        errors = [errors_of(function, rows) for function in functions.values()]
-        cells = [f"{np.median(e[telling]):.0e} / {e.max():.0e}".replace("0e+00", "0") for e in errors]
-        print(f"| {regime} | " + " | ".join(cells).replace("inf", "NaN") + " |", flush=True)
+        cells = [
+            cell(rows[rows["a"] <= LARGEST_SHAPES.get((name, library), np.inf)], lower, uppers.get(library))
+            for library, lower in functions.items()
+        ]
+        print(f"| {regime} | " + " | ".join(cells) + " |", flush=True)
 
 
 def draw_maps(functions, path):

@@ -28,6 +28,12 @@ PEERS = {
         Peer("jax.scipy.special", lambda special, *args: special.gammainc(*args)),
         Peer("torch.special", lambda special, *args: special.gammainc(*args), as_arrays),
     ],
+    "gammaincc": [
+        Peer("scipy.special", lambda special, *args: special.gammaincc(*args)),
+        Peer("tensorflow", lambda tf, *args: tf.math.igammac(*args)),
+        Peer("jax.scipy.special", lambda special, *args: special.gammaincc(*args)),
+        Peer("torch.special", lambda special, *args: special.gammaincc(*args)),
+    ],
     "gammainc and its gradients": [Peer("tensorflow", tensorflow_gradients), Peer("jax", jax_gradients)],
     "gammaincinv": [
         Peer("scipy.special", lambda special, *args: special.gammaincinv(*args)),

@@ -43,7 +43,7 @@ def power_at(a: Value, x: Value) -> Power:
     power, (gap, gap_low) = eighth * log, two_sum(bottom, -0.125 * x)
     high, low = two_sum(power, gap)
     low += gap_low + muladd(eighth, log_low, fma(eighth, log, -power))
-    exponent = high + low
+    exponent = where(high > -math.inf, high + low, high)
     return Power(centre, 8.0 * exponent, 8.0 * (low - (exponent - high)), log + log_low)
 
 

@@ -35,8 +35,8 @@ class _Weight(NamedTuple):
 
 @inline
 def _size(tail: Tail) -> Value:
-    """T. The exponent is at most 1, and its low part matters only while the power does not underflow."""
-    factor = muladd(tail.factor, simd.larger(tail.exponent_low, -1.0), tail.factor)
+    """T. The exponent is at most 1, and its low part is large only where T underflows."""
+    factor = muladd(tail.factor, where(abs(tail.exponent_low) < 1.0, tail.exponent_low, 0.0), tail.factor)
     return lifted_exp(tail.exponent, factor) * factor * (1 / LIFT) * tail.unit
 
 

@@ -22,7 +22,7 @@ from nbops.special._cpu.incomplete_gamma.methods import (
 LARGE_SHAPE, LEAST_RATIO, GREATEST_RATIO = 5.0, 0.23, 2.7
 #: Beyond this many times √x from a, 20 levels of the fraction are enough, whatever the shape.
 CENTRAL_WIDTH = 6.0
-# The series loses a digit at this x, and the fraction takes 60 levels.
+# The series loses a digit at this x, and the fraction takes 77 levels.
 SMALL_X = 1.5
 # The series takes over where a log x is above this. It always is for x > a.
 NEARLY_ONE = -0.4
