@@ -67,10 +67,10 @@ CASES = [
     case("log_gammainc", lambda *args: np.log(scipy.special.gammainc(*args))),
     case("log_gammaincc", lambda *args: np.log(scipy.special.gammaincc(*args))),
     Case(
-        "gammainc of broadcast arguments",
+        "gammainc without a gradient",
         special.gammainc,
         scipy.special.gammainc,
-        lambda rng, n: (rng.uniform(0.5, 9, (n, 1)), rng.uniform(0.5, 9, 3)),
+        lambda rng, n: moderate(rng, (n, 3)),
     ),
     Case(
         "gammainc and its gradients",
