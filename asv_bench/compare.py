@@ -173,10 +173,13 @@ def compare(pattern="", libraries=None, targets_only=False):
 def write_tables(pattern):
     """Measure the tables of the page whose names match, and rewrite each as soon as it is done."""
     peak = f"The peak is {peak_operations() / 1e9:.0f} GFLOP/s in float64."
-    page.rewrite("machine", [f"The figures are from {page.machine()}.", peak])
+    if not pattern:
+        page.rewrite("machine", [f"The figures are from {page.machine()}.", peak])
+    # A table that is measured without the others names its own machine.
+    heading = [f"These figures are from {page.machine()}.", ""] if pattern else []
     for name, arguments in TABLES.items():
         if re.search(pattern, name):
-            page.rewrite(name, compare(*arguments))
+            page.rewrite(name, heading + compare(*arguments))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,18 @@ exponential far to the right. Each step fits an exponential to it.
 
 import math
 
+import numpy as np
+
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
-from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
+from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW, ROOT_HALF
 from nbops.special._cpu import jet
-from nbops.special._cpu.error_function import ndtri, ndtri_exp
+from nbops.special._cpu.coefficients import NDTRI_GUESS_P, NDTRI_GUESS_Q
 from nbops.special._cpu.extended import TINIEST, as_float, nearest_positive, split
 from nbops.special._cpu.gamma import log_gamma
 from nbops.special._cpu.incomplete_gamma.loops import LANES, LOG, central_first, side_of
 from nbops.special._cpu.incomplete_gamma.tail import LARGE_SHAPE, tail_at
+from nbops.special._cpu.rational import rational
 
 # The bits of positive floats are in order, and their mean halves the range of s.
 _INFINITY = 0x7FF << 52
@@ -26,21 +29,20 @@ _LEAST_LOG = math.log(TINIEST)
 
 
 @inline
-def _first_guess(a: Value, upper: Value, p: Value, shift: Value) -> Value:
-    """A point near the one whose tail is p · exp(shift) ≤ 1/2."""
-    z = ndtri(p)
-    if any_lane(shift != 0.0):
-        z = where(shift != 0.0, ndtri_exp(shift), z)
+def _first_guess(a: Value, upper: Value, log_p: Value, rest: Value) -> Value:
+    """A point near the one whose tail is p = 1 - `rest` ≤ 1/2."""
+    t = simd.sqrt(-log_p) / ROOT_HALF
+    z = t - rational(t, NDTRI_GUESS_P, NDTRI_GUESS_Q)
     # Wilson and Hilferty's approximation: the cube root of a gamma variable is normal.
     variance = (1 / 9) / a
-    root = muladd(where(upper, -z, z), simd.sqrt(variance), 1.0 - variance)
+    root = muladd(where(upper, z, -z), simd.sqrt(variance), 1.0 - variance)
     guess = a * root * root * root
     skewed = (a < 1.0) | ~(abs(root - 1.0) < 0.4)
     if any_lane(skewed):
-        log_p, log_factorial = simd.log(p) + shift, log_gamma(a + 1.0)
         # P is x**a / Γ(a + 1) · (1 - a x / (a + 1) + ...).
-        power = simd.exp((where(upper, simd.log1p(-simd.exp(log_p)), log_p) + log_factorial) / a)
-        power = where(upper & (a < 1e-8), simd.exp(-simd.exp(log_p) / a - 0.5772), power)
+        log_factorial = where(a < 1e-8, -np.euler_gamma * a, log_gamma(a + 1.0))
+        log_rest = where(rest < 1.0 - 1e-8, simd.log(rest), -simd.exp(log_p))
+        power = simd.exp((where(upper, log_rest, log_p) + log_factorial) / a)
         # Q is x**(a - 1) exp(-x) / Γ(a) · (1 + O(1 / x)).
         far = simd.log(a) - log_factorial - log_p
         right = muladd(a - 1.0, simd.log(far + a + 1.0), far)
@@ -50,11 +52,9 @@ def _first_guess(a: Value, upper: Value, p: Value, shift: Value) -> Value:
 
 
 @inline
-def _solve(a: Value, upper: Value, p: Value, shift: Value, zero: Value) -> Value:
-    """The point whose tail is p · exp(shift), which is positive and at most 1/2."""
-    key, rest = to_bits(_first_guess(a, upper, p, shift)), 1.0 - p
-    if any_lane(shift != 0.0):
-        rest = where(shift != 0.0, -simd.expm1(shift), rest)
+def _solve(a: Value, upper: Value, p: Value, shift: Value, rest: Value, zero: Value) -> Value:
+    """The point whose tail is p · exp(shift) = 1 - `rest`, which is positive and at most 1/2."""
+    key = to_bits(_first_guess(a, upper, simd.log(p) + shift, rest))
     below, above, active, steps = simd.splat(0, key), simd.splat(_INFINITY, key), p > 0.0, 0
     while any_lane(active):
         x = from_bits(key)
@@ -95,12 +95,16 @@ def _root(a: Value, y: Value, form: Value) -> Value:
     zero, upper, log = jet.zero(a, 0), side_of(form) > 0.0, form >= LOG
     # Every request becomes one for a tail of at most 1/2.
     flipped, p, shift = y > where(log, -LN2, 0.5), smaller(y, 1.0 - y), zero
+    rest = 1.0 - p
     if any_lane(log):
-        p, shift = where(log, where(flipped, -simd.expm1(y), 1.0), p), where(log & ~flipped, y, 0.0)
+        complement = -simd.expm1(y)
+        p, shift = where(log, where(flipped, complement, 1.0), p), where(log & ~flipped, y, 0.0)
+        rest = where(log & ~flipped, complement, 1.0 - p)
     upper ^= flipped
     at_end = (p == 0.0) | (shift == -math.inf)
     regular = (a > 0.0) & (a < math.inf) & (p > 0.0) & (shift > -math.inf)
-    x = _solve(where(regular, a, 100.0), upper, where(regular, p, 0.5), where(regular, shift, 0.0), zero)
+    p, shift, rest = where(regular, p, 0.5), where(regular, shift, 0.0), where(regular, rest, 0.5)
+    x = _solve(where(regular, a, 100.0), upper, p, shift, rest, zero)
     if not all_lanes(regular):
         x = where(regular, x, where(at_end & (a >= 0.0), where(upper, math.inf, 0.0), math.nan))
     return x
