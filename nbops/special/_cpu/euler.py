@@ -10,7 +10,7 @@ from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, fma, muladd, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.beta.density import prepare_shapes
-from nbops.special._cpu.extended import ldexp, log_ratio, split, split_exp, two_sum
+from nbops.special._cpu.extended import LARGEST, ldexp, log_ratio, split, split_exp, two_sum
 from nbops.special._cpu.gamma import log_gamma, stirling_error
 from nbops.special._cpu.log_beta import ordered, reflected_arguments
 from nbops.special._cpu.reflection import offset, sine
@@ -86,7 +86,10 @@ def _reflected(large: Value, small: Value, mantissa: Value, twos: Value) -> Valu
     pole = simd.copysign(pole, r_small)
     size, size_twos = split(abs(large))
     ratio = _parity(large) * sine(r_large + r_small) / pole
-    first = ldexp(_parity(small) / (pole * size * mantissa), -(pole_twos + size_twos + twos))
+    # A huge sum magnifies the rounding of 1 - small by its log, which this takes back.
+    mirror, mirror_low = two_sum(-small, 1.0)
+    growth = muladd(mirror_low, simd.log(1.0 + simd.smaller(abs(total), LARGEST) / mirror), 1.0)
+    first = ldexp(_parity(small) * growth / (pole * size * mantissa), -(pole_twos + size_twos + twos))
     second = ldexp(ratio * mantissa, twos - pole_twos)
     third = ldexp(ratio / (_parity(large) * sine(r_large)) / ((1.0 - total) * mantissa), -(pole_twos + twos))
     result = where(total > 0.0, first, where(large > 0.0, second, third))
