@@ -201,7 +201,7 @@ def _far_curvature(a: Array, x: Array, upper: int) -> Array:
     return first * (2 + second - first) - (a - 1) if upper else first * (second - first) - a
 
 
-# The form and the unit of x are Python's integers, or a unit has the dtype of x, so they widen no result.
+# The form is a Python int. So is the unit of x, unless x is float64, so neither widens a result.
 _value = elementwise("gammainc", VALUE, adjoint=_value_adjoint, cost_ns=10, only_double=True)
 partials = elementwise(
     "gammainc_partials",

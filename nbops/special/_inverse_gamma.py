@@ -83,7 +83,7 @@ def gamma_tail_inverse(a: ArrayLike, y: ArrayLike, *, upper: bool, log: bool) ->
 def _root_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, y: Array, form: int) -> Gradients:
     """F(a, x) = y stays true, so dx = (dy - F_a da) / F_x. For the slope in a, F is the log of the tail.
 
-    Where F is steep at 0 it is taken as a function of x's mantissa, so that the derivatives of these
+    Where F is steep at 0 it is taken as a function of x / unit, which is 1, so that the derivatives of these
     quotients stay in range however small x is.
     """
     if x.dtype != np.float64:
@@ -93,12 +93,12 @@ def _root_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, y: Array, form: 
     at_end = (x == 0) | (x == np.inf)
     has_ends = at_end.any()
     inner = np.where(at_end, a + 1, x) if has_ends else x
-    unit = np.ldexp(1.0, np.clip(np.frexp(untraced(inner))[1], np.finfo(float).minexp, 0))
+    unit = np.minimum(np.maximum(untraced(inner), np.finfo(float).smallest_normal), 1.0)
     resolved = np.where(untraced(a) > _UNRESOLVED_SHAPE, np.nan, 1.0)
     slopes: list[Array | None] = [None, None]
     if wanted[0]:
-        _, by_a, by_mantissa = partials(a, inner / unit, form | LOG, unit)
-        slopes[0] = by_a / by_mantissa * (-unit * resolved)
+        _, by_a, by_x = partials(a, inner / unit, form | LOG, unit)
+        slopes[0] = by_a / by_x * (-unit * resolved)
     if wanted[1]:
         unit = unit if form & LOG else np.where(untraced(a) < 1, unit, 1.0)
         slopes[1] = unit * resolved / partials(a, inner / unit, form, unit)[2]

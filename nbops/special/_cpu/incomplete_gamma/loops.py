@@ -1,7 +1,7 @@
 """The loops for the value, the gradient and the Hessian of every form of the incomplete gamma function.
 
 Their inputs are a, x and the form: a sum of the flags below. One compiled loop so serves them all.
-Derivatives take a fourth input, a power of two that multiplies x, and are by what it multiplies.
+Derivatives take x as a variable times a fourth input, its unit, and are by that variable.
 """
 
 from collections.abc import Callable
