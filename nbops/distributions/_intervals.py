@@ -58,7 +58,7 @@ def _difference(
     """From the log of the tail that holds the interval, and that of the `inner` tail beyond it."""
 
     def from_edge(result: Array, end: Array, *parameters: Array) -> Array:
-        """The tail beyond `end` is 0, but has a slope."""
+        """The tail beyond `end` is 0, but has a slope that its log cannot give."""
         share = family._tail(end, *parameters, upper=upper, log=False) * np.exp(-result)
         return with_value(result + np.log1p(-share), untraced(result))
 
@@ -66,13 +66,18 @@ def _difference(
     outer = family._tail(outer_end, *parameters, upper=upper, log=True)
     gap, has_mass = inner - outer, wanted & (outer > -np.inf)
     is_narrow = has_mass & (gap > _NARROW * np.maximum(untraced(outer), -1))
-    result = outer + tail_from_log(where(has_mass & ~is_narrow, gap, -np.inf), True, True)
+    if family._DISCRETE:
+        vanishes = is_traced(inner) and has_mass & (inner == -np.inf) & (inner_end >= 0) & (
+            inner_end < np.inf
+        )
+    else:
+        vanishes = is_traced(inner_end) and has_mass & _is_at_edge(family, inner_end, upper)
+    result = outer + tail_from_log(where(has_mass & ~(is_narrow | vanishes), gap, -np.inf), True, True)
     by_quadrature = functools.partial(_by_quadrature, family)
     result = recompute_where(result, is_narrow, by_quadrature, untraced(outer), low, high, *parameters)
-    if is_traced(inner_end):
-        at_edge = has_mass & _is_at_edge(family, inner_end, upper)
-        result = recompute_where(result, at_edge, from_edge, result, inner_end, *parameters)
-    return where(wanted, result, -np.inf)
+    return where(
+        wanted, recompute_where(result, vanishes, from_edge, result, inner_end, *parameters), -np.inf
+    )
 
 
 def _by_quadrature(family: Any, log_tail: Array, low: Array, high: Array, *parameters: Array) -> Array:

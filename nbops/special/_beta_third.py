@@ -90,6 +90,8 @@ def _sides(a: Array, b: Array, x: Array, form: Array) -> tuple[_Side, _Side]:
 
 def curvature_in_x(xx: Array, *inputs: Any) -> Array:
     """The kernel's, mended where it cancels. Through x = z², a third in z needs its digits."""
+    if not np.any(np.maximum(*map(untraced, inputs[:2])) > _STRAIGHT):
+        return xx
     with np.errstate(all="ignore"):
         for side in _sides(*_plain(*inputs)):
             if np.any(

@@ -199,6 +199,11 @@ def test_an_end_at_the_edge_of_the_support_has_its_slope_from_inside():
     assert_allclose(slopes, [2 / np.expm1(-2), 1 / np.expm1(2)], rtol=1e-14)
 
 
+def test_a_tail_that_a_certain_outcome_leaves_empty_has_its_slope():
+    slopes = nbops.grad(lambda p: nd.Binomial(3, p).log_prob_between([2, 1], [3, 3]).sum())(np.ones(2))
+    assert_allclose(slopes, [3, 0], rtol=1e-14)
+
+
 @pytest.mark.parametrize("classes", [5, 77])
 def test_classes(classes):
     logits = np.random.default_rng(0).normal(size=(2, classes)) * [[1], [400]]

@@ -181,7 +181,9 @@ class Categorical(Univariate):
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
         function, values = functools.partial(method, **options), [untraced(x) for x, _ in arguments]
-        if self._rows is not None and arguments and arguments[0][1] is NUMBER:
+        if self._rows is None:
+            return row_by_row(function, self._table, *values)
+        if arguments and arguments[0][1] is NUMBER:
             # Past the end of its own row, a value must also be past the padding.
             values = [np.where(k >= self._support(self._table)[1] + 1, np.inf, k) for k in values]
         return self._by_rows(function, self._table, *values)

@@ -43,9 +43,8 @@ def row_by_row(function: Callable[..., Array], table: Array, *values: Array) -> 
     order = sorted(range(len(shape)), key=lambda axis: rows[axis] == 1)
     repeats = math.prod(length for length, count in zip(shape, rows) if count == 1)
     result = function(*[x.transpose(order).reshape(len(table), repeats) for x in spread], table)
-    return result.reshape([shape[axis] for axis in order]).transpose(
-        [order.index(i) for i in range(len(shape))]
-    )
+    restored = [order.index(axis) for axis in range(len(shape))]
+    return result.reshape([shape[axis] for axis in order]).transpose(restored)
 
 
 def _as_values(x: Array, shape: tuple[int, ...], table: Array) -> Array:
