@@ -35,7 +35,9 @@ def rewrite(name, lines, page=PAGE):
 def machine():
     """The processor, and the versions of nbops's dependencies and of the peers."""
     names = ["numba", "numpy", "scipy", "torch", "jax", "tensorflow", "tensorflow-cpu", "numbagg", "awkward"]
-    installed = {found.name.lower(): found.version for found in importlib.metadata.distributions()}
+    installed = {
+        found.name.lower().replace("_", "-"): found.version for found in importlib.metadata.distributions()
+    }
     versions = ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
     return (
         f"{nbops.get_num_threads()} threads of a `{llvmlite.binding.get_host_cpu_name()}` processor with "

@@ -26,6 +26,8 @@ from nbops.special._monomial import monomial
 
 # The derivatives are taken at the rounded root. Above this shape, the peak is a few floats wide.
 _UNRESOLVED_SHAPE = 1e30
+# Under this shape a root that is 0 has no slope of any order in use, even where P has rounded to 1.
+_FLAT_SHAPE = 0.01
 
 
 @portable(ELEMENTWISE)
@@ -133,6 +135,8 @@ def _small_root(a: Array, p: Array) -> Array:
 
     A derivative that would need the third term is NaN.
     """
+    flat = a < _FLAT_SHAPE
+    a, p = np.where(flat, _FLAT_SHAPE, a), np.where(flat, 0.0, p)
     factor, unknown = np.exp(gammaln(a + 1) / a), np.where(a <= 1, np.nan, 0.0)
     return (
         monomial(factor, p, 1 / a)

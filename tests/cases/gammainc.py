@@ -27,7 +27,8 @@ def half_normal(rng, size):
 def drawn(size, shapes=half_normal, dtype=np.float64):
     def make(rng):
         a = shapes(rng, size)
-        return np.asarray(a, dtype), rng.gamma(a, size=size).astype(dtype)
+        # TensorFlow and JAX read a subnormal draw as 0, and would be left out for their other result.
+        return np.asarray(a, dtype), np.maximum(rng.gamma(a, size=size).astype(dtype), np.finfo(dtype).tiny)
 
     return make
 

@@ -321,7 +321,7 @@ def test_gradient_of_the_inverse_at_the_ends():
     lower, upper = gradient_of(special.gammaincinv), gradient_of(special.gammainccinv)
     assert lower(2.0, 0.0) == lower(2.0, 1.0) == (0, inf)
     assert upper(2.0, 0.0) == upper(2.0, 1.0) == (0, -inf)
-    assert lower(1e-5, 0.5) == lower(1e-310, 0.5) == lower(0.5, 0.0) == (0, 0)
+    assert lower(1e-5, 0.5) == lower(1e-310, 0.5) == lower(0.5, 0.0) == upper(1e-25, 1e-17) == (0, 0)
     curvature = derivative(special.gammaincinv, (0, 0))
     assert curvature(2.0, np.array([0, 0.4, 1])) == curvature(2.0, 0.4)
 

@@ -34,7 +34,7 @@ def side_of(form: Value) -> Value:
 def central_first(function: Callable[..., Any], choose: Callable[..., Any], lanes: int) -> Formula:
     """The formula that leaves for a second pass the few lanes that need more than Temme's expansion.
 
-    `choose` takes the first two inputs. It says which lanes do not, and gives inputs in which none does.
+    `choose` takes the inputs. It says which lanes are central, and gives inputs in which all of them are.
     """
 
     @kernel

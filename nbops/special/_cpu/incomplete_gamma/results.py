@@ -106,6 +106,7 @@ def hessian(tail: Tail, request: Request) -> tuple[Value, Value, Value]:
     dxx = where(
         own_log, tail.side * tail.excess, muladd(odds * tail.unit, slope, -from_mode(request.a, request.x))
     )
+    # In sixteenths, so that the mantissas, each up to 2, do not make it overflow.
     dxx *= 0.0625 * where(own_log, 1.0, unit)
     return (
         where(own_log, own_aa, ldexp(weight.mantissa * muladd(odds * da, da, daa), weight.twos)),
