@@ -48,6 +48,7 @@ class LinearOperator(Algebra, Portable, ABC):
 
     # Makes `array @ operator` come here.
     __array_ufunc__ = None
+    __pandas_priority__ = 10_000
 
     def __init__(
         self, parameters: tuple[Array, ...], core_ndim: int, matrix_shape: Shape, dtype: np.dtype

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from nbops._array.math.ufunc_ops import or_one
 from nbops._core import Array, all_members, on_device_of, takes, untraced
-from nbops.linalg import matmul, slogdet, solve
+from nbops.linalg import inv, matmul, slogdet, solve, svd
 from nbops.linalg._dense.adjoints import conjugate, hermitian
 from nbops.operators._base import LinearOperator, as_parameter
 from nbops.operators._composite import INSTEAD, Composite, as_operator
@@ -25,6 +25,8 @@ from nbops.operators._remainder import remainder
 # A diagonal element is lifted if it is under this share of what it needs to be. One that is just above loses
 # 2 digits of a first derivative, and 4 of a second.
 _WEAK = 1e-2
+# Up to here, C loses at most two digits.
+_MOST_SENSITIVE = 100
 
 
 class LowRankUpdate(Composite):
@@ -122,7 +124,16 @@ class _Woodbury:
         except LinAlgError as error:
             raise LinAlgError(f"{error}. That is the base of a LowRankUpdate. {INSTEAD}") from None
         self._rows, self._eps = hermitian(v), float(np.finfo(u.dtype).eps)
-        self._capacitance = matmul(self._rows, self._solved) + np.eye(u.shape[-1], dtype=u.dtype)
+        identity = np.eye(u.shape[-1], dtype=u.dtype)
+        self._capacitance = matmul(self._rows, self._solved) + identity
+        if self._cancels():
+            # With orthogonal columns in Y, the rounding of C is no more than that of V.
+            plain = untraced(self._solved)
+            turn = svd(
+                np.where(np.isfinite(plain), plain, 0), full_matrices=plain.shape[-2] < plain.shape[-1]
+            ).Vh
+            self._solved, self._rows = matmul(self._solved, hermitian(turn)), matmul(turn, self._rows)
+            self._capacitance = matmul(self._rows, self._solved) + identity
         self._growth = None if is_diagonal else self._estimate_growth()
 
     def solve(self, b: Array) -> Array:
@@ -141,6 +152,15 @@ class _Woodbury:
         """From a solution with the base, that with the sum."""
         weights = solve(self._capacitance, matmul(self._rows, x), on_singular=on_singular)
         return x - matmul(self._solved, weights)
+
+    def _cancels(self) -> bool:
+        """Whether rounding C changes its determinant more than rounding the sum would, as in a downdate."""
+        plain = untraced(self._capacitance)
+        with np.errstate(all="ignore"):
+            sensitivity = np.sum(abs(plain * inv(plain, on_singular="nan").mT), axis=(-2, -1))
+            return bool(
+                all_members(~(sensitivity <= _MOST_SENSITIVE + np.sum(abs(plain), axis=(-2, -1)))).any()
+            )
 
     def _estimate_growth(self) -> Array:
         """‖A⁻¹‖ / ‖(A + U Vᴴ)⁻¹‖, from two steps of inverse iteration on a vector that has no pattern."""

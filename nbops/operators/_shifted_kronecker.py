@@ -31,8 +31,8 @@ from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
 from nbops.operators._grid import along, along_each, outer, unfolded
 from nbops.operators._remainder import remainder
 
-# A factor of order n may differ from its conjugate transpose by n times this many roundings of its largest
-# element. That allows for the products that made it, and is of the order of `eigh`'s own backward error.
+# Each row of a factor of order n may differ from the conjugate column by n times this many roundings, in the
+# 1-norm. That allows for the products that made it, and is of the order of `eigh`'s own backward error.
 _ROUNDINGS = 16
 _TOO_HIGH = NotImplementedError, "nbops has no third derivative of a shifted Kronecker product's determinant"
 
@@ -88,8 +88,9 @@ class Eigensystem:
 
 def _hermitian_part(a: Array) -> Array:
     with np.errstate(all="ignore"):
-        asymmetry, size = (np.max(abs(x), axis=(-2, -1)) for x in (a - hermitian(a), a))
-        if (fails := asymmetry > _ROUNDINGS * a.shape[-1] * float(np.finfo(a.dtype).eps) * size).any():
+        asymmetry, size = (np.sum(abs(x), axis=-1) for x in (a - hermitian(a), a))
+        fails = np.any(asymmetry > _ROUNDINGS * a.shape[-1] * float(np.finfo(a.dtype).eps) * size, axis=-1)
+        if fails.any():
             at = at_index(int(np.argmax(on_host(fails))), fails.shape)
             raise np.linalg.LinAlgError(
                 "a Kronecker product plus a multiple of the identity has a structured solve and determinant "

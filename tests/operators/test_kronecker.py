@@ -132,3 +132,11 @@ def test_a_gaussian_process_on_a_large_grid():
         tracemalloc.stop()
     assert_allclose(value, reference(point), rtol=1e-12)
     assert_allclose(2 * gradient @ step, reference(point + step) - reference(point - step), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "a", [np.float32(np.eye(300) + 5e-4 * np.tri(300, k=-1)), np.array([[1e16, 0, 0], [0, 1, 5], [0, 0, 1]])]
+)
+def test_asymmetry_is_seen_in_many_small_elements_and_beside_a_large_one(a):
+    with pytest.raises(np.linalg.LinAlgError, match="Hermitian"):
+        Kronecker(a, np.ones((1, 1), a.dtype), 0.1).slogdet()

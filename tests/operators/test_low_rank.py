@@ -120,3 +120,17 @@ def test_memory_follows_the_parameters():
         assert tracemalloc.get_traced_memory()[1] < 20 * u.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("size", [1e2, 1e4])
+@pytest.mark.parametrize("base", [Diagonal(np.ones(50)), nbops.operators.Toeplitz(np.eye(50)[0])])
+def test_a_downdate_that_undoes_an_update(base, size):
+    u, b = size * np.random.default_rng(1).normal(size=(50, 2)), np.arange(50.0)
+    as_when_dense = 50 * np.finfo(float).eps * np.sum(u**2)
+
+    def identity(s):
+        return LowRankUpdate(s * base, np.c_[u, u], np.c_[u, -u])
+
+    assert tuple(identity(1).slogdet()) == pytest.approx((1, 0), abs=as_when_dense)
+    np.testing.assert_allclose(identity(1).solve(b), b, atol=50 * as_when_dense)
+    assert nbops.grad(lambda s: identity(s).slogdet().logabsdet)(1.0) == pytest.approx(50, abs=as_when_dense)
