@@ -18,7 +18,7 @@ from nbops.linalg._spectral._cpu import eigh, expm, qr, svd
 from nbops.linalg._spectral._cpu.workspace import IN_LANES, ONE_BY_ONE, PACK, after
 
 # A group in the lanes must stay in the second-level cache.
-_MOST_BYTES_IN_LANES = 400_000
+_MOST_BYTES_IN_LANES = 1_200_000
 # Many right sides, or all the vectors of a tall matrix, would need more.
 _MOST_BYTES = 1 << 23
 # Up to so many elements, a lone matrix takes as long as a group, so one compilation serves both.

@@ -59,11 +59,12 @@ def _write(work: np.ndarray, block: Block, target: np.ndarray, first: int, count
     for lane in rolled(0, count, side):
         source, column = at + lane, 0
         for e in rolled(0, size, side):
-            tile = tiles.load(tiles.square(target), work, source, group, side)
+            # The last tile overlaps the one before it, since a masked store is slow without AVX-512.
+            back = simd.larger(e + side - size, 0) if e else 0
+            tile = tiles.load(tiles.square(target), work, source - back * group, group, side)
             source, column = _advanced(source, column, side, block, group)
-            tiles.store(
-                tiles.transposed(tile), target, (first + lane) * size + e, size, count - lane, size - e
-            )
+            to = (first + lane) * size + e - back
+            tiles.store(tiles.transposed(tile), target, to, size, count - lane, size - e + back)
 
 
 @inline

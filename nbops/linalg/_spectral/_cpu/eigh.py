@@ -13,6 +13,7 @@ from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral._cpu import workspace
 from nbops.linalg._spectral._cpu.reflections import apply_reflectors, tridiagonalise
 from nbops.linalg._spectral._cpu.rotations import (
+    BANDS,
     diagonalise_symmetric,
     find_places,
     fix_phases,
@@ -25,7 +26,7 @@ from nbops.linalg._spectral._cpu.workspace import START, after, as_stored, conj,
 def blocks(n: int, _n: int, _k: int, vectors: int, g: int) -> tuple[Block, ...]:
     """The matrix, its bands, the rotations and the vectors."""
     a, k = after(START, n, n, g), n * vectors
-    bands = after(a, 4, n, g)
+    bands = after(a, BANDS, n, g)
     z = after(bands, k, k, g)
     return a, bands, z, after(z, k, k, g)
 
@@ -52,6 +53,7 @@ def eigh_kernel(layout: Layout) -> Callable[..., int]:
             values.shape[1],
             NO_FAILURE,
         )
+        values, vectors = borrowed((values, vectors))
         a, bands, z, v = blocks(n, n, n, settings[0], g)
         (at, step, _m, _n), d, e, ordered = a, bands[0], bands[0] + bands[1], bands[0] + 3 * bands[1]
         down, right = (g, step) if upper else (step, g)

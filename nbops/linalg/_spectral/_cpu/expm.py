@@ -28,6 +28,7 @@ from nbops.linalg._spectral._cpu.workspace import (
     minus,
     multiply,
     times,
+    update,
 )
 
 DEGREE = 20
@@ -109,15 +110,15 @@ def _square(work: np.ndarray, all_blocks: tuple[Block, ...], live: Value) -> Non
     for i in rolled(0, n):
         one, x = fetch_real(work, ones + i * g), fetch(work, at + i * (step + g))
         is_small = live & (packs.magnitude(minus(x, -one)) < 0.5)
-        packs.store(work, at + i * (step + g), packs.where(is_small, minus(x, -one), x))
-        packs.store(work, ones + i * g, where(is_small, 0.0, one))
+        update(work, at + i * (step + g), is_small, minus(x, -one))
+        update(work, ones + i * g, is_small, constant(work, 0.0))
     multiply(work, f, f, product)
     for i in rolled(0, n):
         one = fetch_real(work, ones + i * g)
         for j in rolled(0, n * g, packs.pack_width(work)):
             x, weight = packs.load(work, at + i * step + j), one + packs.real_part(packs.load(work, ones + j))
             squared = packs.muladd(weight, x, packs.load(work, product[0] + i * step + j))
-            packs.store(work, at + i * step + j, packs.where(live, squared, x))
+            update(work, at + i * step + j, live, squared)
 
 
 def expm_kernel(layout: Layout) -> Callable[..., int]:
@@ -134,6 +135,7 @@ def expm_kernel(layout: Layout) -> Callable[..., int]:
         out: np.ndarray,
     ) -> int:
         (work, g), (source, steps), n = arrange(space), borrowed(matrices), out.shape[1]
+        (out,) = borrowed((out,))
         p1, p2, p3, p4, f, _product, ones = all_blocks = blocks(n, n, n, n, g)
         for first in rolled(start, stop, g):
             count = simd.smaller(g, stop - first)

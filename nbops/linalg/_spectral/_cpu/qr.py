@@ -38,7 +38,7 @@ def qr_kernel(layout: Layout) -> Callable[..., int]:
         r_out: np.ndarray,
     ) -> int:
         (work, g), (source, steps) = arrange(space), borrowed(matrices)
-        m, n = source.shape[1:]
+        (m, n), (q_out, r_out) = source.shape[1:], borrowed((q_out, r_out))
         a, bands, q = blocks(m, n, q_out.shape[2], m, g)
         at, step, diagonal, taus, units = a[0], a[1], bands[0], bands[0] + bands[1], bands[0] + 2 * bands[1]
         r = at, step, r_out.shape[1], n

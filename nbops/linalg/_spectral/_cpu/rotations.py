@@ -23,149 +23,204 @@ from nbops.linalg._spectral._cpu.workspace import (
     fetch_real,
     group,
     times,
+    update,
 )
 
+#: The rows of `bands`: d and e, three for the caller, and the cosines and sines of a sweep on either side.
+BANDS, _LEFT, _RIGHT = 9, 5, 7
 _EPS = 2.0**-52
 # An element is negligible beside its neighbours on the diagonal, which keeps small values accurate; or below
 # this floor, where squares would underflow. After so many sweeps, also beside the whole matrix.
 _FLOOR, _STRICT_SWEEPS = 2.0**-460, 8
-# A shift this much smaller than the first element is lost when both are squared.
+# A shift this much smaller than an element is lost when both are squared.
 _LOST_SHIFT = 2.0**-26
+# Later sweeps have Wilkinson's shift, with which convergence is proved.
+_REFINED_SWEEPS = 2
 
 
 @inline
-def _givens(f: Value, g: Value, live: Value) -> tuple[Value, Value, Value]:
-    """The cosine, the sine and r of the rotation that takes (f, g) to (r, 0)."""
+def _givens(
+    work: np.ndarray, at: int, down: int, f: Value, g: Value, live: Value
+) -> tuple[Value, Value, Value]:
+    """The cosine, the sine and r of the rotation that takes (f, g) to (r, 0). The first two are stored."""
     square = muladd(f, f, g * g)
     r, turns = simd.sqrt(square), live & (square > LEAST_SQUARE)
     inverse = 1.0 / r
-    return where(turns, f * inverse, 1.0), where(turns, g * inverse, 0.0), where(turns, r, f)
+    c, s = where(turns, f * inverse, 1.0), where(turns, g * inverse, 0.0)
+    packs.store(work, at, c)
+    packs.store(work, at + down, s)
+    return c, s, where(turns, r, f)
+
+
+@helper
+def _rotate(work: np.ndarray, block: Block, cosines: int, down: int, top: int, high: int) -> None:
+    """Apply a sweep's rotations to the rows from `top` to `high`. The row that two share stays in registers."""
+    (at, step, _, columns), g = block, group(work)
+    for j in rolled(at, at + columns * g, packs.pack_width(work)):
+        x = packs.load(work, j + top * step)
+        for i in rolled(top, high):
+            c, s = fetch_real(work, cosines + i * g), fetch_real(work, cosines + down + i * g)
+            y = packs.load(work, j + (i + 1) * step)
+            packs.store(work, j + i * step, packs.muladd(c, x, times(s, y)))
+            x = packs.muladd(-s, x, times(c, y))
+        packs.store(work, j + high * step, x)
 
 
 @inline
-def _rotate(work: np.ndarray, block: Block, i: int, c: Value, s: Value) -> None:
-    """Rows i and i + 1."""
-    at, step, _, columns = block
-    for j in rolled(at + i * step, at + i * step + columns * group(work), packs.pack_width(work)):
-        x, y = packs.load(work, j), packs.load(work, j + step)
-        packs.store(work, j, packs.muladd(c, x, times(s, y)))
-        packs.store(work, j + step, packs.muladd(c, y, times(-s, x)))
+def _unreduced(
+    work: np.ndarray, d: int, e: int, high: int, peak: Value, sweep: int
+) -> tuple[Value, int, Value]:
+    """Where each member's block that ends at the row `high` starts; the first of those rows; and the floor."""
+    g, floor = group(work), simd.larger(peak * (_EPS if sweep >= _STRICT_SWEEPS else 0.0), _FLOOR)
+    low, above = constant(work, 0.0), abs(fetch_real(work, d))
+    for i in rolled(1, high + 1):
+        x, below = fetch_real(work, e + (i - 1) * g), abs(fetch_real(work, d + i * g))
+        # To drop x adds x to the residual, and about x² over the larger neighbour to the smaller one.
+        residual = muladd(2 * _EPS, above + below, floor)
+        bound = simd.smaller(residual * residual, muladd(0.25 * _EPS * above, below, floor * floor))
+        low, above = where(x * x <= bound, constant(work, i), low), below
+    return low, int(-simd.max_lanes(-low)), floor
 
 
 @inline
-def _update(work: np.ndarray, at: int, mask: Value, x: Value) -> None:
-    packs.store(work, at, where(mask, x, fetch_real(work, at)))
+def _rough_inverse(x: Value) -> Value:
+    """Within an eighth, which is enough for a scale and needs no division."""
+    return simd.from_bits((2046 << 52) - simd.to_bits(x))
 
 
 @inline
-def _floor(work: np.ndarray, sweep: int, peak: Value) -> Value:
-    return simd.larger(_EPS * peak if sweep >= _STRICT_SWEEPS else constant(work, 0.0), _FLOOR)
-
-
-@inline
-def _unreduced(work: np.ndarray, d: int, e: int, high: int, floor: Value) -> tuple[Value, int]:
-    """Where each member's block that ends at the row `high` starts, and the first of those rows."""
-    g, low, top = group(work), constant(work, high), high
-    is_open = low == high
-    while top > 0:
-        i = (top - 1) * g
-        x, beside = fetch_real(work, e + i), abs(fetch_real(work, d + i) * fetch_real(work, d + i + g))
-        ends = is_open & (x * x <= muladd(beside, _EPS * _EPS, floor * floor))
-        packs.store(work, e + i, where(ends, 0.0, x))
-        is_open ^= ends
-        if not simd.any_lane(is_open):
-            break
-        top -= 1
-        low = where(is_open, constant(work, top), low)
-    return low, top
+def _refinement(u: Value, v: Value, w: Value, upper: Value, lower: Value) -> Value:
+    """An eigenvalue near 0 of the matrix with the diagonal u, v, w, and the squares `upper` and `lower` beside
+    it, by two of Laguerre's steps. As a shift, that of the last three rows saves a third of the sweeps."""
+    x = simd.splat(0.0, u)
+    for _ in rolled(0, 2):
+        a, b, c = u - x, v - x, w - x
+        minor = muladd(a, b, -upper)
+        value, slope = muladd(minor, c, -lower * a), muladd(a + b, c, minor - lower)
+        root = simd.sqrt(abs(muladd(slope, slope, -3.0 * value * (a + b + c))))
+        x += 3.0 * value / muladd(2.0, simd.copysign(root, slope), slope)
+    return x
 
 
 @helper
 def diagonalise_symmetric(work: np.ndarray, bands: Block, z: Block, peak: Value, most_sweeps: int) -> Value:
     """T = Zᵀ diag(d) Z, if Z was the identity. Gives the members that did not converge."""
     (d, down, _, n), g = bands, group(work)
-    e, failed = d + down, peak < 0
+    e, cosines, unfinished = d + down, d + _LEFT * down, constant(work, 0.0)
     for found in rolled(1, n):
         high = n - found
         for sweep in rolled(0, most_sweeps * n + 1):
-            low, top = _unreduced(work, d, e, high, _floor(work, sweep, peak))
+            low, top, floor = _unreduced(work, d, e, high, peak, sweep)
             if top == high or sweep == most_sweeps * n:
-                failed |= low < high
+                unfinished += high - low
                 break
             # Wilkinson's shift. It is NaN, and not used, for some members that have converged.
             last, link = fetch_real(work, d + high * g), fetch_real(work, e + (high - 1) * g)
-            half = 0.5 * (fetch_real(work, d + (high - 1) * g) - last)
+            before = fetch_real(work, d + (high - 1) * g)
+            half = 0.5 * (before - last)
             root = simd.sqrt(muladd(half, half, link * link))
             shift = last - link * link / (half + where(half < 0, -root, root))
+            if top < high - 1 and sweep < _REFINED_SWEEPS:
+                u, v = fetch_real(work, d + (high - 2) * g) - shift, before - shift
+                upper = fetch_real(work, e + (high - 2) * g)
+                size = abs(u) + abs(v) + abs(upper) + abs(link)
+                scale = _rough_inverse(size)
+                u, v, w, upper, link = (
+                    u * scale,
+                    v * scale,
+                    (last - shift) * scale,
+                    upper * scale,
+                    link * scale,
+                )
+                change = _refinement(u, v, w, upper * upper, link * link) / scale
+                shift = where((low < high - 1) & (abs(change) < size), shift + change, shift)
             c = s = x = moved = constant(work, 0.0)
             for i in rolled(top, high):
                 starts, here, link = low >= i, fetch_real(work, d + i * g), fetch_real(work, e + i * g)
                 bulge, link = where(starts, link, s * link), where(starts, link, c * link)
-                c, s, r = _givens(where(starts, here - shift, x), bulge, low <= i)
-                _update(work, e + (i - 1) * g, ~starts, r)
+                c, s, r = _givens(
+                    work, cosines + i * g, down, where(starts, here - shift, x), bulge, low <= i
+                )
+                update(work, e + (i - 1) * g, ~starts, r)
                 here -= moved
                 r = muladd(fetch_real(work, d + (i + 1) * g) - here, s, c * (link + link))
                 moved, x = s * r, muladd(c, r, -link)
                 packs.store(work, d + i * g, here + moved)
-                _rotate(work, z, i, c, s)
             packs.store(work, d + high * g, last - moved)
-            _update(work, e + (high - 1) * g, low < high, x)
-    return failed
+            update(work, e + (high - 1) * g, low < high, x)
+            _rotate(work, z, cosines, down, top, high)
+    return unfinished > 0
+
+
+@inline
+def _singular_shift(work: np.ndarray, d: int, e: int, high: int, refines: Value) -> Value:
+    """The lesser singular value of the last two rows, or one near it of the last three."""
+    g = group(work)
+    f, h = abs(fetch_real(work, d + (high - 1) * g)), abs(fetch_real(work, d + high * g))
+    link = fetch_real(work, e + (high - 1) * g)
+    square = link * link
+    shift = 2.0 * f * h / (simd.sqrt(muladd(f + h, f + h, square)) + simd.sqrt(muladd(f - h, f - h, square)))
+    if not simd.any_lane(refines):
+        return shift
+    # The last three rows of B Bᵀ, less the square of the shift.
+    first, upper = fetch_real(work, d + (high - 2) * g), fetch_real(work, e + (high - 2) * g)
+    u, v, w, x = muladd(first, first, upper * upper), muladd(f, f, square), h * h, shift * shift
+    scale = _rough_inverse(u + v + w)
+    upper, link = upper * f * scale, link * h * scale
+    better = (
+        x + _refinement((u - x) * scale, (v - x) * scale, (w - x) * scale, upper * upper, link * link) / scale
+    )
+    return where(refines & (better > _LOST_SHIFT * (u + v)) & (better < u + v + w), simd.sqrt(better), shift)
 
 
 @inline
 def _shifted_sweep(
-    work: np.ndarray,
-    d: int,
-    e: int,
-    rows: tuple[int, int],
-    low: Value,
-    shift: Value,
-    left: Block,
-    right: Block,
+    work: np.ndarray, d: int, down: int, top: int, high: int, low: Value, shift: Value
 ) -> None:
-    (top, high), g = rows, group(work)
+    e, g = d + down, group(work)
     f = s = constant(work, 0.0)
     c = constant(work, 1.0)
     for i in rolled(top, high):
         here, link = fetch_real(work, d + i * g), fetch_real(work, e + i * g)
-        bulge, link, below = s * link, c * link, fetch_real(work, d + (i + 1) * g)
-        if simd.any_lane(low == i):
-            # (d² - shift², d e), scaled so that its own square cannot overflow.
-            size = abs(here)
-            scale = 1.0 / simd.larger(size, shift)
-            f = where(low == i, (size - shift) * ((size + shift) * scale), f)
-            bulge = where(low == i, link * (here * scale), bulge)
-        c, s, r = _givens(f, bulge, low <= i)
-        _update(work, e + (i - 1) * g, low < i, r)
-        _rotate(work, right, i, c, s)
+        # It starts from (d² - shift², d e), scaled so that its own square cannot overflow.
+        starts, below, scale = low >= i, fetch_real(work, d + (i + 1) * g), _rough_inverse(abs(here) + shift)
+        f = where(starts, (here - shift) * ((here + shift) * scale), f)
+        bulge, link = link * where(starts, here * scale, s), c * link
+        c, s, r = _givens(work, d + _RIGHT * down + i * g, down, f, bulge, low <= i)
+        update(work, e + (i - 1) * g, ~starts, r)
         f, link, bulge, below = muladd(c, here, s * link), muladd(c, link, -s * here), s * below, c * below
-        c, s, r = _givens(f, bulge, low <= i)
+        c, s, r = _givens(work, d + _LEFT * down + i * g, down, f, bulge, low <= i)
         f = muladd(c, link, s * below)
         packs.store(work, d + i * g, r)
         packs.store(work, d + (i + 1) * g, muladd(c, below, -s * link))
-        _rotate(work, left, i, c, s)
-    _update(work, e + (high - 1) * g, low < high, f)
+    update(work, e + (high - 1) * g, low < high, f)
 
 
-@helper
+@inline
 def _unshifted_sweep(
-    work: np.ndarray, d: int, e: int, rows: tuple[int, int], low: Value, left: Block, right: Block
+    work: np.ndarray, d: int, down: int, top: int, high: int, low: Value, floor: Value
 ) -> None:
-    """It subtracts nothing, and takes a zero on the diagonal to the end. A shifted sweep would stall."""
-    (top, high), g = rows, group(work)
+    """It subtracts nothing, and takes a zero on the diagonal to the end. A shifted sweep would stall there."""
+    e, g = d + down, group(work)
     c = left_c = constant(work, 1.0)
     left_s = constant(work, 0.0)
+    for i in rolled(top, high + 1):
+        update(
+            work, d + i * g, (low <= i) & (low < high) & (abs(fetch_real(work, d + i * g)) <= floor), left_s
+        )
     for i in rolled(top, high):
-        c, s, r = _givens(c * fetch_real(work, d + i * g), fetch_real(work, e + i * g), low <= i)
-        _update(work, e + (i - 1) * g, low < i, left_s * r)
-        _rotate(work, right, i, c, s)
-        left_c, left_s, r = _givens(left_c * r, s * fetch_real(work, d + (i + 1) * g), low <= i)
+        here, link, below = (
+            fetch_real(work, d + i * g),
+            fetch_real(work, e + i * g),
+            fetch_real(work, d + (i + 1) * g),
+        )
+        c, s, r = _givens(work, d + _RIGHT * down + i * g, down, c * here, link, low <= i)
+        update(work, e + (i - 1) * g, low < i, left_s * r)
+        left_c, left_s, r = _givens(work, d + _LEFT * down + i * g, down, left_c * r, s * below, low <= i)
         packs.store(work, d + i * g, r)
-        _rotate(work, left, i, left_c, left_s)
     last = c * fetch_real(work, d + high * g)
     packs.store(work, d + high * g, last * left_c)
-    _update(work, e + (high - 1) * g, low < high, last * left_s)
+    update(work, e + (high - 1) * g, low < high, last * left_s)
 
 
 @helper
@@ -173,34 +228,33 @@ def diagonalise_bidiagonal(
     work: np.ndarray, bands: Block, left: Block, right: Block, peak: Value, most_sweeps: int
 ) -> Value:
     """B = Lᵀ diag(d) R, if both were the identity. Gives the members that did not converge."""
-    (d, down, _, n), g = bands, group(work)
-    e, failed = d + down, peak < 0
+    (d, down, _, n), g, unfinished = bands, group(work), constant(work, 0.0)
     for found in rolled(1, n):
         high = n - found
         for sweep in rolled(0, most_sweeps * n + 1):
-            floor = _floor(work, sweep, peak)
-            low, top = _unreduced(work, d, e, high, floor)
+            low, top, floor = _unreduced(work, d, d + down, high, peak, sweep)
             if top == high or sweep == most_sweeps * n:
-                failed |= low < high
+                unfinished += high - low
                 break
-            is_singular, first = peak < 0, floor
-            for i in rolled(top, high + 1):
-                x = fetch_real(work, d + i * g)
-                vanishes = (low <= i) & (low < high) & (abs(x) <= floor)
-                packs.store(work, d + i * g, where(vanishes, 0.0, x))
-                is_singular, first = is_singular | vanishes, where(low == i, abs(x), first)
-            # The lesser singular value of the last two rows.
-            f, h = abs(fetch_real(work, d + (high - 1) * g)), abs(fetch_real(work, d + high * g))
-            link = add_square(fetch_real(work, e + (high - 1) * g), 0.0)
-            shift = 2.0 * f * h / (simd.sqrt(add_square(f + h, link)) + simd.sqrt(add_square(f - h, link)))
-            is_lost = shift < first * (_LOST_SHIFT if sweep < _STRICT_SWEEPS else 0.0)
-            unshifted, idle = (is_singular | is_lost) & (low < high), constant(work, high)
-            if simd.any_lane(unshifted):
-                _unshifted_sweep(work, d, e, (top, high), where(unshifted, low, idle), left, right)
-                low = where(unshifted, idle, low)
-            if simd.any_lane(low < high):
-                _shifted_sweep(work, d, e, (top, high), low, shift, left, right)
-    return failed
+            least = largest = abs(fetch_real(work, d + high * g))
+            for i in rolled(top, high):
+                x = where(low <= i, abs(fetch_real(work, d + i * g)), least)
+                least, largest = simd.smaller(x, least), simd.larger(x, largest)
+            shift = _singular_shift(
+                work, d, d + down, high, low < (high - 1 if sweep < _REFINED_SWEEPS else 0)
+            )
+            is_lost = (least <= floor) | (shift < largest * (_LOST_SHIFT if sweep < _STRICT_SWEEPS else 0.0))
+            for is_shifted in rolled(0, 2):
+                own = where(is_lost ^ (is_shifted > 0), low, constant(work, high))
+                if simd.all_lanes(own == high):
+                    continue
+                if is_shifted:
+                    _shifted_sweep(work, d, down, top, high, own, shift)
+                else:
+                    _unshifted_sweep(work, d, down, top, high, own, floor)
+                _rotate(work, left, d + _LEFT * down, down, top, high)
+                _rotate(work, right, d + _RIGHT * down, down, top, high)
+    return unfinished > 0
 
 
 @helper

@@ -13,6 +13,7 @@ from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral._cpu import workspace
 from nbops.linalg._spectral._cpu.reflections import apply_reflectors, bidiagonalise
 from nbops.linalg._spectral._cpu.rotations import (
+    BANDS,
     diagonalise_bidiagonal,
     find_places,
     fix_phases,
@@ -47,7 +48,7 @@ def blocks(m: int, n: int, _k: int, vectors: int, g: int) -> tuple[Block, ...]:
     k = short if vectors else 0
     a = after(START, m, n, g)
     tall = after(a, n, m, g) if m < n else a
-    bands = after(tall, _VALUES + 1, short, g)
+    bands = after(tall, BANDS, short, g)
     x = after(bands, k, k, g)
     y = after(x, k, k, g)
     of_long = after(y, long if vectors else 0, long if vectors == FULL else k, g)
@@ -103,7 +104,7 @@ def svd_kernel(layout: Layout) -> Callable[..., int]:
         most_sweeps: int,
     ) -> int:
         (work, g), (source, steps), status = arrange(space), borrowed(matrices), NO_FAILURE
-        m, n = source.shape[1:]
+        (m, n), (values, u, vh) = source.shape[1:], borrowed((values, u, vh))
         all_blocks = blocks(m, n, n, settings[0], g)
         a, bands, of_long, of_short, rows = (
             all_blocks[0],
@@ -164,6 +165,7 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
     ) -> int:
         """x = V S⁺ Uᴴ b. For the pseudo-inverse b is the identity, and `sides` holds each member's rcond."""
         (work, g), (source, steps), (given, given_steps) = arrange(space), borrowed(matrices), borrowed(sides)
+        solutions, residuals, ranks, values = borrowed((solutions, residuals, ranks, values))
         (m, n), k, inverts, status = source.shape[1:], solutions.shape[2], settings[0], NO_FAILURE
         all_blocks, (uh, v, b, fitted, c, x) = blocks(m, n, k, 1 + 0 * k, g), fit_blocks(m, n, k, inverts, g)
         a, bands, of_long, of_short, rows = (

@@ -139,6 +139,21 @@ def add_square(x: Value, total: Value) -> Value:
     return total + abs(x) ** 2
 
 
+def _emit_update(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (work, at, mask, x), kinds = args, signature.args
+    memory, part = packs.Memory(context, builder, work, kinds[0]), packs.part_type(kinds[3])
+    new, zero = packs.split(builder, x, kinds[3]), context.get_constant_null(part)
+    pairs = zip([*new, zero], memory.read(at, part))
+    memory.write(at, [builder.fadd(builder.select(mask, *pair), zero) for pair in pairs], part)
+    return context.get_dummy_value()
+
+
+@intrinsic(lambda work, at, mask, x: types.none, _emit_update)
+def update(work: np.ndarray, at: int, mask: Value, x: Value) -> None:
+    """Store where `mask` is true. The sum keeps LLVM from a masked store, which takes AMD's cores 40 µops."""
+    work[at] = (x if mask else work[at]) + 0
+
+
 @inline
 def after(previous: Block, rows: int, columns: int, g: int) -> Block:
     """The next block. Reading a group may run a pack of numbers past the end of one.
