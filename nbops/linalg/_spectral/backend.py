@@ -9,12 +9,11 @@ from typing import Any
 
 from nbops._backend import inline
 from nbops._backend.simd import larger, smaller
-from nbops._backend.simd.packs import is_widened
 from nbops._core import Signature
 from nbops._families.batched.loops import Loops, Schedule, Sizes
 from nbops.linalg._dense._cpu.layout import Block
 from nbops.linalg._spectral import library
-from nbops.linalg._spectral._cpu import eigh, expm, qr, svd
+from nbops.linalg._spectral._cpu import eigh, expm, least_squares, qr, svd
 from nbops.linalg._spectral._cpu.workspace import IN_LANES, ONE_BY_ONE, PACK, after
 
 # A group in the lanes must stay in the second-level cache.
@@ -23,7 +22,6 @@ _MOST_BYTES_IN_LANES = 1_200_000
 _MOST_BYTES = 1 << 23
 # Up to so many elements, a lone matrix takes as long as a group, so one compilation serves both.
 _MOST_ELEMENTS_IN_EMPTY_LANES = 16
-_WIDENS_REALS = is_widened(False)
 #: For each value, times the order. About three sweeps are usual.
 _ITERATES = {"most_sweeps": 30}
 
@@ -49,7 +47,7 @@ def _loops(
     @inline
     def schedule(a: Sizes, result: Sizes, itemsize: int, parts: int, may_use_lanes: bool) -> Schedule:
         (_, m, n), (count, _, k) = a, result
-        lanes = 2 * PACK if _WIDENS_REALS and parts == 1 else PACK
+        lanes = 2 * PACK if parts == 1 else PACK
         fills = 2 * count >= lanes or m * n <= _MOST_ELEMENTS_IN_EMPTY_LANES
         work = after(blocks(m, n, k, mode, lanes)[-1], 0, 0, lanes)[0]
         in_lanes = may_use_lanes and fills and work * itemsize <= _MOST_BYTES_IN_LANES
@@ -74,14 +72,14 @@ def _loops(
 
 def eigh_loops(vectors: bool) -> Loops:
     takes, params = "a(n,n) -> (n), (n,k)", {"upper": False} | _ITERATES
-    passes, orders = (4, (128, 256)) if vectors else (1, (128, 256))
+    passes, orders = (4, (96, 200)) if vectors else (2, (80, 256))
     return _loops(
         takes, eigh.eigh_kernel, eigh.blocks, library.eigh, passes, orders, int(vectors), params=params
     )
 
 
 def svd_loops(vectors: int) -> Loops:
-    takes, (passes, orders) = "a(m,n) -> (k), (m,p), (q,n)", (8, (128, 256)) if vectors else (2, (128, 256))
+    takes, (passes, orders) = "a(m,n) -> (k), (m,p), (q,n)", (8, (96, 240)) if vectors else (3, (80, 256))
     return _loops(takes, svd.svd_kernel, svd.blocks, library.svd, passes, orders, vectors, params=_ITERATES)
 
 
@@ -89,9 +87,16 @@ def fit_loops(inverts: bool) -> Loops:
     takes = f"a(m,n), {'rcond' if inverts else 'b'}(m,k) -> (n,k), (r), (1), (s)"
     elsewhere, params = library.pinv if inverts else library.lstsq, {"rcond": 0.0} | _ITERATES
     return _loops(
-        takes, svd.fit_kernel, svd.fit_blocks, elsewhere, 8, (128, 256), int(inverts), params=params
+        takes,
+        least_squares.fit_kernel,
+        least_squares.blocks,
+        elsewhere,
+        4,
+        (96, 256),
+        int(inverts),
+        params=params,
     )
 
 
-QR = _loops("a(m,n) -> (m,k), (k,n)", qr.qr_kernel, qr.blocks, library.qr, 1, (128, 256))
-EXPM = _loops("A(n,n) -> (n,n)", expm.expm_kernel, expm.blocks, library.expm, 4, (128, 256))
+QR = _loops("a(m,n) -> (m,k), (k,n)", qr.qr_kernel, qr.blocks, library.qr, 1, (128, 200))
+EXPM = _loops("A(n,n) -> (n,n)", expm.expm_kernel, expm.blocks, library.expm, 4, (128, 320))

@@ -11,15 +11,23 @@ from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.protocol import NO_FAILURE, Members, borrowed
 from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral._cpu import workspace
-from nbops.linalg._spectral._cpu.reflections import apply_reflectors, tridiagonalise
+from nbops.linalg._spectral._cpu.reflections import IN_ROWS, apply_reflectors, tridiagonalise
 from nbops.linalg._spectral._cpu.rotations import (
     BANDS,
     diagonalise_symmetric,
-    find_places,
     fix_phases,
     place_as_columns,
+    sort_values,
 )
-from nbops.linalg._spectral._cpu.workspace import START, after, as_stored, conj, fetch, fetch_real
+from nbops.linalg._spectral._cpu.workspace import (
+    START,
+    after,
+    as_stored,
+    conj,
+    fetch,
+    fetch_real,
+    with_failures,
+)
 
 
 @inline
@@ -55,7 +63,7 @@ def eigh_kernel(layout: Layout) -> Callable[..., int]:
         )
         values, vectors = borrowed((values, vectors))
         a, bands, z, v = blocks(n, n, n, settings[0], g)
-        (at, step, _m, _n), d, e, ordered = a, bands[0], bands[0] + bands[1], bands[0] + 3 * bands[1]
+        at, step = a[:2]
         down, right = (g, step) if upper else (step, g)
         for first in rolled(start, stop, g):
             count = simd.smaller(g, stop - first)
@@ -70,17 +78,11 @@ def eigh_kernel(layout: Layout) -> Callable[..., int]:
             unit, peak = workspace.normalise(work, a)
             tridiagonalise(work, a, bands)
             workspace.set_identity(work, z)
-            failed = diagonalise_symmetric(work, bands, z, peak, most_sweeps)
-            if simd.any_lane(failed):
-                status = simd.smaller(status, first + simd.first_lane(failed))
-            find_places(work, d, n, e, 1.0)
-            for i in rolled(d, d + n * g, g):
-                packs.store(work, i, simd.muladd(fetch_real(work, i), unit, 0.0))
-            place_as_columns(work, (d, g, n, 1), e, (ordered, 0, 1, n))
-            workspace.write_reals(work, ordered, values, first, count)
+            status = with_failures(status, first, diagonalise_symmetric(work, bands, z, peak, most_sweeps))
+            workspace.write_reals(work, sort_values(work, bands, unit, False), values, first, count)
             if vectors.size:
-                place_as_columns(work, z, e, v)
-                apply_reflectors(work, a, d + 2 * bands[1], n > 0, v, n < 0)
+                place_as_columns(work, z, bands[0] + bands[1], v)
+                apply_reflectors(work, a, bands[0] + 2 * bands[1], v, IN_ROWS)
                 fix_phases(work, v, START, n)
                 write(work, v, packs.flat(vectors), first, count, as_stored(v))
                 workspace.spoil(vectors, first, simd.lane_bits(unit != unit))

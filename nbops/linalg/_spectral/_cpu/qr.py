@@ -11,7 +11,7 @@ from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.protocol import NO_FAILURE, Members, borrowed
 from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral._cpu import workspace
-from nbops.linalg._spectral._cpu.reflections import apply_reflectors, clear_column
+from nbops.linalg._spectral._cpu.reflections import ON_IDENTITY, apply_reflectors, clear_column
 from nbops.linalg._spectral._cpu.workspace import START, after, as_stored, constant, fetch, fetch_real, times
 
 
@@ -54,7 +54,7 @@ def qr_kernel(layout: Layout) -> Callable[..., int]:
                 clear_column(work, a, k, taus, diagonal)
             if q[3]:
                 workspace.set_identity(work, q)
-                apply_reflectors(work, a, taus, n < 0, q, n >= 0)
+                apply_reflectors(work, a, taus, q, ON_IDENTITY)
             for i in rolled(0, r[2]):
                 for j in rolled(0, n):
                     x = fetch(work, diagonal + j * g if i == j else at + i * step + j * g)

@@ -5,7 +5,7 @@ Golub and Van Loan, Matrix Computations, 4th edition: sections 5.1, 5.2, 5.4.8 a
 
 import numpy as np
 
-from nbops._backend import helper, simd
+from nbops._backend import helper, inline, simd
 from nbops._backend.simd import Value, packs
 from nbops._backend.simd.rolled import rolled
 from nbops.linalg._dense._cpu.layout import Block
@@ -20,6 +20,9 @@ from nbops.linalg._spectral._cpu.workspace import (
     minus,
     times,
 )
+
+#: Flags: the reflectors lie in rows, from one past the diagonal; their product is inverted; X is I.
+IN_ROWS, INVERSE, ON_IDENTITY = 1, 2, 4
 
 
 @helper
@@ -96,7 +99,7 @@ def _reflect_rows(work: np.ndarray, v_at: int, tau: Value, block: Block) -> None
             packs.store(work, r3 + j, x3)
 
 
-@helper
+@inline
 def clear_column(work: np.ndarray, a: Block, k: int, taus: int, diagonal: int) -> None:
     """One step of QR. Its reflector takes the place of column k, from the diagonal down."""
     (at, step, m, n), g = a, group(work)
@@ -159,14 +162,13 @@ def tridiagonalise(work: np.ndarray, a: Block, bands: Block) -> None:
 
 
 @helper
-def apply_reflectors(
-    work: np.ndarray, a: Block, taus: int, in_rows: bool, x: Block, is_identity: bool
-) -> None:
-    """X ← H₀ H₁ ⋯ X. Those in the rows of `a` start one element past the diagonal."""
-    (at, step, m, n), g, offset = a, group(work), 1 if in_rows else 0
+def apply_reflectors(work: np.ndarray, a: Block, taus: int, x: Block, how: int) -> None:
+    """X ← H₀ H₁ ⋯ X, for the reflectors that `a` holds."""
+    (at, step, m, n), g, offset = a, group(work), how & IN_ROWS
     count = simd.smaller(m, n) - offset
     for done in rolled(0, count):
-        k = count - 1 - done
-        top, left = k + offset, k if is_identity else 0
+        k = done if how & INVERSE else count - 1 - done
+        top, left = k + offset, k if how & ON_IDENTITY else 0
+        tau = packs.conjugated(fetch(work, taus + k * g), how & INVERSE > 0)
         part = x[0] + top * x[1] + left * g, x[1], x[2] - top, x[3] - left
-        reflect(work, at + k * step + top * g, g if in_rows else step, fetch(work, taus + k * g), part)
+        reflect(work, at + k * step + top * g, g if offset else step, tau, part)

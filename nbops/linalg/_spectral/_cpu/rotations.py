@@ -26,8 +26,8 @@ from nbops.linalg._spectral._cpu.workspace import (
     update,
 )
 
-#: The rows of `bands`: d and e, three for the caller, and the cosines and sines of a sweep on either side.
-BANDS, _LEFT, _RIGHT = 9, 5, 7
+#: The rows of `bands`: d and e, two for reflectors, the sorted values, and each side's cosines and sines.
+BANDS, _SORTED, _LEFT, _RIGHT = 9, 4, 5, 7
 _EPS = 2.0**-52
 # An element is negligible beside its neighbours on the diagonal, which keeps small values accurate; or below
 # this floor, where squares would underflow. After so many sweeps, also beside the whole matrix.
@@ -54,7 +54,7 @@ def _givens(
 
 @helper
 def _rotate(work: np.ndarray, block: Block, cosines: int, down: int, top: int, high: int) -> None:
-    """Apply a sweep's rotations to the rows from `top` to `high`. The row that two share stays in registers."""
+    """Apply a sweep's rotations to the rows from `top` to `high`. A row stays in registers for the next."""
     (at, step, _, columns), g = block, group(work)
     for j in rolled(at, at + columns * g, packs.pack_width(work)):
         x = packs.load(work, j + top * step)
@@ -70,7 +70,7 @@ def _rotate(work: np.ndarray, block: Block, cosines: int, down: int, top: int, h
 def _unreduced(
     work: np.ndarray, d: int, e: int, high: int, peak: Value, sweep: int
 ) -> tuple[Value, int, Value]:
-    """Where each member's block that ends at the row `high` starts; the first of those rows; and the floor."""
+    """Where each member's block that ends at the row `high` starts, the least of those, and the floor."""
     g, floor = group(work), simd.larger(peak * (_EPS if sweep >= _STRICT_SWEEPS else 0.0), _FLOOR)
     low, above = constant(work, 0.0), abs(fetch_real(work, d))
     for i in rolled(1, high + 1):
@@ -90,8 +90,8 @@ def _rough_inverse(x: Value) -> Value:
 
 @inline
 def _refinement(u: Value, v: Value, w: Value, upper: Value, lower: Value) -> Value:
-    """An eigenvalue near 0 of the matrix with the diagonal u, v, w, and the squares `upper` and `lower` beside
-    it, by two of Laguerre's steps. As a shift, that of the last three rows saves a third of the sweeps."""
+    """An eigenvalue near 0 of the matrix with the diagonal u, v, w, and the squares `upper` and `lower`
+    beside it, by two of Laguerre's steps. That of the last three rows is a shift that saves sweeps."""
     x = simd.splat(0.0, u)
     for _ in rolled(0, 2):
         a, b, c = u - x, v - x, w - x
@@ -110,7 +110,7 @@ def diagonalise_symmetric(work: np.ndarray, bands: Block, z: Block, peak: Value,
     for found in rolled(1, n):
         high = n - found
         for sweep in rolled(0, most_sweeps * n + 1):
-            low, top, floor = _unreduced(work, d, e, high, peak, sweep)
+            low, top, _floor = _unreduced(work, d, e, high, peak, sweep)
             if top == high or sweep == most_sweeps * n:
                 unfinished += high - low
                 break
@@ -200,7 +200,7 @@ def _shifted_sweep(
 def _unshifted_sweep(
     work: np.ndarray, d: int, down: int, top: int, high: int, low: Value, floor: Value
 ) -> None:
-    """It subtracts nothing, and takes a zero on the diagonal to the end. A shifted sweep would stall there."""
+    """It subtracts nothing, and takes a zero on the diagonal to the end. A shifted sweep would stall."""
     e, g = d + down, group(work)
     c = left_c = constant(work, 1.0)
     left_s = constant(work, 0.0)
@@ -258,18 +258,6 @@ def diagonalise_bidiagonal(
 
 
 @helper
-def find_places(work: np.ndarray, values: int, n: int, places: int, direction: float) -> None:
-    """For each value, its index in rising order, or for a `direction` of -1 in falling order."""
-    g, zero = group(work), constant(work, 0.0)
-    for i in rolled(0, n * g, g):
-        x, place = direction * fetch_real(work, values + i), zero
-        for j in rolled(0, n * g, g):
-            other = direction * fetch_real(work, values + j)
-            place += where(other <= x if j < i else other < x, 1.0, zero)
-        packs.store(work, places + i, place)
-
-
-@helper
 def place_as_columns(work: np.ndarray, source: Block, places: int, target: Block) -> None:
     """Each row of `source` becomes the column of `target` that `places` names."""
     (at, step, rows, columns), g = source, group(work)
@@ -278,6 +266,24 @@ def place_as_columns(work: np.ndarray, source: Block, places: int, target: Block
             to = target[0] + int(packs.real_part(packs.element(work, places + i * g + lane))) * g + lane
             for j in rolled(0, columns):
                 packs.store(work, to + j * target[1], packs.element(work, at + i * step + j * g + lane))
+
+
+@helper
+def sort_values(work: np.ndarray, bands: Block, unit: Value, are_singular: bool) -> int:
+    """Gives a row with d · unit in rising order, or its sizes in falling order. e gets their places."""
+    (d, down, _, n), g, zero = bands, group(work), constant(work, 0.0)
+    for i in rolled(d, d + n * g, g):
+        packs.store(work, i, -abs(fetch_real(work, i)) if are_singular else fetch_real(work, i))
+    for i in rolled(d, d + n * g, g):
+        x, place = fetch_real(work, i), zero
+        for j in rolled(d, i, g):
+            place += where(fetch_real(work, j) <= x, 1.0, zero)
+        for j in rolled(i + g, d + n * g, g):
+            place += where(fetch_real(work, j) < x, 1.0, zero)
+        packs.store(work, i + down, place)
+        packs.store(work, i + _LEFT * down, muladd(x, -unit if are_singular else unit, 0.0))
+    place_as_columns(work, (d + _LEFT * down, g, n, 1), d + down, (d + _SORTED * down, 0, 1, n))
+    return d + _SORTED * down
 
 
 @helper

@@ -15,11 +15,11 @@ from numba.extending import models, register_model
 from nbops._backend import helper, inline, simd
 from nbops._backend.simd import Value, packs
 from nbops._backend.simd.lanes import coerce, intrinsic
-from nbops._backend.simd.packs import _arithmetic_intrinsic
+from nbops._backend.simd.packs import _arithmetic_intrinsic, _WideArray
 from nbops._backend.simd.rolled import rolled
 from nbops.linalg._dense._cpu.across import ACROSS
 from nbops.linalg._dense._cpu.along import ALONG
-from nbops.linalg._dense._cpu.layout import Block, Layout
+from nbops.linalg._dense._cpu.layout import Block
 
 #: The elements of a pack in double precision, in which all these kernels work.
 PACK = packs.PACK_BYTES // 8
@@ -56,8 +56,23 @@ def _arrange_alone(space: np.ndarray) -> tuple[np.ndarray, int]:
     return _alone(work), 1
 
 
-IN_LANES: Layout = ACROSS
-ONE_BY_ONE: Layout = ALONG._replace(arrange=_arrange_alone)
+@intrinsic(
+    lambda array: array if isinstance(array.dtype, types.Complex) else _WideArray(array.dtype),
+    lambda context, builder, signature, args: args[0],
+)
+def _wide(array: np.ndarray) -> np.ndarray:
+    """Unlike `packs.wide`, with registers of any width: these kernels wait for roots and quotients."""
+    return array
+
+
+@inline
+def _arrange_across(space: np.ndarray) -> tuple[np.ndarray, int]:
+    work = _wide(packs.aligned(space))
+    return work, packs.pack_width(work)
+
+
+IN_LANES = ACROSS._replace(arrange=_arrange_across)
+ONE_BY_ONE = ALONG._replace(arrange=_arrange_alone)
 
 
 def _number_type(work: Any) -> Any:
@@ -207,12 +222,11 @@ def set_identity(work: np.ndarray, block: Block) -> None:
 
 
 @helper
-def transpose(work: np.ndarray, source: Block, target: Block, conjugates: bool) -> None:
+def transpose(work: np.ndarray, source: Block, target: Block) -> None:
     (at, step, rows, columns), g = source, group(work)
     for i in rolled(0, rows):
         for j in rolled(0, columns):
-            x = packs.conjugated(fetch(work, at + i * step + j * g), conjugates)
-            packs.store(work, target[0] + j * target[1] + i * g, x)
+            packs.store(work, target[0] + j * target[1] + i * g, fetch(work, at + i * step + j * g))
 
 
 @helper
@@ -255,3 +269,8 @@ def spoil(out: np.ndarray, first: int, lanes: int) -> None:
         lane, lanes = simd.next_lane(lanes)
         for i in rolled((first + lane) * size, simd.smaller(first + lane + 1, len(out)) * size):
             packs.store(out, i, times(math.nan, packs.element(out, i)))
+
+
+@inline
+def with_failures(status: int, first: int, failed: Value) -> int:
+    return simd.smaller(status, first + simd.first_lane(failed)) if simd.any_lane(failed) else status
