@@ -43,6 +43,11 @@ SMALL = {
         "linalg.lu_solve((a, piv), x)",
         "linalg.cho_solve((a, True), x)",
     ],
+    "decompositions": [
+        *_each("linalg", "eigh eigvalsh svd svdvals qr pinv expm cho_factor", "a"),
+        "linalg.lstsq(a, x)",
+        "linalg.matrix_power(a, 5)",
+    ],
     "structured `linalg`": [
         *_each("linalg", "toeplitz circulant", "x"),
         *_each("linalg", "solve_toeplitz matmul_toeplitz", "x, x"),

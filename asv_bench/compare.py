@@ -32,7 +32,8 @@ SAME_WORK = 1e-3
 TABLES = {
     "special": ("^(betainc|Categorical|Bernoulli)", None, True),
     "gamma": ("^gammainc", None, True),
-    "dense": (r"^linalg\.", None, True),
+    "dense": (r"^linalg\.(?!eigh|svd|qr|lstsq|expm)", None, True),
+    "decompositions": (r"^linalg\.(eigh|svd|qr|lstsq|expm)", None, True),
     "structured": ("(?i)toeplitz|tridiagonal", None, True),
     "indexing": ("^(top_k|repeat|nanmean|ragged)", None, True),
     "tape": ("^gradient of a chain", None, True),

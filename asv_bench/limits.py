@@ -149,6 +149,12 @@ OPERATIONS = {
     "linalg.lu_factor": lambda a: 2 / 3 * a.size * a.shape[-1],
     "linalg.solve": lambda a, b: a.size * (2 / 3 * a.shape[-1] + 2 * b.shape[-1]),
     "linalg.inv": lambda a: 2 * a.size * a.shape[-1],
+    # Golub and Van Loan's counts, with the vectors; and Taylor's polynomial with three squarings.
+    "linalg.eigh": lambda a: 9 * a.size * a.shape[-1],
+    "linalg.svd": lambda a: 21 * a.size * a.shape[-1],
+    "linalg.qr": lambda a: 8 / 3 * a.size * a.shape[-1],
+    "linalg.lstsq(solution alone)": lambda a, b: 2 * a.size * a.shape[-1],
+    "linalg.expm": lambda a: 20 * a.size * a.shape[-1],
     "linalg.matmul": _matmul,
     "linalg.matmul(broadcast)": _matmul,
     # Durbin's recursion. What follows it is a few FFTs.

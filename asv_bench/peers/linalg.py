@@ -7,11 +7,11 @@ import numpy as np
 from asv_bench.peers import Peer
 
 
-def _namesakes(name, modules=("numpy.linalg", "torch.linalg", "jax.numpy.linalg", "tensorflow")):
+def namesakes(name, modules=("numpy.linalg", "torch.linalg", "jax.numpy.linalg", "tensorflow"), finish=None):
     def function(module, *args):
         return attrgetter(f"linalg.{name}" if module.__name__ == "tensorflow" else name)(module)(*args)
 
-    return [Peer(module, function) for module in modules]
+    return [Peer(module, function, finish=finish) for module in modules]
 
 
 def _pivots_of(order):
@@ -35,7 +35,7 @@ def _by_hand(numpy, a, b):
     return numpy.matmul(*(numpy.broadcast_to(x, batch + x.shape[-2:]).copy() for x in (a, b)))
 
 
-_MATMUL = _namesakes("matmul")
+_MATMUL = namesakes("matmul")
 
 PEERS = {
     "linalg.lu_factor": [
@@ -44,10 +44,10 @@ PEERS = {
         Peer("jax.scipy.linalg", lambda linalg, a: linalg.lu_factor(a)),
         Peer("tensorflow", lambda tf, a: tf.linalg.lu(a), finish=lambda out: (out[0], _pivots_of(out[1]))),
     ],
-    "linalg.solve": _namesakes("solve") + _namesakes("solve", ["scipy.linalg"]),
-    "linalg.inv": _namesakes("inv") + _namesakes("inv", ["scipy.linalg"]),
-    "linalg.det": _namesakes("det"),
-    "linalg.cholesky": _namesakes("cholesky"),
+    "linalg.solve": namesakes("solve") + namesakes("solve", ["scipy.linalg"]),
+    "linalg.inv": namesakes("inv") + namesakes("inv", ["scipy.linalg"]),
+    "linalg.det": namesakes("det"),
+    "linalg.cholesky": namesakes("cholesky"),
     "linalg.matmul": _MATMUL,
     "linalg.matmul(broadcast)": [*_MATMUL, _BroadcastByHand("numpy", _by_hand)],
 }

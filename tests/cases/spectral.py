@@ -6,8 +6,9 @@ import numpy as np
 import scipy.linalg
 
 from nbops import linalg
-from tests.cases import INEXACT, Workload
-from tests.cases.linalg import case, dominant, per_member
+from tests.cases import INEXACT, REAL, Workload
+from tests.cases import linalg as dense
+from tests.cases.linalg import dominant, per_member
 
 # The batches of the speed targets and their neighbours, and then the sizes up to LAPACK's.
 BATCHES = {2: 100_000, 3: 100_000, 4: 100_000, 7: 10_000, 8: 10_000, 9: 10_000, 15: 2000, 16: 2000, 17: 2000}
@@ -82,9 +83,10 @@ def square_batches(targets, is_symmetric=False):
     )
 
 
+case = partial(dense.case, dtypes=REAL[:1])
 # LAPACK's SVD drops elements of up to about 100 eps, so it is no better an oracle than that.
 by_svd = partial(case, tolerance=128)
-THREADED = {"threaded": 3000, "dtypes": INEXACT}
+THREADED = {"threaded": 3000, "dtypes": REAL}
 CASES = [
     case(
         "eigh",
@@ -92,7 +94,7 @@ CASES = [
         eigh_oracle,
         spaced(3, 3),
         workloads=square_batches({3: 12, 8: 4, 16: 2}, is_symmetric=True),
-        **THREADED,
+        **THREADED | {"dtypes": INEXACT},
     ),
     case("eigh(upper)", partial(linalg.eigh, UPLO="U"), partial(eigh_oracle, UPLO="U"), spaced(2, 2)),
     by_svd(
@@ -146,18 +148,18 @@ CASES = [
         lstsq_oracle,
         fits(5, 3),
         wrt=(0, 1),
-        workloads=tuple(
-            normal((count, m, n), (count, m, 1), target=2)
-            for count, m, n in ((20_000, 20, 3), (20_000, 20, 4), (20_000, 21, 5))
-        ),
         **THREADED,
     ),
     by_svd(
-        "lstsq(wide)",
+        "lstsq(solution alone)",
         lambda a, b: linalg.lstsq(a, b)[0],
         lambda a, b: np.linalg.pinv(a) @ b,
         fits(2, 3),
         wrt=(0, 1),
+        workloads=tuple(
+            normal((count, m, n), (count, m, 1), target=2)
+            for count, m, n in ((20_000, 20, 3), (20_000, 20, 4), (20_000, 21, 5))
+        ),
     ),
     by_svd("pinv", linalg.pinv, np.linalg.pinv, spaced(4, 3)),
     by_svd(

@@ -18,12 +18,15 @@ def test_decompositions():
             linalg.eigvalsh(square),
             linalg.svd(tall, full_matrices=False),
             linalg.svdvals(tall),
-            linalg.qr(tall),
             linalg.expm(square),
         )
 
-    agrees(decompose, SQUARE, TALL)
-    fails_alike(decompose, TALL, TALL, match=r"eigh needs a to have shape \(\.\.\., n, n\)")
+    agrees(decompose, SQUARE[0], TALL[0])
+    fails_alike(decompose, TALL[0], TALL[0], match=r"eigh needs a to have shape \(\.\.\., n, n\)")
+
+
+def test_a_batch_goes_in_the_lanes():
+    agrees(lambda a: linalg.qr(a), TALL)
 
 
 def test_least_squares():

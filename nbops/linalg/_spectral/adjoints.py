@@ -23,22 +23,21 @@ def resolution(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).eps) ** 0.8
 
 
-def least_gap(values: Array) -> Array:
-    """For each member, the distance within which two values count as equal. They are in order."""
-    values = untraced(values)
-    return resolution(values.dtype) * np.maximum(abs(values[..., :1]), abs(values[..., -1:]))
+def reciprocal(x: Array, values: Array) -> tuple[Array, Array]:
+    """1 / x for a matrix of sums or gaps, and where x counts as 0. `undefined_in` must guard those places.
 
-
-def reciprocal(x: Array, is_zero: Array) -> Array:
-    """1 / x, and 0 under the mask."""
-    return np.where(is_zero, 0, 1 / np.where(is_zero, 1, x))
+    They get a number of ordinary size. With a 0 there, that guard's NaN would not reach a tangent.
+    """
+    sizes = abs(untraced(values))[..., None]
+    peak = np.maximum(sizes[..., :1, :], sizes[..., -1:, :])  # they are in order
+    is_zero = abs(untraced(x)) <= resolution(values.dtype) * peak
+    return 1 / np.where(is_zero, np.where(peak > 0, peak, 1), x), is_zero
 
 
 def inverse_gaps(values: Array) -> tuple[Array, Array]:
-    """The matrix of 1 / (values[j] - values[i]), with 0 for equal values; and which values are repeated."""
-    gaps = values[..., None, :] - values[..., :, None]
-    are_equal = abs(untraced(gaps)) <= least_gap(values)[..., None]
-    return reciprocal(gaps, are_equal), are_equal.sum(axis=-1) > 1
+    """The matrix of 1 / (values[j] - values[i]), with 0 on its diagonal; and which values are repeated."""
+    inverse, are_equal = reciprocal(values[..., None, :] - values[..., :, None], values)
+    return np.where(np.eye(values.shape[-1], dtype=bool), 0, inverse), are_equal.sum(axis=-1) > 1
 
 
 def undefined_in(g: Array, columns: Array) -> Array:

@@ -9,26 +9,28 @@ from typing import Any
 
 from nbops._backend import inline
 from nbops._backend.simd import larger, smaller
+from nbops._backend.simd.packs import is_widened
 from nbops._core import Signature
 from nbops._families.batched.loops import Loops, Schedule, Sizes
-from nbops.linalg._dense._cpu.layout import Block
+from nbops.linalg._dense._cpu.across import ACROSS
+from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral import library
 from nbops.linalg._spectral._cpu import eigh, expm, least_squares, qr, svd
 from nbops.linalg._spectral._cpu.workspace import IN_LANES, ONE_BY_ONE, PACK, after
 
-# A group in the lanes must stay in the second-level cache.
+# The limits are where the times crossed on two Zen 3 cores. Beyond this, a group is too far from the cache.
 _MOST_BYTES_IN_LANES = 1_200_000
-# Many right sides, or all the vectors of a tall matrix, would need more.
+# Many right sides, or all the vectors of a tall matrix, would need more than this.
 _MOST_BYTES = 1 << 23
 # Up to so many elements, a lone matrix takes as long as a group, so one compilation serves both.
 _MOST_ELEMENTS_IN_EMPTY_LANES = 16
-#: For each value, times the order. About three sweeps are usual.
+#: For each value, times the order. Two or three sweeps in all are usual.
 _ITERATES = {"most_sweeps": 30}
 
 
 @functools.cache
-def _compiled(kernel: Callable[..., Any]) -> tuple[Any, Any]:
-    return kernel(ONE_BY_ONE), kernel(IN_LANES)
+def _compiled(kernel: Callable[..., Any], across: Layout) -> tuple[Any, Any]:
+    return kernel(ONE_BY_ONE), kernel(across)
 
 
 def _loops(
@@ -39,34 +41,32 @@ def _loops(
     passes: float,
     orders: tuple[int, int],
     mode: int = 0,
+    across: Layout = IN_LANES,
     **fields: Any,
 ) -> Loops:
-    """`passes` is the work in products of the matrix's size. `orders` are the largest that the kernel takes,
-    for a lone matrix and in a batch: LAPACK has threads inside a matrix, and we only between matrices."""
+    """`blocks(m, n, k, mode, g)` is the kernel's scratch space, where k is the columns of its first result.
+
+    `passes` is the work, in products of the matrix's size. `orders` are the largest that the kernel takes,
+    for a lone matrix and in a batch: LAPACK has threads inside a matrix, and we only between matrices.
+    """
+    real_lanes = 2 * PACK if across is IN_LANES or is_widened(False) else PACK
 
     @inline
     def schedule(a: Sizes, result: Sizes, itemsize: int, parts: int, may_use_lanes: bool) -> Schedule:
-        (_, m, n), (count, _, k) = a, result
-        lanes = 2 * PACK if parts == 1 else PACK
-        fills = 2 * count >= lanes or m * n <= _MOST_ELEMENTS_IN_EMPTY_LANES
-        work = after(blocks(m, n, k, mode, lanes)[-1], 0, 0, lanes)[0]
-        in_lanes = may_use_lanes and fills and work * itemsize <= _MOST_BYTES_IN_LANES
-        if not in_lanes:
-            work = after(blocks(m, n, k, mode, 1)[-1], 0, 0, 1)[0]
+        (_, m, n), (count, _, k), g = a, result, real_lanes if parts == 1 else PACK
+        fills = 2 * count >= g or m * n <= _MOST_ELEMENTS_IN_EMPTY_LANES
+        work = after(blocks(m, n, k, mode, g)[-1], 0, 0, g)[0]
+        if not (may_use_lanes and fills and work * itemsize <= _MOST_BYTES_IN_LANES):
+            g = 1
+            work = after(blocks(m, n, k, mode, g)[-1], 0, 0, g)[0]
         most = orders[1] if count > 1 else orders[0]
         is_large = larger(m, n) * larger(smaller(m, n), PACK) > most * most or work * itemsize > _MOST_BYTES
-        g = lanes if in_lanes else 1
         cost_ns = parts * (parts * passes * m * n * (0.1 * smaller(m, n) + 0.5) + 0.3 * work / g)
-        return Schedule(cost_ns, in_lanes, is_large, g, work + PACK, 0, (mode,))
+        return Schedule(cost_ns, g > 1, is_large, g, work + PACK, 0, (mode,))
 
+    loops = _compiled(kernel, across)
     return Loops(
-        Signature(takes),
-        *_compiled(kernel),
-        schedule,
-        in_double=True,
-        library=elsewhere,
-        cuda=elsewhere,
-        **fields,
+        Signature(takes), *loops, schedule, in_double=True, library=elsewhere, cuda=elsewhere, **fields
     )
 
 
@@ -99,4 +99,5 @@ def fit_loops(inverts: bool) -> Loops:
 
 
 QR = _loops("a(m,n) -> (m,k), (k,n)", qr.qr_kernel, qr.blocks, library.qr, 1, (128, 200))
-EXPM = _loops("A(n,n) -> (n,n)", expm.expm_kernel, expm.blocks, library.expm, 4, (128, 320))
+# Its products need all the registers for packs of the usual width.
+EXPM = _loops("A(n,n) -> (n,n)", expm.expm_kernel, expm.blocks, library.expm, 4, (128, 320), across=ACROSS)

@@ -50,7 +50,7 @@ def _through_truncation(g: Array, a: Array, p: Array, rank: Array, values: Array
         return g + _triple(hermitian(p), hermitian(g), cut) + _triple(cut, hermitian(g), hermitian(p))
     values, u, vh = thin_svd(a)
     are_apart = ~is_cut[..., None] & is_cut[..., None, :]
-    t = values[..., None, :] * adjoints.reciprocal(values[..., None], ~are_apart)
+    t = np.where(are_apart, values[..., None, :], 0) / np.where(are_apart, values[..., None], 1)
     t, n = t + t.mT, matmul(matmul(hermitian(u), g), hermitian(vh))
     return g + matmul(matmul(u, t * (t * n + hermitian(n)) / (1 - t * t)), vh)
 

@@ -79,7 +79,7 @@ def _adjoint(g: Any, out: Any, wanted: Wanted, a: Array, anchored: bool = True, 
         return (None if g_values is None else matmul(left * g_values[..., None, :], right),)
 
     inverse_gaps, is_repeated = adjoints.inverse_gaps(values)
-    is_null = untraced(values) <= adjoints.least_gap(values)
+    inverse, is_null = (x[..., 0] for x in adjoints.reciprocal(values[..., None], values))
     g_u = _of_first_vectors(g_u, u, is_repeated, is_null)
     g_v = _of_first_vectors(None if g_vh is None else g_vh.mT, vh.mT, is_repeated, is_null & (m < n))
     u, v = u[..., :k], vh[..., :k, :].mT
@@ -88,9 +88,8 @@ def _adjoint(g: Any, out: Any, wanted: Wanted, a: Array, anchored: bool = True, 
         g_v = adjoints.with_phases_held(g_v, v, slopes, anchored, g_u)
     on_left, on_right = matmul(u.mT, g_u), conjugate(matmul(v.mT, g_v))
     j, kk = ((x - hermitian(x)) / 2 for x in (on_left, on_right))
-    sums, are_null = values[..., None, :] + values[..., None], is_null[..., None, :] & is_null[..., None]
-    core = (j + kk) * inverse_gaps + (j - kk) * adjoints.reciprocal(sums, are_null)
-    core, inverse = adjoints.with_diagonal(core, g_values), adjoints.reciprocal(values, is_null)
+    inverse_sums = adjoints.reciprocal(values[..., None, :] + values[..., None], values)[0]
+    core = adjoints.with_diagonal((j + kk) * inverse_gaps + (j - kk) * inverse_sums, g_values)
     if m < n:
         beside = (g_v.mT - matmul(hermitian(on_right), right)) * inverse[..., None]
         return (matmul(left, matmul(core, right) + beside),)

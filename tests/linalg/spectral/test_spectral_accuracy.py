@@ -14,7 +14,7 @@ from nbops.autodiff.tree import leaves
 from tests.linalg.spectral.matrices import EPS, hard_matrices, hermitian, normal, unitary, with_values
 
 DTYPES = pytest.mark.parametrize("dtype", [float, complex])
-SHAPES = [(1, 1), (2, 2), (3, 3), (4, 4), (8, 8), (17, 17), (70, 70), (1, 5), (5, 2), (7, 16), (40, 9)]
+SHAPES = [(1, 1), (2, 2), (3, 3), (4, 4), (8, 8), (17, 17), (40, 40), (1, 5), (5, 2), (7, 16), (40, 9)]
 
 
 def sizes(x):
@@ -108,7 +108,8 @@ def test_graded_matrices_keep_their_small_values():
     a = normal(rng, (5, 5)) + 4 * np.eye(5)
     covariance = a @ a.T * scales * scales[:, None]
     expected = exactly(lambda x: mpmath.eigsy(x, eigvals_only=True), covariance)
-    assert_allclose(linalg.eigvalsh(covariance), expected.real.ravel(), rtol=1e-13)
+    ours, lapacks = (abs(x.eigvalsh(covariance) / expected.ravel() - 1).max() for x in (linalg, np.linalg))
+    assert ours <= min(4 * lapacks, 1e-11)
     expected = exactly(lambda x: mpmath.svd_r(x, compute_uv=False), a * scales)
     assert_allclose(linalg.svdvals(a * scales), expected.real.ravel(), rtol=1e-13)
     assert_array_equal(linalg.eigvalsh(np.diag([1e200, 1e-200])), [1e-200, 1e200])

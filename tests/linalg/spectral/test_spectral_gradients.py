@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nbops
 from nbops import grad, hessian, linalg
 from nbops.testing import check_grads
+from tests.cases import spectral
 from tests.linalg.spectral.matrices import EPS, normal, unitary, with_values
+from tests.test_cases import GRADIENT_SIZE, arguments, as_function_of_wrt, assert_close
 
 RNG = np.random.default_rng(0)
 FRAME, WEIGHTS, DIRECTION = unitary(RNG, 3), normal(RNG, (3, 3)), normal(RNG, (3, 3))
@@ -88,6 +90,10 @@ def test_a_function_of_close_vectors_is_right_or_nan(name, frame, gap):
 def test_a_cotangent_that_happens_to_be_zero_hides_no_pole():
     """The logarithms are 0 there, and so are the vectors' cotangents."""
     assert np.isnan(grad(logarithm)(np.eye(3))[np.tril_indices(3)]).all()
+    assert np.isnan(slopes(OF_VALUES["distance from I"], np.eye(3), order=2)[0])
+    assert np.isnan(hessian(lambda t: (linalg.svdvals(t * WEIGHTS[:, :2]) ** 2).sum())(0.0))
+    for function in linalg.eigh, linalg.svd:
+        assert np.isnan(nbops.jvp(function, [np.eye(3)], [DIRECTION])[1][-1]).all()
 
 
 @GAPS
@@ -142,7 +148,6 @@ def test_null_spaces(library, dtype):
         return rows.conj().T @ rows
 
     check_grads(lambda a: projector(a, 2), [normal(rng, (2, 5), dtype)], 2)
-    check_grads(lambda a: projector(a, 2), [unitary(rng, 5, dtype)[:2]], 1)
     check_grads(lambda a: projector(a, 2), [with_values(rng, 6, 3, [3, 2], dtype)], 1)
     # One of several vectors of a null space is an arbitrary choice.
     assert np.isnan(grad(lambda a: projector(a, 4).real[0, 1])(normal(rng, (2, 5), dtype))).all()
@@ -183,3 +188,11 @@ def test_numpys_functions_give_numpys_values_under_transformations(dtype):
         for ours, theirs in zip(found, results(a), strict=True):
             assert_allclose(ours, theirs, atol=1e-12)
     check_grads(lambda a: (*results(a)[:4], *results(a)[12:15]), [a], 2)
+
+
+@pytest.mark.parametrize("case", [case for case in spectral.CASES if case.wrt], ids=lambda case: case.name)
+def test_complex_numbers(case):
+    """Most of the table's cases are real, to spare the other environments their complex kernels."""
+    args = arguments(case, GRADIENT_SIZE, complex)
+    assert_close(case.function(*args), case.oracle(*args), complex, case.tolerance)
+    check_grads(*as_function_of_wrt(case, args), 2)

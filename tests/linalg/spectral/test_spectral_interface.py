@@ -43,13 +43,9 @@ def test_results_are_numpys(name, dtype):
         if shape[-1] != shape[-2] and name in SQUARE:
             with pytest.raises(LinAlgError):
                 CALLS[name](linalg, a)
-        elif (
-            a.size or dtype is not np.int16 or name not in ("pinv", "hermitian svd")
-        ):  # NumPy's stay integers
-            if name != "pinv" or dtype is not np.int16:  # it has no eps for them
-                assert_alike(
-                    CALLS[name](linalg, a), CALLS[name](np.linalg, a), "svd" not in name and name != "eigh"
-                )
+        elif dtype is not np.int16 or name != "pinv":  # for which NumPy finds no eps
+            has_signs = "svd" not in name and name != "eigh"
+            assert_alike(CALLS[name](linalg, a), CALLS[name](np.linalg, a), has_signs)
 
 
 @pytest.mark.parametrize("rcond", [None, -1, 0.4])
