@@ -307,9 +307,22 @@ add(
     lambda np, x: [np.linalg.norm(x, order, (2, 0)) for order in (2, -2, "nuc")],
     CUBE,
     signed=True,
-    order=1,
-    gpu=False,
 )
+
+
+def _projectors(np, square, tall):
+    """What does not depend on the signs of the vectors."""
+    (values, vectors), (u, _, vh) = np.linalg.eigh(square), np.linalg.svd(tall)
+    columns = (
+        vectors[..., :1],
+        u[..., 2:],
+        np.swapaxes(vh, 1, 2)[..., :1],
+        np.linalg.svd(tall, False)[0][..., 1:],
+    )
+    return values, *(x * np.conj(np.swapaxes(x, 1, 2)) for x in columns)
+
+
+add("eigh and svd", _projectors, (None, 2, 2), (None, 3, 2), signed=True, dtypes=DOUBLE[:1])
 for _name in ("fft", "ifft", "rfft", "irfft"):
     _dtypes = REAL if _name == "rfft" else INEXACT
     add(

@@ -36,18 +36,6 @@ def svd_oracle(a):
     return u * phases(vh.mT), values, vh / phases(vh.mT).mT
 
 
-def projectors(library, square, tall):
-    """What does not depend on the choice of vectors."""
-    (values, vectors), (u, _, vh) = library.eigh(square), library.svd(tall)
-    columns = (
-        vectors[..., :1],
-        u[..., 2:],
-        vh[..., :1, :].swapaxes(-1, -2),
-        library.svd(tall, False)[0][..., 1:],
-    )
-    return values, *(x @ np.conj(x.swapaxes(-1, -2)) for x in columns)
-
-
 def values_alone(library, a):
     return library.eigvalsh(a, "U"), library.svdvals(a), library.qr(a, "r")
 
@@ -119,13 +107,6 @@ CASES = [
         partial(values_alone, np.linalg),
         spaced(3, 3),
         wrt=(),
-    ),
-    by_svd(
-        "numpy.linalg's vectors",
-        partial(projectors, np.linalg),
-        partial(projectors, linalg),
-        lambda rng, n: spaced(2, 2)(rng, n) + spaced(3, 2)(rng, n),
-        wrt=(0, 1),
     ),
     case(
         "qr",

@@ -28,7 +28,6 @@ NOT_BRIDGED = (
     "log1pmx",
     "both ends",
     "np.full",
-    "numpy.linalg",
     "Poisson limit",
     "eye",
 )

@@ -62,7 +62,7 @@ def _loops(
         most = orders[1] if count > 1 else orders[0]
         is_large = larger(m, n) * larger(smaller(m, n), PACK) > most * most or work * itemsize > _MOST_BYTES
         cost_ns = parts * (parts * passes * m * n * (0.1 * smaller(m, n) + 0.5) + 0.3 * work / g)
-        return Schedule(cost_ns, g > 1, is_large, g, work + PACK, 0, (mode,))
+        return Schedule(cost_ns, g > 1, is_large and m * n > 0, g, work + PACK, 0, (mode,))
 
     loops = _compiled(kernel, across)
     return Loops(

@@ -28,6 +28,8 @@ def _adjoint(
 
     Giles, An extended collection of matrix derivative results, section 3.1.
     """
+    if not a.size:
+        return (None,)
     g_values, g_vectors = g
     values, vectors = out if out[1].shape == a.shape else _eigh(a, upper=upper)
     g_values = None if g_values is None else adjoints.shared_by_ties(g_values, values)

@@ -19,9 +19,9 @@ def _adjoint(g: Array, out: Array, wanted: Wanted, a: Array, **_: Any) -> Gradie
 
     Higham, Functions of Matrices, equation 3.16. Ḡ is scaled, so that its size costs no squarings.
     """
-    if not (n := a.shape[-1]):
+    if not a.size:
         return (None,)
-    largest = abs(untraced(g)).max(axis=(-2, -1), keepdims=True)
+    n, largest = a.shape[-1], abs(untraced(g)).max(axis=(-2, -1), keepdims=True)
     size = np.where(largest > 0, largest, 1)
     a, direction = a.mT, g / size / n
     rows = np.concatenate([a, direction], axis=-1), np.concatenate([np.zeros_like(untraced(a)), a], axis=-1)

@@ -52,6 +52,8 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
         raise LinAlgError(f"matrix_power needs a to have shape (..., m, m), not {square.shape}")
     if not hasattr(n, "__index__"):
         raise TypeError(f"the exponent n must be an integer, not {n!r}")
+    if not square.size and n >= 0:
+        return square.copy()
     if (n := operator.index(n)) in (0, 1):
         return (
             square.copy()

@@ -47,7 +47,7 @@ def _adjoint(g: Any, out: Any, wanted: Wanted, a: Array, **_: Any) -> Gradients:
     Seeger and others, arXiv:1710.08717; Roberts and Roberts, arXiv:2009.10071.
     """
     (g_q, g_r), k = g, min(a.shape[-2:])
-    if not k:
+    if not a.size:
         return (None,)
     if not out[0].shape[-1]:
         out, g_q = _OPS["reduced"](a), None

@@ -68,7 +68,7 @@ def _adjoint(g: Any, out: Any, wanted: Wanted, a: Array, anchored: bool = True, 
     Townsend, Differentiating the singular value decomposition; Wan and Zhang, arXiv:1909.02659, if complex.
     """
     (g_values, g_u, g_vh), (m, n), k = g, a.shape[-2:], min(a.shape[-2:])
-    if not k:
+    if not a.size:
         return (None,)
     if not out[1].shape[-1]:
         out, g_u, g_vh = thin_svd(a), None, None

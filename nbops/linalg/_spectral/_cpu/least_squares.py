@@ -36,30 +36,19 @@ from nbops.linalg._spectral._cpu.workspace import (
 
 @inline
 def blocks(m: int, n: int, k: int, inverts: int, g: int) -> tuple[Block, ...]:
-    """Those of the reduction; a copy of the bands; b; one side's rotations, their transpose, and the two
-    steps to x by them; x; and its transpose, or at first the cutoff."""
+    """Those of the reduction; a copy of the bands; the cutoff; b; one side's rotations, their transpose, and
+    the two steps to x by them; x; and its transpose."""
     a, tall, bands = svd.blocks(m, n, k, svd.NONE, g)[:3]
     short, k = bands[3], bands[3] if inverts else k
     spare = after(bands, bands[2], short, g)
-    b = after(spare, short if inverts else m, k, g)
+    cutoffs = after(spare, 1, 1, g)
+    b = after(cutoffs, short if inverts else m, k, g)
     v = after(b, short, short, g)
     vt = after(v, short, short, g)
     part = after(vt, short, k, g)
     product = after(part, short, k, g)
     x = after(product, tall[2] if inverts else n, k, g)
-    return (
-        a,
-        tall,
-        bands,
-        spare,
-        b,
-        v,
-        vt,
-        part,
-        product,
-        x,
-        after(x, simd.larger(n * inverts, 1), simd.larger(m * inverts, 1), g),
-    )
+    return a, tall, bands, spare, cutoffs, b, v, vt, part, product, x, after(x, n * inverts, m, g)
 
 
 @helper
@@ -118,9 +107,11 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
         (work, g), (source, steps), (given, given_steps) = arrange(space), borrowed(matrices), borrowed(sides)
         solutions, residuals, ranks, values = borrowed((solutions, residuals, ranks, values))
         (m, n), inverts, status = source.shape[1:], settings[0], NO_FAILURE
-        a, tall, bands, spare, b, v, vt, part, product, x, xt = blocks(m, n, solutions.shape[2], inverts, g)
+        a, tall, bands, spare, cutoffs, b, v, vt, part, product, x, xt = blocks(
+            m, n, solutions.shape[2], inverts, g
+        )
         (d, down, _rows, short), k, is_wide, zero = bands, b[3], (inverts != 0) | (m < n), constant(work, 0.0)
-        read_into, out = (xt[0], g, 1, 1) if inverts else b, xt if inverts and m >= n else x
+        read_into, out = cutoffs if inverts else b, xt if inverts and m >= n else x
         for first in rolled(start, stop, g):
             count = simd.smaller(g, stop - first)
             read(work, a, packs.flat(source), steps, first, count, as_stored(a))
@@ -135,7 +126,10 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
             )
             s = sort_values(work, spare, unit, True)
             workspace.write_reals(work, s, values, first, count)
-            cutoff, rank = fetch_real(work, s) * (fetch_real(work, xt[0]) if inverts else zero + rcond), zero
+            cutoff, rank = (
+                fetch_real(work, s) * (fetch_real(work, cutoffs[0]) if inverts else zero + rcond),
+                zero,
+            )
             for i in rolled(s, s + short * g, g):
                 rank += where(fetch_real(work, i) > cutoff, 1.0, zero)
             packs.store(work, s, rank)
