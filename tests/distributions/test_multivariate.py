@@ -23,7 +23,8 @@ KEY = nbops.random.key(5)
 
 def dirichlet_log_prob(*point):
     x, alpha = point[: len(point) // 2], point[len(point) // 2 :]
-    return mp.fsum((a - 1) * mp.log(y) - mp.loggamma(a) for y, a in zip(x, alpha)) + mp.loggamma(sum(alpha))
+    terms = ((a - 1) * mp.log(y / mp.fsum(x)) - mp.loggamma(a) for y, a in zip(x, alpha))
+    return mp.fsum(terms) + mp.loggamma(sum(alpha))
 
 
 def dirichlet_entropy(*alpha):
@@ -38,6 +39,8 @@ def dirichlet_entropy(*alpha):
         ([0.125, 0.25, 0.625], [0.5, 2.0, 7.5]),
         ([0.25 + 2.0**-26, 0.25, 0.5 - 2.0**-26], [1e15, 1e15, 2e15]),
         ([1 - 2.0**-50, 2.0**-51, 2.0**-51], [1e15, 2.0, 0.5]),
+        ([0.3333, 0.3333, 0.33335], [1e4, 1e4, 2e4]),
+        ([float(np.float32(1 / 3))] * 3, [1e8, 1e8, 1e8]),
         ([1e-200, 0.5, 0.5], [1e-12, 3e-12, 1.0]),
     ],
 )
@@ -53,7 +56,9 @@ def test_dirichlet_against_mpmath(x, alpha):
     )
     assert_allclose([value, Dirichlet(alpha).entropy()], expected, rtol=1e-13)
     # An ulp of a share moves the slope in its concentration by an ulp of 1.
-    assert_allclose(np.concatenate(gradient), slopes, rtol=1e-13, atol=1e-15 * (min(x) > 0.1))
+    assert_allclose(gradient[1], slopes[3:], rtol=1e-13, atol=1e-15 * (min(x) > 0.1))
+    # It moves its own slope by an ulp of the sum of the concentrations.
+    assert_allclose(gradient[0], slopes[:3], rtol=1e-13, atol=4e-16 * sum(alpha))
 
 
 def test_dirichlet_outside_the_simplex_and_with_bad_parameters():
@@ -248,6 +253,48 @@ def test_gaps_in_a_smooth_series_cost_no_digits():
 
 
 @pytest.mark.parametrize(
+    ("length", "jitter"), [(3.0, 1e-9), (10.0, 1e-10), (40.0, 1e-9), (20.0, 1e-11), (20.0, 1e-12)]
+)
+def test_gaps_under_a_nearly_singular_covariance(length, jitter):
+    t = np.arange(200)
+    x, masks = np.sin(t / 9) + 1, np.array([t < 190, np.random.default_rng(0).random(200) > 0.2])
+
+    def log_prob(length, kind, observed):
+        column = np.exp(-0.5 * (t / length) ** 2) + jitter * (t == 0)
+        return MultivariateNormal(0, kind(column)).log_prob(x, observed).sum()
+
+    for observed in (*masks, masks):
+        found, dense = (
+            nbops.value_and_grad(log_prob)(length, kind, observed)
+            for kind in (operators.Toeplitz, nbops.linalg.toeplitz)
+        )
+        # The condition number is 2.5 · length / jitter.
+        assert_allclose(found[0], dense[0], rtol=0, atol=100 * 2.0**-52 * length / jitter)
+        assert_allclose(found[1], dense[1], rtol=100 * 2.0**-52 * length / jitter)
+
+
+@pytest.mark.parametrize(
+    "cov",
+    [
+        operators.Tridiagonal([0.99999], [1.0, 1], [1.00005]),
+        operators.Tridiagonal([0.99999], [1.0, 1], [0.99991]),
+        operators.Toeplitz([1, 0.99999], [1, 0.99991]),
+        operators.Toeplitz([1, 0.99999], [1, 1.00005]),
+        operators.Toeplitz([1, 1.00001], [1, 0.99993]),
+        operators.Toeplitz(np.float32([1, 0.999, 0.998])),
+        operators.Circulant([1, 0.99999, 0.99991]),
+        operators.Kronecker(np.eye(2), operators.Toeplitz([1, 0.99999], [1, 0.99991])),
+        operators.LowRankUpdate(operators.Diagonal([1e-4, 1e-4]), [[1], [1]], [[1], [1.00005]]),
+    ],
+)
+def test_an_operator_counts_as_its_symmetric_part_in_float64(cov):
+    x, dense = np.cos(3 * np.arange(cov.shape[-1])), cov.to_dense().astype(float)
+    dense = (dense + dense.T) / 2
+    expected = stats.multivariate_normal(cov=dense).logpdf(x) if np.linalg.det(dense) > 0 else np.nan
+    assert_allclose(MultivariateNormal(0, cov).log_prob(x), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
     "pair",
     [
         np.array([np.eye(2), [[1, 0], [0.5, 1]]]),
@@ -273,6 +320,7 @@ def test_what_is_no_covariance(pair):
     """The second member is not symmetric, or is singular or indefinite. Its determinant may be positive."""
     n, distribution = pair.shape[-1], MultivariateNormal(0, pair)
     assert_allclose(distribution.log_prob(np.zeros(n)), [-n / 2 * np.log(2 * np.pi), np.nan])
+    assert_allclose(distribution.log_prob(np.zeros(n), np.arange(n) == 0), [stats.norm.logpdf(0), np.nan])
     for result in (distribution.entropy(), distribution.mean(), distribution.variance()):
         assert np.isnan(result[1]).all()
         assert not np.isnan(result[0]).any()

@@ -19,6 +19,8 @@ Covariance = Matrix | Structured
 OfPart = Callable[[Any], Covariance]
 _FLOAT64 = np.dtype(np.float64)
 _EPS = float(np.finfo(_FLOAT64).eps)
+# What least squares may leave of v = u T, for columns that are far from orthogonal.
+_FIT_ERROR = 1e-10
 
 
 def of_kronecker(operator: Any, of_part: OfPart) -> Covariance:
@@ -30,7 +32,7 @@ def of_kronecker(operator: Any, of_part: OfPart) -> Covariance:
 
 def of_low_rank_update(operator: Any, of_part: OfPart) -> Covariance:
     """Written out if a member may be valid although its base or its update is not."""
-    found = _LowRankUpdate(operator._astype(_FLOAT64), of_part)
+    found = _LowRankUpdate(operator, of_part)
     if everywhere(is_valid := found.is_valid()):
         return found
     variances = untraced(operator.diagonal())
@@ -104,8 +106,8 @@ class _LowRankUpdate(Structured):
     """A valid base plus u T uᵀ, where v = u T for a symmetric and positive definite T."""
 
     def __init__(self, operator: Any, of_part: OfPart) -> None:
-        super().__init__(operator)
-        base, u, v = operator._parameters
+        super().__init__(operator._astype(_FLOAT64))
+        base, u, v = self._given._parameters
         gram, identity = matmul(u.mT, u), np.eye(u.shape[-1])
         # Least squares, with a ridge of one rounding that leaves T = I where the columns do not determine it.
         lengths = np.diagonal(untraced(gram), 0, -2, -1)[..., None]
@@ -113,7 +115,9 @@ class _LowRankUpdate(Structured):
         mixing = identity + solve(gram + ridge, matmul(u.mT, v - u), on_singular="nan")
         self._base, self._root = of_part(base), _root(mixing)
         refitted = matmul(untraced(u), untraced(matmul(self._root, self._root.mT)))
-        self._is_valid = self._base.is_valid() & _are_close(v, refitted)
+        # The solves take v as it is, so only rounding may keep the update from being symmetric.
+        rounding = max(16 * float(np.finfo(operator.dtype).eps), _FIT_ERROR)
+        self._is_valid = self._base.is_valid() & _are_close(v, refitted, rounding)
 
     def is_valid(self) -> Array:
         return self._is_valid
@@ -152,9 +156,9 @@ def _root(a: Array) -> Array:
     return cholesky(a / 2 + a.mT / 2, on_singular="nan")
 
 
-def _are_close(x: Array, y: Array) -> Array:
+def _are_close(x: Array, y: Array, tolerance: float = ASYMMETRY) -> Array:
     x, y = untraced(x), untraced(y)
-    return np.all(abs(x - y) <= ASYMMETRY * np.max(abs(x), axis=-2, keepdims=True), axis=(-2, -1))
+    return np.all(abs(x - y) <= tolerance * np.max(abs(x), axis=-2, keepdims=True), axis=(-2, -1))
 
 
 def _all(masks: Iterable[Any]) -> Array:

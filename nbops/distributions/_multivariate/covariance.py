@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nbops._core import Array, Shape, on_device_of, untraced
-from nbops.distributions._arrays import as_float64, everywhere
+from nbops._core import Array, Shape, all_members, on_device_of, untraced
+from nbops.distributions._arrays import anywhere, as_float64, everywhere
 from nbops.linalg import cho_solve, cholesky, matmul, solve_triangular
 
 #: Entries that face each other may differ by this share of the diagonal. Matrices have often been through
@@ -18,6 +18,15 @@ from nbops.linalg import cho_solve, cholesky, matmul, solve_triangular
 ASYMMETRY = 1e-4
 # Up to this order `jit` fuses a product with one matrix into the loop over the values, but not a solve.
 _NARROW = 16
+# Missing entries get a new basis if the others explain all of one but the reciprocal of this.
+_MOST_INFLATION = 100
+# Shares of the distance that better imputed values would gain: one that ends the search, and the most that
+# may be left. The root of each is about the relative error of a solve.
+_CONVERGED, _ACCEPTED = 1e-15, 1e-6
+# A round gains as many digits as a solve has.
+_ROUNDS = 6
+# Up to this order, a matrix is written out if its solves have too few digits. Beyond, the result is NaN.
+_LARGEST_WRITTEN_OUT = 4096
 
 
 class Matrix:
@@ -47,8 +56,8 @@ class Matrix:
         """rᵀ Σ⁻¹ r and log det Σ, over the observed entries. The residual r is finite, and 0 elsewhere."""
         n = self._matrix.shape[-1]
         if observed is not None:
-            both = observed[..., None] & observed[..., None, :]
-            return Matrix(np.where(both, self._matrix, np.eye(n))).terms(residual, None)
+            is_valid, (distance, log_det) = self.is_valid(), self._marginal(residual, observed)
+            return spoilt_unless(is_valid, distance), spoilt_unless(is_valid, log_det)
         solve = functools.partial(solve_triangular, self._factor, lower=True, check_finite=False)
         if self._matrix.ndim > 2 or residual.ndim == 1 or not residual.size:
             whitened = solve(residual[..., None])[..., 0]
@@ -60,6 +69,10 @@ class Matrix:
 
     def draw(self, generator: np.random.Generator, size: Shape) -> Array:
         return times(self._factor, generator.standard_normal((*size, self._matrix.shape[-1])))
+
+    def _marginal(self, residual: Array, observed: Array) -> tuple[Array, Array]:
+        both = observed[..., None] & observed[..., None, :]
+        return Matrix(np.where(both, self._matrix, np.eye(self._matrix.shape[-1]))).terms(residual, None)
 
 
 class Structured(abc.ABC):
@@ -101,21 +114,19 @@ class Structured(abc.ABC):
             picks, padding = _picks(observed, seen)
             block = matmul(picks.mT, operator.matmul(picks)) + padding
             return Matrix((block + block.mT) / 2).terms(times(picks.mT, residual), None)
-        # If K is the block of Σ⁻¹ at the missing entries, the observed block's determinant is det Σ det K.
-        picks, padding = _picks(~observed, missing)
-        factor = _factor_of(matmul(picks.mT, operator.solve(picks)) + padding)
-        # The distance is least over the missing entries at their conditional mean. To subtract what they gain
-        # there would cancel.
-        pull = times(picks.mT, operator.solvevec(residual))
-        imputed = residual - times(
-            picks, cho_solve((factor, True), pull[..., None], check_finite=False)[..., 0]
-        )
-        distance, log_det = _terms(operator, imputed)
-        return distance, log_det + _log_det_from(factor)
+        distance, log_det, is_accurate = _by_imputation(operator, residual, *_picks(~observed, missing))
+        if self._length <= _LARGEST_WRITTEN_OUT and not everywhere(all_members(is_accurate)):
+            return Matrix(operator.to_dense())._marginal(residual, observed)
+        return spoilt_unless(is_accurate, distance), spoilt_unless(is_accurate, log_det)
+
+    def _symmetric_part(self) -> Any:
+        """In float64, for an operator that is linear in its parameters."""
+        wide = self._given._astype(np.dtype(np.float64))
+        return wide._with_parameters(*(x / 2 + y / 2 for x, y in zip(wide._parameters, wide.T._parameters)))
 
     def _solvable(self) -> tuple[Any, Array]:
         """The operator with the identity for each member that is not valid, and the mask of the others."""
-        operator, is_valid = self._given, self.is_valid()
+        operator, is_valid = self._symmetric_part(), self.is_valid()
         if everywhere(is_valid):
             return operator, is_valid
         mask, pairs = (
@@ -127,6 +138,56 @@ class Structured(abc.ABC):
 
 def _terms(operator: Any, residual: Array) -> tuple[Array, Array]:
     return np.sum(residual * operator.solvevec(residual), axis=-1), operator.slogdet().logabsdet
+
+
+def _by_imputation(
+    operator: Any, residual: Array, picks: Array, padding: Array
+) -> tuple[Array, Array, Array]:
+    """The terms without the picked entries, and whether the solves had enough digits for them.
+
+    The distance is least over the missing entries at their conditional mean. To subtract what they gain there
+    would cancel. If K is the block of Σ⁻¹ at those entries, the observed block's determinant is det Σ det K.
+    """
+
+    def step_from(solution: Array) -> tuple[Array, Array]:
+        """The step to the conditional mean, and what it gains."""
+        pull = times(basis.mT, solution)
+        step = cho_solve((factor, True), pull[..., None], check_finite=False)[..., 0]
+        return step, np.sum(untraced(pull) * untraced(step), axis=-1)
+
+    basis, factor, log_det, is_accurate = _precision_block(operator, picks, padding)
+    step, _ = step_from(operator.solvevec(residual))
+    for _ in range(_ROUNDS):
+        residual = residual - times(basis, step)
+        solution = operator.solvevec(residual)
+        distance, (step, gain) = np.sum(residual * solution, axis=-1), step_from(solution)
+        if not anywhere(all_members(gain > _CONVERGED * untraced(distance))):
+            break
+    is_accurate = is_accurate & (gain <= _ACCEPTED * untraced(distance))
+    return distance, operator.slogdet().logabsdet + log_det, is_accurate
+
+
+def _precision_block(operator: Any, basis: Array, padding: Array) -> tuple[Array, Array, Array, Array]:
+    """Another basis B of the same space, the factor of Bᵀ Σ⁻¹ B, log det K, and whether they were found.
+
+    Each column's solve has an error of its own, which swamps the small eigenvalues of an ill-conditioned K.
+    So the basis is whitened and solved for again, as in the shifted Cholesky QR of Fukaya et al. (2020).
+    """
+    identity, log_scale = np.eye(basis.shape[-1]), 0.0
+    for rounds_left in reversed(range(_ROUNDS)):
+        block = matmul(basis.mT, operator.solve(basis)) + padding
+        roots = np.sqrt(np.diagonal(untraced(block), 0, -2, -1))[..., None]
+        scaled = untraced(block) / roots / roots.mT
+        # The asymmetry shows the size of the errors.
+        shift = np.sqrt(np.sum((scaled - scaled.mT) ** 2, axis=(-2, -1), keepdims=True))
+        root = _factor_of(scaled + shift * (identity - padding))
+        inverse = solve_triangular(root, identity, lower=True, check_finite=False)
+        inflation = np.max(np.sum(inverse * inverse, axis=-2), axis=-1)
+        if not (rounds_left and anywhere(all_members(inflation > _MOST_INFLATION))):
+            break
+        basis, log_scale = matmul(basis, inverse.mT / roots), log_scale + _log_det_from(roots * root)
+    factor = _factor_of(block)
+    return basis, factor, log_scale + _log_det_from(factor), inflation <= _MOST_INFLATION
 
 
 def _picks(mask: Array, most: int) -> tuple[Array, Array]:

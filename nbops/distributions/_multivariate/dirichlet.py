@@ -19,7 +19,7 @@ from nbops._core import (
 )
 from nbops.distributions._arrays import as_float64, everywhere, masked_update, ratio_or_zero
 from nbops.distributions._base import as_result, parameter
-from nbops.distributions._calculus import gamma_entropy
+from nbops.distributions._calculus import gamma_entropy, log1pmx_of_ratio
 from nbops.distributions._continuous.gamma import draw_gamma, log_density
 from nbops.distributions._domains import SHAPE, require, sum_tolerance
 from nbops.distributions._multivariate.base import Multivariate
@@ -64,7 +64,7 @@ class Dirichlet(Multivariate):
     @takes("value(n) -> ()")
     @takes_ragged
     def log_prob(self, value: ArrayLike) -> Array:
-        """The log of the density at `value`.
+        """The log of the density at `value` over its sum.
 
         Parameters
         ----------
@@ -134,19 +134,27 @@ def _shares(alpha: Array) -> tuple[Array, Array]:
     return np.where(alpha > others, 1 - rest, own), np.where(alpha > others, rest, 1 - own)
 
 
-def _compute_log_prob(x: Array, alpha: Array) -> Array:
-    """By gamma densities at the rate Σ alpha, which keep their digits for huge shapes."""
-    total, largest = np.sum(alpha, axis=-1), np.max(x, axis=-1)
+def _excess(x: Array) -> Array:
+    """Σ x - 1, with the digits of small shares beside a large one."""
     is_large = x > 0.75
-    excess = np.where(largest > 0.75, largest - 1, -1.0) + np.sum(np.where(is_large, 0.0, x), axis=-1)
+    return (np.sum(np.where(is_large, x, 0.0), axis=-1) - 1) + np.sum(np.where(is_large, 0.0, x), axis=-1)
+
+
+def _compute_log_prob(x: Array, alpha: Array) -> Array:
+    """At x / Σ x, with no division to round. Gamma densities at the rate Σ alpha suit huge shapes too."""
+    total, excess = np.sum(alpha, axis=-1), _excess(x)
     terms = np.sum(log_density(x, alpha, total[..., None]), axis=-1)
-    return terms - log_density(1.0, total, total) + total * excess
+    to_simplex = x.shape[-1] * np.log1p(excess) - total * log1pmx_of_ratio(excess, 1 + excess)
+    return terms - log_density(1.0, total, total) + to_simplex
 
 
 def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, alpha: Array) -> Gradients:
+    g, excess, powers = g[..., None], _excess(x)[..., None], alpha - 1
     return (
-        scale(g[..., None], ratio_or_zero(alpha - 1, x)) if wanted[0] else None,
-        scale(g[..., None], np.log(x) + digamma_difference(alpha, _sum_of_others(alpha)))
+        scale(g, ratio_or_zero(powers, x) - np.sum(powers, axis=-1, keepdims=True) / (1 + excess))
+        if wanted[0]
+        else None,
+        scale(g, (np.log(x) - np.log1p(excess)) + digamma_difference(alpha, _sum_of_others(alpha)))
         if wanted[1]
         else None,
     )

@@ -41,6 +41,9 @@ class _Diagonal(Structured):
     def _identity(self) -> tuple[Any, ...]:
         return (1,)
 
+    def _symmetric_part(self) -> Any:
+        return self._given._astype(np.dtype(np.float64))
+
     def _marginal(self, operator: Any, residual: Array, observed: Array) -> tuple[Array, Array]:
         return _Diagonal(operators.Diagonal(np.where(observed, operator.diagonal(), 1))).terms(residual, None)
 
@@ -54,7 +57,7 @@ class _Tridiagonal(Structured):
     def is_valid(self) -> Array:
         lower, diagonal, upper = map(untraced, self._bands())
         bound = ASYMMETRY * np.sqrt(diagonal[..., 1:]) * np.sqrt(diagonal[..., :-1])
-        pivots = np.concatenate([level[0] for level in _reduction(diagonal, lower)], axis=-1)
+        pivots = np.concatenate([level[0] for level in _reduction(diagonal, (lower + upper) / 2)], axis=-1)
         return np.all(abs(lower - upper) <= bound, axis=-1) & _all_positive(pivots)
 
     def draw(self, generator: np.random.Generator, size: Shape) -> Array:
@@ -91,7 +94,13 @@ def _fitted(x: Array, length: int) -> Array:
     return padded(x, 0, length - x.shape[-1])
 
 
-class _Circulant(Structured):
+class _Stationary(Structured):
+    def _symmetric_part(self) -> Any:
+        """These operators never change, and keep their factors from call to call."""
+        return self._given._cached("symmetric part", super()._symmetric_part)
+
+
+class _Circulant(_Stationary):
     def is_valid(self) -> Array:
         spectrum = untraced(self._given._spectrum(np.dtype(np.float64))).reshape(self._given.shape[:-1])
         bound = ASYMMETRY * np.max(spectrum.real, axis=-1)
@@ -107,7 +116,7 @@ class _Circulant(Structured):
         return (1 if self._given._is_spectrum else np.eye(1, self._length).reshape(self._given._grid),)
 
 
-class _Toeplitz(Structured):
+class _Toeplitz(_Stationary):
     def is_valid(self) -> Array:
         return self._given._cached(
             "is covariance", lambda: _is_covariance(on_host(untraced(self._given._diagonals)))
@@ -154,7 +163,7 @@ def _compute_is_covariance(diagonals: np.ndarray) -> np.ndarray:
     n = (diagonals.shape[-1] + 1) // 2
     with np.errstate(all="ignore"):
         scaled = (diagonals / abs(diagonals[..., n - 1 : n].astype(np.float64))).reshape(-1, 2 * n - 1)
-        columns = scaled[:, n - 1 :]
+        columns = (scaled[:, n - 1 :] + scaled[:, n - 1 :: -1]) / 2
         result = np.all(abs(scaled - scaled[:, ::-1]) <= ASYMMETRY, axis=-1) & (columns[:, 0] > 0)
         # A definite circulant around the matrix settles it in O(n log n) time.
         doubtful = result & ~np.all(_embedded_spectrum(columns) > 0, axis=-1)
