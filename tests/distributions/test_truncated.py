@@ -177,6 +177,50 @@ def test_a_spread_that_rounding_has_hidden_is_nan():
     far = Truncated(nd.Normal(), [1e3, 1e7])
     assert_allclose(far.mean(), [1e3 + 1e-3 - 2e-9, 1e7 + 1e-7], rtol=1e-15)
     assert_allclose(far.variance(), [1e-6 - 6e-12, np.nan], rtol=1e-9)
+    assert_allclose(far.quantile(0.5)[1], 1e7 + np.log(2) * 1e-7, rtol=1e-15)
+    assert_allclose(far.log_sf(2e7)[1], -1.5e14 - np.log(2), rtol=1e-14)
+    for method, args in ("mean", ()), ("quantile", (0.5,)):
+        slope = nbops.grad(lambda low: getattr(Truncated(nd.Normal(), low), method)(*args).sum())  # noqa: B023
+        assert_allclose(slope(far.low), [1 - 1e-6, np.nan], rtol=1e-6)
+
+
+def test_what_rounding_has_hidden_far_out_is_nan():
+    far = Truncated(nd.Normal(-1e9), 0)
+    hidden = [getattr(far, method)(1e-9) for method in AT_VALUE] + [far.log_prob_between(0, 1e-9)]
+    hidden += [far.mean(), far.quantile(0.5), Truncated(nd.Weibull(10, 1), 100).log_prob(100)]
+    assert np.isnan([*hidden, Truncated(nd.Poisson(1e15), 2e15).log_prob(2e15)]).all()
+    assert_array_equal([far.cdf([-1, 0, 1e6]), far.quantile([0, 0, 1])], [[0, 0, 1], [0, 0, inf]])
+    with pytest.raises(ValueError, match="log-probability from low to high must be over -1e10"):
+        far.sample(KEY)
+    assert Truncated(nd.Poisson(1), 1e9).sample(KEY) == 10**9
+
+
+@pytest.mark.parametrize(
+    ("make", "bound", "slopes", "curvatures"),
+    [
+        (lambda low: Truncated(nd.Exponential(rate=1), low), 0.0, [1, 0, 0], [0, 0, 0]),
+        (lambda high: Truncated(nd.Beta(1, 1), 0, high), 1.0, [1 / 2, 1 / 6, 1], [0, 1 / 6, -1]),
+        # The mean is low + 1 + 1 / (1 + low), and the variance 2 - (low / (1 + low))².
+        (lambda low: Truncated(nd.Gamma(2, rate=1), low), 0.0, [0, 0, 0], [2, -2, np.nan]),
+        (lambda low: Truncated(nd.Gamma(0.5, rate=1), low), 0.0, [np.nan] * 3, [np.nan] * 3),
+        (lambda low: Truncated(Truncated(nd.Exponential(rate=1), 1), low), 1.0, [1, 0, 0], [0, 0, 0]),
+    ],
+)
+def test_moments_move_with_a_bound_on_the_edge_of_the_support(make, bound, slopes, curvatures):
+    functions = [lambda x, m=method: getattr(make(x), m)() for method in MOMENTS]
+    assert_allclose([nbops.grad(f)(bound) for f in functions], slopes, atol=1e-13)
+    assert_allclose([nbops.hessian(f)(bound) for f in functions], curvatures, atol=1e-13)
+
+
+def test_a_bound_on_the_edge_spoils_no_other_slope():
+    shapes = np.array([0.5, 1.5, 2, 3])
+    for method in MOMENTS:
+        found = nbops.grad(
+            lambda a, low, m=method: getattr(Truncated(nd.Gamma(a, rate=1), low), m)().sum(), (0, 1)
+        )(shapes, np.array([[-1.0], [0.0]]))
+        whole = nbops.grad(lambda a, m=method: getattr(nd.Gamma(a, rate=1), m)().sum())(shapes)
+        assert_allclose(found[0], 2 * whole, rtol=1e-12)
+        assert found[1][0] == 0
 
 
 @given(st.floats(-300, 300), st.floats(-12, 3), st.floats(1e-9, 1 - 1e-9))
@@ -256,6 +300,7 @@ def test_batches_and_bad_members(family, given):
             ValueError,
             "from low to high must be positive",
         ),
+        (lambda: Truncated(nd.Normal(), 2, 1).sample(KEY), ValueError, "low must be at most high, not 2"),
         (lambda: Truncated(nd.Beta(1, 1), [0, 2]).sample(KEY), ValueError, "but is not at index 1"),
         (lambda: Truncated(nd.Poisson(0), 1).sample(KEY), ValueError, "must be positive"),
         (lambda: Truncated(nd.Normal(0, -1), 1).sample(KEY), ValueError, "scale must be positive"),

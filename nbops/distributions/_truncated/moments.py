@@ -4,14 +4,17 @@ Measured from there, the second moment is at most twice the variance, so that no
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbops._array.cotangent import with_value
 from nbops._core import Array, untraced
-from nbops.distributions._arrays import anywhere, masked_update, recompute_where, where
+from nbops.distributions._arrays import anywhere, is_traced, masked_update, recompute_where, where
+from nbops.distributions._calculus import integral_from_zero
 from nbops.distributions._quadrature import TINY, integrals
+from nbops.distributions._truncated.rounding import LEAST_LOG, without_slopes
 
 # Quadrature stops here. Beyond, a tail that still matters must be a power law, and has a closed form.
 _FAR = 1e200
@@ -19,8 +22,6 @@ _FAR = 1e200
 _NEARER, _TOLERANCE = 2.0**-8, 1e-9
 # The log of a share of an integral that does not count.
 _NEGLIGIBLE = -45.0
-# Under this, the log of the density has fewer than six digits after the point, and so would the spread.
-_LEAST_LOG = -1e10
 
 
 class Moments(NamedTuple):
@@ -57,6 +58,7 @@ def of_reals(family: Any, median: Array, low: Array, high: Array, *parameters: A
     sums = list(map(np.add, *sides))
     for upper in (False, True):
         sums = _with_remainder(family, sums, is_cut[upper], cuts[upper], upper, *operands)
+        sums = _with_moving_edge(family, sums, high if upper else low, upper, *operands)
     mean, variance, entropy = _normalised(centre, operands[1], sums[0], np.log(sums[0]), *sums[1:])
 
     # A moment that the whole family lacks diverges on each unbounded side.
@@ -72,10 +74,40 @@ def _normalised(
 ) -> Moments:
     shift = first / mass
     variance = masked_update(second / mass - shift * shift, second == np.inf, np.inf)
-    is_lost = untraced(log_unit) < _LEAST_LOG
-    return Moments(
-        centre + shift, *(masked_update(x, is_lost, np.nan) for x in (variance, log_mass - logs / mass))
-    )
+    is_lost = untraced(log_unit) < LEAST_LOG
+    spreads = (x * where(is_lost, np.nan, 1.0) for x in (variance, log_mass - logs / mass))
+    return Moments(without_slopes(centre + shift, is_lost), *spreads)
+
+
+def _with_moving_edge(
+    family: Any, sums: list[Array], bound: Array, upper: bool, centre: Array, *others: Array
+) -> list[Array]:
+    """Take off what lies between an end of the support and a bound on it: nothing, but it has derivatives."""
+    end, sign = family._SUPPORT[upper], -1.0 if upper else 1.0
+    if not (is_traced(bound) and abs(end) < np.inf and anywhere(is_on_edge := bound == end)):
+        return sums
+
+    def integrand(which: int, t: Array, centre: Array, log_unit: Array, *parameters: Array) -> Array:
+        w = family._prob(end + sign * t, *parameters) * np.exp(-log_unit)
+        if which == 3:
+            return w * np.log(where(w == 0, 1.0, w))
+        return math.prod([(end - centre) + sign * t] * which, start=w)
+
+    def smooth(which: int, width: Array, *operands: Array) -> Array:
+        return integral_from_zero(functools.partial(integrand, which), width, *operands)
+
+    density, width = family._prob(np.float64(end), *map(untraced, others[1:])), sign * (bound - end)
+    is_pole, moved = is_on_edge & (density == np.inf), []
+    for which, total in enumerate(sums):
+        part = recompute_where(
+            0.0, is_on_edge & ~is_pole, functools.partial(smooth, which), width, centre, *others
+        )
+        part = recompute_where(part, is_pole, lambda t: t * np.nan, width)
+        if which == 3:
+            # Where w vanishes, the integral of w · log w has a slope of 0. The next one is NaN, as inf - inf.
+            part = recompute_where(part, is_on_edge & (density == 0), lambda t: t**1.5 - t**1.5, width)
+        moved.append(with_value(total - part, untraced(total)))
+    return moved
 
 
 def _with_remainder(

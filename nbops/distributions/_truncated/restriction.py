@@ -28,6 +28,7 @@ from nbops.distributions._implicit import Law
 from nbops.distributions._one_step import as_one_step
 from nbops.distributions._scalar import Continuous, Discrete, _Scalar
 from nbops.distributions._truncated import inverse, moments
+from nbops.distributions._truncated.rounding import log_ratio, resolved
 from nbops.special import expit, log_expit
 
 # A log-probability above this is a difference that has lost two digits. It is found from what it leaves out.
@@ -67,7 +68,9 @@ class _Restriction(_Scalar):
         return parameters[0] + self._DISCRETE, parameters[1]
 
     def _log_prob(self, x: Array, *all_parameters: Array) -> Array:
-        inside = self._family._log_prob(x, *all_parameters[2:]) - self._family._between(*all_parameters)
+        inside = log_ratio(
+            self._family._log_prob(x, *all_parameters[2:]), self._family._between(*all_parameters)
+        )
         return where(self._outside(x, *self._support(*all_parameters)), -np.inf, inside)
 
     def _prob(self, x: Array, *all_parameters: Array) -> Array:
@@ -84,20 +87,25 @@ class _Restriction(_Scalar):
 
     def _tail(self, x: Array, *all_parameters: Array, upper: bool, log: bool) -> Array:
         (low, high, *parameters), x = all_parameters, np.floor(x) if self._DISCRETE else x
-        log_odds = self._family._between(low, x, *parameters) - self._family._between(x, high, *parameters)
+        log_odds = log_ratio(
+            self._family._between(low, x, *parameters), self._family._between(x, high, *parameters)
+        )
         log_odds = where(x <= low, -np.inf, where(x >= high, np.inf, log_odds))
         return (log_expit if log else expit)(-log_odds if upper else log_odds) + 0.0
 
     def _between(self, start: Array, stop: Array, *all_parameters: Array) -> Array:
         def from_the_rest(start: Array, stop: Array, low: Array, high: Array, *parameters: Array) -> Array:
             whole, pairs = between(low, high, *parameters), ((low, start), (stop, high))
-            return np.log1p(0.0 - sum(np.exp(between(*ends, *parameters) - whole) for ends in pairs))
+            return np.log1p(
+                0.0 - sum(np.exp(log_ratio(between(*ends, *parameters), whole)) for ends in pairs)
+            )
 
         between, (low, high, *parameters) = self._family._between, all_parameters
         start, stop = where(start < low, low, start), where(stop > high, high, stop)
-        result = between(start, stop, *parameters) - between(*all_parameters)
-        result = masked_update(result, start >= stop, -np.inf)
-        return recompute_where(result, result > _NEARLY_CERTAIN, from_the_rest, start, stop, *all_parameters)
+        part, whole, is_empty = between(start, stop, *parameters), between(*all_parameters), start >= stop
+        result = masked_update(log_ratio(part, whole), is_empty, -np.inf)
+        is_most = (untraced(part) - untraced(whole) > _NEARLY_CERTAIN) & ~is_empty
+        return recompute_where(result, is_most, from_the_rest, start, stop, *all_parameters)
 
     def _moments(self, *all_parameters: Array) -> moments.Moments:
         formulas, about_median = self._formulas(), moments.of_counts if self._DISCRETE else moments.of_reals
@@ -135,6 +143,11 @@ class OfCounts(_Restriction, Discrete):
         return recompute_where(result, result > _NEARLY_CERTAIN, self._between, k - 1, k, *all_parameters)
 
     _tail_inside = _Restriction._tail
+
+    def _search(self, p: Array, *all_parameters: Array, precision: np.dtype) -> Array:
+        return resolved(
+            self._family, super()._search(p, *all_parameters, precision=precision), *all_parameters
+        )
 
     def _bracket(self, p: Array, *all_parameters: Array) -> tuple[Array, Array, Array]:
         family, (low, high, *parameters) = self._family, all_parameters
@@ -189,7 +202,8 @@ class OfReals(_Restriction, Continuous):
         return Law(functools.partial(formulas._tail, upper=False, log=is_log), formulas._log_prob, is_log)
 
     def _quantile_inside(self, p: Array, *all_parameters: Array) -> Array:
-        return self._law(True).quantile(functools.partial(inverse.solve, self._family), p, *all_parameters)
+        x = self._law(True).quantile(functools.partial(inverse.solve, self._family), p, *all_parameters)
+        return resolved(self._family, x, *all_parameters)
 
     def _quantile_at_end(self, p: Array, *all_parameters: Array) -> Array:
         def at_bound(p: Array, *all_parameters: Array) -> Array:

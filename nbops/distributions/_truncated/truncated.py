@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, Shape, shape_of, takes, untraced
+from nbops.distributions._arrays import where
 from nbops.distributions._base import for_promotion, parameter
 from nbops.distributions._discrete.categorical import Categorical
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, require
@@ -86,8 +87,10 @@ class Truncated(Univariate):
         """What has the private methods of `dist` between these bounds."""
         dist: Any = self._dist
         if isinstance(dist, Truncated):
-            inner = dist._bounds()
-            return dist._restricted(np.maximum(low, inner[0]), np.minimum(high, inner[1]))
+            # At a tie the outer bound has the whole slope, which is the one from inside.
+            first, last = dist._bounds()
+            low = where(low >= first, low, np.maximum(low, first))
+            return dist._restricted(low, where(high <= last, high, np.minimum(high, last)))
         if isinstance(dist, Categorical):
             return dist._restricted(low, high)
         return (OfCounts if self._DISCRETE else OfReals)(dist, low, high)
@@ -99,6 +102,8 @@ class Truncated(Univariate):
     def _check_parameters(self) -> None:
         self._dist._check_parameters()
         super()._check_parameters()
+        low, high = self._plain_parameters()
+        require(low <= high, low, "low", "at most high")
         with np.errstate(all="ignore"):
             whole = untraced(self._call(self._between, (-np.inf, NUMBER), (np.inf, NUMBER)))
         require(whole == whole, None, "the probability from low to high", "positive")
@@ -107,6 +112,7 @@ class Truncated(Univariate):
         levels = np.maximum(generator.random(size), _LEAST_LEVEL)
         precision = np.dtype(np.float64) if self._DISCRETE else self._result_dtype([])
         draws = self._call(self._quantile, (levels, PROBABILITY), precision=precision)
+        require(draws == draws, None, "for a sample, the log-probability from low to high", "over -1e10")
         if self._DISCRETE:
             require(draws < 2.0**63, draws, "for an int64 sample, the count drawn", "under 2**63")
         return draws
