@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbops._core import Array, as_operand, shape_of, untraced
-from nbops.distributions._arrays import as_float64
+from nbops.distributions._arrays import Mask, anywhere, as_float64
 from nbops.distributions._base import Distribution, as_result, check_count, for_promotion
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, require
 from nbops.distributions._ragged import takes_ragged
@@ -130,7 +130,7 @@ class Univariate(Distribution):
         Returns
         -------
         ndarray or scalar
-            -inf for an empty interval.
+            -inf for an empty interval. NaN between integers beyond 2⁵³ whose distance float64 would change.
         """
         ends = {"low": as_operand(low, "low"), "high": as_operand(high, "high")}
         promoted = [x for name, end in ends.items() for x in for_promotion(end, name, self._DISCRETE)]
@@ -138,7 +138,10 @@ class Univariate(Distribution):
         if self._validate_args:
             require(ends["low"] <= ends["high"], ends["low"], "low", "at most high")
         arguments = ((untraced(end) if self._DISCRETE else end, NUMBER) for end in ends.values())
-        return self._evaluate(self._between, dtype, *arguments)
+        result = self._evaluate(self._between, dtype, *arguments)
+        if not anywhere(is_lost := _loses_width(*ends.values())):
+            return result
+        return as_result(result * np.where(is_lost, np.nan, 1), dtype)
 
     @takes_ragged
     def quantile(self, p: ArrayLike) -> Array:
@@ -214,3 +217,15 @@ class Univariate(Distribution):
     _mean: Callable[..., Array]
     _variance: Callable[..., Array]
     _entropy: Callable[..., Array]
+
+
+def _loses_width(low: Any, high: Any) -> Mask:
+    """Whether rounding two integers to float64 changes the distance between them by more than 1e-9 of it."""
+    if not all(type(x) is int or (hasattr(x, "dtype") and x.dtype.kind in "iu") for x in (low, high)):
+        return False
+    if not anywhere(is_huge := (low >= 2**52) | (low <= -(2**52))):
+        return False
+    width = as_float64(high) - as_float64(low)
+    if not anywhere(is_close := is_huge & (low < high) & (width < 2.0**50)):
+        return False
+    return is_close & (abs(as_float64(high - low) - width) > 1e-9 * width)

@@ -185,6 +185,13 @@ def test_shapes_dtypes_and_bad_parameters(family, given):
     assert_allclose(ragged.flat_values, single, rtol=1e-15)
 
 
+def test_integers_whose_distance_rounding_would_change():
+    poisson, start = nd.Poisson(1e17), 10**17
+    assert np.isnan(poisson.log_prob_between(start, start + 5))
+    expected = [-np.inf, np.nan, np.nan, np.log(32) - np.log(2 * np.pi * 1e17) / 2]
+    assert_allclose(poisson.log_prob_between(start, start + np.array([0, 5, 20, 32])), expected, rtol=1e-13)
+
+
 def test_refusals():
     with pytest.raises(ValueError, match=r"low must be at most high, not 2\.0 at index 1"):
         nd.Normal(validate_args=True).log_prob_between([-inf, 2], 1)

@@ -327,6 +327,33 @@ def test_a_slope_at_a_rate_of_zero_is_right_or_nan(method, args, slope):
     assert np.isnan(found) or found == pytest.approx(slope, rel=1e-14)
 
 
+@pytest.mark.parametrize(
+    ("method", "args", "of_poisson", "of_binomial"),
+    [
+        ("log_prob", (0,), -1, None),
+        ("log_prob", (5,), None, 5),
+        ("prob", (0,), -1, 0),
+        ("cdf", (0,), -1, 0),
+        ("sf", (0,), 1, 0),
+        ("log_cdf", (0.5,), -1, None),
+        ("cdf", (4,), 0, -5),
+        ("log_sf", (4,), None, 5),
+        ("log_prob_between", (-3, 0), -1, None),
+        ("log_prob_between", (4, 9), None, 5),
+    ],
+)
+def test_one_sided_slopes_where_a_count_is_certain(method, args, of_poisson, of_binomial):
+    """None stands for the log of 0."""
+    for make, edge, slope in (
+        (lambda rate: Truncated(nd.Poisson(rate), 0, 3), 0.0, of_poisson),
+        (lambda p: Truncated(nd.Binomial(5, p), 1), 1.0, of_binomial),
+    ):
+        function = nbops.grad(lambda x, make=make: getattr(make(x), method)(*args).sum())
+        if slope is not None:
+            assert_allclose(function(edge), slope, rtol=1e-14)
+            assert_allclose(function(np.array([edge, 0.5])), [slope, function(0.5)], rtol=1e-14)
+
+
 def test_a_value_outside_the_support_has_no_slope():
     for family, values in (nd.Poisson, [0, 1.5, inf]), (nd.LogNormal, [0, 0.5, inf]):
         assert nbops.grad(lambda x: Truncated(family(x), 1).log_prob(values).sum())(2.0) == 0  # noqa: B023

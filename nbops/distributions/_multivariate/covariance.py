@@ -173,7 +173,7 @@ def _precision_block(operator: Any, basis: Array, padding: Array) -> tuple[Array
     Each column's solve has an error of its own, which swamps the small eigenvalues of an ill-conditioned K.
     So the basis is whitened and solved for again, as in the shifted Cholesky QR of Fukaya et al. (2020).
     """
-    identity, log_scale = np.eye(basis.shape[-1]), 0.0
+    identity, log_scale = np.eye(basis.shape[-1]), np.zeros(())
     for rounds_left in reversed(range(_ROUNDS)):
         block = matmul(basis.mT, operator.solve(basis)) + padding
         roots = np.sqrt(np.diagonal(untraced(block), 0, -2, -1))[..., None]

@@ -14,6 +14,7 @@ from nbops._array.cotangent import with_value
 from nbops._core import Array, untraced
 from nbops.distributions._arrays import (
     Mask,
+    anywhere,
     detached_where,
     is_traced,
     masked_update,
@@ -141,6 +142,40 @@ class OfCounts(_Restriction, Discrete):
     def _log_prob(self, k: Array, *all_parameters: Array) -> Array:
         result = super()._log_prob(k, *all_parameters)
         return recompute_where(result, result > _NEARLY_CERTAIN, self._between, k - 1, k, *all_parameters)
+
+    def _is_certain(self, *all_parameters: Array) -> Mask:
+        """Whether moving parameters leave the family one count. The others' logs then give no derivatives."""
+        parameters = all_parameters[2:]
+        return any(map(is_traced, parameters)) and np.equal(
+            *self._family._extremes(*map(untraced, parameters))
+        )
+
+    def _between(self, start: Array, stop: Array, *all_parameters: Array) -> Array:
+        def as_difference(start: Array, stop: Array, low: Array, high: Array, *parameters: Array) -> Array:
+            ends = np.maximum(start, low), np.minimum(stop, high)
+            return self._family._between(*ends, *parameters) - self._family._between(low, high, *parameters)
+
+        result = super()._between(start, stop, *all_parameters)
+        if not anywhere(is_certain := self._is_certain(*all_parameters)):
+            return result
+        return recompute_where(
+            result, is_certain & (result == 0), as_difference, start, stop, *all_parameters
+        )
+
+    def _tail(self, x: Array, *all_parameters: Array, upper: bool, log: bool) -> Array:
+        def from_certain_side(x: Array, low: Array, high: Array, *parameters: Array) -> Array:
+            is_above = self._family._extremes(*map(untraced, parameters))[0] > x
+            ends = where(is_above, x, low), where(is_above, high, x)
+            log_mass, is_full = self._between(*ends, low, high, *parameters), is_above == upper
+            if log:
+                return where(is_full, log_mass, np.log(0.0 - np.expm1(log_mass)))
+            return where(is_full, np.exp(log_mass), 0.0 - np.expm1(log_mass))
+
+        result = super()._tail(x, *all_parameters, upper=upper, log=log)
+        if not anywhere(is_certain := self._is_certain(*all_parameters)):
+            return result
+        is_inside = (x >= all_parameters[0] + 1) & (x < all_parameters[1])
+        return recompute_where(result, is_certain & is_inside, from_certain_side, x, *all_parameters)
 
     _tail_inside = _Restriction._tail
 
