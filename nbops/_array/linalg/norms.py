@@ -57,10 +57,16 @@ def _vector_norm(magnitudes: Array, order: float) -> Array:
 
 def _matrix_norm(matrices: Array, order: Any) -> Array:
     if order == "nuc":
-        return np.sum(np.linalg.svdvals(matrices), -1)
+        return np.sum(_singular_values(matrices), -1)
     if abs(order) == 2:
-        return _extremum(np.linalg.svdvals(matrices), order)
+        return _extremum(_singular_values(matrices), order)
     return _extremum(np.sum(abs(matrices), -2 if abs(order) == 1 else -1), order)
+
+
+def _singular_values(matrices: Array) -> Array:
+    """One that is 0 is a kink of the norm, where the slope is taken as 0."""
+    values = np.linalg.svdvals(matrices)
+    return np.where(values == 0, 0, values)
 
 
 def _extremum(sizes: Array, order: float) -> Array:

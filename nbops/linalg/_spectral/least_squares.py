@@ -46,7 +46,7 @@ def _through_truncation(g: Array, a: Array, p: Array, rank: Array, values: Array
             return g
         # D is rounding, but has a derivative.
         cut = a - (matmul(a, matmul(p, a)) if a.shape[-2] > a.shape[-1] else matmul(matmul(a, p), a))
-        cut = np.where(is_cut[..., -1:, None], cut - untraced(cut), 0)
+        cut, p = np.where(is_cut[..., -1:, None], cut - untraced(cut), 0) / _unit(values), p * _unit(values)
         return g + _triple(hermitian(p), hermitian(g), cut) + _triple(cut, hermitian(g), hermitian(p))
     values, u, vh = thin_svd(a)
     are_apart = ~is_cut[..., None] & is_cut[..., None, :]
@@ -60,56 +60,69 @@ def _triple(x: Array, y: Array, z: Array) -> Array:
     return matmul(x, matmul(y, z)) if x.shape[-2] > x.shape[-1] else matmul(matmul(x, y), z)
 
 
-def _of_inverse(g: Array, a: Array, p: Array, rank: Array) -> Array:
-    """Ā = -Pᴴ P̄ Pᴴ + (I - AP) P̄ᴴ P Pᴴ + PᴴP P̄ᴴ (I - PA), for a P = A⁺ of constant rank.
+def _unit(values: Array) -> Array:
+    """A power of two near the norm. Without it, a product such as P Pᴴ may leave the range of floats."""
+    norm = untraced(values)[..., :1, None]
+    return np.exp2(np.floor(np.log2(np.where(norm > 0, norm, 1))))
 
-    Golub and Pereyra, SIAM J. Numer. Anal. 10(2), theorem 4.3. The cotangents are theirs, and not JAX's.
-    """
-    (m, n), ph, gh = a.shape[-2:], hermitian(p), hermitian(g)
-    total = -_triple(ph, g, ph)
-    # A projector that is 0 would only add rounding.
-    if adjoints.holds_anywhere(rank < m):
-        term = _triple(gh, p, ph)
-        total = total + np.where((rank < m)[..., None, None], term - _triple(a, p, term), 0)
-    if adjoints.holds_anywhere(rank < n):
-        term = _triple(ph, p, gh)
-        total = total + np.where((rank < n)[..., None, None], term - _triple(term, p, a), 0)
-    return total
+
+def _outside(a: Array, p: Array, x: Array, rank: Array) -> Array:
+    """(I - AP) x. A second pass removes the error of the first, which is eps · cond and lies in A's range."""
+    for _ in range(2):
+        x = x - (matmul(a, matmul(p, x)) if a.shape[-2] > a.shape[-1] else matmul(matmul(a, p), x))
+    return np.where((rank < a.shape[-2])[..., None, None], x, 0)
 
 
 @adjoints.sparing_unused_members
 def _pinv_adjoint(g: Any, out: Any, wanted: Wanted, a: Array, cutoff: Array, **_: Any) -> Gradients:
-    p, _, rank, values = out
+    """Ā = -Pᴴ P̄ Pᴴ + (I - AP) P̄ᴴ P Pᴴ + PᴴP P̄ᴴ (I - PA), for a P = A⁺ of constant rank.
+
+    Golub and Pereyra, SIAM J. Numer. Anal. 10(2), theorem 4.3.
+    """
+    (m, n), (p, _none, rank, values) = a.shape[-2:], out
     if g[0] is None or not a.size:
         return None, None
-    kept = _of_inverse(conjugate(g[0]), a, p, rank)
-    return conjugate(_through_truncation(kept, a, p, rank, values)), None
+    unit = _unit(values)
+    g, small, large = conjugate(g[0]) / unit, a / unit, p * unit
+    ph = hermitian(large)
+    ga = -_triple(ph, g, ph)
+    if adjoints.holds_anywhere(rank < m):
+        ga = ga + _triple(_outside(small, large, hermitian(g), rank), large, ph)
+    if adjoints.holds_anywhere(rank < n):
+        ga = ga + _triple(ph, large, hermitian(_outside(hermitian(small), ph, g, rank)))
+    return conjugate(_through_truncation(ga / unit, a, p, rank, values)), None
 
 
 @adjoints.sparing_unused_members
 def _lstsq_adjoint(
     g: Any, out: Any, wanted: Wanted, a: Array, b: Array, rcond: float = 0, **_: Any
 ) -> Gradients:
-    """x = P b gives b̄ = Pᴴx̄ and P̄ = x̄ bᴴ. The residual r is least, so its square has dρ = 2 rᴴ(db - dA x)."""
-    (g_x, g_squares, _, g_values), (x, _, rank, values) = g, out
+    """b̄ = Pᴴx̄ and Ā = -b̄ xᴴ + r (P b̄)ᴴ + Pᴴx ((I - PA) x̄)ᴴ, by the theorem that `pinv` uses.
+
+    The residual r is least, so its square has dρ = 2 rᴴ(db - dA x).
+    """
+    (g_x, g_squares, _none, g_values), (x, _none, rank, values), (m, n) = g, out, a.shape[-2:]
     if g_squares is not None and g_squares.shape[-1] != b.shape[-1]:
         g_squares = None
     if not a.size:
         return None, None if g_squares is None else 2 * conjugate(b) * g_squares[..., None, :]
     g_x = np.zeros_like(untraced(x)) if g_x is None else conjugate(g_x)
     a, b = a.astype(x.dtype, copy=False), b.astype(x.dtype, copy=False)
-    p = _pinv(a, np.asarray(rcond), strict=False)[0]
-    gb = matmul(hermitian(p), g_x)
-    ga: Any = _of_inverse(matmul(g_x, hermitian(b)), a, p, rank) if wanted[0] else 0
-    if g_squares is not None:
-        g_r = 2 * (b - matmul(a, x)) * g_squares[..., None, :]
-        gb, ga = gb + g_r, ga - matmul(g_r, hermitian(x))
+    p, r = _pinv(a, np.asarray(rcond), strict=False)[0], b - matmul(a, x)
+    of_x = matmul(hermitian(p), g_x)
+    gb = of_x if g_squares is None else of_x + 2 * r * g_squares[..., None, :]
     if not wanted[0]:
         return None, conjugate(gb)
+    ga, unit = -matmul(gb, hermitian(x)), _unit(values)
+    if adjoints.holds_anywhere(rank < m):
+        r = np.where((rank < m)[..., None, None], r / unit, 0)
+        ga = ga + matmul(r, hermitian(matmul(p * unit, of_x)))
+    if adjoints.holds_anywhere(rank < n):
+        free = _outside(hermitian(a) / unit, hermitian(p) * unit, g_x, rank)
+        ga = ga + matmul(matmul(hermitian(p), x), hermitian(free))
     ga = _through_truncation(ga, a, p, rank, values)
     if g_values is not None:
-        decomposition = thin_svd(a)
-        (of_values,) = thin_svd.adjoint((g_values, None, None), decomposition, (True,), a)  # type: ignore[misc]
+        (of_values,) = thin_svd.adjoint((g_values, None, None), thin_svd(a), (True,), a)  # type: ignore[misc]
         ga = ga + conjugate(of_values)  # type: ignore[arg-type]
     return conjugate(ga), conjugate(gb)
 
@@ -263,6 +276,8 @@ def pinv(
         If a member does not converge. The message has its batch index.
     ValueError
         If both `rcond` and `rtol` are given.
+    TypeError
+        If the one that is given is not real.
 
     Examples
     --------
@@ -281,4 +296,6 @@ def pinv(
         cutoff = evaluated(_default_cutoff, a, eps, *sides("pinv", a))
     elif cutoff is _NOT_GIVEN:
         cutoff = evaluated(float, a, 1e-15)
-    return _pinv(a, as_array(cutoff, "rcond"))[0]
+    if (cutoff := as_array(cutoff, "rcond")).dtype.kind not in "biuf":
+        raise TypeError(f"rcond must hold real numbers, not {cutoff.dtype}")
+    return _pinv(a, cutoff)[0]

@@ -33,12 +33,6 @@ SVDResult: Any = np.linalg._linalg.SVDResult
 _CORES = {NONE: "(m,0), (0,n)", THIN: "(m,m&n), (m&n,n)", FULL: "(m,m), (n,n)"}
 
 
-def _of_values(g: Array, values: Array) -> Array:
-    """A singular value of 0 is the kink of an absolute value, where the slope is taken as 0."""
-    g, at_kink = adjoints.shared_by_ties(g, values), untraced(values) == 0
-    return g - np.where(at_kink, untraced(g), 0) if adjoints.holds_anywhere(at_kink) else g
-
-
 def _of_first_vectors(g: Array | None, vectors: Array, is_repeated: Array, is_null: Array) -> Array:
     """The cotangent of one side's first k vectors. That of the others moves to them, by dX₂ = -X₁ dX₁ᴴ X₂.
 
@@ -73,7 +67,7 @@ def _adjoint(g: Any, out: Any, wanted: Wanted, a: Array, anchored: bool = True, 
     if not out[1].shape[-1]:
         out, g_u, g_vh = thin_svd(a), None, None
     values, u, vh = out
-    g_values = None if g_values is None else _of_values(g_values, values)
+    g_values = None if g_values is None else adjoints.shared_by_ties(g_values, values)
     left, right = conjugate(u[..., :k]), conjugate(vh[..., :k, :])
     if g_u is None and g_vh is None:
         return (None if g_values is None else matmul(left * g_values[..., None, :], right),)

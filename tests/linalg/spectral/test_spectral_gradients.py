@@ -116,7 +116,7 @@ def test_functions_that_are_smooth_there(order, gap):
         assert_allclose(*slopes(function, with_gap(gap, FRAME), order), rtol=1e-12)
 
 
-def test_ties_share_the_gradient_and_a_zero_singular_value_has_none():
+def test_ties_share_the_gradient_and_a_norm_has_none_at_zero():
     assert_allclose(grad(lambda a: linalg.eigvalsh(a)[0])(np.diag([1.0, 1, 3])), np.diag([0.5, 0.5, 0]))
     assert_allclose(grad(lambda a: np.linalg.norm(a, 2))(FRAME), FRAME / 3, atol=1e-15)
     assert_array_equal(grad(lambda a: np.linalg.norm(a, "nuc"))(np.zeros((3, 2))), np.zeros((3, 2)))
@@ -196,3 +196,49 @@ def test_complex_numbers(case):
     args = arguments(case, GRADIENT_SIZE, complex)
     assert_close(case.function(*args), case.oracle(*args), complex, case.tolerance)
     check_grads(*as_function_of_wrt(case, args), 2)
+
+
+@pytest.mark.parametrize("library", [linalg, np.linalg])
+def test_functions_that_vanish_at_the_values(library):
+    def rebuilt(a):
+        u, s, vh = library.svd(a, False)
+        return ((u * s) @ vh)[1, 1]
+
+    def log_of(a):
+        w, v = library.eigh(a)
+        return ((v * np.log(w)) @ v.T)[1, 0]
+
+    squares = lambda a: (library.svdvals(a) ** 2).sum()  # noqa: E731
+    assert_allclose(grad(rebuilt)(np.diag([1.0, 0])), np.diag([0, 1]))
+    assert_allclose(hessian(squares)(np.diag([1.0, 0])).reshape(4, 4), 2 * np.eye(4))
+    for a in np.zeros((2, 2)), np.eye(3, 2) * [1, 0]:
+        assert np.isnan(grad(rebuilt)(a)[1, 1])
+        assert np.isnan(hessian(squares)(a)[-1, 1, -1, 1])
+    for slope in grad(log_of), nbops.jit(grad(log_of)):
+        assert np.isnan(slope(np.eye(2))[1, 0])
+    assert np.isnan(hessian(lambda a: (np.log(library.eigvalsh(a)) ** 2).sum())(np.eye(2))[1, 0, 1, 0])
+
+
+FITS = {"lstsq": lambda a, b: linalg.lstsq(a, b)[0], "pinv": lambda a, b: linalg.pinv(a) @ b}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_ill_conditioned_fit_loses_its_condition_only_once(name):
+    t, g = np.linspace(0, 1, 30), (-1.0) ** np.arange(12)
+    a, b = np.vander(t, 12), np.exp(t)
+    with mpmath.workdps(60):
+        exact, y = mpmath.matrix(a.tolist()), mpmath.matrix(b.tolist())
+        inverse = (exact.T * exact) ** -1
+        x, z = inverse * exact.T * y, inverse * mpmath.matrix(g.tolist())
+        expected = np.array(((y - exact * x) * z.T - exact * z * x.T).tolist(), float)
+    found = grad(lambda a: FITS[name](a, b) @ g)(a)
+    assert abs(found - expected).max() <= 100 * EPS * np.linalg.cond(a) * abs(expected).max()
+
+
+@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize(("dtype", "scale"), [(float, 2.0**660), (float, 2.0**-660), (np.float32, 2.0**83)])
+def test_a_fit_has_its_gradient_at_any_scale(name, dtype, scale):
+    for a in WEIGHTS[:, :2].astype(dtype), WEIGHTS[:2].astype(dtype):
+        b = DIRECTION[0, : len(a)].astype(dtype)
+        found, expected = (s * grad(lambda a, b=b * s: FITS[name](a, b)[0])(a * s) for s in (scale, 1))
+        assert_allclose(found, expected, 100 * np.finfo(dtype).eps)

@@ -131,6 +131,7 @@ def test_a_member_on_which_lapack_fails_is_named(monkeypatch):
         (lambda: linalg.lstsq(np.eye(2), np.ones(3)), LinAlgError, "Incompatible dimensions"),
         (lambda: linalg.lstsq(np.ones(2), np.ones(2)), LinAlgError, "lstsq needs a"),
         (lambda: linalg.pinv(np.eye(2), 0.1, rtol=0.1), ValueError, "not both"),
+        (lambda: linalg.pinv(np.eye(2), 1j), TypeError, "rcond must hold real numbers"),
         (lambda: linalg.expm(np.ones((2, 3))), LinAlgError, "expm needs A"),
         (lambda: linalg.matrix_power(np.eye(2), 0.5), TypeError, "integer"),
         (lambda: linalg.matrix_power(np.ones((2, 2)), -1), LinAlgError, "Singular"),
