@@ -204,6 +204,8 @@ class Discrete(_Scalar):
     _DISCRETE = True
     _SUPPORT = 0.0, np.inf
     _INSIDE = 0.0
+    #: P(k + 1) / P(k) as a numerator and a denominator, in a family where a parameter can make it tiny.
+    _ratio_to_next: Callable[..., tuple[Array, Array]] | None = None
 
     def _beyond(self, k: Array, low: float, high: Array) -> tuple[Array, Array]:
         return k < low, k >= high

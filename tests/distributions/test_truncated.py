@@ -354,6 +354,50 @@ def test_one_sided_slopes_where_a_count_is_certain(method, args, of_poisson, of_
             assert_allclose(function(np.array([edge, 0.5])), [slope, function(0.5)], rtol=1e-14)
 
 
+#: With a bound that is nearly certain, the count beside it, and the probabilities up to a factor.
+STEEP = {
+    "Poisson": (lambda t: Truncated(nd.Poisson(t), 1), 1, 2, lambda k, t: t**k / mp.factorial(k)),
+    "NegativeBinomial": (
+        lambda t: Truncated(nd.NegativeBinomial(2.5, mean=t), 2, 5),
+        2,
+        3,
+        lambda k, t: (k <= 5) * mp.binomial(k + 1.5, k) * (t / (t + 2.5)) ** k,
+    ),
+    "Binomial": (
+        lambda t: Truncated(nd.Binomial(5, 1 - t), high=4),
+        4,
+        3,
+        lambda k, t: mp.binomial(5, k) * ((1 - t) / t) ** k,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STEEP)
+@pytest.mark.parametrize("t", [2.0**-14, 2.0**-40])
+def test_higher_derivatives_where_a_bound_is_nearly_certain(name, t):
+    make, bound, beside, weight = STEEP[name]
+    counts = range(bound, 20) if beside > bound else range(bound + 1)
+    middle = min(bound, beside)
+
+    def mean_of(f, t):
+        return mp.fsum(f(k) * weight(k, t) for k in counts) / mp.fsum(weight(k, t) for k in counts)
+
+    for ours, truth in [
+        (lambda d: d.log_prob(bound), lambda t: mp.log(mean_of(lambda k: k == bound, t))),
+        (lambda d: d.prob(beside), lambda t: mean_of(lambda k: k == beside, t)),
+        (lambda d: d.sf(middle), lambda t: mean_of(lambda k: k > middle, t)),
+        (lambda d: d.log_cdf(middle), lambda t: mp.log(mean_of(lambda k: k <= middle, t))),
+        (lambda d: d.mean(), lambda t: mean_of(lambda k: k, t)),
+        (lambda d: d.variance(), lambda t: mean_of(lambda k: k * k, t) - mean_of(lambda k: k, t) ** 2),
+    ]:
+        derivative = nbops.grad(lambda t, ours=ours: ours(make(t)))
+        for order in 1, 2, 3:
+            with mp.workdps(60):
+                expected = float(mp.diff(truth, mp.mpf(t), order))
+            assert_allclose(derivative(t), expected, rtol=1e-12, atol=1e-14)
+            derivative = nbops.grad(derivative)
+
+
 def test_a_value_outside_the_support_has_no_slope():
     for family, values in (nd.Poisson, [0, 1.5, inf]), (nd.LogNormal, [0, 0.5, inf]):
         assert nbops.grad(lambda x: Truncated(family(x), 1).log_prob(values).sum())(2.0) == 0  # noqa: B023

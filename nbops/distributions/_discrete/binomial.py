@@ -61,6 +61,10 @@ class Binomial(Trials):
     def _log_prob_inside(self, k: Array, n: Array, chance: Array) -> Array:
         return self._log_prob_of_counts(k, n - k, chance)
 
+    def _ratio_to_next(self, k: Array, n: Array, chance: Array) -> tuple[Array, Array]:
+        success, failure = self._probabilities(chance)
+        return (n - k) * success, (k + 1) * failure
+
     def _prob_inside(self, k: Array, n: Array, chance: Array) -> Array:
         if self._from_logits:
             return np.exp(self._log_prob_inside(k, n, chance))

@@ -80,6 +80,12 @@ class NegativeBinomial(Discrete):
     def _log_prob_inside(self, k: Numeric, n: Array, given: Array) -> Array:
         return _from_mean(k, finite_shape(n), given) if self._from_mean else _from_probs(k, n, given)
 
+    def _ratio_to_next(self, k: Array, n: Array, given: Array) -> tuple[Array, Array]:
+        if not self._from_mean:
+            return (n + k) * (1 - given), k + 1
+        n = finite_shape(n)
+        return (1 + k / n) * given, (k + 1) * (1 + given / n)
+
     def _prob_inside(self, k: Array, n: Array, given: Array) -> Array:
         def by_mean(mean: Array, k: Array, n: Array) -> Array:
             return _from_mean(k, n, mean)

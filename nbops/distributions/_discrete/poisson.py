@@ -51,6 +51,9 @@ class Poisson(Discrete):
     def _log_prob_inside(self, k: Array, rate: Array) -> Array:
         return _log_prob(k, rate)
 
+    def _ratio_to_next(self, k: Array, rate: Array) -> tuple[Array, Array]:
+        return rate, k + 1
+
     def _prob_inside(self, k: Array, rate: Array) -> Array:
         if not is_traced(rate):
             return self._exp_log_prob(k, rate)

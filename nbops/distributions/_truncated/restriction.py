@@ -28,7 +28,7 @@ from nbops.distributions._domains import NUMBER, Domain
 from nbops.distributions._implicit import Law
 from nbops.distributions._one_step import as_one_step
 from nbops.distributions._scalar import Continuous, Discrete, _Scalar
-from nbops.distributions._truncated import inverse, moments
+from nbops.distributions._truncated import inverse, moments, steep
 from nbops.distributions._truncated.rounding import log_ratio, resolved
 from nbops.special import expit, log_expit
 
@@ -143,6 +143,18 @@ class OfCounts(_Restriction, Discrete):
         result = super()._log_prob(k, *all_parameters)
         return recompute_where(result, result > _NEARLY_CERTAIN, self._between, k - 1, k, *all_parameters)
 
+    def _prob(self, k: Array, *all_parameters: Array) -> Array:
+        result, start = super()._prob(k, *all_parameters), np.ceil(k) - 1
+        return steep.with_share(self._family, result, start, k, *all_parameters, log=False)
+
+    def _mean(self, *all_parameters: Array) -> Array:
+        return steep.with_moment(self._family, super()._mean(*all_parameters), *all_parameters, is_mean=True)
+
+    def _variance(self, *all_parameters: Array) -> Array:
+        return steep.with_moment(
+            self._family, super()._variance(*all_parameters), *all_parameters, is_mean=False
+        )
+
     def _is_certain(self, *all_parameters: Array) -> Mask:
         """Whether moving parameters leave the family one count. The others' logs then give no derivatives."""
         parameters = all_parameters[2:]
@@ -156,6 +168,7 @@ class OfCounts(_Restriction, Discrete):
             return self._family._between(*ends, *parameters) - self._family._between(low, high, *parameters)
 
         result = super()._between(start, stop, *all_parameters)
+        result = steep.with_share(self._family, result, start, stop, *all_parameters, log=True)
         if not anywhere(is_certain := self._is_certain(*all_parameters)):
             return result
         return recompute_where(
@@ -172,6 +185,8 @@ class OfCounts(_Restriction, Discrete):
             return where(is_full, np.exp(log_mass), 0.0 - np.expm1(log_mass))
 
         result = super()._tail(x, *all_parameters, upper=upper, log=log)
+        ends = (x, np.float64(np.inf)) if upper else (np.float64(-np.inf), x)
+        result = steep.with_share(self._family, result, *ends, *all_parameters, log=log)
         if not anywhere(is_certain := self._is_certain(*all_parameters)):
             return result
         is_inside = (x >= all_parameters[0] + 1) & (x < all_parameters[1])
