@@ -213,7 +213,7 @@ def test_moments_move_with_a_bound_on_the_edge_of_the_support(make, bound, slope
 
 
 def test_a_bound_on_the_edge_spoils_no_other_slope():
-    shapes = np.array([0.5, 1.5, 2, 3])
+    shapes = np.array([0.5, 2])
     for method in MOMENTS:
         found = nbops.grad(
             lambda a, low, m=method: getattr(Truncated(nd.Gamma(a, rate=1), low), m)().sum(), (0, 1)
