@@ -126,12 +126,13 @@ class _Woodbury:
         self._rows, self._eps = hermitian(v), float(np.finfo(u.dtype).eps)
         identity = np.eye(u.shape[-1], dtype=u.dtype)
         self._capacitance = matmul(self._rows, self._solved) + identity
-        if self._cancels():
+        if all_members(cancels := self._cancels()).any():
             # With orthogonal columns in Y, the rounding of C is no more than that of V.
             plain = untraced(self._solved)
             turn = svd(
                 np.where(np.isfinite(plain), plain, 0), full_matrices=plain.shape[-2] < plain.shape[-1]
             ).Vh
+            turn = np.where(cancels[..., None, None], turn, identity)
             self._solved, self._rows = matmul(self._solved, hermitian(turn)), matmul(turn, self._rows)
             self._capacitance = matmul(self._rows, self._solved) + identity
         self._growth = None if is_diagonal else self._estimate_growth()
@@ -153,14 +154,13 @@ class _Woodbury:
         weights = solve(self._capacitance, matmul(self._rows, x), on_singular=on_singular)
         return x - matmul(self._solved, weights)
 
-    def _cancels(self) -> bool:
-        """Whether rounding C changes its determinant more than rounding the sum would, as in a downdate."""
+    def _cancels(self) -> Array:
+        """Where rounding C changes its determinant more than rounding the sum would, as in a downdate."""
         plain = untraced(self._capacitance)
         with np.errstate(all="ignore"):
             sensitivity = np.sum(abs(plain * inv(plain, on_singular="nan").mT), axis=(-2, -1))
-            return bool(
-                all_members(~(sensitivity <= _MOST_SENSITIVE + np.sum(abs(plain), axis=(-2, -1)))).any()
-            )
+            size = np.sum(abs(plain), axis=(-2, -1))
+            return np.isfinite(size) & ~(sensitivity <= _MOST_SENSITIVE + size)
 
     def _estimate_growth(self) -> Array:
         """‖A⁻¹‖ / ‖(A + U Vᴴ)⁻¹‖, from two steps of inverse iteration on a vector that has no pattern."""

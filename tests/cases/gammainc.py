@@ -64,7 +64,7 @@ CASES = [
             Workload("1e5, shapes 1e3 to 1e6", drawn(10**5, lambda rng, n: 10 ** rng.uniform(3, 6, n))),
         ),
     ),
-    case("gammaincc", scipy.special.gammaincc),
+    case("gammaincc", scipy.special.gammaincc, workloads=(Workload("1e6", drawn(10**6)),)),
     case("log_gammainc", lambda *args: np.log(scipy.special.gammainc(*args))),
     case("log_gammaincc", lambda *args: np.log(scipy.special.gammaincc(*args))),
     Case(

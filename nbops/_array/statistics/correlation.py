@@ -19,12 +19,16 @@ def _as_variables(x: ArrayLike, name: str) -> Array:
     return x
 
 
+class _WrongShape(ValueError, RuntimeError):
+    """NumPy raises the second for weights, and nbops the first for any wrong shape."""
+
+
 def _as_weights(weights: ArrayLike, name: str, count: int) -> Array:
     weights = as_array(weights, name).astype(float, copy=False)
     if name == "fweights" and not (weights == np.rint(weights)).all():
         raise TypeError("fweights must be whole numbers")
     if weights.shape != (count,):
-        raise RuntimeError(f"{name} must have the shape ({count},), not {weights.shape}")  # NumPy's type
+        raise _WrongShape(f"{name} must have the shape ({count},), not {weights.shape}")
     if (weights < 0).any():
         raise ValueError(f"{name} must not be negative")
     return weights
