@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numba
 
-# Last on the path, so that nbops is the commit that asv installed and not the checkout.
-sys.path.append(str(Path(__file__).resolve().parents[2]))
+import nbops  # noqa: F401  (the commit that asv installed, before the checkout is on the path)
+
+# First on the path, since another package may have installed a `tests` of its own.
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 # asv forks a process for each measurement. Numba sets itself up once, here, and not in each of them.
 numba.njit(lambda: None)()

@@ -7,7 +7,17 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from nbops._array.linalg.matmul import matmul
-from nbops._core import Array, Gradients, Wanted, as_array, implements, is_symbol, on_first_use, portable
+from nbops._core import (
+    Array,
+    Gradients,
+    Wanted,
+    as_array,
+    implements,
+    is_symbol,
+    on_first_use,
+    portable,
+    takes,
+)
 from nbops._families.batched import batched
 from nbops.linalg._dense._cpu import plan
 from nbops.linalg._dense.adjoints import harmless, hermitian, lower_half, unused
@@ -91,6 +101,7 @@ def _checked_cholesky(a: ArrayLike, lower: bool, check_finite: bool) -> Array:
 
 
 @compilable
+@takes("a(n,n) -> (n,n)")
 def cho_factor(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
