@@ -12,6 +12,7 @@ HEADLINES = {
     "Eight schools, non-centred": "`jit`: eight schools, value and gradient",
     "Logistic regression, 3020×5": "`jit`: logistic regression, 3020×5",
     "Student-t regression, 1e5 rows": "`jit`: Student-t regression, 1e5 rows",
+    "GARCH(1,1) by `scan`, 1000 steps": "`jit`: GARCH(1,1) by `scan`, 1000 steps",
     "Regression on 10 classes, 2e4×8": "`jit`: regression on 10 classes, 2e4×8",
     "betainc, 1e6": "`betainc`, 1e6 elements",
     "betainc and its gradients, 1e5": "`betainc` and its three gradients, 1e5",
