@@ -62,13 +62,13 @@ def _send(call: Call, bridge: Bridge) -> Any:
     """Hand a call of `member_of` to the bridge, or defer it too if it makes an instance."""
     owner, name = call.args[:2]
     if isinstance(owner, type):
-        return _deferred(object.__new__(owner), call, bridge)
+        return keeping_call(object.__new__(owner), call, bridge)
     if name in _DERIVING:
-        return _deferred(object.__new__(type(owner)), call, bridge)
+        return keeping_call(object.__new__(type(owner)), call, bridge)
     return bridge.inspect(call) if name in DESCRIBING else bridge.run(call)
 
 
-def _deferred(instance: Any, call: Call, bridge: Bridge) -> Any:
+def keeping_call(instance: Any, call: Call, bridge: Bridge) -> Any:
     instance._recipe = call
     if not is_compiling():  # errors belong to the line that makes the object
         bridge.inspect(Call(member_of, (instance, "batch_shape"), {}))
@@ -82,7 +82,7 @@ def _constructor(initialise: Callable[..., None], cls: Any) -> Callable[..., Non
             # The arguments of `super().__init__` do not fit the subclass.
             call = Call(type(self) if type(self).__init__ is entry else cls, args, kwargs)
             if (bridge := bridge_for(call)) is not None:
-                _deferred(self, call, bridge)
+                keeping_call(self, call, bridge)
                 return
         initialise(self, *args, **kwargs)
 

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from nbops import operators
 from nbops._core import PYTHON_SCALARS, Call, as_array, as_operand, batch_shape, dtype_of, shape_of, takes
-from nbops._core.bridge import all_native, bridge_for, is_compiling
-from nbops._core.deferred import member_of
+from nbops._core.bridge import all_native, bridge_for
+from nbops._core.deferred import keeping_call, member_of
 from nbops.linalg._dense.checks import working_dtype
 
 if TYPE_CHECKING:
@@ -111,11 +111,7 @@ def _deferred(kind: type, owner: Any, method: str, argument: Any) -> Any:
     call = Call(member_of, (owner, method, argument), {})
     if all_native((owner, argument)) or (bridge := bridge_for(call)) is None:
         return None
-    result: Any = object.__new__(kind)
-    result._recipe = call
-    if not is_compiling():  # errors belong to the line that makes the operator
-        bridge.inspect(Call(member_of, (result, "batch_shape"), {}))
-    return result
+    return keeping_call(object.__new__(kind), call, bridge)
 
 
 def promoted_with(function: str, operator: "LinearOperator", c: Any, core_ndim: int) -> tuple[Any, Any]:
