@@ -152,7 +152,7 @@ class Mapped(Methods):
         index, values = as_index(index), as_operand(values, "the assigned value")
         if (top := max((self, values, *index), key=level_of)) is not self:
             (top if is_mapped(top) else self).batch.diverge()  # each member needs a target of its own
-        if self.batch.has_lost_view or not self.is_array:
+        if not self.is_array:
             self.batch.diverge()
         check_write(self)
         call(self.batch, operator.setitem, (self, index, values), {}, indexing.assign)

@@ -68,7 +68,9 @@ class Batch:
         raise Diverged
 
     def check_write(self, target: Any) -> None:
-        if self.untied and any(np.may_share_memory(all_members(untraced(target)), x) for x in self.untied):
+        if self.has_lost_view or any(
+            np.may_share_memory(all_members(untraced(target)), x) for x in self.untied
+        ):
             self.diverge()
 
     def halves(self) -> np.ndarray:
