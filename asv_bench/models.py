@@ -1,4 +1,4 @@
-"""Whole models, each written once for nbops and JAX: `model(lib)` gives the loss, a start and the data.
+"""Whole models, each written once for nbops and its peers: `model(lib)` gives the loss, a start and the data.
 
 `lib` has `np`, and the log-densities that the models use.
 """
@@ -40,6 +40,25 @@ def jax_library():
         student_t=stats.t.logpdf,
         bernoulli=lambda y, logits: y * logits - jax.nn.softplus(logits),
         negative_binomial=lambda y, n, mean: stats.nbinom.logpmf(y, n, n / (n + mean)),
+    )
+
+
+def torch_library():
+    """It has no `scan`. Its distributions check no argument, and a number becomes float64, as with ours."""
+    import torch
+    from torch import distributions as d
+
+    torch.set_default_dtype(torch.float64)
+    d.Distribution.set_default_validate_args(False)
+    return SimpleNamespace(
+        np=torch,
+        logsumexp=torch.logsumexp,
+        log_softmax=lambda x: torch.log_softmax(x, 0),
+        categorical=lambda y, logits: d.Categorical(logits=logits).log_prob(y),
+        normal=lambda y, loc, scale: d.Normal(loc, scale).log_prob(y),
+        student_t=lambda y, df, loc, scale: d.StudentT(df, loc, scale).log_prob(y),
+        bernoulli=lambda y, logits: d.Bernoulli(logits=logits).log_prob(y),
+        negative_binomial=lambda y, n, mean: d.NegativeBinomial(n, logits=(mean / n).log()).log_prob(y),
     )
 
 

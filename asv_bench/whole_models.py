@@ -1,4 +1,4 @@
-"""Time the value and gradient of whole models under `nbops.jit`, beside `jax.jit`.
+"""Time the value and gradient of whole models under `nbops.jit` beside `jax.jit`, and without it beside torch.
 
 python -m asv_bench.whole_models [pattern] [--write]
 """
@@ -12,12 +12,12 @@ import numpy as np
 import nbops
 from asv_bench import page
 from asv_bench.compare import ROUNDS, SETTLE_SECONDS, difference
-from asv_bench.models import MODELS, censored_student_t, jax_library, prepared
+from asv_bench.models import MODELS, censored_student_t, jax_library, prepared, torch_library
 from asv_bench.timing import best_time, seconds_of, three_digits
 
 SAME_RESULT = 1e-10
 COLUMNS = ["Work", "nbops, ms", "Peers, ms", "Ratio", "Target", "Ratio, data as arguments"]
-COLUMNS += ["Without `jit`, ms", "First call, s", "JAX's, s"]
+COLUMNS += ["Without `jit`, ms", "Ratio to eager torch", "First call, s", "JAX's, s"]
 
 
 def ours(model, is_captured=True, compile=nbops.jit):
@@ -44,6 +44,19 @@ def plainly(model):
     return ours(model, compile=lambda f: f)
 
 
+def in_torch(model):
+    import torch
+
+    loss, points, data = prepared(model, torch_library(), is_captured=False)
+    data = [torch.from_numpy(x) for x in data]
+
+    def call(t):
+        value = loss(t, *data)
+        return value.detach(), torch.autograd.grad(value, t)[0]
+
+    return call, [torch.tensor(t, requires_grad=True) for t in points]
+
+
 def side_by_side(*entrants):
     """The seconds for a call of each. Turns alternate, so noise hits all alike."""
     expected, *others = (f(points[0]) for f, points in entrants)
@@ -65,6 +78,7 @@ def row(name):
     model, target = MODELS[name]
     seconds, jax, plain = side_by_side(ours(model), theirs(model), plainly(model))
     given, given_to_jax = side_by_side(ours(model, False), theirs(model, False))
+    eager = "" if "`scan`" in name else np.divide(*side_by_side(in_torch(model), plainly(model)))
     firsts = np.min([[first_call(*make(model)) for make in (ours, theirs)] for _ in range(2)], axis=0)
     return [
         name,
@@ -74,6 +88,7 @@ def row(name):
         f"{target}" + " missed" * (not jax / seconds >= target) if target else "",
         f"{given_to_jax / given:.2f}",
         three_digits(1e3 * plain),
+        eager and f"{eager:.2f}" + " missed" * (not eager >= 1),
         *(f"{first:.2f}" for first in firsts),
     ]
 
