@@ -1,4 +1,4 @@
-"""Time the value and gradient of whole models under `nbops.jit` beside `jax.jit`, and without it beside torch.
+"""Time the value and gradient of whole models under `jit` beside JAX, and without it beside torch.
 
 python -m asv_bench.whole_models [pattern] [--write]
 """

@@ -18,7 +18,7 @@ from nbops._compiler.trace import Guard, Trace, Uncompilable, Variable
 from nbops._core import is_staged, on_first_use
 from nbops._core.bridge import is_compiling
 from nbops._core.dispatch import TRACING
-from nbops.autodiff.tape import is_differentiating
+from nbops.autodiff.tape import is_in_grad_or_vmap
 from nbops.autodiff.transformed import Transformed
 
 #: For one function, and for one key of its arguments.
@@ -129,7 +129,7 @@ class Dispatcher:
         self._traces = self._failed_traces = self._misses = self._misses_in_a_row = self._pause = 0
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
-        if is_compiling() or is_differentiating() or _tracing():
+        if is_compiling() or is_in_grad_or_vmap() or _tracing():
             return self.f(*args, **kwargs)
         if _ERROR_STATE.get(None) is not None and "raise" in np.geterr().values():
             return self.f(*args, **kwargs)

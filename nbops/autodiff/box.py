@@ -118,7 +118,9 @@ def snapshot(x: Any) -> Any:
     if is_staged(x):
         return copy.copy(x)
     if is_mapped(x):
-        return x.batch.wrap(snapshot(x.value))
+        copied = x.batch.wrap(snapshot(x.value))
+        copied.is_array = x.is_array
+        return copied
     if is_device_array(x):
         return np.broadcast_to(unrepeated(x).copy("K"), x.shape)
     if type(x) is not np.ndarray or _is_frozen(x):

@@ -44,7 +44,7 @@ new_key = itertools.count().__next__
 _PLAIN = frozenset((np.ndarray, np.float64))
 #: The tapes that are recording on this thread, and the batches that `vmap` is running, outermost first.
 ACTIVE: ContextVar[tuple[Any, ...]] = ContextVar("active", default=())
-is_differentiating = ACTIVE.get
+is_in_grad_or_vmap = ACTIVE.get
 
 
 class Tape:

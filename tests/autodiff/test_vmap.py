@@ -1,7 +1,10 @@
 """`vmap` gives what a loop gives, and takes a whole batch at once wherever it can."""
 
 import collections
+import functools
 import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -296,6 +299,90 @@ def test_draws():
     assert_array_equal(
         vmap(lambda y: nbops.random.normal(generator))(Y), np.random.default_rng(1).standard_normal(len(Y))
     )
+
+
+class Noisy:
+    def __init__(self, rng):
+        self.rng = rng
+
+    def __call__(self, y):
+        return y + self.rng.normal()
+
+
+def jittered(y):
+    return y + GENERATOR.normal()
+
+
+GENERATOR = np.random.default_rng()
+
+
+@each(
+    {
+        "a global": lambda rng: lambda y: 2 * jittered(y),
+        "a closure": lambda rng: lambda y: y + rng.normal(),
+        "an attribute": Noisy,
+        "a method in a list": lambda rng: functools.partial(lambda draws, y: y + draws[0](), [rng.normal]),
+        "under grad": lambda rng: grad(lambda y: y * rng.normal()),
+        "in a branch": lambda rng: lambda y: y + rng.normal() if y > 0 else y,
+        "before a branch": lambda rng: lambda y: rng.normal() + (y if y > 0 else 0),
+        "beside our own": lambda rng: lambda y: y + rng.normal() + nbops.random.normal(rng),
+        "NumPy's global one": lambda rng: lambda y: y + np.random.normal(),
+        "nbops.numpy's name for it": lambda rng: lambda y: y + nnp.random.rand(),
+        "Python's": lambda rng: lambda y: y + random.random(),
+    }
+)
+def test_direct_draws_are_those_of_a_loop(f):
+    def twice(transformation):
+        GENERATOR.bit_generator.state = np.random.PCG64(0).state
+        np.random.seed(0)
+        random.seed(0)
+        g = transformation(f(np.random.default_rng(0)))
+        return g(Y), g(Y)
+
+    assert_same(twice(vmap), twice(loop))
+
+
+def test_a_generator_as_an_argument_in_a_worker_or_unused():
+    draw = vmap(vmap(lambda y, rng: y + rng.random(), (0, None)), (0, None))
+    assert_array_equal(
+        draw(np.zeros((7, 8)), np.random.default_rng(0)), np.random.default_rng(0).random((7, 8))
+    )
+    with ThreadPoolExecutor(1) as pool:
+        assert len(np.unique(pool.submit(draw, np.zeros((7, 8)), GENERATOR).result())) == 56
+    assert len(np.unique(vmap(lambda y: GENERATOR.spawn(1)[0].random())(Y))) == len(Y)
+    agrees(lambda y: y if GENERATOR else -y, Y)
+    agrees(lambda y: y + np.random.default_rng(0).normal(), Y)
+
+
+@each(
+    {
+        "where": lambda x: np.where(x[0] > 0, x[0], x[1]),
+        "array": lambda x: nnp.array(x[0]),
+        "asarray": lambda x: nnp.asarray(x.sum()),
+        "copy": lambda x: np.copy(x[0]),
+        "full_like": lambda x: np.full_like(x[0], 2.0),
+        "an array's copy": lambda x: x[0, ...].copy().T.astype(np.float32),
+        "a scalar's copy": lambda x: x[0].copy().T.astype(np.float32),
+        "squeeze": lambda x: x[:1].squeeze(),
+        "tensordot": lambda x: np.tensordot(x, x, 1),
+        "dot": lambda x: np.dot(x, x),
+        "clip": lambda x: np.clip(x[0, ...], -1, 1),
+        "take": lambda x: np.take(x, 0),
+        "a scalar's array": lambda x: x[0][...],
+        "a sum": lambda x: x.sum(),
+    }
+)
+def test_an_alias_of_no_axes_sees_a_write_only_if_it_is_an_array(f):
+    def aliased(x):
+        x = 1 * x
+        alias = target = f(x)
+        target += 1
+        vector = (scalar := x[1])[None]
+        vector += 1
+        return alias**2 + x.sum() ** 2 + scalar**2
+
+    agrees(aliased, X)
+    agrees(grad(aliased), X)
 
 
 PARTS = [0, -1, slice(None), slice(1, None), None, ..., np.array([1, 0, 1]), np.array([[0], [1]])]

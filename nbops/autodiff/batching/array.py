@@ -24,6 +24,9 @@ from nbops.autodiff.interface import Methods, Operator, defers_to, define_operat
 from nbops.autodiff.tree import leaves
 
 _ORDINARY = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
+# Of the ops, these can give an array of no axes: always, or unless they are given a scalar.
+_MAKING_ARRAYS = ("like", "where", "broadcast_to", "setitem", "added_at")
+_KEEPING_SCALARS = ("reshape", "transpose", "astype", "real", "imag")
 
 
 def _reading(convert: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,7 +83,8 @@ class Mapped(Methods):
     __reduce_ex__ = _reading(lambda x, protocol: x.__reduce_ex__(protocol))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        self.batch.has_lost_view |= not copy
+        if not copy:
+            self.batch.untied.append(None)
         array = np.array(self.read(), dtype)
         array.flags.writeable = bool(copy)
         return array
@@ -168,9 +172,10 @@ class Mapped(Methods):
         if self.ndim > 1 and (order == "F" or (order == "A" and self.flags.fnc)):
             return self.T.astype(dtype, "C", casting, copy=copy).T
         order = "K" if order == "K" or (self.ndim < 2 and not copy) else "C"
-        return call(
-            self.batch, lambda x: x.astype(dtype, order, casting, copy=copy), (self,), {}, elementwise
-        )
+        cast = operator.methodcaller("astype", dtype, order, casting, copy=copy)
+        result = call(self.batch, cast, (self,), {}, elementwise)
+        result.is_array = self.is_array
+        return result
 
 
 class MappedTraced(Mapped):
@@ -188,10 +193,15 @@ def _apply(op: Op, inputs: tuple[Any, ...], params: dict[str, Any]) -> Any:
     if isinstance(top, Box):
         return record(op, inputs, params)
     result = call(top.batch, op, inputs, params, rule_for(op))
-    if op.name in ("getitem", "reshape", "like") and not result.is_array:  # these give arrays of no axes too
-        is_view = top.is_array and (op is not items or any(x is ... for x in params["index"]))
-        result.is_array = op.name == "like" or is_view
-    return result
+    if op is not items and op.name not in _MAKING_ARRAYS + _KEEPING_SCALARS:
+        return result
+    is_of_scalar = top.batch.owns(inputs[0]) and not inputs[0].is_array
+    if op is items:
+        result.is_array |= any(part is ... for part in params["index"])
+    elif result is not inputs[0]:
+        result.is_array |= op.name in _MAKING_ARRAYS or not is_of_scalar
+    # An array that is made from a scalar is no view of it.
+    return result.copy() if is_of_scalar and result.is_array and op.name in ("getitem", "reshape") else result
 
 
 def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:

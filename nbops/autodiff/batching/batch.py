@@ -29,10 +29,8 @@ class Batch:
         self.size, self.level = size, new_key()
         #: Once the run has diverged, a label for each member. Those with equal labels may try again together.
         self.labels: np.ndarray | None = None
-        #: Whether a view was stacked into a copy, which would miss a write.
-        self.has_lost_view = False
-        #: Arrays that for one member would share their memory with another, and here do not.
-        self.untied: list[Array] = []
+        #: Arrays that for one member would share their memory with another, and here do not. None is any.
+        self.untied: list[Array | None] = []
         #: Those of the backward pass that the batch runs inside, if any.
         self.outer_clashes = CLASHES.get()
         self._is_open = self._is_suspended = False
@@ -68,9 +66,7 @@ class Batch:
         raise Diverged
 
     def check_write(self, target: Any) -> None:
-        if self.has_lost_view or any(
-            np.may_share_memory(all_members(untraced(target)), x) for x in self.untied
-        ):
+        if any(x is None or np.may_share_memory(all_members(untraced(target)), x) for x in self.untied):
             self.diverge()
 
     def halves(self) -> np.ndarray:

@@ -76,7 +76,8 @@ def _looped(function: Callable[..., Any], batch: Batch, args: Any, kwargs: dict[
         batch.diverge(np.unique(shapes, return_inverse=True)[1])
     if not all(hasattr(y, "dtype") or type(y) is bool for y, *_ in columns):  # a Python number is weak
         batch.diverge()
-    batch.has_lost_view |= any(shares_memory(y, x) for y, *_ in columns for x in arrays)
+    if any(shares_memory(y, x) for y, *_ in columns for x in arrays):
+        batch.untied.append(None)
     return with_leaves(results[0], map(np.stack, columns))
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from nbops._array.protocols import QUERIES, call_ufunc
-from nbops._core import NUMPY_RULES, Array, is_mapped, shape_of
+from nbops._core import ARRAY_TYPES, NUMPY_RULES, Array, is_mapped, shape_of
 from nbops.autodiff.batching.batch import Batch, one_member
 from nbops.autodiff.batching.calls import Rule, call, shares_memory
 from nbops.autodiff.batching.rules import elementwise, shifted
-from nbops.autodiff.tree import map_leaves
+from nbops.autodiff.tree import leaves, map_leaves
 
 # Their results follow from shapes and dtypes.
 _ABOUT_TYPES = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.common_type}
@@ -29,6 +29,8 @@ _OVER_AXES |= {np.any, np.all, np.count_nonzero, np.nanmedian, np.nansum, np.nan
 _OVER_AXES |= {np.nanvar, np.nanstd, np.nanmin, np.nanmax}
 _FLATTENING = {np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.sort}
 _FLATTENING |= {np.partition, np.cumsum, np.cumprod, np.nancumsum, np.nancumprod}
+# The usual functions that never give an array of no axes.
+_GIVING_SCALARS = _OVER_AXES | _FLATTENING | {np.dot, np.linalg.norm}
 
 _signature = functools.cache(inspect.signature)
 # The functions whose composites are running, and may call them on plain values.
@@ -43,7 +45,28 @@ def function_call(batch: Batch, function: Any, args: Any, kwargs: dict[str, Any]
         return shares_memory(*args, **kwargs)
     has_composite = function in NUMPY_RULES and function not in QUERIES and function not in _expanding.get()
     composite = functools.partial(_expanded, function) if has_composite else None
-    return call(batch, function, args, kwargs, _RULES.get(function), composite)
+    result = call(batch, function, args, kwargs, _RULES.get(function), composite)
+    if function not in _GIVING_SCALARS and batch.size and not _expanding.get():
+        _tell_arrays_from_scalars(result, function, (args, kwargs))
+    return result
+
+
+def _tell_arrays_from_scalars(result: Any, function: Any, arguments: Any) -> None:
+    """NumPy has no rule for which a result of no axes is, and `+=` writes to only one. One member shows."""
+    found = leaves(result)
+    unknown = [is_mapped(y) and not y.ndim and not any(y is x for x in leaves(arguments)) for y in found]
+    if any(unknown):
+        args, kwargs = map_leaves(_first_member, arguments)
+        with np.errstate(all="ignore"):
+            for y, is_unknown, plain in zip(found, unknown, leaves(function(*args, **kwargs))):
+                if is_unknown:
+                    y.is_array = type(plain) is np.ndarray
+
+
+def _first_member(x: Any) -> Any:
+    if type(x) not in ARRAY_TYPES:
+        return x
+    return one_member(x) if x.ndim or getattr(x, "is_array", False) else one_member(x)[()]
 
 
 def _expanded(function: Any, /, *args: Any, **kwargs: Any) -> Any:

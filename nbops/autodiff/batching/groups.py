@@ -8,6 +8,7 @@ import numpy as np
 from nbops._core import Array
 from nbops.autodiff.batching import array  # noqa: F401  (it gives `Batch` its arrays)
 from nbops.autodiff.batching.batch import Batch, Diverged, batch_outermost
+from nbops.autodiff.batching.draws import Draws
 
 # A run on mapped arrays takes about as long as this many on single members.
 _FEWEST_MEMBERS = 6
@@ -23,11 +24,21 @@ class Run(NamedTuple):
     out: Any
 
 
-def runs(f: Callable[..., Any], arrays: Sequence[Array]) -> Iterator[Run]:
+def runs(f: Callable[..., Any], arrays: Sequence[Array], draws: Draws) -> list[Run]:
     """`f` gets copies, since it may write to them and then be run again."""
+    size = len(arrays[0])
+    found = list(_in_groups(f, arrays, draws))
+    if not (size and draws.have_happened()):
+        return found
+    draws.undo()
+    return [Run([i], None, _for_member(f, arrays, i)) for i in range(size)]
+
+
+def _in_groups(f: Callable[..., Any], arrays: Sequence[Array], draws: Draws) -> Iterator[Run]:
+    """It stops at the first draw."""
     size, attempts = len(arrays[0]), 0
     groups = [np.arange(size)]
-    while groups:
+    while groups and not (attempts and draws.have_happened()):
         members = groups.pop()
         if attempts and (len(members) < _FEWEST_MEMBERS or attempts >= _MOST_ATTEMPTS):
             yield from (Run([i], None, _for_member(f, arrays, i)) for i in members.tolist())

@@ -12,6 +12,7 @@ import numpy as np
 from nbops._core import CONTAINERS, Array, as_array, lies_on_gpu
 from nbops._core.bridge import library_of
 from nbops._core.classes import StandIn
+from nbops.autodiff.batching.draws import Draws
 from nbops.autodiff.batching.groups import Run, runs
 from nbops.autodiff.transformed import Transformed
 from nbops.autodiff.tree import keyed_children, leaves, outline, with_children
@@ -67,7 +68,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             given = _walk(lambda part: part.node if part.axis is None else next(supply), call, axes)
             return f(*given["args"], **given["kwargs"])
 
-        return _stacked(list(runs(of_members, arrays)), out_axes)
+        return _stacked(runs(of_members, arrays, Draws(f, args, kwargs)), out_axes)
 
     return Transformed(mapped, vmap, f, in_axes, out_axes)
 
