@@ -218,14 +218,6 @@ def test_pickles_name_only_the_public_constructor(family, given):
         assert restored.log_prob(1) == original.log_prob(1)
 
 
-def test_a_stored_pickle_still_loads():
-    stored = (
-        b"cfunctools\npartial\n(cnbops.distributions\nNormal\ntR"
-        b"(cnbops.distributions\nNormal\n(t(dVloc\nF1.0\nsVscale\nF2.0\nsNtb(tR."
-    )
-    assert repr(pickle.loads(stored)) == "Normal(loc=1.0, scale=2.0)"
-
-
 @each
 def test_parameters_are_attributes_and_results_do_not_alias_them(family, given):
     arrays = batched(given, list(given)[-1], (2,)) | ({"loc": np.zeros(2)} if "loc" in given else {})

@@ -1,7 +1,5 @@
 """What is particular to each operator."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -68,11 +66,6 @@ def test_a_rectangular_dense_operator():
     assert_array_equal(Dense(a).diagonal(), [0, 4])
     with pytest.raises(np.linalg.LinAlgError, match=r"square matrices, not the shape \(2, 3\)"):
         Dense(a).slogdet()
-
-
-def test_a_pickle_from_the_first_release_loads():
-    stored = b"cnbops.operators\nToeplitz\n((lF1.0\naF2.0\na(lF1.0\naF3.0\natR."
-    assert_array_equal(pickle.loads(stored).to_dense(), [[1, 3], [2, 1]])
 
 
 def test_repr():

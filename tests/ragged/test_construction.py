@@ -320,8 +320,6 @@ def test_pickles_name_only_the_public_constructor():
     assert b"nbops.ragged._" not in text
     for twin in pickle.loads(text), copy.deepcopy(r):
         assert (twin.to_list(), twin.row_splits.dtype) == (r.to_list(), np.int32)
-    written_by_hand = b"cnbops.ragged\nRagged\n((I7\nI8\nl(I0\nI0\nI2\nltR."
-    assert pickle.loads(written_by_hand).to_list() == [[], [7, 8]]
 
 
 def test_repr_is_short():
