@@ -81,7 +81,7 @@ class Distribution(Portable, abc.ABC):
     @property
     @takes("-> ()")
     def batch_shape(self) -> Shape:
-        """The shape of the batch of distributions: that of the parameters, broadcast."""
+        """The shape of the batch of distributions, which is that of the parameters, broadcast."""
         return self._batch_shape
 
     @takes("key(...) -> ()")

@@ -11,7 +11,7 @@ from nbops.linalg._structured import padded
 def exponential_power_kernel(
     grid_shape: Shape | int, length_scale: ArrayLike, power: ArrayLike = 2, zero_inflation: ArrayLike = 0
 ) -> Array:
-    """The kernel exp(-Σ |distance / length_scale|^power / power), summed over the axes of a periodic grid.
+    """The kernel exp(-Σ abs(distance / length_scale)^power / power), summed over a periodic grid's axes.
 
     Along an axis of n points, point i is at the distance min(i, n - i) / (n - 1) from point 0. This is the
     definition of TensorFlow's `exponential_power_convolution_kernel`.

@@ -102,7 +102,7 @@ class Ragged(NDArrayOperatorsMixin, Deferrable):
 
     @bridged_property
     def values(self) -> Array:
-        """The items of all rows, end to end: a `Ragged` if there is a further ragged axis."""
+        """The items of all rows, end to end. They are a `Ragged` if there is a further ragged axis."""
         return assemble(self._flat, self._partitions[1:])
 
     @bridged_property

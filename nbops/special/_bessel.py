@@ -36,7 +36,7 @@ def i0(x: ArrayLike, out: Any = None) -> Array:
 
 @portable(ELEMENTWISE)
 def i0e(x: ArrayLike, out: Any = None) -> Array:
-    """exp(-|x|) I₀(x), which does not overflow.
+    """exp(-abs(x)) I₀(x), which does not overflow.
 
     Parameters
     ----------
@@ -79,7 +79,7 @@ def i1(x: ArrayLike, out: Any = None) -> Array:
 
 @portable(ELEMENTWISE)
 def i1e(x: ArrayLike, out: Any = None) -> Array:
-    """exp(-|x|) I₁(x), which does not overflow.
+    """exp(-abs(x)) I₁(x), which does not overflow.
 
     Parameters
     ----------

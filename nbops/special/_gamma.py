@@ -78,7 +78,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
 
 @portable(ELEMENTWISE)
 def gammaln(x: ArrayLike, out: Any = None) -> Array:
-    """log |Γ(x)|, accurate also near its roots at 1 and 2.
+    """log abs(Γ(x)), accurate also near its roots at 1 and 2.
 
     Parameters
     ----------
@@ -204,7 +204,7 @@ def beta(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
 
 @portable(ELEMENTWISE)
 def betaln(a: ArrayLike, b: ArrayLike, out: Any = None) -> Array:
-    """log |B(a, b)|. Neither it nor its derivatives cancel for huge or lopsided arguments.
+    """log abs(B(a, b)). Neither it nor its derivatives cancel for huge or lopsided arguments.
 
     Parameters
     ----------
