@@ -2,9 +2,9 @@
 PYTHON ?= python3
 PYTEST = -m pytest --numprocesses auto --dist worksteal
 
-.PHONY: test test-cuda test-interop gpu demo lint bench install-check
+.PHONY: test test-cuda test-interop gpu demo docs lint bench install-check
 .PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-interop-oldest test-large
-.PHONY: gpu-smoke gpu-tests gpu-giant dashboard continuous bench-check
+.PHONY: gpu-smoke gpu-tests gpu-giant dashboard continuous bench-check always
 .PRECIOUS: .venvs/%/ready
 
 test: .venvs/test/ready
@@ -63,15 +63,27 @@ demo: .venvs/examples/ready
 	.venvs/examples/bin/python -m asv_bench.demo
 	.venvs/examples/bin/python examples/top_coded_regression.py
 
+# From scratch, since a page that is not read again would not warn again.
+docs: .venvs/docs/ready
+	rm -rf docs/api out/docs
+	.venvs/docs/bin/python -m sphinx --quiet --fail-on-warning docs out/docs
+	@echo 'Open out/docs/index.html'
+
 lint: .venvs/lint/ready
 	.venvs/lint/bin/ruff check .
 	.venvs/lint/bin/ruff format --check .
 	.venvs/lint/bin/mypy
 	.venvs/lint/bin/lint-imports
 
-bench: .venvs/peers/ready
-	.venvs/peers/bin/python -m asv_bench.whole_models
-	.venvs/peers/bin/python -m asv_bench.compare --targets
+# One at a time, so that no benchmark disturbs another.
+bench:
+	$(MAKE) --jobs 1 $(patsubst %,out/bench/%.md,whole_models compare costs bridges dask_memory)
+
+out/bench/%.md: SHELL = bash -o pipefail
+out/bench/compare.md: OPTIONS = --targets
+out/bench/%.md: .venvs/peers/ready always
+	mkdir -p $(@D)
+	.venvs/peers/bin/python -m asv_bench.$* $(OPTIONS) | tee $@
 
 # docs/dashboard.md describes these three. BENCH is a regular expression for the benchmarks' names.
 ASV = cd asv_bench && ../.venvs/test/bin/asv

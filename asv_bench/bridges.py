@@ -1,9 +1,8 @@
 """What a call costs from torch, from JAX and inside `@njit`.
 
-python -m asv_bench.bridges [--write]
+python -m asv_bench.bridges
 """
 
-import argparse
 import timeit
 from functools import partial
 
@@ -194,11 +193,6 @@ TABLES = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--write", action="store_true", help="also put the tables in docs/performance.md")
-    options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
-    for name, (header, rows) in TABLES.items():
-        lines = page.table(header, rows())
-        if options.write:
-            page.rewrite(name, lines)
+    for header, rows in TABLES.values():
+        page.table(header, rows())

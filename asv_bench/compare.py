@@ -1,7 +1,6 @@
 """Time nbops beside its peers in one run, after comparing the results, and print the ratios.
 
 python -m asv_bench.compare [pattern] [--libraries NumPy SciPy] [--targets]
-python -m asv_bench.compare --write
 """
 
 import argparse
@@ -27,27 +26,6 @@ OUT_OF_THE_RACE = 2
 UNCOMPILED, LONG_SECONDS = ("NumPy", "SciPy"), 0.1
 # Loose on purpose: it only shows that a peer does the same work. Accuracy is the tests' business.
 SAME_WORK = 1e-3
-
-#: The tables of docs/performance.md, and the arguments of `compare` that fill each.
-TABLES = {
-    "special": ("^(betainc|Categorical|Bernoulli)", None, True),
-    "gamma": ("^gammainc", None, True),
-    "dense": (r"^linalg\.(?!eigh|svd|qr|lstsq|expm)", None, True),
-    "decompositions": (r"^linalg\.(eigh|svd|qr|lstsq|expm)", None, True),
-    "structured": ("(?i)toeplitz|tridiagonal", None, True),
-    "indexing": ("^(top_k|repeat|nanmean|ragged)", None, True),
-    "tape": ("^gradient of a chain", None, True),
-    "no target": (
-        "^(betainc, 1e5$|gammainc(, (?!1e6$)|inv, 1e5, )|sequence_mask|softmax gradient"
-        "|ragged (softmax|softmax with its gradient|from_dense|gather_with_default), 1e5 rows of 0 to 32$)",
-    ),
-    "beside SciPy": (
-        "^((gammaln|digamma|betaln|erfc?|(log_)?(ndtr|expit)|ndtri|logit|xlog1?p?y), 1e6( float32)?$"
-        "|(gamma|beta|erfcx|erfc?inv|ndtri_exp|i[01]e?), 1e6$"
-        "|polygamma|(logsumexp|(log_)?softmax), (1000000, axis 0|16000×64, axis 1))",
-        ["SciPy"],
-    ),
-}
 
 
 class Timing(NamedTuple):
@@ -156,7 +134,7 @@ def chosen_workloads(pattern="", targets_only=False):
 
 
 def compare(pattern="", libraries=None, targets_only=False):
-    """Print a table, and give its lines. With `targets_only` it has each row's target and limit."""
+    """Print a table. With `targets_only` it has each row's target and limit."""
     columns = ["Work", "nbops, ms", "Peers, ms", "Ratio"]
     columns += ["Target", "Limit, ms", "Share"] if targets_only else ["Difference"]
     peers = all_peers()
@@ -168,19 +146,7 @@ def compare(pattern="", libraries=None, targets_only=False):
             cells = table_row(case, workload, timings, limit_of(case, workload) if targets_only else None)
             yield [cells[column] for column in columns]
 
-    return page.table(columns, rows())
-
-
-def write_tables(pattern):
-    """Measure the tables of the page whose names match, and rewrite each as soon as it is done."""
-    peak = f"The peak is {peak_operations() / 1e9:.0f} GFLOP/s in float64."
-    if not pattern:
-        page.rewrite("machine", [f"The figures are from {page.machine()}.", peak])
-    # A table that is measured without the others names its own machine.
-    heading = [f"These figures are from {page.machine()}.", ""] if pattern else []
-    for name, arguments in TABLES.items():
-        if re.search(pattern, name):
-            page.rewrite(name, heading + compare(*arguments))
+    page.table(columns, rows())
 
 
 if __name__ == "__main__":
@@ -188,13 +154,8 @@ if __name__ == "__main__":
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the Work column")
     parser.add_argument("--libraries", nargs="+", help="only these peers")
     parser.add_argument("--targets", action="store_true", help="only the rows that have a target")
-    parser.add_argument(
-        "--write",
-        action="store_true",
-        help=f"instead, fill the tables of docs/performance.md; the pattern picks among {', '.join(TABLES)}",
-    )
     options = parser.parse_args()
-    if options.write:
-        write_tables(options.pattern)
-    else:
-        compare(options.pattern, options.libraries, options.targets)
+    compare(options.pattern, options.libraries, options.targets)
+    print(f"On {page.machine()}.")
+    if options.targets:
+        print(f"The limits take the peak as {peak_operations() / 1e9:.0f} GFLOP/s in float64.")

@@ -1,6 +1,6 @@
 """What nbops costs beside its work: import, compilation, the overhead of a call, memory, and growth.
 
-python -m asv_bench.costs [start] [small] [scaling] [--write]
+python -m asv_bench.costs [start] [small] [scaling]
 """
 
 import argparse
@@ -93,11 +93,8 @@ PARTS = {"start": start, "small": small, "scaling": growth_and_memory}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--write", action="store_true", help="also put the tables in docs/performance.md")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part named {unknown.pop()}")
     for name in filter(lambda name: name in (options.parts or PARTS), PARTS):
-        lines = page.table(HEADER, PARTS[name]())
-        if options.write:
-            page.rewrite(name, lines)
+        page.table(HEADER, PARTS[name]())

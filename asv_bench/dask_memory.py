@@ -1,9 +1,8 @@
 """The peak memory of a Dask worker as the data grows tenfold, in chunks of one size.
 
-python -m asv_bench.dask_memory [--write]
+python -m asv_bench.dask_memory
 """
 
-import argparse
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -68,11 +67,4 @@ def table_rows():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--write", action="store_true", help="also put the table in docs/performance.md")
-    options = parser.parse_args()
-    lines = page.table(
-        ["Work", *(f"{8e-6 * CHUNK_ROWS * n:.0f} MB of data" for n in CHUNK_COUNTS)], table_rows()
-    )
-    if options.write:
-        page.rewrite("dask", lines)
+    page.table(["Work", *(f"{8e-6 * CHUNK_ROWS * n:.0f} MB of data" for n in CHUNK_COUNTS)], table_rows())

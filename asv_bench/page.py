@@ -1,16 +1,12 @@
-"""The measured parts of docs/performance.md. Each lies between `<!-- name -->` and `<!-- end -->`."""
+"""Measurements as Markdown: tables, and the machine that they are from."""
 
 import importlib.metadata
 import platform
-import re
-from pathlib import Path
 
 import llvmlite.binding
 
 import nbops
 from nbops._backend.simd import REGISTER_BYTES
-
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
 
 
 def table(header, rows):
@@ -24,17 +20,10 @@ def table(header, rows):
     return lines
 
 
-def rewrite(name, lines, page=PAGE):
-    part = re.compile(f"^(<!-- {re.escape(name)} -->\n).*?^(<!-- end -->)$", re.MULTILINE | re.DOTALL)
-    text, found = part.subn(lambda m: m[1] + "\n".join(["", *lines, "", m[2]]), page.read_text("utf-8"))
-    if found != 1:
-        raise ValueError(f"{page} must have one part named {name!r}, but has {found}")
-    page.write_text(text, "utf-8")
-
-
 def machine():
     """The processor, and the versions of nbops's dependencies and of the peers."""
-    names = ["numba", "numpy", "scipy", "torch", "jax", "tensorflow", "tensorflow-cpu", "numbagg", "awkward"]
+    names = ["numba", "numpy", "scipy", "torch", "jax", "tensorflow", "tensorflow-cpu"]
+    names += ["tensorflow-probability", "numbagg", "awkward"]
     installed = {
         found.name.lower().replace("_", "-"): found.version for found in importlib.metadata.distributions()
     }

@@ -1,6 +1,6 @@
 """Time the value and gradient of whole models under `jit` beside JAX, and without it beside torch.
 
-python -m asv_bench.whole_models [pattern] [--write]
+python -m asv_bench.whole_models [pattern]
 """
 
 import argparse
@@ -109,20 +109,17 @@ def beside_no_jit():
 
 
 def compare(pattern=""):
-    """Print two tables, and give their lines."""
-    beside_jax = page.table(COLUMNS, (row(name) for name in MODELS if re.search(pattern, name)))
+    """Print two tables."""
+    page.table(COLUMNS, (row(name) for name in MODELS if re.search(pattern, name)))
     rows = (
         [name, three_digits(1e3 * seconds), three_digits(1e3 * plain), f"{plain / seconds:.2f}"]
         for name, seconds, plain in (() if pattern else beside_no_jit())
     )
-    return [*beside_jax, "", *page.table(["Work", "With `jit`, ms", "Without, ms", "Ratio"], rows)]
+    page.table(["Work", "With `jit`, ms", "Without, ms", "Ratio"], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the Work column")
-    parser.add_argument("--write", action="store_true", help="fill the tables of docs/performance.md")
-    options = parser.parse_args()
-    lines = compare(options.pattern)
-    if options.write:
-        page.rewrite("models", [f"These figures are from {page.machine()}.", "", *lines])
+    compare(parser.parse_args().pattern)
+    print(f"On {page.machine()}.")

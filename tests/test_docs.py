@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import nbops
+from asv_bench import whole_models
+from tools import headline, list_public
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,6 +65,11 @@ def test_links(path):
         assert (path.parent / target).exists(), target
 
 
+def test_the_reference_has_every_public_module():
+    listed = re.findall(r"^   (nbops\S*)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted(list_public.MODULES)
+
+
 def test_the_architecture_shows_a_tested_op_and_names_real_modules():
     text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     (code,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
@@ -80,6 +87,13 @@ def test_the_list_of_differentiable_functions_is_current():
 
 
 def test_the_readme_has_the_figures_of_the_performance_page():
-    script = runpy.run_path(str(ROOT / "tools" / "headline.py"))
-    shown = script["GENERATED"].search(script["README"].read_text("utf-8")).group()
-    assert shown == script["table"](), "run python tools/headline.py"
+    shown = headline.generated("tools/headline.py").search(headline.README.read_text("utf-8")).group()
+    assert shown.splitlines() == headline.table(), "run python -m tools.headline"
+
+
+def test_the_performance_page_has_the_benchmarks_that_its_command_measures():
+    assert set(headline.MODELS) <= set(whole_models.MODELS)
+    assert set(headline.MODEL_COLUMNS) <= set(whole_models.COLUMNS)
+    calls = [f"{case.name}, {work.label}" for case, work in headline.workloads()]
+    rows = headline.table_rows(headline.PERFORMANCE.read_text("utf-8"))
+    assert [row["Work"] for row in rows if "Work" in row] == [*headline.MODELS, *calls]

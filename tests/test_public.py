@@ -1,4 +1,4 @@
-"""The public names are the promised ones, each is documented, and the reference is current."""
+"""The public names are the promised ones, and each is documented."""
 
 import ast
 import inspect
@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 from tools import list_public
-from tools.list_public import MODULES, PAGE, PINNED, ROOT, Entry, entries, is_ours, items, sections
+from tools.list_public import MODULES, PINNED, ROOT, Entry, entries, is_ours
 
 #: It needs Dask, so tests/interop checks it.
 OPTIONAL = "nbops.interop.dask"
@@ -26,13 +26,6 @@ def check_names(module):
     assert list_public.pinned_lines(module) == promised, "to promise these, run tools/list_public.py --pin"
 
 
-def check_reference(module):
-    chapters = re.split(r"\n(?=## )", PAGE.read_text("utf-8"))
-    assert len(chapters) == 1 + len(MODULES)
-    current = list_public.front_matter(), list_public.chapter(module)
-    assert (chapters[0], chapters[1 + list(MODULES).index(module)]) == current, "run tools/list_public.py"
-
-
 def check_docstrings(module):
     documented = (e for e in entries(module) if is_ours(e.value) or isinstance(e.value, property))
     assert [f"{entry.name} {fault}" for entry in documented for fault in faults(entry)] == []
@@ -45,7 +38,20 @@ def check_pickles(module):
             assert pickle.loads(pickle.dumps(value)) is value
 
 
-CHECKS = [check_names, check_reference, check_docstrings, check_pickles]
+CHECKS = [check_names, check_docstrings, check_pickles]
+
+
+def sections(doc):
+    """A NumPy-style docstring by its headings, with the summary under ""."""
+    summary, *rest = re.split(r"^(\w+)\n-{3,}\n", doc, flags=re.MULTILINE)
+    return {heading: text.strip("\n") for heading, text in zip(["", *rest[::2]], [summary, *rest[1::2]])}
+
+
+def items(section):
+    """The (names, type, description) of each item in a section such as Parameters."""
+    for head, description in re.findall(r"^(\S.*)((?:\n    .*)*)", section, re.MULTILINE):
+        names, _, kind = head.partition(" : ")
+        yield names, kind, " ".join(description.split())
 
 
 def faults(entry):
