@@ -20,7 +20,6 @@ _BY_NAMES = {
     ),
     "unwrap": "x + (np.unwrap(plain) - plain), with plain = nbops.stop_gradient(x)",
     "vander": "x[:, None] ** powers",
-    "eig eigvals": "np.linalg.eigh, if the matrix is Hermitian",
     "vector_norm": "np.linalg.norm",
     "multi_dot": "the operator @",
     "tensorinv tensorsolve": "np.linalg.inv or np.linalg.solve of the reshaped array",

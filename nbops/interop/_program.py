@@ -15,6 +15,7 @@ import numpy as np
 from nbops._core import Array, Spec
 from nbops.autodiff import vjp
 from nbops.autodiff.forward import transposed
+from nbops.autodiff.seeds import pull_foreign
 from nbops.interop._batching import looped, vectorised
 from nbops.interop._dry_run import Broadcast, outline
 from nbops.interop._plan import CACHE_SIZE, Plan, arrays_in, parse
@@ -118,4 +119,6 @@ def apply_derivative(
     step: Derivative, results: Sequence[Array], pullback: Callable[..., Any], factors: Sequence[Array]
 ) -> tuple[Array, ...]:
     """The derivative, from the `results` that it is of, and their pullback."""
-    return (transposed(pullback, tuple(results))[0] if step.forwards else pullback)(tuple(factors))
+    if step.forwards:
+        return transposed(pullback, tuple(results))[0](tuple(factors))
+    return pull_foreign(pullback, tuple(factors))

@@ -11,6 +11,7 @@ import numpy as np
 from nbops._core import Array
 from nbops.autodiff.box import LARGE, raw
 from nbops.autodiff.kinks import backward_pass
+from nbops.autodiff.seeds import pull_foreign
 from nbops.autodiff.tape import Cotangents, Tape, as_tuple, new_key
 from nbops.autodiff.traced import Traced
 from nbops.interop._plan import Plan, arrays_in, with_arrays
@@ -37,7 +38,7 @@ class Recording:
             if key is not None:
                 g = g.astype(value.dtype, copy=False)
                 seeds[key] = seeds[key] + g if key in seeds else g
-        found = backward_pass(self._tape, self._results)(seeds)
+        found = pull_foreign(backward_pass(self._tape, self._results), seeds)
         return [found[key] if key in found else np.zeros_like(x) for key, x in self._tape.arguments.items()]
 
     def holds(self, y: np.ndarray) -> bool:

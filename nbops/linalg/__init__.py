@@ -10,6 +10,7 @@ from nbops.linalg._dense.determinant import det, slogdet
 from nbops.linalg._dense.lu import lu, lu_factor, lu_packed
 from nbops.linalg._dense.solve import inv, lu_solve, solve, solvevec
 from nbops.linalg._dense.triangular import solve_triangular
+from nbops.linalg._spectral import eig as _eig  # noqa: F401 (it has NumPy's rules)
 from nbops.linalg._spectral.eigh import eigh, eigvalsh
 from nbops.linalg._spectral.expm import expm
 from nbops.linalg._spectral.least_squares import lstsq, pinv

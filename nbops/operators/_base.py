@@ -1,5 +1,6 @@
 """What all operators share: checks, vectors, adjoints, broadcasting and SciPy's interface."""
 
+import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -20,6 +21,7 @@ from nbops._core import (
     lies_on_gpu,
     takes,
     unrepeated,
+    untraced,
 )
 from nbops._core.bridge import load_bridge
 from nbops.linalg._dense.adjoints import conjugate
@@ -316,6 +318,11 @@ class LinearOperator(Algebra, Portable, ABC):
     def _arrays(self) -> list[Array]:
         return list(self._parameters)
 
+    def _bits(self) -> Array:
+        """For each member, roughly the binary exponent of its largest element."""
+        sizes = (peak_bits(x, self._core_ndim) for x in self._parameters if x.dtype.kind in "fc")
+        return functools.reduce(np.maximum, sizes)
+
     def _conjugate(self) -> Self:
         return self._with_parameters(*map(conjugate, self._parameters))
 
@@ -358,6 +365,12 @@ def as_parameter(operator: str, x: ArrayLike, name: str, core_ndim: int = 1) -> 
     if x.ndim < core_ndim:
         raise ValueError(f"{operator} needs {name} with at least {core_ndim} axes, not of shape {x.shape}")
     return x.astype(working_dtype(operator, x.dtype), copy=False)
+
+
+def peak_bits(x: Array, core_ndim: int) -> Array:
+    """The logarithm to base 2 of each member's largest element."""
+    with np.errstate(all="ignore"):
+        return np.log2(abs(untraced(x)).max(axis=tuple(range(-core_ndim, 0)), initial=0))
 
 
 def private_copy(x: Array) -> Array:

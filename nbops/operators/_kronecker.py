@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, takes
+from nbops._core import Array, all_members, takes
 from nbops.operators._algebra import promoted_with
-from nbops.operators._base import LinearOperator
+from nbops.operators._base import LinearOperator, peak_bits
 from nbops.operators._composite import INSTEAD, Composite, as_operator
 from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
 from nbops.operators._grid import along_each, outer
@@ -27,7 +27,7 @@ class Kronecker(Composite):
         Batch axes broadcast.
     shift : scalar or array_like, shape (...), optional
         Add this multiple of the identity, as `add_diagonal` does. The operator then keeps copies. Its solves
-        and determinant need Hermitian factors, whose eigenvectors the first of them finds.
+        and determinant need multiples of Hermitian factors, whose eigenvectors the first of them finds.
 
     Raises
     ------
@@ -70,30 +70,63 @@ class Kronecker(Composite):
     def _shift(self) -> Array | None:
         return self._parameters[2] if len(self._parameters) > 2 else None
 
+    def _bits(self) -> Array:
+        a, b = (x._bits() for x in self._parameters[:2])
+        return a + b if self._shift is None else np.maximum(a + b, peak_bits(self._shift, 0))
+
+    def _balanced(self) -> tuple[Any, Any]:
+        """The two factors, with a power of two moved from a huge one to a tiny one.
+
+        What one makes of a vector then lies between that and the result, so it is in range if they are.
+        """
+        a, b = self._parameters[:2]
+        far = np.finfo(self.dtype).maxexp // 8
+        smaller = a if a.shape[-1] <= b.shape[-1] else b
+        if not all_members(abs(smaller._bits()) > far).any():
+            return a, b
+        up, down = a._bits(), -b._bits()
+        # The milder one becomes ordinary, which cannot take the other out of range.
+        bits = np.minimum(abs(up), abs(down))
+        is_lopsided = (np.sign(up) == np.sign(down)) & (bits > far) & np.isfinite(abs(up) + abs(down))
+        if not all_members(is_lopsided).any():
+            return a, b
+        bits = np.where(is_lopsided, np.copysign(np.minimum(np.floor(bits), 8 * far - 2), up), 0)
+        power = np.exp2(bits).astype(self.dtype)
+        return a._scaled(1 / power), b._scaled(power)
+
     def _factors(self) -> list[Any]:
         """One for each axis of the grid."""
         nested = (
-            x._factors() if type(x) is Kronecker and x._shift is None else [x] for x in self._parameters[:2]
+            x._factors() if type(x) is Kronecker and x._shift is None else [x] for x in self._balanced()
         )
         return [x for factors in nested for x in factors]
 
     def _has_square_factors(self) -> bool:
-        return all(x.shape[-2] == x.shape[-1] for x in self._factors())
+        return all(
+            x._has_square_factors()
+            if type(x) is Kronecker and x._shift is None
+            else x.shape[-2] == x.shape[-1]
+            for x in self._parameters[:2]
+        )
 
     def _eigensystem(self, dtype: np.dtype) -> Eigensystem:
         """To the precision of `dtype`."""
-        factors, dtype = self._factors(), np.result_type(self.dtype, np.finfo(dtype).dtype)
+        dtype = np.result_type(self.dtype, np.finfo(dtype).dtype)
+        return self._cached(dtype, lambda: Eigensystem(self._dense_factors(), dtype))
+
+    def _dense_factors(self) -> list[Array]:
+        factors = self._factors()
         # A multiple of a permutation is a Kronecker product too, and must not be written out.
         if not self._has_square_factors() or Permutation in map(type, factors):
             raise NotImplementedError(
                 "a rectangular factor or a Permutation plus a multiple of the identity has no structured "
                 f"solve or determinant. {INSTEAD}"
             )
-        return self._cached(dtype, lambda: Eigensystem([x.to_dense() for x in factors], dtype))
+        return [x.to_dense() for x in factors]
 
     def _scaled(self, c: Array) -> Self:
-        a, b, *shift = self._parameters
-        return self._with_parameters(a._scaled(c), b, *(c * x for x in shift))
+        a, b = self._balanced()
+        return self._with_parameters(a._scaled(c), b, *(c * x for x in self._parameters[2:]))
 
     def _shifted(self, shift: Array) -> Self:
         return self._with_parameters(
@@ -118,7 +151,7 @@ class Kronecker(Composite):
             return self._eigensystem(self.dtype).slogdet(self._shift)
         if not self.shape[-1] or not self._has_square_factors():
             return diagonal_slogdet(self._zero_pivots())
-        a, b = self._parameters
+        a, b = self._balanced()
         (sign_a, log_a), (sign_b, log_b), m, n = a._slogdet(), b._slogdet(), a.shape[-1], b.shape[-1]
         return sign_a**n * sign_b**m, n * log_a + m * log_b
 

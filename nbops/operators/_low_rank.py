@@ -16,7 +16,7 @@ from nbops._array.math.ufunc_ops import or_one
 from nbops._core import Array, all_members, on_device_of, takes, untraced
 from nbops.linalg import inv, matmul, slogdet, solve, svd
 from nbops.linalg._dense.adjoints import conjugate, hermitian
-from nbops.operators._base import LinearOperator, as_parameter
+from nbops.operators._base import LinearOperator, as_parameter, peak_bits
 from nbops.operators._composite import INSTEAD, Composite, as_operator
 from nbops.operators._dense import Dense
 from nbops.operators._diagonal import Diagonal
@@ -89,6 +89,10 @@ class LowRankUpdate(Composite):
     def _shifted(self, shift: Array) -> Self:
         base, u, v = self._parameters
         return self._with_parameters(base._shifted(shift), u, v)
+
+    def _bits(self) -> Array:
+        base, u, v = self._parameters
+        return np.maximum(base._bits(), peak_bits(u, 2) + peak_bits(v, 2))
 
     def _matmul(self, x: Array) -> Array:
         base, u, v = self._parameters

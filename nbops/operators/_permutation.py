@@ -63,6 +63,9 @@ class Permutation(LinearOperator):
     def _scaled(self, c: Array) -> LinearOperator:
         return operators.Kronecker(np.copy(c)[..., None, None], self)
 
+    def _bits(self) -> Array:
+        return np.zeros(())
+
     def _matmul(self, x: Array) -> Array:
         return _reordered(x, self._parameters[0])
 

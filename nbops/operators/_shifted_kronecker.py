@@ -1,4 +1,4 @@
-"""The solve and the determinant of M = A₁ ⊗ A₂ ⊗ ... + s I, for Hermitian factors Aᵢ = Qᵢ Λᵢ Qᵢᴴ.
+"""Solves and determinants of M = A₁ ⊗ A₂ ⊗ ... + s I, for multiples Aᵢ = Qᵢ Λᵢ Qᵢᴴ of Hermitian matrices.
 
 M has the eigenvectors ⊗ Qᵢ and the eigenvalues ⊗ Λᵢ + s (Saatçi, Scalable inference for structured Gaussian
 process models, 2011). No derivative goes through `eigh`, whose own divides by the gaps between eigenvalues.
@@ -45,7 +45,7 @@ class Eigensystem:
             [a.astype(dtype, copy=False) for a in factors],
             [a.shape[-1] for a in factors],
         )
-        self.values, self.vectors = zip(*(eigh(_hermitian_part(untraced(a)).astype(dtype)) for a in factors))
+        self.values, self.vectors = zip(*(_diagonalised(untraced(a), dtype) for a in factors))
 
     def eigenvalues(self, shift: Array) -> Array:
         return outer(self.values) + untraced(shift)[..., None]
@@ -86,18 +86,34 @@ class Eigensystem:
         return pivots
 
 
-def _hermitian_part(a: Array) -> Array:
+def _is_skewed(a: Array) -> Array:
+    asymmetry, size = (np.sum(abs(x), axis=-1) for x in (a - hermitian(a), a))
+    return np.any(asymmetry > _ROUNDINGS * a.shape[-1] * float(np.finfo(a.dtype).eps) * size, axis=-1)
+
+
+def _phase(a: Array) -> Array:
+    """The c of size 1 in a = c H, but for its sign. The trace of a² is c² times a sum of squares."""
+    a = a / abs(a).max(axis=(-2, -1), keepdims=True)
+    square = np.sum(a * a.mT, axis=(-2, -1))
+    return np.sqrt(np.where(abs(square) > 0, square / abs(square), 1))
+
+
+def _diagonalised(a: Array, dtype: np.dtype) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
-        asymmetry, size = (np.sum(abs(x), axis=-1) for x in (a - hermitian(a), a))
-        fails = np.any(asymmetry > _ROUNDINGS * a.shape[-1] * float(np.finfo(a.dtype).eps) * size, axis=-1)
+        fails, phase = _is_skewed(a), None
+        if a.dtype.kind == "c" and fails.any():
+            phase = np.where(fails, _phase(a.astype(dtype)), 1)[..., None]
+            turned = a * conjugate(phase[..., None])
+            a, fails = turned, _is_skewed(turned.astype(a.dtype))
         if fails.any():
             at = at_index(int(np.argmax(on_host(fails))), fails.shape)
             raise np.linalg.LinAlgError(
                 "a Kronecker product plus a multiple of the identity has a structured solve and determinant "
-                f"only for Hermitian factors, and one{at} is not. "
+                f"only for multiples of Hermitian factors, and one{at} is not. "
                 f"If that is rounding, pass (a + a.conj().mT) / 2. Otherwise: {INSTEAD}"
             )
-        return a / 2 + hermitian(a) / 2
+        values, vectors = eigh((a / 2 + hermitian(a) / 2).astype(dtype))
+        return values if phase is None else values * phase, vectors
 
 
 def _halves(matrices: Sequence[Array]) -> tuple[Sequence[Array], Sequence[Array]]:

@@ -56,6 +56,9 @@ class Sum(Composite):
     def _scaled(self, c: Array) -> Self:
         return self._with_parameters(*(x._scaled(c) for x in self._parameters))
 
+    def _bits(self) -> Array:
+        return reduce(np.maximum, (x._bits() for x in self._parameters))
+
     def _matmul(self, x: Array) -> Array:
         return reduce(np.add, (term._matmul(x) for term in self._parameters))
 

@@ -322,6 +322,12 @@ def _projectors(np, square, tall):
     return values, *(x * np.conj(np.swapaxes(x, 1, 2)) for x in columns)
 
 
+def _general_eigenproblem(np, noise):
+    a = 0.1 * np.tanh(noise) + numpy.array([[1.0, 4], [-1, 1]])
+    return *np.linalg.eig(a), np.linalg.eigvals(a)
+
+
+add("eig", _general_eigenproblem, (None, 2, 2), signed=True, dtypes=DOUBLE[:1])
 add("eigh and svd", _projectors, (None, 2, 2), (None, 3, 2), signed=True, dtypes=DOUBLE[:1])
 for _name in ("fft", "ifft", "rfft", "irfft"):
     _dtypes = REAL if _name == "rfft" else INEXACT

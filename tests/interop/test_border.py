@@ -281,3 +281,30 @@ def test_native_calls_take_the_quick_way():
 def test_our_own_vmap_points_to_the_librarys(convert):
     with pytest.raises(TypeError, match=r"torch\.vmap and jax\.vmap"):
         nbops.vmap(special.expit)(convert([1.0, 2.0]))
+
+
+def _torch_gradient(loss, a):
+    a = torch.tensor(a, requires_grad=True)
+    return torch.autograd.grad(loss(a), a)[0]
+
+
+@pytest.mark.parametrize(
+    "gradient",
+    [_torch_gradient, lambda f, a: torch.func.grad(f)(torch.tensor(a)), lambda f, a: jax.grad(f)(a)],
+    ids=["torch", "torch.func", "jax"],
+)
+def test_a_zero_from_another_library_hides_no_repeated_value(gradient):
+    def less_identity(a):
+        w, v = linalg.eigh(a)
+        return ((v * (w - 1)[..., None, :]) @ v.mT)[:2, 1, 0].sum()
+
+    def by_svd(a):
+        u, s, vh = linalg.svd(a)
+        return ((u * (s - 1)[..., None, :]) @ vh)[:2, 1, 0].sum()
+
+    a = np.array([np.eye(2), np.diag([1.0, 3]), np.full((2, 2), np.nan)])
+    assert_array_equal(gradient(less_identity, a[:2])[:, 1, 0], [np.nan, 1])
+    assert np.isnan(np.asarray(gradient(by_svd, a[:2]))[0, 1, 0])
+    assert np.isnan(np.asarray(gradient(lambda a: (lambda q, r: q @ r)(*linalg.qr(a))[1, 0], 0 * a[0]))).all()
+    # The values alone have their gradient, and a member that is not finite may be left out.
+    assert_array_equal(gradient(lambda a: (linalg.eigh(a)[0][:2] ** 2).sum(), a), [*2 * a[:2], 0 * a[0]])

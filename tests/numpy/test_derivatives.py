@@ -44,6 +44,13 @@ def test_sinc_beside_mpmath():
         (lambda x: np.convolve([INF, 1, 2, 3], x, "valid")[1:].sum(), [1, 1], [5, 3]),
         (lambda x: np.add.reduceat(x, [0, 2, 3]) @ [1e30, 1, 0], [1, 1, 1, INF], [1e30, 1e30, 1, 0]),
         (lambda x: np.quantile(x, 0.4), [INF, 1, 2, -INF], [0, 0.8, 0.2, 0]),
+        (lambda x: np.quantile(x, [0, 1]) @ [1, 6], [2, 1, 2, 1, 2], [2, 0.5, 2, 0.5, 2]),
+        (lambda x: np.percentile(x, 99, method="higher"), [2, 1, 2], [0.5, 0, 0.5]),
+        (
+            lambda x: np.quantile(x, 0, method="inverted_cdf", weights=[0, 1, 2, 0]),
+            [1, 1, 1, 0],
+            [0, 0.5, 0.5, 0],
+        ),
         (lambda q: np.quantile([4, 1, 2], q).sum(), [0, 0.5, 1], [2, 4, 4]),
         (lambda q: np.percentile([4, 1, 2], q, method="weibull").sum(), [10, 30, 90], [0, 0.04, 0]),
         (lambda x: np.select([x > 0], [np.sqrt(x)]).sum(), [-1, 0, 4], [0, 0, 0.25]),

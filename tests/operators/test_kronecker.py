@@ -140,3 +140,39 @@ def test_a_gaussian_process_on_a_large_grid():
 def test_asymmetry_is_seen_in_many_small_elements_and_beside_a_large_one(a):
     with pytest.raises(np.linalg.LinAlgError, match="Hermitian"):
         Kronecker(a, np.ones((1, 1), a.dtype), 0.1).slogdet()
+
+
+def test_a_complex_multiple_of_hermitian_factors():
+    a, b, x = (
+        with_eigenvalues([1, 1, -3], complex),
+        with_eigenvalues([2, 5]),
+        random_array(RNG, (6, 2), complex),
+    )
+    c, product = np.array([1j, 2, 0.3 - 2j]), np.kron(a, b)
+    check_every_method(c * Kronecker(a, b, 1), c[:, None, None] * (product + np.eye(6)), x)
+    check_every_method(Kronecker(a, 1j * b).add_diagonal(1), 1j * product + np.eye(6), x)
+
+    def loss(operator):
+        return operator.slogdet()[1] + operator.solve(x).real.sum()
+
+    makers = lambda a: Kronecker(a, b, 1), lambda a: Dense(np.kron(a, b) + np.eye(6))
+    step = random_array(RNG, (3, 3), complex)
+    assert_allclose(*(nbops.hvp(lambda a, f=f: loss(c[2] * f(a)), a, step) for f in makers), atol=1e-12)
+    with pytest.raises(np.linalg.LinAlgError, match="multiples of Hermitian"):
+        Kronecker(np.diag([1, 1j]), b, 1).slogdet()
+
+
+@pytest.mark.parametrize(("dtype", "huge", "size"), [(float, 1e200, 1e150), (np.float32, 1e30, 1e20)])
+def test_a_huge_factor_beside_a_tiny_one(dtype, huge, size):
+    a, b = np.array([[2, 1], [1, 3]], dtype), np.array([3, 5], dtype)
+    scales = np.array([huge, 1, 1 / huge], dtype)
+    dense, tolerance = np.kron(a, np.diag(b)), 100 * np.finfo(dtype).eps
+    for first in a, Kronecker(np.ones((1, 1), dtype), a):
+        left = scales * (first if isinstance(first, Kronecker) else Dense(first))
+        operator = Kronecker(left, Diagonal(b) / scales)
+        for x in np.full(4, size, dtype), np.full(4, 1 / size, dtype):
+            assert_allclose(operator @ x, [dense @ x] * 3, tolerance)
+            assert_allclose(operator.solve(x), [np.linalg.solve(dense, x)] * 3, tolerance)
+            slopes = nbops.grad(lambda y, x=x, operator=operator: (operator @ y)[0] @ x)(np.ones(4, dtype))
+            assert_allclose(slopes, x @ dense, tolerance)
+        assert_allclose((size * operator).to_dense(), [size * dense] * 3, tolerance)

@@ -15,6 +15,7 @@ from nbops._core import (
     Axes,
     Axis,
     Shape,
+    all_members,
     as_array,
     as_axes,
     as_operand,
@@ -52,6 +53,16 @@ def _moving_with(q: Array, position: Array, count: int, alpha: float, beta: floa
     return with_value(np.where((free < 0) | (free > count - 1), 0, free).astype(position.dtype), position)
 
 
+def _with_extrema(
+    found: Array, rows: Array, is_least: Array, is_greatest: Array, counts: Any = True
+) -> Array:
+    """At either end a quantile is an extremum of the values that count, and ties share its gradient."""
+    for extremum, is_end, identity in (np.min, is_least, np.inf), (np.max, is_greatest, -np.inf):
+        if is_wrapper(rows) and rows.dtype.kind == "f" and all_members(is_end).any():
+            found = np.where(is_end, extremum(np.where(counts, rows, identity), -1, keepdims=True), found)
+    return found
+
+
 def _interpolated(rows: Array, order: Array, position: Array) -> Array:
     # As in `interp`, a knot takes the slope on its right, and the last one that on its left.
     last = rows.shape[-1] - 1
@@ -60,7 +71,8 @@ def _interpolated(rows: Array, order: Array, position: Array) -> Array:
     # Measured from the nearer value, so that each is met exactly.
     fraction = position - below
     from_high = fraction >= 0.5
-    return np.where(from_high, high, low) + (high - low) * (fraction - from_high)
+    nearer = _with_extrema(np.where(from_high, high, low), rows, position == 0, position == last)
+    return nearer + (high - low) * (fraction - from_high)
 
 
 def _rule(function: Callable[..., Array], whole: int) -> Callable[..., Array]:
@@ -92,6 +104,7 @@ def _rule(function: Callable[..., Array], whole: int) -> Callable[..., Array]:
             options["weights"] = _weights_as_rows(weights, a.shape, axis, axes)
             ranks = np.moveaxis(function(np.argsort(order), untraced(levels), **options), 0, -1)
             found = np.take_along_axis(rows, np.take_along_axis(order, ranks, -1), -1)
+            found = _with_extrema(found, rows, levels == 0, levels == whole, options["weights"] > 0)
         found = np.moveaxis(found, -1, 0).astype(dtype, copy=False)
         if not np.isfinite(plain).all():
             # Beside an infinity, NumPy's way to interpolate decides between a number and NaN.

@@ -93,6 +93,8 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False, on_singular: str = "raise"
 @portable("a(n,n) -> (n,n)")
 def _checked_cholesky(a: ArrayLike, lower: bool, check_finite: bool) -> Array:
     a = as_array(a, "a")
+    if a.dtype.kind in "biu" and a.dtype.itemsize <= 2:
+        a = a.astype(np.dtype(np.float32))  # as SciPy promotes them
     if is_symbol(a):
         a = _compiled_check(a, check_finite)
     elif check_finite and a.dtype.kind in "fc" and not np.isfinite(a).all():

@@ -13,7 +13,15 @@ from nbops._core import Array, is_device_array, on_device_of
 from nbops._families.batched.driver import Task
 from nbops._families.batched.protocol import NO_FAILURE
 from nbops.linalg._dense.adjoints import conjugate, hermitian
-from nbops.linalg._spectral._cpu.expm import COEFFICIENTS, DEGREE, LARGEST, REACH
+from nbops.linalg._spectral._cpu.expm import (
+    BALANCED,
+    BALANCING_SWEEPS,
+    COEFFICIENTS,
+    DEGREE,
+    HEAVIEST,
+    LARGEST,
+    REACH,
+)
 
 Results = tuple[Any, ...]
 
@@ -139,9 +147,27 @@ def _norm(a: Array) -> Array:
     return abs(a).sum(axis=-2, keepdims=True).max(axis=-1, keepdims=True)
 
 
+def _balancing(a: Array) -> Array:
+    """The factors that make W⁻¹ A W. All rows move at once here, so each goes half of the way."""
+    sizes, weights = abs(a), np.ones_like(a.real[..., :1, :])
+    for _ in range(4 * BALANCING_SWEEPS):
+        balanced = np.maximum(sizes * (weights / weights.mT), BALANCED)
+        change = (balanced.max(axis=-1) / balanced.max(axis=-2))[..., None, :] ** 0.25
+        weights = np.clip(weights * change, 1 / HEAVIEST, HEAVIEST)
+    weights = np.exp2(np.rint(np.log2(weights)))
+    return weights / weights.mT
+
+
 @_on_finite_members
 def expm(cores: list[Any], a: Array) -> Results:
     """The method of `_cpu.expm`, in which the host reads the greatest number of squarings."""
+    if not (is_huge := _norm(a) >= LARGEST).any():
+        return (_exponential(a),)
+    factors = np.where(is_huge, _balancing(a), 1)
+    return (_exponential(a * factors) * factors.mT,)
+
+
+def _exponential(a: Array) -> Array:
     eye, exponents = np.eye(a.shape[-1], dtype=bool), np.diagonal(a, 0, -2, -1)[..., None]
     is_upper, is_lower = (~np.any(x, axis=(-2, -1), keepdims=True) for x in (np.tril(a, -1), np.triu(a, 1)))
     shrink = np.exp2(-np.ceil(np.log2(np.maximum(_norm(a / LARGEST), 1))))
@@ -162,6 +188,6 @@ def expm(cores: list[Any], a: Array) -> Results:
         is_small = ones & ((t == 1) | (abs(diagonal + 1) < 0.5))
         f, ones = np.where(eye, diagonal + is_small, f), ones & ~is_small
         if not (t < 1).any():
-            return (f,)
+            return f
         f, t = np.where(t < 1, f @ f + (1.0 * ones + ones.mT) * f, f), np.minimum(2 * t, 1)
         diagonal = np.diagonal(f, 0, -2, -1)[..., None]

@@ -63,7 +63,9 @@ def _adjoint(g: Any, out: Any, wanted: Wanted, a: Array, **_: Any) -> Gradients:
     sizes = abs(untraced(r))
     is_dependent = np.diagonal(sizes, 0, -2, -1) <= adjoints.resolution(r.dtype) * sizes.max(axis=-2)
     if adjoints.holds_anywhere(is_dependent):
-        ga = ga + np.where(is_dependent.any(axis=-1), np.nan, 0)[..., None, None].astype(ga.dtype)
+        is_loose = is_dependent.any(axis=-1, keepdims=True)
+        ga = adjoints.undefined_in(np.where(is_loose[..., None], 0, ga), is_loose)  # reports the pole
+        ga = ga + np.where(is_loose[..., None], np.nan, 0).astype(ga.dtype)
     return (np.concatenate([ga, matmul(q, g_r[..., k:])], axis=-1) if is_wide else ga,)
 
 

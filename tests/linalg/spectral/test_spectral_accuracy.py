@@ -198,3 +198,23 @@ def test_expm_at_the_ends_of_the_range(padding):
     assert_array_equal(expm(np.diag([2000.0, 0])), np.diag([np.inf, 1]))
     assert_array_equal(expm(-1e300 * np.array([[2, 1], [1, 2]])), np.zeros((2, 2)))
     assert_allclose(expm(np.array([[1, 1e300], [0, -1]]))[0], [np.e, 1e300 * np.sinh(1)], rtol=1e-13)
+
+
+@DTYPES
+@pytest.mark.parametrize("bits", [100, 600, 1000])
+def test_expm_of_a_badly_scaled_matrix_keeps_every_element(bits, dtype):
+    rng = np.random.default_rng(6)
+    chain = np.triu(np.tril(normal(rng, (24, 24), dtype), 1), -1)
+    for a in (
+        normal(rng, (2, 2), dtype),
+        normal(rng, (5, 5), dtype),
+        np.triu(normal(rng, (4, 4), dtype)),
+        chain,
+    ):
+        n, expected = len(a), scipy.linalg.expm(a)
+        weights = np.exp2(np.rint(rng.permutation(np.linspace(-bits / 2, bits / 2, n))))
+        ratios = weights / weights[:, None]
+        batch = linalg.expm([a * ratios, a] * 8)
+        assert_array_equal(batch[:2], [linalg.expm(a * ratios), linalg.expm(a)])
+        for found in batch[0], linalg.expm(np.pad(a * ratios, (0, 130)))[:n, :n]:
+            assert abs(found / ratios - expected).max() <= 100 * EPS * abs(expected).max()

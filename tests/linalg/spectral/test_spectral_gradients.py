@@ -242,3 +242,7 @@ def test_a_fit_has_its_gradient_at_any_scale(name, dtype, scale):
         b = DIRECTION[0, : len(a)].astype(dtype)
         found, expected = (s * grad(lambda a, b=b * s: FITS[name](a, b)[0])(a * s) for s in (scale, 1))
         assert_allclose(found, expected, 100 * np.finfo(dtype).eps)
+
+
+def test_zero_cotangents_hide_no_pole_of_qr():
+    assert np.isnan(grad(lambda a: np.matmul(*linalg.qr(a))[1, 0])(np.zeros((2, 2)))).all()

@@ -74,6 +74,9 @@ def test_expm_and_cho_factor_are_scipys():
             1e-6,
             strict=True,
         )
+    for dtype in bool, np.int8, np.uint16, np.int32:
+        a = np.eye(2, dtype=dtype)
+        assert_allclose(linalg.cho_factor(a)[0], scipy.linalg.cho_factor(a)[0], strict=True)
     a = np.array([[4, 2 + 1j], [1, 10]])
     for lower, triangle in (False, np.triu), (True, np.tril):
         c, flag = linalg.cho_factor(a, lower)

@@ -37,18 +37,23 @@ COEFFICIENTS = tuple(1 / math.factorial(k) for k in range(DEGREE + 1))
 REACH = 1.3
 #: A larger matrix is scaled down to this first, so that its fourth power is finite.
 LARGEST = 2.0**200
+#: That would lose the small elements of a lopsided one, which is therefore balanced, down to elements of this
+#: size. To go further would shorten the polynomial in the very elements that are then scaled up again.
+BALANCED, BALANCING_SWEEPS = 2.0**100, 8
+#: The greatest weight of a row. The ratio of any two is in range.
+HEAVIEST = 2.0**510
 
 
 @inline
 def blocks(n: int, _n: int, _k: int, _mode: int, g: int) -> tuple[Block, ...]:
-    """A and its next three powers, F, a product, and D."""
+    """A and its next three powers, F, a product, and rows for D and the weights."""
     p1 = after(START, n, n, g)
     p2 = after(p1, n, n, g)
     p3 = after(p2, n, n, g)
     p4 = after(p3, n, n, g)
     f = after(p4, n, n, g)
     product = after(f, n, n, g)
-    return p1, p2, p3, p4, f, product, after(product, 1, n, g)
+    return p1, p2, p3, p4, f, product, after(product, 2, n, g)
 
 
 @helper
@@ -66,6 +71,32 @@ def _survey(work: np.ndarray, block: Block) -> tuple[Value, Value, Value]:
         norm, defect = simd.larger(column, norm), simd.muladd(column, 0.0, defect)
         upper, lower = upper + above, lower + below
     return norm + defect, (upper == 0) | (lower == 0), upper + lower == 0
+
+
+@helper
+def _find_weights(work: np.ndarray, block: Block, weights: int, is_huge: Value) -> None:
+    """Powers of two with which each row of W⁻¹ A W is as large as its column, by Osborne's iteration."""
+    (at, step, n, _), g = block, group(work)
+    for sweep in rolled(0, BALANCING_SWEEPS + 1):
+        for i in rolled(0, n):
+            own, row = fetch_real(work, weights + i * g), constant(work, BALANCED)
+            column = row
+            for j in rolled(0, n):
+                ratio = fetch_real(work, weights + j * g) / own
+                row = simd.larger(packs.magnitude(fetch(work, at + i * step + j * g)) * ratio, row)
+                column = simd.larger(packs.magnitude(fetch(work, at + j * step + i * g)) / ratio, column)
+            own = simd.smaller(simd.larger(own * simd.sqrt(row / column), 1 / HEAVIEST), HEAVIEST)
+            packs.store(work, weights + i * g, where(is_huge & (sweep > 0), workspace.power_of_two(own), 1.0))
+
+
+@helper
+def _reweigh(work: np.ndarray, block: Block, weights: int, undoes: bool) -> None:
+    (at, step, n, _), g = block, group(work)
+    for i in rolled(0, n):
+        for j in rolled(0, n):
+            ratio = fetch_real(work, weights + j * g) / fetch_real(work, weights + i * g)
+            to = at + (j * step + i * g if undoes else i * step + j * g)
+            packs.store(work, to, times(ratio, fetch(work, to)))
 
 
 @helper
@@ -141,7 +172,12 @@ def expm_kernel(layout: Layout) -> Callable[..., int]:
             count = simd.smaller(g, stop - first)
             read(work, p1, packs.flat(source), steps, first, count, as_stored(p1))
             norm, is_triangular, is_diagonal = _survey(work, p1)
-            is_finite = norm < math.inf
+            is_finite, weights = norm < math.inf, ones[0] + ones[1]
+            is_huge = is_finite & (norm >= LARGEST)
+            if simd.any_lane(is_huge):
+                _find_weights(work, p1, weights, is_huge)
+                _reweigh(work, p1, weights, False)
+                norm = _survey(work, p1)[0]
             shrink = LARGEST / workspace.power_of_two(simd.larger(norm, LARGEST))
             if not simd.all_lanes(norm < LARGEST):
                 for i in rolled(p1[0], p1[0] + n * p1[1], packs.pack_width(work)):
@@ -171,6 +207,8 @@ def expm_kernel(layout: Layout) -> Callable[..., int]:
             for i in rolled(0, n):
                 corner = f[0] + i * (f[1] + g)
                 packs.store(work, corner, minus(fetch(work, corner), -fetch_real(work, ones[0] + i * g)))
+            if simd.any_lane(is_huge):
+                _reweigh(work, f, weights, True)
             write(work, f, packs.flat(out), first, count, as_stored(f))
             workspace.spoil(out, first, simd.lane_bits(~is_finite))
         return NO_FAILURE
