@@ -94,6 +94,36 @@ SMALL = {
     ),
 }
 
+#: With this, most of those calls are NumPy's or SciPy's. `linalg` is each of theirs in turn.
+PEER_SETUP = """
+import numpy as np, scipy.linalg
+from scipy import special, stats
+dense = numpy.linalg, scipy.linalg
+"""
+#: By name, the peer's call where its text differs. For a distribution it is the frozen one.
+PEERS = {
+    "solvevec": "linalg.solve(a, x)",
+    "lu_packed": "linalg.lu_factor(a)",
+    "eye": "np.eye(4)",
+    "segment_sum": "np.bincount(ids, x)",
+    "invert_permutation": "np.argsort(order)",
+    "gather_nd": "a[tuple(pairs.T)]",
+    "Bernoulli": "stats.bernoulli(special.expit(s))",
+    "Binomial": "stats.binom(5, s)",
+    "NegativeBinomial": "stats.nbinom(5, s)",
+    "Beta": "stats.beta(5, s)",
+    "F": "stats.f(5, s)",
+    "StudentT": "stats.t(5, s, 2)",
+    "BetaBinomial": "stats.betabinom(5, s, 2)",
+    "Normal": "stats.norm(s, 2)",
+}
+
+
+def peer_methods(method):
+    """SciPy's names for a call of a distribution's method."""
+    return {method.replace("quantile", "ppf").replace("log_prob", name) for name in ("logpdf", "logpmf")}
+
+
 #: Larger arrays, which take other kernels.
 LARGE = [
     *_each("np", f"{_NAN_REDUCTIONS} average cumprod", "many * a, 0"),

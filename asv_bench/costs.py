@@ -4,32 +4,35 @@ python -m asv_bench.costs [start] [small] [scaling]
 """
 
 import argparse
+import contextlib
 import statistics
 import timeit
 
 from asv_bench import page
-from asv_bench.calls import SETUP, SMALL
+from asv_bench.calls import PEER_SETUP, PEERS, SETUP, SMALL, peer_methods
 from asv_bench.first_calls import first_calls, import_seconds
 from asv_bench.scaling import scalable_cases, scaling
 
 # The targets.
 IMPORT_SECONDS, COLD_SECONDS, COLD_BETAINC_SECONDS, WARM_SECONDS = 0.3, 5, 15, 1.5
-SMALL_MICROSECONDS = 10
+SMALL_RATIO = 3
 SPARE_SHARE, SPARE_BYTES = 0.1, 16e6
 GROWTH = 1.2
 
+# A small call is timed in short bursts, so that some meet no interruption.
+BURST_SECONDS = 2e-4
 HEADER = ["Cost", "Target", "Met by", "Median", "Worst", "Misses, or else the worst"]
 
 
 def summary(cost, target, unit, figures, digits=1):
-    """A row for `figures`, a dict from a name to a number that should be at most `target`."""
+    """A row for `figures`, a dict from a name to a number that should be at most `target`, if any."""
     ranked = sorted(figures, key=figures.get, reverse=True)
-    missed = [name for name in ranked if figures[name] > target]
+    missed = [name for name in ranked if target and figures[name] > target]
     numbers = statistics.median(figures.values()), figures[ranked[0]]
     return [
         cost,
-        f"{target:g}{unit}",
-        f"{len(ranked) - len(missed)} of {len(ranked)}",
+        f"{target:g}{unit}" if target else "none",
+        f"{len(ranked) - len(missed)} of {len(ranked)}" if target else "",
         *(f"{number:.{digits}f}{unit}" for number in numbers),
         ", ".join(f"{name} {figures[name]:.{digits}f}" for name in missed) or ranked[0],
     ]
@@ -48,30 +51,52 @@ def start():
     yield summary("imports and first call, full cache", WARM_SECONDS, " s", warm, 2)
 
 
-def small_call_microseconds(calls):
-    """By name. An object is timed apart from its methods, so one that keeps its factors has them ready."""
-    names, found = {}, {}
-    exec(SETUP, names)
+def microseconds(statement, names):
+    timer = timeit.Timer(statement, globals=names)
+    timer.timeit(1)
+    number = max(1, min(50, int(BURST_SECONDS / timer.timeit(1))))
+    return min(timer.repeat(30, number)) / number * 1e6
 
-    def time(name, statement):
-        eval(statement, names)
-        found[f"`{name}`"] = min(timeit.repeat(statement, globals=names, number=20, repeat=50)) / 20 * 1e6
 
-    def name_of(call):
-        return call.partition("(")[0].rpartition(".")[2]
+def peer_microseconds(statements, names):
+    """Of the fastest that NumPy or SciPy has, or None."""
+    times = []
+    for statement in statements:
+        for linalg in names["dense"] if "linalg." in statement else [None]:
+            with contextlib.suppress(AttributeError, NameError, TypeError):
+                times.append(microseconds(statement, names | {"linalg": linalg}))
+    return min(times, default=None)
 
+
+def small_calls(calls):
+    """By name, our time and the peer's. An object is timed apart from its methods, with its factors ready."""
+    ours, peers, found = {}, {}, {}
+    exec(SETUP, ours)
+    exec(SETUP + PEER_SETUP, peers)
+    for name in ("distributions", "indexing", "operators", "ragged"):
+        del peers[name]
     for call in calls:
         function, method = (call, None) if isinstance(call, str) else call
-        time(name_of(function), function)
+        name = function.partition("(")[0].rpartition(".")[2]
+        if name not in found:
+            found[name] = microseconds(function, ours), peer_microseconds([PEERS.get(name, function)], peers)
         if method:
-            names["made"] = eval(function, names)
-            time(f"{type(names['made']).__name__}.{name_of(method)}", f"made.{method}")
+            ours["made"], peers["made"] = eval(function, ours), eval(PEERS.get(name, "None"), peers)
+            times = (
+                microseconds(f"made.{method}", ours),
+                peer_microseconds(peer_methods(f"made.{method}"), peers),
+            )
+            found[f"{type(ours['made']).__name__}.{method.partition('(')[0]}"] = times
     return found
 
 
 def small():
     for subject, calls in SMALL.items():
-        yield summary(subject, SMALL_MICROSECONDS, " µs", small_call_microseconds(calls), 0)
+        found = small_calls(calls)
+        if ratios := {f"`{name}`": ours / peer for name, (ours, peer) in found.items() if peer}:
+            yield summary(f"{subject}, over NumPy or SciPy", SMALL_RATIO, "", ratios)
+        if alone := {f"`{name}`": ours for name, (ours, peer) in found.items() if not peer}:
+            yield summary(f"{subject}, with no peer", None, " µs", alone, 0)
 
 
 def growth_and_memory():
