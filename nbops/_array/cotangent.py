@@ -1,12 +1,23 @@
 """From what an adjoint returns to an array of its input's shape and dtype."""
 
+import math
+
 import numpy as np
 
 from nbops._core import ELEMENTWISE, Array, Op, Spec, as_array
 
+_FLOAT64 = np.dtype(np.float64)
+# Rows are joined up to this length, if at least so many fit.
+_LONG_ROW, _FEWEST_JOINED = 1024, 16
+
 
 def fit_cotangent(g: Array, x: Array | Spec) -> Array:
     """Undo the broadcasting and the promotion that `x` went through."""
+    if type(g) is np.ndarray and g.dtype is x.dtype is _FLOAT64:
+        if not x.shape:
+            return np.add.reduce(g, None)
+        if g.ndim > len(x.shape) and g.shape[-len(x.shape) :] == x.shape and g.size and g.flags.c_contiguous:
+            return _column_sums(g.reshape(-1, x.size)).reshape(x.shape)
     if not hasattr(g, "dtype"):
         g = as_array(g, "a gradient")
     if g.dtype.kind == "c" and x.dtype.kind != "c":
@@ -22,6 +33,17 @@ def fit_cotangent(g: Array, x: Array | Spec) -> Array:
         if g.shape != x.shape:
             g = np.broadcast_to(g, x.shape)
     return g if g.dtype == x.dtype else g.astype(x.dtype)
+
+
+def _column_sums(rows: np.ndarray) -> np.ndarray:
+    """NumPy starts a loop for each row. So many short ones are first added as one, which also rounds less."""
+    (count, width), joined = rows.shape, min(math.isqrt(len(rows)), _LONG_ROW // rows.shape[1])
+    if joined < _FEWEST_JOINED or width == 1:
+        return np.add.reduce(rows)
+    rest = count % joined
+    sums = np.add.reduce(rows[rest:].reshape(-1, joined, width))
+    sums[:rest] += rows[:rest]
+    return np.add.reduce(sums)
 
 
 #: `with_value(formula, value)` is `value`, and has the derivatives of `formula`.

@@ -37,6 +37,7 @@ from nbops._core.inputs import (
     kernel_input,
     native,
     real_result_type,
+    repeated,
     shape_of,
     unrepeated,
 )

@@ -49,7 +49,7 @@ def reduction_axes(axis: Any, ndim: int) -> Axes:
 
 
 def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = False) -> Shape:
-    return tuple(1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes)
+    return tuple([1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes])
 
 
 def with_axes(reduced: Array, shape: Shape, axes: Axes) -> Array:

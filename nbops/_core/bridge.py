@@ -235,7 +235,7 @@ def all_native(args: Sequence[Any], kwargs: dict[str, Any] | None = None) -> boo
                 return False
         elif kind not in ARRAY_TYPES:
             return False
-    return not is_compiling()
+    return "torch._dynamo" not in sys.modules or not is_compiling()
 
 
 def register(function: Any) -> None:

@@ -36,7 +36,9 @@ def device_of(x: Array) -> Array:
 
 def to_device(x: Array, device: Array) -> Array:
     """`x`, on a device that `device_of` gave."""
-    return on_host(x) if device is _HOST else on_device_of(x, device)
+    if device is _HOST:
+        return on_host(x) if type(x) in ARRAY_TYPES else x
+    return on_device_of(x, device)
 
 
 def handed_back(x: Any) -> Any:

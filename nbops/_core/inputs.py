@@ -140,8 +140,11 @@ def broadcast_shape(function: str, operands: Sequence[Numeric | Spec]) -> Shape:
 
 def real_result_type(function: str, *operands: Array) -> np.dtype:
     """The dtype of a real function's result: NumPy's promotion, with float64 for integers."""
-    types: list[Any] = [x.__class__ if x.__class__ in PYTHON_SCALARS else x.dtype for x in operands]
-    return _real_promotion(function, *types)
+    for x in operands:
+        if type(x) is not np.ndarray or x.dtype is not _FLOAT64:
+            types: list[Any] = [x.__class__ if x.__class__ in PYTHON_SCALARS else x.dtype for x in operands]
+            return _real_promotion(function, *types)
+    return _FLOAT64
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
@@ -174,8 +177,18 @@ def kernel_input(x: Any, dtype: DTypeLike | None = None) -> np.ndarray:
     if not flags.aligned or array.dtype.kind not in "biufc":
         return array.copy()
     # Numba would compile again for a read-only array, and pandas hands out nothing else.
-    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    interface = array.__array_interface__
+    interface["data"] = interface["data"][0], False
     return np.asarray(SimpleNamespace(__array_interface__=interface, keep_alive=array))
+
+
+def repeated(x: Any, shape: Shape) -> Array:
+    """`np.broadcast_to`, in a tenth of its time for a plain scalar."""
+    if type(x) is np.ndarray and not x.ndim:
+        x = x[()]
+    if type(x) is np.float64 or type(x) is np.float32:
+        return np.ndarray(shape, x.dtype, x.data, 0, (0,) * len(shape))
+    return np.broadcast_to(x, shape)
 
 
 def unrepeated(x: np.ndarray, axes: int | None = None) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbops._core.dispatch import ARRAY_TYPES, Array, ArrayType, Shape, is_mapped
+from nbops._core.dispatch import ARRAY_TYPES, Array, Shape, is_mapped
 from nbops._core.signature import ELEMENTWISE, OPAQUE, Signature
 
 #: For each input of an op, whether its gradient is needed.
@@ -101,19 +101,15 @@ class Op:
             raise ValueError(f"there is already an op named {self.name}")
 
     def __call__(self, *inputs: Any, **params: Any) -> Any:
+        outermost = None
         for x in inputs:
             if type(x) in ARRAY_TYPES:
-                return _outermost(inputs).apply(self, inputs, params)
+                kind = ARRAY_TYPES[type(x)]
+                if outermost is None or kind.nesting > outermost.nesting:
+                    outermost = kind
+        if outermost is not None:
+            return outermost.apply(self, inputs, params)
         return self.cpu(*inputs, **params) if params else self.cpu(*inputs)
-
-
-def _outermost(inputs: tuple[Any, ...]) -> ArrayType:
-    chosen: Any = None
-    for x in inputs:
-        kind = ARRAY_TYPES.get(type(x))
-        if kind is not None and (chosen is None or kind.nesting > chosen.nesting):
-            chosen = kind
-    return chosen
 
 
 OPS: dict[str, Op] = {}

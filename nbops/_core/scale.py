@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nbops._core.dispatch import ARRAY_TYPES, Array, is_device_array, is_staged
-from nbops._core.inputs import unrepeated
+from nbops._core.inputs import repeated, unrepeated
 from nbops._core.op import Gradients, Op, Wanted, all_members, untraced
 from nbops._core.signature import ELEMENTWISE
 
@@ -33,7 +33,8 @@ def has_zero(g: Array) -> bool:
 def has_nan(x: Array) -> bool:
     if type(x) is not np.ndarray:
         return bool(np.isnan(untraced(x)).any() if type(x) in ARRAY_TYPES else x != x)
-    if x.size <= _SMALL:  # argmin finds a NaN, and starts in a fifth of the time of any other reduction
+    # argmin finds a NaN, and starts in a fifth of the time of any other reduction. But it may copy.
+    if x.size <= _SMALL or x.flags.carray:
         return x.size > 0 and (least := x.item(x.argmin())) != least
     return bool(np.isnan(np.minimum.reduce(unrepeated(x), None)))
 
@@ -50,7 +51,9 @@ def _scale(g: Array, partial: Array, either: bool = False) -> Array:
     if type(g) is np.ndarray and g.size > _SMALL and not any(g.strides) and 0 < abs(g.flat[0]) < math.inf:
         # The cotangent of a sum. If it is 1, a view of the partial will do: read-only, as it is the tape's.
         is_alike = type(partial) is np.ndarray and partial.shape == g.shape and partial.dtype == g.dtype
-        return np.broadcast_to(partial, g.shape) if is_alike and g.flat[0] == 1 else g * partial
+        if is_alike and g.flat[0] == 1:
+            return np.broadcast_to(partial, g.shape)
+        return repeated(g.flat[0] * partial, g.shape) if type(partial) is float else g * partial
     product = g * partial
     if (type(partial) is float and 0 < abs(partial) < math.inf) or not has_nan(product):
         return product

@@ -29,14 +29,18 @@ from nbops._core import (
     unrepeated,
     untraced,
 )
+from nbops.autodiff.memory import copy_of
 from nbops.autodiff.tape import ACTIVE, Adjoint, Key, Tape, new_key
 
 # Keeping an array of up to this many elements costs about as much memory as the step itself.
 LARGE = 128
 # A view keeps its whole base alive, so it is saved as a copy if the base is this many times larger.
 _SPARSE_VIEW = 8
-_OBJECT = np.dtype(object)
-_NO_PARAMS: dict[str, Any] = {}
+_OBJECT, _FLOAT64 = np.dtype(object), np.dtype(np.float64)
+NO_PARAMS: dict[str, Any] = {}
+_IMMUTABLE = frozenset((float, int, bool, str, slice, np.float64, type(None), type(...)))
+# Whether an adjoint reads the inputs, and the output.
+_READS = {"both": (True, True), "inputs": (True, False), "output": (False, True), "neither": (False, False)}
 
 
 class Box:
@@ -52,8 +56,15 @@ class Box:
     def __init__(self, value: Array, tape: Tape, key: Key) -> None:
         self.value, self.tape = value, tape
         self.key: Any = key
-        # A light value is small and holds no other array alive, so a step saves it with no further check.
-        self.light = type(value) is not type(self) and value.size <= LARGE and value.base is None
+        # A light value is small and holds no large array alive, so a step saves it with no further check.
+        self.light = (
+            type(value) is not type(self)
+            and value.size <= LARGE
+            and (
+                (base := value.base) is None
+                or (type(value) is type(base) is np.ndarray and base.size <= LARGE)
+            )
+        )
         self.square: Callable[[], Array] | None = None  # see SQUARES
         self.source: tuple[Self, Self, Op, dict[str, Any]] | None = None  # root, parent, op, params
         self.views: list[weakref.ref[Self]] | None = None
@@ -109,6 +120,12 @@ def level_of(x: Any) -> int:
 
 def snapshot(x: Any) -> Any:
     """`x` as it is now, whatever its owner does to it before the adjoint runs."""
+    if type(x) is np.ndarray:
+        if _is_frozen(x):
+            return x
+        distinct = copy_of(unrepeated(x))
+        distinct.setflags(write=False)
+        return distinct if distinct.shape == x.shape else np.broadcast_to(distinct, x.shape)
     if isinstance(x, Box):
         if x.key is None:
             x.refresh()
@@ -121,13 +138,7 @@ def snapshot(x: Any) -> Any:
         copied = x.batch.wrap(snapshot(x.value))
         copied.is_array = x.is_array
         return copied
-    if is_device_array(x):
-        return np.broadcast_to(unrepeated(x).copy("K"), x.shape)
-    if type(x) is not np.ndarray or _is_frozen(x):
-        return x
-    distinct = unrepeated(x).copy("K")
-    distinct.flags.writeable = False
-    return distinct if distinct.shape == x.shape else np.broadcast_to(distinct, x.shape)
+    return np.broadcast_to(unrepeated(x).copy("K"), x.shape) if is_device_array(x) else x
 
 
 def _is_frozen(x: np.ndarray) -> bool:
@@ -164,13 +175,16 @@ def record(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
         return op(*[x.value if type(x) is box and x.tape is tape else x for x in inputs], **params)
     if first.square is not None and is_squaring(op, inputs):
         return first.square()
-    reads_inputs, reads_output = op.reads in ("both", "inputs"), op.reads in ("both", "output")
+    reads_inputs, reads_output = _READS[op.reads]
     values, saved, keys, wanted = [], [], [], []
     for x in inputs:
         ours = type(x) is box and x.tape is tape
         if ours:
             values.append(x.value)
             saved.append(x.value if x.light else _to_save(x.value, reads_inputs))
+        elif type(x) in _IMMUTABLE:
+            values.append(x)
+            saved.append(x)
         else:
             values.append(x)
             if type(x) in ARRAY_TYPES:
@@ -180,12 +194,16 @@ def record(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
             saved.append(_constant(x, tape) if reads_inputs or tape.nested else _to_save(x, read=False))
         keys.append(x.key if ours else None)
         wanted.append(ours)
-    if params:
-        params = {name: _constant(value, tape) for name, value in params.items()}
+    for name, value in params.items():
+        if type(value) not in _IMMUTABLE and not (
+            type(value) is tuple and _IMMUTABLE.issuperset(map(type, value))
+        ):
+            params = params | {name: _constant(value, tape)}
     out = op(*values, **params)
     adjoint: Adjoint = op.adjoint
     out_key: Any = tuple(new_key() for _ in out) if type(out) is tuple else new_key()
-    if type(out) is not np.ndarray and is_device_array(raw(part := out[0] if type(out) is tuple else out)):
+    is_plain = type(out) is np.ndarray or type(out) is np.float64
+    if not is_plain and is_device_array(raw(part := out[0] if type(out) is tuple else out)):
         adjoint, tape.devices[out_key] = _across_devices(adjoint, values), device_of(part)
 
     if type(out) is tuple:
@@ -195,14 +213,14 @@ def record(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Any:
         return tuple(
             box(y, tape, key) if carries_gradient(y, op.name) else y.copy() for y, key in zip(out, out_key)
         )
-    if not carries_gradient(out, op.name):
+    if not (is_plain and out.dtype is _FLOAT64) and not carries_gradient(out, op.name):
         return out
     result = box(out, tape, out_key)
     kept = out if result.light else _to_save(out, reads_output)
     tape.steps.append((op, adjoint, out_key, kept, keys, tuple(wanted), saved, params))
     if op in SQUARES:
         result.square, result.light = functools.partial(SQUARES[op], snapshot(first)), False
-    elif len(inputs) == 1 and (not result.light or out is values[0]):
+    elif len(inputs) == 1 and (out is values[0] or (out.base is not None if is_plain else not result.light)):
         _link_if_view(result, first, op, params)
     return result
 
@@ -229,11 +247,11 @@ def is_buffer(x: Any) -> bool:
 def record_light(
     op: Op, first: Box, keys: Sequence[Key | None], wanted: Wanted, values: Sequence[Numeric]
 ) -> Box:
-    """`record` for a ufunc on light boxes of one tape and Python floats, at a third of the cost."""
+    """`record` for a ufunc on light boxes of one tape and small constants, at a third of the cost."""
     if not first.tape.recording:
         raise escaped()
     out, key = op.cpu(*values), new_key()
-    first.tape.steps.append((op, op.adjoint, key, out, keys, wanted, values, _NO_PARAMS))
+    first.tape.steps.append((op, op.adjoint, key, out, keys, wanted, values, NO_PARAMS))
     return type(first)(out, first.tape, key)
 
 
@@ -249,16 +267,18 @@ def carries_gradient(result: Array, function: str) -> bool:
 
 def _constant(x: Any, tape: Tape) -> Any:
     """A snapshot. A loop that uses one large array at each turn saves it once, while it is unchanged."""
-    if type(x) is tuple:
-        return tuple([_constant(part, tape) for part in x])
-    if type(x) in ARRAY_TYPES and is_mapped(x):
-        return x.batch.wrap(_constant(x.value, tape))
-    if type(x) is not np.ndarray or x.size <= LARGE or _is_frozen(x):
+    if type(x) is not np.ndarray:
+        if type(x) is tuple:
+            return tuple([_constant(part, tape) for part in x])
+        if is_mapped(x):
+            return x.batch.wrap(_constant(x.value, tape))
         return _to_save(snapshot(x), read=True) if isinstance(x, Box) else snapshot(x)
-    layout = (x.ctypes.data, x.shape, x.strides, x.dtype)
-    if layout not in tape.constants or not _have_same_bits(unrepeated(tape.constants[layout]), unrepeated(x)):
-        tape.constants[layout] = snapshot(x)
-    return tape.constants[layout]
+    if x.size <= LARGE or _is_frozen(x):
+        return snapshot(x)
+    layout = (x.__array_interface__["data"][0], x.shape, x.strides, x.dtype)
+    if (kept := tape.constants.get(layout)) is None or not _have_same_bits(unrepeated(kept), unrepeated(x)):
+        kept = tape.constants[layout] = snapshot(x)
+    return kept
 
 
 def _have_same_bits(x: np.ndarray, y: np.ndarray) -> bool:

@@ -21,6 +21,7 @@ from nbops._core import (
     is_mapped,
     is_on_gpu,
     is_wrapper,
+    native,
     on_host,
     to_device,
     untraced,
@@ -28,6 +29,7 @@ from nbops._core import (
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
 from nbops.autodiff.kinks import backward_pass
 from nbops.autodiff.labelled import Labelled, labelled_like
+from nbops.autodiff.memory import copy_of
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
 from nbops.autodiff.transformed import Transformed
@@ -73,23 +75,7 @@ def vjp(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, 
 
 
 def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> tuple[Any, ...]:
-    given = leaves(args)
-    values = [_argument(leaf) for leaf in given]
-    traced = [Traced(x, tape, new_key()) for x in values]
-    arguments = [(box.key, Spec(x.shape, x.dtype), device_of(x)) for box, x in zip(traced, values)]
-    tape.start({box.key: box.value for box in traced}, given)
-    try:
-        out = f(*with_leaves(args, map(labelled_like, given, traced)))
-    finally:
-        tape.stop()
-    if has_aux:
-        out, aux = _split_aux(out)
-    results = [_result(leaf, tape) for leaf in leaves(out)]
-    pull = backward_pass(tape, results)
-    # An adjoint that calls this with device arrays wants device arrays back, and a user CuPy's or torch's.
-    to_caller = (lambda x: x) if any(map(is_device_array, given)) else handed_back
-    out = with_leaves(out, [to_caller(_detached(value)) for _, value in results], bare=(Labelled,))
-    seeds = [(key, Spec(value.shape, value.dtype), device_of(value)) for key, value in results]
+    out, pull, seeds, *aux = _forward_pass(tape, lambda args: f(*args), args, has_aux)
     out_structure, structure = skeleton(out), skeleton(args)
 
     def pullback(g: Any) -> tuple[Any, ...]:
@@ -98,12 +84,49 @@ def vjp_on(tape: Tape, f: Callable[..., Any], args: tuple[Any, ...], has_aux: bo
             if part is not None and key is not None:
                 part = to_device(checked_cotangent(part, spec, "the cotangent"), device)
                 cotangents[key] = cotangents[key] + part if key in cotangents else part
-        found = pull(cotangents)
-        return with_leaves(structure, [to_caller(_gradient(found, *argument)) for argument in arguments])
+        return with_leaves(structure, pull(cotangents))
 
+    return out, pullback, *aux
+
+
+def _forward_pass(tape: Tape, f: Callable[[Any], Any], tree: Any, has_aux: bool) -> tuple[Any, ...]:
+    """`f(tree)`; a function from its cotangents, by key, to the gradient of each leaf of `tree`; the
+    key, `Spec` and device of each of its own leaves; and any `aux`."""
+    given, traced, arguments, values = leaves(tree), [], [], {}
+    # An adjoint that calls this with device arrays wants device arrays back, and a user CuPy's or torch's.
+    to_caller = handed_back
+    for leaf in given:
+        x = values[key := new_key()] = _argument(leaf)
+        traced.append(labelled_like(leaf, Traced(x, tape, key)))
+        arguments.append((key, Spec(x.shape, x.dtype), device_of(x)))
+        if is_device_array(leaf):
+            to_caller = _unchanged
+    tape.start(values, given)
+    try:
+        out = f(with_leaves(tree, traced))
+    finally:
+        tape.stop()
     if has_aux:
-        return out, pullback, map_leaves(lambda leaf: to_caller(_aux(tape, leaf)), aux)
-    return out, pullback
+        out, aux = _split_aux(out)
+    results, detached, seeds = [], [], []
+    for leaf in leaves(out):
+        results.append(result := _result(leaf, tape))
+        detached.append(to_caller(_detached(y := result[1])))
+        seeds.append((result[0], Spec(y.shape, y.dtype), device_of(y)))
+    backward = backward_pass(tape, results)
+
+    def pull(cotangents: dict[Key, Array]) -> list[Array]:
+        found = backward(cotangents)
+        return [to_caller(_gradient(found, *argument)) for argument in arguments]
+
+    out = with_leaves(out, detached, bare=(Labelled,))
+    if has_aux:
+        return out, pull, seeds, map_leaves(lambda leaf: to_caller(_aux(tape, leaf)), aux)
+    return out, pull, seeds
+
+
+def _unchanged(x: Any) -> Any:
+    return x
 
 
 def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -131,7 +154,8 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = 
 def _value_and_gradient(f: Callable[..., Any], argnums: Argnums, has_aux: bool) -> Callable[..., Any]:
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
-        value, pullback, *aux = vjp(of_chosen, chosen, has_aux=has_aux)
+        structure = chosen if type(chosen) is np.ndarray else skeleton(chosen)
+        value, pull, seeds, *aux = _forward_pass(Tape(), of_chosen, chosen, has_aux)
         seed = as_array(value, "the result") if is_on_gpu(value) else value
         if getattr(seed, "shape", None) != () or seed.dtype.kind == "c":
             found = f"{seed.dtype} of shape {seed.shape}" if hasattr(seed, "shape") else type(value).__name__
@@ -140,7 +164,9 @@ def _value_and_gradient(f: Callable[..., Any], argnums: Argnums, has_aux: bool) 
             )
         if seed is not value and not any(map(is_on_gpu, leaves(chosen))):
             value = on_host(seed)  # for an optimiser, whose parameters are on the host
-        return (value, *aux) if has_aux else value, pullback(seed.dtype.type(1))[0]
+        ((key, spec, device),) = seeds
+        gradients = pull({} if key is None else {key: to_device(np.array(1, spec.dtype), device)})
+        return (value, *aux) if has_aux else value, with_leaves(structure, gradients)
 
     return value_and_gradient
 
@@ -219,6 +245,8 @@ def choose_arguments(
     f: Callable[..., Any], argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Callable[[Any], Any], Any]:
     """`f` as a function of one argument, which holds those that `argnums` names; and its value."""
+    if type(argnums) is int and argnums == 0 and args:
+        return lambda chosen: f(chosen, *args[1:], **kwargs), args[0]
     several = isinstance(argnums, Sequence)
     positions = [as_integer(i, "argnums") for i in (argnums if isinstance(argnums, Sequence) else [argnums])]
     if not all(-len(args) <= i < len(args) for i in positions):
@@ -271,7 +299,7 @@ def _argument(leaf: object) -> Any:
         raise TypeError(f"only floating-point arguments can be differentiated by, not {found}")
     if type(x) is not np.ndarray:
         return snapshot(x)
-    x = np.array(x, x.dtype.newbyteorder("="))
+    x = copy_of(x) if x.dtype.isnative else x.astype(native(x.dtype))
     return x if x.ndim or isinstance(leaf, np.ndarray) else x[()]
 
 
@@ -293,7 +321,9 @@ def _result(leaf: object, tape: Tape) -> tuple[Key | None, Any]:
 
 def _detached(value: Array) -> Array:
     """A copy that the caller may write to, with no effect on what the tape saved."""
-    return value.copy("K") if type(value) is np.ndarray or value.ndim else snapshot(value)
+    if type(value) is np.ndarray:
+        return copy_of(value)
+    return value if type(value) is np.float64 else value.copy("K") if value.ndim else snapshot(value)
 
 
 def _aux(tape: Tape, leaf: Any) -> Any:

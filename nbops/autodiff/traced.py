@@ -22,7 +22,7 @@ from nbops._core import (
 )
 from nbops._core.bridge import has_own_meaning
 from nbops.autodiff.assignment import assign
-from nbops.autodiff.box import Box, is_buffer, raw, record, record_light
+from nbops.autodiff.box import LARGE, NO_PARAMS, Box, is_buffer, raw, record, record_light
 from nbops.autodiff.interface import (
     NESTING,
     Inconvertible,
@@ -30,12 +30,17 @@ from nbops.autodiff.interface import (
     Operator,
     defers_to,
     define_operators,
-    method_of,
 )
 from nbops.autodiff.labelled import Labelled, imitate, imitate_ufunc
+from nbops.autodiff.regression import is_regression, regression
 from nbops.autodiff.tree import leaves
 
 _PLAIN_OPERANDS = frozenset((*PYTHON_SCALARS, np.ndarray, np.float64))
+_NUMBERS = frozenset((float, int, np.float64))
+
+
+def _unary(ufunc: np.ufunc) -> Callable[["Traced"], Any]:
+    return lambda self: self.__array_ufunc__(ufunc, "__call__", self)
 
 
 def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:
@@ -46,11 +51,18 @@ def _binary(python: Operator, ufunc: np.ufunc, reflected: bool) -> Operator:
             if type(other) is Traced and other.light and other.tape is self.tape:
                 x, y = (other, self) if reflected else (self, other)
                 return record_light(rule, self, (x.key, y.key), (True, True), (x.value, y.value))
-            if type(other) is float or type(other) is int:
+            if type(other) is np.ndarray and other.size <= LARGE and other.dtype is self.value.dtype:
+                other, is_fixed = other.copy("K"), True
+            else:
+                is_fixed = type(other) in _NUMBERS
+            if is_fixed:
                 if reflected:
                     return record_light(rule, self, (None, self.key), (False, True), (other, self.value))
                 return record_light(rule, self, (self.key, None), (True, False), (self.value, other))
-        if type(other) is not Traced and type(other) not in _PLAIN_OPERANDS:
+        if type(other) in _OPERANDS:
+            if type(rule) is Op:
+                return record(rule, (other, self) if reflected else (self, other), NO_PARAMS)
+        else:
             if defers_to(type(other)):
                 return NotImplemented
             if has_own_meaning(other):
@@ -83,6 +95,8 @@ def _in_place(python: Operator, forward: Operator) -> Operator:
 
 def _comparison(compare: Operator) -> Operator:
     def method(self: "Traced", other: Any) -> Any:
+        if self.light and type(other) in _NUMBERS and self.tape.recording:
+            return compare(self.value, other)
         if type(other) is not Traced and defers_to(type(other)):
             return NotImplemented
         plain = other is None or type(other) in _PLAIN_OPERANDS
@@ -107,9 +121,14 @@ class Traced(Box, Methods, Inconvertible):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         rule = NUMPY_RULES.get(ufunc)
-        is_unary_call = ufunc.nin == 1 and method == "__call__" and not kwargs
-        if is_unary_call and self.light and type(rule) is Op and rule not in SQUARES:
-            return record_light(rule, self, (self.key,), (True,), (self.value,))
+        if method == "__call__" and not kwargs:
+            if type(rule) is Op:
+                if ufunc.nin == 1 and self.light and rule not in SQUARES:
+                    return record_light(rule, self, (self.key,), (True,), (self.value,))
+                if _OPERANDS.issuperset(map(type, inputs)):
+                    return record(rule, inputs, NO_PARAMS)
+            elif ufunc is np.matmul and not self.tape.nested and is_regression(inputs[0], self.value):
+                return record(regression, inputs, NO_PARAMS)
         for x in inputs:
             if type(x) not in _ORDINARY and (defers_to(type(x)) or has_own_meaning(x)):
                 return imitate_ufunc(ufunc, method, inputs, kwargs)
@@ -128,7 +147,11 @@ class Traced(Box, Methods, Inconvertible):
                 return imitate(function, args, kwargs)
         return call_function(function, args, kwargs)
 
-    __neg__, __pos__, __abs__ = (method_of(NUMPY_RULES[f]) for f in (np.negative, np.positive, np.absolute))
+    __neg__, __pos__, __abs__ = map(_unary, (np.negative, np.positive, np.absolute))
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        """Most losses end in this, so with no options it skips NumPy's dispatch."""
+        return np.sum(self, *args, **kwargs) if args or kwargs else NUMPY_RULES[np.sum](self)
 
     def __setitem__(self, index: object, value: ArrayLike) -> None:
         assign(self, index, value)
@@ -155,6 +178,7 @@ class Traced(Box, Methods, Inconvertible):
         return format(raw(self), spec)
 
 
-_ORDINARY = _PLAIN_OPERANDS | {Traced, np.float32, tuple, list, str, type(None)}
+_OPERANDS = _PLAIN_OPERANDS | {Traced}
+_ORDINARY = _OPERANDS | {np.float32, tuple, list, str, type(None)}
 define_operators(Traced, _binary, _in_place, _comparison)
 ARRAY_TYPES[Traced] = ArrayType(record, NESTING)

@@ -20,7 +20,7 @@ def _children(node: object) -> list[Any] | None:
         return list(CONTAINERS[type(node)].split(node))
     if isinstance(node, dict):
         return list(node.values())
-    return list(node) if isinstance(node, tuple | list) else [] if node is None else None
+    return list(node) if isinstance(node, (tuple, list)) else [] if node is None else None
 
 
 def leaves(tree: object) -> list[Any]:

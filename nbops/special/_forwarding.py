@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from nbops._core import PYTHON_SCALARS, Op, as_operand
 from nbops._families.elementwise import apply_elementwise
+from nbops._families.elementwise.cpu import NUMBERS
 
 
 def is_for_scipy(*operands: Any) -> bool:
@@ -31,6 +32,8 @@ def in_scipy(name: str) -> Callable[..., Any]:
 
 def apply_or_forward(op: Op, out: Any = None, **arguments: ArrayLike) -> Any:
     """`apply_elementwise`, for an op whose namesake in SciPy takes more dtypes. Real calls pay nothing."""
+    if out is None and NUMBERS.issuperset(map(type, arguments.values())):
+        return op.cpu(*arguments.values())
     try:
         return apply_elementwise(op, out, **arguments)
     except TypeError:

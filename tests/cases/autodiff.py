@@ -21,6 +21,7 @@ def gradient_by_hand(x):
 
 
 CHAIN_GRADIENT = nbops.grad(lambda x: chain(np, x))
+REGRESSION_GRADIENT = nbops.grad(lambda x, w: np.sin(x @ w).sum(), 1)
 CASES = [
     Case(
         "gradient of a chain",
@@ -31,5 +32,12 @@ CASES = [
         order=1,
         tolerance=100,
         workloads=(Workload("100 ops on 10 numbers", lambda rng: [rng.normal(size=10)], 1.5),),
-    )
+    ),
+    Case(
+        "gradient of a regression",
+        lambda *args: REGRESSION_GRADIENT(*map(nbops.numpy.asanyarray, args)),
+        lambda x, w: np.cos(x @ w) @ x,
+        lambda rng, n: [rng.normal(size=(n, 3)), rng.normal(size=3)],
+        threaded=300_000,
+    ),
 ]

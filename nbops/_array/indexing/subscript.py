@@ -104,7 +104,8 @@ def _added_at(values: Array, *, index: Index, shape: Shape) -> np.ndarray:
         return total
     size = math.prod(shape)
     total = np.zeros_like(values, np.promote_types(values.dtype, np.float64), shape=size)
-    positions = numbered(shape, values)[index].ravel()
+    is_flat = len(shape) == len(index) == 1 and type(values) is np.ndarray
+    positions = (index[0] if is_flat else numbered(shape, values)[index]).ravel()
     # On flat arrays of one dtype, add.at takes its fast path.
     terms = values.astype(total.dtype, copy=False).ravel()
     if total.dtype.kind == "c" and lies_on_gpu(total):  # CuPy's takes no complex numbers

@@ -21,6 +21,7 @@ from nbops._core import (
     is_device_array,
     is_wrapper,
     quotient,
+    repeated,
     scale,
 )
 from nbops._core.scale import is_ordinary
@@ -30,12 +31,18 @@ adjoint_of(np.add, np.positive, reads="neither")(same_gradient)
 
 @adjoint_of(np.subtract, reads="neither")
 def _subtract_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, y: Array) -> Gradients:
-    return g, -g if wanted[1] else None
+    return g, _negated(g) if wanted[1] else None
 
 
 @adjoint_of(np.negative, reads="neither")
 def _negative_adjoint(g: Array, out: Array, wanted: Wanted, x: Array) -> Gradients:
-    return (-g,)
+    return (_negated(g),)
+
+
+def _negated(g: Array) -> Array:
+    """The cotangent of a sum stays one number."""
+    is_one_number = type(g) is np.ndarray and g.size > 1 and not any(g.strides)
+    return repeated(-g.flat[0], g.shape) if is_one_number else -g
 
 
 @adjoint_of(np.multiply, reads="inputs")

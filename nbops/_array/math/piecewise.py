@@ -1,5 +1,6 @@
 """Elementwise functions with kinks and steps: sign, rounding, extrema and selection."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from nbops._array.math.arithmetic import SQUARES, conjugated, squared_magnitude
 from nbops._array.math.ufunc_ops import adjoint_of, no_gradient, or_one
 from nbops._array.protocols import Out, deliver
+from nbops._array.raw import WORDS
 from nbops._core import (
     ELEMENTWISE,
     NUMPY_RULES,
@@ -25,6 +27,8 @@ from nbops._core import (
 )
 
 adjoint_of(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, reads="neither")(no_gradient)
+# With fewer elements, `np.where` is done sooner.
+_FEWEST_MASKED = 2000
 _round = Op("round", np.round, no_gradient, signature=ELEMENTWISE, reads="neither")
 
 
@@ -119,7 +123,18 @@ def _where_adjoint(g: Array, out: Array, wanted: Wanted, condition: Array, x: Ar
     )
 
 
-select = Op("where", np.where, _where_adjoint, signature=ELEMENTWISE, reads="inputs")
+def _select(condition: Array, x: Any, y: Any) -> Array:
+    """`np.where` branches on each element. Against 0, a product of the bits is five times as fast."""
+    kept, other = (x, y) if type(x) is np.ndarray else (y, x)
+    is_zero = (type(other) is int or type(other) is float) and other == 0 and math.copysign(1, other) > 0
+    is_large = type(kept) is type(condition) is np.ndarray and kept.size > _FEWEST_MASKED
+    if is_zero and is_large and kept.dtype.char in "fd" and kept.dtype.isnative and condition.dtype == bool:
+        bits = kept.view(WORDS[kept.itemsize])
+        return (bits * (condition if kept is x else ~condition)).view(kept.dtype)
+    return np.where(condition, x, y)
+
+
+select = Op("where", _select, _where_adjoint, signature=ELEMENTWISE, reads="inputs")
 
 
 @implements(np.where)

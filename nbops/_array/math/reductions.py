@@ -25,6 +25,7 @@ from nbops._core import (
     implements,
     reduced_shape,
     reduction_axes,
+    repeated,
     scale,
     untraced,
     with_axes,
@@ -36,7 +37,7 @@ def _count(shape: Shape, axes: Axes) -> int:
 
 
 def _sum_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:
-    return (np.broadcast_to(with_axes(g, x.shape, axis), x.shape),)
+    return (repeated(with_axes(g, x.shape, axis) if g.ndim else g, x.shape),)
 
 
 def _mean_adjoint(g: Array, out: Array, wanted: Wanted, x: Array, *, axis: Axes, **options: Any) -> Gradients:

@@ -121,6 +121,8 @@ def apply_elementwise(op: Op, out: Any = None, **arguments: ArrayLike) -> Any:
     inputs: Collection[Any] = arguments.values()
     if not _PLAIN.issuperset(map(type, inputs)):
         inputs = tuple(map(as_operand, inputs, arguments))
+    elif out is None:
+        return op.cpu(*inputs)
     if out is None:
         return op(*inputs)
     if is_symbol(out):

@@ -1,9 +1,10 @@
 """The elementwise family in Python: broadcasting, dtypes and threads around a formula's loop."""
 
 import copy
+import math
+import struct
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from operator import itemgetter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,35 @@ from nbops._core import Array, broadcast_shape, kernel_input, real_result_type
 
 # Elements that NumPy's iterator converts at a time: a few such buffers fit in the L2 cache.
 _BUFFER_SIZE = 8192
+# The most elements in a block of rows, and the time to expand one.
+_BLOCK_SIZE, _COPY_NS = 2**15, 1
 # A multiple of every vector's width, so that only an array's last chunk has a tail.
 _GRAIN = 64
 _FLOAT64 = np.dtype(np.float64)
-# Any mix of these gives a float64 scalar.
-_NUMBERS = frozenset((float, int, np.float64))
+#: Any mix of these gives a float64 scalar.
+NUMBERS = frozenset((float, int, np.float64))
+# For a call on numbers: what writes them into an array, that array, and its views for the inputs and results.
+_Cells = tuple[Callable[..., None], np.ndarray, Arrays, Arrays]
 
 
 def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callable[..., Any]:
+    idle: list[_Cells] = []  # a call takes one out, so that no two threads share it
+
     def cpu(*inputs: Array, out: np.ndarray | None = None) -> Any:
-        if out is None and _NUMBERS.issuperset(map(type, inputs)):
-            return _on_numbers(formula.loop, inputs, results)
+        if out is None and NUMBERS.issuperset(map(type, inputs)):
+            try:
+                cells = idle.pop()
+            except IndexError:
+                cells = _new_cells(len(inputs), results)
+            fill, numbers, sources, targets = cells
+            try:
+                fill(numbers, 0, *inputs)
+            except struct.error:
+                raise OverflowError(f"an integer is too large for {name} to convert it to a float") from None
+            formula.loop(0, 1, sources, targets)
+            found = numbers[-1] if results == 1 else tuple([cell[0] for cell in targets])
+            idle.append(cells)
+            return found
         shape, dtype = broadcast_shape(name, inputs), real_result_type(name, *inputs)
         outputs = [np.empty(shape, dtype) if out is None else out]
         while len(outputs) < results:
@@ -37,34 +56,32 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
     return cpu
 
 
-def _on_numbers(loop: Loop, inputs: tuple[Any, ...], results: int) -> Any:
-    """One small array holds them all, which takes a third of the time of the general way."""
-    count, numbers = len(inputs), np.array(inputs + (0.0,) * results, _FLOAT64)
-    cells = _slicer(count + results)(numbers)
-    loop(0, 1, cells[:count], cells[count:])
-    return numbers[-1] if results == 1 else tuple([cell[0] for cell in cells[count:]])
-
-
-@cache
-def _slicer(length: int) -> Callable[[np.ndarray], Arrays]:
-    """Cuts an array into views of one element each, faster than a loop in Python would."""
-    return itemgetter(*[slice(i, i + 1) for i in range(length)])
+def _new_cells(inputs: int, results: int) -> _Cells:
+    numbers = np.zeros(inputs + results)
+    views = tuple(numbers[:, None])
+    return struct.Struct(f"{inputs}d").pack_into, numbers, views[:inputs], views[inputs:]
 
 
 def _run(
     loop: Loop, cost_ns: float, inputs: Sequence[Array], outputs: list[np.ndarray], work: np.dtype
 ) -> None:
     size, flat = outputs[0].size, []
+    if size == 0:
+        return
     for x in inputs:
         if type(x) is not np.ndarray or x.size == 1:
             flat.append(np.array(x, work).ravel())
-        elif x.size == size and x.dtype == work and x.flags.c_contiguous:
-            flat.append(kernel_input(x).ravel())
-    if size == 0:
-        return
-    if len(flat) == len(inputs) and outputs[0].dtype == work and outputs[0].flags.carray:
-        run_chunks(loop, size, cost_ns, tuple(flat), tuple(map(np.ndarray.ravel, outputs)), grain=_GRAIN)
-        return
+        elif x.size == size and x.dtype == work and (flags := x.flags).c_contiguous:
+            flat.append((x if flags.behaved else kernel_input(x)).ravel())
+        elif not any(x.strides):
+            flat.append(np.array([x.flat[0]], work))
+    if outputs[0].dtype == work and outputs[0].flags.carray:
+        if len(flat) == len(inputs):
+            run_chunks(loop, size, cost_ns, tuple(flat), tuple(map(np.ndarray.ravel, outputs)), grain=_GRAIN)
+            return
+        if size <= _BLOCK_SIZE * len(outputs[0]):
+            _run_blocks(loop, cost_ns, inputs, outputs, work)
+            return
     operands = [np.asarray(x, None if type(x) is np.ndarray else work) for x in inputs]
     access: Any = [["readonly"]] * len(inputs) + [["writeonly", "contig", "aligned"]] * len(outputs)
     iterator = np.nditer(
@@ -91,3 +108,35 @@ def _run_buffered(loop: Loop, template: Any, constants: list[Any], start: int, s
                 for piece, constant in zip(pieces, constants)
             )
             loop(0, len(pieces[-1]), inputs, pieces[len(constants) :])
+
+
+def _run_blocks(
+    loop: Loop, cost_ns: float, inputs: Sequence[Array], outputs: list[np.ndarray], work: np.dtype
+) -> None:
+    """Some rows at a time. Unlike NumPy's iterator, this expands only once what all the rows share."""
+    length, *inner = outputs[0].shape
+    width = math.prod(inner)
+    most = min(length, _BLOCK_SIZE // width)
+
+    def expanded(x: np.ndarray, rows: int) -> np.ndarray:
+        if x.size == rows * width:
+            return kernel_input(x, work).ravel()
+        block = np.empty((rows, *inner), work)
+        block[...] = x
+        return block.ravel()
+
+    shared: list[Any] = []
+    for x in inputs:
+        if type(x) is not np.ndarray or x.size == 1:
+            shared.append(np.array(x, work).ravel())
+        else:
+            shared.append(expanded(x, most) if x.ndim <= len(inner) or len(x) == 1 else None)
+
+    def run(start: int, stop: int) -> None:
+        for first in range(start, stop, most):
+            rows = min(most, stop - first)
+            block, size = slice(first, first + rows), rows * width
+            sources = [expanded(x[block], rows) if y is None else y[:size] for x, y in zip(inputs, shared)]
+            loop(0, size, tuple(sources), tuple([y[block].ravel() for y in outputs]))
+
+    run_chunks(run, length, (cost_ns + _COPY_NS) * width)

@@ -44,7 +44,7 @@ class Draws:
 
 def _state(source: Any) -> Any:
     if isinstance(source, np.random.BitGenerator):
-        return source.state | {"spawned": getattr(source.seed_seq, "n_children_spawned", 0)}
+        return dict(source.state, spawned=getattr(source.seed_seq, "n_children_spawned", 0))
     return source.getstate() if isinstance(source, random.Random) else source.get_state(legacy=False)
 
 
