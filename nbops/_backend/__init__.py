@@ -7,6 +7,7 @@ from nbops._backend.members import locate
 from nbops._backend.scalars import on_scalars
 from nbops._backend.threads import (
     get_num_threads,
+    in_background,
     run_chunks,
     set_num_threads,
     single_threaded,

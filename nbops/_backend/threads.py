@@ -103,6 +103,13 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+def in_background(task: Callable[[], None]) -> None:
+    """Hand a task to the pool, and do not wait for it."""
+    # No thread can start at the system's limit, or while the interpreter exits; the caller does the rest.
+    with contextlib.suppress(RuntimeError):
+        _pool.submit(task)
+
+
 def _distribute(run: Callable[[int], None], chunks: int) -> None:
     """Each thread takes a run of neighbouring chunks, then steals from the far end of the others'."""
     threads = min(get_num_threads(), chunks)
@@ -137,10 +144,8 @@ def _distribute(run: Callable[[int], None], chunks: int) -> None:
                 pass
 
     try:
-        # No thread can start at the system's limit, or while the interpreter exits; the caller does the rest.
-        with contextlib.suppress(RuntimeError):
-            for thread in range(1, threads):
-                _pool.submit(partial(assist, thread))
+        for thread in range(1, threads):
+            in_background(partial(assist, thread))
         work(0)
         wait()
     except BaseException:
