@@ -139,6 +139,7 @@ LIKELIHOODS = {
     "narrow, far and open": lambda t: distributions.Normal(t[0] * X, t[1]).log_prob_between(
         9 * X, 9 * X + np.resize([1e-4, 1, np.inf], 203)
     ),
+    "between visits": lambda t: distributions.Weibull(*t).log_prob_between(TIMES, 2 * TIMES + 1),
     "entered late": lambda t: distributions.Truncated(distributions.Weibull(*t), TIMES / 2).log_sf(
         TIMES + 0.25
     ),

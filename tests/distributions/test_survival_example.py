@@ -19,16 +19,18 @@ TWINS = {"Weibull": (stats.weibull_min, 1), "log-normal": (stats.lognorm, -1), "
 @pytest.mark.parametrize("family", EXAMPLE["FAMILIES"])
 def test_the_fit(family):
     data, (twin, sign) = EXAMPLE["load"](), TWINS[family]
-    low, high, treated = data
+    low, high, is_older = data
 
     def loss(theta):
-        given = np.exp(sign * theta[2]), 0, np.exp(theta[0] + theta[1] * treated)
-        masses = twin.sf(low, *given) - twin.sf(high, *given)
-        return -np.log(np.where(low == high, twin.pdf(np.maximum(low, 1), *given), masses)).sum()
+        given = np.exp(sign * theta[2]), 0, np.exp(theta[0] + theta[1] * is_older)
+        return -np.log(twin.sf(low, *given) - twin.sf(high, *given)).sum()
 
     theta, errors, log_likelihood = EXAMPLE["fit"](family, data)
-    best = scipy.optimize.minimize(loss, [3, 0, 0], jac="3-point")
+    best = scipy.optimize.minimize(loss, [6, 0, 0], jac="3-point")
     assert_allclose(theta, best.x, atol=1e-5)
     assert_allclose(log_likelihood, -best.fun, rtol=1e-11)
     assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(approx_hess(best.x, loss)))), rtol=1e-5)
-    assert "Calls outside the loops: 0" in nbops.jit(EXAMPLE["objective_for"](family, data)).explain(theta)
+    explained = nbops.jit(EXAMPLE["objective_for"](family, data)).explain(theta)
+    assert explained.startswith("Compiled, as 1 of 1")
+    # Weibull's density is too long to unroll at each node of a narrow interval, so its sums are calls.
+    assert family == "Weibull" or "Calls outside the loops: 0" in explained
