@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from nbops._compiler.staged import record
 from nbops._core import (
     Array,
     Call,
@@ -26,6 +27,7 @@ from nbops._core import (
     untraced,
 )
 from nbops._core.bridge import Function, is_compiling, is_recorded, load_bridge
+from nbops._core.dispatch import MAPPING, TRACING
 from nbops._core.repeated_draws import check_generator, check_shared_key, may_be_in_vmap
 from nbops.autodiff.batching import for_each_member
 
@@ -226,6 +228,39 @@ class _MappedGenerator:
         return functools.partial(for_each_member, draw, self._generators)
 
 
+class _StagedGenerator:
+    """Under `jit`, each draw is a step from one state of the generator to the next."""
+
+    def __init__(self, key: Key, stream: int) -> None:
+        self._state = record(_first_state, (as_array(key, "key"), stream), {})
+
+    def __getattr__(self, name: str) -> Any:
+        def draw(*args: Any, **kwargs: Any) -> Array:
+            draws, self._state = record(_draw_from, (self._state, name, *args), kwargs)
+            return draws
+
+        return draw
+
+
+def _first_state(key: Key, stream: int) -> np.ndarray:
+    return _state_of(_seeded(key, stream))
+
+
+def _state_of(generator: np.random.Generator) -> np.ndarray:
+    """PCG64's two numbers of 128 bits, in halves, and the 32 bits that it may have left over."""
+    state = generator.bit_generator.state
+    halves = [half for name in ("state", "inc") for half in divmod(state["state"][name], 2**64)]
+    return np.array([*halves, state["has_uint32"], state["uinteger"]], np.uint64)
+
+
+def _draw_from(state: np.ndarray, name: str, *args: Any, **kwargs: Any) -> tuple[Array, np.ndarray]:
+    bits, (*halves, has_uint32, uinteger) = np.random.PCG64(0), state.tolist()
+    numbers: Any = {"state": halves[0] << 64 | halves[1], "inc": halves[2] << 64 | halves[3]}
+    bits.state = {"bit_generator": "PCG64", "state": numbers, "has_uint32": has_uint32, "uinteger": uinteger}
+    generator = np.random.Generator(bits)
+    return getattr(generator, name)(*args, **kwargs), _state_of(generator)
+
+
 def _generator(key: Key, stream: int = 0) -> np.random.Generator:
     """The generator for a key. Splitting has a stream of its own, so new keys are unrelated to draws."""
     if isinstance(key, np.random.Generator):
@@ -233,6 +268,12 @@ def _generator(key: Key, stream: int = 0) -> np.random.Generator:
         return key
     if is_mapped(key):
         return cast(np.random.Generator, _MappedGenerator(key, stream))
+    if TRACING.get() is not None and MAPPING.get() is None:
+        return cast(np.random.Generator, _StagedGenerator(key, stream))
+    return _seeded(key, stream)
+
+
+def _seeded(key: Key, stream: int) -> np.random.Generator:
     words = as_array(key, "key")
     if (
         words.shape != (_KEY_WORDS,)

@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nbops import grad, random
+from nbops import distributions, grad, jit, random
 
 KEY = random.key(2024)
 
@@ -66,3 +66,20 @@ def test_uniform_stays_below_maxval_and_is_differentiable_in_its_bounds():
 def test_bad_arguments_are_named(call, argument):
     with pytest.raises((TypeError, ValueError), match=argument):
         call()
+
+
+def test_jit_compiles_draws_from_a_key_and_a_shape_that_change():
+    runs = []
+
+    def draws(a, key):
+        runs.append(a)
+        first, second = random.split(key)
+        # The second draws of this family start where the first, of a varying count of bits, have ended.
+        return distributions.NegativeBinomial(a, 0.5).sample(first, 9), random.normal(second, 3, np.float32)
+
+    jitted, calls = jit(draws), list(zip([0.3, 2.0, 7.5], random.split(KEY, 3)))
+    found = [jitted(*call) for call in calls]
+    assert len(runs) == 1
+    np.testing.assert_equal(found, [draws(*call) for call in calls])
+    with pytest.raises(ValueError, match="n must be positive"):
+        jitted(-1.0, KEY)

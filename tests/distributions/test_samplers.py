@@ -132,6 +132,14 @@ def test_a_draw_moves_as_the_quantile_at_its_level(name):
     )
 
 
+def test_the_gradient_of_draws_in_their_shape_is_compiled():
+    slope = nbops.grad(lambda a, key: nd.Gamma(a, rate=2).sample(key, 20).sum())
+    jitted, keys = nbops.jit(slope), nbops.random.split(KEY, 3)
+    for call in zip([1.5, 2.0, 2.5], keys):
+        assert_allclose(jitted(*call), slope(*call), rtol=1e-13)
+    assert jitted.explain(2.2, KEY).startswith("Compiled, as 1 of 1")
+
+
 def test_a_draw_that_was_rounded_to_an_end_has_no_slope():
     for family in (lambda a: nd.Gamma(a, rate=1), lambda a: nd.Beta(a, 1e-4)):
         draws, pullback = nbops.vjp(lambda a, family=family: family(a).sample(KEY), np.full(50, 1e-4))
