@@ -51,14 +51,18 @@ def test_dirichlet_against_mpmath(x, alpha):
             float(dirichlet_entropy(*map(mp.mpf, alpha))),
         )
         slopes = [float(central_difference(dirichlet_log_prob, x + alpha, (i,))) for i in range(6)]
+        # What an ulp of a share does to its own slope: beside the mode, far more than an ulp of that slope.
+        nudges = [
+            float(abs(central_difference(dirichlet_log_prob, x + alpha, (i, i))) * np.spacing(x[i]))
+            for i in range(3)
+        ]
     value, gradient = nbops.value_and_grad(lambda x, a: Dirichlet(a).log_prob(x), (0, 1))(
         np.array(x), np.array(alpha)
     )
     assert_allclose([value, Dirichlet(alpha).entropy()], expected, rtol=1e-13)
     # An ulp of a share moves the slope in its concentration by an ulp of 1.
     assert_allclose(gradient[1], slopes[3:], rtol=1e-13, atol=1e-15 * (min(x) > 0.1))
-    # It moves its own slope by an ulp of the sum of the concentrations.
-    assert_allclose(gradient[0], slopes[:3], rtol=1e-13, atol=4e-16 * sum(alpha))
+    assert (abs(gradient[0] - slopes[:3]) <= 1e-13 * np.abs(slopes[:3]) + 2 * np.array(nudges)).all()
 
 
 def test_dirichlet_outside_the_simplex_and_with_bad_parameters():
@@ -371,3 +375,12 @@ def test_values_that_are_not_finite_dtypes_and_empty_batches(kind):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@each_kind
+@pytest.mark.parametrize("observed", [None, [True, True, False, True]])
+def test_a_distance_that_overflows(kind, observed):
+    distribution, x = MultivariateNormal(0, KINDS[kind](THETA, 4)), np.array([1, 0.1, -0.2, 0.3])
+    distance = distribution.log_prob(0 * x, observed) - distribution.log_prob(x, observed)
+    found = distribution.log_prob(np.outer([1e153, 1e200, 1e308], x), observed)
+    assert_allclose(found, [-1e306 * distance, -np.inf, -np.inf], rtol=1e-13)

@@ -121,10 +121,11 @@ class Dirichlet(Multivariate):
 
 
 def _sum_of_others(x: Array) -> Array:
-    """For each entry that is not negative. A subtraction would cancel for one that has most of the sum."""
-    total = np.sum(x, axis=-1, keepdims=True)
-    dominates = x > 0.75 * total
-    return np.where(dominates, np.sum(np.where(dominates, 0.0, x), axis=-1, keepdims=True), total - x)
+    """For each entry. A subtraction would cancel for one that has most of the sum."""
+    sizes = abs(untraced(x))
+    dominates = sizes > 0.75 * sizes.sum(-1, keepdims=True)
+    others = np.where(dominates, 0.0, x).sum(-1, keepdims=True)
+    return np.where(dominates, others, x.sum(-1, keepdims=True) - x)
 
 
 def _shares(alpha: Array) -> tuple[Array, Array]:
@@ -149,11 +150,14 @@ def _compute_log_prob(x: Array, alpha: Array) -> Array:
 
 
 def _adjoint(g: Array, out: Array, wanted: Wanted, x: Array, alpha: Array) -> Gradients:
-    g, excess, powers = g[..., None], _excess(x)[..., None], alpha - 1
+    g, excess, powers, by_x = g[..., None], _excess(x)[..., None], alpha - 1, None
+    if wanted[0]:
+        # With each entry's own term taken out of both sums, since that may be nearly all of them.
+        by_x = scale(
+            g, (ratio_or_zero(powers, x) * _sum_of_others(x) - _sum_of_others(powers)) / (1 + excess)
+        )
     return (
-        scale(g, ratio_or_zero(powers, x) - np.sum(powers, axis=-1, keepdims=True) / (1 + excess))
-        if wanted[0]
-        else None,
+        by_x,
         scale(g, (np.log(x) - np.log1p(excess)) + digamma_difference(alpha, _sum_of_others(alpha)))
         if wanted[1]
         else None,

@@ -109,7 +109,7 @@ class MultivariateNormal(Multivariate):
             residual = x - self._centre()
             residual = residual if mask is None else np.where(mask, residual, 0.0)
             is_finite = np.isfinite(untraced(residual))
-            distance, log_det = self._covariance().terms(masked_update(residual, ~is_finite, 0.0), mask)
+            distance, log_det = self._terms(masked_update(residual, ~is_finite, 0.0), mask)
             if not everywhere(is_finite):
                 # That is inf, or else NaN with all its derivatives.
                 spoilt = np.sum(np.where(np.isnan(untraced(residual)), residual, 0.0), axis=-1)
@@ -133,6 +133,15 @@ class MultivariateNormal(Multivariate):
     def _covariance(self) -> Any:
         """Made for each call, since the caller may have changed an array."""
         return covariance_of(self._cov) if isinstance(self._cov, LinearOperator) else Matrix(self._cov)
+
+    def _terms(self, residual: Array, observed: Array | None) -> tuple[Array, Array]:
+        """A sum that overflows may have terms of both signs. It is then taken again, in a larger unit."""
+        distance, log_det = (covariance := self._covariance()).terms(residual, observed)
+        if everywhere(is_finite := np.isfinite(untraced(distance))):
+            return distance, log_det
+        unit = np.where(is_finite, 1.0, np.max(abs(untraced(residual)), axis=-1, initial=1.0))
+        distance, log_det = covariance.terms(residual / unit[..., None], observed)
+        return distance * unit * unit, log_det
 
     def _centre(self) -> Array:
         """`loc` in float64, with NaN for all of a member in which it is bad."""
