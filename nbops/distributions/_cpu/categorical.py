@@ -50,20 +50,20 @@ def _lifted_weights(x: Value, top: float, weights: np.ndarray | None, j: int) ->
 
 
 @inline
-def _sum_rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | None) -> float:
+def _sum_rest(logits: np.ndarray, row: int, top: float, weights: np.ndarray | None, at: int) -> float:
     """The sum of exp(logit - top) over a row, less the top class's own 1. Infinite logits share all the mass.
 
-    The exponentials are left in `weights`, if it is given.
+    The exponentials are left in `weights` from `at` on, if it is given.
     """
     classes, zero = logits.shape[1], simd.zeros(np.float64, _LANES)
     first, whole = row * classes, (classes - 1) // _LANES * _LANES
     last = where(
         simd.iota(zero) < classes - whole, load(logits, first + whole, zero, classes - whole), -math.inf
     )
-    (run, ties), total, lost, j = _lifted_weights(last, top, weights, whole), zero, zero, 0
+    (run, ties), total, lost, j = _lifted_weights(last, top, weights, at + whole), zero, zero, 0
     while j < whole:
         simd.prefetch(logits, first + j + _BLOCK)
-        weight, tied = _lifted_weights(load(logits, first + j, zero), top, weights, j)
+        weight, tied = _lifted_weights(load(logits, first + j, zero), top, weights, at + j)
         run, ties, j = run + weight, ties + tied, j + _LANES
         if j % (_RUN * _LANES) == 0:
             (total, lost), run = add_exactly(total, lost, run), zero
@@ -92,7 +92,7 @@ def log_prob(start: int, stop: int, logits: np.ndarray, values: np.ndarray, out:
         for r in range(count):
             store(tops, r, _row_max(logits, first + r))
         for r in range(count):
-            store(log_totals, r, _sum_rest(logits, first + r, load(tops, r, 0.0), None))
+            store(log_totals, r, _sum_rest(logits, first + r, load(tops, r, 0.0), None, 0))
         for r in range(0, count, _LANES):
             store(log_totals, r, simd.log1p(load(log_totals, r, zero)))
         for r in range(count):
@@ -112,25 +112,35 @@ def log_prob_adjoint(
 ) -> None:
     """Each value adds g · (one_hot(value) - softmax(logits)) to its row."""
     classes, repeats, zero = logits.shape[1], values.shape[1], simd.zeros(np.float64, _LANES)
-    weights, hits = _scratch(classes), np.zeros(classes + _LANES)
+    rows, width = max(1, min(_BLOCK // classes, stop - start)), classes + _LANES
+    tops, rests, weights, hits = np.empty(rows), np.empty(rows), np.empty(rows * width), np.zeros(width)
+    r = rows
     for row in range(start, stop):
-        top = _row_max(logits, row)
-        rest = _sum_rest(logits, row, top, weights)
+        if r == rows:  # in stages, as in `log_prob`
+            r, count = 0, min(rows, stop - row)
+            for i in range(count):
+                store(tops, i, _row_max(logits, row + i))
+            for i in range(count):
+                store(rests, i, _sum_rest(logits, row + i, load(tops, i, 0.0), weights, i * width))
+        top, rest, at, r = load(tops, r, 0.0), load(rests, r, 0.0), r * width, r + 1
         # 1 - softmax would cancel for a class with most of the mass, so its cotangents are kept apart.
-        dominant, on_dominant, on_others = -1, 0.0, 0.0
+        dominant, only, on_dominant, on_others = -1, -1.0, 0.0, 0.0
         for i in range(row * repeats, (row + 1) * repeats):
             k, cotangent = load(values, i, 0.0), load(g, i, 0.0)
             if _is_class(k, classes):
                 if rest < 1 and load(logits, row * classes + int(k), 0.0) == top:
                     dominant, on_dominant = int(k), on_dominant + cotangent
+                elif repeats == 1:  # a vector's load would wait for a scalar's store
+                    only, on_others = k, cotangent
                 else:
                     store(hits, int(k), load(hits, int(k), 0.0) + cotangent)
                     on_others += cotangent
         g_total = on_dominant + on_others
         factor = g_total / (1 + rest)
         for j in range(0, classes, _LANES):
-            pull = where(g_total == 0, zero, load(weights, j, zero) * factor)
-            store(out, row * classes + j, load(hits, j, zero) - pull, classes - j)
+            pull = where(g_total == 0, zero, load(weights, at + j, zero) * factor)
+            hit = where(simd.iota(zero) + j == only, zero + on_others, load(hits, j, zero))
+            store(out, row * classes + j, hit - pull, classes - j)
             store(hits, j, zero)
         if dominant >= 0:
             store(out, row * classes + dominant, (on_dominant * rest - on_others) / (1 + rest))
@@ -206,7 +216,7 @@ def split_softmax(
     classes, repeats = logits.shape[1], edges.shape[1]
     weights, running = _scratch(classes), _scratch(classes)
     for row in range(start, stop):
-        _sum_rest(logits, row, _row_max(logits, row), weights)
+        _sum_rest(logits, row, _row_max(logits, row), weights, 0)
         for upper in (False, True):
             _side_sums(weights, 0, classes, edges, row, upper, 0.0, running, above if upper else below)
         for i in range(row * repeats, (row + 1) * repeats):
@@ -232,7 +242,9 @@ def spread(
     classes, repeats, zero = out.shape[1], edges.shape[1], simd.zeros(np.float64, _LANES)
     weights, from_right, from_left = _scratch(classes), _scratch(classes), _scratch(classes)
     for row in range(start, stop):
-        reciprocal = 1 / (1 + _sum_rest(logits, row, _row_max(logits, row), weights)) if logits.size else 1.0
+        reciprocal = (
+            1 / (1 + _sum_rest(logits, row, _row_max(logits, row), weights, 0)) if logits.size else 1.0
+        )
         if repeats > _FEW_VALUES:
             from_right[:], from_left[:] = 0.0, 0.0
             for r in range(repeats):
