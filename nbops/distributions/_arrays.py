@@ -1,8 +1,9 @@
 """Small operations on arrays that may be traced, and may lie on a GPU."""
 
+import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from nbops._core import (
     Numeric,
     Shape,
     is_staged,
+    lies_on_gpu,
     on_device_of,
     shape_of,
     untraced,
@@ -23,6 +25,8 @@ Mask = Array | np.bool_ | bool
 
 _BOOLS = (np.bool_, bool)
 _DOUBLES = (np.float64, float)
+# A formula holds up to 20 temporaries. Of this size they take 10 MB, and a kernel still uses threads.
+_BLOCK = 2**16
 
 
 def as_float64(x: Any) -> Any:
@@ -39,10 +43,14 @@ def is_traced(x: object) -> bool:
 
 def everywhere(mask: Mask) -> bool:
     """For a mask on a GPU the host waits, here and in `anywhere`."""
+    if type(mask) is np.ndarray:  # counting starts in a fifth of the time of a reduction
+        return bool(np.count_nonzero(mask) == mask.size)
     return bool(mask if isinstance(mask, _BOOLS) else mask.all())
 
 
 def anywhere(mask: Mask) -> bool:
+    if type(mask) is np.ndarray:
+        return bool(np.count_nonzero(mask))
     return bool(mask if isinstance(mask, _BOOLS) else mask.any())
 
 
@@ -68,10 +76,38 @@ def detached_where(x: Array, mask: Mask) -> Array:
     return masked_update(x, mask, untraced(x)) if is_traced(x) else x
 
 
+def in_blocks(function: Callable[..., Array], *operands: Any) -> Array:
+    """An elementwise `function(*operands)`. Large plain arrays go in blocks, to bound its temporaries."""
+    shapes = [x.shape for x in operands if type(x) is np.ndarray]
+    if math.prod(map(math.prod, shapes)) <= _BLOCK or any(type(x) in ARRAY_TYPES for x in operands):
+        return function(*operands)
+    if math.prod(shape := np.broadcast_shapes(*shapes)) <= _BLOCK:
+        return function(*operands)
+    axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= _BLOCK)
+    steps, result = [1] * axis + [_BLOCK // math.prod(shape[axis + 1 :])], None
+    for starts in itertools.product(*(range(0, n, step) for n, step in zip(shape, steps))):
+        block = [slice(i, i + step) for i, step in zip(starts, steps)] + [slice(None)] * (
+            len(shape) - len(steps)
+        )
+        part = function(*(_part_of(x, block) for x in operands))
+        result = np.empty(shape, part.dtype) if result is None else result
+        result[tuple(block)] = part
+    return cast(Array, result)
+
+
+def _part_of(x: Any, block: list[slice]) -> Any:
+    """An axis along which `x` is broadcast keeps its one element."""
+    if not shape_of(x):
+        return x
+    return x[tuple(part if n > 1 else slice(None) for n, part in zip(x.shape, block[-x.ndim :]))]
+
+
 def recompute_where(result: Any, mask: Any, function: Callable[..., Array], *operands: Any) -> Array:
     """`result`, but `function(*operands)` where `mask` is true. The function sees those elements alone."""
     if not (maybe_anywhere if is_staged(mask) else anywhere)(mask):
         return result
+    if type(mask) is np.bool_ and not any(shape_of(x) or lies_on_gpu(x) for x in (result, *operands)):
+        return function(*map(as_float64, operands))
     shape = np.broadcast_shapes(shape_of(result), shape_of(mask), *map(shape_of, operands))
     if is_staged(mask) and math.prod(shape):
         return np.where(

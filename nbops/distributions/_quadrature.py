@@ -22,6 +22,8 @@ from nbops.indexing import segment_sum
 TOLERANCE = 1e-16
 #: The least distance from 0 that panels are split down to.
 TINY = 2.0**-1000
+#: Quadrature stops here.
+FAR = 1e200
 
 _EPS = sys.float_info.epsilon
 # With so many nodes, a panel may be this many times as wide as its distance from a pole.
@@ -85,6 +87,14 @@ def midpoint(left: Array, right: Array, unit: float = TINY) -> Array:
     geometric = np.where(right > 0, 1.0, -1.0) * np.sqrt(small) * np.sqrt(large)
     middle = np.where(large > 4 * small, geometric, left / 2 + right / 2)
     return np.where((left < 0) & (right > 0), 0.0, middle)
+
+
+def cuts_of(family: Any) -> tuple[float, float]:
+    """The ends of the part of the support that quadrature can reach."""
+    first, last = family._SUPPORT
+    if family._DISCRETE:
+        return first - 1, FAR
+    return -FAR if first == -np.inf else first + TINY, FAR if last == np.inf else np.nextafter(last, 0)
 
 
 def integrals(

@@ -5,7 +5,7 @@ A subclass's formulas see float64 arguments, all valid, and values inside the su
 
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,14 +23,17 @@ from nbops.distributions._arrays import (
     as_float64,
     detached_where,
     everywhere,
+    in_blocks,
     is_traced,
     masked_update,
     maybe_anywhere,
     recompute_where,
     where,
 )
+from nbops.distributions._cpu.log_densities import HUGE_SCALE
 from nbops.distributions._discrete.search import bracket, first_count_reaching
 from nbops.distributions._domains import Domain
+from nbops.distributions._factors import Factor, without_factors
 from nbops.distributions._intervals import log_prob_between
 from nbops.distributions._univariate import Univariate
 from nbops.special import ndtri
@@ -41,8 +44,6 @@ _NEARLY_INFINITE = 1e100
 # A cdf that falls short of a level by this share of the smaller tail has reached it. Exact ties, such as the
 # median of a fair binomial, are computed up to 7 eps short.
 _TIE = 16 * sys.float_info.epsilon
-# x - loc can overflow beside a smaller scale only if the square of their ratio does too.
-_HUGE_SCALE = 1e150
 
 
 def finite_shape(shape: Array) -> Array:
@@ -54,7 +55,7 @@ def finite_shape(shape: Array) -> Array:
 
 def standardised(x: Array, loc: Array, scale: Array) -> Array:
     """(x - loc) / scale, also where the difference overflows."""
-    if maybe_anywhere(huge := scale > _HUGE_SCALE):
+    if maybe_anywhere(huge := scale > HUGE_SCALE):
         shrink = where(huge, 0.5, 1.0)
         x, loc, scale = x * shrink, loc * shrink, scale * shrink
     return (x - loc) / scale
@@ -76,7 +77,7 @@ def _with_valid(method: Callable[..., Array], pairs: Iterable[tuple[Array, Domai
     operands, invalid = [], []
     for x, domain in pairs:
         x = as_float64(x)
-        if not everywhere(valid := domain.contains(x)):
+        if not everywhere(valid := domain.contains(untraced(x))):
             invalid.append((x, valid))
             x = np.where(valid, x, domain.placeholder)
         operands.append(x)
@@ -107,14 +108,14 @@ class _Scalar(Univariate):
     _beyond: Callable[..., tuple[Array, Array]]
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
-        pairs = (*arguments, *self._parameters_and_domains)
+        def on_values(*values: Array) -> Array:
+            return _with_valid(method, zip(values, domains), options)
+
+        values, domains = zip(*arguments, *self._parameters_and_domains)
         if is_in_batch():
-            values, domains = zip(*pairs)
-            result = across_members(
-                lambda *values: _with_valid(method, zip(values, domains), options), *values
-            )
+            result = across_members(on_values, *values)
         else:
-            result = _with_valid(method, pairs, options)
+            result = in_blocks(on_values, *values) if arguments else on_values(*values)
         if not arguments and shape_of(result) != self._batch_shape:
             result = result + np.broadcast_to(0.0, self._batch_shape)
         return result
@@ -143,7 +144,7 @@ class _Scalar(Univariate):
         self, formula: Callable[..., Array], elsewhere: float, value: Array, *parameters: Array
     ) -> Array:
         support = self._support(*parameters)
-        outside = self._outside(value, *support)
+        outside = self._outside(untraced(value), *support)
         if not maybe_anywhere(outside):
             return formula(value, *parameters)
         inside = formula(np.where(outside, self._INSIDE, value), *parameters)
@@ -153,12 +154,20 @@ class _Scalar(Univariate):
         return self._density(self._log_prob_inside, -np.inf, value, *parameters)
 
     def _prob(self, value: Array, *parameters: Array) -> Array:
-        return self._density(self._prob_inside, 0.0, value, *parameters)
+        def prob(family: Any, _: Array, x: Array, *parameters: Array) -> Array:
+            if family is self:
+                return self._density(self._prob_inside, 0.0, x, *parameters)
+            return family._prob(x, *parameters) * family.released(*parameters)
+
+        if not any(map(is_traced, parameters)):
+            return prob(self, value, value, *parameters)
+        vanishing = [factor for factor in self._factors() if factor.own_slope]
+        return without_factors(prob, self, vanishing, untraced(value) - self._DISCRETE, value, *parameters)
 
     def _tail(self, value: Array, *parameters: Array, upper: bool, log: bool) -> Array:
         value = np.floor(value) if self._DISCRETE else value
         support = self._support(*parameters)
-        below, above = self._beyond(value, *support)
+        below, above = self._beyond(untraced(value), *support)
         if not maybe_anywhere(beyond := below | above):
             return self._tail_inside(value, *parameters, upper=upper, log=log)
         mass = self._tail_inside(where(beyond, self._INSIDE, value), *parameters, upper=upper, log=log)
@@ -167,7 +176,20 @@ class _Scalar(Univariate):
         return _as_limit(mass, value, *support)
 
     def _between(self, low: Array, high: Array, *parameters: Array) -> Array:
-        return log_prob_between(self, low, high, *parameters)
+        def between(family: Any, low: Array, high: Array, *parameters: Array) -> Array:
+            if family is self:
+                return log_prob_between(self, low, high, *parameters)
+            # The factor is the same at any point.
+            left, right = (np.clip(untraced(end), *self._SUPPORT) for end in (low, high))
+            x = where(abs(left) < np.inf, left, right) / 2 + where(abs(right) < np.inf, right, left) / 2
+            log_factor = self._log_prob_inside(x, *parameters) - family._log_prob_inside(x, *parameters)
+            return family._between(low, high, *parameters) + log_factor
+
+        factors = self._factors() if is_traced(low) or is_traced(high) else ()
+        return without_factors(between, self, factors, low, high, *parameters)
+
+    def _factors(self) -> Sequence[Factor]:
+        return ()
 
     def _quantile_with(self, inside: Callable[..., Array], p: Array, *parameters: Array) -> Array:
         at_end = (p == 0) | (p == 1)

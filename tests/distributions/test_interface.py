@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
+from asv_bench.scaling import peak_bytes
 from nbops import distributions as nd
 from nbops.ragged import from_row_lengths
 
@@ -260,3 +261,16 @@ def test_a_sequence_loss_on_ragged_logits():
     assert nd.Categorical(logits=logits).probs.to_list() == [[[0.5, 0.5]] * 2, [[0.5, 0.5]]]
     with pytest.raises(ValueError, match="ragged parameters"):
         nd.Categorical(logits=logits).sample(nbops.random.key(0), 2)
+
+
+@pytest.mark.parametrize("shapes", [((10**6,), ()), ((70_000, 1), (15,)), ((3, 1, 90_000), (4, 1))])
+def test_a_large_call_has_the_same_bits_and_no_large_temporaries(shapes):
+    rng = np.random.default_rng(0)
+    k, n = rng.integers(-1, 9, shapes[0]), rng.uniform(-1, 9, shapes[1]) + 2
+
+    def log_prob(k, n):
+        return nd.NegativeBinomial(n, 0.4).log_prob(k)
+
+    some = [x.ravel()[::97] for x in np.broadcast_arrays(k, n)]
+    assert_array_equal(log_prob(k, n).ravel()[::97], log_prob(*some))
+    assert peak_bytes(lambda: log_prob(k, n)) < log_prob(k, n).nbytes + 5e6

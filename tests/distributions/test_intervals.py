@@ -209,6 +209,8 @@ def test_an_end_at_the_edge_of_the_support_has_its_slope_from_inside():
 def test_a_tail_that_a_certain_outcome_leaves_empty_has_its_slope():
     slopes = nbops.grad(lambda p: nd.Binomial(3, p).log_prob_between([2, 1], [3, 3]).sum())(np.ones(2))
     assert_allclose(slopes, [3, 0], rtol=1e-14)
+    slopes = nbops.grad(lambda p: nd.Bernoulli(p).log_prob_between(0.0, 1.0).sum())(np.array([1, 0.3]))
+    assert_allclose(slopes, [1, 1 / 0.3], rtol=1e-14)
 
 
 @pytest.mark.parametrize("classes", [5, 77])

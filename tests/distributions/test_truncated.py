@@ -212,8 +212,12 @@ def test_moments_move_with_a_bound_on_the_edge_of_the_support(make, bound, slope
     assert_allclose([nbops.hessian(f)(bound) for f in functions], curvatures, atol=1e-13)
 
 
+def test_a_bound_has_no_slope_where_the_density_rises_steeply_from_0():
+    assert nbops.grad(lambda low: Truncated(nd.Gamma(1.5, rate=1), low).mean())(0.0) == 0
+
+
 def test_a_bound_on_the_edge_spoils_no_other_slope():
-    shapes = np.array([0.5, 2])
+    shapes = np.array([0.5, 1, 1.5, 2])
     for method in MOMENTS:
         found = nbops.grad(
             lambda a, low, m=method: getattr(Truncated(nd.Gamma(a, rate=1), low), m)().sum(), (0, 1)
@@ -250,6 +254,17 @@ def test_float32_draws_stay_inside():
     draws = distribution.sample(KEY, 2000)
     assert draws.dtype == np.float32
     assert np.isfinite(distribution.log_prob(draws)).all()
+
+
+def test_no_float32_lies_inside():
+    distribution = Truncated(nd.Normal(np.float32(0)), 0.1, 0.1 + 1e-12)
+    assert_array_equal(distribution.quantile([np.float32(0.5)]), np.float32([0.1]), strict=True)
+    with pytest.raises(ValueError, match="wide enough to hold a float32"):
+        distribution.sample(KEY)
+
+
+def test_none_is_no_bound():
+    assert repr(Truncated(nd.Poisson(2), None, None)) == repr(Truncated(nd.Poisson(2)))
 
 
 @each

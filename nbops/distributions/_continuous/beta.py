@@ -12,9 +12,10 @@ from nbops.distributions._calculus import log_density_op, logit_beta_entropy, sh
 from nbops.distributions._cpu import log_densities
 from nbops.distributions._domains import SHAPE
 from nbops.distributions._edges import Edge, prob_with_edges
+from nbops.distributions._factors import Factor
 from nbops.distributions._implicit import Law
 from nbops.distributions._scalar import Continuous
-from nbops.special import betaincinv
+from nbops.special import betaincinv, digamma
 from nbops.special._gamma import digamma_difference
 from nbops.special._incomplete_beta import beta_tail
 
@@ -51,6 +52,19 @@ class Beta(Continuous):
         (a, b), mirrored = shapes, anchor >= 0.5
         nearer = where(mirrored, (1 - anchor) - offset, anchor + offset)
         return _log_prob(nearer, where(mirrored, b, a), where(mirrored, a, b))
+
+    def _factors(self) -> list[Factor]:
+        def own_slope(a: Array, b: Array) -> Array:
+            return digamma(a + b) - digamma(a + 1)
+
+        # A shape has a factor if it is tiny, and also beside the other shape's end.
+        by_a, by_b = (lambda x, a, b: np.log(x)), (lambda x, a, b: np.log1p(-x))
+        return [
+            Factor(0, lambda low, high, a, b: where(low > 0, a, 1.0), by_a, own_slope),
+            Factor(1, lambda low, high, a, b: where(high < 1, b, 1.0), by_b, lambda a, b: own_slope(b, a)),
+            Factor(0, lambda low, high, a, b: (1 - low) * (a + 1), by_a),
+            Factor(1, lambda low, high, a, b: high * (b + 1), by_b),
+        ]
 
     def _prob_inside(self, x: Array, a: Array, b: Array) -> Array:
         if not is_traced(x):

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from nbops._core import Array, Shape
 from nbops.distributions._calculus import log_of_ratio, tail_from_hazard
 from nbops.distributions._continuous.rate import WaitingTime
+from nbops.distributions._factors import Factor
 
 
 class Exponential(WaitingTime):
@@ -33,6 +34,9 @@ class Exponential(WaitingTime):
 
     def _log_prob_inside(self, x: Array, unit: Array) -> Array:
         return (np.log(unit) if self._from_rate else -np.log(unit)) - self._standardised(x, unit)
+
+    def _factors(self) -> list[Factor]:
+        return [x._replace(own_slope=lambda rate: 0.0) if self._from_rate else x for x in super()._factors()]
 
     def _tail_inside(self, x: Array, unit: Array, upper: bool, log: bool) -> Array:
         hazard = self._standardised(x, unit)

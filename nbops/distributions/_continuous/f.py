@@ -21,9 +21,10 @@ from nbops.distributions._calculus import (
 from nbops.distributions._cpu.log_densities import gamma_ratio
 from nbops.distributions._domains import SHAPE
 from nbops.distributions._edges import Edge, prob_with_edges
+from nbops.distributions._factors import Factor
 from nbops.distributions._implicit import Law
 from nbops.distributions._scalar import Continuous
-from nbops.special import betaincinv, betaln, ndtri
+from nbops.special import betaincinv, betaln, digamma, ndtri
 from nbops.special._monomial import monomial
 
 
@@ -53,6 +54,24 @@ class F(Continuous):
 
     def _log_prob_inside(self, r: Array, dfn: Array, dfd: Array) -> Array:
         return _log_prob(r, dfn / 2, dfd / 2)
+
+    def _factors(self) -> list[Factor]:
+        def of_dfn(low: Array, high: Array, dfn: Array, dfd: Array) -> Array:
+            return where((low > 0) & (high < np.inf), dfn, 1.0)
+
+        def of_dfd(low: Array, high: Array, dfn: Array, dfd: Array) -> Array:
+            return where(high < np.inf, dfd, 1.0)
+
+        def slope(r: Array, other: Array, own: Array) -> Array:
+            return (np.log(own + other * r) + (own + other) / (own + other * r)) / -2
+
+        def own_slope(other: Array, own: Array) -> Array:
+            return (1 + np.log(own) + digamma((own + other) / 2) - digamma(own / 2 + 1)) / 2
+
+        return [
+            Factor(0, of_dfn, lambda r, *dfs: slope(1 / r, *dfs[::-1]), lambda *dfs: own_slope(*dfs[::-1])),
+            Factor(1, of_dfd, slope, own_slope),
+        ]
 
     def _prob_inside(self, r: Array, dfn: Array, dfd: Array) -> Array:
         if not is_traced(r):

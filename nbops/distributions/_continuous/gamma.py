@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nbops._array.cotangent import with_value
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
-from nbops.distributions._arrays import is_traced, ratio_or_zero, recompute_where
+from nbops.distributions._arrays import is_traced, ratio_or_zero, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import (
     digamma_minus_log,
@@ -20,8 +20,9 @@ from nbops.distributions._calculus import (
 from nbops.distributions._continuous.rate import WaitingTime
 from nbops.distributions._cpu import log_densities
 from nbops.distributions._edges import Edge, exponential_factor, prob_with_edges
+from nbops.distributions._factors import Factor
 from nbops.distributions._implicit import Law
-from nbops.special import gammaincinv
+from nbops.special import digamma, gammaincinv
 from nbops.special._incomplete_gamma import gamma_tail
 
 # Under this m the lower tail is a constant times m^a. The power takes over before m, or a factor of a third
@@ -66,6 +67,15 @@ class Gamma(WaitingTime):
 
     def _log_prob_inside(self, x: Array, a: Array, unit: Array) -> Array:
         return log_density(x, a, self._as_rate(unit))
+
+    def _factors(self) -> list[Factor]:
+        def slope(x: Array, a: Array, unit: Array) -> Array:
+            return log_of_ratio(x, self._as_scale(unit))
+
+        of_shape = Factor(
+            0, lambda low, high, a, _: where(low > 0, a, 1.0), slope, lambda a, _: -digamma(a + 1)
+        )
+        return [of_shape, *super()._factors()]
 
     def _prob_inside(self, x: Array, a: Array, unit: Array) -> Array:
         if not is_traced(x):

@@ -1,17 +1,26 @@
 """The normal distribution."""
 
-from typing import ClassVar
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Shape
+from nbops._core import Array, Gradients, Shape, Wanted, lies_on_gpu, untraced
+from nbops._core.dispatch import TRACING
+from nbops._families.elementwise import chain_rule, elementwise
+from nbops.autodiff.batching import is_in_batch
+from nbops.distributions._arrays import as_float64, recompute_where
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import normal_entropy
-from nbops.distributions._domains import FINITE, POSITIVE
+from nbops.distributions._cpu import log_densities
+from nbops.distributions._cpu.log_densities import HUGE_SCALE
+from nbops.distributions._domains import FINITE, POSITIVE, Domain
 from nbops.distributions._scalar import Continuous, standardised
 from nbops.special import log_ndtr, ndtr, ndtri
 from nbops.special._cpu.gamma import LOG_SQRT_2PI
+from nbops.special._incomplete_beta import contract
 
 
 class Normal(Continuous):
@@ -37,9 +46,24 @@ class Normal(Continuous):
     def __init__(self, loc: ArrayLike = 0, scale: ArrayLike = 1, *, validate_args: bool = False) -> None:
         super().__init__(validate_args, loc=loc, scale=scale)
 
+    def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
+        """A finite log-density shows that its operands were valid, in less time than their checks take."""
+        if method == self._log_prob and TRACING.get() is None and not is_in_batch():
+            operands = [as_float64(x) for x, _ in (*arguments, *self._parameters_and_domains)]
+            if not any(map(lies_on_gpu, operands)):
+                plain = untraced(result := _log_prob(*operands))
+                if math.isfinite(np.add.reduce(plain, None) if plain.ndim else plain):
+                    return result
+        return super()._call(method, *arguments, **options)
+
     def _log_prob_inside(self, x: Array, loc: Array, scale: Array) -> Array:
-        z = standardised(x, loc, scale)
-        return -0.5 * z * z - (np.log(scale) + LOG_SQRT_2PI)
+        def by_steps(x: Array, loc: Array, scale: Array) -> Array:
+            z = standardised(x, loc, scale)
+            return -0.5 * z * z - (np.log(scale) + LOG_SQRT_2PI)
+
+        plain = untraced(scale)
+        is_extreme = (plain > HUGE_SCALE) | (plain < 1 / HUGE_SCALE)
+        return recompute_where(_log_prob(x, loc, scale), is_extreme, by_steps, x, loc, scale)
 
     def _tail_inside(self, x: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
         return (log_ndtr if log else ndtr)(standardised(*((loc, x) if upper else (x, loc)), scale))
@@ -58,3 +82,28 @@ class Normal(Continuous):
 
     def _draw(self, generator: np.random.Generator, size: Shape, loc: Array, scale: Array) -> Array:
         return loc + scale * generator.standard_normal(size)
+
+
+def _partials(wanted: Wanted, x: Array, loc: Array, scale: Array) -> Gradients:
+    by_loc, by_scale = _slopes(x, loc, scale)
+    return -by_loc if wanted[0] else None, by_loc, by_scale
+
+
+def _slopes_adjoint(g: Gradients, out: tuple[Array, Array], wanted: Wanted, *inputs: Array) -> Gradients:
+    by_loc, reciprocal = out[0], 1 / inputs[2]
+    precision, mixed = reciprocal * reciprocal, -2 * by_loc * reciprocal
+    rows = (precision, -mixed), (-precision, mixed), (mixed, precision - 3 * by_loc * by_loc)
+    return tuple(contract(g, row) if want else None for want, row in zip(wanted, rows))
+
+
+_slopes = elementwise(
+    "normal_slopes",
+    log_densities.normal_slopes,
+    adjoint=_slopes_adjoint,
+    reads="both",
+    results=2,
+    only_double=True,
+)
+_log_prob = elementwise(
+    "normal_log_prob", log_densities.normal, adjoint=chain_rule(_partials), cost_ns=2, only_double=True
+)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nbops._core import Array, as_operand
 from nbops._core.bridge import library_of
 from nbops.distributions._domains import SHAPE, one_of
+from nbops.distributions._factors import Factor
 from nbops.distributions._scalar import Continuous
 
 
@@ -38,6 +39,12 @@ class WaitingTime(Continuous):
         if other is None:
             return super()._given(name)
         return 1 / other if library_of(other) else _reciprocal(as_operand(other, name))
+
+    def _factors(self) -> list[Factor]:
+        def slope(x: Array, *parameters: Array) -> Array:
+            return -x if self._from_rate else x / parameters[-1] / parameters[-1]
+
+        return [Factor(-1, lambda low, high, *given: self._standardised(high, given[-1]), slope)]
 
     def _as_rate(self, unit: Array) -> Array:
         return unit if self._from_rate else 1 / unit

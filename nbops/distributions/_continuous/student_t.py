@@ -23,9 +23,11 @@ from nbops.distributions._calculus import (
 from nbops.distributions._continuous.f import draw_log_mean_square
 from nbops.distributions._cpu.log_densities import share_minus_log, student_t
 from nbops.distributions._domains import FINITE, POSITIVE, SHAPE_OR_INFINITE
+from nbops.distributions._factors import Factor
 from nbops.distributions._implicit import Law
 from nbops.distributions._scalar import Continuous, finite_shape, standardised
 from nbops.special import betaln
+from nbops.special._gamma import digamma_difference
 from nbops.special._stirling import log1pmx
 
 # The cdf goes through z², so its derivatives are 0 / 0 at z = 0 and lose digits like 1 / z near it. Within
@@ -72,6 +74,25 @@ class StudentT(Continuous):
         if not (is_traced(z) and anywhere(far := _is_far(z, df))):
             return result
         return recompute_where(result, far, _as_power_law, untraced(result), x, df, loc, scale)
+
+    def _factors(self) -> list[Factor]:
+        def by_df(x: Array, df: Array, loc: Array, scale: Array) -> Array:
+            spread = df + standardised(x, loc, scale) ** 2
+            return (np.log(spread) + (df + 1) / spread) / -2
+
+        def own_slope(df: Array, *_: Array) -> Array:
+            return (1 + np.log(df) - digamma_difference((df + 1) / 2, 0.5)) / 2
+
+        def of_scale(low: Array, high: Array, df: Array, loc: Array, scale: Array) -> Array:
+            return ((df + 1) * scale / np.maximum(np.maximum(low - loc, loc - high), 0)) ** 2
+
+        def by_scale(x: Array, df: Array, loc: Array, scale: Array) -> Array:
+            return -(df + 1) * df / scale / (df + standardised(x, loc, scale) ** 2)
+
+        return [
+            Factor(0, lambda low, high, df, *_: where(high - low < np.inf, df, 1.0), by_df, own_slope),
+            Factor(2, of_scale, by_scale),
+        ]
 
     def _tail_inside(self, x: Array, df: Array, loc: Array, scale: Array, upper: bool, log: bool) -> Array:
         def as_power_law(z: Array, x: Array, df: Array, loc: Array, scale: Array) -> Array:

@@ -18,6 +18,7 @@ from nbops.distributions._base import parameter
 from nbops.distributions._calculus import integral_from_zero, log_density_op, log_of_ratio, tail_from_hazard
 from nbops.distributions._cpu import log_densities
 from nbops.distributions._domains import POSITIVE, SHAPE
+from nbops.distributions._factors import Factor
 from nbops.distributions._scalar import Continuous
 from nbops.special import gammaln
 from nbops.special._gamma import digamma_difference
@@ -55,6 +56,18 @@ class Weibull(Continuous):
 
     def _log_prob_inside(self, x: Array, k: Array, scale: Array) -> Array:
         return _log_prob(x, k, scale)
+
+    def _factors(self) -> list[Factor]:
+        def of_shape(low: Array, high: Array, k: Array, scale: Array) -> Array:
+            return where((low > 0) & (high < np.inf), k, 1.0)
+
+        def by_shape(x: Array, k: Array, scale: Array) -> Array:
+            return -(log_z := log_of_ratio(x, scale)) * np.expm1(k * log_z)
+
+        return [
+            Factor(0, of_shape, by_shape, lambda k, scale: 0.0),
+            Factor(1, lambda low, high, k, s: (high / s) ** k, lambda x, k, s: k / s * (x / s) ** k),
+        ]
 
     def _prob_inside(self, x: Array, k: Array, scale: Array) -> Array:
         def as_power(x: Array, k: Array, scale: Array) -> Array:

@@ -17,6 +17,8 @@ from nbops.special._cpu.log_beta import log_beta
 #: x, y = 1 - x, log x and log y, each with all its digits. A log stays finite where its share underflows.
 Shares: TypeAlias = tuple[Value, Value, Value, Value]
 
+#: x - loc can overflow beside a smaller scale only if the square of their ratio does too.
+HUGE_SCALE = 1e150
 _TINY = 1e-300
 # Up to this shape nothing large cancels in the textbook formula, which is exact at the support's ends.
 _SMALL_SHAPE = 2.0
@@ -209,6 +211,20 @@ def gamma(x: Value, a: Value, rate: Value) -> Value:
         powers = _poisson(a, m, simd.fma(x, rate, -a), log_m)
         result = where(direct, result, powers + (log_rate - (log_m - _log(a))))
     return result
+
+
+@inline
+def normal(x: Value, loc: Value, scale: Value) -> Value:
+    """NaN for a scale at which the difference, or the reciprocal in the slopes, may overflow."""
+    z, is_moderate = (x - loc) / scale, (scale <= HUGE_SCALE) & (scale >= 1 / HUGE_SCALE)
+    return -0.5 * z * z - where(is_moderate, simd.log(scale) + LOG_SQRT_2PI, math.nan)
+
+
+@inline
+def normal_slopes(x: Value, loc: Value, scale: Value) -> tuple[Value, Value]:
+    """In `loc` and in `scale`."""
+    z, reciprocal = (x - loc) / scale, 1.0 / scale
+    return z * reciprocal, (z * z - 1.0) * reciprocal
 
 
 @inline

@@ -1,12 +1,14 @@
 """The beta-binomial distribution."""
 
+import functools
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._array.cotangent import with_value
 from nbops._core import Array, Gradients, Shape, Wanted, untraced
-from nbops.distributions._arrays import anywhere, recompute_where
+from nbops.distributions._arrays import anywhere, recompute_where, where
 from nbops.distributions._base import parameter
 from nbops.distributions._calculus import (
     digamma_gap,
@@ -19,7 +21,9 @@ from nbops.distributions._cpu.log_densities import beta_binomial
 from nbops.distributions._discrete import summation
 from nbops.distributions._discrete.binomial import draw_binomial
 from nbops.distributions._domains import SHAPE, TRIALS
+from nbops.distributions._factors import Factor, Held
 from nbops.distributions._scalar import Discrete
+from nbops.special import digamma
 from nbops.special._gamma import digamma_difference
 
 # The kernel's error is a few eps however small the log is. A log above this needs a / b < 0.23.
@@ -59,7 +63,42 @@ class BetaBinomial(Discrete):
     def _log_prob_inside(self, k: Array, n: Array, a: Array, b: Array) -> Array:
         return _log_prob(k, n - k, a, b)
 
+    def _factors(self) -> list[Factor]:
+        def own_slope(n: Array, a: Array, b: Array) -> Array:
+            return -digamma(a + 1) - digamma_difference(a + b, n)
+
+        return [
+            Factor(
+                1,
+                lambda low, high, n, a, b: where(low >= 0, a, 1.0),
+                lambda k, n, a, b: digamma(a + k),
+                own_slope,
+            ),
+            Factor(
+                2,
+                lambda low, high, n, a, b: where(high < n, b, 1.0),
+                lambda k, n, a, b: digamma(b + (n - k)),
+                lambda n, a, b: own_slope(n, b, a),
+            ),
+        ]
+
     def _tail_inside(self, k: Array, n: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
+        def from_small_side(factor: Factor, k: Array, *parameters: Array) -> Array:
+            held, is_upper = Held(self, factor), factor.place == 1
+            ends = (k, parameters[0]) if is_upper else (np.float64(-1), k)
+            mass = np.exp(held._between(*ends, *parameters)) * held.released(*parameters)
+            return mass if is_upper == upper else np.log1p(-mass) if log else 1 - mass
+
+        result = self._summed_tail(k, n, a, b, upper, log)
+        for factor, is_small in zip(self._factors(), (a < b, b < a)):
+            is_own_log = log and upper == (factor.place == 1)
+            if not is_own_log and anywhere(applies := factor.dominates(0.0, 0.0, n, a, b)):
+                by_side = functools.partial(from_small_side, factor)
+                moving = recompute_where(result, applies & is_small & (k < n), by_side, k, n, a, b)
+                result = with_value(moving, untraced(result))
+        return result
+
+    def _summed_tail(self, k: Array, n: Array, a: Array, b: Array, upper: bool, log: bool) -> Array:
         if np.size(k) > 1 and np.ndim(n) == np.ndim(a) == np.ndim(b) == 0:
             distinct, places = np.unique(k, return_inverse=True)
             return _tail(distinct, n, a, b, upper, log)[places.reshape(k.shape)]

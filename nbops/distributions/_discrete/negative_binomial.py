@@ -15,8 +15,10 @@ from nbops.distributions._discrete import summation
 from nbops.distributions._discrete.poisson import draw_poisson
 from nbops.distributions._domains import NONNEGATIVE, SHAPE, SHAPE_OR_INFINITE, Domain, one_of, require
 from nbops.distributions._edges import Edge, entropy_at_edge, prob_with_edges
+from nbops.distributions._factors import Factor
 from nbops.distributions._ragged import takes_ragged
 from nbops.distributions._scalar import Discrete, finite_shape
+from nbops.special import digamma
 from nbops.special._gamma import digamma_difference
 from nbops.special._incomplete_beta import beta_tail
 
@@ -83,8 +85,25 @@ class NegativeBinomial(Discrete):
     def _ratio_to_next(self, k: Array, n: Array, given: Array) -> tuple[Array, Array]:
         if not self._from_mean:
             return (n + k) * (1 - given), k + 1
+        # Each side is divided by a large n, lest the derivatives in n cancel.
         n = finite_shape(n)
-        return (1 + k / n) * given, (k + 1) * (1 + given / n)
+        small, large = where(n < 1, n, 1.0), where(n < 1, 1.0, n)
+        return (small + k / large) * given, (k + 1) * (small + given / large)
+
+    def _factors(self) -> list[Factor]:
+        def effect(low: Array, high: Array, n: Array, given: Array) -> Array:
+            # At a fixed mean, the length of the tail goes as 1 / n.
+            return where((low >= 0) & ((high < np.inf) | (not self._from_mean)), n, 1.0)
+
+        def slope(k: Array, n: Array, given: Array) -> Array:
+            return digamma(n + k) - k / (n + given) if self._from_mean else digamma(n + k)
+
+        def own_slope(n: Array, given: Array) -> Array:
+            return (
+                given / (n + given) - np.log1p(given / n) if self._from_mean else np.log(given)
+            ) - digamma(n + 1)
+
+        return [Factor(0, effect, slope, own_slope)]
 
     def _prob_inside(self, k: Array, n: Array, given: Array) -> Array:
         def by_mean(mean: Array, k: Array, n: Array) -> Array:

@@ -69,8 +69,8 @@ class Poisson(Discrete):
     _variance = _mean
 
     def _entropy(self, rate: Array) -> Array:
-        # Past the last count, less than 1e-40 is left out.
-        mode, last = np.floor(untraced(rate)), np.ceil(2 * untraced(rate) + 200)
+        # Past the last count, less than 1e-26 is left out, by Bernstein's inequality.
+        mode, last = np.floor(untraced(rate)), np.ceil(untraced(rate + 11 * np.sqrt(rate)) + 40)
         cumulants = rate, 1 / rate, 1 / rate
         result = summation.entropy(lambda k, m, rate: _log_prob(k, rate), rate, cumulants, mode, last, rate)
         return entropy_at_edge(result, rate, 1.0)

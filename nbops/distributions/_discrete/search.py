@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbops._core import Array, on_device_of
-from nbops.distributions._arrays import anywhere, mask_to_index, take_broadcast
+from nbops._core import Array
+from nbops.distributions._arrays import anywhere, recompute_where, where
 from nbops.special import ndtri
 
 # A quantile beyond this count is reported as infinite. The sum of two such counts does not overflow.
@@ -33,19 +33,18 @@ def first_count_reaching(
     It takes two or three evaluations if `probe` is near, else about log2(standard deviation) + 6.
     """
     high, strides = np.fmin(high, _MAX_COUNT), iter(_FIRST_STRIDES)
-    shape = np.shape(high)
-    low, high = (np.broadcast_to(on_device_of(end, high), shape or (1,)).copy() for end in (low, high))
     while True:
         geometric = np.sqrt(low + 2) * np.sqrt(high)
-        middle = np.floor(np.where(high > _WIDE * (low + 2), geometric, (low + high) / 2))
+        middle = np.floor(where(high > _WIDE * (low + 2), geometric, (low + high) / 2))
         is_open = (low < middle) & (middle < high)
         if not anywhere(is_open):
-            return np.where(high == _MAX_COUNT, np.inf, high).reshape(shape)
+            return where(high == _MAX_COUNT, np.inf, high)
         if (stride := next(strides, None)) is not None:
-            near = np.clip(middle, probe - stride, probe + stride)
-            middle = probe = np.where((low < near) & (near < high), near, middle)
-        at = mask_to_index(is_open)
-        level, counts, *selected = take_broadcast(high.shape, at, p, middle, *parameters)
-        mass = cdf(counts, *selected)
-        high[at] = np.where(mass < level, high[at], np.where(np.isnan(mass), np.nan, counts))
-        low[at] = np.where(mass < level, counts, low[at])
+            near = np.minimum(np.maximum(middle, probe - stride), probe + stride)
+            middle = probe = where((low < near) & (near < high), near, middle)
+        mass = recompute_where(0.0, is_open, cdf, middle, *parameters)
+        is_short = mass < p
+        low, high = (
+            where(is_open & is_short, middle, low),
+            where(is_open & ~is_short, middle + 0 * mass, high),
+        )

@@ -12,13 +12,11 @@ import numpy as np
 from nbops._array.cotangent import with_value
 from nbops._core import Array, untraced
 from nbops.distributions._arrays import anywhere, is_traced, masked_update, recompute_where, where
-from nbops.distributions._calculus import integral_from_zero
-from nbops.distributions._quadrature import TINY, integrals
+from nbops.distributions._quadrature import FAR, TINY, cuts_of, integrals
 from nbops.distributions._truncated.rounding import LEAST_LOG, without_slopes
 
-# Quadrature stops here. Beyond, a tail that still matters must be a power law, and has a closed form.
-_FAR = 1e200
-# The power is measured again so much further in. If its change moves a moment by more than this, that is NaN.
+# Beyond a cut, a tail that still matters must be a power law. The power is measured again so much further in.
+# If its change moves a moment by more than this, that is NaN.
 _NEARER, _TOLERANCE = 2.0**-8, 1e-9
 # The log of a share of an integral that does not count.
 _NEGLIGIBLE = -45.0
@@ -35,7 +33,7 @@ def of_counts(family: Any, median: Array, low: Array, high: Array, *parameters: 
     operands = median, family._log_prob_inside(median, *parameters), *parameters
     sides = (
         integrals(family, low, median - 1, *operands),
-        integrals(family, median, np.minimum(high, _FAR), *operands),
+        integrals(family, median, np.minimum(high, FAR), *operands),
     )
     rest, *others = map(np.add, *sides)
     found = _normalised(median, operands[1], 1 + rest, np.log1p(rest), *others)
@@ -48,8 +46,7 @@ def of_counts(family: Any, median: Array, low: Array, high: Array, *parameters: 
 
 
 def of_reals(family: Any, median: Array, low: Array, high: Array, *parameters: Array) -> Moments:
-    first, last = family._SUPPORT
-    cuts = -_FAR if first == -np.inf else first + TINY, _FAR if last == np.inf else np.nextafter(last, 0)
+    (first, last), cuts = family._SUPPORT, cuts_of(family)
     is_cut = untraced(low) <= first, untraced(high) >= last
     left, right = where(is_cut[0], cuts[0], low), where(is_cut[1], cuts[1], high)
     centre = np.clip(median, untraced(left), untraced(right))
@@ -87,22 +84,24 @@ def _with_moving_edge(
     if not (is_traced(bound) and abs(end) < np.inf and anywhere(is_on_edge := bound == end)):
         return sums
 
-    def integrand(which: int, t: Array, centre: Array, log_unit: Array, *parameters: Array) -> Array:
-        w = family._prob(end + sign * t, *parameters) * np.exp(-log_unit)
-        if which == 3:
-            return w * np.log(where(w == 0, 1.0, w))
-        return math.prod([(end - centre) + sign * t] * which, start=w)
+    def sliver(which: int, width: Array, centre: Array, log_unit: Array, *parameters: Array) -> Array:
+        """By midpoints against the tail, which knows the derivatives at an edge, and Richardson's step."""
 
-    def smooth(which: int, width: Array, *operands: Array) -> Array:
-        return integral_from_zero(functools.partial(integrand, which), width, *operands)
+        def weight(t: Array) -> Any:
+            if which == 3:
+                return family._log_prob_beside(np.float64(end), sign * (t + TINY), *parameters) - log_unit
+            return math.prod([(end - centre) + sign * t] * which)
+
+        half, whole = (
+            family._tail(end + sign * t, *parameters, upper=upper, log=False) for t in (width / 2, width)
+        )
+        halves = half * weight(width / 4) + (whole - half) * weight(3 * width / 4)
+        return (4 * halves - whole * weight(width / 2)) / 3 * np.exp(-log_unit)
 
     density, width = family._prob(np.float64(end), *map(untraced, others[1:])), sign * (bound - end)
-    is_pole, moved = is_on_edge & (density == np.inf), []
+    moved = []
     for which, total in enumerate(sums):
-        part = recompute_where(
-            0.0, is_on_edge & ~is_pole, functools.partial(smooth, which), width, centre, *others
-        )
-        part = recompute_where(part, is_pole, lambda t: t * np.nan, width)
+        part = recompute_where(0.0, is_on_edge, functools.partial(sliver, which), width, centre, *others)
         if which == 3:
             # Where w vanishes, the integral of w · log w has a slope of 0. The next one is NaN, as inf - inf.
             part = recompute_where(part, is_on_edge & (density == 0), lambda t: t**1.5 - t**1.5, width)
@@ -132,7 +131,7 @@ def _with_remainder(
         elif is_finite:
             extra = np.exp(log_mass) * (cut - centre) ** which
         else:
-            extra = np.exp(log_mass + which * np.log(_FAR)) * np.sign(cut) ** which * (rate / (rate - which))
+            extra = np.exp(log_mass + which * np.log(FAR)) * np.sign(cut) ** which * (rate / (rate - which))
         inner = end + (cut - end) / _NEARER if is_finite else cut * _NEARER
         drift = abs(measured(inner, *map(untraced, others))[2] / untraced(rate) - 1)
         share = np.fmin(abs(untraced(extra / (total + extra))), 1)
@@ -140,7 +139,7 @@ def _with_remainder(
         return (total + extra) * where(is_known, 1.0, np.nan)
 
     log_mass = family._tail(np.float64(cut), *map(untraced, others[1:]), upper=upper, log=True) - others[0]
-    log_share = log_mass if is_finite else log_mass + 2 * np.log(_FAR) - np.log(untraced(sums[2]))
+    log_share = log_mass if is_finite else log_mass + 2 * np.log(FAR) - np.log(untraced(sums[2]))
     matters = is_cut & ((log_share > _NEGLIGIBLE) | (log_mass > _NEGLIGIBLE))
     return [
         recompute_where(total, matters, functools.partial(term, which), total, centre, *others)

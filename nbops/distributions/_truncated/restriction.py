@@ -25,6 +25,7 @@ from nbops.distributions._arrays import (
 from nbops.distributions._calculus import integral_from_zero
 from nbops.distributions._discrete.search import bracket
 from nbops.distributions._domains import NUMBER, Domain
+from nbops.distributions._factors import without_factors
 from nbops.distributions._implicit import Law
 from nbops.distributions._one_step import as_one_step
 from nbops.distributions._scalar import Continuous, Discrete, _Scalar
@@ -45,19 +46,31 @@ class _Restriction(_Scalar):
         return NUMBER if name in ("low", "high") else self._family._domain(name)
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
-        def within_support(*operands: Array, **options: Any) -> Array:
+        def under(family: Any, *operands: Array) -> Array:
+            if family is self._family:
+                return method(*operands, **options)
+            formulas = self._formulas()
+            formulas._family = family
+            return getattr(formulas, method.__name__)(*operands, **options)
+
+        def evaluated(*operands: Array) -> Array:
+            return without_factors(
+                under, self._family, self._family._factors(), *operands, values=len(arguments)
+            )
+
+        def within_support(*operands: Array) -> Array:
             values, (low, high, *parameters) = operands[: len(arguments)], operands[len(arguments) :]
             (first, last), (low, high) = self._family._support(*parameters), self._half_open(low, high)
             first = first - self._DISCRETE
             low, high = where(low < first, first, low), where(high > last, last, high)
             if not maybe_anywhere(is_empty := self._is_empty(low, high, *parameters)):
-                return method(*values, low, high, *parameters, **options)
+                return evaluated(*values, low, high, *parameters)
             whole = where(is_empty, first, low), where(is_empty, last, high)
-            result = method(*values, *whole, *parameters, **options)
+            result = evaluated(*values, *whole, *parameters)
             # Through exp, so that every derivative is NaN too.
             return where(is_empty, np.exp(np.nan + sum(operands) + result), result)
 
-        return super()._call(within_support, *arguments, **options)
+        return super()._call(within_support, *arguments)
 
     def _half_open(self, low: Array, high: Array) -> tuple[Array, Array]:
         return low, high
@@ -242,10 +255,11 @@ class OfReals(_Restriction, Continuous):
         x = self._quantile_with(self._quantile_inside, p, *all_parameters)
         if precision == np.float64:
             return x
-        # Rounding must not cross a bound.
+        # Rounding must not cross a bound, unless it has to.
         (low, high), rounded = map(untraced, all_parameters[:2]), untraced(x).astype(precision)
         inwards = np.where(rounded < low, np.inf, np.where(rounded > high, -np.inf, rounded))
-        return with_value(x, np.nextafter(rounded, inwards.astype(precision)).astype(np.float64))
+        moved = np.nextafter(rounded, inwards.astype(precision)).astype(np.float64)
+        return with_value(x, np.where((low <= moved) & (moved <= high), moved, untraced(x)))
 
     def _law(self, is_log: bool) -> Law:
         formulas = self._formulas()

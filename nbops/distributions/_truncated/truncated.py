@@ -26,7 +26,7 @@ class Truncated(Univariate):
         Of any family whose values are numbers.
     low, high : array_like
         The bounds, which broadcast against its batch. Both are included, so `low=1` leaves out a count of 0.
-        An interval with no probability is a bad parameter.
+        None is no bound. An interval with no probability is a bad parameter.
     validate_args : bool
         Raise `ValueError` for a bad parameter or value. It is also on if `dist` has it.
 
@@ -54,14 +54,15 @@ class Truncated(Univariate):
     def __init__(
         self,
         dist: Univariate,
-        low: ArrayLike = -np.inf,
-        high: ArrayLike = np.inf,
+        low: ArrayLike | None = -np.inf,
+        high: ArrayLike | None = np.inf,
         *,
         validate_args: bool = False,
     ) -> None:
         if not isinstance(dist, Univariate):
             raise TypeError(f"dist must be a scalar distribution of nbops, not a {type(dist).__name__}")
         self._dist, self._DISCRETE = dist, dist._DISCRETE
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
         super().__init__(validate_args or dist._validate_args, low=low, high=high)
 
     @property
@@ -115,6 +116,14 @@ class Truncated(Univariate):
         require(draws == draws, None, "for a sample, the log-probability from low to high", "over -1e10")
         if self._DISCRETE:
             require(draws < 2.0**63, draws, "for an int64 sample, the count drawn", "under 2**63")
+        elif precision != np.float64:
+            fits = untraced(draws).astype(precision) == untraced(draws)
+            require(
+                fits,
+                None,
+                "for a sample, the interval from low to high",
+                f"wide enough to hold a {precision}",
+            )
         return draws
 
     def _arguments(self) -> dict[str, Any]:
