@@ -4,6 +4,7 @@ The loops pass over an id that is too large, which then raises an `IndexError` f
 """
 
 import functools
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +16,7 @@ from nbops._families.reduction.record import Reduction, State
 from nbops._families.reduction.runs import empty_state
 from nbops._families.reduction.task import FLOAT64
 from nbops._families.segmented.dtypes import UFUNCS, identity, is_real, rounded
-from nbops._families.segmented.id_loops import GROUP, Loops, is_crowded, loops
+from nbops._families.segmented.id_loops import GROUP, LINE_BYTES, Loops, is_crowded, loops
 
 _NO_TALLY = np.zeros(0, np.int64)
 # Rows are shared out only if each part has this much work, and this many rows for each plane of a segment.
@@ -207,12 +208,19 @@ def _reduce(job: _Job) -> None:
     return None
 
 
+def _aligned_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """Where rows are whole vectors, none then straddles two cache lines."""
+    if shape[-1] * dtype.itemsize % (LINE_BYTES // 2):
+        return np.zeros(shape, dtype)
+    raw = np.zeros(math.prod(shape) * dtype.itemsize + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % LINE_BYTES)
+
+
 def _new_state(job: _Job, first: int, out: np.ndarray) -> np.ndarray:
     """For the segments of `out`, which starts at segment `first`."""
     plan = job.plan
-    state = np.zeros(
-        (len(out), len(plan.empty), out.shape[1]), FLOAT64 if plan.reduction.wide else plan.dtype
-    )
+    shape = len(out), len(plan.empty), out.shape[1]
+    state = _aligned_zeros(shape, FLOAT64 if plan.reduction.wide else plan.dtype)
     if any(plan.empty):
         state[:] = np.array(plan.empty)[:, None]
     if job.centres is not None:
@@ -259,7 +267,8 @@ def _share_rows(job: _Job, parts: int, cost_ns: float) -> None:
     def accumulate(start: int, stop: int) -> np.ndarray | int:
         tally: np.ndarray | int = 0
         for part in range(start, stop):
-            state = empty.copy()  # the thread's own: neighbouring small states would share cache lines
+            # The thread's own: neighbouring small states would share cache lines.
+            (state := _aligned_zeros(empty.shape, empty.dtype))[:] = empty
             tally += _accumulate(job, part * size, min(rows, (part + 1) * size), 0, state)
             states[part] = state
         return tally
