@@ -311,3 +311,20 @@ def test_other_functions():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("inner", [(), (3,)])
+def test_long_rows_between_gaps_of_every_size(inner):
+    lengths = np.array([2049, 3000, 0, 257, 5, 0, 2500, *[200] * 30, 4097, 256, 2048, 1, 300, 2100])
+    values = np.random.default_rng(0).normal(size=(lengths.sum(), *inner))
+    r, rows = ragged.from_row_lengths(values, lengths), np.split(values, lengths.cumsum()[:-1])
+    filled = [row for row in rows if len(row)]
+    for f, oracle in (
+        (np.sum,) * 2,
+        (np.var,) * 2,
+        (np.argmax,) * 2,
+        (special.logsumexp, scipy.special.logsumexp),
+    ):
+        assert_allclose(f(r, axis=1)[lengths > 0], [oracle(row, axis=0) for row in filled], 1e-13, 1e-13)
+    expected = np.concatenate([scipy.special.softmax(row, 0) for row in filled])
+    assert_allclose(special.softmax(r, 1).flat_values, expected, 1e-13)

@@ -54,6 +54,19 @@ class Runs:
             known[size] = Runs(np.concatenate([starts, self.splits[-1:]]), self.total), groups
         return known[size]
 
+    def longer_than(self, size: int) -> tuple[np.ndarray, "Runs"]:
+        """The positions of such runs, on the host; and those runs, with the gaps around them at even places.
+
+        A gap counts as one item, so that it stays one piece.
+        """
+        known = vars(self).setdefault("_long", {})
+        if size not in known:
+            long = np.flatnonzero(self.lengths > size)
+            spans = Runs(np.r_[0, self.splits[long[:, None] + [0, 1]].ravel(), self.total], self.total)
+            spans.lengths[::2] = spans.lengths[::2] > 0
+            known[size] = long, spans
+        return known[size]
+
 
 class EvenRuns(NamedTuple):
     """`slices` of one `length`, each of them cut into `parts`."""
@@ -71,6 +84,11 @@ class EvenRuns(NamedTuple):
         return self._replace(parts=parts, longest=size), EvenRuns(self.slices, parts, 1, parts)
 
 
+def piece_size(reduction: Reduction, runs: Runs | EvenRuns, inner: int) -> int:
+    """Only a state with room for a correction may merge many blocks one after another."""
+    return LONGEST if runs.longest > PIECE and inner == 1 and reduction.planes > 1 else PIECE
+
+
 def in_pieces(
     fold: Callable[..., Sequence[Array]],
     reduction: Reduction,
@@ -84,8 +102,7 @@ def in_pieces(
     `fold(reduction, inputs, runs, dtype)` gives the flat outputs for short runs of items with `inner`
     columns. It only maps the elements of a normalisation if it is also given each run's results.
     """
-    # Only a state with room for a correction may merge many blocks one after another.
-    size = LONGEST if runs.longest > PIECE and inner == 1 and reduction.planes > 1 else PIECE
+    size = piece_size(reduction, runs, inner)
     if runs.longest <= size or not inner:
         return fold(reduction, inputs, runs, dtype)
     pieces, groups = runs.pieces(size)

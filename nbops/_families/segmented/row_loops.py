@@ -87,7 +87,10 @@ def _folder(reduction: Reduction, dtype: np.dtype, along: bool) -> Callable[...,
 
 @functools.cache
 def reducing(reduction: Reduction, dtype: np.dtype, along: bool, only_maps: bool) -> Callable[..., None]:
-    """The loop that writes each row's results or a normalisation's elements. Those results may be `known`."""
+    """The loop that writes each row's results or a normalisation's elements. Those results may be `known`.
+
+    It passes over a row that is longer than `longest`.
+    """
     first, finish, term = reduction.first, reduction.finish, reduction.term
     element = reduction.element or finish
     is_centred, maps = first is not None, reduction.element is not None
@@ -101,8 +104,8 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool, only_maps: bool
 
     @kernel
     def reduce_rows(
-        row: int, last: int, splits: np.ndarray, inputs: Arrays, inner: int, parameters: State,
-        known: Arrays, outs: Arrays,
+        row: int, last: int, splits: np.ndarray, longest: int, inputs: Arrays, inner: int,
+        parameters: State, known: Arrays, outs: Arrays,
     ) -> None:  # fmt: skip
         like, wide = simd.registers(zero, registers), simd.registers(zero, _REGISTERS)
         width, stride = simd.width(like), simd.width(wide)
@@ -111,6 +114,9 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool, only_maps: bool
         while row < last:
             origin, after = 0, last
             if is_staged:
+                if load(splits, row + 1, 0) - load(splits, row, 0) > longest:
+                    row += 1
+                    continue
                 # Costly terms are computed for many rows at once, so that even short rows fill whole vectors.
                 origin, after, at = load(splits, row, 0), row, load(splits, row, 0)
                 while (
@@ -132,7 +138,7 @@ def reducing(reduction: Reduction, dtype: np.dtype, along: bool, only_maps: bool
                 sources = inputs
             for i in range(row, after):
                 at, end, column = load(splits, i, 0) - origin, load(splits, i + 1, 0) - origin, 0
-                while column < (1 if along else inner):
+                while column < (1 if along else inner) and end - at <= longest:
                     across = at * inner + column, end * inner, inner, inner - column
                     span = (at, end, width, 1) if along else across
                     if only_maps:

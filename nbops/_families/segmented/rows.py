@@ -10,7 +10,7 @@ from nbops._backend import Arrays, run_chunks
 from nbops._core import Array, kernel_input, on_first_use
 from nbops._families.reduction.common.sums import MEAN, PLAIN_SUM, SUM, WIDE_SUM
 from nbops._families.reduction.record import Reduction, State
-from nbops._families.reduction.runs import Runs, in_pieces
+from nbops._families.reduction.runs import LONGEST, Runs, in_pieces, piece_size
 from nbops._families.reduction.task import FLOAT64
 from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, rounded
 from nbops._families.segmented.row_loops import first_row_from, reducing
@@ -69,7 +69,8 @@ def reduce_rows(
     if reduction == MEAN:
         (sums,) = reduce_rows(SUM, inputs, rows, FLOAT64)
         with np.errstate(invalid="ignore"):
-            return [rounded(sums / per_row(rows.lengths, x), dtype)]
+            sums /= per_row(rows.lengths, x)
+        return [rounded(sums, dtype)]
     if reduction == SUM and dtype.kind != "f":
         reduction = PLAIN_SUM
     # Kernels cannot write float16.
@@ -83,16 +84,30 @@ def reduce_rows(
 def _on_cpu(
     reduction: Reduction, inputs: Sequence[np.ndarray], rows: Runs, dtype: np.dtype, parameters: State
 ) -> Sequence[Array]:
+    # Pieces are merged in a tree, which with no correction is as accurate as NumPy's sum.
+    reduction, flats = WIDE_SUM if reduction == SUM else reduction, tuple(map(flat_operand, inputs))
     given, inner = inputs[0].dtype, math.prod(inputs[0].shape[1:])
+    longest = piece_size(reduction, rows, inner)
 
-    def fold(step: Reduction, sources: Any, cuts: Runs, dtype: np.dtype, known: Arrays = ()) -> Arrays:
+    def fold(
+        step: Reduction, sources: Any, cuts: Runs, dtype: np.dtype, known: Arrays = (), outs: Any = ()
+    ) -> Arrays:
         size = inner * (cuts.total if step.element else cuts.count)
-        outs = tuple([np.empty(size, dtype) for _ in range(step.outputs)])
+        outs = outs or tuple([np.empty(size, dtype) for _ in range(step.outputs)])
         if size:
             loop, numbers = reducing(step, given, inner == 1, bool(known)), parameters[: len(step.parameters)]
-            run_rows(loop, cuts.splits, step.cost_ns * inner, sources, inner, numbers, known, outs)
+            limit = longest if sources is flats else LONGEST
+            run_rows(loop, cuts.splits, step.cost_ns * inner, limit, sources, inner, numbers, known, outs)
         return outs
 
-    # Pieces are merged in a tree, which with no correction is as accurate as NumPy's sum.
-    reduction = WIDE_SUM if reduction == SUM else reduction
-    return in_pieces(fold, reduction, tuple(map(flat_operand, inputs)), rows, inner, dtype)
+    if rows.longest <= longest or not inner:
+        return fold(reduction, flats, rows, dtype)
+    # Only the long rows have pieces and states. The loop over all the rows then passes them over.
+    long, spans = rows.longer_than(longest)
+    found = in_pieces(fold, reduction, flats, spans, inner, dtype)
+    if reduction.element:
+        return fold(reduction, flats, rows, dtype, outs=found)
+    outs = fold(reduction, flats, rows, dtype)
+    for out, of_spans in zip(outs, found):
+        out.reshape(-1, inner)[long] = of_spans.reshape(-1, inner)[1::2]
+    return outs

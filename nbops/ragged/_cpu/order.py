@@ -1,5 +1,7 @@
 """Loops in which the order of a row's items counts: running sums and sorting."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nbops._backend import simd
@@ -34,28 +36,35 @@ def running_sums(
                 store(out, origin + i * step + column, totals, inner - column)
 
 
-@kernel
-def rank_short_rows(start: int, stop: int, splits: np.ndarray, x: np.ndarray, order: np.ndarray) -> None:
-    """The flat positions that sort each short row: stable, with NaN last.
+def _ranking(moves: bool) -> Callable[..., None]:
+    """The loop that sorts each short row: stable, with NaN last. It `moves` items, or gives their positions.
 
     An item's rank is the number of items that go before it. Counting them takes no branch on the data.
     """
-    ranks_like = simd.registers(order, 2)
-    like = simd.convert(ranks_like, x)
-    for row in range(start, stop):
-        begin, end = load(splits, row, 0), load(splits, row + 1, 0)
-        if end - begin > LONGEST_RANKED:
-            continue
-        for at in range(begin, end, simd.width(like)):
-            own, positions = load(x, at, like, end - at), simd.iota(ranks_like) + at
-            ranks = ranks_like + begin
-            for other in range(begin, end):
-                value = simd.splat(load(x, other, simd.lane(like, 0)), like)
-                ahead = ~(value >= own) & (value == value)
-                behind = ~(own >= value) & (own == own)
-                ranks = simd.where(simd.where(positions > other, ~behind, ahead), ranks + 1, ranks)
-            # Ranks are distinct unless another thread writes to x meanwhile; they stay in the row even then.
-            simd.scatter(order, simd.smaller(ranks, end - 1), positions, positions < end)
+
+    @kernel
+    def rank_short_rows(start: int, stop: int, splits: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+        ranks_like = simd.registers(splits, 2)
+        like = simd.convert(ranks_like, x)
+        for row in range(start, stop):
+            begin, end = load(splits, row, 0), load(splits, row + 1, 0)
+            if end - begin > LONGEST_RANKED:
+                continue
+            for at in range(begin, end, simd.width(like)):
+                own, positions = load(x, at, like, end - at), simd.iota(ranks_like) + at
+                ranks = ranks_like + begin
+                for other in range(begin, end):
+                    value = simd.splat(load(x, other, simd.lane(like, 0)), like)
+                    ahead = ~(value >= own) & (value == value)
+                    behind = ~(own >= value) & (own == own)
+                    ranks = simd.where(simd.where(positions > other, ~behind, ahead), ranks + 1, ranks)
+                # Ranks stay in the row even if another thread writes to x meanwhile.
+                simd.scatter(out, simd.smaller(ranks, end - 1), own if moves else positions, positions < end)
+
+    return rank_short_rows
+
+
+rank_short_rows, sort_short_rows = _ranking(False), _ranking(True)
 
 
 @kernel

@@ -13,7 +13,7 @@ from nbops._families.reduction.task import widest
 from nbops._families.segmented.dtypes import as_real_pairs, from_real_pairs, is_real, rounded, sum_dtype
 from nbops._families.segmented.rows import check_length, flat_operand, per_row, run_rows
 from nbops.indexing._ranks import sortable
-from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums
+from nbops.ragged._cpu.order import LONGEST_RANKED, rank_short_rows, running_sums, sort_short_rows
 from nbops.ragged._indexing.take import take
 from nbops.ragged._rows import Rows
 from nbops.ragged._rowwise.reductions import index_dtype, row_op
@@ -55,8 +55,11 @@ def _rank(x: np.ndarray, rows: Rows) -> tuple[np.ndarray, Iterable[slice]]:
         left_over = rows.lengths > LONGEST_RANKED
         for column, positions in zip(columns, order):
             run_rows(rank_short_rows, rows.splits, _RANK_NS, flat_operand(column), positions)
-    starts, stops = rows.starts[left_over].tolist(), rows.splits[1:][left_over].tolist()
-    return order.T.reshape(x.shape), map(slice, starts, stops)
+    return order.T.reshape(x.shape), _slices(rows, left_over)
+
+
+def _slices(rows: Rows, mask: np.ndarray) -> Iterable[slice]:
+    return map(slice, rows.starts[mask].tolist(), rows.splits[1:][mask].tolist())
 
 
 def _sorting_positions(x: np.ndarray, rows: Rows) -> np.ndarray:
@@ -73,8 +76,13 @@ def _reordered(x: Array, positions: np.ndarray) -> Array:
 def _sort(x: np.ndarray, rows: Rows) -> np.ndarray:
     if x.dtype.hasobject:
         return _reordered(x, _sorting_positions(x, rows))
-    order, left_over = _rank(x, rows)
-    out = _reordered(x, order)
+    if x.ndim == 1 and x.dtype.kind in "iuf" and x.itemsize in (4, 8) and x.dtype.isnative:
+        check_length(x, rows)
+        out, left_over = np.zeros(len(x), x.dtype), _slices(rows, rows.lengths > LONGEST_RANKED)
+        run_rows(sort_short_rows, rows.splits, _RANK_NS, flat_operand(x), out)
+    else:
+        order, left_over = _rank(x, rows)
+        out = _reordered(x, order)
     for row in left_over:
         # NumPy's SIMD sort is much faster than its stable one, and equal numbers look alike.
         out[row] = np.sort(x[row], axis=0)

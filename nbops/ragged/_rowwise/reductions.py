@@ -147,8 +147,10 @@ def _position_of_extreme(x: Array, rows: Rows, largest: bool) -> Array:
         x, largest = _attains(x, rows, (row_max if largest else row_min)(x, rows=rows)), True
     record = FIRST_GREATEST if largest else FIRST_LEAST
     (indices,) = reduce_rows(record, (x,), rows, np.dtype(np.intp))
-    items = indices if x.ndim == 1 else indices // max(math.prod(x.shape[1:]), 1)
-    return np.where(per_row(rows.lengths, x) > 0, items - per_row(rows.starts, x), -1)
+    if x.ndim > 1:
+        indices //= max(math.prod(x.shape[1:]), 1)
+    indices -= per_row(rows.starts, x)
+    return np.where(per_row(rows.lengths, x) > 0, indices, -1)
 
 
 def row_op(
