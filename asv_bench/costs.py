@@ -108,8 +108,11 @@ def growth_and_memory():
     yield summary(
         "growth, over a copy's or the operations'", GROWTH, "", {r.name: r.growth for r in found}, 2
     )
-    used = {row.name: row.extra / (SPARE_SHARE * row.output + SPARE_BYTES) for row in found}
-    yield summary("extra memory, over its allowance", 1, "", used, 2)
+    for exemption in (None, *sorted({row.exemption for row in found} - {None})):
+        rows = [row for row in found if row.exemption == exemption]
+        used = {row.name: row.extra / (SPARE_SHARE * row.output + SPARE_BYTES) for row in rows}
+        cost = "extra memory, over its allowance" + f", with {exemption}" * bool(exemption)
+        yield summary(cost, None if exemption else 1, "", used, 2)
 
 
 # The first comes first, since it forks a process that has run no kernel.

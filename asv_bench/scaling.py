@@ -1,27 +1,33 @@
 """A case at one size and at ten times it: how its time grows, and its memory beside the data."""
 
+import functools
 import math
+import sys
 import tracemalloc
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from asv_bench.limits import OPERATIONS, bytes_in, stream_seconds
-from asv_bench.timing import best_time, seconds_of
+from asv_bench.timing import best_time
 from tests.cases import all_cases
 
 # The smaller size has so many bytes in and out, or else takes so long. Ten times it is well beyond the 16 MB
 # that any kernel may use, and beyond the caches.
 BYTES, SECONDS = 8e6, 0.02
+EXEMPT = {"nbops/autodiff/reverse.py": "the tape", "scipy/fft/": "an FFT", "numpy/fft/": "an FFT"}
 
 
 class Scaling(NamedTuple):
-    """`growth` is that of the time, over that of a copy or of the operations. The rest are bytes."""
+    """`growth` is that of the time, over that of a copy or of the operations. Then come bytes, and
+    what frees the case from the bound on memory, if anything does."""
 
     name: str
     growth: float
     output: int
     extra: int
+    exemption: str | None
 
 
 def scalable_cases():
@@ -43,7 +49,9 @@ def _sizes(case):
     n, made = 8, _made(case, 8)
     while True:
         last, made, n = made, _made(case, 2 * n), 2 * n
-        share = max(sum(made[1:]) / BYTES, seconds_of(lambda args=made[0]: case.function(*args)) / SECONDS)
+        share = max(
+            sum(made[1:]) / BYTES, best_time(lambda args=made[0]: case.function(*args), SECONDS) / SECONDS
+        )
         if share > 0.25 and n > 16:
             power = math.log2(work(*made) / work(*last))
             n /= share ** (1 / power)
@@ -60,6 +68,17 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
+def exemption(call):
+    """The allowance of memory leaves out the tape and FFTs. This notes whether a call reaches one."""
+    files = set()
+    sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename).as_posix()))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return next((name for part, name in EXEMPT.items() if any(part in file for file in files)), None)
+
+
 def scaling(case):
     *sizes, work = _sizes(case)
     measured = []
@@ -68,5 +87,7 @@ def scaling(case):
         seconds = min(best_time(lambda args=args: case.function(*args)) for _ in range(2))
         measured.append((seconds, stream_seconds(read, written), work(args, read, written)))
     ours, copy, operations = np.divide(*measured[::-1])
-    extra = peak_bytes(lambda: case.function(*args)) - written
-    return Scaling(case.name, ours / max(copy, operations), written, extra)
+    call = functools.partial(case.function, *args)
+    return Scaling(
+        case.name, ours / max(copy, operations), written, peak_bytes(call) - written, exemption(call)
+    )
