@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from nbops._array.cotangent import fit_cotangent
+from nbops._array.indexing.subscript import items
 from nbops._array.math.arithmetic import SQUARES, is_squaring
 from nbops._array.raw import WORDS
 from nbops._core import (
@@ -255,6 +256,18 @@ def record_light(
     return type(first)(out, first.tape, key)
 
 
+def record_element(vector: Box, index: int) -> Box:
+    """`record` for an element of a plain vector, which is how most models take their parameters apart."""
+    if not vector.tape.recording:
+        raise escaped()
+    x, key = vector.value, new_key()
+    out, saved = x[index], x if vector.light else _to_save(x, read=False)
+    vector.tape.steps.append(
+        (items, items.adjoint, key, out, (vector.key,), (True,), (saved,), {"index": (index,)})
+    )
+    return type(vector)(out, vector.tape, key)
+
+
 def carries_gradient(result: Array, function: str) -> bool:
     dtype = getattr(result, "dtype", _OBJECT)  # NumPy unwraps an object array of no axes
     if dtype.kind not in "fciub":
@@ -275,7 +288,7 @@ def _constant(x: Any, tape: Tape) -> Any:
         return _to_save(snapshot(x), read=True) if isinstance(x, Box) else snapshot(x)
     if x.size <= LARGE or _is_frozen(x):
         return snapshot(x)
-    layout = (x.__array_interface__["data"][0], x.shape, x.strides, x.dtype)
+    layout = (id(x) if x.base is None else x.__array_interface__["data"][0], x.shape, x.strides, x.dtype)
     if (kept := tape.constants.get(layout)) is None or not _have_same_bits(unrepeated(kept), unrepeated(x)):
         kept = tape.constants[layout] = snapshot(x)
     return kept
@@ -293,7 +306,7 @@ def _have_same_bits(x: np.ndarray, y: np.ndarray) -> bool:
 def _to_save(x: Any, read: bool) -> Any:
     """What a step keeps of `x`: only its `Spec`, unless the adjoint will `read` it."""
     if not read:
-        return Spec(x.shape, x.dtype) if hasattr(x, "dtype") else x
+        return tuple.__new__(Spec, (x.shape, x.dtype)) if hasattr(x, "dtype") else x
     if isinstance(x, Box):
         # A view's box keeps its root alive, and so would its value.
         return type(x)(_to_save(x.value, read), x.tape, x.key) if x.source or raw(x).base is not None else x

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nbops._array.indexing.subscript import as_index, items
 from nbops._array.math.arithmetic import SQUARES
 from nbops._array.protocols import call_function, call_ufunc
 from nbops._core import (
@@ -22,7 +23,7 @@ from nbops._core import (
 )
 from nbops._core.bridge import has_own_meaning
 from nbops.autodiff.assignment import assign
-from nbops.autodiff.box import LARGE, NO_PARAMS, Box, is_buffer, raw, record, record_light
+from nbops.autodiff.box import LARGE, NO_PARAMS, Box, is_buffer, raw, record, record_element, record_light
 from nbops.autodiff.interface import (
     NESTING,
     Inconvertible,
@@ -152,6 +153,16 @@ class Traced(Box, Methods, Inconvertible):
     def sum(self, *args: Any, **kwargs: Any) -> Any:
         """Most losses end in this, so with no options it skips NumPy's dispatch."""
         return np.sum(self, *args, **kwargs) if args or kwargs else NUMPY_RULES[np.sum](self)
+
+    def __getitem__(self, index: object) -> Any:
+        if (
+            type(index) is int
+            and type(self.value) is np.ndarray
+            and self.value.ndim == 1
+            and self.key is not None
+        ):
+            return record_element(self, index)
+        return items(self, index=as_index(index))
 
     def __setitem__(self, index: object, value: ArrayLike) -> None:
         assign(self, index, value)
