@@ -114,6 +114,7 @@ FITS = [
         lambda z: mp.erf(z**0.5) / z**0.5, lambda s: 16 * s, (5, 6)),
     Fit("ERFCX_SINGLE", "exp(x²) erfc(x) for 0 ≤ x ≤ 11", erfcx, lambda s: 11 * s / (4 - 3 * s), (4, 5)),
     Fit("ERFCX", "exp(x²) erfc(x) for x ≥ 0", erfcx, half_line, (10, 11)),
+    Fit("ERFCX_NEAR", "exp(x²) erfc(x) for 0 ≤ x ≤ 5", erfcx, lambda s: 5 * s / (2 - s), (8, 9)),
     Fit("MILLS_EXCESS", "φ(x) / Φ(-x) - x for x ≥ 0", mills_excess, half_line, (10, 11)),
     Fit("SECOND_EXCESS", "1 / (φ(x) / Φ(-x) - x) - x for x ≥ 0",
         lambda x: 1 / mills_excess(x) - x, half_line, (10, 11)),

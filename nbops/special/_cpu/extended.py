@@ -1,10 +1,11 @@
 """More digits and more range than a float64 has: sums of two floats, and powers of two kept apart."""
 
 from nbops._backend import inline, simd
-from nbops._backend.simd import Value, fma, from_bits, muladd, polynomial, to_bits, where
+from nbops._backend.simd import Value, fma, from_bits, muladd, to_bits, where
 from nbops._backend.simd.decay import EXP
 from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW
 from nbops.special._cpu.coefficients import ATANH_NEAR
+from nbops.special._cpu.rational import in_two_chains
 
 TINIEST = 5e-324
 LARGEST = 1.7976931348623157e308
@@ -73,29 +74,42 @@ def split_exp(high: Value, low: Value) -> tuple[Value, Value]:
     shifted = muladd(high + low, 1 / LN2, _ROUNDER)
     k = shifted - _ROUNDER
     r = muladd(k, -LN2_HIGH, high) + muladd(k, -LN2_LOW, low)
-    return muladd(r, polynomial(r, EXP), 1.0), to_bits(shifted) - _ROUNDER_BITS
+    return muladd(r, in_two_chains(r, EXP), 1.0), to_bits(shifted) - _ROUNDER_BITS
 
 
 @inline
-def log_ratio(
-    top: Value, top_low: Value, twos: Value, bottom: Value, gap: Value, gap_low: Value
-) -> tuple[Value, Value]:
-    """log(2**twos · (top + top_low) / bottom) in two parts, to about 1e-18 of itself.
+def nearest_multiple(x: Value, unit: Value) -> tuple[Value, Value]:
+    """An integer k, and 2**k · unit, by which x is from 2/3 to 3/2. For positive, normal numbers."""
+    k = (to_bits(x) - to_bits(unit) + 2**51) >> 52
+    return k, from_bits(to_bits(unit) + (k << 52))
 
-    Near 1 the ratio is taken from `gap + gap_low`, which is its numerator less its denominator.
+
+@inline
+def log_near(k: Value, nearby: Value, gap: Value, gap_low: Value) -> tuple[Value, Value]:
+    """log(2**k · (1 + (gap + gap_low) / nearby)) in two parts, to about 1e-18 of itself.
+
+    The second factor is from 2/3 to 3/2, and its log is 2 atanh(s).
     """
-    # The ratio is 2**k times a number from 2/3 to 3/2, whose log is 2 atanh(s).
-    k = (to_bits(top) - to_bits(bottom) + 2**51) >> 52
-    nearby = from_bits(to_bits(bottom) + (k << 52))
-    k = as_float(k + twos)
-    gap, gap_low = where(k == 0.0, gap, top - nearby), where(k == 0.0, gap_low, top_low)
     total = muladd(2.0, nearby, gap)
     total_low = (gap - muladd(-2.0, nearby, total)) + gap_low
     reciprocal = 1.0 / total
     s = gap * reciprocal
     s_low = muladd(-s, total_low, fma(-s, total, gap) + gap_low) * reciprocal
     z = s * s
-    rest = muladd(z, muladd(s, polynomial(z, ATANH_NEAR), s_low), s_low)
+    rest = muladd(z, muladd(s, in_two_chains(z, ATANH_NEAR), s_low), s_low)
     whole = k * LN2_HIGH
     high = muladd(2.0, s, whole)
     return high, muladd(2.0, rest, muladd(k, LN2_LOW, muladd(2.0, s, whole - high)))
+
+
+@inline
+def log_ratio(
+    top: Value, top_low: Value, twos: Value, bottom: Value, gap: Value, gap_low: Value
+) -> tuple[Value, Value]:
+    """log(2**twos · (top + top_low) / bottom) in two parts.
+
+    Near 1 the ratio is taken from `gap + gap_low`, which is its numerator less its denominator.
+    """
+    k, nearby = nearest_multiple(top, bottom)
+    k = as_float(k + twos)
+    return log_near(k, nearby, where(k == 0.0, gap, top - nearby), where(k == 0.0, gap_low, top_low))

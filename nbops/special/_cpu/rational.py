@@ -7,6 +7,15 @@ Coefficients = tuple[float, ...]
 
 
 @inline
+def in_two_chains(x: Value, coefficients: Coefficients) -> Value:
+    """A polynomial of even degree, in half the time if little else can run beside it."""
+    square = x * x
+    return simd.muladd(
+        simd.polynomial(square, coefficients[1::2]), x, simd.polynomial(square, coefficients[::2])
+    )
+
+
+@inline
 def rational(x: Value, top: Coefficients, bottom: Coefficients) -> Value:
     return simd.polynomial(x, top) / simd.polynomial(x, bottom)
 

@@ -15,11 +15,13 @@ from nbops._backend import inline, simd
 from nbops._backend.simd import Value, fma, muladd, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.coefficients import STIRLING_P, STIRLING_Q
-from nbops.special._cpu.extended import log_ratio, two_sum
+from nbops.special._cpu.extended import as_float, log_near, nearest_multiple, two_sum
 from nbops.special._cpu.rational import rational
 
 # Below this size the low parts of x's log would be subnormal.
 _TINY = 2.0**-900
+# Above this size a central x equals a, and their sum might overflow.
+_HUGE = 1e300
 
 
 class Power(NamedTuple):
@@ -37,14 +39,26 @@ def power_at(a: Value, x: Value) -> Power:
     centre = where(a < 1.0, a + 1.0, a)
     # In eighths, so that no sum overflows.
     top, bottom, eighth = x * where(x < _TINY, 2.0**253, 0.125), 0.125 * centre, 0.125 * a
+    k, nearby = nearest_multiple(top, bottom)
     # Adding -0.0 changes no number, so LLVM drops it.
-    twos, nothing = where(x < _TINY, -256, simd.splat(0, simd.to_bits(x))), simd.splat(-0.0, x)
-    log, log_low = log_ratio(top, nothing, twos, bottom, top - bottom, nothing)
+    log, log_low = log_near(as_float(where(x < _TINY, k - 256, k)), nearby, top - nearby, -0.0)
     power, (gap, gap_low) = eighth * log, two_sum(bottom, -0.125 * x)
     high, low = two_sum(power, gap)
     low += gap_low + muladd(eighth, log_low, fma(eighth, log, -power))
     exponent = where(high > -math.inf, high + low, high)
     return Power(centre, 8.0 * exponent, 8.0 * (low - (exponent - high)), log + log_low)
+
+
+@inline
+def central_power(a: Value, x: Value) -> Power:
+    """The same for a ≥ 1 and x / a from 0.23 to 2.7, where the two large terms cancel without rounding."""
+    a, x = simd.smaller(a, _HUGE), simd.smaller(x, _HUGE)
+    k, nearby = nearest_multiple(x, a)
+    log, log_low = log_near(as_float(k), nearby, x - nearby, -0.0)
+    power, (gap, gap_low) = a * log, two_sum(a, -x)
+    high, low = power + gap, muladd(a, log_low, fma(a, log, -power) + gap_low)
+    exponent = high + low
+    return Power(a, exponent, low - (exponent - high), log + log_low)
 
 
 @inline

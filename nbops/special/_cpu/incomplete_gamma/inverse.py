@@ -8,15 +8,17 @@ import math
 
 import numpy as np
 
-from nbops._backend import inline, simd
+from nbops._backend import Formula, inline, simd
 from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
 from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW, ROOT_HALF
 from nbops.special._cpu import jet
 from nbops.special._cpu.coefficients import NDTRI_GUESS_P, NDTRI_GUESS_Q
 from nbops.special._cpu.extended import TINIEST, as_float, nearest_positive, split
 from nbops.special._cpu.gamma import log_gamma
-from nbops.special._cpu.incomplete_gamma.loops import LANES, LOG, central_first, side_of
-from nbops.special._cpu.incomplete_gamma.tail import LARGE_SHAPE, tail_at
+from nbops.special._cpu.grouped import in_groups
+from nbops.special._cpu.incomplete_gamma.loops import LANES, LOG, side_of
+from nbops.special._cpu.incomplete_gamma.methods import LARGE_SHAPE
+from nbops.special._cpu.incomplete_gamma.tail import tail_at
 from nbops.special._cpu.rational import rational
 
 # The bits of positive floats are in order, and their mean halves the range of s.
@@ -111,13 +113,9 @@ def _root(a: Value, y: Value, form: Value) -> Value:
 
 
 @inline
-def _central_roots(operands: tuple[Value, ...]) -> tuple[Value, tuple[Value, ...]]:
-    a, y, form = operands
-    return a >= LARGE_SHAPE, (
-        larger(a, LARGE_SHAPE),
-        where(a >= LARGE_SHAPE, y, where(y < 0.0, -1.0, 0.5)),
-        form,
-    )
+def _group_of(a: Value, y: Value, form: Value) -> Value:
+    """The methods that a root needs follow mostly from its shape."""
+    return where(a >= LARGE_SHAPE, 0.0, where(a >= 2.0, 1.0, where(a >= 1.0, 2.0, simd.splat(3.0, a))))
 
 
-ROOT = central_first(_root, _central_roots, LANES)
+ROOT = Formula(in_groups(_root, _group_of, LANES), _root)

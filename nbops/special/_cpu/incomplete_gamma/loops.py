@@ -7,22 +7,20 @@ Derivatives take x as a variable times a fourth input, its unit, and are by that
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from nbops._backend import Arrays, Formula, inline, kernel, load_operands, simd, store_results
+from nbops._backend import Formula, inline, simd
 from nbops._backend.simd import Value, all_lanes, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.extended import nearest_positive
+from nbops.special._cpu.grouped import in_groups
 from nbops.special._cpu.incomplete_gamma.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.incomplete_gamma.results import Request, gradient, hessian, value
-from nbops.special._cpu.incomplete_gamma.tail import is_central, tail_at
-from nbops.special._cpu.two_passes import in_two_passes, put_off
+from nbops.special._cpu.incomplete_gamma.tail import Tail, central_tail, group_of, outer_tail, tail_at
 
 #: The upper tail; its log.
 UPPER, LOG = 1, 2
-# Values alone leave the multipliers idle unless they fill two registers. Derivatives keep them busy.
-JET_LANES = 8
-LANES = max(JET_LANES, 2 * simd.REGISTER_BYTES // 8)
+# Values alone leave the multipliers idle unless they fill two registers. Jets would not fit in those.
+JET_LANES = max(4, simd.REGISTER_BYTES // 8)
+LANES = 2 * JET_LANES
 
 
 @inline
@@ -31,54 +29,47 @@ def side_of(form: Value) -> Value:
     return simd.muladd(2.0, where(form >= LOG, form - LOG, form), -1.0)
 
 
-def central_first(function: Callable[..., Any], choose: Callable[..., Any], lanes: int) -> Formula:
-    """The formula that leaves for a second pass the few lanes that need more than Temme's expansion.
-
-    `choose` takes the inputs. It says which lanes are central, and gives inputs in which all of them are.
-    """
-
-    @kernel
-    def sweep(start: int, stop: int, inputs: Arrays, outputs: Arrays, pending: np.ndarray) -> int:
-        like, count = simd.zeros(np.float64, lanes), 0
-        for i in range(start, stop, lanes):
-            operands = load_operands(inputs, i, like, stop - i)
-            if len(pending) and i + lanes <= stop:
-                central, stand_ins = choose(operands)
-                if 2 * simd.count_lanes(central) >= lanes:
-                    operands, count = stand_ins, put_off(pending, count, i, ~central)
-            store_results(outputs, i, function(*operands), stop - i)
-        return count
-
-    return Formula(in_two_passes(sweep), function, sweep=sweep)
-
-
 @inline
-def _central_points(operands: tuple[Value, ...]) -> tuple[Value, tuple[Value, ...]]:
-    central = is_central(operands[0], operands[1])
-    return central, (where(central, operands[0], 100.0), where(central, operands[1], 100.0)) + operands[2:]
+def _group(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Value:
+    return group_of(a, variable * unit)
 
 
-def _evaluator(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Callable[..., Any]:
+def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Formula:
+    """`finish` takes the tail and the request to the results, which `limits` corrects at the edges."""
+
     @inline
-    def evaluate(a: Value, variable: Value, form: Value, unit: Value) -> Any:
-        zero, side, log, x = jet.zero(a, order), side_of(form), form >= LOG, variable * unit
-        inner = Request(nearest_positive(a), nearest_positive(x), side, log, variable)
-        results = finish(tail_at(inner.a, inner.x, zero), inner)
-        if not all_lanes((inner.a == a) & (inner.x == x)):
-            results = limits(results, Request(a, x, side, log, variable))
-        return results
+    def zero_like(a: Value) -> Value:
+        return jet.expansion(jet.zero(a, order), 0.0, 0.0, None)
 
-    return evaluate
+    @inline
+    def central(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Any:
+        request = Request(a, variable * unit, side_of(form), form >= LOG, variable)
+        return finish(central_tail(a, request.x, zero_like(a)), request)
+
+    def with_limits(find_tail: Callable[..., Tail]) -> Callable[..., Any]:
+        @inline
+        def evaluate(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Any:
+            side, log, x = side_of(form), form >= LOG, variable * unit
+            inner = Request(nearest_positive(a), nearest_positive(x), side, log, variable)
+            results = finish(find_tail(inner.a, inner.x, zero_like(a)), inner)
+            if not all_lanes((inner.a == a) & (inner.x == x)):
+                results = limits(results, Request(a, x, side, log, variable))
+            return results
+
+        return evaluate
+
+    loop = in_groups(with_limits(outer_tail), _group, JET_LANES if order else LANES, usual=central)
+    return Formula(loop, with_limits(tail_at))
 
 
-_evaluate_value = _evaluator(0, value, value_limits)
+_value_loop, _values, *_ = _formula(0, value, value_limits)
 
 
 @inline
 def _value(a: Value, x: Value, form: Value) -> Value:
-    return _evaluate_value(a, x, form, 1.0)[0]
+    return _values(a, x, form)[0]
 
 
-VALUE = central_first(_value, _central_points, LANES)
-GRADIENT = central_first(_evaluator(1, gradient, gradient_limits), _central_points, JET_LANES)
-HESSIAN = central_first(_evaluator(2, hessian, hessian_limits), _central_points, JET_LANES)
+VALUE = Formula(_value_loop, _value)
+GRADIENT = _formula(1, gradient, gradient_limits)
+HESSIAN = _formula(2, hessian, hessian_limits)

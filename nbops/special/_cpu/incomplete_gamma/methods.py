@@ -9,13 +9,18 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, muladd, polynomial, where
+from nbops._backend.simd.rolled import rolled
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu import jet
 from nbops.special._cpu.rational import rational
 
+#: The least shape for which Temme's integrand is fitted.
+LARGE_SHAPE = 5.0
 # In the region that `tail` gives to the fraction, these depths leave under 3e-17 of r and 1e-14 of its slope,
 # as measured at 200,000 points. Legendre's fraction converges as exp(-4 √(n x)), which is slow for small x.
-_FAR_LEVELS, _LOWER_LEVELS, _LEVELS_TIMES_X = 20.0, 28.0, 100.0
+_FAR_LEVELS, _LEVELS_TIMES_X = 20.0, 100.0
+# The lower fraction comes near the mean only under `LARGE_SHAPE`. Its depth there is at most linear in x.
+_LOWER_LEVELS, _MOST_LOWER_LEVELS = (3.4, 14.5), 28.0
 # Levels between the tests of which lanes have started.
 _BLOCK = 4
 # 1.5**n / (n! n) is under 1e-18 from here on.
@@ -23,8 +28,8 @@ _SERIES_TERMS = 22
 # Nearer to 0, two terms of a series are closer than the quotient that they stand for.
 _TINY_ETA = 1e-5
 _ROOT_PI = math.sqrt(math.pi)
-_TEMME = np.array(fit.TEMME)
-_TEMME_TERMS = len(_TEMME)
+# Rows of fₘ, fₘ₋₁ and m, for odd m from the highest down.
+_TEMME = np.column_stack([fit.TEMME[::2], fit.TEMME[1::2], range(len(fit.TEMME) - 1, 0, -2)])
 
 
 @inline
@@ -37,7 +42,11 @@ def continued_fraction(a: Value, x: Value, upper: Value, active: Value, zero: Va
     It is summed from the bottom, as a numerator and a denominator, so no level waits for a division or
     for a test of convergence. Each `active` lane starts at its own depth, whatever its neighbours'.
     """
-    depth = where(upper, simd.larger(_FAR_LEVELS, 10.0 + _LEVELS_TIMES_X / x), _LOWER_LEVELS)
+    depth = where(
+        upper,
+        simd.larger(_FAR_LEVELS, 10.0 + _LEVELS_TIMES_X / x),
+        where(x < LARGE_SHAPE, simd.smaller(polynomial(x, _LOWER_LEVELS), _MOST_LOWER_LEVELS), _FAR_LEVELS),
+    )
     jet_a, depth = jet.expansion(zero, a, 1.0, None), where(active, depth, 0.0)
     head = where(upper, x - jet_a + 1.0, jet_a - x)
     # All is in units of about the first denominator, so that no level overflows.
@@ -46,12 +55,13 @@ def continued_fraction(a: Value, x: Value, upper: Value, active: Value, zero: Va
     factor, fall = where(upper, jet_a, x) * unit * unit, where(upper, -unit * unit, 0.0)
 
     top, bottom = zero, zero + 1.0
-    for block in range(int((simd.max_lanes(depth) - 1.0) / _BLOCK), -1, -1):
-        for k in range(_BLOCK, 0, -1):
-            n = block * _BLOCK + k + 1.0
+    blocks = int((simd.max_lanes(depth) - 1.0) / _BLOCK) + 1
+    n = simd.splat(blocks * _BLOCK + 1, x)
+    for _ in rolled(0, blocks):
+        for _ in range(_BLOCK):
             top, bottom = n * muladd(n, fall, factor) * bottom, muladd(muladd(n, step, head), bottom, top)
-        waiting = depth <= block * _BLOCK + 1.0
-        top, bottom = where(waiting, zero, top), where(waiting, 1.0, bottom)
+            n -= 1.0
+        top, bottom = where(depth <= n, zero, top), where(depth <= n, 1.0, bottom)
     # Here a - 1 is exact, so the result keeps its digits as it vanishes.
     return where(upper, jet_a - 1.0, x) * unit * bottom / muladd(head + step, bottom, top)
 
@@ -67,9 +77,9 @@ def _eta(a: Value, x: Value, eta: Value, zero: Value) -> Value:
 
 @inline
 def _erfcx(z: Value) -> Value:
-    """For z from 0 to a few, where its differential equation gives better derivatives than its fit has."""
+    """For z from 0 to 5, where its differential equation gives better derivatives than its fit has."""
     t, offset = jet.primal(z), jet.with_primal(z, 0.0)
-    value = rational(t, fit.ERFCX_P, fit.ERFCX_Q)
+    value = rational(t, fit.ERFCX_NEAR_P, fit.ERFCX_NEAR_Q)
     slope = muladd(2.0 * t, value, -2.0 / _ROOT_PI)
     return jet.with_primal(offset * muladd(offset, muladd(t, slope, value), slope), value)
 
@@ -88,16 +98,15 @@ def uniform_expansion(a: Value, x: Value, side: Value, deviance: Value, zero: Va
     """
     over_a = 1.0 / jet.expansion(zero, a, 1.0, None)
     u = jet.primal(over_a)
-    root, distance = simd.sqrt(2.0 * u), simd.sqrt(simd.larger(deviance, 0.0))
+    root, distance = simd.sqrt(2.0 * u), simd.sqrt(abs(deviance))
     width = jet.expansion(zero, root, -0.5 * u * root, None, 0.375 * u * u * root)
     eta = _eta(a, x, side * root * distance, zero)
     square = eta * eta
-    odd, even = zero + _TEMME[0], zero + _TEMME[1]
+    odd, even = zero + _TEMME[0, 0], zero + _TEMME[0, 1]
     odd_sum, even_sum = odd, zero
-    for k in range(2, _TEMME_TERMS, 2):
-        m = _TEMME_TERMS - 1.0 - k
-        even_sum = muladd(even_sum, square, even)
-        odd, even = muladd((m + 1.0) * over_a, odd, _TEMME[k]), muladd(m * over_a, even, _TEMME[k + 1])
+    for k in rolled(1, len(_TEMME)):
+        even_sum, m_over_a = muladd(even_sum, square, even), _TEMME[k, 2] * over_a
+        odd, even = muladd(m_over_a + over_a, odd, _TEMME[k, 0]), muladd(m_over_a, even, _TEMME[k, 1])
         odd_sum = muladd(odd_sum, square, odd)
     density = 1.0 / (_ROOT_PI * width * even)
     gaussian = _erfcx(jet.with_primal(side * eta / width, distance))

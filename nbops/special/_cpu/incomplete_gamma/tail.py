@@ -11,15 +11,16 @@ from nbops._backend import inline, simd
 from nbops._backend.simd import Value, all_lanes, any_lane, muladd, smaller, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.extended import two_sum
-from nbops.special._cpu.incomplete_gamma.density import Power, density_at, power_at
+from nbops.special._cpu.incomplete_gamma.density import central_power, density_at, power_at
 from nbops.special._cpu.incomplete_gamma.methods import (
+    LARGE_SHAPE,
     continued_fraction,
     small_shape_series,
     uniform_expansion,
 )
 
-# The least shape, and the range of x / a, for which Temme's integrand is fitted: |η| ≤ 1.2.
-LARGE_SHAPE, LEAST_RATIO, GREATEST_RATIO = 5.0, 0.23, 2.7
+# The range of x / a for which Temme's integrand is fitted: |η| ≤ 1.2.
+LEAST_RATIO, GREATEST_RATIO = 0.23, 2.7
 #: Beyond this many times √x from a, 20 levels of the fraction are enough, whatever the shape.
 CENTRAL_WIDTH = 6.0
 # The series loses a digit at this x, and the fraction takes 77 levels.
@@ -56,14 +57,22 @@ def is_central(a: Value, x: Value) -> Value:
 
 
 @inline
+def group_of(a: Value, x: Value) -> Value:
+    """0 for Temme's expansion, 1 to 4 for ever deeper fractions, and 5 where the series may serve."""
+    by_depth = where(x < a, 1.0, simd.larger(smaller(muladd(-0.75, x, 5.5), 4.0), 1.0))
+    return where(is_central(a, x), 0.0, where((a < 1.0) & (x < SMALL_X), 5.0, by_depth))
+
+
+@inline
 def from_mode(a: Value, x: Value) -> Value:
     """x - (a - 1), in an order that keeps its digits."""
     return where(a < 2.0, x - (a - 1.0), (x - a) + 1.0)
 
 
 @inline
-def _central_tail(a: Value, x: Value, power: Power, zero: Value) -> Tail:
-    side = simd.copysign(1.0, x - a)
+def central_tail(a: Value, x: Value, zero: Value) -> Tail:
+    """By Temme's expansion."""
+    power, side = central_power(a, x), simd.copysign(1.0, x - a)
     factor, density = uniform_expansion(a, x, side, -power.exponent, zero)
     rate, slopes = density / factor, jet.logarithm(factor, 0.0)
     return Tail(
@@ -80,8 +89,9 @@ def _central_tail(a: Value, x: Value, power: Power, zero: Value) -> Tail:
 
 
 @inline
-def _outer_tail(a: Value, x: Value, power: Power, active: Value, zero: Value) -> Tail:
+def outer_tail(a: Value, x: Value, zero: Value) -> Tail:
     """By the continued fraction, or by the series."""
+    power = power_at(a, x)
     (density, stirling, density_slopes), jet_a = density_at(a, power, zero), jet.expansion(zero, a, 1.0, None)
     small, log_x = (a < 1.0) & (x < SMALL_X), x
     if any_lane(small):
@@ -92,7 +102,7 @@ def _outer_tail(a: Value, x: Value, power: Power, active: Value, zero: Value) ->
     exponent, exponent_low = two_sum(power.exponent, -stirling)
     exponent_low += power.exponent_low
 
-    rest = continued_fraction(a, x, upper, active & ~small, zero)
+    rest = continued_fraction(a, x, upper, ~small, zero)
     rates = where(upper, x - jet_a + 1.0, jet_a - x) + rest
     rate, excess = jet.primal(rates), jet.primal(rest) + where(upper, 0.0, 1.0)
     factor, rate_slopes = density * where(upper, 1.0, smaller(a, 1.0)) / rate, jet.logarithm(rates, 0.0)
@@ -126,12 +136,11 @@ def _merged(mask: Value, one: Tail, other: Tail) -> Tail:
 
 
 @inline
-def tail_at(a: Value, x: Value, like: Value) -> Tail:
-    """For positive, finite arguments. `like` is a jet of the order wanted."""
-    zero = jet.expansion(like, 0.0, 0.0, None)
-    power, tail = power_at(a, x), Tail(x, x, x, x, x, x, x, zero, zero)
-    if any_lane(is_central(a, x)):
-        tail = _central_tail(a, x, power, zero)
-    if not all_lanes(is_central(a, x)):
-        tail = _merged(is_central(a, x), tail, _outer_tail(a, x, power, ~is_central(a, x), zero))
+def tail_at(a: Value, x: Value, zero: Value) -> Tail:
+    """For positive, finite arguments. `zero` is a jet in a alone, of the order wanted."""
+    central, tail = is_central(a, x), Tail(x, x, x, x, x, x, x, zero, zero)
+    if any_lane(central):
+        tail = central_tail(a, x, zero)
+    if not all_lanes(central):
+        tail = _merged(is_central(a, x), tail, outer_tail(a, x, zero))
     return tail
