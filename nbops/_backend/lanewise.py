@@ -24,9 +24,6 @@ class Formula(NamedTuple):
 
     `double` takes float64 vectors. For float32 data there may be a `single`, which takes float32 vectors,
     or a `rough`, which takes float64 ones and stops sooner. With `only_double`, no loop sees float32.
-
-    Compiled code can call the loops too, unless there is a `sweep`. `loop` is then Python around that
-    kernel, which also takes room for a list of the elements that it leaves for later, and counts them.
     """
 
     loop: Loop
@@ -34,7 +31,6 @@ class Formula(NamedTuple):
     single: VectorFunction | None = None
     rough: VectorFunction | None = None
     single_loop: Loop | None = None
-    sweep: Callable[[int, int, Arrays, Arrays, np.ndarray], int] | None = None
     only_double: bool = False
 
     def for_dtype(self, dtype: np.dtype) -> tuple[Callable[..., Any], np.dtype]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nbops._array.cotangent import with_value
 from nbops._core import ELEMENTWISE, Array, Op, no_further_derivative, untraced
-from nbops.special._cpu.beta.loops import DOUBLED, LOG, MIRRORED, UPPER
+from nbops.special._cpu.beta.forms import DOUBLED, LOG, MIRRORED, UPPER
 from nbops.special._gamma import betaln
 from nbops.special._monomial import monomial
 

@@ -21,7 +21,8 @@ from nbops._core import (
 from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.autodiff.traced import Traced
 from nbops.special._beta_third import curvature_in_x, third_derivatives
-from nbops.special._cpu.beta.loops import DOUBLED, GRADIENT, HESSIAN, LOG, MIRRORED, UPPER, VALUE
+from nbops.special._cpu.beta.forms import DOUBLED, LOG, MIRRORED, UPPER
+from nbops.special._cpu.beta.loops import GRADIENT, HESSIAN, VALUE
 
 # A second derivative in a shape that is this small, beside 1 and the other shape, has lost 6 digits. Over
 # such a step it is straight to 12.
@@ -230,7 +231,7 @@ def _hessian_adjoint(g: Gradients, out: tuple[Array, ...], wanted: Wanted, *inpu
 
 
 # Each takes a, b, x and a form. The form is a Python int or has the dtype of x, so it widens no result.
-_value = elementwise("betainc", VALUE, adjoint=_value_adjoint, cost_ns=20)
+_value = elementwise("betainc", VALUE, adjoint=_value_adjoint, cost_ns=15)
 partials = elementwise(
     "betainc_partials", GRADIENT, adjoint=_partials_adjoint, reads="both", cost_ns=50, results=4
 )

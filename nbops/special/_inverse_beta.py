@@ -19,8 +19,8 @@ from nbops._core import (
 )
 from nbops._families.elementwise import apply_elementwise, elementwise
 from nbops.autodiff import vjp
+from nbops.special._cpu.beta.forms import DOUBLED, LOG, UPPER
 from nbops.special._cpu.beta.inverse import BOTH_ENDS, ROOT
-from nbops.special._cpu.beta.loops import DOUBLED, LOG, UPPER
 from nbops.special._gamma import betaln
 from nbops.special._incomplete_beta import contract, nearer_end, partials
 from nbops.special._monomial import monomial

@@ -69,8 +69,8 @@ CASES = [
         scipy.special.betainc,
         threaded=50_000,
         workloads=(
-            Workload("1e6", typical(10**6), 4),
-            Workload("1e6 float32", typical(10**6, np.float32), 4),
+            Workload("1e6", typical(10**6), 12),
+            Workload("1e6 float32", typical(10**6, np.float32), 12),
             Workload("1e6, a = 5.5, b = 0.5", constant(5.5, 0.5), 10),
             Workload("1e6, a = 4.5, b = 0.5", constant(4.5, 0.5)),
             Workload("1e5", typical(10**5)),

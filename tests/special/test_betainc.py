@@ -120,7 +120,7 @@ def test_float32_is_never_nan():
 
 @pytest.mark.parametrize("function", [special.log_betainc, special.betainc_partials, special.betaincinv])
 def test_a_result_does_not_depend_on_its_neighbours(function):
-    """Alone, among all regimes, and as a stray that waits for the second pass."""
+    """Alone, among all regimes, and as a stray among points that take the shortcut."""
     mixed = np.array(point(all_rows("betainc")))
     alone = np.transpose([function(*column) for column in mixed.T])
     assert_array_equal(function(*mixed), alone)

@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nbops import special
+from nbops.special._cpu.beta.methods import fraction_levels
 from tests.special.tail_errors import MEASURES, all_rows, forms, load_table, point, scaled_error
+from tools.betainc_fit import fraction_points, truncation_errors
 
 TABLE = load_table("betainc")
 
@@ -99,3 +101,22 @@ def test_an_integer_b_ends_the_series_of_the_value_but_not_of_its_derivative():
 def test_a_derivative_is_accurate_where_the_value_underflows():
     assert_allclose(special.betainc_partials(2, 1, 1e-200), [0, 0, 0, 2e-200], rtol=1e-14)
     assert_allclose(special.betainc_partials(1, 5e-324, 0.5)[2], np.log(2), rtol=1e-14)
+
+
+@pytest.mark.parametrize(("single", "tolerance"), [(False, 3e-17), (True, 1e-9)])
+def test_the_fraction_is_deep_enough(single, tolerance):
+    points = fraction_points(np.random.default_rng(100), 5000)
+    levels = np.array([fraction_levels(*column, single) for column in points.T])
+    errors = truncation_errors(*points)
+    assert errors[np.arange(len(errors))[:, None] > levels].max() <= tolerance
+
+
+def test_float32_with_its_slopes_at_ordinary_points():
+    """Out to the borders of the shortcut, and from the mean to where the tail underflows."""
+    rng = np.random.default_rng(0)
+    a, b = rng.permuted([0.5 * 1000 ** rng.random(20_000), 0.5 * 16_000 ** rng.random(20_000)], axis=0)
+    deviations = rng.normal(size=a.size) * 10 ** rng.uniform(-1, 1, a.size)
+    single = np.float32([a, b, special.expit(np.log(a / b) + deviations * np.sqrt(1 / a + 1 / b))])
+    with np.errstate(over="ignore"):
+        expected = np.float32(special.betainc_partials(*np.float64(single)))
+    np.testing.assert_array_max_ulp(np.array(special.betainc_partials(*single)), expected, 2)

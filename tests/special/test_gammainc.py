@@ -165,7 +165,7 @@ def test_limits_of_the_inverse_of_a_log():
     "function", [special.log_gammainc, gradient_of(special.gammainc), special.gammaincinv]
 )
 def test_a_result_does_not_depend_on_its_neighbours(function):
-    """Alone, among all regimes, and as a stray that waits for the second pass."""
+    """Alone, among all regimes, and as a stray among points that take the shortcut."""
     rows = all_rows("gammainc")
     mixed = np.array([rows["a"], rows["tail"] if function is special.gammaincinv else rows["x"]])
     alone = np.transpose([function(*column) for column in mixed.T])

@@ -14,7 +14,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
 from nbops._backend.internals import struct_value
-from nbops._backend.simd.lanes import intrinsic
+from nbops._backend.simd.lanes import intrinsic, is_for_gpu
 
 
 class _Rolled(types.SimpleIteratorType):
@@ -27,6 +27,23 @@ class _RolledModel(models.StructModel):
     def __init__(self, manager: Any, kind: _Rolled) -> None:
         fields = [("next", types.EphemeralPointer(types.intp)), ("stop", types.intp), ("step", types.intp)]
         super().__init__(manager, kind, fields)
+
+
+def _emit_barrier(builder: Any) -> None:
+    """LLVM neither unrolls nor vectorises a loop that has inline assembly, even none at all."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("nounwind",))
+
+
+def _emit_stay_rolled(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    if not is_for_gpu(builder):
+        _emit_barrier(builder)
+    return context.get_dummy_value()
+
+
+@intrinsic(lambda: types.none, _emit_stay_rolled)
+def stay_rolled() -> None:
+    """Keep the loop around this call as it is, on a CPU. It is for a formula, since a GPU has no `rolled`."""
 
 
 def _emit_rolled(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
@@ -56,6 +73,4 @@ def _emit_next(context: Any, builder: Any, signature: Any, args: Sequence[Any], 
     result.set_valid(builder.icmp_signed("<", index, state.stop))
     result.yield_(index)
     builder.store(builder.add(index, state.step, flags=["nsw"]), state.next)
-    # LLVM neither unrolls nor vectorises a loop that has inline assembly, even none at all.
-    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
-    builder.call(nothing, [], attrs=("nounwind",))
+    _emit_barrier(builder)

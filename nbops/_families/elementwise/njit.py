@@ -30,8 +30,6 @@ from nbops._njit.symbols import Symbol
 
 # Elements that are computed at a time: the buffers of broadcast operands stay in the L2 cache.
 _BLOCK = 8192
-# Elements are deferred to a second pass only in a block that may have a vector's worth of them.
-_SHORTEST_TWO_PASS = 256
 
 
 def run(name: str, *given: Any, out: Symbol | None = None) -> Expression:
@@ -129,8 +127,7 @@ def _broadcast_into(buffer: np.ndarray, x: Operand, shape: np.ndarray, start: in
 
 @functools.cache
 def _runner(formula: Formula, dtype: np.dtype) -> Callable[..., None]:
-    loop: Callable[..., Any] = formula.sweep or formula.loop_for(dtype)
-    defers = formula.sweep is not None
+    loop = formula.loop_for(dtype)
 
     # `tuple_setitem` counts no references, so the tuples hold views that own nothing.
     @entry
@@ -150,16 +147,7 @@ def _runner(formula: Formula, dtype: np.dtype) -> Callable[..., None]:
                     _broadcast_into(xs[i], inputs[i], shape, start)
             for i in rolled(0, len(ys)):
                 ys = tuple_setitem(ys, i, _window(outputs[i].values, start, count))
-            if defers:
-                pending = np.empty(count if count >= _SHORTEST_TWO_PASS else 0, np.intp)
-                found = loop(ZERO, count, xs, ys, pending)
-                if found:
-                    packed = np.empty((len(xs) + len(ys)) * found, xs[0].dtype)
-                    few_xs, few_ys = _pack(packed, pending[:found], xs, ys)
-                    loop(ZERO, found, few_xs, few_ys, pending[:0])
-                    _unpack(packed, pending[:found], ys)
-            else:
-                loop(ZERO, count, xs, ys)
+            loop(ZERO, count, xs, ys)
 
     return run
 
@@ -167,24 +155,3 @@ def _runner(formula: Formula, dtype: np.dtype) -> Callable[..., None]:
 @inline
 def _window(values: np.ndarray, start: int, count: int) -> np.ndarray:
     return flat(values[start : start + count])
-
-
-@helper
-def _pack(packed: np.ndarray, deferred: np.ndarray, xs: Arrays, ys: Arrays) -> tuple[Arrays, Arrays]:
-    """Inputs and outputs for the deferred elements alone. In `packed`, the outputs come first."""
-    count = len(deferred)
-    for i in rolled(0, len(ys)):
-        ys = tuple_setitem(ys, i, _window(packed, i * count, count))
-    for i in rolled(0, len(xs)):
-        few = _window(packed, (len(ys) + i) * count, count)
-        for k in rolled(0, count):
-            few[k] = xs[i][deferred[k] if xs[i].size > 1 else 0]
-        xs = tuple_setitem(xs, i, few)
-    return xs, ys
-
-
-@helper
-def _unpack(packed: np.ndarray, deferred: np.ndarray, ys: Arrays) -> None:
-    for i in rolled(0, len(ys)):
-        for k in rolled(0, len(deferred)):
-            ys[i][deferred[k]] = packed[i * len(deferred) + k]

@@ -29,6 +29,12 @@ def as_float(k: Value) -> Value:
 
 
 @inline
+def as_integer(x: Value) -> Value:
+    """The inverse of `as_float`."""
+    return to_bits(x + _ROUNDER) - _ROUNDER_BITS
+
+
+@inline
 def two_sum(x: Value, y: Value) -> tuple[Value, Value]:
     """x + y, and what its rounding lost."""
     total = x + y
@@ -79,9 +85,9 @@ def split_exp(high: Value, low: Value) -> tuple[Value, Value]:
 
 @inline
 def nearest_multiple(x: Value, unit: Value) -> tuple[Value, Value]:
-    """An integer k, and 2**k · unit, by which x is from 2/3 to 3/2. For positive, normal numbers."""
+    """A whole number k, and 2**k · unit, by which x is from 2/3 to 3/2. For positive, normal numbers."""
     k = (to_bits(x) - to_bits(unit) + 2**51) >> 52
-    return k, from_bits(to_bits(unit) + (k << 52))
+    return as_float(k), from_bits(to_bits(unit) + (k << 52))
 
 
 @inline
@@ -111,5 +117,5 @@ def log_ratio(
     Near 1 the ratio is taken from `gap + gap_low`, which is its numerator less its denominator.
     """
     k, nearby = nearest_multiple(top, bottom)
-    k = as_float(k + twos)
+    k += twos
     return log_near(k, nearby, where(k == 0.0, gap, top - nearby), where(k == 0.0, gap_low, top_low))

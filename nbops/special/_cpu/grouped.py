@@ -1,16 +1,19 @@
 """A vector takes the time of every method that one of its lanes needs, so like elements go together."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from nbops._backend import Arrays, Loop, inline, kernel, load_operands, simd, store_results
-from nbops._backend.simd import Value
+from nbops._backend.lanewise import VectorFunction
+from nbops._backend.simd import Value, where
 from nbops._backend.simd.packs import flat
 from nbops._backend.simd.rolled import rolled
 from nbops._families.reduction.states import as_tuple, each
 
+#: Values alone leave the multipliers idle unless they fill two registers. Jets would not fit in those.
+JET_LANES = max(4, simd.REGISTER_BYTES // 8)
+LANES = 2 * JET_LANES
 # Elements that are grouped at a time. Their operands stay in the first two caches.
 _BLOCK = 1024
 # No vector is wider.
@@ -19,17 +22,24 @@ _SLACK = 16
 _ONES = np.array([sorted(range(8), key=lambda i: ~bits >> i & 1) for bits in range(256)], np.uint8)
 
 
+class Shortcut(NamedTuple):
+    """A cheaper `function` for the lanes where it `applies`. It must end for any others too."""
+
+    applies: VectorFunction
+    function: VectorFunction
+
+
 @inline
-def _list_in_order(groups: np.ndarray, size: int, lowest: int, count: int, order: np.ndarray) -> None:
-    """List the `count` elements whose groups are at least `lowest`, and the last again to fill a vector."""
-    like, listed = simd.zeros(np.int32, 8), 0
+def _list_in_order(groups: np.ndarray, size: int, count: int, order: np.ndarray) -> None:
+    """List the `count` elements whose groups are not negative, and the last again to fill a vector."""
+    like, listed, group = simd.zeros(np.int32, 8), 0, 0
     simd.store(groups, size, like - 1)
     while listed < count:
         for i in rolled(0, size, 8):
-            is_member = simd.load(groups, i, like) == lowest
+            is_member = simd.load(groups, i, like) == group
             simd.store(order, listed, simd.load(_ONES, 8 * simd.lane_bits(is_member), like) + i)
             listed += simd.count_lanes(is_member)
-        lowest += 1
+        group += 1
     simd.store(order, count, simd.zeros(np.int32, _SLACK) + simd.load(order, count - 1, 0))
 
 
@@ -41,14 +51,15 @@ def _gathered(array: np.ndarray, indices: Value, like: Value) -> Value:
 
 
 def in_groups(
-    function: Callable[..., Any], group_of: Callable[..., Value], lanes: int, usual: Any = None
+    function: VectorFunction, group_of: VectorFunction, lanes: int, shortcut: Shortcut | None = None
 ) -> Loop:
-    """The loop that maps `function` over vectors whose lanes are, as far as can be, of one group.
+    """The loop that maps `function` over vectors of, as far as can be, one group each.
 
-    Each function takes a vector of each input. `group_of` gives a small number, from 0 on, whose whole part
-    is the group. If there is a `usual` function, it takes group 0 in place, and `function` never sees it.
+    The group is the whole part of `group_of`, a small number from 0 on. It decides only the speed.
+    Elements that can take the `shortcut` do so where they lie, and the others are gathered afterwards.
     """
-    lowest = int(usual is not None)
+    applies, usual = shortcut or (function, function)
+    has_shortcut = shortcut is not None
 
     @kernel
     def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
@@ -58,14 +69,16 @@ def in_groups(
             size = count = simd.smaller(stop - first, _BLOCK)
             for i in rolled(0, size, lanes):
                 operands = load_operands(inputs, first + i, like, size - i)
-                group = group_of(*operands)
+                done = applies(*operands) if has_shortcut else like > 0.0
+                group = like - 1.0
+                if not simd.all_lanes(done):
+                    group = where(done, group, group_of(*operands))
                 simd.store(groups, i, group)
-                if lowest:
-                    if simd.any_lane(group < 1.0):
-                        count -= simd.count_lanes((group < 1.0) & (simd.iota(like) < size - i))
-                        store_results(outputs, first + i, usual(*operands), size - i)
+                if has_shortcut and simd.any_lane(done):
+                    count -= simd.count_lanes(done & (simd.iota(like) < size - i))
+                    store_results(outputs, first + i, usual(*operands), size - i)
             if count:
-                _list_in_order(flat(groups), size, lowest, count, flat(order))
+                _list_in_order(flat(groups), size, count, flat(order))
             for i in rolled(0, count, lanes):
                 each(simd.prefetch, inputs + outputs, first + _BLOCK + i)
                 indices = simd.load(order, i, simd.zeros(np.int64, lanes)) + first

@@ -108,14 +108,14 @@ def density_at(shapes: Shapes, t: Value, mirrored: Value) -> Density:
     big_p, big_q = 0.125 * (p + 1.0), 0.125 * (q + 1.0)
     mass, mass_low = two_sum(big_p, big_q)
     tiny = mass * t < _TINY_PRODUCT
-    lifted, no_twos = where(tiny, t * 2.0**256, t), simd.splat(0, simd.to_bits(t))
+    lifted = where(tiny, t * 2.0**256, t)
     share = mass * lifted
     share_low = muladd(mass_low, lifted, fma(mass, lifted, -share))
     gap, gap_low = two_sum(share, -big_p)
     gap, gap_low = two_sum(gap, gap_low + share_low)
     other, other_low = two_sum(big_q, -gap)
-    log_p, log_p_low = log_ratio(share, share_low, where(tiny, -256, no_twos), big_p, gap, gap_low)
-    log_q, log_q_low = log_ratio(other, other_low - gap_low, no_twos, big_q, -gap, -gap_low)
+    log_p, log_p_low = log_ratio(share, share_low, where(tiny, -256.0, 0.0), big_p, gap, gap_low)
+    log_q, log_q_low = log_ratio(other, other_low - gap_low, 0.0, big_q, -gap, -gap_low)
 
     power_p, power_q = p * log_p, q * log_q
     exponent, low = two_sum(power_p, power_q)

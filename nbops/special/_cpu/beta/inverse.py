@@ -12,9 +12,10 @@ from nbops._backend import Arrays, Formula, inline, kernel, load_operands, simd,
 from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
 from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu.beta.density import Shapes, prepare_shapes
-from nbops.special._cpu.beta.tail import DOUBLE_TOLERANCE, LANES, tail_at
+from nbops.special._cpu.beta.tail import tail_at
 from nbops.special._cpu.error_function import ndtri
-from nbops.special._cpu.extended import LOWEST_EXPONENT, split, swapped
+from nbops.special._cpu.extended import LOWEST_EXPONENT, as_float, split, swapped
+from nbops.special._cpu.grouped import LANES
 
 # A point is a key: the bits of x up to 1/2, then those of 1/2 plus the floats between y and 1/2.
 # Keys are in order, keep the digits of both x and y, and halve the range of s when they are averaged.
@@ -81,10 +82,10 @@ def _solve(shapes: Shapes, p: Value) -> Value:
     below, above, active, steps = simd.splat(0, key), simd.splat(_ONE, key), p > 0.0, 0
     while any_lane(active):
         x, y = _point(key)
-        tail = tail_at(shapes, smaller(x, y), key > _HALF, DOUBLE_TOLERANCE, False, simd.splat(0.0, p))
+        tail = tail_at(shapes, smaller(x, y), key > _HALF, False, simd.splat(0.0, p))
         # The residual is the log of a ratio. A difference of logs would lose digits where p is tiny.
         (target, target_twos), (mantissa, twos) = split(where(tail.upper, 1.0 - p, p)), split(tail.mantissa)
-        residual = muladd(simd.convert(tail.twos + twos - target_twos, p), LN2, simd.log(mantissa / target))
+        residual = muladd(as_float(tail.twos + twos - target_twos), LN2, simd.log(mantissa / target))
         residual += smaller(tail.exponent - LOWEST_EXPONENT, 0.0)
         rate = tail.rate * tail.rate_unit
         newton = residual / rate

@@ -1,111 +1,113 @@
 """Three ways to a tail at x ≤ (a + 1) / (a + b + 2). Each runs on plain values and on jets in a and b.
 
 `offset` is λ = ay - bx, which the caller has without cancellation, and `zero` is a jet of the order wanted.
-A lane that is not `active`, or has converged, stays as it is while its neighbours go on. So does a value
-while its derivatives go on, as they must where an integer b ends the value's series and not theirs.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, any_lane, muladd, polynomial, where
+from nbops._backend.simd.rolled import stay_rolled
 from nbops.special._cpu import jet
-from nbops.special._cpu.beta.coefficients import DECAY, NODES, STIRLING, STIRLING_SHIFT, WEIGHTS
+from nbops.special._cpu.beta.coefficients import (
+    DECAY,
+    DOUBLE_LEVELS,
+    NODES,
+    SINGLE_LEVELS,
+    STIRLING,
+    STIRLING_SHIFT,
+    WEIGHTS,
+)
 from nbops.special._cpu.beta.density import relative_step
 from nbops.special._cpu.coefficients import ATANH_NEAR
 
-# Derivatives need less than the last digit, so they take no more terms than the value as a rule.
-_SLOPE_TOLERANCE = 2.0**-47
-# The longer the fraction runs, the more it leaves after its last term: from a tenth of that term at level
-# 15 to five times at level 90. The bound on the term shrinks to match, by this for each pair of levels.
-_TIGHTENING = 0.93
-# Twice what any point needs in the region that `tail` gives to a method.
+# Far more than any point needs in the region that `tail` gives to the series.
 _MAX_TERMS = 250
+# Beyond this size, or so many times λ and any τ, the fraction has reached its limit in a. Up to there, its
+# coefficients and their slopes are normal numbers.
+_LARGEST_SHAPE, _FAR_ABOVE = 2.0**900, 2.0**80
 # Its reciprocal is still normal. The log of the tail does not notice, and the slope in x overflows anyway.
 _LARGEST_HEAD = 2.0**1022
+# No point needs more than 106 levels of the fraction. This number is even.
+_MOST_LEVELS = 116
+# From the deepest up: the numbers of two levels, and of the next. Loading them spares the arithmetic units.
+_PAIRS = np.arange(_MOST_LEVELS, 0.0, -2.0)[:, None] - np.arange(3)
 _EXPONENT_BITS = 0x7FF << 52
 _RULE = np.array([NODES, WEIGHTS])
 _STIRLING = np.array(STIRLING)
 
 
-class _Level(NamedTuple):
-    """The factors of level n of the continued fraction. Those that grow with a are in its unit."""
+@inline
+def fraction_length(a: Value, b: Value, x: Value, y: Value, offset: Value) -> Value:
+    """The levels that the fraction needs lie under a line in this, which is roughly √(bx) / λ.
 
-    n: float
-    p: Value  # a + 2n + 1
-    a: Value  # a + n
-    cx: Value  # (a + b + n - 1) x
-    bx: Value  # (b - n) x
-    middle: Value  # a + 2n - 1 + (b - n) x
-    head: Value  # λ + 1 + n (1 + y)
-    product: Value  # (a + n)(a + 2n - 1)
+    Its form is that of a level's rate of contraction. Its constants were tuned to keep the line low.
+    """
+    cx, gap = muladd(a, x, (b + 3.0) * x), offset + 0.25
+    return simd.sqrt(cx / (a + 670.0) * ((abs(b - 7.0) + 1.8) * x / muladd(gap, gap, 7.25 * y * (a + 1.4))))
 
 
 @inline
-def _next_level(level: _Level, steps: tuple[Value, ...]) -> tuple[_Level, Value, Value]:
-    """The level after this one, and its α and β."""
-    unit, xu, x, growth_unit, growth = steps
-    n, p, a, cx, bx = level.n + 1.0, level.p + 2.0 * unit, level.a + unit, level.cx + xu, level.bx - x
-    middle, head, product = level.middle + growth_unit, level.head + growth, a * level.p
-    alpha, beta = (n * p * level.product) * (cx * bx), muladd(product, head, n * p * middle)
-    return _Level(n, p, a, cx, bx, middle, head, product), alpha, beta
+def fraction_levels(a: Value, b: Value, x: Value, y: Value, offset: Value, single: bool) -> Value:
+    """Any number of levels above this is enough, for float64 or for `single` precision."""
+    line = SINGLE_LEVELS if single else DOUBLE_LEVELS
+    return simd.smaller(polynomial(fraction_length(a, b, x, y, offset), line), _MOST_LEVELS - 1.0)
+
+
+@inline
+def fraction_rest(
+    a: Value, head: Value, bx: Value, x: Value, y: Value, unit: Value, levels: Value, zero: Value
+) -> tuple[Value, Value]:
+    """τ₁ as a numerator and a denominator, in r = g / I_x(a, b) = a (λ + 1 + τ₁) / (a + 1 + τ₁), where
+
+        τₙ = n (b - n) x (a + 2n + 1 + τₙ₊₁) / ((a + n)(λ + 1 + n (2 + y)) + n (n + 1) + (a + 2n) τₙ₊₁).
+
+    Each such level is two of the classical fraction (DLMF 8.17.22), with the difference that would cancel
+    written in λ, as DiDonato and Morris do (ACM TOMS 708). It is summed from the bottom, so no level waits
+    for a division or a test, and each lane starts at its own depth. `a`, τ and `head`, which is λ + 1,
+    are multiplied by `unit`: a power of two with which no level overflows.
+    """
+    rise, fall = bx * unit * unit, -x * unit * unit
+    constant, linear, square = a * head, muladd(a, 2.0 + y, head + unit) * unit, (3.0 + y) * unit * unit
+    top, bottom = zero, zero + 1.0
+    for pair in range(max(len(_PAIRS) - 1 - int(0.5 * simd.max_lanes(levels)), 0), len(_PAIRS)):
+        stay_rolled()
+        for k in range(2):
+            n = _PAIRS[pair, k]
+            shifted = muladd(simd.splat(n, x), unit + unit, a)
+            top, bottom = (
+                n * muladd(n, fall, rise) * muladd(shifted + unit, bottom, top),
+                muladd(muladd(n, muladd(n, square, linear), constant), bottom, shifted * top),
+            )
+        waiting = levels < _PAIRS[pair, 2]
+        top, bottom = where(waiting, zero, top), where(waiting, 1.0, bottom)
+    return top, bottom
+
+
+@inline
+def _root_reciprocal(u: Value, v: Value) -> Value:
+    """A power of two near 1 / √(uv)."""
+    mean = ((simd.to_bits(u) & _EXPONENT_BITS) >> 1) + ((simd.to_bits(v) & _EXPONENT_BITS) >> 1)
+    return simd.from_bits(((0x7FE << 52) - mean) & _EXPONENT_BITS)
 
 
 @inline
 def continued_fraction(
-    a: Value, b: Value, x: Value, y: Value, offset: Value, active: Value, tolerance: float, zero: Value
+    a: Value, b: Value, x: Value, y: Value, offset: Value, levels: Value, zero: Value
 ) -> tuple[Value, Value]:
-    """min(a, 1) / r and r - λ, where r = g / I_x(a, b) = β₁ + α₂ / (β₂ + α₃ / (β₃ + ...)).
-
-    This is DiDonato and Morris's form (ACM TOMS 708), with pₙ = a + 2n - 1 and wₙ = n(b - n)x:
-
-        βₙ₊₁ = n + wₙ / pₙ + (a + n)(λ + 1 + n(1 + y)) / pₙ₊₁,   αₙ₊₁ = (a + n - 1)(a + b + n - 1) x wₙ / pₙ².
-
-    Each level is multiplied by pₙ pₙ₊₁, so that it is a product of factors that are linear in n. Levels go
-    in pairs, for one division. The differences of the convergents are summed, which keeps the rounding
-    of a hundred levels to that of a few.
-    """
-    # All that grows with a is in this unit: a power of two near 1 / 16a, so that no level overflows.
-    unit = 2.0**-5 * simd.from_bits(~simd.to_bits(a + 1.0) & _EXPONENT_BITS)
-    step_a, step_b = a * relative_step(a), b * relative_step(b)
-    au, xu = jet.expansion(zero, a * unit, step_a * unit, None), x * unit
-    jet_b = jet.expansion(zero, b, None, step_b)
-    bx, cxu = (jet_b - 1.0) * x, muladd(au, x, jet_b * x * unit)
-    head = jet.expansion(zero, simd.smaller(offset + 1.0, _LARGEST_HEAD), step_a * y, -step_b * x)
-    growth = 1.0 + y
-
-    first = au + unit
-    level = _Level(
-        1.0, first + 2.0 * unit, first, cxu, bx, muladd(bx, unit, first), head + growth, first * first
-    )
-    steps = (unit, xu, x, growth * unit, growth)
-    ratio = 1.0 / muladd(level.product, level.head, level.p * level.middle)
-    total = level.p * cxu * bx * ratio
-    carried, value = ratio * total, jet.primal(total)
-    size = abs(jet.primal(head) + value)
-    bound, slope_bound = tolerance * size, max(tolerance, _SLOPE_TOLERANCE) * size
-    unconverged = active & (abs(value) > bound)
-    active = unconverged | (active & jet.slopes_exceed(total, slope_bound))
-    while any_lane(active) and level.n < _MAX_TERMS:
-        level, alpha, beta = _next_level(level, steps)
-        level, next_alpha, next_beta = _next_level(level, steps)
-        denominator = muladd(alpha, ratio, beta)
-        reciprocal = 1.0 / muladd(next_beta, denominator, next_alpha)
-        common = alpha * carried * reciprocal
-        ratio, carried = denominator * reciprocal, common * (next_alpha * reciprocal)
-        total = where(active, muladd(-common, next_beta, total), total)
-        value = where(unconverged, muladd(-jet.primal(common), jet.primal(next_beta), value), value)
-        # `carried` is the last difference times the ratio of the last two denominators, about 1 / β.
-        last = carried * jet.primal(next_beta)
-        bound *= _TIGHTENING
-        unconverged &= abs(jet.primal(last)) > bound
-        active = unconverged | (active & jet.slopes_exceed(last, slope_bound))
-
-    total, large_a = jet.with_primal(total, value), simd.larger(a, 1.0)
-    span = first / (jet.expansion(zero, large_a, large_a * relative_step(a), None) * unit * (head + total))
-    return span, jet.primal(muladd(au, total, cxu) / first)
+    """min(a, 1) / r and r - λ, for shapes of any size."""
+    head = simd.smaller(offset + 1.0, _LARGEST_HEAD)
+    capped = simd.smaller(simd.smaller(a, _LARGEST_SHAPE), _FAR_ABOVE * (head + 256.0))
+    part_a, step_b = relative_step(a), b * relative_step(b)
+    # With τ in this unit, a level multiplies the denominator by neither much nor little.
+    unit = _root_reciprocal(capped + 32.0, head + 256.0)
+    au = jet.expansion(zero, capped * unit, capped * unit * part_a, None)
+    head = jet.expansion(zero, head, a * part_a * y, -step_b * x) * unit
+    top, bottom = fraction_rest(au, head, jet.expansion(zero, b, None, step_b) * x, x, y, unit, levels, zero)
+    rest, large_a = top / bottom, simd.larger(capped, 1.0)
+    span = (au + unit + rest) / (jet.expansion(zero, large_a, large_a * part_a, None) * (head + rest))
+    tau = jet.primal(rest) / unit
+    return span, (a / (a + 1.0 + tau) * x + b * x / (a + 1.0 + tau)) * (1.0 + tau)
 
 
 @inline
@@ -135,6 +137,9 @@ def small_shape_series(
 
     I = x**a / (a B(a, b)) · (1 + a Σ), where Σ is the sum of (1 - b)ₙ xⁿ / (n! (a + n)) over n ≥ 1.
     Each part of log I is a multiple of a, and is divided by it in closed form.
+
+    A lane that is not `active`, or has converged, stays as it is while its neighbours go on. So does a value
+    while its derivatives go on, as they must where an integer b ends the value's series and not theirs.
     """
     part_b = relative_step(b)
     jet_a, jet_b = jet.expansion(zero, a, a, None), jet.expansion(zero, b, None, b * part_b)

@@ -8,7 +8,7 @@ from nbops._backend.simd.elementary import LN2
 from nbops.special._cpu import jet
 from nbops.special._cpu.beta.density import Shapes, relative_step
 from nbops.special._cpu.beta.tail import Tail
-from nbops.special._cpu.extended import ldexp, split, split_reciprocal
+from nbops.special._cpu.extended import as_float, ldexp, split, split_reciprocal
 
 
 class Request(NamedTuple):
@@ -32,7 +32,7 @@ def value(shapes: Shapes, tail: Tail, request: Request) -> tuple[Value]:
     if any_lane(request.log):
         # The log of the rounded 1 - T is put right by the rounding error, as log1p does.
         logarithm = simd.log(where(other, result, tail.factor))
-        own = muladd(simd.convert(tail.factor_twos, size), LN2, tail.exponent)
+        own = muladd(as_float(tail.factor_twos), LN2, tail.exponent)
         result = where(request.log, logarithm + where(other, (1.0 - result - size) / result, own), result)
     return (result,)
 

@@ -7,19 +7,20 @@ exceeds 0.92, and its complement loses little by subtraction.
 from typing import NamedTuple
 
 from nbops._backend import inline, simd
-from nbops._backend.simd import Value, any_lane, where
+from nbops._backend.simd import Value, any_lane, muladd, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.beta.density import Shapes, density_at
-from nbops.special._cpu.beta.methods import central_quadrature, continued_fraction, small_shape_series
+from nbops.special._cpu.beta.methods import (
+    central_quadrature,
+    continued_fraction,
+    fraction_levels,
+    small_shape_series,
+)
 from nbops.special._cpu.extended import split, split_exp, swapped
 
-# A vector runs until its slowest lane has converged, so it is short. But values alone leave the multipliers
-# idle unless they fill two registers: a fifth of the time on Zen 5. Derivatives keep them busy by themselves.
-JET_LANES = 8
-LANES = max(JET_LANES, 2 * simd.REGISTER_BYTES // 8)
-# The size, relative to the sum, of the last term that a method adds. What is left is ten times smaller,
+# The size, relative to the sum, of the last term that the series adds. What is left is ten times smaller,
 # and a complement magnifies that by up to 12.
-DOUBLE_TOLERANCE, SINGLE_TOLERANCE = 2.0**-50, 2.0**-28
+_DOUBLE_TOLERANCE, _SINGLE_TOLERANCE = 2.0**-50, 2.0**-28
 # From this shape on, the tail is at most 0.92 all the way to the switch between the sides.
 SMALL_SHAPE = 0.5
 # The series takes over where an estimate of -log I is below this: I is then 0.65 to 0.85 at the border.
@@ -36,7 +37,6 @@ class Tail(NamedTuple):
     log T = exponent + log(factor · 2**factor_twos), also where it is too low for `twos`. The rate
     r = |d log T / d logit x| = g / T is `rate · rate_unit`, and `excess` is |d log r / d logit x|.
     `density_slopes` and `rate_slopes` are the jets of log g and log r. `offset` is λ = ay - bx.
-    A lane that is `pending` was not computed.
     """
 
     upper: Value
@@ -51,17 +51,21 @@ class Tail(NamedTuple):
     density_slopes: Value
     rate_slopes: Value
     offset: Value
-    pending: Value
 
 
 @inline
-def tail_at(
-    shapes: Shapes, t: Value, mirrored: Value, tolerance: float, may_defer: bool, zero: Value
-) -> Tail:
-    """The tail at x = t, or where `mirrored` at y = t, for 0 < t ≤ 1/2.
+def group_of(a: Value, b: Value, t: Value, mirrored: Value) -> Value:
+    """Roughly, 0 for the fraction, 1 for the series and 2 for the quadrature."""
+    p, q = swapped(mirrored, a, b)
+    gap = muladd(p + q + 2.0, t, -1.0 - p)
+    central = (simd.smaller(a, b) >= LARGE_SHAPE) & (gap * gap < CENTRAL_WIDTH**2 * p * (1.0 - t))
+    small = where(gap > 0.0, q, p) < SMALL_SHAPE
+    return where(central, 2.0, where(small, 1.0, simd.splat(0.0, t)))
 
-    With `may_defer`, a few lanes that need another method than their neighbours are left pending.
-    """
+
+@inline
+def tail_at(shapes: Shapes, t: Value, mirrored: Value, single: bool, zero: Value) -> Tail:
+    """The tail at x = t, or where `mirrored` at y = t, for 0 < t ≤ 1/2. `single` is for float32 results."""
     density = density_at(shapes, t, mirrored)
     upper, exponent, exponent_low = density.beyond, density.exponent, density.exponent_low
     a, b = swapped(upper, shapes.a, shapes.b)
@@ -73,11 +77,10 @@ def tail_at(
     if any_lane(small | central):
         small &= a / b - a * log_x < NEARLY_ONE
         central &= offset < CENTRAL_WIDTH * simd.sqrt(a * y)
-    rare = small | central
-    defer = may_defer and 2 * simd.count_lanes(rare) <= simd.width(t)
 
-    span, excess = continued_fraction(a, b, x, y, offset, ~rare, tolerance, zero)
-    if any_lane(central) and not defer:
+    levels = where(small | central, 0.0, fraction_levels(a, b, x, y, offset, single))
+    span, excess = continued_fraction(a, b, x, y, offset, levels, zero)
+    if any_lane(central):
         span = where(central, central_quadrature(a, b, x, y, offset, zero), span)
         excess = where(central, 1.0 / jet.primal(span) - offset, excess)
     factor, rate_slopes = shapes.factor * jet.primal(span), -jet.transposed(upper, jet.logarithm(span, 0.0))
@@ -85,7 +88,8 @@ def tail_at(
     power, twos = split_exp(exponent, exponent_low)
     exponent += exponent_low
 
-    if any_lane(small) and not defer:
+    if any_lane(small):
+        tolerance = _SINGLE_TOLERANCE if single else _DOUBLE_TOLERANCE
         complement = small_shape_series(a, b, x, log_x, small, tolerance, zero)
         complement_slopes = jet.transposed(upper, jet.logarithm(complement, 0.0))
         rate_slopes = where(small, density.slopes - complement_slopes, rate_slopes)
@@ -112,5 +116,4 @@ def tail_at(
         density.slopes,
         rate_slopes,
         density.offset,
-        rare & defer,
     )

@@ -15,7 +15,7 @@ from nbops._backend import inline, simd
 from nbops._backend.simd import Value, fma, muladd, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.coefficients import STIRLING_P, STIRLING_Q
-from nbops.special._cpu.extended import as_float, log_near, nearest_multiple, two_sum
+from nbops.special._cpu.extended import log_near, nearest_multiple, two_sum
 from nbops.special._cpu.rational import rational
 
 # Below this size the low parts of x's log would be subnormal.
@@ -41,7 +41,7 @@ def power_at(a: Value, x: Value) -> Power:
     top, bottom, eighth = x * where(x < _TINY, 2.0**253, 0.125), 0.125 * centre, 0.125 * a
     k, nearby = nearest_multiple(top, bottom)
     # Adding -0.0 changes no number, so LLVM drops it.
-    log, log_low = log_near(as_float(where(x < _TINY, k - 256, k)), nearby, top - nearby, -0.0)
+    log, log_low = log_near(where(x < _TINY, k - 256.0, k), nearby, top - nearby, -0.0)
     power, (gap, gap_low) = eighth * log, two_sum(bottom, -0.125 * x)
     high, low = two_sum(power, gap)
     low += gap_low + muladd(eighth, log_low, fma(eighth, log, -power))
@@ -54,7 +54,7 @@ def central_power(a: Value, x: Value) -> Power:
     """The same for a ≥ 1 and x / a from 0.23 to 2.7, where the two large terms cancel without rounding."""
     a, x = simd.smaller(a, _HUGE), simd.smaller(x, _HUGE)
     k, nearby = nearest_multiple(x, a)
-    log, log_low = log_near(as_float(k), nearby, x - nearby, -0.0)
+    log, log_low = log_near(k, nearby, x - nearby, -0.0)
     power, (gap, gap_low) = a * log, two_sum(a, -x)
     high, low = power + gap, muladd(a, log_low, fma(a, log, -power) + gap_low)
     exponent = high + low

@@ -15,8 +15,8 @@ from nbops.special._cpu import jet
 from nbops.special._cpu.coefficients import NDTRI_GUESS_P, NDTRI_GUESS_Q
 from nbops.special._cpu.extended import TINIEST, as_float, nearest_positive, split
 from nbops.special._cpu.gamma import log_gamma
-from nbops.special._cpu.grouped import in_groups
-from nbops.special._cpu.incomplete_gamma.loops import LANES, LOG, side_of
+from nbops.special._cpu.grouped import LANES, in_groups
+from nbops.special._cpu.incomplete_gamma.loops import LOG, side_of
 from nbops.special._cpu.incomplete_gamma.methods import LARGE_SHAPE
 from nbops.special._cpu.incomplete_gamma.tail import tail_at
 from nbops.special._cpu.rational import rational

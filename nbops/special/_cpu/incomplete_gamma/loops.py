@@ -11,22 +11,31 @@ from nbops._backend import Formula, inline, simd
 from nbops._backend.simd import Value, all_lanes, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.extended import nearest_positive
-from nbops.special._cpu.grouped import in_groups
+from nbops.special._cpu.grouped import JET_LANES, LANES, Shortcut, in_groups
 from nbops.special._cpu.incomplete_gamma.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.incomplete_gamma.results import Request, gradient, hessian, value
-from nbops.special._cpu.incomplete_gamma.tail import Tail, central_tail, group_of, outer_tail, tail_at
+from nbops.special._cpu.incomplete_gamma.tail import (
+    Tail,
+    central_tail,
+    group_of,
+    is_central,
+    outer_tail,
+    tail_at,
+)
 
 #: The upper tail; its log.
 UPPER, LOG = 1, 2
-# Values alone leave the multipliers idle unless they fill two registers. Jets would not fit in those.
-JET_LANES = max(4, simd.REGISTER_BYTES // 8)
-LANES = 2 * JET_LANES
 
 
 @inline
 def side_of(form: Value) -> Value:
     """1 for the upper tail, and -1 for the lower one."""
     return simd.muladd(2.0, where(form >= LOG, form - LOG, form), -1.0)
+
+
+@inline
+def _is_central(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Value:
+    return is_central(a, variable * unit)
 
 
 @inline
@@ -58,7 +67,9 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
 
         return evaluate
 
-    loop = in_groups(with_limits(outer_tail), _group, JET_LANES if order else LANES, usual=central)
+    loop = in_groups(
+        with_limits(outer_tail), _group, JET_LANES if order else LANES, Shortcut(_is_central, central)
+    )
     return Formula(loop, with_limits(tail_at))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, muladd, polynomial, where
-from nbops._backend.simd.rolled import rolled
+from nbops._backend.simd.rolled import stay_rolled
 from nbops.special._cpu import coefficients as fit
 from nbops.special._cpu import jet
 from nbops.special._cpu.rational import rational
@@ -57,7 +57,8 @@ def continued_fraction(a: Value, x: Value, upper: Value, active: Value, zero: Va
     top, bottom = zero, zero + 1.0
     blocks = int((simd.max_lanes(depth) - 1.0) / _BLOCK) + 1
     n = simd.splat(blocks * _BLOCK + 1, x)
-    for _ in rolled(0, blocks):
+    for _ in range(blocks):
+        stay_rolled()
         for _ in range(_BLOCK):
             top, bottom = n * muladd(n, fall, factor) * bottom, muladd(muladd(n, step, head), bottom, top)
             n -= 1.0
@@ -104,7 +105,8 @@ def uniform_expansion(a: Value, x: Value, side: Value, deviance: Value, zero: Va
     square = eta * eta
     odd, even = zero + _TEMME[0, 0], zero + _TEMME[0, 1]
     odd_sum, even_sum = odd, zero
-    for k in rolled(1, len(_TEMME)):
+    for k in range(1, len(_TEMME)):
+        stay_rolled()  # or its sums would be spilled
         even_sum, m_over_a = muladd(even_sum, square, even), _TEMME[k, 2] * over_a
         odd, even = muladd(m_over_a + over_a, odd, _TEMME[k, 0]), muladd(m_over_a, even, _TEMME[k, 1])
         odd_sum = muladd(odd_sum, square, odd)

@@ -58,9 +58,9 @@ def is_central(a: Value, x: Value) -> Value:
 
 @inline
 def group_of(a: Value, x: Value) -> Value:
-    """0 for Temme's expansion, 1 to 4 for ever deeper fractions, and 5 where the series may serve."""
-    by_depth = where(x < a, 1.0, simd.larger(smaller(muladd(-0.75, x, 5.5), 4.0), 1.0))
-    return where(is_central(a, x), 0.0, where((a < 1.0) & (x < SMALL_X), 5.0, by_depth))
+    """For `outer_tail`: 0 to 3 for ever deeper fractions, and 4 where the series may serve."""
+    by_depth = where(x < a, 0.0, simd.larger(smaller(muladd(-0.75, x, 4.5), 3.0), 0.0))
+    return where((a < 1.0) & (x < SMALL_X), 4.0, by_depth)
 
 
 @inline
