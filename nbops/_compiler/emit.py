@@ -71,10 +71,10 @@ def _results_of(call: Term) -> str:
     return f"[{call.detail.results or 1} x {type_of(call.dtype, WIDTH)}]"
 
 
-def _plane(partial: Buffer, plane: int) -> View:
+def _plane(partial: View, plane: int) -> View:
     """One plane of a fold's states, by part and lane."""
     parts, planes, width = partial.shape
-    return View(partial, plane * width, (parts, width), (planes * width, 1))
+    return View(partial.buffer, plane * width, (parts, width), (planes * width, 1))
 
 
 class _Running(NamedTuple):
@@ -225,15 +225,15 @@ class Function(Builder):
                     self._lines.append(f"call void @flush(ptr {span_sums}, ptr {totals}, i64 {len(sums)})")
             for i, sink in enumerate(sums):
                 total = self._emit(f"call double @total(ptr {totals}, i64 {i})")
-                self._store(total, FLOAT64, 0, self._address(plan.partials[sink], part))
+                self._store(total, FLOAT64, 0, self._start_of(plan.partials[sink], [part]))
             for sink in short:
                 total = self._across_lanes(
                     "fadd", self._load(FLOAT64, width, states[sink][0]), FLOAT64, width
                 )
-                self._store(total, FLOAT64, 0, self._address(plan.partials[sink], part))
+                self._store(total, FLOAT64, 0, self._start_of(plan.partials[sink], [part]))
             for sink, partial in ((x, partial) for x, partial in plan.partials.items() if x.merge):
                 for plane, at in enumerate(states[sink]):
-                    value = self._emit(f"load {type_of(partial.dtype, width)}, ptr {at}")
+                    value = self._emit(f"load {type_of(sink.term.dtype, width)}, ptr {at}")
                     self._store_view(value, _plane(partial, plane), width, [part, "0"])
         lanes = self._emit(
             f"icmp slt {type_of(INT64, width)} {self._load(INT64, width, failed)}, zeroinitializer"
@@ -246,7 +246,7 @@ class Function(Builder):
         with self._counting(0, plan.parts) as part:
             for sink, partial in plan.partials.items():
                 if sink.merge is None:
-                    term = self._load(FLOAT64, 0, self._address(partial, part))
+                    term = self._load(FLOAT64, 0, self._start_of(partial, [part]))
                     self._update(states[sink][0], "double", f"fadd double {{}}, {term}")
                     continue
                 with self._counting(0, plan.width) as lane:

@@ -15,6 +15,7 @@ from nbops._compiler.expand import Opaque
 from nbops._compiler.loops.body import Scan, faults_so_far
 from nbops._compiler.loops.by_rows import by_rows
 from nbops._compiler.loops.lowering import lower_scan
+from nbops._compiler.loops.residuals import with_residuals
 from nbops._compiler.rules import arithmetic, rearranging
 from nbops._compiler.staged import RULES_ON_TERMS, as_python_number, converted
 from nbops._compiler.terms import BOOL, is_supported
@@ -81,7 +82,7 @@ class Lowering:
         self._of = {x: stored(View.whole(buffer)) for x, buffer in zip(arguments, self.arguments)}
         self._calls: list[Task] = []
         self._guards_passed = 0
-        for step in steps:
+        for step in with_residuals(steps):
             self._guard(step) if isinstance(step, Guard) else self._step(step)
         self.effects = [*self._calls, *self.values.guards.values()]
 

@@ -13,19 +13,23 @@ import numpy as np
 from nbops._compiler.pieces import WIDTH
 from nbops._compiler.schedule import Loop
 from nbops._compiler.terms import FLOAT64, Term
-from nbops._compiler.values import Buffer, Sink
+from nbops._compiler.values import Buffer, Sink, View
 
 #: Steps whose terms are added up plainly, before that sum goes into a compensated total.
 SPAN = 32
 # The instructions in a pass, counted for one register.
-_SHORTEST_PASS, _LONGEST_PASS = 10, 20
+_SHORTEST_PASS, _LONGEST_PASS = 14, 20
 # A sum takes two registers throughout its pass.
-_SUM_WEIGHT = 4
+_SUM_WEIGHT = 3
 _TILES_BYTES = 20_000
-# As in `run_chunks`, a part is worth twice the time to wake a thread.
-_PART_NS, _MOST_PARTS = 120_000, 32
+# Handing a part to another thread, and adding up what it leaves, takes a microsecond or two.
+_PART_NS, _MOST_PARTS = 12_000, 32
+# A loop on threads is a function of its own, whose call and arrays cost several microseconds.
+_THREADED_NS = 40_000
+# For each element of a part's tables: several times what it costs to clear it and to add it up.
+_TABLE_NS = 4
 _SINK_NS, _SCATTER_NS = 0.15, 0.6
-# Sorted ids would make each addition wait for the one before it, so neighbouring lanes get their own tables.
+# Equal ids would make each addition wait for the one before it, so neighbouring lanes get their own tables.
 _TABLES = 4
 
 Work = Term | Sink
@@ -52,33 +56,41 @@ class Plan(NamedTuple):
     tile: int
     parts: int
     part_ns: float
-    partials: dict[Sink, Buffer]
+    partials: dict[Sink, View]
     tables: dict[Buffer, tuple[Buffer, int]]
 
 
 def plan(loop: Loop) -> Plan:
     size, sinks, work = math.prod(loop.domain), loop.sinks, _in_order(loop.sinks)
-    width = min(WIDTH, 1 << (loop.domain[-1].bit_length() - 1))
+    width = _width(loop.domain[-1])
     steps = size // loop.domain[-1] * -(-loop.domain[-1] // width)
     passes = _cut(work)
     slots = _slots(passes)
     steps_that_fit = _TILES_BYTES // (8 * WIDTH * (1 + max(slots.values(), default=0)))
     tile = max(2, min(SPAN, 1 << int(math.log2(steps_that_fit + 1))))
     total_ns = size * sum(map(_cost_ns, work))
-    scattered = {sink.buffer: None for sink in sinks if sink.kind == "scatter"}
+    scatters = [sink for sink in sinks if sink.kind == "scatter"]
     # Tables must cost less to clear and to add up than the loop does, and take less memory than its ids.
-    room = min([size // (2 * buffer.size) for buffer in scattered], default=_MOST_PARTS * _TABLES)
-    parts = max(1, min(int(total_ns // _PART_NS), _MOST_PARTS, room, steps // (2 * SPAN)))
-    copies = _TABLES if room >= parts * _TABLES else 1
-    tables = {
-        x: (Buffer((parts * copies * x.size,), FLOAT64), copies) for x in scattered if parts * copies > 1
-    }
-    partials = {
-        x: Buffer((parts, x.buffer.size, width) if x.merge else (parts,), x.term.dtype)
-        for x in sinks
-        if x.kind in ("sum", "fold")
-    }
+    room = min([size // (2 * x.buffer.size) for x in scatters], default=_MOST_PARTS)
+    copies = dict.fromkeys((x.buffer for x in scatters), 1)
+    copies.update({x.buffer: _TABLES for x in scatters if room >= 2 * _TABLES and _may_collide(x)})
+    part_ns = _PART_NS + _TABLE_NS * sum(x.size * count for x, count in copies.items())
+    most = min(_MOST_PARTS, room // max(copies.values(), default=1), steps // (2 * SPAN))
+    parts = max(1, min(most, int(total_ns // part_ns) & ~1)) if total_ns > _THREADED_NS else 1
+    tables = {x: (Buffer((parts * n * x.size,), FLOAT64), n) for x, n in copies.items() if parts * n > 1}
+    # A part's sums lie together, so that two threads seldom write to one line of the cache.
+    sums = [x for x in sinks if x.kind == "sum"]
+    shared = Buffer((parts, len(sums)), FLOAT64)
+    partials = {x: View(shared, i, (parts,), (len(sums),)) for i, x in enumerate(sums)}
+    partials |= {x: View.whole(Buffer((parts, x.buffer.size, width), x.term.dtype)) for x in sinks if x.merge}
     return Plan(loop, width, steps, passes, slots, tile, parts, total_ns / parts, partials, tables)
+
+
+def _width(length: int) -> int:
+    """One register in place of two, if that spares a short axis a fifth of its lanes."""
+    width = min(WIDTH, 1 << (length.bit_length() - 1))
+    full, half = (length + -length % n for n in (width, max(width // 2, 1)))
+    return width // 2 if width == WIDTH and 5 * half <= 4 * full else width
 
 
 def inputs(item: Work) -> tuple[Term, ...]:
@@ -101,6 +113,15 @@ def has_runs(index: Term, width: int) -> bool:
         return False
     steps = np.diff(index.detail.on(index.detail.buffer.constant))
     return bool((steps >= 0).all() and 2 * width * np.count_nonzero(steps) < len(steps))
+
+
+def _may_collide(scatter: Sink) -> bool:
+    """Whether neighbouring lanes may often add to one element."""
+    index = scatter.terms[1]
+    if index.op != "load" or not index.varies or index.detail.buffer.constant is None:
+        return True
+    ids = index.detail.on(index.detail.buffer.constant).ravel()
+    return bool(8 * np.count_nonzero(ids[1:] == ids[:-1]) > len(ids))
 
 
 def _cost_ns(item: Work) -> float:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nbops._backend import run_chunks
 from nbops._compiler.emit import Function, module_text
 from nbops._compiler.lower import Lowering
-from nbops._compiler.pieces import IN_PARTS, ON_ADDRESSES, WHOLE, link
+from nbops._compiler.pieces import ON_ADDRESSES, WHOLE, link
 from nbops._compiler.plan import Plan, plan
 from nbops._compiler.runner import NativeRunner, Runner, Stage
 from nbops._compiler.schedule import schedule
+from nbops._compiler.team import on_threads
 from nbops._compiler.terms import TooLarge
 from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in
 from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand, Recurrence, Repeat
@@ -207,9 +207,4 @@ def _lifetimes(
 
 
 def _native_stage(address: int, threaded: Plan | None) -> Stage:
-    if threaded is None:
-        return WHOLE(address)
-    native = IN_PARTS(address)
-    return lambda frame: any(
-        run_chunks(lambda first, last: native(frame, first, last), threaded.parts, threaded.part_ns)
-    )
+    return on_threads(address, threaded.parts, threaded.part_ns) if threaded else WHOLE(address)

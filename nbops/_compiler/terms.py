@@ -100,8 +100,10 @@ class Terms:
         """What each of these terms becomes. They come in order."""
         new = dict(replacements)
         for term in (x for x in terms if x not in new):
-            args = (new.get(x, x) for x in term.args)
-            new[term] = self.make(term.op, term.dtype, *args, detail=term.detail, varies=term.varies)
+            if (args := tuple(map(new.get, term.args, term.args))) == term.args:
+                new[term] = term
+            else:
+                new[term] = self.make(term.op, term.dtype, *args, detail=term.detail, varies=term.varies)
         return new
 
     def constant(self, value: Any, dtype: np.dtype) -> Term:

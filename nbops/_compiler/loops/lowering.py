@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from nbops._compiler.lower import Lowering
 
 # A body whose arrays are no larger than a matrix of order 6 is unrolled whole, with the products of those.
-_LARGEST_UNROLLED = 36
+LARGEST_UNROLLED = 36
 _WHOLLY_UNROLLED = UNROLLINGS[0]._replace(whole=256, terms=256)
 # Work that need not wait for the step before is done ahead, across lanes, if it costs more than this.
 _WORTH_A_COLUMN_NS = 0.6
@@ -46,7 +46,7 @@ def lower_scan(
     lowering: Callable[..., "Lowering"], scan: Scan, v: Values, results: Sequence[Variable], *inputs: Value
 ) -> list[Value] | None:
     made = [*scan.carries, *scan.rows, *(y for x in scan.steps if isinstance(x, Step) for y in x.results)]
-    is_small = all(math.prod(x.shape) <= _LARGEST_UNROLLED for x in made) and not v.limits.as_pieces
+    is_small = all(math.prod(x.shape) <= LARGEST_UNROLLED for x in made) and not v.limits.as_pieces
     try:
         body = lowering(
             scan.steps, scan.arguments, _WHOLLY_UNROLLED if is_small else v.limits, avoids_calls=True

@@ -56,8 +56,8 @@ def _log_prob_gradient(g: Array, logits: Array, values: Array) -> Array | None:
         return None
     p, is_hit = softmax(as_float64(logits), 1), values[..., None] == _classes(logits)
     # 1 - p would lose the digits of the likeliest class.
-    rest = np.where(p > 0.5, np.sum(np.where(p > 0.5, 0.0, p), 1, keepdims=True), 1 - p)
-    slopes = np.where(is_hit, rest[:, None], -p[:, None])
+    rest = np.sum(np.where(is_hit, 0.0, p[:, None]), -1, keepdims=True)
+    slopes = np.where(is_hit, rest, -p[:, None])
     return np.sum(np.where(is_hit.any(-1), g, 0.0)[..., None] * slopes, 1).astype(ops.table_dtype(logits))
 
 

@@ -23,6 +23,8 @@ from nbops.interop._jax.tickets import AnyProgram, Keeping, Reusing
 
 # On more elements than this even a quick loop takes about 0.1 ms, beside which Python's 20 µs matter little.
 _MOST_NATIVE_ELEMENTS = 2**16
+# A longer loop gains more from the threads, which must be woken, than it loses to Python.
+_LONGEST_NATIVE_NS = 240_000
 # A longer trace, as of a second derivative or at an odd point, takes a second or more to compile.
 _MOST_STEPS_AT_ONCE = 200
 # For an element of a function. A compiled derivative repeats work; beyond this, a tape's copies cost less.
@@ -45,7 +47,7 @@ class _Compiler:
             raise Uncompilable("it has not yet run often enough")
         if self.is_small:
             native = compiled.NativeProgram(steps, *variables)
-            if all(loop.parts == 1 for loop in native.loops):
+            if all(loop.parts * loop.part_ns < _LONGEST_NATIVE_NS for loop in native.loops):
                 return native
         if self.most_fused_ns:
             threaded = compiled.Program(steps, *variables)

@@ -7,13 +7,14 @@ break second derivatives, so only what is also not finite is cleared: it has no 
 import numpy as np
 
 from nbops._array.linalg.matmul import summed_product
-from nbops._core import Array, Shape, has_zero, scale, untraced
+from nbops._core import Array, Shape, has_zero, is_staged, scale, untraced
 
 
 def unused(g: Array, axis: int | tuple[int, ...]) -> Array | None:
-    """Where the cotangent is 0 all along `axis`, which is kept; None if it is 0 nowhere."""
+    """Where the cotangent is 0 all along `axis`, which is kept; None if it is plainly 0 nowhere."""
     g = untraced(g)
-    return np.all(g == 0, axis=axis, keepdims=True) if has_zero(g) else None
+    # Under `jit` the question would be a guard, which the last step of a scan answers otherwise.
+    return np.all(g == 0, axis=axis, keepdims=True) if is_staged(g) or has_zero(g) else None
 
 
 def cleared(gb: Array, g: Array, x: Array) -> Array:
