@@ -14,10 +14,11 @@ import numpy as np
 
 from nbops._compiler.arguments import contents, is_immutable, is_run_time_value, key_of, map_leaves
 from nbops._compiler.staged import Staged
-from nbops._compiler.trace import Guard, Trace, Uncompilable, Variable
+from nbops._compiler.trace import CHANGED_SURROUNDINGS, Guard, Trace, Uncompilable, Variable
 from nbops._core import is_staged, on_first_use
 from nbops._core.bridge import is_compiling
 from nbops._core.dispatch import TRACING
+from nbops.autodiff.draws import Draws
 from nbops.autodiff.tape import is_in_grad_or_vmap
 from nbops.autodiff.transformed import Transformed
 
@@ -64,7 +65,7 @@ class Variant:
             arguments.append(Variable.like(value))
             return Staged(trace, value, arguments[-1], is_writable=False)
 
-        token = TRACING.set(trace)
+        draws, token = Draws(f), TRACING.set(trace)
         try:
             args, kwargs = map_leaves(staged, (args, kwargs))
             before = contents((*args, *kwargs.values()))[1:]
@@ -73,6 +74,9 @@ class Variant:
         finally:
             trace.has_ended = True
             TRACING.reset(token)
+            if draws.have_happened():
+                draws.undo()
+                trace.failure = trace.failure or "it draws random numbers; draw them outside, and pass them"
         if trace.failure:
             raise Uncompilable(trace.failure)
         if list(map(id, before)) != list(map(id, contents((*args, *kwargs.values()))[1:])):
@@ -182,7 +186,7 @@ class Dispatcher:
         try:
             variant = Variant(self.f, args, kwargs, self._program)
         except Uncompilable as error:
-            self._fail(key, str(error))
+            self._fail(key, str(error), is_lasting=not str(error).startswith(CHANGED_SURROUNDINGS))
             return None
         except Exception as error:  # if it is the function's own, the plain call that follows raises it too
             self._fail(key, f"tracing it raised {type(error).__name__}: {error}", is_lasting=False)

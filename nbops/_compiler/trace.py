@@ -11,6 +11,8 @@ from nbops._core import Array, Shape, is_staged, unrepeated
 
 #: A longer trace takes seconds to compile. It comes of a Python loop.
 MOST_STEPS = 5000
+#: A reason to give up that may not last: the first run of a body may only fill a cache.
+CHANGED_SURROUNDINGS = "a scan's body changes something that it closes over; put that in the carry"
 _LABELLED = "pandas", "xarray"
 _LIBRARIES = "nbops", "numpy", "scipy", *_LABELLED
 

@@ -397,6 +397,24 @@ def test_bits_are_the_same_for_any_number_of_threads(threads):
     assert len(found) == 1
 
 
+def test_a_guard_fails_on_whichever_thread_meets_it(threads):
+    threads(4)
+    x = np.ones(200_000)
+    run = compiled(lambda x: np.exp(x).sum() if (x > 0).all() else 0.0, x)
+    for place in range(0, len(x), 499):
+        x[place] = -1
+        assert run(x) is None
+        x[place] = 2
+        assert run(x) == pytest.approx(np.exp(x).sum(), rel=1e-14)
+
+
+def test_a_function_that_draws_for_itself_draws_anew_at_each_call():
+    own = np.random.default_rng(1)
+    noisy = nbops.jit(lambda x: x + own.normal())
+    assert [noisy(1.0) for _ in range(5)] == list(1 + np.random.default_rng(1).normal(size=5))
+    assert "draws random numbers" in noisy.explain(1.0)
+
+
 def test_many_threads_at_once():
     jitted, points = nbops.jit(LARGE), rng.normal(size=(24, 50))
     with ThreadPoolExecutor(6) as pool:

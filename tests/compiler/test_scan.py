@@ -1,5 +1,6 @@
 """`scan`: without `jit` against loops written by hand, and under `jit` against itself without."""
 
+import itertools
 import re
 import tracemalloc
 
@@ -15,6 +16,7 @@ import nbops
 import nbops.numpy as xp
 from asv_bench.models import garch, hidden_markov, kalman, prepared
 from nbops import grad, hessian, hvp, jit, scan, value_and_grad, vmap
+from nbops._compiler.terms import in_order
 from nbops._compiler.values import Recurrence, Repeat
 from nbops.distributions import NegativeBinomial, Normal, StudentT
 from nbops.testing import check_grads
@@ -225,6 +227,63 @@ def test_small_states_stay_in_registers(model):
     assert [(type(x), x.reverse) for x in scans] == [(Recurrence, False), (Recurrence, True)]
 
 
+def test_many_hidden_states_take_their_exponentials_once():
+    loss, points, _ = prepared(hidden_markov(12, 20))
+    forwards, backwards = (
+        sum(len(in_order(sink.term for sink in loop.sinks)) for loop in x.stages if loop.domain)
+        for x in agrees(value_and_grad(loss), points[0]).program.scans
+    )
+    assert 3 * backwards < forwards
+
+    small, (point, *_), _ = prepared(hidden_markov(7, 5))
+    agrees(grad(lambda t: grad(small)(t) @ point), point)
+
+
+def counting_in_an_array(a):
+    count = np.zeros(1)
+
+    def step(x, y):
+        count[0] += 1
+        return a * x + count[0], y
+
+    return scan(step, 0.0, Y)[0]
+
+
+def counting_in_a_variable(a):
+    count = 0
+
+    def step(x, y):
+        nonlocal count
+        count += 1
+        return a * x + count, y
+
+    return scan(step, 0.0, Y)[0]
+
+
+def emptying_a_list(a):
+    left = list(Y) * 9
+    return scan(lambda x, y: (a * x + left.pop(), y), 0.0, Y)[0]
+
+
+def drawing(a):
+    rng = np.random.default_rng(0)
+    return scan(lambda x, y: (a * x + rng.normal(), y), 0.0, Y)[0]
+
+
+@pytest.mark.parametrize("f", [counting_in_an_array, counting_in_a_variable, emptying_a_list, drawing])
+def test_a_body_that_changes_its_surroundings_does_so_at_each_step(f):
+    jitted = jit(f)
+    assert [jitted(0.5) for _ in range(5)] == [f(0.5)] * 5
+    assert "Not compiled: a scan's body" in jitted.explain(0.5)
+
+
+def test_a_body_that_only_fills_a_cache_is_compiled_at_the_next_call():
+    cache = {}
+    jitted = jit(lambda a: scan(lambda x, y: (a * x + cache.setdefault("rate", 2.0) * y, y), 0.0, Y)[0])
+    assert_same(jitted(0.5), 2 * smoothed(0.5)[0])
+    assert jitted.explain(0.5).startswith("Compiled")
+
+
 def test_a_wide_body_repeats_its_loops_and_one_with_calls_is_a_call():
     assert [type(x) for x in compiled(with_a_wide_state, THETA).program.scans] == [Repeat]
 
@@ -237,12 +296,14 @@ def test_a_wide_body_repeats_its_loops_and_one_with_calls_is_a_call():
 
 
 def test_tracing_does_not_grow_with_the_steps_and_memory_only_for_a_gradient():
-    calls = []
+    calls = itertools.count()
 
     def f(a, length):
-        return scan(lambda x, _: calls.append(0) or (a * x * (1 - x), None), np.float64(0.3), length=length)[
-            0
-        ]
+        def step(x, _):
+            next(calls)
+            return a * x * (1 - x), None
+
+        return scan(step, np.float64(0.3), length=length)[0]
 
     peaks = []
     for g in f, grad(f):
@@ -252,7 +313,7 @@ def test_tracing_does_not_grow_with_the_steps_and_memory_only_for_a_gradient():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert result == pytest.approx(1 / 2.5**2)
-    assert len(calls) == 2
+    assert next(calls) == 2
     assert peaks[0] < 10**4
     assert peaks[1] < 4 * 8 * 10**6
 
@@ -424,7 +485,7 @@ def writing_outside(t):
 @pytest.mark.parametrize(
     ("f", "reason"),
     [
-        (escaping, "outside it|holds a"),
+        (escaping, "changes something that it closes over"),
         (writing_outside, "closes over"),
         (
             lambda t: scan(lambda h, y: (h * t[1] + float(nbops.stop_gradient(h)) / 9, h), t[0], Y)[0],

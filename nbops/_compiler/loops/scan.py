@@ -2,16 +2,20 @@
 
 import contextlib
 import dataclasses
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from nbops._compiler.loops.body import Body
+from nbops._compiler.loops.body import Body, FlatStep
 from nbops._compiler.loops.layers import Loop
+from nbops._compiler.trace import CHANGED_SURROUNDINGS
 from nbops._core import CONTAINERS, PYTHON_SCALARS, Shape, as_array, as_integer, handed_back
 from nbops._core.dispatch import TRACING
+from nbops.autodiff.draws import Draws
 from nbops.autodiff.labelled import Labelled
+from nbops.autodiff.reach import within_reach
 from nbops.autodiff.tree import keyed_children, leaves, matching_leaves, paths, with_leaves
 
 
@@ -76,11 +80,32 @@ def _run(step: "_FlatStep", xs: list[Any], length: int, reverse: bool) -> tuple[
             _, ys = step(step.first_carries(), list(map(_harmless_row, xs)))
         return carries, [np.zeros((0, *y.shape), y.dtype) for y in ys]
     if TRACING.get() is not None:
-        return Loop(Body(length), reverse).run(step, carries, xs)
+        return Loop(Body(length), reverse).run(_watched(step), carries, xs)
     rows: list[Any] = [None] * length
     for t in range(length)[:: -1 if reverse else 1]:
         carries, rows[t] = step(carries, [x[t].copy() if x.ndim > 1 else x[t] for x in xs])
     return carries, list(map(np.stack, zip(*rows)))
+
+
+def _watched(step: "_FlatStep") -> FlatStep:
+    """A traced body runs once, so what it does besides giving its results would not be repeated."""
+
+    def watched(carries: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
+        objects, draws = within_reach([step.f]), Draws(step.f)
+        before, results = list(map(_signature, objects)), step(carries, rows)
+        if draws.have_happened():
+            TRACING.get().give_up("a scan's body draws random numbers; draw them before, and pass them in xs")
+        if before != list(map(_signature, within_reach([step.f]))):
+            TRACING.get().give_up(CHANGED_SURROUNDINGS)
+        return results
+
+    return watched
+
+
+def _signature(x: Any) -> tuple[int, int]:
+    if type(x) is np.ndarray and x.flags.writeable:
+        return id(x), zlib.crc32(x.tobytes())
+    return id(x), len(x) if type(x) in (list, dict, set) else 0
 
 
 def _harmless_row(x: Any) -> Any:
@@ -161,7 +186,7 @@ class _FlatStep:
     def __init__(
         self, f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, arrays: list[Any]
     ) -> None:
-        self._f, self._init, self._xs = f, init, xs
+        self.f, self._init, self._xs = f, init, xs
         dtypes = [
             x.dtype
             for x in (*leaves(init), *arrays)
@@ -187,7 +212,7 @@ class _FlatStep:
         return list(map(_Leaf.checked, self._carry, leaves(self._init)))
 
     def __call__(self, carries: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
-        out = self._f(_tree(self._init, carries), _tree(self._xs, rows))
+        out = self.f(_tree(self._init, carries), _tree(self._xs, rows))
         if not isinstance(out, tuple | list) or len(out) != 2:
             raise TypeError(
                 f"the function of a scan must return the pair (carry, y), not a {out.__class__.__name__}"

@@ -8,7 +8,7 @@ import numpy as np
 from nbops._core import Array
 from nbops.autodiff.batching import array  # noqa: F401  (it gives `Batch` its arrays)
 from nbops.autodiff.batching.batch import Batch, Diverged, batch_outermost
-from nbops.autodiff.batching.draws import Draws
+from nbops.autodiff.draws import Draws
 
 # A run on mapped arrays takes about as long as this many on single members.
 _FEWEST_MEMBERS = 6

@@ -12,8 +12,8 @@ import numpy as np
 from nbops._core import CONTAINERS, Array, as_array, lies_on_gpu
 from nbops._core.bridge import library_of
 from nbops._core.classes import StandIn
-from nbops.autodiff.batching.draws import Draws
 from nbops.autodiff.batching.groups import Run, runs
+from nbops.autodiff.draws import Draws
 from nbops.autodiff.transformed import Transformed
 from nbops.autodiff.tree import keyed_children, leaves, outline, with_children
 

@@ -1,0 +1,46 @@
+"""Notices that a function which runs once, for a batch or a trace, has drawn random numbers for itself.
+
+NumPy has no hook for a draw, but a draw changes its generator's state.
+"""
+
+import random
+import threading
+from typing import Any
+
+import numpy as np
+
+from nbops.autodiff.reach import within_reach
+
+_SOURCES = (np.random.BitGenerator, np.random.RandomState, random.Random)
+
+
+class Draws:
+    """The random generators within reach of some objects, and the states that they have now."""
+
+    def __init__(self, *roots: object) -> None:
+        sources = (x for x in within_reach(roots) if issubclass(type(x), _SOURCES))
+        self._states = [(x, _state(x)) for x in sources if type(x) is not random.SystemRandom]
+
+    def have_happened(self) -> bool:
+        return not all(_are_equal(_state(source), state) for source, state in self._states)
+
+    def undo(self) -> None:
+        """Not in a worker thread: its fellows may share the generator, and would get their draws twice."""
+        if threading.current_thread() is threading.main_thread():
+            for source, state in self._states:
+                if isinstance(source, np.random.BitGenerator):
+                    source.state = state
+                else:
+                    (source.setstate if isinstance(source, random.Random) else source.set_state)(state)
+
+
+def _state(source: Any) -> Any:
+    if isinstance(source, np.random.BitGenerator):
+        return dict(source.state, spawned=getattr(source.seed_seq, "n_children_spawned", 0))
+    return source.getstate() if isinstance(source, random.Random) else source.get_state(legacy=False)
+
+
+def _are_equal(x: Any, y: Any) -> bool:
+    if isinstance(x, dict):
+        return all(map(_are_equal, x.values(), y.values()))
+    return np.array_equal(x, y) if isinstance(x, np.ndarray) else x == y
