@@ -3,10 +3,11 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
+from nbops._backend import run_chunks
 from nbops._core import (
     ARRAY_TYPES,
     PYTHON_SCALARS,
@@ -25,8 +26,9 @@ Mask = Array | np.bool_ | bool
 
 _BOOLS = (np.bool_, bool)
 _DOUBLES = (np.float64, float)
-# A formula holds up to 20 temporaries. Of this size they take 10 MB, and a kernel still uses threads.
+# A formula holds up to 20 temporaries. Of this size they take 10 MB on each thread.
 _BLOCK = 2**16
+_ELEMENT_NS = 10
 
 
 def as_float64(x: Any) -> Any:
@@ -77,25 +79,31 @@ def detached_where(x: Array, mask: Mask) -> Array:
 
 
 def in_blocks(function: Callable[..., Array], *operands: Any) -> Array:
-    """An elementwise `function(*operands)`. Large plain arrays go in blocks, to bound its temporaries."""
+    """An elementwise `function(*operands)`. Large plain arrays go in blocks, on threads, and give float64."""
     shapes = [x.shape for x in operands if type(x) is np.ndarray]
-    if math.prod(map(math.prod, shapes)) <= _BLOCK or any(type(x) in ARRAY_TYPES for x in operands):
+    if (
+        not shapes
+        or math.prod(map(math.prod, shapes)) <= _BLOCK
+        or any(type(x) in ARRAY_TYPES for x in operands)
+    ):
         return function(*operands)
-    if math.prod(shape := np.broadcast_shapes(*shapes)) <= _BLOCK:
+    if math.prod(shape := np.broadcast_shapes(*shapes)) <= 2 * _BLOCK:
         return function(*operands)
     axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= _BLOCK)
-    steps, result = [1] * axis + [_BLOCK // math.prod(shape[axis + 1 :])], None
-    for starts in itertools.product(*(range(0, n, step) for n, step in zip(shape, steps))):
-        block = [slice(i, i + step) for i, step in zip(starts, steps)] + [slice(None)] * (
-            len(shape) - len(steps)
-        )
-        part = function(*(_part_of(x, block) for x in operands))
-        result = np.empty(shape, part.dtype) if result is None else result
-        result[tuple(block)] = part
-    return cast(Array, result)
+    steps = [1] * axis + [_BLOCK // math.prod(shape[axis + 1 :]), *shape[axis + 1 :]]
+    cuts = ([slice(i, i + step) for i in range(0, n, step)] for n, step in zip(shape, steps))
+    blocks, result = list(itertools.product(*cuts)), np.empty(shape)
+
+    def run(start: int, stop: int) -> None:
+        with np.errstate(all="ignore"):
+            for block in blocks[start:stop]:
+                result[block] = function(*(_part_of(x, block) for x in operands))
+
+    run_chunks(run, len(blocks), _ELEMENT_NS * _BLOCK)
+    return result
 
 
-def _part_of(x: Any, block: list[slice]) -> Any:
+def _part_of(x: Any, block: tuple[slice, ...]) -> Any:
     """An axis along which `x` is broadcast keeps its one element."""
     if not shape_of(x):
         return x

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nbops
 from asv_bench.scaling import peak_bytes
 from nbops import distributions as nd
+from nbops._backend import single_threaded
 from nbops.ragged import from_row_lengths
 
 EXAMPLES = [
@@ -273,4 +274,11 @@ def test_a_large_call_has_the_same_bits_and_no_large_temporaries(shapes):
 
     some = [x.ravel()[::97] for x in np.broadcast_arrays(k, n)]
     assert_array_equal(log_prob(k, n).ravel()[::97], log_prob(*some))
-    assert peak_bytes(lambda: log_prob(k, n)) < log_prob(k, n).nbytes + 5e6
+    with single_threaded():
+        assert peak_bytes(lambda: log_prob(k, n)) < log_prob(k, n).nbytes + 5e6
+
+
+def test_a_large_call_on_threads_is_silent_and_keeps_its_dtype():
+    levels = np.resize(np.float32([0, 0.3, 1, np.nan]), 10**6)
+    for distribution in nd.LogNormal(np.float32(0)), nd.Poisson(np.float32(3)):
+        assert_array_equal(distribution.quantile(levels)[-4:], distribution.quantile(levels[:4]), strict=True)

@@ -17,7 +17,7 @@ from nbops._core import (
     takes,
     untraced,
 )
-from nbops.distributions._arrays import as_float64, everywhere, masked_update, ratio_or_zero
+from nbops.distributions._arrays import as_float64, everywhere, masked_update, maybe_anywhere, ratio_or_zero
 from nbops.distributions._base import as_result, parameter
 from nbops.distributions._calculus import gamma_entropy, log1pmx_of_ratio
 from nbops.distributions._continuous.gamma import draw_gamma, log_density
@@ -79,14 +79,16 @@ class Dirichlet(Multivariate):
         x, dtype = self._value(value)
         with np.errstate(all="ignore"):
             plain = untraced(x)
-            total = np.sum(plain, axis=-1)
+            total = plain.sum(-1)
             is_one = abs(total - 1) <= sum_tolerance(as_array(value, "value").dtype)
             if self._validate_args:
                 require(plain >= 0, plain, "value", "a share that is not negative")
                 require(is_one, total, "the sum of value", "1")
-            is_outside = ~(is_one & np.all(plain >= 0, axis=-1))
+            is_outside = ~(is_one & (plain >= 0).all(-1))
             alpha = self._concentrations()
             result = _log_prob(masked_update(x, is_outside[..., None], 1 / self._length), alpha)
+            if not maybe_anywhere(is_outside):
+                return as_result(result, dtype)
             is_outside = is_outside & ~np.isnan(untraced(result))
             return as_result(
                 masked_update(result, is_outside, -np.inf + 0 * np.sum(np.sign(plain), axis=-1)), dtype
@@ -95,7 +97,7 @@ class Dirichlet(Multivariate):
     def _concentrations(self) -> Array:
         """In float64. One that is bad makes its member NaN, with all the derivatives."""
         alpha = as_float64(self.alpha)
-        is_valid = np.all(SHAPE.contains(alpha), axis=-1, keepdims=True)
+        is_valid = SHAPE.contains(untraced(alpha)).all(-1, keepdims=True)
         return alpha if everywhere(is_valid) else alpha * np.where(is_valid, 1, np.nan)
 
     def _mean(self) -> Array:
@@ -103,11 +105,11 @@ class Dirichlet(Multivariate):
 
     def _variance(self) -> Array:
         alpha = self._concentrations()
-        return np.multiply(*_shares(alpha)) / (np.sum(alpha, axis=-1, keepdims=True) + 1)
+        return np.multiply(*_shares(alpha)) / (alpha.sum(-1, keepdims=True) + 1)
 
     def _entropy(self) -> Array:
         alpha = self._concentrations()
-        total = np.sum(alpha, axis=-1)
+        total = alpha.sum(-1)
         return (
             np.sum(gamma_entropy(alpha), axis=-1) - gamma_entropy(total) - (self._length - 1) * digamma(total)
         )
@@ -130,7 +132,7 @@ def _sum_of_others(x: Array) -> Array:
 
 def _shares(alpha: Array) -> tuple[Array, Array]:
     """Of each entry, and of all the others."""
-    others, total = _sum_of_others(alpha), np.sum(alpha, axis=-1, keepdims=True)
+    others, total = _sum_of_others(alpha), alpha.sum(-1, keepdims=True)
     own, rest = alpha / total, others / total
     return np.where(alpha > others, 1 - rest, own), np.where(alpha > others, rest, 1 - own)
 
@@ -138,12 +140,12 @@ def _shares(alpha: Array) -> tuple[Array, Array]:
 def _excess(x: Array) -> Array:
     """Σ x - 1, with the digits of small shares beside a large one."""
     is_large = x > 0.75
-    return (np.sum(np.where(is_large, x, 0.0), axis=-1) - 1) + np.sum(np.where(is_large, 0.0, x), axis=-1)
+    return (np.where(is_large, x, 0.0).sum(-1) - 1) + np.where(is_large, 0.0, x).sum(-1)
 
 
 def _compute_log_prob(x: Array, alpha: Array) -> Array:
     """At x / Σ x, with no division to round. Gamma densities at the rate Σ alpha suit huge shapes too."""
-    total, excess = np.sum(alpha, axis=-1), _excess(x)
+    total, excess = alpha.sum(-1), _excess(x)
     terms = np.sum(log_density(x, alpha, total[..., None]), axis=-1)
     to_simplex = x.shape[-1] * np.log1p(excess) - total * log1pmx_of_ratio(excess, 1 + excess)
     return terms - log_density(1.0, total, total) + to_simplex
