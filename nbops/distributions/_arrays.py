@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from nbops._backend import run_chunks
+from nbops._backend import get_num_threads, run_chunks, single_threaded
 from nbops._core import (
     ARRAY_TYPES,
     PYTHON_SCALARS,
@@ -95,7 +96,11 @@ def in_blocks(function: Callable[..., Array], *operands: Any) -> Array:
     blocks, result = list(itertools.product(*cuts)), np.empty(shape)
 
     def run(start: int, stop: int) -> None:
-        with np.errstate(all="ignore"):
+        # A kernel's requests for help would wait behind the blocks, and keep their temporaries alive.
+        with (
+            np.errstate(all="ignore"),
+            single_threaded() if len(blocks) >= get_num_threads() else nullcontext(),
+        ):
             for block in blocks[start:stop]:
                 result[block] = function(*(_part_of(x, block) for x in operands))
 

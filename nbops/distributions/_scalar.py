@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from nbops._core import (
+    ARRAY_TYPES,
     Array,
     Numeric,
     lies_on_gpu,
@@ -77,7 +78,7 @@ def _with_valid(method: Callable[..., Array], pairs: Iterable[tuple[Array, Domai
     operands, invalid = [], []
     for x, domain in pairs:
         x = as_float64(x)
-        if not everywhere(valid := domain.contains(x if type(x) is np.float64 else untraced(x))):
+        if not everywhere(valid := domain.contains(untraced(x) if type(x) in ARRAY_TYPES else x)):
             invalid.append((x, valid))
             x = np.where(valid, x, domain.placeholder)
         operands.append(x)

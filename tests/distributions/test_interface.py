@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nbops
 from asv_bench.scaling import peak_bytes
 from nbops import distributions as nd
-from nbops._backend import single_threaded
 from nbops.ragged import from_row_lengths
 
 EXAMPLES = [
@@ -265,7 +264,7 @@ def test_a_sequence_loss_on_ragged_logits():
 
 
 @pytest.mark.parametrize("shapes", [((10**6,), ()), ((70_000, 1), (15,)), ((3, 1, 90_000), (4, 1))])
-def test_a_large_call_has_the_same_bits_and_no_large_temporaries(shapes):
+def test_a_large_call_has_the_same_bits_and_no_large_temporaries(shapes, threads):
     rng = np.random.default_rng(0)
     k, n = rng.integers(-1, 9, shapes[0]), rng.uniform(-1, 9, shapes[1]) + 2
 
@@ -274,8 +273,8 @@ def test_a_large_call_has_the_same_bits_and_no_large_temporaries(shapes):
 
     some = [x.ravel()[::97] for x in np.broadcast_arrays(k, n)]
     assert_array_equal(log_prob(k, n).ravel()[::97], log_prob(*some))
-    with single_threaded():
-        assert peak_bytes(lambda: log_prob(k, n)) < log_prob(k, n).nbytes + 5e6
+    threads(2)
+    assert peak_bytes(lambda: log_prob(k, n)) < log_prob(k, n).nbytes + 8e6
 
 
 def test_a_large_call_on_threads_is_silent_and_keeps_its_dtype():

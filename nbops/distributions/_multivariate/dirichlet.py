@@ -97,7 +97,7 @@ class Dirichlet(Multivariate):
     def _concentrations(self) -> Array:
         """In float64. One that is bad makes its member NaN, with all the derivatives."""
         alpha = as_float64(self.alpha)
-        is_valid = SHAPE.contains(untraced(alpha)).all(-1, keepdims=True)
+        is_valid = np.all(SHAPE.contains(untraced(alpha)), axis=-1, keepdims=True)
         return alpha if everywhere(is_valid) else alpha * np.where(is_valid, 1, np.nan)
 
     def _mean(self) -> Array:
