@@ -11,7 +11,6 @@ import numpy as np
 from nbops._array.cotangent import fit_cotangent
 from nbops._array.indexing.subscript import items
 from nbops._array.math.arithmetic import SQUARES, is_squaring
-from nbops._array.raw import WORDS
 from nbops._core import (
     ARRAY_TYPES,
     Array,
@@ -30,7 +29,7 @@ from nbops._core import (
     unrepeated,
     untraced,
 )
-from nbops.autodiff.memory import copy_of
+from nbops.autodiff.memory import RECYCLED_BYTES, copy_of, have_same_bits
 from nbops.autodiff.tape import ACTIVE, Adjoint, Key, Tape, new_key
 
 # Keeping an array of up to this many elements costs about as much memory as the step itself.
@@ -289,18 +288,13 @@ def _constant(x: Any, tape: Tape) -> Any:
     if x.size <= LARGE or _is_frozen(x):
         return snapshot(x)
     layout = (id(x) if x.base is None else x.__array_interface__["data"][0], x.shape, x.strides, x.dtype)
-    if (kept := tape.constants.get(layout)) is None or not _have_same_bits(unrepeated(kept), unrepeated(x)):
-        kept = tape.constants[layout] = snapshot(x)
+    kept = tape.constants.get(layout, tape.inherited.get(layout))
+    if kept is None or not have_same_bits(unrepeated(kept), unrepeated(x)):
+        if x.nbytes > RECYCLED_BYTES:  # to make room
+            kept, tape.inherited = None, {}
+        kept = snapshot(x)
+    tape.constants[layout] = kept
     return kept
-
-
-def _have_same_bits(x: np.ndarray, y: np.ndarray) -> bool:
-    """Unlike `==`, this takes a NaN to equal itself."""
-    if x.dtype.kind == "c":
-        return _have_same_bits(x.real, y.real) and _have_same_bits(x.imag, y.imag)
-    if x.dtype.char in "efd":
-        x, y = x.view(WORDS[x.itemsize]), y.view(WORDS[x.itemsize])
-    return np.array_equal(x, y)
 
 
 def _to_save(x: Any, read: bool) -> Any:

@@ -1,4 +1,4 @@
-"""`data @ weights`, for a plain matrix and a traced vector, as one step. `matmul` would record three."""
+"""`data @ weights`, for a plain matrix and traced weights, as one short step of the tape."""
 
 import contextvars
 from collections.abc import Callable
@@ -11,53 +11,60 @@ from nbops._backend import run_chunks
 from nbops._core import Array, Gradients, Op, Signature, Wanted
 from nbops._core.scale import has_nan
 
-# OpenBLAS keeps a product of so many elements on one thread.
-_BLOCK_ELEMENTS = 2**17
-_NS_PER_ELEMENT = 0.5
+# OpenBLAS keeps a product of so many multiplications on one thread.
+_BLOCK_WORK = 2**18
+# A block has at least so many rows, and a product at least so many blocks.
+_FEWEST_ROWS, _FEWEST_BLOCKS = 512, 2
+# For an element of the data, and for each multiplication.
+_READ_NS, _MULTIPLY_NS = 0.4, 0.1
 
 
 def is_regression(data: object, weights: object) -> bool:
-    if type(data) is not np.ndarray or type(weights) is not np.ndarray or not data.size:
+    if type(data) is not np.ndarray or type(weights) is not np.ndarray or data.dtype is not weights.dtype:
         return False
-    return data.shape[1:] == weights.shape != () and data.ndim == 2 and data.dtype is weights.dtype
+    are_matrices = data.ndim == 2 and 0 < weights.ndim <= 2 and data.size > 0 and weights.size > 0
+    return are_matrices and data.shape[1] == len(weights)
 
 
-def _adjoint(g: Array, out: Array, wanted: Wanted, data: Array, weights: Array) -> Gradients:
-    if type(g) is np.ndarray and not has_nan(gradient := _weighted_rows(np.ascontiguousarray(g), data)):
-        return None, gradient
-    return None, product(data.T, g[:, None], strong=(True, True))[:, 0]
+def _is_tall(data: np.ndarray, weights: np.ndarray) -> bool:
+    return weights.size * _FEWEST_ROWS <= _BLOCK_WORK <= weights.size * len(data) // _FEWEST_BLOCKS
 
 
-def _in_blocks(product_of: Callable[[slice], Any], data: np.ndarray) -> list[Any]:
+def _in_blocks(product_of: Callable[[slice], Any], data: np.ndarray, weights: np.ndarray) -> list[Any]:
     """`product_of(rows)` for each block of rows. BLAS's own threads would spin on, in the way of ours."""
-    rows = _BLOCK_ELEMENTS // data.shape[1]
+    rows, caller = _BLOCK_WORK // weights.size, contextvars.copy_context()  # which holds its `np.errstate`
 
     def run(start: int, stop: int) -> list[Any]:
         return [caller.copy().run(product_of, slice(i, i + rows)) for i in range(start, stop, rows)]
 
-    caller = contextvars.copy_context()  # which holds its `np.errstate`
-    chunks = run_chunks(run, len(data), _NS_PER_ELEMENT * data.shape[1], grain=rows)
+    chunks = run_chunks(run, len(data), _READ_NS * len(weights) + _MULTIPLY_NS * weights.size, grain=rows)
     return [found for chunk in chunks for found in chunk]
 
 
-def _is_tall(data: np.ndarray) -> bool:
-    return data.size > 4 * _BLOCK_ELEMENTS > 4 * data.shape[1] ** 2
-
-
 def _multiply(data: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if not _is_tall(data):
+    if not _is_tall(data, weights):
         return data @ weights
-    out = np.empty(len(data), data.dtype)
-    _in_blocks(lambda rows: np.matmul(data[rows], weights, out[rows]), data)
+    out = np.empty((len(data), *weights.shape[1:]), data.dtype)
+    _in_blocks(lambda rows: np.matmul(data[rows], weights, out[rows]), data, weights)
     return out
 
 
-def _weighted_rows(g: np.ndarray, data: np.ndarray) -> np.ndarray:
-    return (
-        np.sum(_in_blocks(lambda rows: np.dot(g[rows], data[rows]), data), 0) if _is_tall(data) else g @ data
-    )
+def _adjoint(g: Array, out: Array, wanted: Wanted, data: Array, weights: Array) -> Gradients:
+    if type(g) is np.ndarray:
+        g = g.copy() if 0 in g.strides else g  # NumPy would not hand it to BLAS
+        if _is_tall(data, weights):
+            gradient = np.sum(_in_blocks(lambda rows: np.dot(data[rows].T, g[rows]), data, weights), 0)
+        else:
+            gradient = data.T @ g
+        if not has_nan(gradient):
+            return None, gradient
+    return None, product(data.T, g.reshape(len(data), -1), strong=(True, True)).reshape(weights.shape)
 
 
 regression = Op(
-    "regression", _multiply, _adjoint, signature=Signature("data(m,n), weights(n) -> (m)"), reads="inputs"
+    "regression",
+    _multiply,
+    _adjoint,
+    signature=Signature("data(m,n), weights(n,k?) -> (m,k?)"),
+    reads="inputs",
 )

@@ -1,5 +1,7 @@
 """Reverse mode: `vjp`, and the gradients that are one call of it."""
 
+import collections
+import contextlib
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -29,7 +31,7 @@ from nbops._core import (
 from nbops.autodiff.box import LARGE, Box, escaped, snapshot
 from nbops.autodiff.kinks import backward_pass
 from nbops.autodiff.labelled import Labelled, labelled_like
-from nbops.autodiff.memory import copy_of
+from nbops.autodiff.memory import RECYCLED_BYTES, copy_of
 from nbops.autodiff.tape import Key, Tape, new_key
 from nbops.autodiff.traced import Traced
 from nbops.autodiff.transformed import Transformed
@@ -152,10 +154,19 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = 
 
 
 def _value_and_gradient(f: Callable[..., Any], argnums: Argnums, has_aux: bool) -> Callable[..., Any]:
+    # The last call's largest copies. To see that the data is unchanged takes less time than to copy it again.
+    copies: collections.deque[dict[Any, np.ndarray]] = collections.deque(maxlen=1)
+
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         of_chosen, chosen = choose_arguments(f, argnums, args, kwargs)
         structure = chosen if type(chosen) is np.ndarray else skeleton(chosen)
-        value, pull, seeds, *aux = _forward_pass(Tape(), of_chosen, chosen, has_aux)
+        tape = Tape()
+        if copies:
+            with contextlib.suppress(IndexError):  # another thread was first
+                tape.inherited = copies.pop()
+        value, pull, seeds, *aux = _forward_pass(tape, of_chosen, chosen, has_aux)
+        if largest := {layout: x for layout, x in tape.constants.items() if x.nbytes > RECYCLED_BYTES}:
+            copies.append(largest)
         seed = as_array(value, "the result") if is_on_gpu(value) else value
         if getattr(seed, "shape", None) != () or seed.dtype.kind == "c":
             found = f"{seed.dtype} of shape {seed.shape}" if hasattr(seed, "shape") else type(value).__name__

@@ -62,6 +62,7 @@ class Tape:
         self.steps: list[tuple[Any, ...]] = []  # bare tuples, which are five times as quick to make
         self.arguments: dict[Key, Array] = {}
         self.constants: dict[Any, np.ndarray] = {}
+        self.inherited: dict[Any, np.ndarray] = {}  # `constants` of an earlier tape, which may serve again
         self.devices: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `device_of`
         self.overwritten: list[Key] = []
         self.opaque: list[Callable[[], Any]] = []  # ops that raise, of steps that only a pullback may run

@@ -1,5 +1,7 @@
 """Where the tape takes a quicker way, it gives what the long way does, and is as safe against a write."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,14 +13,15 @@ RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("classes", [(), (2,)])
 @pytest.mark.parametrize("rows", [1, 40, 200_001])
-def test_a_regression_whose_data_is_overwritten(rows, order):
-    given, w, g = RNG.normal(size=(rows, 3)), RNG.normal(size=3), RNG.normal(size=rows)
+def test_a_regression_whose_data_is_overwritten(rows, classes, order):
+    given, w, g = (RNG.normal(size=shape) for shape in [(rows, 3), (3, *classes), (rows, *classes)])
     data = given.copy(order)
     out, pullback = vjp(lambda w: data @ w, w)
     data[:] = np.nan
-    assert_allclose(out, np.einsum("ij,j", given, w), 0, 1e-14)
-    assert_allclose(pullback(g)[0], (g @ given.astype(np.longdouble)).astype(float), 1e-12)
+    assert_allclose(out, np.einsum("ij,j...->i...", given, w), 0, 1e-14)
+    assert_allclose(pullback(g)[0], np.einsum("ij,i...->j...", given, g), 0, 1e-10)
 
 
 def test_a_regression_keeps_the_rule_for_zeros_and_its_higher_derivatives():
@@ -39,6 +42,27 @@ def test_a_constant_and_an_argument_that_are_overwritten(size):
         return product.sum()
 
     assert_array_equal(grad(f)(given), np.full(size, 12.0))
+
+
+def test_a_large_copy_serves_the_next_call_only_if_the_data_is_unchanged():
+    data = np.ones((2**21, 2))
+
+    def f(w, then):
+        total = (data @ w).sum()
+        data[-1, -1] = then
+        return total
+
+    gradient, w = grad(f), np.ones(2)
+    tracemalloc.start()
+    try:
+        assert_array_equal(gradient(w, 1.0), [2**21, 2**21])
+        assert_array_equal(gradient(w, 5.0), [2**21, 2**21])
+        assert_array_equal(gradient(w, 5.0), [2**21, 2**21 + 4])
+        assert tracemalloc.get_traced_memory()[1] < 1.9 * data.nbytes
+        del gradient
+        assert tracemalloc.get_traced_memory()[0] < 0.1 * data.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("shape", [(1000, 3), (1031, 5), (300, 1), (20, 17, 2), (40, 2000)])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbops._backend import Arrays, Formula, Loop, run_chunks
-from nbops._core import Array, broadcast_shape, kernel_input, real_result_type
+from nbops._core import Array, Shape, broadcast_shape, kernel_input, real_result_type
 
 # Elements that NumPy's iterator converts at a time: a few such buffers fit in the L2 cache.
 _BUFFER_SIZE = 8192
@@ -75,6 +75,8 @@ def _run(
             flat.append((x if flags.behaved else kernel_input(x)).ravel())
         elif not any(x.strides):
             flat.append(np.array([x.flat[0]], work))
+        elif size <= _BLOCK_SIZE:
+            flat.append(_expanded(x, outputs[0].shape, work))
     if outputs[0].dtype == work and outputs[0].flags.carray:
         if len(flat) == len(inputs):
             run_chunks(loop, size, cost_ns, tuple(flat), tuple(map(np.ndarray.ravel, outputs)), grain=_GRAIN)
@@ -118,25 +120,30 @@ def _run_blocks(
     width = math.prod(inner)
     most = min(length, _BLOCK_SIZE // width)
 
-    def expanded(x: np.ndarray, rows: int) -> np.ndarray:
-        if x.size == rows * width:
-            return kernel_input(x, work).ravel()
-        block = np.empty((rows, *inner), work)
-        block[...] = x
-        return block.ravel()
-
     shared: list[Any] = []
     for x in inputs:
         if type(x) is not np.ndarray or x.size == 1:
             shared.append(np.array(x, work).ravel())
         else:
-            shared.append(expanded(x, most) if x.ndim <= len(inner) or len(x) == 1 else None)
+            shared.append(_expanded(x, (most, *inner), work) if x.ndim <= len(inner) or len(x) == 1 else None)
 
     def run(start: int, stop: int) -> None:
         for first in range(start, stop, most):
             rows = min(most, stop - first)
             block, size = slice(first, first + rows), rows * width
-            sources = [expanded(x[block], rows) if y is None else y[:size] for x, y in zip(inputs, shared)]
+            sources = [
+                _expanded(x[block], (rows, *inner), work) if y is None else y[:size]
+                for x, y in zip(inputs, shared)
+            ]
             loop(0, size, tuple(sources), tuple([y[block].ravel() for y in outputs]))
 
     run_chunks(run, length, (cost_ns + _COPY_NS) * width)
+
+
+def _expanded(x: np.ndarray, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """`x` broadcast and flat. On short rows, `repeat` is several times as fast as an assignment."""
+    x = np.asarray(x, dtype).reshape((1,) * (len(shape) - x.ndim) + x.shape)
+    for axis in reversed(range(len(shape))):
+        if x.shape[axis] != shape[axis]:
+            x = x.repeat(shape[axis], axis)
+    return kernel_input(x).ravel()
