@@ -7,8 +7,8 @@ import numpy as np
 from nbops._core import ELEMENTWISE, Array, Op, Spec, as_array
 
 _FLOAT64 = np.dtype(np.float64)
-# Rows are joined up to this length, if at least so many fit.
-_LONG_ROW, _FEWEST_JOINED = 1024, 16
+# Rows are joined up to this length, if at least so many fit, in an array of at least this size.
+_LONG_ROW, _FEWEST_JOINED, _FEWEST_JOINED_ELEMENTS = 1024, 16, 4096
 
 
 def fit_cotangent(g: Array, x: Array | Spec) -> Array:
@@ -40,6 +40,8 @@ def _column_sums(rows: np.ndarray) -> np.ndarray:
     (count, width), joined = rows.shape, min(math.isqrt(len(rows)), _LONG_ROW // rows.shape[1])
     if joined < _FEWEST_JOINED or width == 1:
         return np.add.reduce(rows)
+    if rows.size < _FEWEST_JOINED_ELEMENTS:
+        return np.einsum("ij->j", rows)  # whose loops start sooner
     rest = count % joined
     sums = np.add.reduce(rows[rest:].reshape(-1, joined, width))
     sums[:rest] += rows[:rest]

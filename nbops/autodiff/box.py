@@ -309,7 +309,9 @@ def _to_save(x: Any, read: bool) -> Any:
 
 
 def _link_if_view(result: Box, parent: Box, op: Op, params: dict[str, Any]) -> None:
-    view, base = raw(result), raw(parent)
+    view, base = result.value, parent.value
+    if type(view) is not np.ndarray:
+        view, base = raw(result), raw(parent)
     if is_buffer(view) and type(view) is type(base) and np.may_share_memory(view, base):
         root = parent.source[0] if parent.source else parent
         result.source = (root, parent, op, params)

@@ -162,6 +162,8 @@ class Traced(Box, Methods, Inconvertible):
             and self.key is not None
         ):
             return record_element(self, index)
+        if type(index) is int or type(index) is slice:
+            return record(items, (self,), {"index": (index,)})
         return items(self, index=as_index(index))
 
     def __setitem__(self, index: object, value: ArrayLike) -> None:

@@ -35,6 +35,8 @@ from nbops.indexing._cpu.gather import flatten
 _GATHER = Signature("params(batch_dims:), indices(batch_dims:) -> (...)")
 # Positions are made and used this many at a time, so that they stay in the L2 cache.
 _BLOCK = 32768
+# NumPy picks the elements at so few indices before our loop has started.
+_FEW = 256
 # The memory allowed for all the positions at once, or for a contiguous copy of `params`.
 _SCRATCH_BYTES = 2**23
 
@@ -184,6 +186,12 @@ class Positions:
 
 
 def _gather_cpu(x: np.ndarray, indices: np.ndarray, batch_dims: int) -> Array:
+    is_few = 0 < indices.size <= _FEW and indices.ndim == 2 and indices.dtype.kind == "i"
+    if is_few and not batch_dims and x.ndim == indices.shape[1]:
+        try:
+            return x[tuple(indices.T)]
+        except IndexError:
+            pass  # to name the index below
     positions = Positions(x.shape, indices, batch_dims)
     shape = indices.shape[:-1] + x.shape[positions.axes :]
     if positions.count == 0:

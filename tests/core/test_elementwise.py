@@ -93,3 +93,14 @@ def test_locate_finds_the_broadcast_member(shapes):
         assert [list(distinct[locate(steps, i)]) for i in range(full.size // 2)] == full.reshape(
             -1, 2
         ).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i4"])
+@pytest.mark.parametrize(
+    "shapes",
+    [((30_001, 1), (5,)), ((9000, 1, 3), (1, 4, 1)), ((1, 7), (9000, 7)), ((2, 1), (40_000,))],
+    ids=str,
+)
+def test_broadcasting_over_many_blocks_of_rows(shapes, dtype):
+    x, y = (np.random.default_rng(0).integers(1000, size=shape).astype(dtype) for shape in shapes)
+    assert_array_equal(difference(x, y), x - 2 * y)

@@ -1,16 +1,16 @@
 """The elementwise family in Python: broadcasting, dtypes and threads around a formula's loop."""
 
 import copy
+import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nbops._backend import Arrays, Formula, Loop, run_chunks
-from nbops._core import Array, Shape, broadcast_shape, kernel_input, real_result_type
+from nbops._core import Array, Shape, Spec, broadcast_shape, kernel_input, real_result_type
 
 # Elements that NumPy's iterator converts at a time: a few such buffers fit in the L2 cache.
 _BUFFER_SIZE = 8192
@@ -28,6 +28,13 @@ _Cells = tuple[Callable[..., None], np.ndarray, Arrays, Arrays]
 def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callable[..., Any]:
     idle: list[_Cells] = []  # a call takes one out, so that no two threads share it
 
+    @functools.lru_cache(maxsize=64)
+    def planned(*kinds: Any) -> tuple[Shape, np.dtype, np.dtype]:
+        """The result's shape and dtype, and the loop's dtype. Each kind is a `Spec` or a type of number."""
+        inputs: list[Any] = [Spec(*kind) if type(kind) is tuple else kind() for kind in kinds]
+        shape, dtype = broadcast_shape(name, inputs), real_result_type(name, *inputs)
+        return shape, dtype, _FLOAT64 if formula.only_double or dtype.char == "e" else dtype
+
     def cpu(*inputs: Array, out: np.ndarray | None = None) -> Any:
         if out is None and NUMBERS.issuperset(map(type, inputs)):
             try:
@@ -43,11 +50,11 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
             found = numbers[-1] if results == 1 else tuple([cell[0] for cell in targets])
             idle.append(cells)
             return found
-        shape, dtype = broadcast_shape(name, inputs), real_result_type(name, *inputs)
+        kinds: list[Any] = [(x.shape, x.dtype) if hasattr(x, "dtype") else type(x) for x in inputs]
+        shape, dtype, work = planned(*kinds)
         outputs = [np.empty(shape, dtype) if out is None else out]
         while len(outputs) < results:
             outputs.append(np.empty(shape, dtype))
-        work = _FLOAT64 if formula.only_double or dtype.char == "e" else dtype
         _run(formula.loop_for(work), cost_ns, inputs, outputs, work)
         if out is None and not shape:
             outputs = [output[()] for output in outputs]
@@ -95,7 +102,7 @@ def _run(
         buffersize=_BUFFER_SIZE,
     )
     constants = [np.array(x, work).ravel() if x.size == 1 else None for x in operands]
-    run_chunks(partial(_run_buffered, loop, iterator, constants), size, cost_ns, grain=_GRAIN)
+    run_chunks(functools.partial(_run_buffered, loop, iterator, constants), size, cost_ns, grain=_GRAIN)
 
 
 def _run_buffered(loop: Loop, template: Any, constants: list[Any], start: int, stop: int) -> None:
