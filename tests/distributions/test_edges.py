@@ -265,3 +265,13 @@ def test_extreme_parameters_give_probabilities(make, values):
         assert not np.isnan(distribution.log_prob(values)).any(), distribution
         assert_allclose(cdf + sf, 1, rtol=1e-12, err_msg=repr(distribution))
         assert (np.diff(cdf, prepend=0, append=1) >= -1e-13).all(), distribution
+
+
+def test_the_normal_density_at_extreme_scales_and_beside_a_masked_overflow():
+    def log_prob(loc, scale, x):
+        return Normal(loc, scale).log_prob(x)
+
+    assert_allclose(log_prob(-1e308, 1e308, 1e308), -2 - np.log(1e308) - np.log(2 * np.pi) / 2, rtol=1e-15)
+    assert nbops.grad(log_prob)(0.0, 1e-310, 0.0) == 0
+    slopes = nbops.grad(lambda *given: log_prob(*given, [3.0, 1e300])[0], (0, 1))(1.0, 2.0)
+    assert slopes == (0.5, 0)

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, Gradients, Shape, Wanted, lies_on_gpu, untraced
+from nbops._core import ARRAY_TYPES, Array, Gradients, Shape, Wanted, lies_on_gpu, untraced
 from nbops._core.dispatch import TRACING
+from nbops._core.scale import has_nan
 from nbops._families.elementwise import chain_rule, elementwise
 from nbops.autodiff.batching import is_in_batch
 from nbops.distributions._arrays import as_float64, recompute_where
@@ -20,7 +21,6 @@ from nbops.distributions._domains import FINITE, POSITIVE, Domain
 from nbops.distributions._scalar import Continuous, standardised
 from nbops.special import log_ndtr, ndtr, ndtri
 from nbops.special._cpu.gamma import LOG_SQRT_2PI
-from nbops.special._incomplete_beta import contract
 
 
 class Normal(Continuous):
@@ -85,25 +85,23 @@ class Normal(Continuous):
 
 
 def _partials(wanted: Wanted, x: Array, loc: Array, scale: Array) -> Gradients:
-    by_loc, by_scale = _slopes(x, loc, scale)
-    return -by_loc if wanted[0] else None, by_loc, by_scale
+    z, reciprocal = (x - loc) / scale, 1.0 / scale
+    by_loc = z * reciprocal
+    return -by_loc if wanted[0] else None, by_loc, (z * z - 1.0) * reciprocal if wanted[2] else None
 
 
-def _slopes_adjoint(g: Gradients, out: tuple[Array, Array], wanted: Wanted, *inputs: Array) -> Gradients:
-    by_loc, reciprocal = out[0], 1 / inputs[2]
-    precision, mixed = reciprocal * reciprocal, -2 * by_loc * reciprocal
-    rows = (precision, -mixed), (-precision, mixed), (mixed, precision - 3 * by_loc * by_loc)
-    return tuple(contract(g, row) if want else None for want, row in zip(wanted, rows))
+def _adjoint(g: Array, out: Array, wanted: Wanted, *inputs: Array) -> Gradients:
+    """In one pass on plain arrays, unless a zero cotangent may have met an infinite slope."""
+    if not any(type(x) in ARRAY_TYPES for x in (g, *inputs)):
+        by_loc, by_scale = _pullback(g, *inputs)
+        if not has_nan(by_scale):
+            return -by_loc if wanted[0] else None, by_loc, by_scale
+    return chain_rule(_partials)(g, out, wanted, *inputs)
 
 
-_slopes = elementwise(
-    "normal_slopes",
-    log_densities.normal_slopes,
-    adjoint=_slopes_adjoint,
-    reads="both",
-    results=2,
-    only_double=True,
+_pullback = elementwise(
+    "normal_pullback", log_densities.normal_pullback, cost_ns=2, results=2, only_double=True
 )
 _log_prob = elementwise(
-    "normal_log_prob", log_densities.normal, adjoint=chain_rule(_partials), cost_ns=2, only_double=True
+    "normal_log_prob", log_densities.normal, adjoint=_adjoint, cost_ns=2, only_double=True
 )

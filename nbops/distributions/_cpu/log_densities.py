@@ -221,10 +221,10 @@ def normal(x: Value, loc: Value, scale: Value) -> Value:
 
 
 @inline
-def normal_slopes(x: Value, loc: Value, scale: Value) -> tuple[Value, Value]:
-    """In `loc` and in `scale`."""
+def normal_pullback(g: Value, x: Value, loc: Value, scale: Value) -> tuple[Value, Value]:
+    """To `loc` and to `scale`."""
     z, reciprocal = (x - loc) / scale, 1.0 / scale
-    return z * reciprocal, (z * z - 1.0) * reciprocal
+    return g * (z * reciprocal), g * ((z * z - 1.0) * reciprocal)
 
 
 @inline
