@@ -17,6 +17,7 @@ BATCHES = {
     3: 100_000,
     4: 100_000,
     5: 100_000,
+    6: 50_000,
     7: 50_000,
     8: 50_000,
     9: 50_000,
@@ -158,7 +159,9 @@ CASES = [
         wrt=(0, 1),
         dtypes=INEXACT,
         threaded=30_001,
-        workloads=random_batches({4: 7, 8: 4.5, 16: 2.5, 32: 1.4, 64: None, 256: None}, right_side=True),
+        workloads=random_batches(
+            {8: 4.5, 7: 12, 4: 13, 16: 2.5, 32: 1.4, 64: None, 256: None}, right_side=True
+        ),
     ),
     case(
         "solve(middling)",
@@ -191,7 +194,7 @@ CASES = [
         wrt=(0, 1),
     ),
     *map(lu_solve_case, range(3)),
-    case("inv", linalg.inv, np.linalg.inv, square(SMALL), dtypes=INEXACT, workloads=random_batches({3: 6})),
+    case("inv", linalg.inv, np.linalg.inv, square(SMALL), dtypes=INEXACT, workloads=random_batches({3: 12})),
     case(
         "det", linalg.det, np.linalg.det, square(SMALL), dtypes=INEXACT, workloads=random_batches({8: None})
     ),

@@ -46,6 +46,8 @@ ACCESSES = {
     "pack store": (lambda x, i: packs.store(x, i, packs.zeros(x), 5), 5, "D"),
     "aligned scratch": (lambda x, i: packs.element(packs.aligned(x), i), 9, "d"),
     "tile load": (lambda x, i: simd.lane(tiles.load(tiles.short(x), x, i, 10, 3)[0], 0), 28, "d"),
+    "columns load": (lambda x, i: simd.lane(tiles.load_columns(tiles.narrow(x), x, i, 10, 3)[0], 0), 22, "d"),
+    "columns store": (lambda x, i: tiles.store_columns(tiles.narrow(x), x, i, 10, 3), 22, "d"),
     "tile store": (lambda x, i: tiles.store(tiles.short(x), x, i, 10, 3, 2), 22, "d"),
     "transposed read": (lambda x, i: copy_transposed(x, 100, 4, x, i, 4, four(x)), 16, "d"),
     "transposed write": (lambda x, i: copy_transposed(x, i, 4, x, 100, 4, four(x), 3, 2), 7, "d"),

@@ -35,14 +35,14 @@ PACK_BYTES = 64
 Parts = list[Any]
 
 
-class _WideArray(types.Array):
-    """An array whose packs are twice as wide."""
+class WideArray(types.Array):
+    """A 1-D array whose packs, if they are real, are twice as wide."""
 
     def __init__(self, dtype: Any) -> None:
-        super().__init__(dtype, 1, "C", name=f"wide_array({dtype})")
+        super().__init__(dtype, 1, "C", name=f"{type(self).__name__}({dtype})")
 
 
-register_model(_WideArray)(models.ArrayModel)
+register_model(WideArray)(models.ArrayModel)
 
 
 def is_widened(is_complex: bool) -> bool:
@@ -67,8 +67,9 @@ def number_type(part: Any, count: int) -> Any:
 
 
 def pack_type(array: Any) -> Any:
-    part, size = part_type(array.dtype), PACK_BYTES * (2 if isinstance(array, _WideArray) else 1)
-    return number_type(Lanes(part, size * 8 // part.bitwidth), part_count(array.dtype))
+    part, count = part_type(array.dtype), part_count(array.dtype)
+    size = PACK_BYTES * (2 if isinstance(array, WideArray) and count == 1 else 1)
+    return number_type(Lanes(part, size * 8 // part.bitwidth), count)
 
 
 def split(builder: Any, value: Any, kind: Any) -> Parts:
@@ -117,7 +118,7 @@ def aligned(array: np.ndarray) -> np.ndarray:
 
 
 @intrinsic(
-    lambda array: _WideArray(array.dtype) if is_widened(part_count(array.dtype) == 2) else array,
+    lambda array: WideArray(array.dtype) if is_widened(part_count(array.dtype) == 2) else array,
     lambda context, builder, signature, args: args[0],
 )
 def wide(array: np.ndarray) -> np.ndarray:
@@ -236,7 +237,7 @@ def _same_type(*kinds: Any) -> Any:
     return number_type(_common_part(kinds), max(map(part_count, kinds)))
 
 
-def _arithmetic_intrinsic(emit: Callable[..., Parts], result_type: Any = _same_type) -> Decorator:
+def arithmetic_intrinsic(emit: Callable[..., Parts], result_type: Any = _same_type) -> Decorator:
     """`emit(builder, *operands)` gets the parts of each number, all of one type, and booleans as they are."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
@@ -257,17 +258,17 @@ def emit_muladd(builder: Any, x: Parts, y: Parts, z: Parts) -> Parts:
     return z if len(x) == 1 else emit_muladd(builder, x[1:], [builder.fneg(y[1]), y[0]], z)
 
 
-@_arithmetic_intrinsic(emit_muladd)
+@arithmetic_intrinsic(emit_muladd)
 def muladd(x: Value, y: Value, z: Value) -> Value:
     return x * y + z
 
 
-@_arithmetic_intrinsic(lambda builder, x, y: list(map(builder.fadd, x, y)))
+@arithmetic_intrinsic(lambda builder, x, y: list(map(builder.fadd, x, y)))
 def added(x: Value, y: Value) -> Value:
     return x + y
 
 
-@_arithmetic_intrinsic(
+@arithmetic_intrinsic(
     lambda builder, x: [emit_fold(builder, part, builder.fadd) for part in x],
     lambda pack: number_type(part_type(pack).dtype, part_count(pack)),
 )
@@ -276,7 +277,7 @@ def total(pack: Value) -> Value:
     return pack
 
 
-@_arithmetic_intrinsic(lambda builder, x: [builder.fneg(part) for part in x])
+@arithmetic_intrinsic(lambda builder, x: [builder.fneg(part) for part in x])
 def negated(x: Value) -> Value:
     return -x
 
@@ -285,12 +286,12 @@ def emit_conjugated(builder: Any, x: Parts, flag: Any) -> Parts:
     return [x[0], *(builder.select(flag, builder.fneg(part), part) for part in x[1:])]
 
 
-@_arithmetic_intrinsic(emit_conjugated)
+@arithmetic_intrinsic(emit_conjugated)
 def conjugated(x: Value, flag: bool) -> Value:
     return np.conj(x) if flag else x
 
 
-@_arithmetic_intrinsic(lambda builder, x: x[:1], part_type)
+@arithmetic_intrinsic(lambda builder, x: x[:1], part_type)
 def real_part(x: Value) -> Value:
     return x.real
 
@@ -300,7 +301,7 @@ def _emit_magnitude(builder: Any, x: Parts) -> Parts:
     return sizes if len(x) == 1 else [builder.fadd(*sizes)]
 
 
-@_arithmetic_intrinsic(_emit_magnitude, part_type)
+@arithmetic_intrinsic(_emit_magnitude, part_type)
 def magnitude(x: Value) -> Value:
     """|real| + |imaginary|, the size by which LAPACK chooses a pivot."""
     return abs(x.real) + abs(x.imag)
@@ -318,7 +319,7 @@ def _emit_quotient(builder: Any, x: Parts, y: Parts) -> Parts:
     return [builder.fdiv(part, y[0]) for part in x]
 
 
-@_arithmetic_intrinsic(_emit_quotient)
+@arithmetic_intrinsic(_emit_quotient)
 def quotient(x: Value, y: Value) -> Value:
     return x / y
 
@@ -328,6 +329,6 @@ def _emit_where(builder: Any, mask: Any, x: Parts, y: Parts) -> Parts:
     return [builder.select(mask, *pair) for pair in zip(_widened(x, count), _widened(y, count))]
 
 
-@_arithmetic_intrinsic(_emit_where)
+@arithmetic_intrinsic(_emit_where)
 def where(mask: Value, x: Value, y: Value) -> Value:
     return x if mask else y

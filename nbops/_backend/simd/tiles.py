@@ -11,7 +11,16 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from nbops._backend.simd.lanes import REGISTER_BYTES, Decorator, Value, coerce, emit_zeros, intrinsic
+from nbops._backend.simd.lanes import (
+    REGISTER_BYTES,
+    Decorator,
+    Lanes,
+    Value,
+    coerce,
+    emit_zeros,
+    intrinsic,
+    shuffle,
+)
 from nbops._backend.simd.packs import (
     Memory,
     Parts,
@@ -45,6 +54,16 @@ def accumulator(array: np.ndarray) -> Value:
 @_zeros_intrinsic(lambda pack: 4)
 def short(array: np.ndarray) -> Value:
     """A tile of zeros with four rows."""
+
+
+def _in_16_bytes(real: Any) -> int:
+    """Shuffles are cheapest within 16 bytes, and a load or a store puts those anywhere in a register."""
+    return 128 // real.bitwidth
+
+
+@_zeros_intrinsic(lambda pack: _in_16_bytes(part_type(pack).dtype))
+def narrow(array: np.ndarray) -> Value:
+    """A tile of zeros for `load_columns`."""
 
 
 def _rows_of(builder: Any, tile: Any, kind: Any) -> list[Parts]:
@@ -94,6 +113,63 @@ def _emit_transposed(context: Any, builder: Any, signature: Any, args: Sequence[
 @intrinsic(lambda tile: tile, _emit_transposed)
 def transposed(tile: Value) -> Value:
     """The transpose of a square tile."""
+
+
+def _concatenated(builder: Any, vectors: Sequence[Any]) -> Any:
+    if len(vectors) == 1:
+        return vectors[0]
+    first, second = (
+        _concatenated(builder, x) for x in (vectors[: len(vectors) // 2], vectors[len(vectors) // 2 :])
+    )
+    return shuffle(builder, first, second, range(2 * first.type.count))
+
+
+def emit_load_columns(memory: Memory, starts: Sequence[Any]) -> list[Parts]:
+    """The first few columns of the rows at `starts`, with a row in each lane."""
+    builder, side = memory.builder, _in_16_bytes(memory.kind.dtype)
+    planes = zip(*(memory.read(start, Lanes(memory.kind.dtype, side)) for start in starts))
+    squares = ([_concatenated(builder, rows[i::side]) for i in range(side)] for rows in planes)
+    return list(map(list, zip(*(emit_transpose(builder, x) for x in squares))))
+
+
+def emit_store_columns(memory: Memory, starts: Sequence[Any], columns: Sequence[Parts]) -> None:
+    builder, side = memory.builder, len(columns)
+    planes = [emit_transpose(builder, plane) for plane in zip(*columns)]
+    for i, start in reversed([*enumerate(starts)]):
+        lanes = range(i - i % side, i - i % side + side)
+        row = [shuffle(builder, x[i % side], x[i % side], lanes) for x in planes]
+        memory.write(start, row, Lanes(memory.kind.dtype, side))
+
+
+def _located_by_lane(
+    context: Any, builder: Any, signature: Any, args: Sequence[Any]
+) -> tuple[Memory, list[Any]]:
+    starts = row_starts(builder, args[2], args[3], part_type(signature.args[0].dtype).width, args[4])
+    return Memory(context, builder, args[1], signature.args[1]), starts
+
+
+@intrinsic(
+    lambda like, *rest: like,
+    lambda context, builder, signature, args: _tile_of(
+        context,
+        builder,
+        emit_load_columns(*_located_by_lane(context, builder, signature, args)),
+        signature.return_type,
+    ),
+)
+def load_columns(like: Value, array: np.ndarray, at: int, step: int, rows: int) -> Value:
+    """A `narrow` tile, whose pack j has `array[at + i·step + j]` in lane i."""
+
+
+def _emit_store_columns(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
+    columns = _rows_of(builder, args[0], signature.args[0])
+    emit_store_columns(*_located_by_lane(context, builder, signature, args), columns)
+    return context.get_dummy_value()
+
+
+@intrinsic(lambda tile, array, *rest: types.none if array.mutable else None, _emit_store_columns)
+def store_columns(tile: Value, array: np.ndarray, at: int, step: int, rows: int) -> None:
+    """The inverse of `load_columns`."""
 
 
 def _emit_add_outer(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:

@@ -11,11 +11,11 @@ from nbops._backend.simd.memory import emit_load, emit_store
 
 
 def emit_transpose(builder: Any, rows: Sequence[Any]) -> list[Any]:
-    """The columns of a square of LLVM vectors. Round b exchanges bit b of the row and lane numbers."""
-    rows, width = list(rows), len(rows)
-    for bit in (1 << b for b in range(width.bit_length() - 1)):
+    """LLVM vectors, with each square of them transposed. Round b exchanges bit b of the row and the lane."""
+    rows, width = list(rows), rows[0].type.count
+    for bit in (1 << b for b in range(len(rows).bit_length() - 1)):
         low = [width + lane - bit if lane & bit else lane for lane in range(width)]
-        for i in (i for i in range(width) if not i & bit):
+        for i in (i for i in range(len(rows)) if not i & bit):
             pair = rows[i], rows[i + bit]
             rows[i] = shuffle(builder, *pair, low)
             rows[i + bit] = shuffle(builder, *pair, [lane + bit for lane in low])

@@ -66,6 +66,9 @@ class Task:
         first, result = ((x[0], math.prod(x[1:2]), math.prod(x[2:])) for x in shapes)
         self.items = result[0] * (result[2] if loops.by_columns else 1) * any(y.size for y in specs)
         self.schedule = loops.schedule(first, result, work.itemsize, 1 + (work.kind == "c"), True)
+        self.loop = loops.in_lanes if self.schedule.in_lanes else loops.general
+        if loops.for_shape and (special := loops.for_shape(work, *self.inputs)):
+            self.loop, self.schedule = special[0], self.schedule._replace(cost_ns=special[1], work=0, iwork=0)
         self.needs_finishing = any((x.shape, x.dtype) != y for x, y in zip(self.outputs, specs))
         self.scalars = [i for i, y in enumerate(specs) if not y.shape]
 
@@ -93,9 +96,8 @@ class Task:
 
     def _run_chunk(self, start: int, stop: int, args: Sequence[Any]) -> int:
         schedule = self.schedule
-        loop = self.loops.in_lanes if schedule.in_lanes else self.loops.general
         work, iwork = np.empty(schedule.work, self.dtype), np.empty(schedule.iwork, _INT32)
-        return loop(start, stop, work, iwork, schedule.settings, *args)
+        return self.loop(start, stop, work, iwork, schedule.settings, *args)
 
     def delegated(self, function: Any, inputs: Sequence[Array], params: dict[str, Any]) -> list[Any]:
         arrays = [_shaped(inputs[form.position], form.shape) for form in self.inputs]

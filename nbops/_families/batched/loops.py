@@ -59,6 +59,9 @@ class Loops:
     library, cuda
         `library(task, *inputs, **params)` gives the results and then a status. It gets the inputs with their
         batch axes, and in their own dtypes. Compiled code does not call it.
+    for_shape
+        `for_shape(dtype, *inputs)` gets each input's `Form`. It may give a loop that is compiled for these
+        shapes alone, and its `cost_ns`. That gives the same bits, and needs no scratch space.
     member
         The kernel for one member, if the loops were made from one.
     """
@@ -73,6 +76,7 @@ class Loops:
     by_columns: bool = False
     library: Callable[..., tuple[Any, ...]] | None = None
     cuda: Callable[..., tuple[Any, ...]] | None = None
+    for_shape: Callable[..., tuple[Callable[..., int], float] | None] | None = None
     member: Callable[..., bool | None] | None = None
 
     @functools.cached_property

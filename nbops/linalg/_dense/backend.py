@@ -13,9 +13,10 @@ from nbops._backend import inline
 from nbops._backend.simd import larger, smaller
 from nbops._backend.simd.packs import PACK_BYTES, is_widened
 from nbops._core import IN_ORDER, Signature, on_first_use
+from nbops._families.batched.driver import Form
 from nbops._families.batched.loops import Loops, Schedule, Sizes
 from nbops.linalg._dense import lapack
-from nbops.linalg._dense._cpu import plan
+from nbops.linalg._dense._cpu import plan, unrolled
 from nbops.linalg._dense._cpu.across import ACROSS
 from nbops.linalg._dense._cpu.along import ALONG
 from nbops.linalg._dense._cpu.cholesky import cholesky_kernel
@@ -33,6 +34,8 @@ _MOST_ALONG_ALONE = 384
 _STRIP = 64
 # From so many members for each distinct matrix, one call of LAPACK with all their right sides is faster.
 _FEWEST_SHARERS = 64
+# A kernel for one shape takes up to a second to compile, and its code grows as the cube of the order.
+_FEWEST_UNROLLED, _MOST_PRODUCTS_UNROLLED = 10_000, 330
 _WIDENS_REALS = is_widened(False)
 _NO_PIVOTS, _NO_LOGS = np.empty((1, 0), np.int32), np.empty((0, 1))
 _NONE_GIVEN = _NO_PIVOTS, IN_ORDER
@@ -88,6 +91,15 @@ def _loops(takes: str, kernel: Callable[..., Any], elsewhere: str, **fields: Any
     )
 
 
+def _unrolled_solve(dtype: np.dtype, a: Form, b: Form) -> tuple[Callable[..., int], float] | None:
+    count, n, k = a.stacked[0], *b.stacked[1:]
+    products = n * n * (n / 3 + k)
+    is_small = n > 1 and 0 < k <= n and products <= _MOST_PRODUCTS_UNROLLED
+    if dtype.kind == "f" and is_small and count >= _FEWEST_UNROLLED and len(a.steps) == len(b.steps) == 1:
+        return unrolled.solve_kernel(n, k), 0.2 * products + 0.2 * n * (n + k)
+    return None
+
+
 @inline
 def lu_sweeps(trans: int) -> tuple[int, int]:
     """Those that solve with packed factors, for the flags TRANSPOSED and CONJUGATED."""
@@ -124,5 +136,5 @@ CHOLESKY = _loops("a(n,n) -> (n,n)", cholesky_kernel, "cholesky", params={"upper
 #: From the factors, if a call has them. The solution for a singular matrix is NaN.
 SOLVE = [
     sweep_loops("lu", poisons=True),
-    _loops("a(n,n), b(n,k) -> (n,k)", solve_kernel, "solve", in_double=True),
+    _loops("a(n,n), b(n,k) -> (n,k)", solve_kernel, "solve", in_double=True, for_shape=_unrolled_solve),
 ]

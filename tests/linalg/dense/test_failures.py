@@ -225,3 +225,21 @@ def test_broadcast_batch_gives_views():
     assert all(map(np.shares_memory, views, (a, b)))
     with pytest.raises(ValueError, match=r"\(2, 4, 4\) and \(3, 5, 5\)"):
         linalg.broadcast_batch(np.ones((2, 4, 4)), np.ones((3, 5, 5)))
+
+
+@pytest.mark.parametrize(("n", "k"), [(2, 2), (3, 1), (5, 2), (9, 1)])
+def test_a_long_batch_has_the_bits_and_the_failures_of_short_ones(n, k):
+    """It gets a kernel for its shape. Small whole numbers make ties, and pivots that are exactly zero."""
+    rng = np.random.default_rng(n)
+    a, b = rng.normal(size=(10_003, n, n)), rng.normal(size=(10_003, n, k))
+    a[5001:] = rng.integers(-2, 3, (5002, n, n)) * (rng.random((5002, n, n)) < 0.6)
+    a[:300:3, -1, 0], a[:300:6, :-1, 0], a[1:300:3, 0, -1], b[2:300:3, 0] = np.nan, 0, np.inf, -np.inf
+    a[300:400] *= 1e-310
+    for right in b, np.broadcast_to(b[-1], b.shape):
+        parts = [
+            linalg.solve(a[i : i + 5001], right[i : i + 5001], on_singular="nan") for i in (0, 5001, 10_002)
+        ]
+        np.testing.assert_array_equal(linalg.solve(a, right, on_singular="nan"), np.concatenate(parts))
+    first = 5001 + np.isnan(parts[1][:, 0, 0]).argmax()
+    with pytest.raises(np.linalg.LinAlgError, match=f"batch index {first} "):
+        linalg.solve(a, b)

@@ -1,6 +1,6 @@
 """Small matrices, one in each lane: element (i, j) of a group of them is the pack at i·step + j·width.
 
-There may be a gap after each row only if a row is whole tiles: a multiple of the source's pack width.
+There may be a gap after each row only if a row is no shorter than a `narrow` tile.
 """
 
 import numpy as np
@@ -20,51 +20,58 @@ def _arrange(space: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 @inline
-def _advanced(index: int, column: int, side: int, block: Block, group: int) -> tuple[int, int]:
-    """The index and the column of the next tile, which is past the gap at the end of a row."""
-    _, step, _, columns = block
-    ends = column + side == columns
-    return index + side * group + ends * (step - columns * group), 0 if ends else column + side
+def _runs(block: Block, group: int) -> tuple[int, int]:
+    """The stretches of a member that have no gap: their length, and the step from one to the next."""
+    _, step, rows, columns = block
+    return (rows * columns, rows * step) if step == columns * group else (columns, step)
 
 
 @helper
 def _read(
     work: np.ndarray, block: Block, source: np.ndarray, steps: np.ndarray, first: int, count: int, _: Block
 ) -> None:
-    at, step, rows, columns = block
-    group, side, size = packs.pack_width(work), packs.pack_width(source), rows * columns
-    if len(steps) == 1:
+    group, like, size = packs.pack_width(work), tiles.narrow(source), block[2] * block[3]
+    length, step = _runs(block, group)
+    if len(steps) == 1 and length >= len(like):
         stride = simd.load(steps, 1, size) * size
-        for lane in rolled(0, group, side):
-            member = simd.smaller(lane, count - 1)
-            start, to, column = (first + member) * stride, at + lane, 0
-            for e in rolled(0, size, side):
-                tile = tiles.load(tiles.square(source), source, start + e, stride, count - member, size - e)
-                tiles.store(tiles.transposed(tile), work, to, group, side)
-                to, column = _advanced(to, column, side, block, group)
+        for lane in rolled(0, group, packs.pack_width(source)):
+            member, to = simd.smaller(lane, count - 1), block[0] + lane
+            for start in rolled(0, size, length):
+                for j in rolled(0, length, len(like)):
+                    e = simd.smaller(j, length - len(like))  # the last tile may overlap the one before it
+                    tile = tiles.load_columns(
+                        like, source, (first + member) * stride + start + e, stride, count - member
+                    )
+                    tiles.store(tile, work, to + e * group, group, len(like))
+                to += step
         return
-    for lane in rolled(0, group):
-        start = locate(steps, first + simd.smaller(lane, count - 1)) * size
-        for i in rolled(0, rows):
-            for j in rolled(0, columns):
-                packs.store(
-                    work, at + i * step + j * group + lane, packs.element(source, start + i * columns + j)
-                )
+    for lane in rolled(0, group if size else 0):
+        at, to = locate(steps, first + simd.smaller(lane, count - 1)) * size, block[0] + lane
+        for start in rolled(at, at + size, length):
+            for e in rolled(0, length):
+                packs.store(work, to + e * group, packs.element(source, start + e))
+            to += step
 
 
 @helper
 def _write(work: np.ndarray, block: Block, target: np.ndarray, first: int, count: int, _: Block) -> None:
-    at, _step, rows, columns = block
-    group, side, size = packs.pack_width(work), packs.pack_width(target), rows * columns
-    for lane in rolled(0, count, side):
-        source, column = at + lane, 0
-        for e in rolled(0, size, side):
-            # The last tile overlaps the one before it, since a masked store is slow without AVX-512.
-            back = simd.larger(e + side - size, 0) if e else 0
-            tile = tiles.load(tiles.square(target), work, source - back * group, group, side)
-            source, column = _advanced(source, column, side, block, group)
-            to = (first + lane) * size + e - back
-            tiles.store(tiles.transposed(tile), target, to, size, count - lane, size - e + back)
+    group, like, size = packs.pack_width(work), tiles.narrow(target), block[2] * block[3]
+    length, step = _runs(block, group)
+    if length < len(like):
+        for lane in rolled(0, count):
+            for e in rolled(0, size):
+                packs.store(
+                    target, (first + lane) * size + e, packs.element(work, block[0] + e * group + lane)
+                )
+        return
+    for lane in rolled(0, count, packs.pack_width(target)):
+        at, to = block[0] + lane, (first + lane) * size
+        for start in rolled(to, to + size, length):
+            for j in rolled(0, length, len(like)):
+                e = simd.smaller(j, length - len(like))
+                tile = tiles.load(like, work, at + e * group, group, len(like))
+                tiles.store_columns(tile, target, start + e, size, count - lane)
+            at += step
 
 
 @inline

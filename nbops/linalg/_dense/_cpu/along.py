@@ -27,7 +27,7 @@ def _read(
     at, step, rows, columns = block
     start = locate(steps, first) * rows * whole[1] + whole[0]
     for i in rolled(0, rows):
-        for j in rolled(0, columns, packs.pack_width(work)):
+        for j in rolled(0, columns, packs.pack_width(source)):
             packs.store(work, at + i * step + j, packs.load(source, start + i * whole[1] + j, columns - j))
 
 
@@ -36,8 +36,9 @@ def _write(work: np.ndarray, block: Block, target: np.ndarray, first: int, _: in
     at, step, rows, columns = block
     start = first * rows * whole[1] + whole[0]
     for i in rolled(0, rows):
-        for j in rolled(0, columns, packs.pack_width(work)):
-            packs.store(target, start + i * whole[1] + j, packs.load(work, at + i * step + j), columns - j)
+        for j in rolled(0, columns, packs.pack_width(target)):
+            x = packs.load(packs.flat(work), at + i * step + j)  # as wide as the target's
+            packs.store(target, start + i * whole[1] + j, x, columns - j)
 
 
 @inline
