@@ -12,11 +12,10 @@ from nbops._backend.simd import larger, smaller
 from nbops._backend.simd.packs import is_widened
 from nbops._core import Signature
 from nbops._families.batched.loops import Loops, Schedule, Sizes
-from nbops.linalg._dense._cpu.across import ACROSS
 from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral import library
 from nbops.linalg._spectral._cpu import eigh, expm, least_squares, qr, svd
-from nbops.linalg._spectral._cpu.workspace import IN_LANES, ONE_BY_ONE, PACK, after
+from nbops.linalg._spectral._cpu.workspace import FOR_PRODUCTS, PACK, WIDE, after
 
 # The limits are where the times crossed on two Zen 3 cores. Beyond this, a group is too far from the cache.
 _MOST_BYTES_IN_LANES = 1_200_000
@@ -29,8 +28,8 @@ _ITERATES = {"most_sweeps": 30}
 
 
 @functools.cache
-def _compiled(kernel: Callable[..., Any], across: Layout) -> tuple[Any, Any]:
-    return kernel(ONE_BY_ONE), kernel(across)
+def _compiled(kernel: Callable[..., Any], layouts: tuple[Layout, Layout]) -> tuple[Any, Any]:
+    return kernel(layouts[0]), kernel(layouts[1])
 
 
 def _loops(
@@ -41,7 +40,7 @@ def _loops(
     passes: float,
     orders: tuple[int, int],
     mode: int = 0,
-    across: Layout = IN_LANES,
+    layouts: tuple[Layout, Layout] = WIDE,
     **fields: Any,
 ) -> Loops:
     """`blocks(m, n, k, mode, g)` is the kernel's scratch space, where k is the columns of its first result.
@@ -49,7 +48,7 @@ def _loops(
     `passes` is the work, in products of the matrix's size. `orders` are the largest that the kernel takes,
     for a lone matrix and in a batch: LAPACK has threads inside a matrix, and we only between matrices.
     """
-    real_lanes = 2 * PACK if across is IN_LANES or is_widened(False) else PACK
+    real_lanes = 2 * PACK if layouts is WIDE or is_widened(False) else PACK
 
     @inline
     def schedule(a: Sizes, result: Sizes, itemsize: int, parts: int, may_use_lanes: bool) -> Schedule:
@@ -64,7 +63,7 @@ def _loops(
         cost_ns = parts * (parts * passes * m * n * (0.1 * smaller(m, n) + 0.5) + 0.3 * work / g)
         return Schedule(cost_ns, g > 1, is_large and m * n > 0, g, work + PACK, 0, (mode,))
 
-    loops = _compiled(kernel, across)
+    loops = _compiled(kernel, layouts)
     return Loops(
         Signature(takes), *loops, schedule, in_double=True, library=elsewhere, cuda=elsewhere, **fields
     )
@@ -72,14 +71,14 @@ def _loops(
 
 def eigh_loops(vectors: bool) -> Loops:
     takes, params = "a(n,n) -> (n), (n,k)", {"upper": False} | _ITERATES
-    passes, orders = (4, (96, 200)) if vectors else (2, (80, 256))
+    passes, orders = (4, (128, 288)) if vectors else (2, (80, 256))
     return _loops(
         takes, eigh.eigh_kernel, eigh.blocks, library.eigh, passes, orders, int(vectors), params=params
     )
 
 
 def svd_loops(vectors: int) -> Loops:
-    takes, (passes, orders) = "a(m,n) -> (k), (m,p), (q,n)", (8, (96, 240)) if vectors else (3, (80, 256))
+    takes, (passes, orders) = "a(m,n) -> (k), (m,p), (q,n)", (8, (160, 340)) if vectors else (3, (80, 256))
     return _loops(takes, svd.svd_kernel, svd.blocks, library.svd, passes, orders, vectors, params=_ITERATES)
 
 
@@ -98,6 +97,7 @@ def fit_loops(inverts: bool) -> Loops:
     )
 
 
-QR = _loops("a(m,n) -> (m,k), (k,n)", qr.qr_kernel, qr.blocks, library.qr, 1, (128, 200))
-# Its products need all the registers for packs of the usual width.
-EXPM = _loops("A(n,n) -> (n,n)", expm.expm_kernel, expm.blocks, library.expm, 4, (128, 320), across=ACROSS)
+QR = _loops("a(m,n) -> (m,k), (k,n)", qr.qr_kernel, qr.blocks, library.qr, 1, (256, 512))
+EXPM = _loops(
+    "A(n,n) -> (n,n)", expm.expm_kernel, expm.blocks, library.expm, 4, (128, 320), layouts=FOR_PRODUCTS
+)

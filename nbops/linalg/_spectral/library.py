@@ -26,18 +26,21 @@ from nbops.linalg._spectral._cpu.expm import (
 Results = tuple[Any, ...]
 
 
-def anchors(vectors: Array) -> Array:
-    """A mask of the element in each column that is made positive: the largest, with earlier ones favoured.
+def _anchor_rows(vectors: Array) -> Array:
+    """Of the element in each column that is made positive: the largest, with earlier ones favoured.
 
     The weights are irrational, so that the vectors of a matrix with a symmetry do not sit where this jumps.
     """
     rows = np.arange(vectors.shape[-2])[:, None]
-    sizes = abs(vectors) ** 2 * (1 - rows / (np.pi * len(rows)))
-    return np.argmax(sizes, axis=-2)[..., None, :] == rows
+    return np.argmax(abs(vectors) * np.sqrt(1 - rows / (np.pi * len(rows))), axis=-2)[..., None, :]
+
+
+def anchors(vectors: Array) -> Array:
+    return _anchor_rows(vectors) == np.arange(vectors.shape[-2])[:, None]
 
 
 def _phases(vectors: Array) -> Array:
-    anchor = np.sum(vectors * anchors(vectors), axis=-2, keepdims=True)
+    anchor = np.take_along_axis(vectors, _anchor_rows(vectors), -2)
     return anchor / abs(anchor)
 
 
@@ -82,10 +85,10 @@ def _nothing(a: Array, core: tuple[int, ...]) -> Array:
 
 def eigh(task: Task, a: Array, upper: bool, **_: Any) -> Results:
     """What is not read need not be finite."""
-    triangle = np.triu(a) if upper else np.tril(a)
-    if a.dtype.kind == "c":
-        triangle = np.where(np.eye(a.shape[-1], dtype=bool), triangle.real, triangle)
-    return _eigh(task, triangle, uplo="U" if upper else "L")
+    if is_device_array(a) or not np.isfinite(a).all():
+        a = np.triu(a) if upper else np.tril(a)
+        a = np.where(np.eye(a.shape[-1], dtype=bool), a.real, a) if a.dtype.kind == "c" else a
+    return _eigh(task, a, uplo="U" if upper else "L")
 
 
 @_on_finite_members
@@ -93,7 +96,8 @@ def _eigh(cores: list[Any], a: Array, uplo: Any) -> Results:
     if 0 in cores[1]:
         return np.linalg.eigvalsh(a, uplo), _nothing(a, cores[1])
     values, vectors = np.linalg.eigh(a, uplo)
-    return values, vectors * conjugate(_phases(vectors))
+    vectors *= conjugate(_phases(vectors))
+    return values, vectors
 
 
 @_on_finite_members

@@ -56,7 +56,7 @@ def test_hard_matrices_at_every_scale(shape, dtype):
 
 
 @DTYPES
-@pytest.mark.parametrize("shape", [(130, 130), (3, 2200)], ids=str)
+@pytest.mark.parametrize("shape", [(165, 165), (3, 8200)], ids=str)
 def test_large_matrices(shape, dtype):
     a = normal(np.random.default_rng(0), shape, dtype)
     u, s, vh = linalg.svd(a, False)
@@ -218,3 +218,11 @@ def test_expm_of_a_badly_scaled_matrix_keeps_every_element(bits, dtype):
         assert_array_equal(batch[:2], [linalg.expm(a * ratios), linalg.expm(a)])
         for found in batch[0], linalg.expm(np.pad(a * ratios, (0, 130)))[:n, :n]:
             assert abs(found / ratios - expected).max() <= 100 * EPS * abs(expected).max()
+
+
+@pytest.mark.parametrize("shape", [(70, 70), (90, 37), (37, 90)], ids=str)
+def test_a_matrix_of_several_strips(shape):
+    a = normal(np.random.default_rng(7), shape)
+    check_decompositions(a)
+    for ours, theirs in zip(linalg.qr(a), np.linalg.qr(a)):
+        assert_allclose(ours, theirs, atol=1e-12)

@@ -84,9 +84,10 @@ def test_expm_and_cho_factor_are_scipys():
         assert_allclose(c, triangle(scipy.linalg.cho_factor(a, lower)[0]))
 
 
-@pytest.mark.parametrize("order", [3, 9, 330])
+@pytest.mark.parametrize("order", [3, 9, 345])
 @pytest.mark.parametrize("name", ["eigh", "eigvalsh", "svd", "svdvals", "qr", "pinv", "lstsq", "expm"])
 def test_a_member_that_is_not_finite_gives_nan_and_spoils_no_other(name, order):
+    order = 515 if order > 9 and name == "qr" else order  # for LAPACK
     a = normal(RNG, (3 if order > 9 else 20, order, order)) / order
     function = (lambda a: linalg.lstsq(a, np.ones(order))) if name == "lstsq" else getattr(linalg, name)
     clean = function(a)
@@ -96,7 +97,7 @@ def test_a_member_that_is_not_finite_gives_nan_and_spoils_no_other(name, order):
         assert_array_equal(y[1:-1], expected[1:-1])
 
 
-@pytest.mark.parametrize("order", [3, 100])
+@pytest.mark.parametrize("order", [3, 130])
 def test_eigh_ignores_what_it_does_not_read(order):
     a = normal(RNG, (order, order), complex)
     spoiled = np.where(np.tri(order), a, np.nan)

@@ -119,11 +119,13 @@ def fit_kernel(layout: Layout) -> Callable[..., int]:
             if inverts:
                 set_identity(work, b)
             unit, peak = svd.reduce(work, a, tall, bands)
+            workspace.prefetch_group(source, first + g, g)
             for i in rolled(0, 2 * down, packs.pack_width(work)):
                 packs.store(work, spare[0] + i, packs.load(work, d + i))
             status = with_failures(
                 status, first, diagonalise_bidiagonal(work, spare, START, START, peak, most_sweeps)
             )
+            workspace.prefetch_group(given, first + g, g)
             s = sort_values(work, spare, unit, True)
             workspace.write_reals(work, s, values, first, count)
             cutoff, rank = (

@@ -11,7 +11,7 @@ from nbops._backend.simd.rolled import rolled
 from nbops._families.batched.protocol import NO_FAILURE, Members, borrowed
 from nbops.linalg._dense._cpu.layout import Block, Layout
 from nbops.linalg._spectral._cpu import workspace
-from nbops.linalg._spectral._cpu.reflections import ON_IDENTITY, apply_reflectors, clear_column
+from nbops.linalg._spectral._cpu.reflections import INVERSE, ON_IDENTITY, apply_reflectors, clear_column
 from nbops.linalg._spectral._cpu.workspace import START, after, as_stored, constant, fetch, fetch_real, times
 
 
@@ -41,7 +41,7 @@ def qr_kernel(layout: Layout) -> Callable[..., int]:
         (m, n), (q_out, r_out) = source.shape[1:], borrowed((q_out, r_out))
         a, bands, q = blocks(m, n, q_out.shape[2], m, g)
         at, step, diagonal, taus, units = a[0], a[1], bands[0], bands[0] + bands[1], bands[0] + 2 * bands[1]
-        r = at, step, r_out.shape[1], n
+        r, strip = (at, step, r_out.shape[1], n), workspace.strip_of(work, a)
         for first in rolled(start, stop, g):
             count, defect = simd.smaller(g, stop - first), constant(work, 0.0)
             read(work, a, packs.flat(source), steps, first, count, as_stored(a))
@@ -50,8 +50,14 @@ def qr_kernel(layout: Layout) -> Callable[..., int]:
                 unit = workspace.normalise(work, (at + j, step, m, 1))[0]
                 packs.store(work, units + j, unit)
                 defect = simd.muladd(unit, 0.0, defect)
-            for k in rolled(0, simd.smaller(m, n)):
-                clear_column(work, a, k, taus, diagonal)
+            workspace.prefetch_group(source, first + g, g)
+            for left in rolled(0, n, strip):
+                right = simd.smaller(left + strip, n)
+                apply_reflectors(
+                    work, (at, step, m, left), taus, (at + left * g, step, m, right - left), INVERSE
+                )
+                for k in rolled(left, simd.smaller(m, right)):
+                    clear_column(work, (at, step, m, right), k, taus, diagonal)
             if q[3]:
                 workspace.set_identity(work, q)
                 apply_reflectors(work, a, taus, q, ON_IDENTITY)

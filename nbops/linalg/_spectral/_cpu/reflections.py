@@ -5,7 +5,7 @@ Golub and Van Loan, Matrix Computations, 4th edition: sections 5.1, 5.2, 5.4.8 a
 
 import numpy as np
 
-from nbops._backend import helper, inline, simd
+from nbops._backend import helper, simd
 from nbops._backend.simd import Value, packs
 from nbops._backend.simd.rolled import rolled
 from nbops.linalg._dense._cpu.layout import Block
@@ -18,6 +18,7 @@ from nbops.linalg._spectral._cpu.workspace import (
     fetch_real,
     group,
     minus,
+    strip_of,
     times,
 )
 
@@ -50,15 +51,18 @@ def make_reflector(work: np.ndarray, at: int, step: int, length: int, tau_at: in
 
 @helper
 def reflect(work: np.ndarray, v_at: int, v_step: int, tau: Value, block: Block) -> None:
-    """A ← H A."""
+    """A ← H A. The columns after it keep their values."""
     at, step, rows, columns = block
+    end = at + columns * group(work)
     if simd.all_lanes(packs.real_part(tau) == 0):
         return
-    for j in rolled(at, at + columns * group(work), packs.pack_width(work)):
+    for j in rolled(at, end, packs.pack_width(work)):
         total = packs.load(work, j)
         for i in rolled(1, rows):
             total = packs.muladd(conj(fetch(work, v_at + i * v_step)), packs.load(work, j + i * step), total)
         total = packs.negated(times(tau, total))
+        if group(work) == 1:
+            total = packs.where(simd.iota(packs.real_part(total)) < end - j, total, 0.0)
         for i in rolled(0, rows):
             x = packs.muladd(fetch(work, v_at + i * v_step), total, packs.load(work, j + i * step))
             packs.store(work, j + i * step, x)
@@ -99,7 +103,7 @@ def _reflect_rows(work: np.ndarray, v_at: int, tau: Value, block: Block) -> None
             packs.store(work, r3 + j, x3)
 
 
-@inline
+@helper
 def clear_column(work: np.ndarray, a: Block, k: int, taus: int, diagonal: int) -> None:
     """One step of QR. Its reflector takes the place of column k, from the diagonal down."""
     (at, step, m, n), g = a, group(work)
@@ -138,6 +142,8 @@ def tridiagonalise(work: np.ndarray, a: Block, bands: Block) -> None:
             break
         make_reflector(work, v, g, length, d + 2 * down + k * g, d + down + k * g)
         tau = fetch(work, d + 2 * down + k * g)
+        if simd.all_lanes(packs.real_part(tau) == 0):
+            continue
         # With p = τ A v and w = p - (τ pᴴv / 2) v, the rest of A loses v wᴴ + w vᴴ.
         for j in rolled(0, length * g, width):
             p = packs.zeros(work)
@@ -163,12 +169,14 @@ def tridiagonalise(work: np.ndarray, a: Block, bands: Block) -> None:
 
 @helper
 def apply_reflectors(work: np.ndarray, a: Block, taus: int, x: Block, how: int) -> None:
-    """X ← H₀ H₁ ⋯ X, for the reflectors that `a` holds."""
-    (at, step, m, n), g, offset = a, group(work), how & IN_ROWS
-    count = simd.smaller(m, n) - offset
-    for done in rolled(0, count):
-        k = done if how & INVERSE else count - 1 - done
-        top, left = k + offset, k if how & ON_IDENTITY else 0
-        tau = packs.conjugated(fetch(work, taus + k * g), how & INVERSE > 0)
-        part = x[0] + top * x[1] + left * g, x[1], x[2] - top, x[3] - left
-        reflect(work, at + k * step + top * g, g if offset else step, tau, part)
+    """X ← H₀ H₁ ⋯ X, for the reflectors that `a` holds. A strip of columns takes them all in one visit."""
+    (at, step, m, n), g, offset, strip = a, group(work), how & IN_ROWS, strip_of(work, x)
+    for start in rolled(0, x[3], strip):
+        stop = simd.smaller(start + strip, x[3])
+        count = simd.smaller(simd.smaller(m, n), stop if how & ON_IDENTITY else n) - offset
+        for done in rolled(0, count):
+            k = done if how & INVERSE else count - 1 - done
+            top, left = k + offset, simd.larger(k, start) if how & ON_IDENTITY and g > 1 else start
+            tau = packs.conjugated(fetch(work, taus + k * g), how & INVERSE > 0)
+            part = x[0] + top * x[1] + left * g, x[1], x[2] - top, stop - left
+            reflect(work, at + k * step + top * g, g if offset else step, tau, part)

@@ -8,6 +8,8 @@ Golub and Van Loan, Matrix Computations, 4th edition, sections 8.3 and 8.6; Demm
 Stat. Comput. 11(5), for the sweep with no shift.
 """
 
+import math
+
 import numpy as np
 
 from nbops._backend import helper, inline, simd
@@ -22,6 +24,7 @@ from nbops.linalg._spectral._cpu.workspace import (
     fetch,
     fetch_real,
     group,
+    phase_of,
     times,
     update,
 )
@@ -34,8 +37,10 @@ _EPS = 2.0**-52
 _FLOOR, _STRICT_SWEEPS = 2.0**-460, 8
 # A shift this much smaller than an element is lost when both are squared.
 _LOST_SHIFT = 2.0**-26
-# Later sweeps have Wilkinson's shift, with which convergence is proved.
-_REFINED_SWEEPS = 2
+# A value's first shift comes from so many rows. Later ones are Wilkinson's, whose convergence is proved.
+_SHIFT_ROWS, _LAGUERRE_STEPS = 8, 3
+# Up to here, to choose among all the rows in each lane is quicker than to move the members one by one.
+_MOST_ROWS_SELECTED = 6
 
 
 @inline
@@ -45,7 +50,7 @@ def _givens(
     """The cosine, the sine and r of the rotation that takes (f, g) to (r, 0). The first two are stored."""
     square = muladd(f, f, g * g)
     r, turns = simd.sqrt(square), live & (square > LEAST_SQUARE)
-    inverse = 1.0 / r
+    inverse = r * (1.0 / square)  # the root and the quotient overlap
     c, s = where(turns, f * inverse, 1.0), where(turns, g * inverse, 0.0)
     packs.store(work, at, c)
     packs.store(work, at + down, s)
@@ -88,18 +93,38 @@ def _rough_inverse(x: Value) -> Value:
     return simd.from_bits((2046 << 52) - simd.to_bits(x))
 
 
-@inline
-def _refinement(u: Value, v: Value, w: Value, upper: Value, lower: Value) -> Value:
-    """An eigenvalue near 0 of the matrix with the diagonal u, v, w, and the squares `upper` and `lower`
-    beside it, by two of Laguerre's steps. That of the last three rows is a shift that saves sweeps."""
-    x = simd.splat(0.0, u)
-    for _ in rolled(0, 2):
-        a, b, c = u - x, v - x, w - x
-        minor = muladd(a, b, -upper)
-        value, slope = muladd(minor, c, -lower * a), muladd(a + b, c, minor - lower)
-        root = simd.sqrt(abs(muladd(slope, slope, -3.0 * value * (a + b + c))))
-        x += 3.0 * value / muladd(2.0, simd.copysign(root, slope), slope)
-    return x
+@helper
+def _nearest_value(
+    work: np.ndarray, d: int, down: int, first: int, high: int, low: Value, guess: Value
+) -> Value:
+    """An eigenvalue near `guess` of the rows from `first` to `high` of a tridiagonal matrix, or NaN.
+
+    Laguerre's steps on its characteristic polynomial are far cheaper than the sweeps that such a shift saves.
+    The rows above `low` are given roots that lie beyond all the others. The bands are overwritten.
+    """
+    e, g, size, x = d + down, group(work), constant(work, 0.0), constant(work, 0.0)
+    for i in rolled(first, high + 1):
+        size += where(
+            low <= i, abs(fetch_real(work, d + i * g) - guess) + abs(fetch_real(work, e + i * g)), 0.0
+        )
+    scale = _rough_inverse(size)
+    for i in rolled(first, high + 1):
+        link = where(low <= i, fetch_real(work, e + i * g) * scale, 0.0)
+        packs.store(work, d + i * g, where(low <= i, (fetch_real(work, d + i * g) - guess) * scale, 4.0))
+        packs.store(work, e + i * g, -link * link)
+    n = high + 1.0 - first
+    for _ in rolled(0, _LAGUERRE_STEPS):
+        # The last two minors, with minus their slopes and half their second derivatives.
+        p, p1, p2 = fetch_real(work, d + first * g) - x, constant(work, 1.0), constant(work, 0.0)
+        q, q1, q2 = p1, p2, p2
+        for i in rolled(first * g, high * g, g):
+            a, b = fetch_real(work, d + g + i) - x, fetch_real(work, e + i)
+            p2, q2 = muladd(a, p2, muladd(b, q2, p1)), p2
+            p1, q1 = muladd(a, p1, muladd(b, q1, p)), p1
+            p, q = muladd(a, p, b * q), p
+        root = simd.sqrt(abs(muladd((n - 1) * (n - 1) * p1, p1, -2 * n * (n - 1) * p * p2)))
+        x += n * p / (p1 + simd.copysign(root, p1))
+    return where((abs(x) < 2) & (low < high - 1), guess + x / scale, math.nan)
 
 
 @helper
@@ -120,20 +145,14 @@ def diagonalise_symmetric(work: np.ndarray, bands: Block, z: Block, peak: Value,
             half = 0.5 * (before - last)
             root = simd.sqrt(muladd(half, half, link * link))
             shift = last - link * link / (half + where(half < 0, -root, root))
-            if top < high - 1 and sweep < _REFINED_SWEEPS:
-                u, v = fetch_real(work, d + (high - 2) * g) - shift, before - shift
-                upper = fetch_real(work, e + (high - 2) * g)
-                size = abs(u) + abs(v) + abs(upper) + abs(link)
-                scale = _rough_inverse(size)
-                u, v, w, upper, link = (
-                    u * scale,
-                    v * scale,
-                    (last - shift) * scale,
-                    upper * scale,
-                    link * scale,
-                )
-                change = _refinement(u, v, w, upper * upper, link * link) / scale
-                shift = where((low < high - 1) & (abs(change) < size), shift + change, shift)
+            if top < high - 1 and not sweep:
+                first = simd.larger(high + 1 - _SHIFT_ROWS, 0)
+                for i in rolled(first * g, (high + 1) * g, g):
+                    packs.store(work, cosines + i, fetch_real(work, d + i))
+                    packs.store(work, cosines + down + i, fetch_real(work, e + i))
+                packs.store(work, cosines + down + high * g, constant(work, 0.0))
+                better = _nearest_value(work, cosines, down, first, high, low, shift)
+                shift = where(better == better, better, shift)
             c = s = x = moved = constant(work, 0.0)
             for i in rolled(top, high):
                 starts, here, link = low >= i, fetch_real(work, d + i * g), fetch_real(work, e + i * g)
@@ -153,24 +172,15 @@ def diagonalise_symmetric(work: np.ndarray, bands: Block, z: Block, peak: Value,
 
 
 @inline
-def _singular_shift(work: np.ndarray, d: int, e: int, high: int, refines: Value) -> Value:
-    """The lesser singular value of the last two rows, or one near it of the last three."""
+def _last_two_values(work: np.ndarray, d: int, e: int, high: int) -> tuple[Value, Value]:
+    """Of the last two rows: the lesser singular value, and the one that is nearer to the last element."""
     g = group(work)
     f, h = abs(fetch_real(work, d + (high - 1) * g)), abs(fetch_real(work, d + high * g))
     link = fetch_real(work, e + (high - 1) * g)
     square = link * link
-    shift = 2.0 * f * h / (simd.sqrt(muladd(f + h, f + h, square)) + simd.sqrt(muladd(f - h, f - h, square)))
-    if not simd.any_lane(refines):
-        return shift
-    # The last three rows of B Bᵀ, less the square of the shift.
-    first, upper = fetch_real(work, d + (high - 2) * g), fetch_real(work, e + (high - 2) * g)
-    u, v, w, x = muladd(first, first, upper * upper), muladd(f, f, square), h * h, shift * shift
-    scale = _rough_inverse(u + v + w)
-    upper, link = upper * f * scale, link * h * scale
-    better = (
-        x + _refinement((u - x) * scale, (v - x) * scale, (w - x) * scale, upper * upper, link * link) / scale
-    )
-    return where(refines & (better > _LOST_SHIFT * (u + v)) & (better < u + v + w), simd.sqrt(better), shift)
+    greater = 0.5 * (simd.sqrt(muladd(f + h, f + h, square)) + simd.sqrt(muladd(f - h, f - h, square)))
+    lesser = f * h / greater
+    return lesser, where(h * h > muladd(f, f, square), greater, lesser)
 
 
 @inline
@@ -240,10 +250,20 @@ def diagonalise_bidiagonal(
             for i in rolled(top, high):
                 x = where(low <= i, abs(fetch_real(work, d + i * g)), least)
                 least, largest = simd.smaller(x, least), simd.larger(x, largest)
-            shift = _singular_shift(
-                work, d, d + down, high, low < (high - 1 if sweep < _REFINED_SWEEPS else 0)
-            )
-            is_lost = (least <= floor) | (shift < largest * (_LOST_SHIFT if sweep < _STRICT_SWEEPS else 0.0))
+            lesser, shift = _last_two_values(work, d, d + down, high)
+            is_lost = (least <= floor) | (lesser < largest * (_LOST_SHIFT if sweep < _STRICT_SWEEPS else 0.0))
+            if top < high - 1 and not sweep:
+                first, product = simd.larger(high + 1 - _SHIFT_ROWS, 0), d + _LEFT * down
+                # The last rows of B Bᵀ.
+                for i in rolled(first * g, high * g, g):
+                    here, link = fetch_real(work, d + i), fetch_real(work, d + down + i)
+                    packs.store(work, product + i, muladd(here, here, link * link))
+                    packs.store(work, product + down + i, link * fetch_real(work, d + i + g))
+                last = fetch_real(work, d + high * g)
+                packs.store(work, product + high * g, last * last)
+                packs.store(work, product + down + high * g, constant(work, 0.0))
+                better = _nearest_value(work, product, down, first, high, low, shift * shift)
+                shift = where(better > _LOST_SHIFT * largest * largest, simd.sqrt(better), shift)
             for is_shifted in rolled(0, 2):
                 own = where(is_lost ^ (is_shifted > 0), low, constant(work, high))
                 if simd.all_lanes(own == high):
@@ -261,6 +281,16 @@ def diagonalise_bidiagonal(
 def place_as_columns(work: np.ndarray, source: Block, places: int, target: Block) -> None:
     """Each row of `source` becomes the column of `target` that `places` names."""
     (at, step, rows, columns), g = source, group(work)
+    if g > 1 and rows <= _MOST_ROWS_SELECTED:
+        for place in rolled(0, rows):
+            for j in rolled(0, columns):
+                x = fetch(work, at + j * g)
+                for i in rolled(1, rows):
+                    x = packs.where(
+                        fetch_real(work, places + i * g) == place, fetch(work, at + i * step + j * g), x
+                    )
+                packs.store(work, target[0] + j * target[1] + place * g, x)
+        return
     for i in rolled(0, rows):
         for lane in rolled(0, g):
             to = target[0] + int(packs.real_part(packs.element(work, places + i * g + lane))) * g + lane
@@ -281,8 +311,11 @@ def sort_values(work: np.ndarray, bands: Block, unit: Value, are_singular: bool)
         for j in rolled(i + g, d + n * g, g):
             place += where(fetch_real(work, j) < x, 1.0, zero)
         packs.store(work, i + down, place)
-        packs.store(work, i + _LEFT * down, muladd(x, -unit if are_singular else unit, 0.0))
-    place_as_columns(work, (d + _LEFT * down, g, n, 1), d + down, (d + _SORTED * down, 0, 1, n))
+    for rank in rolled(0, n):
+        x = zero
+        for i in rolled(d, d + n * g, g):
+            x = where(fetch_real(work, i + down) == rank, fetch_real(work, i), x)
+        packs.store(work, d + _SORTED * down + rank * g, muladd(x, -unit if are_singular else unit, 0.0))
     return d + _SORTED * down
 
 
@@ -297,7 +330,7 @@ def fix_phases(work: np.ndarray, vectors: Block, partners: Block, count: int) ->
             x = fetch(work, at + i * step + j)
             size = add_square(x, 0.0) * (1 - decay * i)
             anchor, best = packs.where(size > best, x, anchor), simd.larger(size, best)
-        phase = packs.quotient(anchor, simd.sqrt(add_square(anchor, 0.0)))
+        phase = phase_of(anchor)
         for i in rolled(at + j, at + j + rows * step, step):
             packs.store(work, i, times(conj(phase), fetch(work, i)))
         for i in rolled(0, partners[2]):

@@ -86,6 +86,7 @@ def svd_kernel(layout: Layout) -> Callable[..., int]:
             unit, peak = reduce(work, a, tall, bands)
             set_identity(work, x)
             set_identity(work, y)
+            workspace.prefetch_group(source, first + g, g)
             status = with_failures(
                 status, first, diagonalise_bidiagonal(work, bands, x, y, peak, most_sweeps)
             )

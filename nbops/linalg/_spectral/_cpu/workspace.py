@@ -14,14 +14,14 @@ from numba.extending import models, register_model
 
 from nbops._backend import helper, inline, simd
 from nbops._backend.simd import Value, packs
-from nbops._backend.simd.lanes import coerce, intrinsic
-from nbops._backend.simd.packs import _arithmetic_intrinsic, _WideArray
+from nbops._backend.simd.lanes import Decorator, call_lanewise, coerce, intrinsic
+from nbops._backend.simd.packs import arithmetic_intrinsic
 from nbops._backend.simd.rolled import rolled
 from nbops.linalg._dense._cpu.across import ACROSS
 from nbops.linalg._dense._cpu.along import ALONG
 from nbops.linalg._dense._cpu.layout import Block
 
-#: The elements of a pack in double precision, in which all these kernels work.
+#: The elements of a pack of the usual width in double precision, in which all these kernels work.
 PACK = packs.PACK_BYTES // 8
 #: The block before the first.
 START = 0, 0, 0, 0
@@ -30,6 +30,8 @@ PEAK = 2.0**400
 #: Sums of squares below this may have lost digits, and count as 0.
 LEAST_SQUARE = 2.0**-960
 _EXPONENT_BITS = 0x7FF << 52
+# 20 kB of the first cache, which has 32 on most cores.
+_PACKS_IN_CACHE = 160
 
 
 class _Alone(types.Array):
@@ -39,30 +41,50 @@ class _Alone(types.Array):
         super().__init__(dtype, 1, "C", name=f"alone({dtype})")
 
 
-register_model(_Alone)(models.ArrayModel)
+class _WideAlone(packs.WideArray):
+    """The same, with wide packs."""
 
 
-@intrinsic(lambda array: _Alone(array.dtype), lambda context, builder, signature, args: args[0])
+register_model(_Alone)(register_model(_WideAlone)(models.ArrayModel))
+
+
+def _cast_intrinsic(kind: type) -> Decorator:
+    return intrinsic(lambda array: kind(array.dtype), lambda context, builder, signature, args: args[0])
+
+
+@_cast_intrinsic(_Alone)
 def _alone(array: np.ndarray) -> np.ndarray:
     return array
 
 
+@_cast_intrinsic(_WideAlone)
+def _wide_alone(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+@_cast_intrinsic(packs.WideArray)
+def _wide(array: np.ndarray) -> np.ndarray:
+    """Unlike `packs.wide`, with registers of any width: these kernels wait for roots, quotients and sums."""
+    return array
+
+
 @inline
-def _arrange_alone(space: np.ndarray) -> tuple[np.ndarray, int]:
+def _cleared(space: np.ndarray) -> np.ndarray:
     """Packs run into the padding of each row, where a subnormal number would slow them."""
     work = packs.aligned(space)
     for i in rolled(0, len(work), PACK):
         packs.store(work, i, packs.zeros(work), len(work) - i)
-    return _alone(work), 1
+    return work
 
 
-@intrinsic(
-    lambda array: array if isinstance(array.dtype, types.Complex) else _WideArray(array.dtype),
-    lambda context, builder, signature, args: args[0],
-)
-def _wide(array: np.ndarray) -> np.ndarray:
-    """Unlike `packs.wide`, with registers of any width: these kernels wait for roots and quotients."""
-    return array
+@inline
+def _arrange_alone(space: np.ndarray) -> tuple[np.ndarray, int]:
+    return _alone(_cleared(space)), 1
+
+
+@inline
+def _arrange_wide_alone(space: np.ndarray) -> tuple[np.ndarray, int]:
+    return _wide_alone(_cleared(space)), 1
 
 
 @inline
@@ -71,12 +93,13 @@ def _arrange_across(space: np.ndarray) -> tuple[np.ndarray, int]:
     return work, packs.pack_width(work)
 
 
-IN_LANES = ACROSS._replace(arrange=_arrange_across)
-ONE_BY_ONE = ALONG._replace(arrange=_arrange_alone)
+#: The layouts for a lone member and for a group. With wide packs, `multiply` would run out of registers.
+WIDE = ALONG._replace(arrange=_arrange_wide_alone), ACROSS._replace(arrange=_arrange_across)
+FOR_PRODUCTS = ALONG._replace(arrange=_arrange_alone), ACROSS
 
 
 def _number_type(work: Any) -> Any:
-    return work.dtype if isinstance(work, _Alone) else packs.pack_type(work)
+    return work.dtype if isinstance(work, _Alone | _WideAlone) else packs.pack_type(work)
 
 
 def _real_type(work: Any, *_: Any) -> Any:
@@ -127,20 +150,34 @@ def _on_complex(emit: Callable[..., packs.Parts]) -> Callable[..., packs.Parts]:
     return widened
 
 
-@_arithmetic_intrinsic(_on_complex(lambda builder, x, y: list(map(builder.fsub, x, y))))
+@arithmetic_intrinsic(_on_complex(lambda builder, x, y: list(map(builder.fsub, x, y))))
 def minus(x: Value, y: Value) -> Value:
     return x - y
 
 
-@_arithmetic_intrinsic(lambda builder, x, y: packs.emit_muladd(builder, x, y, [y[0].type(None)] * len(y)))
+@arithmetic_intrinsic(lambda builder, x, y: packs.emit_muladd(builder, x, y, [y[0].type(None)] * len(y)))
 def times(x: Value, y: Value) -> Value:
     """x·y + 0, which is never -0. `y` is complex if `x` is."""
     return x * y + 0
 
 
-@_arithmetic_intrinsic(lambda builder, x: [x[0], *map(builder.fneg, x[1:])])
+@arithmetic_intrinsic(lambda builder, x: [x[0], *map(builder.fneg, x[1:])])
 def conj(x: Value) -> Value:
     return np.conj(x)
+
+
+def _emit_phase(builder: Any, x: packs.Parts) -> packs.Parts:
+    if len(x) == 1:
+        one = x[0].type([1.0] * x[0].type.count if hasattr(x[0].type, "count") else 1.0)
+        return [call_lanewise(builder, "copysign", one, x[0])]
+    size = call_lanewise(builder, "sqrt", *_emit_add_square(builder, x, [x[0].type(None)]))
+    return [builder.fdiv(part, size) for part in x]
+
+
+@arithmetic_intrinsic(_emit_phase)
+def phase_of(x: Value) -> Value:
+    """For a number of ordinary size."""
+    return x / abs(x)
 
 
 def _emit_add_square(builder: Any, x: packs.Parts, total: packs.Parts) -> packs.Parts:
@@ -149,7 +186,7 @@ def _emit_add_square(builder: Any, x: packs.Parts, total: packs.Parts) -> packs.
     return total
 
 
-@_arithmetic_intrinsic(_emit_add_square, lambda x, total: packs.part_type(x))
+@arithmetic_intrinsic(_emit_add_square, lambda x, total: packs.part_type(x))
 def add_square(x: Value, total: Value) -> Value:
     return total + abs(x) ** 2
 
@@ -171,19 +208,33 @@ def update(work: np.ndarray, at: int, mask: Value, x: Value) -> None:
 
 @inline
 def after(previous: Block, rows: int, columns: int, g: int) -> Block:
-    """The next block. Reading a group may run a pack of numbers past the end of one.
+    """The next block. A loop over all of one may run half of a wide pack past its end.
 
     Rows are not a power of two apart, which would crowd a column into a few sets of the cache. That of a lone
     member has room for a pack that starts at any of its elements.
     """
-    step = (columns + (columns % PACK == 0)) * g if g > 1 else ((columns + 2 * PACK - 2) // PACK | 1) * PACK
-    return previous[0] + previous[1] * previous[2] + PACK * g, step, rows, columns
+    step = (columns + (columns % PACK == 0)) * g if g > 1 else ((columns + 3 * PACK - 2) // PACK | 1) * PACK
+    return previous[0] + previous[1] * previous[2] + PACK, step, rows, columns
 
 
 @inline
 def as_stored(block: Block) -> Block:
     """The same matrix in an argument or a result."""
     return 0, block[3], block[2], block[3]
+
+
+@inline
+def strip_of(work: np.ndarray, block: Block) -> int:
+    """How many of its columns, in whole packs, stay in the first cache."""
+    return simd.larger(_PACKS_IN_CACHE // (block[2] + 1), 1) * (packs.pack_width(work) // group(work))
+
+
+@inline
+def prefetch_group(source: np.ndarray, first: int, g: int) -> None:
+    """Of members that lie in order. For others it is harmless."""
+    size = source.shape[1] * source.shape[2]
+    for i in rolled(first * size, (first + g) * size if g > 1 else 0, packs.PACK_BYTES // source.itemsize):
+        simd.prefetch(source, i)
 
 
 @inline
@@ -255,8 +306,8 @@ def multiply(work: np.ndarray, left: Block, right: Block, out: Block) -> None:
 def write_reals(work: np.ndarray, at: int, out: np.ndarray, first: int, count: int) -> None:
     """The real parts of a row of numbers, to the rows of `out` from `first` on."""
     length = out.shape[1]
-    for lane in rolled(0, count):
-        for j in rolled(0, length):
+    for j in rolled(0, length):
+        for lane in rolled(0, count):
             x = packs.real_part(packs.element(work, at + j * group(work) + lane))
             simd.store(out, (first + lane) * length + j, x)
 
