@@ -9,8 +9,7 @@ from nbops._array.indexing.subscript import with_items
 from nbops._core import Array, as_array, takes
 from nbops._families.batched import ResultRule
 from nbops.linalg._dense.checks import as_matrix, promoted
-from nbops.linalg._structured import padded
-from nbops.linalg._tridiagonal.solve import BANDS, tridiagonal_slogdet, tridiagonal_solve
+from nbops.linalg._tridiagonal.solve import BANDS, tridiagonal_product, tridiagonal_slogdet, tridiagonal_solve
 from nbops.operators._base import LinearOperator
 
 _matrices = ResultRule("Tridiagonal", f"{BANDS} -> (n,n)", promoted(0, 1, 2))
@@ -98,10 +97,7 @@ class Tridiagonal(LinearOperator):
         return cls(lower.copy(), a._diagonal() + b._diagonal(), upper.copy())
 
     def _matmul(self, x: Array) -> Array:
-        lower, diag, upper = (band[..., None] for band in self._parameters)
-        edge = min(1, self.shape[-1])
-        below, above = padded(lower * x[..., :-1, :], edge, 0, -2), padded(upper * x[..., 1:, :], 0, edge, -2)
-        return below + diag * x + above
+        return tridiagonal_product(x, *self._parameters)
 
     def _solve(self, b: Array) -> Array:
         return tridiagonal_solve(b, *self._parameters)

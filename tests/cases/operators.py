@@ -108,6 +108,15 @@ CASES = [
         (1, 2, 3),
         threaded=400,
     ),
+    Case(
+        "Tridiagonal times constants",
+        lambda x, *args: operators.Tridiagonal(*args) @ x,
+        lambda x, *args: dense_tridiagonal(*args) @ x,
+        lambda rng, n: (rng.normal(size=(n, 2)), *bands(rng, n, (), (2,), ())),
+        wrt=(),
+        dtypes=INEXACT[:1],
+        tolerance=64,
+    ),
     operator_case(
         "Diagonal", operators.Diagonal, dense_diagonal, lambda rng, n: (rng.uniform(-3, -2, (2, n)),), (1,)
     ),

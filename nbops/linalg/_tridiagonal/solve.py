@@ -17,13 +17,14 @@ from nbops._core import (
     Spec,
     Wanted,
     as_array,
+    lies_on_gpu,
     on_first_use,
     portable,
     unrepeated,
 )
 from nbops._families.batched import Loops, ResultRule, batched
 from nbops._families.batched.loops import Schedule, Sizes
-from nbops.linalg._dense.checks import promoted
+from nbops.linalg._dense.checks import promoted, slogdet_dtypes
 from nbops.linalg._structured import (
     failure,
     padded,
@@ -33,6 +34,7 @@ from nbops.linalg._structured import (
     slogdet_op,
     solve_op,
 )
+from nbops.linalg._tridiagonal._cpu import passes
 from nbops.linalg._tridiagonal._cpu.elimination import scratch_rows, solve_in_lanes, solve_one_by_one
 from nbops.linalg._tridiagonal.unbounded import SHORT, mend, smallest_accurate
 
@@ -146,6 +148,25 @@ tridiagonal_solve: Op = solve_op(
     _eliminate_on_gpu,
     njit=_solve_njit,
 )
+_product = batched(
+    "tridiagonal_product",
+    f"x(n,k), {BANDS} -> (n,k)",
+    promoted(0, 1, 2, 3),
+    passes.multiply,
+    None,
+    cost_ns=0.7,
+)
+
+
+def tridiagonal_product(x: Array, *bands: Array) -> Array:
+    """A x. On any but NumPy's arrays it is a composite, which `jit` fuses and the tape differentiates."""
+    if all(type(y) is np.ndarray for y in (x, *bands)):
+        return _product(x, *bands)
+    (lower, diag, upper), edge = (band[..., None] for band in bands), min(1, x.shape[-2])
+    below, above = padded(lower * x[..., :-1, :], edge, 0, -2), padded(upper * x[..., 1:, :], 0, edge, -2)
+    return below + diag * x + above
+
+
 _pivots_result = ResultRule("tridiagonal_pivots", f"{BANDS} -> (n)", promoted(0, 1, 2))
 
 
@@ -221,11 +242,25 @@ def _project_inverse(lower: Array, diag: Array, upper: Array) -> Gradients:
     )
 
 
+_determinant = batched(
+    "tridiagonal_determinant",
+    f"{BANDS} -> (), ()",
+    promoted(0, 1, 2, then=slogdet_dtypes),
+    passes.determine,
+    None,
+    cost_ns=7,
+)
+
+
+def _slogdet(*bands: Array) -> tuple[Array, Array]:
+    return slogdet_of_pivots(_pivots(*bands)) if any(map(lies_on_gpu, bands)) else _determinant(*bands)
+
+
 #: `tridiagonal_slogdet(lower, diag, upper)`
 tridiagonal_slogdet = slogdet_op(
     "tridiagonal_slogdet",
     BANDS,
-    lambda *bands: slogdet_of_pivots(_pivots(*bands)),
+    _slogdet,
     _project_inverse,
     on_gpu=True,
     examples=lambda dtype: [((np.ones(1, dtype), np.full(2, 2, dtype), np.ones(1, dtype)), {})],

@@ -27,7 +27,7 @@ def scratch_rows(n: int, block: int) -> int:
 
 
 @inline
-def _step(row: tuple, below: tuple) -> tuple:
+def eliminate_row(row: tuple, below: tuple) -> tuple:
     """Eliminate under the pivot. Gives the row of U, whether it came from `below`, and the row that is left.
 
     `row` is (diagonal, upper, side), `below` is (lower, diagonal, upper, side), and U's row is
@@ -69,7 +69,7 @@ def _solver(fetch: Callable, read: Callable, write: Callable) -> Callable[..., i
                 fetch(scratch, region + j),
                 fetch(scratch, 2 * region + j),
             )
-            (second, pivot, first, side), swap, row = _step(row, below)
+            (second, pivot, first, side), swap, row = eliminate_row(row, below)
             singular |= magnitude(pivot) == 0
             if pivots:
                 side = where(swap, negated(pivot), pivot)
