@@ -164,6 +164,8 @@ def repeat_into(out: np.ndarray, x: np.ndarray, row_bytes: int, runs: CheckedCou
 
 
 def _repeat_cpu(x: np.ndarray, counts: np.ndarray | int, axis: int) -> np.ndarray:
+    if type(counts) is int and 0 < counts * x.nbytes < _FEWEST_ROWS:  # too small for any kernel
+        return x.repeat(counts, axis)
     runs, length = check_counts(counts, x.shape[axis])
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     rows, row_bytes = math.prod(before) * length, math.prod(after) * x.itemsize

@@ -11,7 +11,7 @@ import numpy as np
 from nbops._core import Array, Op, is_symbol, is_wrapper, on_first_use, unrepeated, untraced
 from nbops._families.batched import batched
 from nbops.linalg._dense.checks import in_double, singular
-from nbops.linalg._dense.lopsided_lu import Factors, may_need_reversing, sound_factors
+from nbops.linalg._dense.lopsided_lu import Factors, is_surely_sound, sound_factors
 from nbops.linalg._dense.lu import decompose
 
 _in_compiled_code = on_first_use("nbops.linalg._dense.njit:by_lu")
@@ -34,7 +34,7 @@ def by_lu(op: Op, a: Array, *b: Array, **params: Any) -> Any:
     """`op(a, *b)`, with factors if an adjoint wants them, if members share them, or for a lopsided band."""
     core, last = len(op.signature.results[0]), b[0] if b else a
     is_batch = last is not a and last.ndim > core
-    if type(a) is type(last) is np.ndarray and not is_batch and not may_need_reversing(a):
+    if type(a) is type(last) is np.ndarray and not is_batch and is_surely_sound(a):
         return op.cpu(a, *b, **params)
     if is_symbol(a):
         return _in_compiled_code(op, a, *b, **params)

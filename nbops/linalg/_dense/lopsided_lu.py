@@ -12,6 +12,7 @@ from nbops._compiler.staged import record
 from nbops._core import all_members, is_device_array, is_mapped, is_staged, kernel_input, unrepeated
 from nbops.linalg._dense._cpu import lopsided
 from nbops.linalg._dense._cpu.lopsided import FADED, SHRUNK, SMALL, TINY
+from nbops.linalg._dense.checks import in_double
 from nbops.linalg._dense.lu import decompose
 
 Factors = tuple[np.ndarray, ...]
@@ -58,9 +59,14 @@ def sound_factors(a: np.ndarray, factors: Factors, dtype: np.dtype) -> tuple[Fac
 
 def _if_lopsided(a: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray] | None:
     """If some member is lopsided: the distinct members, and the mask of the lower triangular ones."""
-    a = kernel_input(unrepeated(a, a.ndim - 2), dtype)
+    a = kernel_input(unrepeated(a, a.ndim - 2) if a.ndim > 2 else a, dtype)
     triangular = np.empty(a.shape[:-2], bool)
     return (a, triangular) if lopsided.count_lopsided(a.ravel(), a.shape[-1], triangular.ravel()) else None
+
+
+def is_surely_sound(a: np.ndarray) -> bool:
+    """For a plain array, whether `sound_factors` would change nothing."""
+    return not may_need_reversing(a) or _if_lopsided(a, in_double(a.dtype)) is None
 
 
 def may_need_reversing(a: np.ndarray) -> bool:
