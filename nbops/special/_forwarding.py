@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nbops._core import PYTHON_SCALARS, Op, as_operand
 from nbops._families.elementwise import apply_elementwise
-from nbops._families.elementwise.cpu import NUMBERS
+from nbops._families.elementwise.cpu import are_numbers
 
 
 def is_for_scipy(*operands: Any) -> bool:
@@ -32,7 +32,7 @@ def in_scipy(name: str) -> Callable[..., Any]:
 
 def apply_or_forward(op: Op, out: Any = None, **arguments: ArrayLike) -> Any:
     """`apply_elementwise`, for an op whose namesake in SciPy takes more dtypes. Real calls pay nothing."""
-    if out is None and NUMBERS.issuperset(map(type, arguments.values())):
+    if out is None and are_numbers(arguments.values()):
         return op.cpu(*arguments.values())
     try:
         return apply_elementwise(op, out, **arguments)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nbops
 from nbops import grad, value_and_grad, vjp
+from nbops._backend import single_threaded
 
 RNG = np.random.default_rng(0)
 
@@ -44,6 +45,7 @@ def test_a_constant_and_an_argument_that_are_overwritten(size):
     assert_array_equal(grad(f)(given), np.full(size, 12.0))
 
 
+@single_threaded()  # a task that the pool has yet to start holds its arrays
 def test_a_large_copy_serves_the_next_call_only_if_the_data_is_unchanged():
     data = np.ones((2**21, 2))
 

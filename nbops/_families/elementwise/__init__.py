@@ -119,10 +119,13 @@ def chain_rule(partials: Callable[..., Gradients]) -> Callable[..., Gradients]:
 def apply_elementwise(op: Op, out: Any = None, **arguments: ArrayLike) -> Any:
     """Call the op as a NumPy ufunc is called. `arguments` are its inputs in order; errors use their names."""
     inputs: Collection[Any] = arguments.values()
-    if not _PLAIN.issuperset(map(type, inputs)):
-        inputs = tuple(map(as_operand, inputs, arguments))
-    elif out is None:
-        return op.cpu(*inputs)
+    for x in inputs:
+        if type(x) not in _PLAIN:
+            inputs = tuple(map(as_operand, inputs, arguments))
+            break
+    else:
+        if out is None:
+            return op.cpu(*inputs)
     if out is None:
         return op(*inputs)
     if is_symbol(out):

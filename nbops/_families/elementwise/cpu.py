@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,17 @@ _BLOCK_SIZE, _COPY_NS = 2**15, 1
 # A multiple of every vector's width, so that only an array's last chunk has a tail.
 _GRAIN = 64
 _FLOAT64 = np.dtype(np.float64)
-#: Any mix of these gives a float64 scalar.
-NUMBERS = frozenset((float, int, np.float64))
+_NUMBERS = frozenset((float, int, np.float64))
 # For a call on numbers: what writes them into an array, that array, and its views for the inputs and results.
 _Cells = tuple[Callable[..., None], np.ndarray, Arrays, Arrays]
+
+
+def are_numbers(inputs: Iterable[object]) -> bool:
+    """Whether the result is a float64 scalar. For so few, a loop takes half the time of `all` or a set."""
+    for x in inputs:  # noqa: SIM110
+        if type(x) not in _NUMBERS:
+            return False
+    return True
 
 
 def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callable[..., Any]:
@@ -36,7 +43,7 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
         return shape, dtype, _FLOAT64 if formula.only_double or dtype.char == "e" else dtype
 
     def cpu(*inputs: Array, out: np.ndarray | None = None) -> Any:
-        if out is None and NUMBERS.issuperset(map(type, inputs)):
+        if out is None and are_numbers(inputs):
             try:
                 cells = idle.pop()
             except IndexError:
