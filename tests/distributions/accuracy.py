@@ -61,9 +61,12 @@ def excesses(record):
         found[f"gradient of log_{method}"] = ratio(slopes, gradient, budget)
         # Beyond this range, a second derivative in the argument itself under- or overflows.
         if all(1e-100 < abs(x) < 1e100 for x in record["arguments"].values() if x):
-            budget = HESSIAN * max(abs(hessian).max(), abs(gradient).max()) + LEAST_DERIVATIVE
-            if record["family"] == "Gamma" and (a := record["arguments"]["a"]) > 1e13:
-                budget *= (a / 1e13) ** 0.5  # the documented limit that the rounding of x / scale sets
+            share = HESSIAN
+            if record["family"] == "Gamma" and log:
+                # x / scale is rounded. Half an ulp of x moves the true log by this share of itself, and where
+                # the other tail is small, its derivatives too: all are then multiples of that tail.
+                share = max(share, 2.0**-53 * abs(gradient[0] / log))
+            budget = share * max(abs(hessian).max(), abs(gradient).max()) + LEAST_DERIVATIVE
             found[f"Hessian of log_{method}"] = ratio(nbops.hessian(function)(ones), hessian, budget)
     return found
 
