@@ -131,6 +131,8 @@ FITS = [
         lambda s: 1.178 * 30**s, (2, 3), lambda t: t**-0.5),
     Fit("EXPREL", "expm1(w) / w for -0.4 ≤ w ≤ 0.55",
         lambda w: mp.expm1(w) / w, lambda s: 0.95 * s - 0.4, (12, 0)),
+    Fit("EXPM1_SINGLE", "(expm1(r) - r) / r² for |r| ≤ log(2) / 2", lambda r: (mp.expm1(r) - r) / r**2,
+        lambda s: 0.694 * (s - 0.5), (4, 0), lambda r: r * r / 2 * mp.exp(-r)),
     Fit("TEMME", "η / (λ - 1) where η² / 2 = λ - 1 - log λ, under Temme's Gaussian",
         temme_integrand, lambda s: 8.2 * (s - 0.5), (31, 0), temme_effect),
     bessel_fit("I0E", "i0e(x)", 1, 0.5, 1, 13),

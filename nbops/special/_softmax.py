@@ -1,5 +1,7 @@
 """softmax and its log."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,18 +14,24 @@ from nbops._core import (
     Op,
     Wanted,
     as_array,
+    is_readable,
+    kernel_input,
     portable,
     real_result_type,
     reduction_axes,
     scale,
     untraced,
 )
-from nbops._families.reduction import DASK, reduction
+from nbops._families.reduction import DASK, RUNS, Reduction, reduction
 from nbops._families.reduction.common.exponentials import LOG_SOFTMAX, LOGSUMEXP_SLOPE, SOFTMAX
 from nbops._families.reduction.common.pullbacks import LOG_SOFTMAX_PULLBACK, SOFTMAX_PULLBACK
+from nbops._families.reduction.cpu import TARGET
+from nbops.special._cpu.softmax import normalise_rows
 from nbops.special._forwarding import in_scipy, is_for_scipy
 
 _FORWARD, _BACKWARD = "x(axes) -> (axes)", "g(axes), result(axes) -> (axes)"
+# Fewer elements are not worth compiling another loop for. Shorter rows are faster one to a lane.
+_FEWEST_TUNED, _SHORTEST_TUNED_ROW = 2**14, 8
 
 
 @portable(_FORWARD, DASK)
@@ -127,9 +135,23 @@ def _dtype_of_result(name: str, g: Array, result: Array) -> np.dtype:
     return real_result_type(name, result)
 
 
-_softmax = reduction("softmax", _FORWARD, SOFTMAX, _softmax_adjoint, reads="output")
+def _normalisation(name: str, kernel: Reduction, adjoint: Callable[..., Gradients], log: bool) -> Op:
+    """The family's op, with a loop of its own for dense rows of float32."""
+
+    def cpu(x: Array, axes: Axes) -> Array:
+        if type(x) is np.ndarray and x.size >= _FEWEST_TUNED and x.dtype == np.float32 and is_readable(x):
+            first = x.ndim - len(axes)
+            length = math.prod(x.shape[first:])
+            if length >= _SHORTEST_TUNED_ROW and min(axes) == first:
+                return normalise_rows(kernel_input(x).ravel(), length, log).reshape(x.shape)
+        return RUNS[name](TARGET, x, axes=axes)
+
+    return reduction(name, _FORWARD, kernel, adjoint, reads="output", cpu=cpu)
+
+
+_softmax = _normalisation("softmax", SOFTMAX, _softmax_adjoint, log=False)
 logsumexp_slope = reduction("logsumexp_slope", _FORWARD, LOGSUMEXP_SLOPE, _softmax_adjoint, reads="output")
-_log_softmax = reduction("log_softmax", _FORWARD, LOG_SOFTMAX, _log_softmax_adjoint, reads="output")
+_log_softmax = _normalisation("log_softmax", LOG_SOFTMAX, _log_softmax_adjoint, log=True)
 _pullback = partial(reduction, dtype=_dtype_of_result, reads="inputs")
 _softmax_pullback: Op = _pullback("softmax_pullback", _BACKWARD, SOFTMAX_PULLBACK, _softmax_pullback_adjoint)
 _log_softmax_pullback: Op = _pullback(

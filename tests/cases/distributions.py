@@ -379,7 +379,7 @@ TIMED = [
         lambda k, probs: np.sum(probs * (np.arange(CLASSES) < k[:, None]), -1),
         partial(rows_of, probabilities),
         (1,),
-        workloads=table_workloads(probabilities, 4),
+        workloads=table_workloads(probabilities, 9),
     ),
     Case(
         "Categorical.log_prob",

@@ -52,15 +52,16 @@ def elementwise(name, *draws, timed=None):
 def along_axes(name):
     function, oracle = getattr(special, name), getattr(sp, name)
 
-    def workload(shape, axis, dtype=np.float64):
+    def workload(shape, axis, dtype=np.float64, target=None):
         label = f"{'×'.join(map(str, shape))}, axis {axis}" + " float32" * (dtype is np.float32)
-        return Workload(label, lambda rng: (normal(rng, shape).astype(dtype), axis))
+        return Workload(label, lambda rng: (normal(rng, shape).astype(dtype), axis), target)
 
+    target = None if name == "logsumexp" else 1.2
     workloads = (
         workload((MILLION,), 0),
-        workload((MILLION,), 0, np.float32),
+        workload((MILLION,), 0, np.float32, target),
         workload((16_000, 64), 1),
-        workload((16_000, 64), 1, np.float32),
+        workload((16_000, 64), 1, np.float32, target),
         workload((250_000, 4), 1),
         workload((100_000, 10), 1),
         workload((1000, 1000), 1),

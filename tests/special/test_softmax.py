@@ -66,6 +66,22 @@ def test_single_precision(name, shape, axis):
     assert_array_max_ulp(function(x, axis), function(x.astype(float), axis).astype(np.float32), 2)
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("length", [9, 16, 63, 1030, 2**15, 2**15 + 5])
+def test_dense_rows_of_float32(name, length, threads):
+    """Rows of every spread and offset, with masks, ties, a dominant element, and a quiet start."""
+    rng, rows = np.random.default_rng(length), max(2**19 // length, 40)
+    offsets = rng.choice([0, 100, 255, -257, 1e4, -3e7, 1e38], (rows, 1))
+    x = np.float32(offsets + 10 ** rng.uniform(-2, 2, (rows, 1)) * rng.normal(size=(rows, length)))
+    x[::3, 1::4], x[::4, -1] = -inf, x[::4].max(1)
+    x[1::5, 0] += np.float32(rng.uniform(5, 110, len(x[1::5])))
+    x[2::7, : length // 2] -= 80
+    function = getattr(special, name)
+    assert_array_max_ulp(result := function(x, 1), np.float32(function(x.astype(float), 1)), 2)
+    threads(1)
+    assert_array_equal(function(x[1:].reshape(-1, 1, length), (1, 2))[:, 0], result[1:], strict=True)
+
+
 @each_name
 @given(st.data())
 def test_any_axes_and_memory_order(name, data):
@@ -77,14 +93,15 @@ def test_any_axes_and_memory_order(name, data):
 
 @each_name
 @pytest.mark.parametrize("length", [3, 500, 70_000])
-def test_limits_are_scipys(name, length):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-15), (np.float32, 2e-7)])
+def test_limits_are_scipys(name, length, dtype, tolerance):
     triples = np.array(list(itertools.product([-inf, 0, 1, inf, nan], repeat=3)))
-    x = np.full((len(triples), length), -inf)
+    x = np.full((len(triples), length), -inf, dtype)
     x[:, [0, length // 2, -1]] = triples
     with np.errstate(all="ignore"):
         expected = getattr(sp, name)(triples, 1)
     got = getattr(special, name)(x, 1)
-    assert_allclose(got if name == "logsumexp" else got[:, [0, length // 2, -1]], expected, rtol=1e-15)
+    assert_allclose(got if name == "logsumexp" else got[:, [0, length // 2, -1]], expected, rtol=tolerance)
 
 
 def test_huge_arguments_and_tiny_results():
