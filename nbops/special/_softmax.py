@@ -31,7 +31,7 @@ from nbops.special._forwarding import in_scipy, is_for_scipy
 
 _FORWARD, _BACKWARD = "x(axes) -> (axes)", "g(axes), result(axes) -> (axes)"
 # Fewer elements are not worth compiling another loop for. Shorter rows are faster one to a lane.
-_FEWEST_TUNED, _SHORTEST_TUNED_ROW = 2**14, 8
+_FEWEST_TUNED, _SHORTEST_TUNED_ROW = 2**14, 16
 
 
 @portable(_FORWARD, DASK)

@@ -107,7 +107,7 @@ def gradient_case(name):
     def make(rng, n, width=5):
         return rng.normal(size=(n, width)), rng.normal(size=(n, width))
 
-    workloads = (Workload("16000×64", lambda rng: make(rng, 16_000, 64)),)
+    workloads = (Workload("16000×64", lambda rng: make(rng, 16_000, 64), 1 if name == "softmax" else None),)
     return Case(f"{name} gradient", function, oracle, make, threaded=100_000, workloads=workloads)
 
 

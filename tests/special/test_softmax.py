@@ -67,7 +67,7 @@ def test_single_precision(name, shape, axis):
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
-@pytest.mark.parametrize("length", [9, 16, 63, 1030, 2**15, 2**15 + 5])
+@pytest.mark.parametrize("length", [16, 17, 63, 1030, 2**15, 2**15 + 5])
 def test_dense_rows_of_float32(name, length, threads):
     """Rows of every spread and offset, with masks, ties, a dominant element, and a quiet start."""
     rng, rows = np.random.default_rng(length), max(2**19 // length, 40)

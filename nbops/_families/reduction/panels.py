@@ -39,11 +39,32 @@ def _mover(fetches: bool) -> Callable[..., None]:
     """The function that copies slices of an array to a panel, or the one that copies them back."""
 
     @inline
+    def move_whole_tiles(
+        array: np.ndarray, at: int, by_row: int, panel: np.ndarray, origin: int, length: int
+    ) -> None:
+        """Without masks, which only AVX-512 has for free. The last tile may overlap the one before."""
+        tile = simd.zeros(np.float64, _TILE)
+        for start in rolled(0, length, _TILE):
+            i = simd.smaller(start, length - _TILE)
+            for lane in range(0, WIDTH, _TILE):
+                if fetches:
+                    copy_transposed(
+                        panel, origin + i * WIDTH + lane, WIDTH, array, at + lane * by_row + i, by_row, tile
+                    )
+                else:
+                    copy_transposed(
+                        array, at + lane * by_row + i, by_row, panel, origin + i * WIDTH + lane, WIDTH, tile
+                    )
+
+    @inline
     def move_slices(
         array: np.ndarray, strides: Strides, panel: np.ndarray, origin: int, first: int, slices: int,
         length: int, inner: int,
     ) -> None:  # fmt: skip
         (_, by_row, step, by_column), tile, lane = strides, simd.zeros(np.float64, _TILE), 0
+        if inner == 1 and step == 1 and slices == WIDTH and length >= _TILE:
+            move_whole_tiles(array, first * by_row, by_row, panel, origin, length)
+            return
         if inner == 1 and step == 1:
             for lane in rolled(0, slices, _TILE):
                 for i in rolled(0, length, _TILE):
