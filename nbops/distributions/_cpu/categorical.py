@@ -12,6 +12,7 @@ import numpy as np
 from nbops._backend import inline, kernel, simd
 from nbops._backend.simd import Value, load, store, where
 from nbops._backend.simd.decay import LIFT, lifted_exp
+from nbops._backend.simd.rolled import rolled
 from nbops._backend.simd.summation import add_exactly
 
 _LANES = simd.REGISTER_BYTES // 8
@@ -187,11 +188,10 @@ def _side_sums(
         if repeats > _FEW_VALUES:
             result = load(running, wanted, 0.0)
         else:
-            total, lost, done = zero, zero, 0
-            while done + _LANES < wanted:
+            total, lost, whole = zero, zero, wanted & -_LANES
+            for done in rolled(0, whole, _LANES):
                 total, lost = add_entries(total, lost, done, _LANES)
-                done += _LANES
-            total, lost = add_entries(total, lost, done, wanted - done)
+            total, lost = add_entries(total, lost, whole, wanted - whole)
             result = simd.sum_lanes(total + lost)
         store(out, i, result if edge == edge else edge)
 
@@ -203,7 +203,7 @@ def partial_sums(
     classes = table.shape[1]
     running = _scratch(classes if edges.shape[1] > _FEW_VALUES else 0)
     for row in range(start, stop):
-        for j in range(row * classes, (row + 1) * classes if classes <= _SHORT_ROW else 0, _LINE):
+        for j in rolled(row * classes, (row + 1) * classes if classes <= _SHORT_ROW else 0, _LINE):
             simd.prefetch(table, j + _BLOCK)
         _side_sums(table, row * classes, classes, edges, row, upper, least, running, out)
 
