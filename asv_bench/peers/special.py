@@ -64,5 +64,6 @@ PEERS = {
     "softmax": normalising("softmax"),
     "log_softmax": normalising("log_softmax"),
     "softmax gradient": gradient("softmax"),
+    "softmax gradient under jit": gradient("softmax"),
     "log_softmax gradient": gradient("log_softmax"),
 }

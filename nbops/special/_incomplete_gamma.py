@@ -208,7 +208,7 @@ partials = elementwise(
     GRADIENT,
     adjoint=_partials_adjoint,
     reads="both",
-    cost_ns=25,
+    cost_ns=20,
     results=3,
     only_double=True,
 )

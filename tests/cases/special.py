@@ -94,9 +94,12 @@ def along_axes(name):
     ]
 
 
-def gradient_case(name):
+def gradient_case(name, target=None, compiled=False):
+    gradient = nbops.grad(lambda x, g: np.sum(getattr(special, name)(x, 1) * g))
+    gradient = nbops.jit(gradient) if compiled else gradient
+
     def function(x, g):
-        return nbops.grad(lambda x: np.sum(getattr(special, name)(x, 1) * g))(np.asanyarray(x))
+        return gradient(np.asanyarray(x), g)
 
     def oracle(x, g):
         p = sp.softmax(x, 1)
@@ -107,8 +110,9 @@ def gradient_case(name):
     def make(rng, n, width=5):
         return rng.normal(size=(n, width)), rng.normal(size=(n, width))
 
-    workloads = (Workload("16000×64", lambda rng: make(rng, 16_000, 64), 1 if name == "softmax" else None),)
-    return Case(f"{name} gradient", function, oracle, make, threaded=100_000, workloads=workloads)
+    workloads = (Workload("16000×64", lambda rng: make(rng, 16_000, 64), target),)
+    label = f"{name} gradient" + " under jit" * compiled
+    return Case(label, function, oracle, make, threaded=100_000, workloads=workloads)
 
 
 def weighted(function):
@@ -163,7 +167,8 @@ CASES = [
     *along_axes("logsumexp"),
     *along_axes("softmax"),
     *along_axes("log_softmax"),
-    gradient_case("softmax"),
+    gradient_case("softmax", 1),
+    gradient_case("softmax", 2, compiled=True),
     gradient_case("log_softmax"),
     Case(
         "logsumexp with weights",

@@ -55,8 +55,8 @@ def in_groups(
 ) -> Loop:
     """The loop that maps `function` over vectors of, as far as can be, one group each.
 
-    The group is the whole part of `group_of`, a small number from 0 on. It decides only the speed.
-    Elements that can take the `shortcut` do so where they lie, and the others are gathered afterwards.
+    The group is the whole part of `group_of`, which is small, not negative and never NaN. It decides only
+    the speed. Elements that can take the `shortcut` do so where they lie, and the rest are gathered.
     """
     applies, usual = shortcut or (function, function)
     has_shortcut = shortcut is not None
@@ -64,24 +64,27 @@ def in_groups(
     @kernel
     def loop(start: int, stop: int, inputs: Arrays, outputs: Arrays) -> None:
         like, inputs, outputs = simd.zeros(np.float64, lanes), each(flat, inputs), each(flat, outputs)
-        groups, order = np.empty(_BLOCK + _SLACK, np.int32), np.empty(_BLOCK + _SLACK, np.int32)
+        groups, rest = np.empty(_BLOCK + _SLACK, np.int32), np.empty(_BLOCK + _SLACK, np.int32)
+        order, whole = np.empty(_BLOCK + _SLACK, np.int32), simd.zeros(np.int64, lanes)
         for first in rolled(start, stop, _BLOCK):
             size = count = simd.smaller(stop - first, _BLOCK)
             for i in rolled(0, size, lanes):
                 operands = load_operands(inputs, first + i, like, size - i)
                 done = applies(*operands) if has_shortcut else like > 0.0
-                group = like - 1.0
-                if not simd.all_lanes(done):
-                    group = where(done, group, group_of(*operands))
-                simd.store(groups, i, group)
+                simd.store(groups, i, where(done, -1.0, like))
                 if has_shortcut and simd.any_lane(done):
                     count -= simd.count_lanes(done & (simd.iota(like) < size - i))
                     store_results(outputs, first + i, usual(*operands), size - i)
-            if count:
-                _list_in_order(flat(groups), size, count, flat(order))
+            if not count:
+                continue
+            _list_in_order(flat(groups), size, count, flat(rest))
+            for i in rolled(0, count, lanes):
+                indices = simd.load(rest, i, whole) + first
+                simd.store(groups, i, group_of(*each(_gathered, inputs, indices, like)))
+            _list_in_order(flat(groups), count, count, flat(order))
             for i in rolled(0, count, lanes):
                 each(simd.prefetch, inputs + outputs, first + _BLOCK + i)
-                indices = simd.load(order, i, simd.zeros(np.int64, lanes)) + first
+                indices = simd.gather(rest, simd.load(order, i, whole), whole, like == 0.0) + first
                 results = function(*each(_gathered, inputs, indices, like))
                 each(simd.scatter, outputs, indices, as_tuple(results), like == 0.0)
 

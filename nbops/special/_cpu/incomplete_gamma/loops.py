@@ -4,23 +4,21 @@ Their inputs are a, x and the form: a sum of the flags below. One compiled loop 
 Derivatives take x as a variable times a fourth input, its unit, and are by that variable.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from nbops._backend import Formula, inline, simd
-from nbops._backend.simd import Value, all_lanes, where
+from nbops._backend.simd import Value, all_lanes, any_lane, where
+from nbops._families.reduction.states import each
 from nbops.special._cpu import jet
 from nbops.special._cpu.extended import nearest_positive
 from nbops.special._cpu.grouped import JET_LANES, LANES, Shortcut, in_groups
 from nbops.special._cpu.incomplete_gamma.limits import gradient_limits, hessian_limits, value_limits
-from nbops.special._cpu.incomplete_gamma.results import Request, gradient, hessian, value
+from nbops.special._cpu.incomplete_gamma.results import Request, central_gradient, gradient, hessian, value
 from nbops.special._cpu.incomplete_gamma.tail import (
-    Tail,
     central_tail,
     group_of,
     is_central,
     outer_tail,
-    tail_at,
 )
 
 #: The upper tail; its log.
@@ -43,8 +41,9 @@ def _group(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Value:
     return group_of(a, variable * unit)
 
 
-def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any]) -> Formula:
+def _formula(order: int, finish: Any, limits: Any, finish_central: Any) -> Formula:
     """`finish` takes the tail and the request to the results, which `limits` corrects at the edges."""
+    count = 3 if order else 1
 
     @inline
     def zero_like(a: Value) -> Value:
@@ -53,34 +52,39 @@ def _formula(order: int, finish: Callable[..., Any], limits: Callable[..., Any])
     @inline
     def central(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Any:
         request = Request(a, variable * unit, side_of(form), form >= LOG, variable)
-        return finish(central_tail(a, request.x, zero_like(a)), request)
+        return finish_central(central_tail(a, request.x, zero_like(a)), request)
 
-    def with_limits(find_tail: Callable[..., Tail]) -> Callable[..., Any]:
-        @inline
-        def evaluate(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Any:
-            side, log, x = side_of(form), form >= LOG, variable * unit
-            inner = Request(nearest_positive(a), nearest_positive(x), side, log, variable)
-            results = finish(find_tail(inner.a, inner.x, zero_like(a)), inner)
-            if not all_lanes((inner.a == a) & (inner.x == x)):
-                results = limits(results, Request(a, x, side, log, variable))
-            return results
+    @inline
+    def outer(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Any:
+        side, log, x = side_of(form), form >= LOG, variable * unit
+        inner = Request(nearest_positive(a), nearest_positive(x), side, log, variable)
+        results = finish(outer_tail(inner.a, inner.x, zero_like(a)), inner)
+        if not all_lanes((inner.a == a) & (inner.x == x)):
+            results = limits(results, Request(a, x, side, log, variable))
+        return results
 
-        return evaluate
+    @inline
+    def either(a: Value, variable: Value, form: Value, unit: Value) -> Any:
+        inside, results = is_central(a, variable * unit), (a, a, a)[:count]
+        if any_lane(inside):
+            results = central(a, variable, form, unit)
+        if not all_lanes(inside):
+            results = each(where, inside, results, outer(a, variable, form, unit))
+        return results
 
-    loop = in_groups(
-        with_limits(outer_tail), _group, JET_LANES if order else LANES, Shortcut(_is_central, central)
+    return Formula(
+        in_groups(outer, _group, JET_LANES if order else LANES, Shortcut(_is_central, central)), either
     )
-    return Formula(loop, with_limits(tail_at))
 
 
-_value_loop, _values, *_ = _formula(0, value, value_limits)
+_value_loop, _values, *_ = _formula(0, value, value_limits, value)
 
 
 @inline
 def _value(a: Value, x: Value, form: Value) -> Value:
-    return _values(a, x, form)[0]
+    return _values(a, x, form, 1.0)[0]
 
 
 VALUE = Formula(_value_loop, _value)
-GRADIENT = _formula(1, gradient, gradient_limits)
-HESSIAN = _formula(2, hessian, hessian_limits)
+GRADIENT = _formula(1, gradient, gradient_limits, central_gradient)
+HESSIAN = _formula(2, hessian, hessian_limits, hessian)

@@ -92,6 +92,17 @@ def gradient(tail: Tail, request: Request) -> tuple[Value, Value, Value]:
 
 
 @inline
+def central_gradient(tail: Tail, request: Request) -> tuple[Value, Value, Value]:
+    """The same for Temme's tail, which is too large for anything to underflow."""
+    size, other = _size(tail), tail.side != request.side
+    weight = where(other, -size, size)
+    if any_lane(request.log):
+        weight = where(request.log, where(other, weight / (1.0 - size), 1.0), weight)
+    da, dx = jet.coefficients(tail.slopes)[1], -tail.side * tail.rate
+    return value(tail, request)[0], weight * da, weight * dx / request.variable
+
+
+@inline
 def hessian(tail: Tail, request: Request) -> tuple[Value, Value, Value]:
     """The derivatives in aa, ax and xx."""
     weight, (unit, unit_twos) = _weight(tail, request), split(tail.unit)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nbops._backend import inline, simd
 from nbops._backend.simd import Value, all_lanes, any_lane, muladd, smaller, where
+from nbops._families.reduction.states import each
 from nbops.special._cpu import jet
 from nbops.special._cpu.extended import two_sum
 from nbops.special._cpu.incomplete_gamma.density import central_power, density_at, power_at
@@ -121,26 +122,11 @@ def outer_tail(a: Value, x: Value, zero: Value) -> Tail:
 
 
 @inline
-def _merged(mask: Value, one: Tail, other: Tail) -> Tail:
-    return Tail(
-        where(mask, one.side, other.side),
-        where(mask, one.unit, other.unit),
-        where(mask, one.factor, other.factor),
-        where(mask, one.exponent, other.exponent),
-        where(mask, one.exponent_low, other.exponent_low),
-        where(mask, one.rate, other.rate),
-        where(mask, one.excess, other.excess),
-        where(mask, one.slopes, other.slopes),
-        where(mask, one.rate_slopes, other.rate_slopes),
-    )
-
-
-@inline
 def tail_at(a: Value, x: Value, zero: Value) -> Tail:
-    """For positive, finite arguments. `zero` is a jet in a alone, of the order wanted."""
+    """For positive, finite arguments."""
     central, tail = is_central(a, x), Tail(x, x, x, x, x, x, x, zero, zero)
     if any_lane(central):
         tail = central_tail(a, x, zero)
     if not all_lanes(central):
-        tail = _merged(is_central(a, x), tail, outer_tail(a, x, zero))
+        tail = Tail(*each(where, is_central(a, x), tail[:], outer_tail(a, x, zero)[:]))
     return tail
