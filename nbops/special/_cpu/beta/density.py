@@ -115,7 +115,7 @@ def density_at(shapes: Shapes, t: Value, mirrored: Value) -> Density:
     gap, gap_low = two_sum(gap, gap_low + share_low)
     other, other_low = two_sum(big_q, -gap)
     log_p, log_p_low = log_ratio(share, share_low, where(tiny, -256.0, 0.0), big_p, gap, gap_low)
-    log_q, log_q_low = log_ratio(other, other_low - gap_low, 0.0, big_q, -gap, -gap_low)
+    log_q, log_q_low = log_ratio(other, other_low - gap_low, simd.splat(0.0, t), big_q, -gap, -gap_low)
 
     power_p, power_q = p * log_p, q * log_q
     exponent, low = two_sum(power_p, power_q)

@@ -70,7 +70,7 @@ def fraction_rest(
     rise, fall = bx * unit * unit, -x * unit * unit
     constant, linear, square = a * head, muladd(a, 2.0 + y, head + unit) * unit, (3.0 + y) * unit * unit
     top, bottom = zero, zero + 1.0
-    for pair in range(max(len(_PAIRS) - 1 - int(0.5 * simd.max_lanes(levels)), 0), len(_PAIRS)):
+    for pair in range(simd.larger(len(_PAIRS) - 1 - int(0.5 * simd.max_lanes(levels)), 0), len(_PAIRS)):
         stay_rolled()
         for k in range(2):
             n = _PAIRS[pair, k]

@@ -107,7 +107,7 @@ def tail_at(a: Value, b: Value, v: Value, form: Value, single: bool, zero: Value
     shape = jet.expansion(zero, own * _UNIT, _UNIT, None)
     head = jet.expansion(zero, muladd(offset, _UNIT, _UNIT), y * _UNIT, -x * _UNIT)
     top, bottom = fraction_rest(
-        shape, head, jet.expansion(zero, other, None, 1.0) * x, x, y, _UNIT, levels, zero
+        shape, head, jet.expansion(zero, other, None, 1.0) * x, x, y, simd.splat(_UNIT, x), levels, zero
     )
     above, below = muladd(shape + _UNIT, bottom, top), muladd(head, bottom, top)
 
