@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbops._core import Array, all_members, takes
+from nbops._core import Array, all_members, takes, untraced
 from nbops.operators._algebra import promoted_with
 from nbops.operators._base import LinearOperator, peak_bits
 from nbops.operators._composite import INSTEAD, Composite, as_operator
@@ -13,6 +13,21 @@ from nbops.operators._diagonal import diagonal_slogdet, diagonal_solve
 from nbops.operators._grid import along_each, outer
 from nbops.operators._permutation import Permutation
 from nbops.operators._shifted_kronecker import Eigensystem
+
+# A factor whose size is further from 1 is huge or tiny. That is an eighth of the way to overflow.
+_FAR_BITS = {"f": 16, "d": 128}
+
+
+def _is_plainly_ordinary(factor: LinearOperator, bits: int) -> bool:
+    """A first look at a lone matrix, in a tenth of the time that `_bits` takes."""
+    for x in map(untraced, factor._arrays()):
+        if (
+            len(factor._shape) > 2
+            or type(x) is not np.ndarray
+            or not 4.0**-bits < abs(np.vdot(x, x)) < 4.0**bits
+        ):
+            return False
+    return True
 
 
 class Kronecker(Composite):
@@ -80,9 +95,8 @@ class Kronecker(Composite):
         What one makes of a vector then lies between that and the result, so it is in range if they are.
         """
         a, b = self._parameters[:2]
-        far = np.finfo(self.dtype).maxexp // 8
-        smaller = a if a.shape[-1] <= b.shape[-1] else b
-        if not all_members(abs(smaller._bits()) > far).any():
+        far, smaller = _FAR_BITS[self._dtype.char.lower()], a if a._shape[-1] <= b._shape[-1] else b
+        if _is_plainly_ordinary(smaller, far) or not all_members(abs(smaller._bits()) > far).any():
             return a, b
         up, down = a._bits(), -b._bits()
         # The milder one becomes ordinary, which cannot take the other out of range.

@@ -126,3 +126,11 @@ def test_bad_input():
         solve_tridiagonal([1], np.ones((5, 2)), [1], np.ones((4, 2, 1)))
     with pytest.raises(TypeError, match="<U1"):
         solve_tridiagonal([1], ["a", "b"], [1], [1, 1])
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 40])
+@pytest.mark.parametrize("k", [1, 5])
+def test_the_product_at_the_edges(n, k):
+    rng = np.random.default_rng(n)
+    operator, x = Tridiagonal(*(rng.normal(size=(2, m)) for m in (n - 1, n, n - 1))), rng.normal(size=(n, k))
+    assert_allclose(operator @ x, operator.to_dense() @ x, atol=1e-14)

@@ -172,6 +172,7 @@ def test_a_huge_factor_beside_a_tiny_one(dtype, huge, size):
         operator = Kronecker(left, Diagonal(b) / scales)
         for x in np.full(4, size, dtype), np.full(4, 1 / size, dtype):
             assert_allclose(operator @ x, [dense @ x] * 3, tolerance)
+            assert_allclose(Kronecker(a / huge, Diagonal(b * huge)) @ x, dense @ x, tolerance)
             assert_allclose(operator.solve(x), [np.linalg.solve(dense, x)] * 3, tolerance)
             slopes = nbops.grad(lambda y, x=x, operator=operator: (operator @ y)[0] @ x)(np.ones(4, dtype))
             assert_allclose(slopes, x @ dense, tolerance)

@@ -15,15 +15,22 @@ _HUGE = 2.0**256
 
 @inline
 def multiply(x: np.ndarray, lower: np.ndarray, diag: np.ndarray, upper: np.ndarray, out: np.ndarray) -> None:
-    n = len(diag)
-    for i in range(n):
-        for j in range(np.uint64(x.shape[1])):
-            total = diag[i] * x[i, j]
-            if i > 0:
-                total += lower[i - 1] * x[i - 1, j]
-            if i < n - 1:
-                total += upper[i] * x[i + 1, j]
-            out[i, j] = total
+    """Unsigned indices need no test for wrapping around, so LLVM vectorises the inner loops."""
+    n, k, one = np.uint64(len(diag)), np.uint64(x.shape[1]), np.uint64(1)
+    source, target, last = packs.flat(x), packs.flat(out), n - one
+    if k == 1:
+        for i in range(one, last):
+            target[i] = lower[i - one] * source[i - one] + diag[i] * source[i] + upper[i] * source[i + one]
+    else:
+        for i in range(one, last):
+            left, middle, right = lower[i - one], diag[i], upper[i]
+            for at in range(i * k, i * k + k):
+                target[at] = left * source[at - k] + middle * source[at] + right * source[at + k]
+    for j in range(k):
+        out[0, j], out[last, j] = diag[0] * x[0, j], diag[last] * x[last, j]
+        if last:
+            out[0, j] += upper[0] * x[1, j]
+            out[last, j] += lower[last - one] * x[last - one, j]
 
 
 @inline
