@@ -50,6 +50,23 @@ def _gathered(array: np.ndarray, indices: Value, like: Value) -> Value:
     return simd.gather(array, indices, like, like == 0.0)
 
 
+def one_or_other(function: VectorFunction, shortcut: Shortcut, results: int) -> VectorFunction:
+    """What the loop gives for a tuple of operands, for callers that bring their own vectors."""
+    applies, usual = shortcut
+
+    @inline
+    def evaluate(operands: tuple[Value, ...]) -> tuple[Value, ...]:
+        # `jit` cannot expand a count, so it compiles this function whole, and none of its branches.
+        done, found = applies(*operands), operands[:results]
+        if simd.count_lanes(done):
+            found = usual(*operands)
+        if not simd.all_lanes(done):
+            found = each(where, done, found, function(*operands))
+        return found
+
+    return evaluate
+
+
 def in_groups(
     function: VectorFunction, group_of: VectorFunction, lanes: int, shortcut: Shortcut | None = None
 ) -> Loop:

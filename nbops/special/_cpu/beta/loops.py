@@ -8,7 +8,6 @@ from typing import Any
 
 from nbops._backend import Formula, inline
 from nbops._backend.simd import Value, all_lanes, any_lane, where
-from nbops._families.reduction.states import each
 from nbops.special._cpu import jet
 from nbops.special._cpu.beta import ordinary
 from nbops.special._cpu.beta.density import prepare_shapes
@@ -17,7 +16,7 @@ from nbops.special._cpu.beta.limits import gradient_limits, hessian_limits, valu
 from nbops.special._cpu.beta.results import Request, gradient, hessian, value
 from nbops.special._cpu.beta.tail import group_of, tail_at
 from nbops.special._cpu.extended import as_integer, ldexp, nearest_positive
-from nbops.special._cpu.grouped import JET_LANES, LANES, Shortcut, in_groups
+from nbops.special._cpu.grouped import JET_LANES, LANES, Shortcut, in_groups, one_or_other
 
 
 @inline
@@ -57,16 +56,13 @@ def _formula(order: int, finish: Any, limits: Any, finish_ordinary: Any) -> Form
         def usual(a: Value, b: Value, x: Value, form: Value) -> Any:
             return finish_ordinary(ordinary.tail_at(a, b, x, form, single, jet.zero(x, order)), form)
 
-        general = _general(order, finish, limits, single)
+        general, shortcut = _general(order, finish, limits, single), Shortcut(ordinary.is_ordinary, usual)
+        evaluate = one_or_other(general, shortcut, 4 if order else 1)
 
         @inline
         def either(a: Value, b: Value, x: Value, form: Value) -> Any:
-            is_ordinary, results = ordinary.is_ordinary(a, b, x, form), usual(a, b, x, form)
-            if not all_lanes(is_ordinary):
-                results = each(where, is_ordinary, results, general(a, b, x, form))
-            return results
+            return evaluate((a, b, x, form))
 
-        shortcut = Shortcut(ordinary.is_ordinary, usual)
         return Formula(in_groups(general, _group, JET_LANES if order else LANES, shortcut), either)
 
     rough = in_precision(True)

@@ -7,11 +7,10 @@ Derivatives take x as a variable times a fourth input, its unit, and are by that
 from typing import Any
 
 from nbops._backend import Formula, inline, simd
-from nbops._backend.simd import Value, all_lanes, any_lane, where
-from nbops._families.reduction.states import each
+from nbops._backend.simd import Value, all_lanes, where
 from nbops.special._cpu import jet
 from nbops.special._cpu.extended import nearest_positive
-from nbops.special._cpu.grouped import JET_LANES, LANES, Shortcut, in_groups
+from nbops.special._cpu.grouped import JET_LANES, LANES, Shortcut, in_groups, one_or_other
 from nbops.special._cpu.incomplete_gamma.limits import gradient_limits, hessian_limits, value_limits
 from nbops.special._cpu.incomplete_gamma.results import Request, central_gradient, gradient, hessian, value
 from nbops.special._cpu.incomplete_gamma.tail import (
@@ -43,7 +42,6 @@ def _group(a: Value, variable: Value, form: Value, unit: Value = 1.0) -> Value:
 
 def _formula(order: int, finish: Any, limits: Any, finish_central: Any) -> Formula:
     """`finish` takes the tail and the request to the results, which `limits` corrects at the edges."""
-    count = 3 if order else 1
 
     @inline
     def zero_like(a: Value) -> Value:
@@ -63,28 +61,22 @@ def _formula(order: int, finish: Any, limits: Any, finish_central: Any) -> Formu
             results = limits(results, Request(a, x, side, log, variable))
         return results
 
+    shortcut = Shortcut(_is_central, central)
+    evaluate = one_or_other(outer, shortcut, 3 if order else 1)
+
     @inline
-    def either(a: Value, variable: Value, form: Value, unit: Value) -> Any:
-        inside, results = is_central(a, variable * unit), (a, a, a)[:count]
-        if any_lane(inside):
-            results = central(a, variable, form, unit)
-        if not all_lanes(inside):
-            results = each(where, inside, results, outer(a, variable, form, unit))
-        return results
+    def values(a: Value, x: Value, form: Value) -> Any:
+        return evaluate((a, x, form))
+
+    @inline
+    def slopes(a: Value, variable: Value, form: Value, unit: Value) -> Any:
+        return evaluate((a, variable, form, unit))
 
     return Formula(
-        in_groups(outer, _group, JET_LANES if order else LANES, Shortcut(_is_central, central)), either
+        in_groups(outer, _group, JET_LANES if order else LANES, shortcut), slopes if order else values
     )
 
 
-_value_loop, _values, *_ = _formula(0, value, value_limits, value)
-
-
-@inline
-def _value(a: Value, x: Value, form: Value) -> Value:
-    return _values(a, x, form, 1.0)[0]
-
-
-VALUE = Formula(_value_loop, _value)
+VALUE = _formula(0, value, value_limits, value)
 GRADIENT = _formula(1, gradient, gradient_limits, central_gradient)
 HESSIAN = _formula(2, hessian, hessian_limits, hessian)
