@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTEST = -m pytest --numprocesses auto --dist worksteal
 
 .PHONY: test test-cuda test-interop gpu demo docs lint bench install-check
-.PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-interop-oldest test-large
+.PHONY: test-bounds test-avx2 test-generic test-python test-oldest test-interop-oldest test-arm test-large
 .PHONY: gpu-smoke gpu-tests gpu-giant dashboard continuous bench-check always
 .PRECIOUS: .venvs/%/ready
 
@@ -35,6 +35,23 @@ test-interop-oldest:
 	$(PYTHON) -m venv --clear .venvs/oldest-bridges
 	.venvs/oldest-bridges/bin/python -m pip install --quiet --editable ".[bridges]" $(OLDEST)
 	.venvs/oldest-bridges/bin/python $(PYTEST) --no-skips tests/interop
+
+# On x86, with micromamba and qemu-aarch64. Emulation is slow, so ARM_TESTS are those that write machine code.
+test-arm: ARM_TESTS ?= tests/backend tests/compiler
+test-arm: export NUMBA_CPU_NAME = neoverse-n1
+test-arm: export NUMBA_CPU_FEATURES = +neon,+fp-armv8,+lse
+test-arm: .venvs/arm/bin/emulated
+	PYTHONPATH=$(CURDIR) .venvs/arm/bin/emulated $(PYTEST) $(ARM_TESTS)
+
+# The script takes the place of `python`, also for the processes that tests start.
+.venvs/arm/bin/emulated: setup.cfg
+	rm -rf .venvs/arm
+	CONDA_OVERRIDE_GLIBC=2.28 micromamba create --yes --quiet --no-pyc --prefix $(CURDIR)/.venvs/arm \
+	    --platform linux-aarch64 --channel conda-forge python=3.12 sysroot_linux-aarch64=2.28 libstdcxx
+	$(PYTHON) -m pip install --quiet --no-compile --target .venvs/arm/lib/python3.12/site-packages \
+	    --only-binary :all: --python-version 3.12 --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+	    $(shell sed -nE "s/^ +((numba|numpy|scipy)>=.*)/'\1'/p" setup.cfg) hypothesis mpmath pandas pytest-xdist
+	cp tools/emulated_python.sh $@
 
 test-large: .venvs/test/ready
 	.venvs/test/bin/python -m pytest tests/reliability/large.py
