@@ -14,7 +14,7 @@ import numpy as np
 
 from nbops._compiler.arguments import contents, is_immutable, is_run_time_value, key_of, map_leaves
 from nbops._compiler.staged import Staged
-from nbops._compiler.trace import CHANGED_SURROUNDINGS, Guard, Trace, Uncompilable, Variable
+from nbops._compiler.trace import CHANGED_SURROUNDINGS, DRAWS, Guard, Trace, Uncompilable, Variable
 from nbops._core import is_staged, on_first_use
 from nbops._core.bridge import is_compiling
 from nbops._core.dispatch import TRACING
@@ -75,8 +75,7 @@ class Variant:
             trace.has_ended = True
             TRACING.reset(token)
             if draws.have_happened():
-                draws.undo()
-                trace.failure = trace.failure or "it draws random numbers; draw them outside, and pass them"
+                trace.failure = trace.failure or DRAWS
         if trace.failure:
             raise Uncompilable(trace.failure)
         if list(map(id, before)) != list(map(id, contents((*args, *kwargs.values()))[1:])):
@@ -186,7 +185,7 @@ class Dispatcher:
         try:
             variant = Variant(self.f, args, kwargs, self._program)
         except Uncompilable as error:
-            self._fail(key, str(error), is_lasting=not str(error).startswith(CHANGED_SURROUNDINGS))
+            self._fail(key, str(error), is_lasting=not str(error).startswith((CHANGED_SURROUNDINGS, DRAWS)))
             return None
         except Exception as error:  # if it is the function's own, the plain call that follows raises it too
             self._fail(key, f"tracing it raised {type(error).__name__}: {error}", is_lasting=False)

@@ -11,7 +11,8 @@ from nbops._core import Array, Shape, is_staged, unrepeated
 
 #: A longer trace takes seconds to compile. It comes of a Python loop.
 MOST_STEPS = 5000
-#: A reason to give up that may not last: the first run of a body may only fill a cache.
+#: Reasons to give up that may not last: a draw may be another thread's, and a first run may fill a cache.
+DRAWS = "it draws random numbers for itself; pass them, or a key of nbops.random, as an argument"
 CHANGED_SURROUNDINGS = "a scan's body changes something that it closes over; put that in the carry"
 _LABELLED = "pandas", "xarray"
 _LIBRARIES = "nbops", "numpy", "scipy", *_LABELLED

@@ -1,10 +1,10 @@
 """Notices that a function which runs once, for a batch or a trace, has drawn random numbers for itself.
 
-NumPy has no hook for a draw, but a draw changes its generator's state.
+NumPy has no hook for a draw, but a draw changes its generator's state. The state is never put back: the
+draw may be another thread's, which would then get it twice.
 """
 
 import random
-import threading
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,6 @@ class Draws:
 
     def have_happened(self) -> bool:
         return not all(_are_equal(_state(source), state) for source, state in self._states)
-
-    def undo(self) -> None:
-        """Not in a worker thread: its fellows may share the generator, and would get their draws twice."""
-        if threading.current_thread() is threading.main_thread():
-            for source, state in self._states:
-                if isinstance(source, np.random.BitGenerator):
-                    source.state = state
-                else:
-                    (source.setstate if isinstance(source, random.Random) else source.set_state)(state)
 
 
 def _state(source: Any) -> Any:

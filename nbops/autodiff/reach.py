@@ -41,7 +41,9 @@ def _children(x: Any) -> Iterable[object]:
         return () if _package(x) in _LIBRARIES else (*vars(x).values(), *x.__bases__)
     if _package(kind) == "nbops":
         return (getattr(x, "__wrapped__", None),)
-    return () if issubclass(kind, ModuleType) else gc.get_referents(x)[:_MOST_ITEMS]
+    # To read a column of a frame changes its inner lists.
+    is_closed = issubclass(kind, ModuleType) or _package(kind) in ("pandas", "xarray")
+    return () if is_closed else gc.get_referents(x)[:_MOST_ITEMS]
 
 
 def _package(x: Any) -> str:

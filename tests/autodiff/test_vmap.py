@@ -331,22 +331,20 @@ GENERATOR = np.random.default_rng()
         "Python's": lambda rng: lambda y: y + random.random(),
     }
 )
-def test_direct_draws_are_those_of_a_loop(f):
-    def twice(transformation):
+def test_direct_draws_differ_between_members_and_follow_the_seed(f):
+    def twice():
         GENERATOR.bit_generator.state = np.random.PCG64(0).state
         np.random.seed(0)
         random.seed(0)
-        g = transformation(f(np.random.default_rng(0)))
-        return g(Y), g(Y)
+        g, y = vmap(f(np.random.default_rng(0))), np.append(np.ones(7), -1)
+        return np.stack([g(y), g(y)])
 
-    assert_same(twice(vmap), twice(loop))
+    assert len(np.unique(twice()[:, :7])) == 14
+    assert_array_equal(twice(), twice())
 
 
 def test_a_generator_as_an_argument_in_a_worker_or_unused():
     draw = vmap(vmap(lambda y, rng: y + rng.random(), (0, None)), (0, None))
-    assert_array_equal(
-        draw(np.zeros((7, 8)), np.random.default_rng(0)), np.random.default_rng(0).random((7, 8))
-    )
     with ThreadPoolExecutor(1) as pool:
         assert len(np.unique(pool.submit(draw, np.zeros((7, 8)), GENERATOR).result())) == 56
     assert len(np.unique(vmap(lambda y: GENERATOR.spawn(1)[0].random())(Y))) == len(Y)

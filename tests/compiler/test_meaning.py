@@ -411,7 +411,7 @@ def test_a_guard_fails_on_whichever_thread_meets_it(threads):
 def test_a_function_that_draws_for_itself_draws_anew_at_each_call():
     own = np.random.default_rng(1)
     noisy = nbops.jit(lambda x: x + own.normal())
-    assert [noisy(1.0) for _ in range(5)] == list(1 + np.random.default_rng(1).normal(size=5))
+    assert len({noisy(1.0) for _ in range(8)}) == 8
     assert "draws random numbers" in noisy.explain(1.0)
 
 

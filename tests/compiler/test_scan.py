@@ -277,6 +277,11 @@ def test_a_body_that_changes_its_surroundings_does_so_at_each_step(f):
     assert "Not compiled: a scan's body" in jitted.explain(0.5)
 
 
+def test_a_body_may_read_a_frame():
+    frame = pd.DataFrame({"rate": [1.0, 2.0]})
+    agrees(lambda a: scan(lambda x, y: (a * x + frame["rate"].sum() * y, y), 0.0, Y)[0], 0.5)
+
+
 def test_a_body_that_only_fills_a_cache_is_compiled_at_the_next_call():
     cache = {}
     jitted = jit(lambda a: scan(lambda x, y: (a * x + cache.setdefault("rate", 2.0) * y, y), 0.0, Y)[0])

@@ -30,7 +30,6 @@ def runs(f: Callable[..., Any], arrays: Sequence[Array], draws: Draws) -> list[R
     found = list(_in_groups(f, arrays, draws))
     if not (size and draws.have_happened()):
         return found
-    draws.undo()
     return [Run([i], None, _for_member(f, arrays, i)) for i in range(size)]
 
 
