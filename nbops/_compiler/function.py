@@ -65,7 +65,7 @@ class Variant:
             arguments.append(Variable.like(value))
             return Staged(trace, value, arguments[-1], is_writable=False)
 
-        draws, token = Draws(f), TRACING.set(trace)
+        draws, token = Draws(f).start(), TRACING.set(trace)
         try:
             args, kwargs = map_leaves(staged, (args, kwargs))
             before = contents((*args, *kwargs.values()))[1:]

@@ -15,14 +15,18 @@ _SOURCES = (np.random.BitGenerator, np.random.RandomState, random.Random)
 
 
 class Draws:
-    """The random generators within reach of some objects, and the states that they have now."""
+    """Those of the random generators within reach of some objects, since `start`."""
 
     def __init__(self, *roots: object) -> None:
-        sources = (x for x in within_reach(roots) if issubclass(type(x), _SOURCES))
-        self._states = [(x, _state(x)) for x in sources if type(x) is not random.SystemRandom]
+        found = (x for x in within_reach(roots) if issubclass(type(x), _SOURCES))
+        self._sources = [x for x in found if type(x) is not random.SystemRandom]
+
+    def start(self) -> "Draws":
+        self._states = list(map(_state, self._sources))
+        return self
 
     def have_happened(self) -> bool:
-        return not all(_are_equal(_state(source), state) for source, state in self._states)
+        return not all(map(_are_equal, map(_state, self._sources), self._states))
 
 
 def _state(source: Any) -> Any:

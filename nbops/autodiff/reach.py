@@ -2,8 +2,10 @@
 
 import gc
 import itertools
+import operator
 import random
 import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -28,6 +30,24 @@ def within_reach(roots: Iterable[object]) -> list[Any]:
                 seen.add(id(child))
                 queue.append(child)
     return queue + found
+
+
+class Surroundings:
+    """Its `signature` changes with what a function can get at."""
+
+    def __init__(self, f: object) -> None:
+        found = within_reach([f])
+        containers = [x.values() if type(x) is dict else x for x in found if type(x) in (dict, list, set)]
+        # They are kept, so that no new object takes the identity of one of them.
+        self._objects = [*found, *itertools.chain.from_iterable(containers)]
+        self.signature = list(map(id, self._objects)), list(map(_inner_state, found))
+
+
+def _inner_state(x: Any) -> object:
+    if type(x) is np.ndarray and x.flags.writeable and not x.dtype.hasobject:
+        return zlib.crc32(x.ravel("K").view(np.uint8))
+    is_iterator = _package(type(x)) in ("builtins", "itertools") and hasattr(type(x), "__next__")
+    return is_iterator and (operator.length_hint(x), repr(x))
 
 
 def _children(x: Any) -> Iterable[object]:

@@ -18,8 +18,8 @@ from nbops.distributions._arrays import Mask, anywhere, is_traced, recompute_whe
 from nbops.distributions._one_step import as_one_step
 from nbops.distributions._quadrature import cuts_of, integrals
 
-# From these sizes on of the parameter's other effect, a first derivative, and a second, keep 8 digits as they
-# are. Quadrature takes hundreds of times as long.
+# From these sizes on of the parameter's other effect, a first derivative, and a second, keep 8 digits, or
+# near 0 as many decimals. Quadrature takes hundreds of times as long.
 _SLIGHT_FOR_FIRST, _SLIGHT = 1e-7, 1e-4
 _GAUSS_NODES = 0.5 - 12**-0.5, 0.5 + 12**-0.5
 # Distances at which an unbounded tail may end, and the log of a share of it that does not count.

@@ -265,12 +265,49 @@ def emptying_a_list(a):
     return scan(lambda x, y: (a * x + left.pop(), y), 0.0, Y)[0]
 
 
+def changing_the_end_of_a_long_list(a):
+    counts = [0.0] * 300
+
+    def step(x, y):
+        counts[-1] += 1
+        return a * x + counts[-1], y
+
+    return scan(step, 0.0, Y)[0]
+
+
+def iterating(make):
+    def f(a):
+        items = make()
+        return scan(lambda x, y: (a * x + next(items), y), 0.0, Y)[0]
+
+    return f
+
+
 def drawing(a):
     rng = np.random.default_rng(0)
     return scan(lambda x, y: (a * x + rng.normal(), y), 0.0, Y)[0]
 
 
-@pytest.mark.parametrize("f", [counting_in_an_array, counting_in_a_variable, emptying_a_list, drawing])
+@pytest.mark.parametrize(
+    "f",
+    [
+        counting_in_an_array,
+        counting_in_a_variable,
+        emptying_a_list,
+        changing_the_end_of_a_long_list,
+        drawing,
+        *map(
+            iterating,
+            [
+                itertools.count,
+                Y.__iter__,
+                Y.tolist().__iter__,
+                lambda: (y for y in Y),
+                lambda: map(abs, range(99)),
+            ],
+        ),
+    ],
+)
 def test_a_body_that_changes_its_surroundings_does_so_at_each_step(f):
     jitted = jit(f)
     assert [jitted(0.5) for _ in range(5)] == [f(0.5)] * 5
@@ -300,12 +337,10 @@ def test_a_wide_body_repeats_its_loops_and_one_with_calls_is_a_call():
     agrees(lambda z: smoothed(z, Y * 1j), np.array(0.5 + 0.1j), calls=4)
 
 
-def test_tracing_does_not_grow_with_the_steps_and_memory_only_for_a_gradient():
-    calls = itertools.count()
-
+def test_tracing_does_not_grow_with_the_steps_and_memory_only_for_a_gradient(capsys):
     def f(a, length):
         def step(x, _):
-            next(calls)
+            print("traced")
             return a * x * (1 - x), None
 
         return scan(step, np.float64(0.3), length=length)[0]
@@ -318,7 +353,7 @@ def test_tracing_does_not_grow_with_the_steps_and_memory_only_for_a_gradient():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert result == pytest.approx(1 / 2.5**2)
-    assert next(calls) == 2
+    assert capsys.readouterr().out.count("traced") == 2
     assert peaks[0] < 10**4
     assert peaks[1] < 4 * 8 * 10**6
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,7 +14,7 @@ from nbops._core import CONTAINERS, PYTHON_SCALARS, Shape, as_array, as_integer,
 from nbops._core.dispatch import TRACING
 from nbops.autodiff.draws import Draws
 from nbops.autodiff.labelled import Labelled
-from nbops.autodiff.reach import within_reach
+from nbops.autodiff.reach import Surroundings
 from nbops.autodiff.tree import keyed_children, leaves, matching_leaves, paths, with_leaves
 
 
@@ -91,21 +90,15 @@ def _watched(step: "_FlatStep") -> FlatStep:
     """A traced body runs once, so what it does besides giving its results would not be repeated."""
 
     def watched(carries: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
-        objects, draws = within_reach([step.f]), Draws(step.f)
-        before, results = list(map(_signature, objects)), step(carries, rows)
+        before, draws = Surroundings(step.f), Draws(step.f).start()
+        results = step(carries, rows)
         if draws.have_happened():
             TRACING.get().give_up("a scan's body draws random numbers; draw them before, and pass them in xs")
-        if before != list(map(_signature, within_reach([step.f]))):
+        if Surroundings(step.f).signature != before.signature:
             TRACING.get().give_up(CHANGED_SURROUNDINGS)
         return results
 
     return watched
-
-
-def _signature(x: Any) -> tuple[int, int]:
-    if type(x) is np.ndarray and x.flags.writeable:
-        return id(x), zlib.crc32(x.tobytes())
-    return id(x), len(x) if type(x) in (list, dict, set) else 0
 
 
 def _harmless_row(x: Any) -> Any:

@@ -24,27 +24,22 @@ class Run(NamedTuple):
     out: Any
 
 
-def runs(f: Callable[..., Any], arrays: Sequence[Array], draws: Draws) -> list[Run]:
+def runs(f: Callable[..., Any], arrays: Sequence[Array], draws: Draws) -> Iterator[Run]:
     """`f` gets copies, since it may write to them and then be run again."""
-    size = len(arrays[0])
-    found = list(_in_groups(f, arrays, draws))
-    if not (size and draws.have_happened()):
-        return found
-    return [Run([i], None, _for_member(f, arrays, i)) for i in range(size)]
-
-
-def _in_groups(f: Callable[..., Any], arrays: Sequence[Array], draws: Draws) -> Iterator[Run]:
-    """It stops at the first draw."""
     size, attempts = len(arrays[0]), 0
     groups = [np.arange(size)]
-    while groups and not (attempts and draws.have_happened()):
+    while groups:
         members = groups.pop()
         if attempts and (len(members) < _FEWEST_MEMBERS or attempts >= _MOST_ATTEMPTS):
             yield from (Run([i], None, _for_member(f, arrays, i)) for i in members.tolist())
             continue
         attempts += 1
+        draws.start()
         batch, out = attempt(f, [x[members] if attempts > 1 else x for x in arrays])
-        if batch.labels is None:
+        if size and draws.have_happened():  # which the members would share
+            groups.append(members)
+            attempts = _MOST_ATTEMPTS
+        elif batch.labels is None:
             yield Run(members, batch, out)
         elif not size:  # the results' shapes are still needed
             stand_ins = (np.full(x.shape[1:], x.dtype.kind in "fc", x.dtype)[()] for x in arrays)

@@ -68,7 +68,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             given = _walk(lambda part: part.node if part.axis is None else next(supply), call, axes)
             return f(*given["args"], **given["kwargs"])
 
-        return _stacked(runs(of_members, arrays, Draws(f, args, kwargs)), out_axes)
+        return _stacked(list(runs(of_members, arrays, Draws(f, args, kwargs))), out_axes)
 
     return Transformed(mapped, vmap, f, in_axes, out_axes)
 
