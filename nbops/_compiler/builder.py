@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbops._compiler.tasks import Buffer, View
 from nbops._compiler.terms import BOOL
-from nbops._compiler.values import Buffer, View
 
 
 def type_of(dtype: np.dtype, width: int = 0, in_memory: bool = False) -> str:

@@ -14,8 +14,8 @@ import numpy as np
 from nbops._compiler.builder import Builder, literal, suffix_of, type_of
 from nbops._compiler.pieces import WIDTH, Piece
 from nbops._compiler.plan import SPAN, Plan, Work, has_runs, inputs
+from nbops._compiler.tasks import Buffer, Recurrence, Repeat, Sink, View
 from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, TooLarge, in_order
-from nbops._compiler.values import Buffer, Recurrence, Repeat, Sink, View
 
 # Where CPython keeps a list's items, and NumPy an array's data.
 _ITEMS, _DATA = list.__basicsize__ - 2 * struct.calcsize("P"), object.__basicsize__

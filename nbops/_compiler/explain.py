@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from nbops._compiler.arguments import key_of
 from nbops._compiler.plan import Plan
+from nbops._compiler.tasks import Recurrence, Repeat
 from nbops._compiler.terms import in_order
 from nbops._compiler.trace import Uncompilable
-from nbops._compiler.values import Recurrence, Repeat
 
 if TYPE_CHECKING:
     from nbops._compiler.function import Dispatcher

@@ -18,9 +18,10 @@ from nbops._compiler.loops.lowering import lower_scan
 from nbops._compiler.loops.residuals import with_residuals
 from nbops._compiler.rules import arithmetic, rearranging
 from nbops._compiler.staged import RULES_ON_TERMS, as_python_number, converted
+from nbops._compiler.tasks import Buffer, Call, Sink, Task, View
 from nbops._compiler.terms import BOOL, is_supported
 from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in, substitute
-from nbops._compiler.values import Buffer, Call, Sink, Task, Unrolling, Value, Values, View, objects, stored
+from nbops._compiler.values import Unrolling, Value, Values, objects, stored
 from nbops._core import Op
 
 #: `rule(values, results, *args, **kwargs)`, where `results` are the step's variables. None declines.

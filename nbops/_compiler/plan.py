@@ -12,8 +12,8 @@ import numpy as np
 
 from nbops._compiler.pieces import WIDTH
 from nbops._compiler.schedule import Loop
+from nbops._compiler.tasks import Buffer, Sink, View
 from nbops._compiler.terms import FLOAT64, Term
-from nbops._compiler.values import Buffer, Sink, View
 
 #: Steps whose terms are added up plainly, before that sum goes into a compensated total.
 SPAN = 32

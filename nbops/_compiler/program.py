@@ -13,10 +13,11 @@ from nbops._compiler.pieces import ON_ADDRESSES, WHOLE, link
 from nbops._compiler.plan import Plan, plan
 from nbops._compiler.runner import NativeRunner, Runner, Stage
 from nbops._compiler.schedule import schedule
+from nbops._compiler.tasks import Buffer, Call, Operand, Recurrence, Repeat
 from nbops._compiler.team import on_threads
 from nbops._compiler.terms import TooLarge
 from nbops._compiler.trace import Guard, Step, Uncompilable, Variable, found_in
-from nbops._compiler.values import UNROLLINGS, Buffer, Call, Operand, Recurrence, Repeat
+from nbops._compiler.values import UNROLLINGS
 
 # A thread's stack may be as small as 512 kB.
 _MOST_STACK_BYTES = 48_000

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nbops._compiler.builder import Builder
+from nbops._compiler.tasks import Buffer, Call, Operand, View
 from nbops._compiler.trace import found_in, substitute
-from nbops._compiler.values import Buffer, Call, Operand, View
 
 Frame = list[Any]
 #: `stage(frame)` is true if a guard failed.

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nbops._compiler.tables import tabulate
+from nbops._compiler.tasks import Buffer, Call, Domain, Operand, Recurrence, Repeat, Sink, Task, View
 from nbops._compiler.terms import Term, costs_at_least
 from nbops._compiler.trace import found_in
-from nbops._compiler.values import Buffer, Call, Domain, Operand, Recurrence, Repeat, Sink, Task, Values, View
+from nbops._compiler.values import Values
 
 # Several times what it costs to write a column and read it again.
 _WORTH_KEEPING_NS = 4

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nbops._compiler.tasks import Buffer, Sink, View
 from nbops._compiler.terms import Term, costs_at_least, in_order
-from nbops._compiler.values import Buffer, Sink, Values, View
+from nbops._compiler.values import Values
 
 # About three times what it costs to look a value up.
 _LEAST_NS = 1.2

@@ -16,8 +16,8 @@ import nbops
 import nbops.numpy as xp
 from asv_bench.models import garch, hidden_markov, kalman, prepared
 from nbops import grad, hessian, hvp, jit, scan, value_and_grad, vmap
+from nbops._compiler.tasks import Recurrence, Repeat
 from nbops._compiler.terms import in_order
-from nbops._compiler.values import Recurrence, Repeat
 from nbops.distributions import NegativeBinomial, Normal, StudentT
 from nbops.testing import check_grads
 from tests.compiler.checks import agrees, assert_same, compiled

@@ -14,21 +14,10 @@ import numpy as np
 
 from nbops._compiler.loops.body import Scan
 from nbops._compiler.schedule import schedule
+from nbops._compiler.tasks import Buffer, Call, Recurrence, Repeat, Rows, Sink, View
 from nbops._compiler.terms import FLOAT64, Term, TooLarge, costs_at_least, in_order
 from nbops._compiler.trace import Step, Variable
-from nbops._compiler.values import (
-    UNROLLINGS,
-    Buffer,
-    Call,
-    Recurrence,
-    Repeat,
-    Rows,
-    Sink,
-    Value,
-    Values,
-    View,
-    stored,
-)
+from nbops._compiler.values import UNROLLINGS, Value, Values, stored
 
 if TYPE_CHECKING:
     from nbops._compiler.lower import Lowering

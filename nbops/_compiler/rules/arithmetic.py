@@ -11,9 +11,10 @@ from nbops._backend import Formula
 from nbops._compiler.expand import expand, expand_formula
 from nbops._compiler.rules import ufuncs
 from nbops._compiler.rules.rearranging import reshaped
+from nbops._compiler.tasks import Domain
 from nbops._compiler.terms import BOOL, FLOAT64, INT64, Term, is_supported
 from nbops._compiler.trace import Variable, found_in
-from nbops._compiler.values import Domain, State, Value, Values, objects
+from nbops._compiler.values import State, Value, Values, objects
 from nbops._core import PYTHON_SCALARS, Array, Axes, Op, Shape, reduced_shape, reduction_axes
 from nbops._families.reduction.record import Reduction, never, unchanged
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nbops._compiler.tasks import Buffer, View
 from nbops._compiler.terms import INT64, Term, Terms
 from nbops._compiler.trace import Variable, found_in, substitute
-from nbops._compiler.values import Buffer, Value, Values, View, objects, stored
+from nbops._compiler.values import Value, Values, objects, stored
 from nbops._core import Array, Shape
 
 Results = Sequence[Variable]

@@ -14,9 +14,10 @@ import numpy as np
 from nbops._compiler.expand import Lanes
 from nbops._compiler.rules.rearranging import moved, reshaped
 from nbops._compiler.rules.ufuncs import FOR_ANY_DTYPE, FOR_FLOATS
+from nbops._compiler.tasks import Domain
 from nbops._compiler.terms import BOOL, FLOAT64, Term
 from nbops._compiler.trace import Variable
-from nbops._compiler.values import Domain, Value, Values, objects
+from nbops._compiler.values import Value, Values, objects
 from nbops._core import Shape
 from nbops.linalg._dense._cpu import plan
 
