@@ -45,7 +45,7 @@ class Surroundings:
 
 def _inner_state(x: Any) -> object:
     if type(x) is np.ndarray and x.flags.writeable and not x.dtype.hasobject:
-        return zlib.crc32(x.ravel("K").view(np.uint8))
+        return zlib.crc32(x.ravel("K").view(np.uint8).data)
     is_iterator = _package(type(x)) in ("builtins", "itertools") and hasattr(type(x), "__next__")
     return is_iterator and (operator.length_hint(x), repr(x))
 
