@@ -70,6 +70,12 @@ def test_a_slice_of_nothing_still_warns():
         assert np.isnan(jitted(X * np.nan))
 
 
+def test_a_call_reads_an_unchanged_cotangent_where_it_lies():
+    run = agrees(nbops.grad(lambda x, w: (special.softmax(x, 1) * w).sum()), WIDE, WIDE + 1, calls=2)
+    assert not [sink for plan in run.program.loops for sink in plan.loop.sinks if sink.kind == "store"]
+    assert not np.shares_memory(compiled(lambda x: 1 * x, X)(X), X)
+
+
 def test_work_on_parameters_alone_is_outside_the_loop():
     run = agrees(lambda t: np.sum(X * np.exp(special.gammaln(t[0]) + np.sqrt(t[1]))), np.ones(2))
     assert len(operations(run, 203)) <= 2

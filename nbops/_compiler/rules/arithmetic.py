@@ -50,7 +50,12 @@ def _mapped(
     if not all(map(_fits, operands, dtypes)):
         return None
     terms = [as_terms(v, x, dtype, shape) for x, dtype in zip(operands, dtypes)]
-    return v.of_terms(shape, objects(functools.partial(rule, v.t), *terms))
+    result = v.of_terms(shape, objects(functools.partial(rule, v.t), *terms))
+    # A product with a cotangent of 1 is its other factor, which a call can then read where it lies.
+    for x in operands:
+        if type(x) is Value and x.view and x.shape == shape and np.array_equal(x.terms, result.terms):
+            result.view = x.view
+    return result
 
 
 def ufunc(function: np.ufunc, v: Values, results: Results, *operands: Any, **options: Any) -> Value | None:
