@@ -139,8 +139,8 @@ def _corrected_adjoint(
 
 def note_suspects(suspects: Masks, step: Step, clashes: list[Array]) -> None:
     if step.reads_values:
-        shape = step.results[0].shape
-        masks = (at_finite_point(step, mask) if mask.shape == shape else mask.any() for mask in clashes)
+        shapes = {y.shape for y in step.results}
+        masks = (at_finite_point(step, mask) if shapes == {mask.shape} else mask.any() for mask in clashes)
         mask: Any = functools.reduce(np.logical_or, masks)
         # A GPU's mask is read after the pass, to wait only once.
         if is_device_array(mask) or all_members(mask).any():
