@@ -93,7 +93,8 @@ def in_blocks(function: Callable[..., Array], *operands: Any) -> Array:
     axis = next(i for i in range(len(shape)) if math.prod(shape[i + 1 :]) <= _BLOCK)
     steps = [1] * axis + [_BLOCK // math.prod(shape[axis + 1 :]), *shape[axis + 1 :]]
     cuts = ([slice(i, i + step) for i in range(0, n, step)] for n, step in zip(shape, steps))
-    blocks, result = list(itertools.product(*cuts)), np.empty(shape)
+    result = np.empty(shape)  # first, so that an absurd size is refused at once
+    blocks = list(itertools.product(*cuts))
 
     def run(start: int, stop: int) -> None:
         # A kernel's requests for help would wait behind the blocks, and keep their temporaries alive.
