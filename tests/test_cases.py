@@ -212,4 +212,6 @@ def test_every_op_has_a_case_and_keeps_its_result_rule(monkeypatch):
             pulled_back(lambda *point, function=function: pulled_back(function, *point), *point)
     nbops.hessian(abs)(0.0)  # no case lies at a kink
     nbops.vmap(nbops.grad(nbops.distributions.Normal().cdf))(np.zeros(1))  # nor is any mapped
+    # Plain arrays go straight to these two kernels, and traced ones to those of their partial derivatives.
+    nbops.vmap(lambda x: nbops.special.betainc(x, x, x) + nbops.special.gammainc(x, x))(np.full(2, 0.5))
     assert {name for name, op in OPS.items() if op.module.startswith("nbops.")} - called == set()

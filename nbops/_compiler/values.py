@@ -42,7 +42,7 @@ class Unrolling(NamedTuple):
 
 #: Tried in turn, until a program has few enough terms. Each thousand takes 0.3 to 1 s to compile.
 UNROLLINGS = (
-    Unrolling(16, 32, 128, 5000),
+    Unrolling(16, 32, 128, 6000),
     Unrolling(4, 4, 8, 5000),
     Unrolling(4, 4, 8, 5000, as_pieces=True),
     Unrolling(1, 1, 1, 20_000, as_pieces=True),

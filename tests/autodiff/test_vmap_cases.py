@@ -22,7 +22,7 @@ from tests.test_cases import (
 LOOPED = "flatnonzero", "interp", "ragged_pick", "searchsorted"
 #: These cases convert their arguments to plain arrays themselves.
 CONVERTING = {"Categorical.log_prob gradient", "Toeplitz log-likelihood and gradient"}
-CONVERTING |= {"softmax gradient", "log_softmax gradient"}
+CONVERTING |= {"softmax gradient", "softmax gradient under jit", "log_softmax gradient"}
 # Small enough that probabilities still add up to 1.
 FACTORS = 1, 1 - 3e-5
 

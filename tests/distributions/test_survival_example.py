@@ -32,5 +32,4 @@ def test_the_fit(family):
     assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(approx_hess(best.x, loss)))), rtol=1e-5)
     explained = nbops.jit(EXAMPLE["objective_for"](family, data)).explain(theta)
     assert explained.startswith("Compiled, as 1 of 1")
-    # Weibull's density is too long to unroll at each node of a narrow interval, so its sums are calls.
-    assert family == "Weibull" or "Calls outside the loops: 0" in explained
+    assert "Calls outside the loops: 0" in explained
