@@ -110,7 +110,8 @@ class DeviceArray(NDArrayOperatorsMixin):
             return function(*args, **kwargs | {"shape": (1, 0) if kwargs["shape"] == 0 else (1,)})[0, ...]
         if function in (np.where, np.clip) and np.isscalar(args[0]):
             args = np.asarray(args[0]), *args[1:]  # CuPy calls a method of the first
-        if (theirs := counterpart(function, function.__module__)) is not None:
+        # CuPy's reductions take no `initial`.
+        if (theirs := counterpart(function, function.__module__)) is not None and "initial" not in kwargs:
             return compute(theirs, *args, **kwargs)
         return (NUMPY_RULES.get(function) or _unknown(function.__name__))(*args, **kwargs)
 

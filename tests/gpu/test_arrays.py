@@ -48,6 +48,13 @@ def test_broadcasting(shapes):
     assert_same(special.xlogy(to_device(x), to_device(y)), special.xlogy(x, y), 0)
 
 
+@pytest.mark.parametrize("function", [np.max, np.min, np.sum])
+@pytest.mark.parametrize("columns", [4, 0])
+def test_a_reduction_takes_an_initial_value(function, columns):
+    found = function(as_array(to_device(X[:, :columns]), "x"), axis=1, initial=0.5)
+    assert_allclose(found.to_host(), function(X[:, :columns], axis=1, initial=0.5), 1e-15)
+
+
 def test_lists_and_numbers_mix_with_device_arrays():
     x = X.astype(np.float32)
     assert_same(special.xlogy(0.1, to_device(x)), special.xlogy(0.1, x), 0)
