@@ -77,7 +77,8 @@ def test_a_call_reads_an_unchanged_cotangent_where_it_lies():
 
 
 def test_work_on_parameters_alone_is_outside_the_loop():
-    run = agrees(lambda t: np.sum(X * np.exp(special.gammaln(t[0]) + np.sqrt(t[1]))), np.ones(2))
+    sizes = abs(X)  # the sum of X cancels to a thousandth, so that its order would show
+    run = agrees(lambda t: np.sum(sizes * np.exp(special.gammaln(t[0]) + np.sqrt(t[1]))), np.ones(2))
     assert len(operations(run, 203)) <= 2
 
 
