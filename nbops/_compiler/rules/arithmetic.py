@@ -52,8 +52,8 @@ def _mapped(
     terms = [as_terms(v, x, dtype, shape) for x, dtype in zip(operands, dtypes)]
     result = v.of_terms(shape, objects(functools.partial(rule, v.t), *terms))
     # A product with a cotangent of 1 is its other factor, which a call can then read where it lies.
-    for x in operands:
-        if type(x) is Value and x.view and x.shape == shape and np.array_equal(x.terms, result.terms):
+    for x in (x for x in operands if type(x) is Value and x.view and x.shape == shape):
+        if x.terms is not None and np.array_equal(x.terms, v.terms(result)):
             result.view = x.view
     return result
 
