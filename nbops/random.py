@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbops._compiler.staged import record
+from nbops._compiler.recording import record
 from nbops._core import (
     Array,
     Call,

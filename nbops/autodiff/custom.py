@@ -146,6 +146,7 @@ class custom_vjp:
 
         # The tape holds the adjoint, which must not hold the tape.
         variables, out, tape.has_custom_rule = skeleton(variables), skeleton(out), True
+        scans = tape.opaque
 
         def adjoint(
             gs: tuple[Array | None, ...], ys: tuple[Array, ...], wanted: Wanted, *specs: Spec
@@ -155,11 +156,14 @@ class custom_vjp:
             ]
             name = f"what the backward rule of {self._name} returns"
             returned = backward(*constants, saved, with_leaves(out, filled))
-            gradients = matching_leaves(variables, returned, name)
-            return tuple(
+            gradients = tuple(
                 checked_cotangent(gradient, spec, name) if want and gradient is not None else None
-                for gradient, spec, want in zip(gradients, specs, wanted)
+                for gradient, spec, want in zip(matching_leaves(variables, returned, name), specs, wanted)
             )
+            # Where no cotangent arrives, a rule is not run. A compiled scan has zeros there.
+            if scans and _are_zero(gs) & ~_are_zero(gradients):
+                scans[0](reason=f"it has a scan, and the rule of {self._name} does not take 0 to 0")
+            return gradients
 
         def replay(*inputs: Any) -> tuple[Array, ...]:
             given = list(with_leaves(variables, inputs))
@@ -174,6 +178,10 @@ class custom_vjp:
             for y, key in zip(results, out_keys)
         ]
         return with_leaves(pair[0], map(labelled_like, leaves(pair[0]), boxed))
+
+
+def _are_zero(arrays: Sequence[Array | None]) -> Any:
+    return functools.reduce(np.logical_and, [np.all(x == 0) for x in arrays if x is not None], np.True_)
 
 
 def _copied(result: Array) -> Array:

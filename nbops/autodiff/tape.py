@@ -65,7 +65,7 @@ class Tape:
         self.inherited: dict[Any, np.ndarray] = {}  # `constants` of an earlier tape, which may serve again
         self.devices: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `device_of`
         self.overwritten: list[Key] = []
-        self.opaque: list[Callable[[], Any]] = []  # ops that raise, of steps that only a pullback may run
+        self.opaque: list[Callable[..., Any]] = []  # ops that raise, of steps that only a pullback may run
         self.stale: dict[int, Callable[[], Any]] = {}  # weak references to the views that a write outdated
 
     def start(self, arguments: dict[Key, Array], originals: Iterable[object] = ()) -> None:

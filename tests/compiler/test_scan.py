@@ -595,3 +595,28 @@ def test_random_bodies(updates, shape, length, reverse, is_second):
 
     g = value_and_grad(f, (0, 1))
     agrees(grad(lambda t, xs: np.sum(np.sin(g(t, xs)[1][0]))) if is_second else g, THETA, xs, tolerance=4096)
+
+
+@pytest.mark.parametrize("backward", [lambda x, g: (g + 0.1 * x,), lambda x, g: (g / abs(x - 4),)])
+@pytest.mark.parametrize("is_inside", [True, False])
+@np.errstate(all="ignore")
+def test_a_rule_is_not_run_for_a_carry_that_nothing_uses(backward, is_inside):
+    """The first rule is not linear. The second has a pole at 4, which is the first and the last carry."""
+    rule = nbops.custom_vjp(lambda x: x)
+    rule.defvjp(lambda x: (x, x), backward)
+
+    def f(t, xs):
+        if is_inside:
+            return scan(lambda c, x: (rule(c + x), c), t, xs)[1].sum()
+        return scan(lambda c, x: (2 * c, x * t), rule(t + 4), xs)[1].sum()
+
+    jitted = jit(grad(f))
+    for t in (0.5, 0.0, 0.0):
+        assert_same(jitted(t, np.ones(4)), grad(f)(t, np.ones(4)))
+
+
+@pytest.mark.parametrize("large", [1e308, 5e-324, np.inf])
+def test_a_total_overflows_only_if_the_loop_does(large):
+    run = agrees(lambda xs: scan(lambda total, x: (total + x, None), 0.0, xs)[0], xs := np.ones(101))
+    xs[::2], xs[1::2] = large, -large if large == 1e308 else large
+    assert run(xs) == sum(xs.tolist())

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbops._compiler.staged import Staged, peeked, record
+from nbops._compiler.recording import peeked, record
+from nbops._compiler.staged import Staged
 from nbops._compiler.trace import MOST_STEPS, Guard, Step, Trace, Variable, found_in, substitute
 from nbops._core import Array, is_staged, on_first_use
 from nbops._core.dispatch import TRACING
@@ -45,6 +46,8 @@ class Scan:
     results: list[Variable]
     length: int
     reverse: bool
+    #: Whether a user chose the order of its sums. Those of a derivative may have any.
+    is_users: bool = False
 
     @property
     def name(self) -> str:
@@ -117,7 +120,7 @@ class Body(Trace):
     ) -> tuple[list[Any], list[Any]]:
         """The last carries and the ys. A later loop can read this one's variables if it `keeps_carries`."""
         self.parent, start = TRACING.get(), len(self.steps)
-        self.most_steps = start + MOST_STEPS
+        self.most_steps, self._is_users = start + MOST_STEPS, not start
         init, xs = list(map(_frozen, init)), list(map(_frozen, xs))
         rows = [Variable.like(peeked(x)[0]) for x in xs]
         self._stacks.update(zip(rows, xs))
@@ -245,7 +248,7 @@ class Body(Trace):
                 inputs = [step.variable] if isinstance(step, Guard) else (step.args, step.kwargs)
                 needed.update(dict.fromkeys(found_in(inputs, Variable)))
         rows, invariants = ([x for x in needed if x in table] for table in (self._stacks, self._captured))
-        scan = Scan(steps[::-1], carries, rows, invariants, variables, self.length, reverse)
+        scan = Scan(steps[::-1], carries, rows, invariants, variables, self.length, reverse, self._is_users)
         return scan, [*map(self._stacks.get, rows), *map(self._captured.get, invariants)]
 
 

@@ -139,8 +139,8 @@ class _OnTape:
         values = list(map(self._value, results))
         return values[: len(new)], [*values[len(new) :], np.int64(len(self._paths) - 1)]
 
-    def _refuse(self, *args: Any) -> Any:
-        self._loop.body.give_up("the gradient of a scan meets a pole or a kink")
+    def _refuse(self, *args: Any, reason: str = "the gradient of a scan meets a pole or a kink") -> Any:
+        self._loop.body.give_up(reason)
 
     def _adjoint(self, g: tuple[Any, ...], out: tuple[Spec, ...], wanted: Wanted, *inputs: Spec) -> list[Any]:
         """The carries are the cotangents of the forward ones, and the sums of those of the invariants."""

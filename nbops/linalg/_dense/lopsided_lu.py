@@ -8,7 +8,7 @@ determinant.
 
 import numpy as np
 
-from nbops._compiler.staged import record
+from nbops._compiler.recording import record
 from nbops._core import all_members, is_device_array, is_mapped, is_staged, kernel_input, unrepeated
 from nbops.linalg._dense._cpu import lopsided
 from nbops.linalg._dense._cpu.lopsided import FADED, SHRUNK, SMALL, TINY

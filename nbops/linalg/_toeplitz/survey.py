@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nbops._compiler.staged import record
+from nbops._compiler.recording import record
 from nbops._core import Array, all_members, is_staged, kernel_input, unrepeated, untraced
 from nbops.linalg._dense.checks import in_double
 from nbops.linalg._toeplitz._cpu.survey import any_lopsided, normalise, survey
