@@ -77,11 +77,6 @@ def gammainccinv(a: ArrayLike, y: ArrayLike, out: Any = None) -> Array:
     return apply_elementwise(_root, a=a, y=y, form=UPPER, out=out)
 
 
-def gamma_tail_inverse(a: ArrayLike, y: ArrayLike, *, upper: bool, log: bool) -> Array:
-    """The x at which either tail, or its log, is y. A log may be far below that of the least float."""
-    return apply_elementwise(_root, a=a, y=y, form=UPPER * upper + LOG * log)
-
-
 def _root_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, y: Array, form: int) -> Gradients:
     """F(a, x) = y stays true, so dx = (dy - F_a da) / F_x. For the slope in a, F is the log of the tail.
 
@@ -102,12 +97,10 @@ def _root_adjoint(g: Array, x: Array, wanted: Wanted, a: Array, y: Array, form: 
         _, by_a, by_x = partials(a, inner / unit, form | LOG, unit)
         slopes[0] = by_a / by_x * (-unit * resolved)
     if wanted[1]:
-        unit = unit if form & LOG else np.where(untraced(a) < 1, unit, 1.0)
+        unit = np.where(untraced(a) < 1, unit, 1.0)
         slopes[1] = unit * resolved / partials(a, inner / unit, form, unit)[2]
     if has_ends:
-        limits = _slopes_at_ends(
-            np.where(at_end, a, 1.0), np.where(at_end, y, -1.0 if form & LOG else 0.5), x, form
-        )
+        limits = _slopes_at_ends(np.where(at_end, a, 1.0), np.where(at_end, y, 0.5), x, form)
         slopes = [
             None if slope is None else np.where(at_end, limit, slope) for slope, limit in zip(slopes, limits)
         ]
@@ -119,11 +112,8 @@ def _slopes_at_ends(a: Array, y: Array, x: Array, form: int) -> tuple[Array, ...
     at_zero = x == 0
 
     def root(a: Array, y: Array) -> Array:
-        given, other = (np.exp(y), 0 - np.expm1(y)) if form & LOG else (y, 1 - y)
-        left = _small_root(a, np.where(at_zero, other if form & UPPER else given, 0.5))
-        right = (
-            -y if form == UPPER + LOG else -np.log(np.where(at_zero, 0.5, given if form & UPPER else other))
-        )
+        p, q = (1 - y, y) if form == UPPER else (y, 1 - y)
+        left, right = _small_root(a, np.where(at_zero, p, 0.5)), -np.log(np.where(at_zero, 0.5, q))
         return np.where(at_zero, left, right)
 
     series, pullback = vjp(root, a, y)

@@ -5,7 +5,6 @@ import scipy.special
 import nbops
 from nbops import special
 from nbops._core import as_operand
-from nbops.special._inverse_gamma import gamma_tail_inverse
 from tests.cases import Case, Workload
 
 BOTH = (0, 1)
@@ -91,11 +90,4 @@ CASES = [
         ),
     ),
     case("gammainccinv", scipy.special.gammainccinv, probabilities),
-    Case(
-        "gammaincinv of a log",
-        lambda a, y: gamma_tail_inverse(a, y, upper=True, log=True),
-        lambda a, y: scipy.special.gammainccinv(a, np.exp(y)),
-        lambda rng, n: (rng.uniform(0.5, 9, n), -rng.uniform(0.2, 3, n)),
-        BOTH,
-    ),
 ]

@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nbops
 from nbops import special
 from nbops.special._incomplete_gamma import gamma_tail
-from nbops.special._inverse_gamma import gamma_tail_inverse
 from tests.special.differences import check_derivatives, derivative
 from tests.special.tail_errors import MEASURES, all_rows, forms, gradient_of, load_table, point, scaled_error
 
@@ -132,18 +131,22 @@ def test_extreme_inputs_give_ordered_results(function, upper, log):
         assert not np.isnan(derivative(function, argnums)(*args)).any()
 
 
-def assert_brackets(a, y, upper, log):
-    root = gamma_tail_inverse(a, y, upper=upper, log=log)
+def inverse(upper):
+    return special.gammainccinv if upper else special.gammaincinv
+
+
+def assert_brackets(a, y, upper):
+    root = inverse(upper)(a, y)
     with np.errstate(over="ignore"):
         ends = np.maximum(np.minimum(root, LARGEST) * (1 - 1e-12) - 1e-323, 0), root * (1 + 1e-12) + 1e-323
-        around, slack = [gamma_tail(a, x, upper=upper, log=log) for x in ends], abs(y) * 1e-14 + 1e-323
+        around, slack = [gamma_tail(a, x, upper=upper, log=False) for x in ends], abs(y) * 1e-14 + 1e-323
         assert (np.min(around, axis=0) <= y + slack).all()
         assert (np.max(around, axis=0) >= y - slack).all()
 
 
-@each_form
-def test_inverses_of_extreme_inputs(function, upper, log):
-    assert_brackets(*grid(EXTREMES, -np.array(EXTREMES) if log else PROBABILITIES), upper, log)
+@pytest.mark.parametrize("upper", [False, True])
+def test_inverses_of_extreme_inputs(upper):
+    assert_brackets(*grid(EXTREMES, PROBABILITIES), upper)
 
 
 @given(positive, positive, st.floats(0, 1), st.booleans())
@@ -151,14 +154,7 @@ def test_any_valid_input(a, x, p, upper):
     tails = special.gammainc(a, x), special.gammaincc(a, x)
     assert min(tails) >= 0
     assert abs(sum(tails) - 1) <= 2**-53
-    assert_brackets(a, p, upper, log=False)
-    assert_brackets(a, -x, upper, log=True)
-
-
-def test_limits_of_the_inverse_of_a_log():
-    y = [-inf, 0, 1e-300, nan]
-    assert_array_equal(gamma_tail_inverse(2, y, upper=False, log=True), [0, inf, nan, nan])
-    assert_array_equal(gamma_tail_inverse(2, y, upper=True, log=True), [inf, 0, nan, nan])
+    assert_brackets(a, p, upper)
 
 
 @pytest.mark.parametrize(
@@ -273,27 +269,23 @@ def test_a_third_derivative_that_takes_the_shape_twice_raises(function, argnums)
         derivative(function, argnums)(2.0, 0.4)
 
 
-@each_form
+@pytest.mark.parametrize("upper", [False, True])
 @pytest.mark.parametrize(
     ("a", "x"), [(2e-3, 1e-200), (0.6, 0.9), (1, 1e-100), (4, 1e-30), (4, 3.5), (30, 200)]
 )
-def test_derivatives_of_the_inverse(function, upper, log, a, x):
+def test_derivatives_of_the_inverse(upper, a, x):
     """Against the implicit derivatives of the tail in mpmath."""
-    y = function(a, x)
+    y, root = gamma_tail(a, x, upper=upper, log=False), inverse(upper)
     if y == 1:
         return
-    x = gamma_tail_inverse(a, y, upper=upper, log=log)
+    x = root(a, y)
     with mp.workdps(170):
-        orders, tail = [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)], exact(upper, log)
+        orders, tail = [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)], exact(upper, False)
         fa, fx, faa, fax, fxx = (
             mp.diff(lambda a, t: tail(a, t * x), (a, 1), n) / mpf(x) ** n[1] for n in orders
         )
         xa, xy = -fa / fx, 1 / fx
         true = xa, xy, -(faa + (2 * fax + fxx * xa) * xa) / fx, -(fax + fxx * xa) * xy / fx, -fxx * xy**3
-
-    def root(a, y):
-        return gamma_tail_inverse(a, y, upper=upper, log=log)
-
     got = [derivative(root, argnums)(float(a), y) for argnums in [(0,), (1,), (0, 0), (0, 1), (1, 1)]]
     assert_allclose(got[:2], np.array(true[:2], float), rtol=1e-11)
     assert_allclose(got[2:], np.array(true[2:], float), rtol=1e-8, atol=1e-15 * (a == 1))

@@ -10,13 +10,13 @@ import numpy as np
 
 from nbops._backend import Formula, inline, simd
 from nbops._backend.simd import Value, all_lanes, any_lane, from_bits, larger, muladd, smaller, to_bits, where
-from nbops._backend.simd.elementary import LN2, LN2_HIGH, LN2_LOW, ROOT_HALF
+from nbops._backend.simd.elementary import LN2_HIGH, LN2_LOW, ROOT_HALF
 from nbops.special._cpu import jet
 from nbops.special._cpu.coefficients import NDTRI_GUESS_P, NDTRI_GUESS_Q
-from nbops.special._cpu.extended import TINIEST, as_float, nearest_positive, split
+from nbops.special._cpu.extended import as_float, nearest_positive, split
 from nbops.special._cpu.gamma import log_gamma
 from nbops.special._cpu.grouped import LANES, in_groups
-from nbops.special._cpu.incomplete_gamma.loops import LOG, side_of
+from nbops.special._cpu.incomplete_gamma.loops import side_of
 from nbops.special._cpu.incomplete_gamma.methods import LARGE_SHAPE
 from nbops.special._cpu.incomplete_gamma.tail import tail_at
 from nbops.special._cpu.rational import rational
@@ -27,12 +27,12 @@ _INFINITY = 0x7FF << 52
 _MOST_FITTED_STEPS = 24
 # The error that a last step may leave in s, which is the relative error of x.
 _TOLERANCE = 1e-16
-_LEAST_LOG = math.log(TINIEST)
 
 
 @inline
-def _first_guess(a: Value, upper: Value, log_p: Value, rest: Value) -> Value:
-    """A point near the one whose tail is p = 1 - `rest` ≤ 1/2."""
+def _first_guess(a: Value, upper: Value, p: Value) -> Value:
+    """A point near the one whose tail is p ≤ 1/2."""
+    log_p = simd.log(p)
     t = simd.sqrt(-log_p) / ROOT_HALF
     z = t - rational(t, NDTRI_GUESS_P, NDTRI_GUESS_Q)
     # Wilson and Hilferty's approximation: the cube root of a gamma variable is normal.
@@ -43,7 +43,7 @@ def _first_guess(a: Value, upper: Value, log_p: Value, rest: Value) -> Value:
     if any_lane(skewed):
         # P is x**a / Γ(a + 1) · (1 - a x / (a + 1) + ...).
         log_factorial = where(a < 1e-8, -np.euler_gamma * a, log_gamma(a + 1.0))
-        log_rest = where(rest < 1.0 - 1e-8, simd.log(rest), -simd.exp(log_p))
+        log_rest = where(p > 1e-8, simd.log(1.0 - p), -p)
         power = simd.exp((where(upper, log_rest, log_p) + log_factorial) / a)
         # Q is x**(a - 1) exp(-x) / Γ(a) · (1 + O(1 / x)).
         far = simd.log(a) - log_factorial - log_p
@@ -54,9 +54,10 @@ def _first_guess(a: Value, upper: Value, log_p: Value, rest: Value) -> Value:
 
 
 @inline
-def _solve(a: Value, upper: Value, p: Value, shift: Value, rest: Value, zero: Value) -> Value:
-    """The point whose tail is p · exp(shift) = 1 - `rest`, which is positive and at most 1/2."""
-    key = to_bits(_first_guess(a, upper, simd.log(p) + shift, rest))
+def _solve(a: Value, upper: Value, p: Value) -> Value:
+    """The point whose tail is p, which is positive and at most 1/2."""
+    rest, zero = 1.0 - p, jet.zero(a, 0)
+    key = to_bits(_first_guess(a, upper, p))
     below, above, active, steps = simd.splat(0, key), simd.splat(_INFINITY, key), p > 0.0, 0
     while any_lane(active):
         x = from_bits(key)
@@ -65,7 +66,7 @@ def _solve(a: Value, upper: Value, p: Value, shift: Value, rest: Value, zero: Va
         other = (tail.side > 0.0) ^ upper
         (target, target_twos), (unit, unit_twos) = split(where(other, rest, p)), split(tail.unit)
         twos = as_float(unit_twos - target_twos)
-        residual = muladd(twos, LN2_HIGH, tail.exponent - where(other, 0.0, shift)) + tail.exponent_low
+        residual = muladd(twos, LN2_HIGH, tail.exponent) + tail.exponent_low
         residual += muladd(twos, LN2_LOW, simd.log(tail.factor * (unit / target)))
         newton, excess = residual / tail.rate, tail.excess + tail.side
         # Where the fitted exponential levels off short of the target, go a few times Newton's step.
@@ -79,9 +80,7 @@ def _solve(a: Value, upper: Value, p: Value, shift: Value, rest: Value, zero: Va
         error = size * ((size * excess) * (size * (excess + tail.rate)) + size * (size * x + size))
         too_low = (residual < 0.0) ^ (tail.side > 0.0)
         below, above = where(too_low, key, below), where(too_low, above, key)
-        # The other tail cannot tell how far away a probability is that underflows.
-        done = ((error < _TOLERANCE) | (proposal == key)) & ~(other & (shift < _LEAST_LOG))
-        done |= above - below <= 1
+        done = (error < _TOLERANCE) | (proposal == key) | (above - below <= 1)
         # Next to an end, the proposal says whether the root rounds to it.
         last, inner = smaller(larger(proposal, below), above), smaller(larger(proposal, 1), _INFINITY - 1)
         fitted = (inner > below) & (inner < above) & (steps < _MOST_FITTED_STEPS)
@@ -93,22 +92,12 @@ def _solve(a: Value, upper: Value, p: Value, shift: Value, rest: Value, zero: Va
 
 @inline
 def _root(a: Value, y: Value, form: Value) -> Value:
-    """The x at which the form's value is y."""
-    zero, upper, log = jet.zero(a, 0), side_of(form) > 0.0, form >= LOG
-    # Every request becomes one for a tail of at most 1/2.
-    flipped, p, shift = y > where(log, -LN2, 0.5), smaller(y, 1.0 - y), zero
-    rest = 1.0 - p
-    if any_lane(log):
-        complement = -simd.expm1(y)
-        p, shift = where(log, where(flipped, complement, 1.0), p), where(log & ~flipped, y, 0.0)
-        rest = where(log & ~flipped, complement, 1.0 - p)
-    upper ^= flipped
-    at_end = (p == 0.0) | (shift == -math.inf)
-    regular = (a > 0.0) & (a < math.inf) & (p > 0.0) & (shift > -math.inf)
-    p, shift, rest = where(regular, p, 0.5), where(regular, shift, 0.0), where(regular, rest, 0.5)
-    x = _solve(where(regular, a, 100.0), upper, p, shift, rest, zero)
+    """The x at which the form's tail is y. Every request becomes one for a tail of at most 1/2."""
+    upper, p = (side_of(form) > 0.0) ^ (y > 0.5), smaller(y, 1.0 - y)
+    regular = (a > 0.0) & (a < math.inf) & (p > 0.0)
+    x = _solve(where(regular, a, 100.0), upper, where(regular, p, 0.5))
     if not all_lanes(regular):
-        x = where(regular, x, where(at_end & (a >= 0.0), where(upper, math.inf, 0.0), math.nan))
+        x = where(regular, x, where((p == 0.0) & (a >= 0.0), where(upper, math.inf, 0.0), math.nan))
     return x
 
 
