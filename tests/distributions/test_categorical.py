@@ -130,3 +130,17 @@ def test_a_broadcast_table_is_not_copied(name, method):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 10 * (k.nbytes + table.nbytes)
+
+
+@pytest.mark.parametrize("method", ["log_sf", "quantile"])
+def test_a_large_batch_goes_in_blocks_of_rows(method):
+    rng = np.random.default_rng(0)
+    logits, values = rng.normal(size=(1_500_000, 3)), rng.random(1_500_000)
+    few = getattr(Categorical(logits=logits[::1001]), method)(values[::1001])
+    tracemalloc.start()
+    try:
+        many = getattr(Categorical(logits=logits), method)(values)
+        assert tracemalloc.get_traced_memory()[1] < many.nbytes + 16e6
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(many[::1001], few)

@@ -25,7 +25,7 @@ from nbops.distributions._arrays import (
 )
 from nbops.distributions._discrete import class_ops as ops
 from nbops.distributions._discrete import fused_class_ops  # noqa: F401  (it registers them)
-from nbops.distributions._discrete.rows import ragged_row_by_row, row_by_row, row_sums_between
+from nbops.distributions._discrete.rows import in_row_blocks, ragged_row_by_row, row_by_row, row_sums_between
 from nbops.distributions._domains import NUMBER, PROBABILITY, Domain, one_of, require, sum_tolerance
 from nbops.distributions._ragged import takes_ragged
 from nbops.distributions._univariate import Univariate
@@ -180,7 +180,9 @@ class Categorical(Univariate):
         return 0, (table.shape[-1] if self._rows is None else self._for_each_row(self._rows.lengths)) - 1
 
     def _call(self, method: Callable[..., Array], *arguments: tuple[Array, Domain], **options: Any) -> Array:
-        function, values = functools.partial(method, **options), [untraced(x) for x, _ in arguments]
+        with_classes = method not in (self._log_prob, self._prob, self._tail)
+        function = functools.partial(in_row_blocks, functools.partial(method, **options), with_classes)
+        values = [untraced(x) for x, _ in arguments]
         if self._rows is None:
             return row_by_row(function, self._table, *values)
         if arguments and arguments[0][1] is NUMBER:
@@ -258,7 +260,8 @@ class Categorical(Univariate):
             # A level in (0, total] never lands on a class of probability 0.
             return ops.first_reaching(cdf, (1 - uniform) * cdf[:, -1:])
 
-        return self._by_rows(invert, untraced(self._table), generator.random(size))
+        levels = generator.random(size)
+        return self._by_rows(functools.partial(in_row_blocks, invert, True), untraced(self._table), levels)
 
     def _masses(self, table: Array) -> Array:
         if self._from_logits:

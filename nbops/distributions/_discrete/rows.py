@@ -22,6 +22,8 @@ from nbops.ragged._ragged import parts
 
 #: The longest axis that `jit` unrolls.
 MOST_UNROLLED = 32
+# Elements in a block of rows: enough for a kernel to use the threads.
+_BLOCK = 200_000
 
 
 def row_by_row(function: Callable[..., Array], table: Array, *values: Array) -> Array:
@@ -45,6 +47,20 @@ def row_by_row(function: Callable[..., Array], table: Array, *values: Array) -> 
     result = function(*[x.transpose(order).reshape(len(table), repeats) for x in spread], table)
     restored = [order.index(axis) for axis in range(len(shape))]
     return result.reshape([shape[axis] for axis in order]).transpose(restored)
+
+
+def in_row_blocks(function: Callable[..., Array], with_classes: bool, *matrices: Array) -> Array:
+    """Bounds the temporaries, which are as wide as the values, or `with_classes` as the table."""
+    count, width = len(matrices[0]), matrices[0].shape[1] + matrices[-1].shape[1] * with_classes
+    if count * width <= _BLOCK or count == 1 or any(type(x) is not np.ndarray for x in matrices):
+        return function(*matrices)
+    rows = max(_BLOCK // width, 1)
+    for start in range(0, count, rows):
+        part = function(*[x[start : start + rows] for x in matrices])
+        if not start:
+            result = np.empty((count, *part.shape[1:]), part.dtype)
+        result[start : start + rows] = part
+    return result
 
 
 def _as_values(x: Array, shape: tuple[int, ...], table: Array) -> Array:
