@@ -50,7 +50,7 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
                 cells = _new_cells(len(inputs), results)
             fill, numbers, sources, targets = cells
             try:
-                fill(numbers, 0, *inputs)
+                fill(*inputs)
             except struct.error:
                 raise OverflowError(f"an integer is too large for {name} to convert it to a float") from None
             formula.loop(0, 1, sources, targets)
@@ -73,7 +73,8 @@ def driver(name: str, formula: Formula, cost_ns: float, results: int) -> Callabl
 def _new_cells(inputs: int, results: int) -> _Cells:
     numbers = np.zeros(inputs + results)
     views = tuple(numbers[:, None])
-    return struct.Struct(f"{inputs}d").pack_into, numbers, views[:inputs], views[inputs:]
+    fill = functools.partial(struct.Struct(f"{inputs}d").pack_into, numbers.data, 0)
+    return fill, numbers, views[:inputs], views[inputs:]
 
 
 def _run(
