@@ -9,7 +9,7 @@ from tools.release_pickles import FOLDER, readings
 
 STORED = {
     f"{release}: {name}": entry
-    for release in ["0.1.0"]
+    for release in ["0.1.0", "0.2.0"]
     for name, entry in pickle.loads((FOLDER / f"{release}.pickle").read_bytes()).items()
 }
 

@@ -1,6 +1,6 @@
 """Pickle one object of each kind with a released nbops, beside what that release reads from it.
 
-tests/test_release_pickles.py opens the files. With that release installed or on PYTHONPATH, run:
+tests/test_release_pickles.py opens the files. At the commit of a release, run:
 
     python tools/release_pickles.py
 """
@@ -17,6 +17,7 @@ from nbops import distributions, operators, ragged, random
 FOLDER = Path(__file__).resolve().parents[1] / "tests" / "pickles"
 # Under a later protocol, an array from a newer NumPy may not open in an older one.
 PROTOCOL = 4
+VECTOR_FAMILIES = distributions.Dirichlet, distributions.MultivariateNormal
 
 
 def ragged_arrays():
@@ -48,6 +49,9 @@ def each_operator():
         "real spectrum": operators.Circulant.from_spectrum(a, ndim=2, dtype=float),
         "Tridiagonal": operators.Tridiagonal(a[0, 1:], a[1], a[2, 1:]),
         "compact Tridiagonal": operators.Tridiagonal.from_compact(a).broadcast_to((2,)),
+        "Kronecker": operators.Kronecker(operators.Toeplitz(a[0]), a[:, :3], 0.5),
+        "LowRankUpdate": operators.LowRankUpdate(operators.Diagonal(a[0]), a.T, 2 * a.T),
+        "Sum": operators.Sum(operators.Toeplitz(a[0]), operators.Diagonal(a)),
     }
 
 
@@ -68,6 +72,16 @@ def each_distribution():
         "StudentT": distributions.StudentT(shapes, logits, 0.5),
         "Normal": distributions.Normal(logits, shapes[:, None]),
         "Normal of float32": distributions.Normal(np.float32(0.5), np.float32(2)),
+        "Poisson": distributions.Poisson(shapes),
+        "Gamma(rate)": distributions.Gamma(shapes, rate=3.0),
+        "Gamma(scale)": distributions.Gamma(shapes, scale=3.0),
+        "Exponential": distributions.Exponential(rate=shapes),
+        "LogNormal": distributions.LogNormal(logits, shapes),
+        "Logistic": distributions.Logistic(logits, shapes),
+        "Weibull": distributions.Weibull(shapes, 2.0, validate_args=True),
+        "Truncated": distributions.Truncated(distributions.StudentT(shapes), 0.5, np.inf),
+        "Dirichlet": distributions.Dirichlet(shapes, validate_args=True),
+        "MultivariateNormal": distributions.MultivariateNormal(logits, operators.Toeplitz([2, 0.5])),
     }
 
 
@@ -94,8 +108,14 @@ def readings(x):
         return {"matrix": x.to_dense()}
     # The method `mean` hides the parameter of that name.
     names = [name for name in inspect.signature(type(x)).parameters if name not in ("mean", "validate_args")]
-    parameters = {name: getattr(x, name) for name in names}
-    return parameters | {"log_prob": x.log_prob(1), "validates": is_refused(x, -1)}
+    found = {}
+    for name in names:
+        if isinstance(part := getattr(x, name), operators.LinearOperator) or hasattr(part, "log_prob"):
+            found |= {f"{name}.{inner}": value for inner, value in readings(part).items()}
+        else:
+            found[name] = part
+    point = np.array([0.25, 0.75]) if isinstance(x, VECTOR_FAMILIES) else 1
+    return found | {"log_prob": x.log_prob(point), "validates": is_refused(x, -point)}
 
 
 if __name__ == "__main__":
