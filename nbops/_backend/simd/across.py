@@ -1,5 +1,6 @@
 """Intrinsics that make vectors or look across their lanes. A scalar counts as a vector of one lane."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -125,9 +126,13 @@ def next_lane(bits: int) -> tuple[int, int]:
 
 def emit_fold(builder: Any, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Halves are combined until one lane is left, so the order is fixed and sums are pairwise."""
-    while half := getattr(x.type, "count", 1) // 2:
+    if not isinstance(x.type, ir.VectorType):
+        return x
+    while (half := x.type.count // 2) > 1:  # for no shuffle to one lane, as in `emit_store`
         x = combine(*(shuffle(builder, x, x, range(first, first + half)) for first in (0, half)))
-    return builder.extract_element(x, cgutils.int32_t(0)) if isinstance(x.type, ir.VectorType) else x
+    return functools.reduce(
+        combine, [builder.extract_element(x, cgutils.int32_t(i)) for i in range(x.type.count)]
+    )
 
 
 def _folding_intrinsic(combine: Callable[..., Any]) -> Decorator:

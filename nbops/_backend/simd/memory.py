@@ -5,6 +5,7 @@ they raise `IndexError` for any lane that they touch outside the array.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -122,11 +123,17 @@ def load(array: np.ndarray, index: int, like: Value, count: int = 1) -> Value:
 
 def emit_store(context: Any, builder: Any, signature: Any, args: Sequence[Any]) -> Any:
     access = _Access(context, builder, signature, args, signature.args[2])
-    if len(args) == 3:
-        builder.store(access.encode(args[2]), access.address(), align=access.alignment)
-        return context.get_dummy_value()
-    mask = access.first_lanes(args[3], signature.args[3])
-    return access.masked_write("masked.store", args[2], access.address(mask), mask)
+    mask = access.first_lanes(args[3], signature.args[3]) if args[3:] else None
+    if mask is not None and access.is_vector:
+        return access.masked_write("masked.store", args[2], access.address(mask), mask)
+    value, address = access.encode(args[2]), access.address(mask)
+    if not access.is_vector:
+        # Not as a vector of one lane: LLVM 22 may make a shuffle of that, and abort (its issue 183625).
+        value = builder.extract_element(value, INT32(0))
+        address = builder.bitcast(address, value.type.as_pointer())
+    with nullcontext() if mask is None else builder.if_then(builder.extract_element(mask, INT32(0))):
+        builder.store(value, address, align=access.alignment)
+    return context.get_dummy_value()
 
 
 @intrinsic(_write_type, emit_store)
