@@ -84,9 +84,13 @@ class Staged(Recorded, NDArrayOperatorsMixin):
         return self.owner.is_recording and self.dtype.kind == "f" and not self.ndim
 
     __float__, __complex__ = _read(float), _read(complex)
-    __index__, __format__, __round__ = _read(operator.index), _read(format), _read(round)
+    __format__, __round__ = _read(format), _read(round)
     __str__, __repr__, __contains__ = _read(str), _read(repr), _read(operator.contains)
     item, tolist = _read(lambda x, *index: x.item(*index)), _read(lambda x: x.tolist())
+
+    def __index__(self) -> int:
+        operator.index(self._value)  # NumPy 2.2 asks this of any exponent: raise before it is read
+        return operator.index(self.read())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.read() if copy else self._lend(), dtype, copy=copy)

@@ -443,3 +443,8 @@ def test_long_sums_keep_their_digits():
         assert compiled(np.sum, x)(x) == pytest.approx(
             math.fsum(x.tolist()), rel=4 * float(np.finfo(dtype).eps)
         )
+
+
+def test_an_exponent_beside_a_plain_base_is_not_read():
+    run = agrees(lambda y: np.arange(1.0, 4.0) ** y, np.ones(3))
+    assert_same(run(np.full(3, 2.0)), np.array([1.0, 4.0, 9.0]))

@@ -78,9 +78,13 @@ class Mapped(Methods):
         return is_true
 
     __int__, __float__, __complex__ = _reading(int), _reading(float), _reading(complex)
-    __index__, __round__, __format__ = _reading(operator.index), _reading(round), _reading(format)
+    __round__, __format__ = _reading(round), _reading(format)
     __contains__, __str__, __hash__ = _reading(operator.contains), _reading(str), _reading(hash)
     __reduce_ex__ = _reading(lambda x, protocol: x.__reduce_ex__(protocol))
+
+    def __index__(self) -> int:
+        operator.index(one_member(self))  # NumPy 2.2 asks this of any exponent: raise before it is read
+        return operator.index(self.read())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if not copy:
