@@ -36,4 +36,5 @@ def toeplitz_by_elimination(c, r, b):
             later = x[j + 1 : j + 1 + q]
             x[j] = (x[j] - rows[j, p + 1 : p + 1 + len(later)] @ later) / rows[j, p]
         determinant = rows[:, p].prod()
-        return 1 if determinant > 0 else -1, float(abs(determinant).ln()), x.astype(float)
+        with np.errstate(over="ignore"):
+            return 1 if determinant > 0 else -1, float(abs(determinant).ln()), x.astype(float)

@@ -289,7 +289,14 @@ def test_pickles_name_only_public_constructors(kind, dtype):
     restored = pickle.loads(stored)
     assert type(restored) is type(operator)
     assert isinstance(restored, LinearOperator)
-    assert_array_equal(restored.to_dense(), operator.to_dense(), strict=True)
+    assert_array_equal(restored.to_dense(), with_plain_strides(operator).to_dense(), strict=True)
+
+
+def with_plain_strides(x):
+    """As a pickle has them. The rounding of NumPy's products depends on them."""
+    if not isinstance(x, LinearOperator):
+        return x.copy("A")
+    return x._with_parameters(*map(with_plain_strides, x._parameters))
 
 
 @each_kind
