@@ -69,9 +69,10 @@ def shrinkage(lu: np.ndarray, at: int, n: int, scales: np.ndarray) -> tuple[floa
     for i in rolled(0, n):
         pivot = abs(lu[at + i * n + i])
         scale = (pivot / SHRUNK if 0 < pivot / SHRUNK < scales[i] else scales[i]) / most
+        # An exact 0 mostly means a singular matrix, so it yields only to factors in which nothing has shrunk.
+        scale = SHRUNK * SHRUNK if pivot == 0 and scale > TINY else scale
         least = scale if scale < least or scale != scale else least
-        # If every row that shrank has cancelled exactly, the matrix is singular.
-        is_suspect |= (scale < SHRUNK) & ((scale <= TINY) | (pivot != 0))
+        is_suspect |= scale < SHRUNK
     return least, is_suspect
 
 
