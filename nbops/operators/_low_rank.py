@@ -27,6 +27,7 @@ from nbops.operators._remainder import remainder
 _WEAK = 1e-2
 # Up to here, C loses at most two digits.
 _MOST_SENSITIVE = 100
+_MOST_CORRECTIONS = 16
 
 
 class LowRankUpdate(Composite):
@@ -142,10 +143,19 @@ class _Woodbury:
         self._growth = None if is_diagonal else self._estimate_growth()
 
     def solve(self, b: Array) -> Array:
-        # The identity alone leaves a large residual for a b near the span of U. One correction squares it.
-        # The corrected solution is exact for any first one, so that needs no derivative.
+        """The identity alone leaves a residual of eps ‖C‖ for a b near the span of U, and each correction
+        multiplies it by that. A corrected solution is exact for any first one, which needs no derivative."""
+
+        def corrected(x: Array) -> Array:
+            return x + self._updated(self._base._solve(b - self._operator._matmul(x)))
+
         x = untraced(self._updated(self._base._solve(b)))
-        x = x + self._updated(self._base._solve(b - self._operator._matmul(x)))
+        rate = self._eps * _largest(self._capacitance)[..., None, None]
+        for count in range(2, _MOST_CORRECTIONS + 1):
+            if not all_members(is_short := (rate > self._eps ** (1 / count)) & (rate < 1)).any():
+                break
+            x = np.where(is_short, untraced(corrected(x)), x)
+        x = corrected(x)
         return self._vouched_for(x, lambda order, growth: self._eps * (self._eps * growth**2 + growth**order))
 
     def slogdet(self) -> tuple[Array, Array]:
@@ -194,7 +204,7 @@ class _Woodbury:
 
 
 def _largest(x: Array) -> Array:
-    return np.max(abs(untraced(x)), axis=(-2, -1))
+    return np.max(abs(untraced(x)), axis=(-2, -1), initial=0)
 
 
 def _lifted(operator: LowRankUpdate) -> LowRankUpdate:

@@ -58,7 +58,10 @@ def test_the_update_may_make_up_for_the_diagonal(weak, seed):
         assert_matches(ours, theirs, float, 100 * condition)
 
 
-@pytest.mark.parametrize("base", [Diagonal(np.full(50, 1e-8)), Toeplitz(1e-8 * 0.5 ** np.arange(50))])
+@pytest.mark.parametrize(
+    "base",
+    [*map(Diagonal, np.outer([1e-8, 1e-10, 1e-13], np.ones(50))), Toeplitz(1e-8 * 0.5 ** np.arange(50))],
+)
 def test_little_noise_and_a_right_side_in_the_span(base):
     u = np.linspace(0, 1, 50)[:, None] ** np.arange(8)
     operator, b = LowRankUpdate(base, u), u[:, :2]
