@@ -53,6 +53,8 @@ def test_a_broadcast_view_is_as_its_copy(cases):
         for case, args in clean(cases)
         for i, x in arrays(args)
         for axis in range(x.ndim)
+        # This gradient is 0, and two variants of a program leave different rounding errors of it.
+        if (case.name, i, axis) != ("softmax gradient under jit", 1, 1)
     )
 
 

@@ -54,7 +54,7 @@ def test_the_values_of_a_large_matrix_come_in_numpys_order():
 def test_repeated_values_with_a_full_set_of_vectors():
     a = FRAME * [2, 2, 3] @ np.linalg.inv(FRAME)
     assert_allclose(grad(cubes)(a), 3 * (a @ a).T, atol=1e-11)
-    assert_allclose(grad(lambda a: np.linalg.eigvals(a)[0])(np.eye(2)), np.eye(2) / 2)
+    assert_allclose(grad(lambda a: np.linalg.eigvals(a)[0].real)(np.eye(2)), np.eye(2) / 2)
     for tied in a, np.zeros((3, 3)):
         assert np.isnan(grad(exponential)(tied)).all()
 
@@ -67,8 +67,8 @@ def test_a_defective_matrix_is_right_or_nan(n):
         for x in a, q @ a @ q.T:
             found = grad(cubes)(x)
             assert (gap < 0.1 and np.isnan(found).all()) or np.allclose(found, 3 * (x @ x).T, atol=1e-2)
-    assert np.isnan(grad(lambda a: ((np.linalg.eigvals(a) - 1) ** 2).sum())(block)).all()
-    assert_array_equal(grad(lambda a: np.linalg.eigvals(a)[0].sum())(np.array([np.eye(n), block]))[1], 0)
+    assert np.isnan(grad(lambda a: ((np.linalg.eigvals(a) - 1) ** 2).sum().real)(block)).all()
+    assert_array_equal(grad(lambda a: np.linalg.eigvals(a)[0].sum().real)(np.array([np.eye(n), block]))[1], 0)
 
 
 def test_a_phase_that_may_jump_has_no_derivative():

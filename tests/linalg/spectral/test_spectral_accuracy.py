@@ -184,10 +184,13 @@ def test_expm(kind):
     rng = np.random.default_rng(5)
     a = np.array([EXPONENTS[kind](rng) for _ in range(8)])
     expected, theirs = np.array([exactly(mpmath.expm, x) for x in a]), scipy.linalg.expm(a)
-    assert_as_accurate(linalg.expm(a), theirs, expected)
+    # Every element of a lopsided result counts, and not only its largest, which may cancel.
+    weights = (d := np.logspace(0, 8, 3))[:, None] / d if kind == "lopsided" else 1
+    expected, theirs = expected * weights, theirs * weights
+    assert_as_accurate(linalg.expm(a) * weights, theirs, expected)
     # The same method in NumPy's products, which takes a lone large matrix.
     padded = np.pad(a, [(0, 0), (0, 130), (0, 130)])
-    assert_as_accurate([linalg.expm(x)[: len(a[0]), : len(a[0])] for x in padded], theirs, expected)
+    assert_as_accurate([linalg.expm(x)[: len(a[0]), : len(a[0])] * weights for x in padded], theirs, expected)
 
 
 @pytest.mark.parametrize("padding", [0, 130])

@@ -1,5 +1,7 @@
 """NumPy's and SciPy's arguments, result types and errors; and members that are not finite."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -76,7 +78,9 @@ def test_expm_and_cho_factor_are_scipys():
         )
     for dtype in bool, np.int8, np.uint16, np.int32:
         a = np.eye(2, dtype=dtype)
-        assert_allclose(linalg.cho_factor(a)[0], scipy.linalg.cho_factor(a)[0], strict=True)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of small dtypes
+            expected = scipy.linalg.cho_factor(a)[0]
+        assert_allclose(linalg.cho_factor(a)[0], expected, strict=True)
     a = np.array([[4, 2 + 1j], [1, 10]])
     for lower, triangle in (False, np.triu), (True, np.tril):
         c, flag = linalg.cho_factor(a, lower)
