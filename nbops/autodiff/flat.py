@@ -21,8 +21,8 @@ def ravel_pytree(tree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
     Parameters
     ----------
     tree
-        Nested tuples, lists and dicts of arrays and numbers. A Python integer counts as a float, so that a
-        start of 0 can move.
+        Nested tuples, lists and dicts of arrays and numbers. Unlike in JAX, integers and booleans count as
+        float64, so that a start of 0 can move.
 
     Returns
     -------
@@ -49,6 +49,7 @@ def ravel_pytree(tree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
     for leaf, x in zip(leaves(tree), arrays):
         if x.dtype.kind not in "fciub":
             raise TypeError(f"ravel_pytree takes numbers, not a {type(leaf).__name__} of dtype {x.dtype}")
+    arrays = [x if x.dtype.kind in "fc" else x.astype(np.float64) for x in arrays]
     order = _in_order_of_keys(with_leaves(tree, range(len(arrays)), CONTAINERS))
     starts = itertools.accumulate((arrays[i].size for i in order), initial=0)
     slots = [

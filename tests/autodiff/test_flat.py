@@ -25,7 +25,8 @@ def test_the_order_and_the_way_back():
     vector, unravel = ravel_pytree(TREE)
     assert_array_equal(vector, np.array([7.0, 0, 2, 4, 1, 3, 5, 8, 9, 1]), strict=True)
     for back in (unravel(vector), unravel(vector.tolist()), pickle.loads(pickle.dumps(unravel))(vector)):
-        checks.assert_same(back, TREE, 0)
+        floats = {"count": np.float64(7), "rest": [*TREE["rest"][:2], np.float64(1)]}
+        checks.assert_same(back, TREE | floats, 0)
         assert list(back) == list(TREE)
         assert not np.shares_memory(back["matrix"], vector)
     assert b"nbops.autodiff" not in pickle.dumps(unravel)
@@ -69,6 +70,11 @@ def test_under_the_transformations():
         grad(lambda tree: ravel_pytree(tree)[0] @ np.arange(5.0))(unravel(vector))["w"], [[1, 2], [3, 4]]
     )
     assert vmap(lambda x: ravel_pytree((x, 1.0))[0])(np.eye(2)).tolist() == [[1, 0, 1], [0, 1, 1]]
+
+
+def test_a_start_of_integers_can_move():
+    vector, unravel = ravel_pytree({"beta": np.array([0, 0])})
+    assert_array_equal(grad(lambda v: np.sum((unravel(v)["beta"] - [1.5, 0.5]) ** 2))(vector), [-3, -1])
 
 
 def test_errors():
