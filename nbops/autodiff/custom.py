@@ -146,7 +146,7 @@ class custom_vjp:
 
         # The tape holds the adjoint, which must not hold the tape.
         variables, out, tape.has_custom_rule = skeleton(variables), skeleton(out), True
-        scans = tape.opaque
+        scans = tape.scans
 
         def adjoint(
             gs: tuple[Array | None, ...], ys: tuple[Array, ...], wanted: Wanted, *specs: Spec

@@ -42,7 +42,7 @@ class Dependence:
         displacements = {key: self._displacement(x) for key, x in tape.arguments.items()}
         last_use = {key: step for step in steps for key in step.keys}
         for step in steps:
-            if step.op in tape.opaque:
+            if step.op in tape.scans:
                 step.op()
             self._sweep(step, displacements, tape.devices.get(step.out_key))
             for key in step.keys:

@@ -146,7 +146,7 @@ def _vectors_at_once(tape: Tape) -> int:
     """How many cotangents one backward pass should take. A user's rule was promised plain arrays."""
     if tape.has_custom_rule or tape.devices:
         return 1
-    if tape.opaque:
+    if tape.scans:
         return _THROUGH_A_SCAN
     values = (*tape.arguments.values(), *(y for step in tape.named_steps() for y in step.results))
     sizes = [1, *(all_members(y).size for y in values)]

@@ -65,7 +65,8 @@ class Tape:
         self.inherited: dict[Any, np.ndarray] = {}  # `constants` of an earlier tape, which may serve again
         self.devices: dict[Any, Array] = {}  # for the results of a step that ran on a GPU, their `device_of`
         self.overwritten: list[Key] = []
-        self.opaque: list[Callable[..., Any]] = []  # ops that raise, of steps that only a pullback may run
+        #: For each compiled scan, the op of its step. Only a pullback may run the step, so that op gives up.
+        self.scans: list[Callable[..., Any]] = []
         self.stale: dict[int, Callable[[], Any]] = {}  # weak references to the views that a write outdated
 
     def start(self, arguments: dict[Key, Array], originals: Iterable[object] = ()) -> None:

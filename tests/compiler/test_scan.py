@@ -615,8 +615,10 @@ def test_a_rule_is_not_run_for_a_carry_that_nothing_uses(backward, is_inside):
         assert_same(jitted(t, np.ones(4)), grad(f)(t, np.ones(4)))
 
 
-@pytest.mark.parametrize("large", [1e308, 5e-324, np.inf])
-def test_a_total_overflows_only_if_the_loop_does(large):
-    run = agrees(lambda xs: scan(lambda total, x: (total + x, None), 0.0, xs)[0], xs := np.ones(101))
-    xs[::2], xs[1::2] = large, -large if large == 1e308 else large
-    assert run(xs) == sum(xs.tolist())
+@pytest.mark.parametrize(
+    "terms", [(1e308, -1e308, 1, 0), (1e16, -1e16, 1, 0), (1e308, 1e308, -1e308, -1e308)]
+)
+@np.errstate(over="ignore")
+def test_a_total_is_added_in_the_order_of_the_loop(terms):
+    run = agrees(lambda xs: scan(lambda total, x: (total + x, None), 0.0, xs)[0], np.ones(200))
+    assert run(np.tile(terms, 50)) == list(itertools.accumulate(terms * 50))[-1]

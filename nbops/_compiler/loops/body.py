@@ -46,7 +46,7 @@ class Scan:
     results: list[Variable]
     length: int
     reverse: bool
-    #: Whether a user chose the order of its sums. Those of a derivative may have any.
+    #: Whether its sums keep their order, as a user wrote them. Those of a derivative may have any.
     is_users: bool = False
 
     @property
@@ -120,7 +120,8 @@ class Body(Trace):
     ) -> tuple[list[Any], list[Any]]:
         """The last carries and the ys. A later loop can read this one's variables if it `keeps_carries`."""
         self.parent, start = TRACING.get(), len(self.steps)
-        self.most_steps, self._is_users = start + MOST_STEPS, not start
+        self.most_steps = start + MOST_STEPS
+        self._is_users = not start  # the later loops of a body are its derivatives
         init, xs = list(map(_frozen, init)), list(map(_frozen, xs))
         rows = [Variable.like(peeked(x)[0]) for x in xs]
         self._stacks.update(zip(rows, xs))

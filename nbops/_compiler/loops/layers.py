@@ -107,7 +107,7 @@ class _OnTape:
         results = (*map(_spec, (*last, *ys)), *(spec(*item) for item in self._inner.items()))
         all_keys, wanted = (*out_keys, *map(stacked.get, self._inner)), tuple(key is not None for key in keys)
         self._tape.steps.append((self._refuse, self._adjoint, all_keys, results, keys, wanted, inputs, {}))
-        self._tape.opaque.append(self._refuse)
+        self._tape.scans.append(self._refuse)
         boxes = self._boxed(
             [*last, *ys], [key if is_traced else None for key, is_traced in zip(out_keys, traced)]
         )

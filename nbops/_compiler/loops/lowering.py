@@ -91,11 +91,14 @@ def _along_the_steps(
         if new.varies and new.args
     }
     again = t.rebuilt(in_order([*others, *map(updates.__getitem__, totals)], known), known)
-    for carry in totals:
+    if scan.is_users:
+        last |= _recurrence(v, scan, {carry: again[updates[carry]] for carry in totals}, first)
+    for carry in () if scan.is_users else totals:
         _recurrence(v, scan, {carry: updates[carry]}, first)  # which runs only if a backward loop reads it
         update = again[updates[carry]]
         addend = t.rebuilt(in_order([update]), {carry: t.constant(-0.0, carry.dtype)})[update]
-        last[carry] = _total(v, scan, first[carry], addend)
+        total = t.add(t.cast(first[carry], FLOAT64), v.sum(t.cast(addend, FLOAT64), domain))
+        last[carry] = t.cast(total, carry.dtype)
     for term in guards:
         v.forbid(again[term], domain)
     finals = [
@@ -137,7 +140,7 @@ def _terms_of(body: "Lowering", x: Variable) -> list[Term]:
 
 
 def _totals(updates: dict[Term, Term], others: list[Term]) -> list[Term]:
-    """The carries that are only added to, and that nothing else reads. Each is a sum, in any order."""
+    """The carries that are only added to, and that nothing else reads. No other work waits for them."""
     read = set(in_order(others))
     reads: dict[Term, frozenset[Term]] = {}
     for term in in_order(updates.values()):
@@ -150,20 +153,6 @@ def _totals(updates: dict[Term, Term], others: list[Term]) -> list[Term]:
         return term is carry or (is_sum and all(only_adds(x, carry) for x in term.args if carry in reads[x]))
 
     return [x for x, new in updates.items() if x.dtype.kind == "f" and x not in read and only_adds(new, x)]
-
-
-def _total(v: Values, scan: Scan, first: Term, addend: Term) -> Term:
-    """Lanes add in another order than the loop, and may overflow where it does not. Scaled down, none can."""
-    t = v.t
-
-    def scaled_by(unit: float) -> Term:
-        start, each = (t.multiply(t.cast(x, FLOAT64), unit) for x in (first, addend))
-        return t.multiply(t.add(start, v.sum(each, (scan.length,))), 1 / unit)
-
-    total = scaled_by(1.0)
-    if scan.is_users and first.dtype == FLOAT64:
-        total = t.where(t.compare(t.absolute(total), "<", math.inf), total, scaled_by(2.0**-64))
-    return t.cast(total, first.dtype)
 
 
 def _recurrence(
