@@ -76,14 +76,13 @@ def main():
     parser.add_argument(
         "--libraries", nargs="*", choices=LIBRARIES, default=LIBRARIES, help="only these peers"
     )
-    parser.add_argument(
-        "--output", type=Path, default=Path(__file__).parents[1] / "docs/images/linalg_curves.png"
-    )
+    parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "out/linalg_curves.png")
     options = parser.parse_args()
     figure = Figure(figsize=(10, 7.5), layout="constrained")
     figure.suptitle("Batches of float64 n×n matrices (lower is faster)")
     for axes, name in zip(figure.subplots(2, 2).flat, FUNCTIONS):
         draw(axes, name, options.libraries)
+    options.output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(options.output, dpi=100)
 
 
