@@ -83,7 +83,8 @@ class Mapped(Methods):
     __reduce_ex__ = _reading(lambda x, protocol: x.__reduce_ex__(protocol))
 
     def __index__(self) -> int:
-        operator.index(one_member(self))  # NumPy 2.2 asks this of any exponent: raise before it is read
+        # NumPy 2.2 asks this of any exponent, so what is no index must raise before it is read.
+        operator.index(np.zeros((1,) * self.ndim, self.dtype))
         return operator.index(self.read())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
